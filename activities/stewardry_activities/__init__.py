@@ -1,0 +1,1 @@
+"""All the I/O of a task: the model, the tools and the journal."""

@@ -1,0 +1,74 @@
+"""One attempt of an activity: staying alive, and failing so that Temporal starts another."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from uuid import UUID
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from stewardry.events import ModelFailed, ToolFailed
+from stewardry.items import Handover, item_id
+from stewardry.store import tasks
+from stewardry.store.database import Database
+
+HEARTBEAT = timedelta(seconds=2)
+MAX_FAILURES = 4
+"""Of a model or a tool, in one activity: the first try and three more."""
+MAX_RETRY_AFTER = 60.0
+
+
+@asynccontextmanager
+async def heartbeats() -> AsyncIterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT.total_seconds())
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+
+    @property
+    def ms(self) -> int:
+        return round((time.monotonic() - self._start) * 1000)
+
+
+def try_again(reason: str, after: float | None = None) -> ApplicationError:
+    delay = None if after is None else timedelta(seconds=after)
+    return ApplicationError(reason, type="TryAgain", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
+
+
+def backoff(failures: int) -> float:
+    return 0.5 * 2.0 ** (failures - 1) * random.uniform(1, 1.25)
+
+
+def _this_activity() -> str:
+    info = activity.info()
+    return f"{info.workflow_run_id}/{info.activity_id}"
+
+
+async def retry_unless_spent(
+    database: Database, task: UUID, event: ModelFailed | ToolFailed, *, retry: bool = True, after: float | None = None
+) -> int:
+    """Record a failure and end this attempt; or, if no other should follow, return how many have failed."""
+    failures = await database.write(tasks.count_failure, task, _this_activity(), event)
+    if retry and failures < MAX_FAILURES:
+        raise try_again(event.error, max(backoff(failures), min(after or 0, MAX_RETRY_AFTER)))
+    return failures
+
+
+def handover(task: UUID, step: int, reason: str) -> Handover:
+    """A handover of this activity's trouble. After `resume` a new activity starts afresh."""
+    return Handover(id=item_id(task, "handover", _this_activity()), step=step, reason=reason)

@@ -1,0 +1,39 @@
+"""The activities, under the names by which the workflow calls them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import activity
+
+from stewardry import protocol
+from stewardry.protocol import Acted, ActRequest, Batch, Plan, PlanRequest, Recorded, Reviewed, ReviewRequest
+from stewardry.store import batches
+from stewardry_activities.act import act
+from stewardry_activities.approvals import review
+from stewardry_activities.attempts import heartbeats
+from stewardry_activities.plan import plan
+from stewardry_activities.runtime import Runtime
+
+
+def activities(runtime: Runtime) -> list[Callable[..., Any]]:
+    @activity.defn(name=protocol.PLAN)
+    async def plan_activity(request: PlanRequest) -> Plan:
+        async with heartbeats():
+            return await plan(runtime, request)
+
+    @activity.defn(name=protocol.ACT)
+    async def act_activity(request: ActRequest) -> Acted:
+        async with heartbeats():
+            return await act(runtime, request)
+
+    @activity.defn(name=protocol.REVIEW)
+    async def review_activity(request: ReviewRequest) -> Reviewed:
+        async with heartbeats():
+            return await review(runtime, request)
+
+    @activity.defn(name=protocol.RECORD)
+    async def record_activity(batch: Batch) -> Recorded:
+        async with heartbeats():
+            return await runtime.database.write(batches.apply, batch)
+
+    return [plan_activity, act_activity, review_activity, record_activity]

@@ -1,0 +1,161 @@
+"""Taking in a reply: each call is parsed, validated and gated, and the step gets its ending."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+from stewardry.calls import Call, Result, Verdict
+from stewardry.errors import InvalidInput
+from stewardry.steps import Ending
+from stewardry.validation import suggest
+from stewardry.values import Json, JsonObject, as_text, clean, cut, digest
+from stewardry.versions import AgentVersion
+from stewardry_activities.agents import Served
+from stewardry_activities.models.replies import ProposedCall, Reply
+from stewardry_activities.offers import Offer, offers
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.bound import invalid_arguments
+from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_policies import gate
+
+# What waits for a person passes through Temporal, which takes 2 MB in one payload.
+MAX_CALLS = 64
+MAX_ARGUMENTS = 200_000
+"""Bytes, for all the calls of one reply together."""
+MAX_OUTPUT = 200_000
+"""Characters of an answer."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    calls: list[Call]
+    ending: Ending | None
+    message: JsonObject
+    """The reply as later prompts repeat it."""
+
+
+def take_in(reply: Reply, step: int, version: AgentVersion, today: Served, ids: Collection[str], streak: int) -> Intake:
+    """`ids` are those of the task's earlier calls, and `streak` is how many replies in a row needed correcting."""
+    reader = _CallReader(reply, step, version, today, set(ids))
+    calls = [reader.read(position, proposed) for position, proposed in enumerate(reply.calls)]
+    message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
+    if calls:
+        message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(calls, reply.calls, strict=True)]
+        return Intake(calls, reader.ending, message)
+    text = (reply.text or "").strip()
+    if text and reply.finish_reason != "length":
+        ending = Ending(
+            kind="question" if version.conversation else "answer", content=cut(reply.text or "", MAX_OUTPUT)
+        )
+    else:
+        fault = "was cut off at the output limit. Say it more briefly" if reply.finish_reason == "length" else None
+        advice = f"Your reply {fault or 'was empty. Call a tool, or give your answer'}."
+        ending = Ending(kind="correction", content=advice, streak=streak + 1)
+    return Intake([], ending, message | {"content": reply.text if text else "(no reply)"})
+
+
+def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
+    """Providers refuse a request in which an earlier call has broken arguments or no name."""
+    try:
+        arguments = proposed.arguments if _parse(proposed.arguments) else "{}"
+    except InvalidInput:
+        arguments = "{}"
+    function = {"name": proposed.name or "unnamed", "arguments": arguments}
+    return {"id": call_id, "type": "function", "function": function, **proposed.carried}
+
+
+def _not_a_number(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _parse(text: str) -> JsonObject:
+    if len(text) > MAX_ARGUMENTS:
+        raise InvalidInput(f"the arguments are longer than the limit of {MAX_ARGUMENTS:,} bytes")
+    try:
+        arguments: Json = clean(json.loads(text.strip() or "{}", parse_constant=_not_a_number))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the arguments are not complete, valid JSON ({error}): {cut(text, 200)}") from None
+    if not isinstance(arguments, dict):
+        raise InvalidInput(f"the arguments should be a JSON object, not {cut(text, 200)}")
+    return arguments
+
+
+class _CallReader:
+    """Reads the calls of one reply, in order."""
+
+    def __init__(self, reply: Reply, step: int, version: AgentVersion, today: Served, ids: set[str]) -> None:
+        self._reply, self._step, self._version, self._today, self._ids = reply, step, version, today, ids
+        self._offers = offers(version)
+        self._room = MAX_ARGUMENTS
+        self.ending: Ending | None = None
+
+    def read(self, position: int, proposed: ProposedCall) -> Call:
+        offer = self._offers.get(proposed.name)
+        call = Call(
+            step=self._step,
+            position=position,
+            id=self._unique_id(proposed.id, position),
+            tool=offer.tool.name if offer else cut(proposed.name, 200),
+            arguments={},
+            verdict=Verdict(action="allow", rule="a built-in tool"),
+        )
+        self._room -= len(proposed.arguments.encode())
+        if position >= MAX_CALLS or self._room < 0:
+            limits = f"{MAX_CALLS} calls, and {MAX_ARGUMENTS:,} bytes of arguments"
+            return _denied(call, Result(status="not_run", code="too_much", message=f"One reply may hold {limits}."))
+        try:
+            call = call.model_copy(update={"arguments": _parse(proposed.arguments)})
+            if offer:
+                return self._gated(call, offer)
+            return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
+        except InvalidInput as error:
+            return _denied(call, invalid_arguments(error))
+
+    def _unique_id(self, given: str, position: int) -> str:
+        usable = given and len(given) <= 200 and given not in self._ids
+        # Nine letters and digits is the strictest form that any provider demands.
+        unique = given if usable else digest(self._step, position, given, length=9)
+        self._ids.add(unique)
+        return unique
+
+    def _gated(self, call: Call, offer: Offer) -> Call:
+        if self.ending and offer.tool.writes:
+            return _denied(call, _TOO_SOON)
+        arguments = dict(call.arguments)
+        stated = arguments.pop(offer.reason_argument, None) if offer.reason_argument else None
+        reason = stated or self._reply.text or arguments.get("reason")
+        # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
+        bound = self._today.bind(offer.tool)
+        gated = {
+            "arguments": bound.final_arguments(arguments) if bound else arguments,
+            "reason": cut(as_text(reason), 2000) if reason else None,
+            "writes": offer.tool.writes,
+            "verdict": gate.judge(gate.Proposal(tool=offer.tool, mode=self._version.mode)),
+        }
+        return call.model_copy(update=gated)
+
+    def _built_in(self, call: Call) -> Call:
+        if self.ending:
+            return _denied(call, _TOO_SOON)
+        builtin = BUILTINS[call.tool]
+        arguments = schemas.final_arguments(builtin.parameters, call.arguments)
+        self.ending = Ending(kind=builtin.ending, content=arguments[builtin.argument])
+        return call.model_copy(update={"result": builtin.result})
+
+    def _unknown(self, call: Call) -> Call:
+        remedy = suggest(call.tool, [*self._offers, *BUILTINS]) or "Use one of the tools that you were given."
+        message = f"This agent has no tool named {call.tool}."
+        return _denied(call, Result(status="error", code="unknown_tool", message=message, suggestion=remedy))
+
+
+_TOO_SOON = Result(
+    status="not_run",
+    code="skipped",
+    message="It came after a question or an escalation in the same reply.",
+    suggestion="Call it again if it is still right.",
+)
+
+
+def _denied(call: Call, result: Result) -> Call:
+    return call.model_copy(update={"verdict": Verdict(action="deny", rule=result.message or ""), "result": result})

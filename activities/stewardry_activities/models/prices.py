@@ -1,0 +1,24 @@
+"""What a model call costs."""
+
+from genai_prices import Usage, calc_price
+
+from stewardry.agents import ModelSettings
+from stewardry_activities.models.replies import Tokens
+
+
+def cost(model: ModelSettings, tokens: Tokens) -> float | None:
+    """By the agent file's price, or else the known one. None if there is neither."""
+    cached = min(tokens.cached, tokens.input)
+    if price := model.price:
+        cached_price = price.input if price.cached_input is None else price.cached_input
+        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / 1e6
+    usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output, cache_read_tokens=cached)
+    try:
+        return float(calc_price(usage, model.name).total_price)
+    except LookupError:
+        return None
+
+
+def estimate_tokens(text: str) -> int:
+    """For providers that report no usage. Counting bytes keeps the estimate fair to Chinese text too."""
+    return len(text.encode()) // 3 + 1

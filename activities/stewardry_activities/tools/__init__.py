@@ -1,0 +1,1 @@
+"""Where tools come from, and running them."""

@@ -1,0 +1,103 @@
+"""A tool joined to its source, and one attempt to run it."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from stewardry.calls import Outcome, Result, Settlement
+from stewardry.errors import InvalidInput
+from stewardry.tools import ToolContext, ToolError
+from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
+from stewardry.versions import Tool
+from stewardry_activities.tools.source import Invocation, Lost, Reported, ToolSource, Unsent
+
+MAX_RESULT = 16_000_000
+"""Characters of JSON that are stored of one result."""
+_KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
+_log = logging.getLogger("stewardry.tools")
+
+
+@dataclass(frozen=True)
+class BoundTool:
+    tool: Tool
+    source: ToolSource
+    source_name: str
+
+    def final_arguments(self, arguments: JsonObject) -> JsonObject:
+        """What an approver sees and the tool gets, but for the `key_argument`. Raises `InvalidInput`."""
+        final = self.source.final_arguments(self.source_name, self._keyed(arguments, _KEY_STAND_IN))
+        return {name: value for name, value in final.items() if name != self.tool.key_argument}
+
+    def relevant(self, arguments: JsonObject) -> JsonObject:
+        """Those of another call's arguments that this tool takes too."""
+        taken = self.tool.parameters.get("properties", {})
+        return {name: value for name, value in arguments.items() if name in taken}
+
+    def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
+        return arguments | {self.tool.key_argument: key} if self.tool.key_argument else arguments
+
+    async def send(self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf")) -> Settlement:
+        """Run the tool for as long as it takes, and say how it ended."""
+        invocation = Invocation(
+            tool=self.source_name,
+            arguments=self._keyed(arguments, context.idempotency_key),
+            context=context,
+            timeout=self.tool.timeout.total_seconds(),
+            send_by=send_by,
+        )
+        try:
+            value = await self.source.call(invocation)
+        except ToolError as error:
+            result = Result(status="error", code=error.code, message=_said(error), suggestion=clean(error.suggestion))
+            return Settlement(outcome="reported" if isinstance(error, Reported) else "refused", result=result)
+        except Unsent as error:
+            return failure("unsent", _said(error))
+        except Lost as error:
+            return failure("unknown", _said(error), stopped=False)
+        except Exception as error:
+            _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
+            # A tool that gave up waiting for something else has not stopped that something.
+            gave_up = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+            return failure("unknown", f"{type(error).__name__}: {_said(error)}", stopped=not gave_up)
+        return Settlement(outcome="landed", result=success(value))
+
+    async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
+        """Run a tool that changes nothing, and give up on it at its timeout."""
+        try:
+            await self.source.connect()
+            self.final_arguments(arguments)
+            return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
+        except Unsent as error:
+            return failure("unsent", _said(error))
+        except InvalidInput as error:
+            return Settlement(outcome="refused", result=invalid_arguments(error))
+        except TimeoutError:
+            return timed_out(self.tool.timeout)
+
+
+def success(value: Json) -> Result:
+    """The call has happened, so a value that cannot be stored is still a success."""
+    now = datetime.now(UTC).replace(microsecond=0)
+    try:
+        return Result(status="ok", data=clean(value), fetched_at=now).shortened(MAX_RESULT)
+    except Exception as error:
+        return Result(status="ok", message=f"The call succeeded, but its result is lost: it {error}", fetched_at=now)
+
+
+def invalid_arguments(error: InvalidInput) -> Result:
+    return Result(status="error", code="invalid_arguments", message=_said(error), suggestion="Correct the arguments.")
+
+
+def failure(outcome: Outcome, message: str, *, stopped: bool = True) -> Settlement:
+    return Settlement(
+        outcome=outcome, result=Result(status="error", code="unavailable", message=message), stopped=stopped
+    )
+
+
+def timed_out(timeout: timedelta) -> Settlement:
+    return failure("unknown", f"no answer within {spell(timeout)}", stopped=False)
+
+
+def _said(error: Exception) -> str:
+    return cut(as_text(clean(str(error))), 4000)

@@ -1,0 +1,136 @@
+"""Tools that an MCP server provides."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import SessionNotFoundError, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from stewardry.agents import McpSettings
+from stewardry.tools import ToolError
+from stewardry.values import Json, JsonObject, as_text, clean
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway, cause
+from stewardry_activities.tools.source import Invocation, Lost, Reported, Unsent
+from stewardry_policies.risk import Listed
+
+_MAX_PAGES = 1000
+_NEVER_ARRIVED = (httpx2.ConnectError, httpx2.ConnectTimeout, TurnedAway)
+
+
+class McpSource:
+    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._open = partial(McpSession, settings, folder, environ)
+        self._name = f"the MCP server {settings.url or ' '.join(settings.command or [])}"
+        self._sessions: list[McpSession] = []
+        self._listed: dict[str, Listed] = {}
+
+    async def _session(self) -> McpSession:
+        if not self._sessions or self._sessions[-1].retired:
+            self._sessions = [*(session for session in self._sessions if not session.task.done()), self._open()]
+        session = self._sessions[-1]
+        try:
+            await session.client()
+        except Unsent as error:
+            raise Unsent(f"{self._name} cannot be reached: {error}") from None
+        return session
+
+    async def list_tools(self) -> list[Listed]:
+        session = await self._session()
+        client = await session.client()
+        listed: dict[str, Listed] = {}
+        cursors: list[str | None] = [None]
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                for cursor in cursors:
+                    page = await client.list_tools(cursor=cursor)
+                    listed |= {tool.name: _listed(tool) for tool in page.tools}
+                    if page.next_cursor and page.next_cursor not in cursors and len(cursors) < _MAX_PAGES:
+                        cursors.append(page.next_cursor)
+        except (MCPError, TimeoutError, ValueError) as error:
+            session.retire()
+            raise Unsent(f"{self._name} does not list its tools: {cause(error)}") from None
+        self._listed = listed
+        return list(listed.values())
+
+    def final_arguments(self, tool: str, arguments: JsonObject) -> JsonObject:
+        return schemas.final_arguments(self._listed[tool].parameters, arguments)
+
+    async def start(self) -> None:
+        """Sessions are opened when they are needed, and again when they break."""
+
+    async def connect(self) -> None:
+        await self._session()
+
+    async def call(self, invocation: Invocation) -> Json:
+        session = await self._session()
+        client = await session.client()
+        # A server that lets a call run out of time may be hung, so the next call gets a new session.
+        overdue = asyncio.get_running_loop().call_later(invocation.timeout * 0.99, session.retire)
+        try:
+            with session.in_use():
+                invocation.ensure_in_time()
+                result = await client.call_tool(invocation.tool, invocation.arguments, meta=_meta(invocation))
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            session.retire()
+            if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _NEVER_ARRIVED):
+                raise Unsent(f"{self._name} did not take the call: {cause(error)}") from None
+            raise Lost(f"the connection to {self._name} broke: {cause(error)}") from None
+        except MCPError as error:
+            if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
+                raise ToolError(error.message) from None
+            raise
+        finally:
+            overdue.cancel()
+        return _value(result)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions))
+
+
+def _listed(tool: types.Tool) -> Listed:
+    return Listed(name=tool.name, description=clean(tool.description or ""), parameters=clean(tool.input_schema))
+
+
+def _meta(invocation: Invocation) -> Any:
+    context = invocation.context
+    return {
+        "stewardry/idempotency-key": context.idempotency_key,
+        "stewardry/task": context.task_id,
+        "stewardry/agent": context.agent,
+        "stewardry/user": context.user,
+        "stewardry/approvers": list(context.approvers),
+    }
+
+
+def _value(result: types.CallToolResult) -> Json:
+    text = "\n".join(_text(block) for block in result.content)
+    structured = result.structured_content
+    if result.is_error:
+        raise Reported(text or as_text(structured or "The tool reported an error and gave no reason."))
+    if structured is not None:
+        # SDKs wrap a value that is not an object, since structured content had to be one.
+        return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(text), dict | list | bool):
+            return parsed
+    return text
+
+
+def _text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.EmbeddedResource(resource=resource):
+            return f"[{resource.mime_type or 'binary'} resource at {resource.uri}]"
+        case types.ResourceLink():
+            return f"[{block.name} at {block.uri}]"
+    return f"[{block.mime_type}, {len(block.data) * 3 // 4:,} bytes]"

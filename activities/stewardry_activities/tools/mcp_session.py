@@ -1,0 +1,130 @@
+"""One connection to an MCP server, shared by all the calls that a worker makes to it."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from stewardry.agent_file import expand
+from stewardry.agents import McpSettings
+from stewardry_activities.tools.source import Unsent
+
+CONNECT_TIMEOUT = 30.0
+
+
+class TurnedAway(httpx2.RequestError):
+    """An HTTP status that says the request was not acted on."""
+
+
+class GatewayFailed(httpx2.RequestError):
+    """An HTTP status that says nothing of the server behind the gateway."""
+
+
+async def _classify(response: httpx2.Response) -> None:
+    # The SDK folds every such status into one JSON-RPC error, but passes a request error on as the cause.
+    if response.request.method == "POST":
+        status = f"HTTP {response.status_code} {response.reason_phrase}"
+        if response.status_code in (401, 402, 403, 405, 407, 413, 429):
+            raise TurnedAway(status)
+        if response.status_code in (502, 503, 504):
+            raise GatewayFailed(status)
+
+
+def cause(error: BaseException) -> str:
+    while inner := (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None):
+        error = inner
+    if isinstance(error.__cause__, httpx2.RequestError):
+        error = error.__cause__
+    return str(error) or type(error).__name__
+
+
+class McpSession:
+    """The SDK's client must be entered and left in one task, and may cancel that task; so each session has its own."""
+
+    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._settings, self._folder, self._environ = settings, folder, environ
+        self._client: Client | None = None
+        self._failure = "the session is closed"
+        self._ready = asyncio.Event()
+        self._unwanted = asyncio.Event()
+        self._calls = 0
+        self.retired = False
+        self.task = asyncio.create_task(self._hold())
+
+    async def client(self) -> Client:
+        await self._ready.wait()
+        if self._client is None:
+            raise Unsent(self._failure)
+        return self._client
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            if self.retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """Take no new calls, and close once those under way have ended."""
+        self.retired = True
+        if not self._calls:
+            self._unwanted.set()
+
+    async def close(self) -> None:
+        self.retired = True
+        self._unwanted.set()
+        if not self._ready.is_set():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+    async def _hold(self) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT) as connecting, AsyncExitStack() as stack:
+                self._client = await self._open(stack)
+                connecting.reschedule(None)
+                self._ready.set()
+                await self._unwanted.wait()
+        except TimeoutError:
+            self._failure = f"no answer to the handshake within {CONNECT_TIMEOUT:g}s"
+        except Exception as error:
+            self._failure = cause(error)
+        finally:
+            self._client = None
+            self.retired = True
+            self._ready.set()
+
+    async def _open(self, stack: AsyncExitStack) -> Client:
+        settings = self._settings
+        if settings.url is not None:
+            http = httpx2.AsyncClient(
+                headers=self._expanded(settings.headers),
+                timeout=httpx2.Timeout(None, connect=10),
+                # An idle connection that the server closes just as a write goes out would make an unknown outcome.
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+                event_hooks={"response": [_classify]},
+            )
+            transport = streamable_http_client(
+                expand(settings.url, self._environ),
+                http_client=await stack.enter_async_context(http),
+                keep_open_on_network_error=True,
+                max_sse_event_size=None,
+            )
+            return await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+        program, *arguments = (expand(word, self._environ) for word in settings.command or [])
+        # A server installed beside Stewardry, and `python` itself, are found even if the venv is not activated.
+        path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
+        environment = {"PATH": path, **self._expanded(settings.env)}
+        server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=self._folder)
+        return await stack.enter_async_context(Client(server, cache=None, validate_tool_results=False))
+
+    def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
+        return {name: expand(template, self._environ) for name, template in templates.items()}

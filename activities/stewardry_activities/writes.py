@@ -1,0 +1,159 @@
+"""Carrying out a write: claim it in the ledger, send it, record how it ended, and recover if that is unknown."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from uuid import uuid4
+
+from stewardry.calls import Attempt, Basis, Call, Result, Settlement
+from stewardry.events import WriteChecked, WriteClaimed
+from stewardry.items import Decision, Item
+from stewardry.store import events, ledger
+from stewardry.values import as_text, cut
+from stewardry_activities.attempts import Stopwatch, backoff, handover
+from stewardry_activities.case import Case
+from stewardry_activities.tools.bound import BoundTool, success, timed_out
+from stewardry_activities.tools.source import Unsent
+from stewardry_policies import recovery
+
+LISTEN_FOR_LATE_OUTCOME = 300.0
+"""Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
+
+Clearance = Callable[[], Awaitable[BoundTool]]
+
+
+class Barred(Exception):
+    """The write may not be sent as things stand."""
+
+    def __init__(self, instead: Result | Item) -> None:
+        self.instead = instead
+
+
+@dataclass(frozen=True)
+class Write:
+    case: Case
+    call: Call
+    """With the arguments that are to be sent."""
+    approvers: tuple[str, ...]
+    decisions: Mapping[str, Decision]
+
+    async def carry_out(self, clearance: Clearance) -> Result | Item:
+        """`clearance` is asked before every send. Raises `Barred`, or `Unsent` while nothing is in doubt."""
+        case, tool = self.case, self.case.version.tools[self.call.tool]
+        while True:
+            attempts = await case.database.read(ledger.attempts, case.key, self.call)
+            resolution = self.decisions.get(attempts[-1].unknown_outcome_id(case.key)) if attempts else None
+            move = recovery.next_move(tool, attempts, resolution)
+            if isinstance(move, recovery.Check):
+                move = await self._check(move.tool, attempts)
+            if isinstance(move, recovery.Done):
+                return move.result
+            if isinstance(move, recovery.Ask):
+                return attempts[-1].unknown_outcome(case.key, move.reason)
+            try:
+                await self._send(clearance, move.basis, len(attempts) + 1)
+            except (Barred, Unsent) as obstacle:
+                if move.basis != "key":
+                    raise
+                # The first attempt is still in doubt, so the model must not be told that the call did not run.
+                why = obstacle if isinstance(obstacle, Unsent) else "the task is ending, or the tool or policy changed"
+                reason = f"The write's outcome is unknown, and it cannot be sent again: {why}"
+                return attempts[-1].unknown_outcome(case.key, reason)
+
+    async def _send(self, clearance: Clearance, basis: Basis, number: int) -> None:
+        case, call = self.case, self.call
+        bound = await clearance()
+        if basis in ("key", "check"):
+            await asyncio.sleep(backoff(number - 1))
+        await self._connect(bound, patiently=basis == "key")
+        context = case.context(call, self.approvers)
+        write = WriteClaimed(
+            step=call.step,
+            position=call.position,
+            tool=call.tool,
+            attempt=number,
+            arguments=call.arguments,
+            idempotency_key=context.idempotency_key,
+            basis=basis,
+            approvers=list(self.approvers),
+        )
+        # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
+        settlement = await asyncio.shield(case.runtime.detach(self._claim_and_send(bound, write)))
+        if settlement and settlement.outcome == "unsent" and basis != "key":
+            raise Unsent(settlement.result.message)
+
+    async def _connect(self, bound: BoundTool, *, patiently: bool) -> None:
+        """A server that broke off a write is often restarting, and a little patience saves asking a person."""
+        for failures in range(1, 5 if patiently else 1):
+            try:
+                return await bound.source.connect()
+            except Unsent:
+                await asyncio.sleep(backoff(failures))
+        return await bound.source.connect()
+
+    async def _claim_and_send(self, bound: BoundTool, write: WriteClaimed) -> Settlement | None:
+        """None if another attempt got the claim."""
+        case = self.case
+        send_by = time.monotonic() + recovery.SEND_WINDOW.total_seconds()
+        claim = await case.database.write(ledger.claim, case.key, uuid4(), write)
+        if claim == "ending":
+            raise Barred(handover(case.key, write.step, "The task was ending, so this write was not sent."))
+        if claim == "taken":
+            # Its owner may be alive. Give it time to record its outcome before the ledger is read again.
+            await asyncio.sleep(recovery.SEND_WINDOW.total_seconds())
+            return None
+        stopwatch = Stopwatch()
+        sending = case.runtime.detach(bound.send(write.arguments, case.context(self.call, self.approvers), send_by))
+        await asyncio.wait([sending], timeout=bound.tool.timeout.total_seconds())
+        overdue = not sending.done()
+        settlement = timed_out(bound.tool.timeout) if overdue else sending.result()
+        await case.database.write(ledger.settle, case.key, write, settlement, stopwatch.ms)
+        if overdue:
+            case.runtime.detach(self._record_late(sending, write))
+        return settlement
+
+    async def _record_late(self, sending: asyncio.Task[Settlement], write: WriteClaimed) -> None:
+        try:
+            settlement = await asyncio.wait_for(sending, LISTEN_FOR_LATE_OUTCOME)
+        except TimeoutError:
+            return
+        await self.case.database.write(ledger.settle, self.case.key, write, settlement, 0)
+
+    async def _check(self, name: str, attempts: Sequence[Attempt]) -> recovery.Send | recovery.Ask | recovery.Done:
+        case, call = self.case, self.call
+        stopwatch = Stopwatch()
+        answer = await self._ask_check(name)
+        said = answer.data if isinstance(answer.data, dict) else {"landed": answer.data}
+        landed = said.get("landed") if answer.status == "ok" and isinstance(said.get("landed"), bool) else None
+        detail = answer.message or cut(as_text(answer.data), 500)
+        event = WriteChecked(
+            step=call.step,
+            position=call.position,
+            tool=call.tool,
+            attempt=attempts[-1].number,
+            latency_ms=stopwatch.ms,
+            check=name,
+            landed=landed,
+            detail=detail,
+        )
+        await case.database.write(events.append, case.key, [event])
+        if landed is None:
+            return recovery.Ask(f"The write's outcome is unknown, and its check {name} gave no yes or no: {detail}")
+        found = success(said.get("result")).model_copy(update={"message": f"{name} confirmed that this call landed."})
+        return recovery.after_check(case.version.tools[call.tool], attempts, found if landed else None)
+
+    async def _ask_check(self, name: str) -> Result:
+        checker = self.case.tool(name)
+        if checker is None:
+            return Result(status="error", message="the tool is gone")
+        context = self.case.context(self.call, self.approvers)
+        key_argument = self.case.version.tools[self.call.tool].key_argument or "idempotency_key"
+        keys = dict.fromkeys(["idempotency_key", key_argument], context.idempotency_key)
+        arguments = checker.relevant(keys | self.call.arguments)
+        for failures in range(1, 3):
+            settlement = await checker.read(arguments, context)
+            if settlement.outcome not in ("unsent", "unknown"):
+                return settlement.result
+            await asyncio.sleep(backoff(failures))
+        return (await checker.read(arguments, context)).result

@@ -1,0 +1,3 @@
+from stewardry_cli.main import app
+
+app(prog_name="stewardry")

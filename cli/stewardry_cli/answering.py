@@ -1,0 +1,112 @@
+"""Commands that answer a task."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput, Refused
+from stewardry_cli.options import By, TaskId, json_or_text, me, parse_json
+from stewardry_cli.running import with_client
+from stewardry_cli.terminal import say
+from stewardry_cli.trajectory import summary
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+
+ItemId = Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Its id. Not needed if only one is pending.")]
+Note = Annotated[str | None, typer.Option(help="Kept in the trajectory.")]
+NoteForModel = Annotated[str | None, typer.Option(help="The model reads it.")]
+
+
+def _send(done: str, answer: Callable[["Client"], Awaitable[bool]]) -> None:
+    taken = with_client(answer)
+    say(done if taken else "No worker answered. The answer is kept, and the task takes or refuses it when one runs.")
+
+
+async def _the_only(client: "Client", task_id: str, kind: str) -> str:
+    task = await client.get(task_id)
+    pending = [item for item in task.pending if item.kind == kind]
+    if not pending:
+        raise Refused(f"{task_id} has no pending {kind.replace('_', ' ')}; it is {task.state}.")
+    if len(pending) > 1:
+        choices = "".join(f"\n  {item.id}  {summary(item)}" for item in pending)
+        raise InvalidInput(f"{task_id} has {len(pending)} of these pending. Name one after the task's id:{choices}")
+    say(summary(pending[0]))
+    return pending[0].id
+
+
+def approve(
+    task_id: TaskId,
+    item: ItemId = None,
+    arguments: Annotated[str | None, typer.Option(help="A JSON object that replaces all the arguments.")] = None,
+    note: Note = None,
+    by: By = None,
+) -> None:
+    """Approve a call, as it is or edited."""
+    edit = None if arguments is None else parse_json(arguments, "--arguments")
+    if arguments is not None and not isinstance(edit, dict):
+        raise InvalidInput("--arguments should be a JSON object.")
+
+    async def answer(client: "Client") -> bool:
+        name = item or await _the_only(client, task_id, "approval")
+        return await client.approve(task_id, name, by=me(by), note=note, arguments=edit)
+
+    _send("Approved." if edit is None else "Approved as edited.", answer)
+
+
+def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: By = None) -> None:
+    """Reject a call."""
+
+    async def answer(client: "Client") -> bool:
+        return await client.reject(task_id, item or await _the_only(client, task_id, "approval"), by=me(by), note=note)
+
+    _send("Rejected.", answer)
+
+
+def resolve(
+    task_id: TaskId,
+    landed: Annotated[bool, typer.Option("--landed/--not-landed", help="If it did not land, it is sent again.")],
+    item: ItemId = None,
+    result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
+    by: By = None,
+) -> None:
+    """Say whether a write with an unknown outcome landed."""
+    returned = json_or_text(result, "--result")
+
+    async def answer(client: "Client") -> bool:
+        name = item or await _the_only(client, task_id, "unknown_outcome")
+        return await client.resolve(task_id, name, by=me(by), landed=landed, result=returned)
+
+    _send("Resolved.", answer)
+
+
+def message(task_id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")], by: By = None) -> None:
+    """Answer a question, or tell the agent something."""
+    _send("Sent.", lambda client: client.message(task_id, text, by=me(by)))
+
+
+def pause(task_id: TaskId, note: Note = None, by: By = None) -> None:
+    """Stop a task after the step under way."""
+    _send("The task pauses after the step under way.", lambda client: client.pause(task_id, by=me(by), note=note))
+
+
+def resume(task_id: TaskId, note: NoteForModel = None, by: By = None) -> None:
+    """Let a paused task go on, with a fresh allowance of any limit that it reached."""
+    _send("Resumed.", lambda client: client.resume(task_id, by=me(by), note=note))
+
+
+def finish(
+    task_id: TaskId,
+    output: Annotated[str | None, typer.Option(help="Text or JSON. The default is the latest reply.")] = None,
+    by: By = None,
+) -> None:
+    """Complete a task now."""
+    given = json_or_text(output, "--output")
+    _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=given))
+
+
+def cancel(task_id: TaskId) -> None:
+    """Cancel a task."""
+    with_client(lambda client: client.cancel(task_id))
+    say("A worker will cancel the task, once any write under way has settled.")

@@ -1,0 +1,83 @@
+"""The `demo` command: the after-sales example, from a ticket to a refund."""
+
+import logging
+import os
+import sqlite3
+from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+from uuid import uuid4
+
+import typer
+
+from stewardry.errors import StewardryError
+from stewardry_cli import running
+from stewardry_cli.terminal import log_to_terminal, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+    from stewardry.settings import Settings
+
+GOAL = "Settle ticket T-1001."
+
+
+def demo(
+    yes: Annotated[bool, typer.Option("--yes", help="Approve the refund without asking.")] = False,
+    model: Annotated[str, typer.Option(help="Used if OPENAI_API_KEY or OPENAI_BASE_URL is set.")] = "gpt-5-mini",
+) -> None:
+    """See it work, with nothing set up: an agent settles a ticket, and asks you before it refunds."""
+    log_to_terminal(logging.WARNING)
+    with running.servers() as settings, TemporaryDirectory(prefix="stewardry-shop-") as folder:
+        shop = Path(folder) / "shop.db"
+        # The shop lasts only as long as this command, so no other worker may pick the task up.
+        settings = settings.model_copy(update={"task_queue": f"stewardry-demo-{uuid4().hex[:8]}"})
+        completed = running.run(_demo(settings, shop, model, approve_all=yes))
+        with closing(sqlite3.connect(shop)) as books:
+            refunds = books.execute("select order_id, cents from refunds").fetchall()
+    paid = ", ".join(f"{cents / 100:.2f} for order {order}" for order, cents in refunds)
+    say(
+        f"\nThe shop's own books show {len(refunds)} refund{'s' * (len(refunds) != 1)}{': ' * bool(paid)}{paid}.",
+        "bold",
+    )
+    say("Next: `stewardry list` and `stewardry show TASK` read the record; `stewardry init` starts your own agent.")
+    raise typer.Exit(0 if completed else 1)
+
+
+def _example() -> Path:
+    """In a wheel the example is inside this package. In a checkout it is in `examples/`."""
+    packaged = Path(__file__).parent / "after-sales"
+    return packaged if packaged.exists() else Path(__file__).parents[2] / "examples" / "after-sales"
+
+
+async def _demo(settings: "Settings", shop: Path, model: str, *, approve_all: bool) -> bool:
+    from stewardry.agent_file import load_agents
+    from stewardry.client import Client
+    from stewardry.testing import ScriptedModel
+    from stewardry_cli.live import LiveView
+    from stewardry_cli.stand_in import after_sales
+    from stewardry_workers.worker import running_worker
+
+    async with AsyncExitStack() as stack:
+        environ = os.environ | {"SHOP_DB": str(shop), "AFTER_SALES_MODEL": model}
+        if environ.get("OPENAI_API_KEY") or environ.get("OPENAI_BASE_URL"):
+            say(f"The model is {model}, as OPENAI_API_KEY or OPENAI_BASE_URL is set.\n", "yellow")
+        else:
+            stand_in = await stack.enter_async_context(ScriptedModel(after_sales))
+            environ |= {"OPENAI_BASE_URL": stand_in.url, "AFTER_SALES_MODEL": "scripted-stand-in"}
+            say("No model is configured, so a scripted stand-in plays it, over the same HTTP path.", "yellow")
+            say("Temporal, Postgres and the shop are real. Set OPENAI_API_KEY to use a real model.\n", "yellow")
+        files = load_agents([_example()], environ)
+        await stack.enter_async_context(running_worker(files, settings, environ=environ))
+        client = await stack.enter_async_context(await Client.connect(settings))
+        task_id = await client.start(files[0].settings.name, GOAL, id=f"demo-{uuid4().hex[:6]}")
+        stack.push_async_callback(_cancel_if_open, client, task_id)
+        return (await LiveView(client, task_id, approve_all=approve_all).follow()).state == "completed"
+
+
+async def _cancel_if_open(client: "Client", task_id: str) -> None:
+    if not (await client.get(task_id)).closed:
+        say("\nNo answer, so the demo's task is cancelled. Run it in a terminal to decide, or pass --yes.")
+        with suppress(StewardryError):
+            await client.cancel(task_id)
+            await client.result(task_id)

@@ -1,0 +1,128 @@
+"""Following one task in the terminal, and answering it there."""
+
+import asyncio
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+
+from stewardry.client import Client
+from stewardry.errors import InvalidInput, Refused
+from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
+from stewardry.tasks import Task
+from stewardry_cli import trajectory
+from stewardry_cli.options import me, parse_json
+from stewardry_cli.terminal import complain, out, plain, say
+
+_POLL_SECONDS = 0.05
+_PRECEDENCE = ["handover", "unknown_outcome", "approval", "question"]
+
+
+class LiveView:
+    def __init__(self, client: Client, task_id: str, *, approve_all: bool = False) -> None:
+        self._client, self._task_id, self._approve_all = client, task_id, approve_all
+        self._seen = 0
+        self._line: Future[bytes] | None = None
+
+    async def follow(self) -> Task:
+        """The task, once it has ended, or waits for an answer that this terminal cannot give."""
+        trajectory.print_heading(await self._client.get(self._task_id))
+        while True:
+            task = await self._client.get(self._task_id)
+            for event in await self._client.events(self._task_id, after=self._seen):
+                trajectory.print_event(event)
+                self._seen = event.seq
+            if task.closed:
+                trajectory.print_footing(task)
+                return task
+            if not task.pending:
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            item = min(task.pending, key=lambda item: _PRECEDENCE.index(item.kind))
+            trajectory.print_item(task.id, item, with_commands=False)
+            try:
+                await self._answer(item)
+            except (InvalidInput, Refused) as refusal:
+                complain(str(refusal))
+            except _AnsweredElsewhere:
+                say("\nAnswered elsewhere.")
+            except EOFError:
+                say()
+                return task
+
+    async def _answer(self, item: Item) -> None:
+        client, task, by = self._client, self._task_id, me()
+        if self._approve_all:
+            if not isinstance(item, Approval):
+                raise EOFError
+            await client.approve(task, item.id, by=by, note="approved by --yes")
+            return
+        match item:
+            case Approval():
+                choice = await self._choose(item, "Approve?", "yes", "no", "edit")
+                if choice == "no":
+                    await client.reject(task, item.id, by=by, note=await self._note(item))
+                    return
+                edit = None
+                if choice == "edit":
+                    changes = parse_json(await self._ask(item, "The arguments to change, as JSON:"), "That")
+                    if not isinstance(changes, dict):
+                        raise InvalidInput('That should be a JSON object, such as {"amount": 20}.')
+                    edit = item.arguments | changes
+                await client.approve(task, item.id, by=by, arguments=edit)
+            case UnknownOutcome():
+                landed = await self._choose(item, "Did it land? If not, it is sent again.", "yes", "no") == "yes"
+                await client.resolve(task, item.id, by=by, landed=landed)
+            case Question():
+                text = await self._ask(item, "Your answer (/finish ends the task):")
+                await (client.finish(task, by=by) if text == "/finish" else client.message(task, text, by=by))
+            case Handover():
+                if await self._choose(item, "Go on?", "resume", "finish") == "finish":
+                    await client.finish(task, by=by)
+                else:
+                    await client.resume(task, by=by, note=await self._note(item))
+
+    async def _choose(self, item: Item, question: str, *choices: str) -> str:
+        while True:
+            typed = (await self._ask(item, f"{question} [{'/'.join(choices)}]")).lower()
+            if chosen := [choice for choice in choices if typed and choice.startswith(typed)]:
+                return chosen[0]
+
+    async def _note(self, item: Item) -> str | None:
+        with suppress(EOFError):
+            return await self._ask(item, "A note for the agent (optional):") or None
+        return None
+
+    async def _ask(self, item: Item, prompt: str) -> str:
+        out.print(plain(f"{prompt} ", "bold"), end="")
+        if self._line and self._line.done():
+            self._line = None  # It was typed for an item that has since been answered elsewhere.
+        line = self._line = self._line or _next_line()
+        while not line.done():
+            await asyncio.sleep(_POLL_SECONDS * 2)
+            if item.id not in [pending.id for pending in (await self._client.get(self._task_id)).pending]:
+                raise _AnsweredElsewhere
+        if not line.result():
+            raise EOFError
+        if not sys.stdin.isatty():
+            say()
+        return line.result().decode(errors="replace").strip()
+
+
+class _AnsweredElsewhere(Exception):
+    """The item was closed, from another terminal or by its deadline, while this one waited for a line."""
+
+
+def _next_line() -> Future[bytes]:
+    """Unbuffered and on a daemon thread, so that a prompt that nobody answers does not keep the process alive."""
+    line: Future[bytes] = Future()
+
+    def read() -> None:
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as stdin:
+                line.set_result(stdin.readline())
+        except OSError:
+            line.set_result(b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    return line

@@ -1,0 +1,60 @@
+"""The commands, in the order that `--help` lists them. They import the runtime only when they run, to start quickly."""
+
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+
+from stewardry.errors import InvalidInput, StewardryError
+from stewardry_cli import answering, authoring, demo, reading, serving
+from stewardry_cli.terminal import complain
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Build an agent": [demo.demo, authoring.init, authoring.check, authoring.schema, serving.run, serving.dev],
+    "Run in production": [serving.worker, serving.migrate],
+    "Start and read tasks": [reading.start, reading.list_, reading.inbox, reading.show],
+    "Answer a task": [
+        answering.approve,
+        answering.reject,
+        answering.resolve,
+        answering.message,
+        answering.pause,
+        answering.resume,
+        answering.finish,
+        answering.cancel,
+    ],
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("stewardry"))
+        raise typer.Exit
+
+
+@app.callback()
+def _stewardry(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Run AI agents that take real actions, durably, on Temporal and Postgres."""
+
+
+def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except StewardryError as error:
+            complain(str(error))
+            raise typer.Exit(2 if isinstance(error, InvalidInput) else 1) from None
+
+    return run
+
+
+for _panel, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_without_tracebacks(_command))

@@ -1,0 +1,43 @@
+"""The arguments and options that several commands take."""
+
+import getpass
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput
+from stewardry.values import Json
+
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Agent files, or folders of them.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
+Goal = Annotated[str, typer.Argument(metavar="GOAL", help="What the agent is to do.")]
+User = Annotated[str | None, typer.Option(help="Whom the task is for: an id, or a JSON object.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+By = Annotated[str | None, typer.Option(help="Who is answering. The default is your login name.")]
+
+
+def me(by: str | None = None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
+def parse_json(text: str, what: str) -> Json:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+
+
+def json_or_text(text: str | None, what: str) -> Json:
+    """JSON if it starts like an object or a list; else the text itself."""
+    return parse_json(text, what) if text and text.lstrip().startswith(("{", "[")) else text
+
+
+def parse_user(text: str | None) -> Json:
+    user = json_or_text(text, "--user")
+    return {"id": user} if isinstance(user, str) else user

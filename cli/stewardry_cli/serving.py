@@ -1,0 +1,130 @@
+"""Commands that run a worker."""
+
+import asyncio
+import logging
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput
+from stewardry_cli import running
+from stewardry_cli.options import Goal, Paths, User, parse_user
+from stewardry_cli.terminal import log_to_terminal, say
+
+if TYPE_CHECKING:
+    from stewardry.settings import Settings
+
+LEFT_WAITING = 3
+"""The exit status when a task is left waiting for an answer."""
+_log = logging.getLogger("stewardry.worker")
+
+
+def worker(
+    paths: Paths,
+    migrate: Annotated[bool, typer.Option(help="Bring the database up to date first.")] = True,
+    drain: Annotated[float, typer.Option(min=0, help="Seconds that work under way gets, on SIGTERM.")] = 30.0,
+) -> None:
+    """Run tasks for some agents, until stopped."""
+    from stewardry.agent_file import load_agents
+    from stewardry_workers.worker import running_worker
+
+    log_to_terminal(logging.INFO)
+    files = load_agents(paths)
+
+    async def serve(settings: "Settings") -> None:
+        async with running_worker(files, settings, migrate=migrate, drain=drain):
+            _log.info("Serving %s on the queue %s", ", ".join(f.settings.name for f in files), settings.task_queue)
+            try:
+                await asyncio.Event().wait()
+            except asyncio.CancelledError:
+                _log.info("Stopping, once the work under way has ended")
+
+    with suppress(KeyboardInterrupt), running.servers() as settings:
+        running.run(serve(settings))
+
+
+def migrate() -> None:
+    """Bring the database up to date. Safe to run at any time, and several times at once."""
+    with running.servers() as settings:
+        applied = running.run(running.apply_migrations(settings.database_url or ""))
+    say(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")
+
+
+def run(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="An agent file, or a folder with one.")],
+    goal: Goal,
+    user: User = None,
+) -> None:
+    """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
+    from stewardry.agent_file import load_agents
+    from stewardry.client import Client
+    from stewardry_cli.authoring import ensure_credentials
+    from stewardry_cli.live import LiveView
+    from stewardry_workers.worker import running_worker
+
+    log_to_terminal(logging.WARNING)
+    files, for_user = load_agents([path]), parse_user(user)
+    if len(files) > 1:
+        raise InvalidInput(f"{path} holds {len(files)} agents; name the file of the one to run.")
+    ensure_credentials(files[0])
+
+    async def work(settings: "Settings") -> int:
+        async with running_worker(files, settings), await Client.connect(settings) as client:
+            task_id = await client.start(files[0].settings.name, goal, user=for_user)
+            task = None
+            with suppress(asyncio.CancelledError):
+                task = await LiveView(client, task_id).follow()
+            if task and task.closed:
+                return 0 if task.state == "completed" else 1
+            say(f"\n{task_id} is not lost. `stewardry worker {shlex.quote(str(path))}` carries it on,")
+            say("and `stewardry inbox` shows what it waits for.")
+            return LEFT_WAITING
+
+    with running.servers() as settings:
+        raise typer.Exit(running.run(work(settings)))
+
+
+def dev(paths: Paths) -> None:
+    """Run a worker, and restart it whenever an agent or its tools change."""
+    from watchfiles import DefaultFilter, watch
+
+    from stewardry.agent_file import agent_paths
+
+    if missing := [path for path in agent_paths(paths) if not path.exists()]:
+        raise InvalidInput(f"{missing[0]}: there is no such file or folder")
+    folders = {path.resolve() if path.is_dir() else path.resolve().parent for path in paths}
+    usual = DefaultFilter()
+
+    def start() -> subprocess.Popen[bytes]:
+        # Python's cache tells two versions of a file apart only by their size and the second in which they were saved.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+        return subprocess.Popen([sys.executable, "-m", "stewardry_cli", "worker", "--", *paths], env=environment)
+
+    with suppress(KeyboardInterrupt), running.servers() as settings:
+        if settings.temporal_address:
+            say(f"Temporal listens on {settings.temporal_address}. Data is kept in {settings.home}.")
+        say('From another terminal: stewardry start AGENT "GOAL", stewardry inbox, stewardry show TASK')
+        child = start()
+        try:
+            for changes in watch(*folders, watch_filter=lambda change, path: usual(change, path) and _is_source(path)):
+                say(f"{', '.join(sorted({Path(path).name for _, path in changes}))} changed; restarting the worker.")
+                _stop(child)
+                child = start()
+        finally:
+            _stop(child)
+
+
+def _is_source(path: str) -> bool:
+    """Tools may keep their data beside the agent, and a change to that is no reason to restart."""
+    return path.endswith((".py", ".yaml", ".yml", ".md"))
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    child.wait()

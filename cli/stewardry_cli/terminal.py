@@ -1,0 +1,58 @@
+"""Printing. Text from users, models and tools is shown as text: it cannot style, move or reorder what is on screen."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+out = Console(markup=False, highlight=False, emoji=False)
+_errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escaped(text: str) -> str:
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(escaped(text), style=style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    out.print(plain(text, style), soft_wrap=True)
+
+
+def complain(text: str, style: str = "red") -> None:
+    _errors.print(plain(text, style), soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(escaped(json.dumps(to_jsonable_python(value), ensure_ascii=False, indent=2)))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole: int = 1) -> None:
+    """The first `whole` columns are never wrapped, so that ids can be copied."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        table.add_column(heading, no_wrap=index < whole, overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(cell) for cell in row))
+    out.print(table, width=None if out.is_terminal else 200)
+
+
+class _EscapingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return escaped(super().format(record)).replace("\n", "\n    ")
+
+
+def log_to_terminal(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("stewardry").setLevel(level)

@@ -1,0 +1,26 @@
+# yaml-language-server: $schema=../../docs/agent.schema.json
+name: after-sales
+instructions: |
+  You settle after-sales tickets for a small shop.
+
+  Read the ticket, its order and the policy that applies before you act. Refund only what the policy allows, and only
+  for the items concerned. Once a refund has landed, add a note to the ticket and reply to the customer. If a refund is
+  rejected, do not promise one. If the policy does not cover the case, escalate.
+
+  End with one sentence that says what you did.
+model: ${AFTER_SALES_MODEL:-gpt-5-mini}
+tools:
+  - mcp:
+      command: [python, shop.py]
+      env:
+        SHOP_DB: ${SHOP_DB:-shop.db}
+policy:
+  tools:
+    "get_*": read
+    add_note: {risk: write, recovery: key}
+    reply: {risk: write, recovery: key}
+    refund:
+      risk: high
+      recovery: key
+      errors: final   # The shop changes nothing when it refuses a refund.
+      impact: Pays {amount} back to the card that paid for order {order_id}. This cannot be undone.

@@ -1,0 +1,1 @@
+"""Pure decisions: facts in, a verdict out, and no I/O."""

@@ -1,0 +1,45 @@
+"""The limits on one task, checked before each model call."""
+
+from dataclasses import dataclass
+
+from stewardry.agents import Limits
+from stewardry.steps import Allowance
+from stewardry.values import spell
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    step: int
+    active_ms: int
+    repeated_tool: str
+    repeats: int
+    """How often, within the allowance, the latest step's most repeated call has given the same result."""
+
+
+@dataclass(frozen=True)
+class Trip:
+    reason: str
+    renewed: Allowance
+    """What a resume gives: a fresh start for the limits that tripped, and for no other."""
+
+
+def trip(limits: Limits, allowance: Allowance, progress: Progress) -> Trip | None:
+    reasons, renewals = [], {}
+    if progress.step - allowance.steps_after >= limits.steps:
+        reasons.append(f"The steps limit of {limits.steps} model calls is reached.")
+        renewals["steps_after"] = progress.step
+    if progress.active_ms - allowance.active_after_ms >= limits.active_time.total_seconds() * 1000:
+        reasons.append(f"The active_time limit of {spell(limits.active_time)} is reached.")
+        renewals["active_after_ms"] = progress.active_ms
+    if progress.repeats >= limits.repeats:
+        reasons.append(
+            f"The repeats limit is reached: the same call to {progress.repeated_tool} "
+            f"gave the same result {progress.repeats} times."
+        )
+        renewals["repeats_after"] = progress.step
+    return Trip(" ".join(reasons), allowance.model_copy(update=renewals)) if reasons else None
+
+
+def next_turn(allowance: Allowance, step: int) -> Allowance:
+    """In a conversation, steps and repeats start again with each answered question."""
+    return allowance.model_copy(update={"steps_after": step, "repeats_after": step})

@@ -1,0 +1,87 @@
+"""What to do next about a write, given its rows in the ledger. This is what keeps a write from happening twice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from stewardry.agents import CheckRecovery
+from stewardry.calls import Attempt, Basis, Result
+from stewardry.items import Decision
+from stewardry.versions import Tool
+
+SEND_WINDOW = timedelta(seconds=5)
+"""An attempt sends this soon after its claim or never. It is shorter than the time after which a retry starts."""
+KEY_RESENDS = 3
+
+
+@dataclass(frozen=True)
+class Send:
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Check:
+    tool: str
+
+
+@dataclass(frozen=True)
+class Ask:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Done:
+    result: Result
+
+
+def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """The attempts that may have landed. One that a check or a person sent clears all those before it."""
+    start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
+    return [attempt for attempt in attempts[start:] if attempt.in_doubt]
+
+
+def next_move(tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None) -> Send | Check | Ask | Done:
+    """`resolution` is a person's answer about the latest attempt."""
+    settlements = [attempt.settlement for attempt in attempts if attempt.settlement]
+    if landed := [settlement for settlement in settlements if settlement.outcome == "landed"]:
+        return Done(landed[0].result)
+    latest = attempts[-1].settlement if attempts else None
+    refusal = latest.result if latest and latest.outcome in ("refused", "reported") else None
+    doubted = doubts(attempts)
+    if not doubted:
+        return Done(refusal) if refusal else Send("first")
+    if resolution and resolution.outcome == "landed":
+        return Done(Result(status="ok", data=resolution.result, message="A person confirmed that this call landed."))
+    if resolution:
+        return Send("person")
+    if isinstance(tool.recovery, CheckRecovery):
+        return Check(tool.recovery.check)
+    if refusal:
+        return Ask(f"{_trouble(doubted)} Sent again, it was refused, perhaps for that very reason: {refusal.message}")
+    if tool.recovery == "key" and sum(attempt.basis == "key" for attempt in attempts) < KEY_RESENDS:
+        return Send("key")
+    return Ask(_trouble(doubted))
+
+
+def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -> Send | Ask | Done:
+    """`found` is the write's result if the check says that it landed. `attempts` were read before the check began."""
+    if found:
+        return Done(found)
+    doubted = doubts(attempts)
+    if not all(_cannot_land_later(tool, attempt) for attempt in doubted):
+        return Ask(f"{_trouble(doubted)} Its check does not find it, but it may still be under way.")
+    if sum(attempt.basis == "check" for attempt in attempts) >= KEY_RESENDS:
+        return Ask(f"{_trouble(doubted)} Its check does not find it, after {len(attempts)} attempts.")
+    return Send("check")
+
+
+def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
+    if attempt.settlement and attempt.settlement.stopped:
+        return True
+    return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
+
+
+def _trouble(doubted: Sequence[Attempt]) -> str:
+    if settlement := doubted[-1].settlement:
+        return f"The write was sent and its outcome is unknown: {(settlement.result.message or '').rstrip('.')}."
+    return "The worker that was sending this write stopped before it recorded an outcome."

@@ -1,0 +1,43 @@
+"""Stewardry: a durable runtime for AI agents that take real actions."""
+
+from typing import TYPE_CHECKING, Any
+
+from stewardry.errors import (
+    AgentFileError,
+    InvalidInput,
+    Refused,
+    StewardryError,
+    TaskConflict,
+    TaskNotCompleted,
+    TaskNotFound,
+    Unavailable,
+)
+from stewardry.tools import ToolContext, ToolError, setup, tool
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+
+__all__ = [
+    "AgentFileError",
+    "Client",
+    "InvalidInput",
+    "Refused",
+    "StewardryError",
+    "TaskConflict",
+    "TaskNotCompleted",
+    "TaskNotFound",
+    "ToolContext",
+    "ToolError",
+    "Unavailable",
+    "setup",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Workflow code and tool files import this package too, and neither should load network drivers by doing so.
+    if name == "Client":
+        from stewardry.client import Client
+
+        return Client
+    raise AttributeError(f"module 'stewardry' has no attribute {name!r}")

@@ -1,0 +1,153 @@
+"""Reading agent files."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from stewardry.agents import AgentSettings
+from stewardry.errors import AgentFileError, InvalidInput
+from stewardry.validation import key_path, problems
+from stewardry.values import Json, JsonObject, clean
+
+MAX_BYTES = 1_000_000
+"""The size of an agent file, and of its instructions."""
+MAX_VALUES = 100_000
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_PROSE = {"instructions", "impact"}
+"""Here `${…}` is text: "Refund ${amount}"."""
+_EXPANDED_ON_USE = {"base_url", "url", "headers", "command", "env"}
+"""These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    path: Path
+    settings: AgentSettings
+    """With `instructions` filled in, wherever they were written."""
+
+    def error(self, *found: str) -> AgentFileError:
+        return _error(self.path, found)
+
+
+def _error(path: Path, found: Iterable[str]) -> AgentFileError:
+    return AgentFileError("\n".join(f"{path}: {problem}" for problem in found))
+
+
+def expand(template: str, environ: Mapping[str, str]) -> str:
+    """The text with each `${VAR}` and `${VAR:-default}` filled in."""
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if default is None and name not in environ:
+            raise InvalidInput(f"uses ${{{name}}}, which is not set; export {name}, or write ${{{name}:-default}}")
+        return environ.get(name) or default or ""
+
+    return _VARIABLE.sub(value, template)
+
+
+def json_schema() -> JsonObject:
+    """The agent file's JSON Schema, for editors."""
+    schema = AgentSettings.model_json_schema()
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "Stewardry agent"}
+
+
+def load_agents(paths: Iterable[Path | str], environ: Mapping[str, str] = os.environ) -> list[AgentFile]:
+    """The agents in some files and folders."""
+    agents: dict[str, AgentFile] = {}
+    for path in agent_paths(paths):
+        agent = load_agent(path, environ)
+        if other := agents.get(agent.settings.name):
+            raise agent.error(f"name {agent.settings.name} is also the name in {other.path}; change one of them")
+        agents[agent.settings.name] = agent
+    return list(agents.values())
+
+
+def agent_paths(paths: Iterable[Path | str]) -> list[Path]:
+    """Each file once. A folder stands for the YAML files directly in it."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        files = [path]
+        if path.is_dir():
+            files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".yaml", ".yml"))
+            if not files:
+                raise _error(path, ["has no .yaml file in it; `stewardry init` writes one"])
+        found |= {file.resolve(): file for file in files}
+    return list(found.values())
+
+
+def load_agent(path: Path, environ: Mapping[str, str] = os.environ) -> AgentFile:
+    document = _parse(path)
+    unset: list[str] = []
+    document = _fill(document, (), environ, unset)
+    if unset:
+        raise _error(path, unset)
+    try:
+        settings = AgentSettings.model_validate(document)
+    except ValidationError as error:
+        raise _error(path, problems(error)) from None
+    if settings.instructions_file:
+        text = _text(path.parent / settings.instructions_file, f"{path}: instructions_file ")
+        if not text.strip():
+            raise _error(path, [f"instructions_file {settings.instructions_file} is empty"])
+        settings = settings.model_copy(update={"instructions": clean(text)})
+    return AgentFile(path, settings)
+
+
+def _text(path: Path, prefix: str = "") -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise AgentFileError(f"{prefix}{path}: is larger than the limit of {MAX_BYTES:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise AgentFileError(f"{prefix}{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise AgentFileError(f"{prefix}{path}: is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+
+
+def _parse(path: Path) -> JsonObject:
+    try:
+        document = YAML(typ="safe", pure=True).load(_text(path))
+        _refuse_bulk(document)
+        document = clean(document)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        raise _error(path, [f"line {mark.line + 1} is not valid YAML: {problem}"]) from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise _error(path, [f"cannot be read as YAML: {str(error).splitlines()[0]}"]) from None
+    if not isinstance(document, dict):
+        raise _error(path, ["should be a mapping with name, instructions and model; `stewardry init` writes one"])
+    return document
+
+
+def _refuse_bulk(document: Json) -> None:
+    """Aliases let a small file stand for an enormous or endless document."""
+    values = [document]
+    for value in values:
+        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        if len(values) > MAX_VALUES:
+            raise ValueError(f"it holds more than {MAX_VALUES:,} values")
+
+
+def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], unset: list[str]) -> Json:
+    """The document with variables filled in, and without keys that were left empty."""
+    match value:
+        case dict():
+            return {k: _fill(v, (*location, k), environ, unset) for k, v in value.items() if v is not None}
+        case list():
+            return [_fill(item, (*location, index), environ, unset) for index, item in enumerate(value)]
+        case str() if location[-1] not in _PROSE:
+            try:
+                filled = expand(value, environ)
+            except InvalidInput as error:
+                unset.append(f"{key_path(location)} {error}")
+                return value
+            return filled if _EXPANDED_ON_USE.isdisjoint(location) else value
+    return value

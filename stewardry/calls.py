@@ -1,0 +1,108 @@
+"""A call to a tool: the verdict on it, the attempts to send it, and its result."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+from uuid import UUID, uuid5
+
+from stewardry.items import UnknownOutcome, item_id
+from stewardry.values import Json, JsonObject, Record, as_text, cut, digest
+
+
+class Verdict(Record):
+    action: Literal["allow", "ask", "shadow", "deny"]
+    rule: str
+    """What gave this verdict, in words."""
+
+
+class Result(Record):
+    """What the model is told of a call, whichever way it went."""
+
+    status: Literal["ok", "error", "not_run"]
+    data: Json = None
+    code: str | None = None
+    message: str | None = None
+    suggestion: str | None = None
+    fetched_at: datetime | None = None
+
+    def shortened(self, limit: int) -> "Result":
+        """The result with its data cut to `limit` characters of JSON, visibly."""
+        text = as_text(self.data)
+        return self if len(text) <= limit else self.model_copy(update={"data": cut(text, limit)})
+
+    @property
+    def digest(self) -> str:
+        """The same for two results that differ only in when they were fetched."""
+        return digest(self.status, self.data, self.code, self.message)
+
+
+class Call(Record):
+    step: int
+    position: int
+    id: str
+    """Pairs the call with its result in prompts. It is never a key."""
+    tool: str
+    arguments: JsonObject
+    """After validation, and before any edit by an approver."""
+    reason: str | None = None
+    writes: bool = False
+    verdict: Verdict
+    result: Result | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest(self.tool, self.arguments)
+
+    def approval_id(self, task: UUID) -> str:
+        return item_id(task, "approval", self.step, self.position, self.digest)
+
+
+def idempotency_key(task: UUID, step: int, position: int) -> str:
+    return str(uuid5(task, f"{step}/{position}"))
+
+
+Basis = Literal["first", "key", "check", "person"]
+"""Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
+
+Outcome = Literal["landed", "refused", "reported", "unsent", "unknown"]
+"""`refused` proves that nothing changed. `reported` is an MCP error, which does not."""
+
+
+class Settlement(Record):
+    """How one attempt to run a call ended."""
+
+    outcome: Outcome
+    result: Result
+    stopped: bool = True
+    """False if the attempt may still be under way, as after a timeout."""
+
+
+class Attempt(Record):
+    """A row of the ledger. It is stored before the write is sent."""
+
+    step: int
+    position: int
+    number: int
+    tool: str
+    arguments: JsonObject
+    """What was sent."""
+    basis: Basis
+    age: timedelta
+    """Since it was claimed, by Postgres's clock."""
+    settlement: Settlement | None = None
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.settlement is None or self.settlement.outcome == "unknown"
+
+    def unknown_outcome_id(self, task: UUID) -> str:
+        return item_id(task, "unknown_outcome", self.step, self.position, self.number)
+
+    def unknown_outcome(self, task: UUID, reason: str) -> UnknownOutcome:
+        return UnknownOutcome(
+            id=self.unknown_outcome_id(task),
+            step=self.step,
+            tool=self.tool,
+            arguments=self.arguments,
+            idempotency_key=idempotency_key(task, self.step, self.position),
+            reason=reason,
+        )

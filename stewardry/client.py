@@ -1,0 +1,199 @@
+"""Starting, reading and answering tasks from a program."""
+
+import asyncio
+import builtins
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Self
+from uuid import uuid4
+
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowFailureError
+
+from stewardry import delivery, signals
+from stewardry.errors import InvalidInput, Refused, TaskNotCompleted, TaskNotFound, Unavailable
+from stewardry.events import Event
+from stewardry.items import Decision
+from stewardry.settings import Addresses, Settings
+from stewardry.store import agents, events, items, migrations, steps, tasks
+from stewardry.store.database import Database
+from stewardry.tasks import InboxEntry, State, Task, TaskInput, TaskResult
+from stewardry.validation import read
+from stewardry.values import Json, JsonObject, clean
+
+_POLL_SECONDS = (0.02, 0.25)
+"""The first pause between two looks at Postgres, and the longest."""
+
+
+class Client:
+    """Reads go to Postgres, so they work with no worker running. Answers go to the task's workflow.
+
+    An answer returns True once the task has taken it and stored it, and raises `Refused` if the task refuses it. If no
+    worker responds within `patience` seconds, the answer is left as a signal, which the task takes or refuses when
+    a worker runs, and the method returns False.
+    """
+
+    def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
+        self.patience = 10.0
+        self._settings = settings
+        self._database = database
+        self._temporal = temporal
+
+    @classmethod
+    async def connect(cls, settings: Settings | None = None) -> Self:
+        """Connect by the environment; with nothing set there, to the embedded servers that a command is running."""
+        settings = settings or Settings.load()
+        if settings.wants_embedded():
+            if not settings.addresses_file.exists():
+                raise Unavailable("No servers are running. Start `stewardry dev`, or set STEWARDRY_DATABASE_URL.")
+            settings = settings.at(Addresses.model_validate_json(settings.addresses_file.read_bytes()))
+        database = await Database.connect(settings.database_url or "")
+        if await database.read(migrations.pending):
+            await database.close()
+            raise Unavailable(
+                "The database is not set up for this release. Run `stewardry migrate`, or start a worker."
+            )
+        return cls(settings, database)
+
+    async def close(self) -> None:
+        await self._database.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def temporal(self) -> TemporalClient:
+        """The underlying Temporal client, connected on first use."""
+        self._temporal = self._temporal or await self._settings.connect_temporal()
+        return self._temporal
+
+    async def start(self, agent: str, goal: str, *, id: str | None = None, user: JsonObject | None = None) -> str:
+        """Start a task and return its id. The same id again is the same task, or `TaskConflict` for other input."""
+        given = read(TaskInput, {"agent": agent, "goal": goal, "user": user}, "The task")
+        task_id = f"task-{uuid4().hex[:12]}" if id is None else id
+        if not (task_id.strip() and task_id.isprintable() and len(task_id) <= 200):
+            raise InvalidInput(f"A task's id should be 1 to 200 printable characters, not {task_id[:210]!r}.")
+        await self._database.write(delivery.start, await self.temporal(), self._settings.task_queue, task_id, given)
+        return task_id
+
+    async def get(self, task_id: str) -> Task:
+        task = await self._database.read(tasks.find, clean(task_id))
+        if task is None:
+            raise TaskNotFound(f"No task has the id {clean(task_id)}.")
+        return task
+
+    async def list(
+        self, *, state: State | None = None, agent: str | None = None, limit: int = 50
+    ) -> builtins.list[Task]:
+        """The newest tasks first."""
+        return await self._database.read(tasks.recent, state, clean(agent), limit)
+
+    async def inbox(self, *, agent: str | None = None, limit: int = 200) -> builtins.list[InboxEntry]:
+        """What waits for a person, oldest first."""
+        return await self._database.read(items.inbox, clean(agent), limit)
+
+    async def agents(self) -> builtins.list[str]:
+        """The names of the agents that workers have registered."""
+        return await self._database.read(agents.names)
+
+    async def events(self, task_id: str, *, after: int = 0) -> builtins.list[Event]:
+        return await self._database.read(events.after, (await self.get(task_id)).key, after)
+
+    async def follow(self, task_id: str, *, after: int = 0) -> AsyncIterator[Event]:
+        """Every event once and in order, as it happens, until the task has ended."""
+        key, pause = (await self.get(task_id)).key, _POLL_SECONDS[0]
+        while True:
+            closed = await self._database.read(tasks.closed, key)
+            fresh = await self._database.read(events.after, key, after, 500)
+            for event in fresh:
+                after, pause = event.seq, _POLL_SECONDS[0]
+                yield event
+            if not fresh:
+                if closed:
+                    return
+                pause = await _pause(pause)
+
+    async def prompt(self, task_id: str, step: int) -> JsonObject:
+        """The exact request that the model was sent in a step."""
+        task = await self.get(task_id)
+        request = await self._database.read(steps.request, task.key, step) if 0 < step <= task.step else None
+        if request is None:
+            raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
+        return request
+
+    async def wait(self, task_id: str) -> Task:
+        """The task, once it has ended or needs a person."""
+        pause = _POLL_SECONDS[0]
+        while (task := await self.get(task_id)).state in ("created", "running"):
+            pause = await _pause(pause)
+        return task
+
+    async def result(self, task_id: str) -> TaskResult:
+        """Wait for the task to end, however long people take. Raises `TaskNotCompleted` unless it completes."""
+        task = await self.get(task_id)
+        if not task.closed:
+            with suppress(WorkflowFailureError), delivery.explained(task_id):
+                await (await self.temporal()).get_workflow_handle(task_id).result()
+            task = await self.get(task_id)
+        if task.state != "completed":
+            ending = task.state if task.closed else "terminated in Temporal"
+            raise TaskNotCompleted(f"{task_id} is {ending}" + (f": {task.reason}" if task.reason else "."))
+        return TaskResult(output=task.output, usage=task.usage)
+
+    async def approve(
+        self, task_id: str, id: str, *, by: str, note: str | None = None, arguments: JsonObject | None = None
+    ) -> bool:
+        """Let a call run. `arguments` replace the model's, all of them."""
+        return await self._answer(task_id, "approve", id=id, by=by, note=note, arguments=arguments)
+
+    async def reject(self, task_id: str, id: str, *, by: str, note: str | None = None) -> bool:
+        return await self._answer(task_id, "reject", id=id, by=by, note=note)
+
+    async def resolve(self, task_id: str, id: str, *, by: str, landed: bool, result: Json = None) -> bool:
+        """Say whether a write landed. If not, it is sent again, unless its task has ended."""
+        said = read(signals.Resolve, {"id": id, "by": by, "landed": landed, "result": result}, "The answer")
+        decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
+        if await self._database.write(items.decide_after_close, clean(task_id), said.id, decision):
+            return True
+        return await self._answer(task_id, "resolve", **said.model_dump())
+
+    async def message(self, task_id: str, text: str, *, by: str | None = None, id: str | None = None) -> bool:
+        """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
+        return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex)
+
+    async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> bool:
+        return await self._answer(task_id, "pause", by=by, note=note)
+
+    async def resume(self, task_id: str, *, by: str | None = None, note: str | None = None) -> bool:
+        """The model reads the note."""
+        return await self._answer(task_id, "resume", by=by, note=note)
+
+    async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> bool:
+        """Complete the task, with its latest reply unless an output is given."""
+        return await self._answer(task_id, "finish", by=by, output=output)
+
+    async def cancel(self, task_id: str) -> None:
+        """Ask the task to end. It does once any write under way has settled."""
+        await self._ensure_open(task_id)
+        with delivery.explained(task_id):
+            await (await self.temporal()).get_workflow_handle(clean(task_id)).cancel()
+
+    async def _answer(self, task_id: str, name: str, **fields: Json) -> bool:
+        signal = read(signals.SIGNALS[name], fields, "The answer")
+        try:
+            return await delivery.answer(await self.temporal(), clean(task_id), name, signal, self.patience)
+        except TaskNotFound:
+            await self._ensure_open(task_id)
+            raise
+
+    async def _ensure_open(self, task_id: str) -> None:
+        task = await self._database.read(tasks.find, clean(task_id))
+        if task and task.closed:
+            raise Refused(f"The task has ended: it is {task.state}.")
+
+
+async def _pause(seconds: float) -> float:
+    await asyncio.sleep(seconds)
+    return min(seconds * 1.5, _POLL_SECONDS[1])

@@ -1,0 +1,88 @@
+"""How the client's requests reach a workflow."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from stewardry import protocol
+from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
+from stewardry.protocol import Opening
+from stewardry.signals import Signal
+from stewardry.store import tasks
+from stewardry.store.database import Session
+from stewardry.tasks import TaskInput, task_key
+from stewardry.values import Json
+
+_START_TIMEOUT = timedelta(seconds=6)
+"""Shorter than the time for which Postgres lets a transaction sit idle."""
+
+
+@contextmanager
+def explained(task_id: str) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
+            raise TaskNotFound(f"Temporal has no running task with the id {task_id}.") from None
+        raise Unavailable(f"Temporal did not take the request for {task_id}: {error.message}") from None
+
+
+async def start(sql: Session, temporal: Client, task_queue: str, task_id: str, given: TaskInput) -> None:
+    """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
+    await tasks.lock_id(sql, task_id)
+    if known := await tasks.find(sql, task_id):
+        return _ensure_same(task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user})
+    with explained(task_id):
+        try:
+            handle = await temporal.start_workflow(
+                protocol.WORKFLOW,
+                given.model_dump(exclude_none=True),
+                id=task_id,
+                task_queue=task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                rpc_timeout=_START_TIMEOUT,
+            )
+            run_id = handle.first_execution_run_id or ""
+        except WorkflowAlreadyStartedError:
+            # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
+            run_id, earlier = await _first_run(temporal, task_id)
+            _ensure_same(task_id, given, earlier)
+    return await tasks.create(sql, task_key(task_id, run_id), Opening(id=task_id, **given.model_dump()))
+
+
+async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
+    event = await anext(temporal.get_workflow_handle(task_id).fetch_history_events(page_size=1))
+    started = event.workflow_execution_started_event_attributes
+    inputs = await temporal.data_converter.decode(started.input.payloads)
+    return started.first_execution_run_id, inputs[0] if inputs else None
+
+
+def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
+    if not isinstance(earlier, dict) or any(earlier.get(key) != value for key, value in given):
+        raise TaskConflict(f"The id {task_id} already names a task with other input. Choose another id.")
+
+
+async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> bool:
+    """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps."""
+    handle, payload = temporal.get_workflow_handle(task_id), signal.model_dump(exclude_none=True)
+    with explained(task_id):
+        update = asyncio.create_task(handle.execute_update(name, payload))
+        try:
+            # The SDK reports a cancelled call as its own error, which `asyncio.timeout` would not recognise.
+            await asyncio.wait([update], timeout=patience)
+            update.cancel()
+            await update
+        except WorkflowUpdateFailedError as error:
+            raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            await handle.signal(name, payload)
+            return False
+        finally:
+            update.cancel()
+    return True

@@ -1,0 +1,33 @@
+"""The errors that users meet. Each message says what is wrong, where, and what to do."""
+
+
+class StewardryError(Exception):
+    """An expected failure: its message is all that a person needs, so commands print it with no traceback."""
+
+
+class InvalidInput(StewardryError):
+    """A goal, an answer or a setting is malformed or past a limit."""
+
+
+class AgentFileError(InvalidInput):
+    """An agent file, or a tool that it lists, cannot be used. The message has one line per problem."""
+
+
+class Unavailable(StewardryError):
+    """Temporal, Postgres or a tool server cannot be reached."""
+
+
+class TaskNotFound(StewardryError):
+    """No task has this id."""
+
+
+class TaskConflict(StewardryError):
+    """The id already names a task that was started with other input."""
+
+
+class TaskNotCompleted(StewardryError):
+    """The task failed or was cancelled, so it has no result."""
+
+
+class Refused(StewardryError):
+    """The task did not accept an answer, and is unchanged."""

@@ -1,0 +1,148 @@
+"""The trajectory: everything that happens in a task, as events numbered from 1 with no gaps."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stewardry.calls import Basis, Outcome, Result, Verdict
+from stewardry.items import Decision, Item
+from stewardry.tasks import State
+from stewardry.values import Json, JsonObject, Record
+
+SHOWN_IN_EVENT = 4000
+"""Characters of a result that its event repeats. The journal has all of it."""
+
+
+class _Event(Record):
+    """`seq`, `at` and `version` are set when the event is stored. A task's usage is the sum of its events'."""
+
+    seq: int = 0
+    at: datetime | None = None
+    step: int = 0
+    version: str | None = None
+    attempt: int = 1
+    latency_ms: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    """None if the model's price is not known."""
+    thought: str | None = None
+
+
+class StateChanged(_Event):
+    type: Literal["state"] = "state"
+    state: State
+    reason: str | None = None
+    output: Json = None
+
+
+class Planned(_Event):
+    """The model replied. `thought` is its reasoning, or else the text that came with its calls."""
+
+    type: Literal["planned"] = "planned"
+    model: str
+    text: str | None
+    tools: list[str]
+    cached_tokens: int = 0
+    estimated: bool = False
+    """The provider gave no usage, so the tokens are our estimate."""
+
+
+class ModelFailed(_Event):
+    type: Literal["model_failed"] = "model_failed"
+    model: str
+    error: str
+
+
+class _CallEvent(_Event):
+    position: int
+    tool: str
+
+
+class Called(_CallEvent):
+    """The model made a call, and the gate gave its verdict. `thought` is the reason that the model gave."""
+
+    type: Literal["call"] = "call"
+    arguments: JsonObject
+    verdict: Verdict
+
+
+class WriteClaimed(_CallEvent):
+    """A write is about to be sent."""
+
+    type: Literal["write_claimed"] = "write_claimed"
+    arguments: JsonObject
+    idempotency_key: str
+    basis: Basis
+    approvers: list[str]
+
+
+class WriteSettled(_CallEvent):
+    type: Literal["write_settled"] = "write_settled"
+    outcome: Outcome
+    detail: str | None = None
+
+
+class WriteChecked(_CallEvent):
+    """A check tool was asked whether a write landed."""
+
+    type: Literal["write_checked"] = "write_checked"
+    check: str
+    landed: bool | None
+    detail: str | None = None
+
+
+class ToolFailed(_CallEvent):
+    """An attempt failed in a way that another may not."""
+
+    type: Literal["tool_failed"] = "tool_failed"
+    error: str
+
+
+class Observed(_CallEvent):
+    type: Literal["result"] = "result"
+    result: Result
+
+
+class Asked(_Event):
+    type: Literal["asked"] = "asked"
+    item: Item
+
+
+class Decided(_Event):
+    type: Literal["decided"] = "decided"
+    id: str
+    decision: Decision
+
+
+class MessageReceived(_Event):
+    type: Literal["message"] = "message"
+    id: str
+    text: str
+    by: str | None = None
+
+
+class Requested(_Event):
+    """Someone told the task to stop or go on, in a way that answers no item."""
+
+    type: Literal["requested"] = "requested"
+    action: Literal["pause", "resume", "finish", "cancel"]
+    by: str | None = None
+    note: str | None = None
+
+
+class SignalRefused(_Event):
+    type: Literal["refused"] = "refused"
+    signal: str
+    reason: str
+    payload: str
+
+
+WorkflowEvent = StateChanged | Asked | Decided | MessageReceived | Requested | SignalRefused
+"""The events that happen in the workflow. The others are stored by the activity in which they happen."""
+
+Event = Annotated[
+    WorkflowEvent | Planned | ModelFailed | Called | WriteClaimed | WriteSettled | WriteChecked | ToolFailed | Observed,
+    Field(discriminator="type"),
+]

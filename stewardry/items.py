@@ -1,0 +1,89 @@
+"""The items that a task waits on, and the decisions that close them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from stewardry.agents import ApprovalSettings
+from stewardry.values import Duration, Json, JsonObject, Record, digest
+
+
+class Remark(Record):
+    """A message that came while an item was open."""
+
+    text: str
+    by: str | None = None
+
+
+class _Item(Record):
+    id: str
+    step: int
+    messages: tuple[Remark, ...] = ()
+
+
+class Approval(_Item):
+    """A call that runs, with exactly these arguments, only if a person approves it."""
+
+    kind: Literal["approval"] = "approval"
+    position: int
+    tool: str
+    arguments: JsonObject
+    reason: str | None
+    """Why the model wants it, in the model's words."""
+    impact: str | None
+    rule: str
+    """Why a person is asked."""
+    terms: ApprovalSettings
+    expires_at: datetime | None = None
+
+
+class Question(_Item):
+    """The agent waits for a message."""
+
+    kind: Literal["question"] = "question"
+    text: str
+    idle_timeout: Duration | None = None
+    expires_at: datetime | None = None
+    """When a conversation completes if nobody has answered."""
+
+
+class UnknownOutcome(_Item):
+    """A write was sent, and nobody knows whether it landed."""
+
+    kind: Literal["unknown_outcome"] = "unknown_outcome"
+    tool: str
+    arguments: JsonObject
+    idempotency_key: str
+    reason: str
+
+
+class Handover(_Item):
+    """The task cannot go on, or was told not to."""
+
+    kind: Literal["handover"] = "handover"
+    reason: str
+
+
+Item = Annotated[Approval | Question | UnknownOutcome | Handover, Field(discriminator="kind")]
+
+
+def item_id(task: UUID, *subject: Json) -> str:
+    """An id that only this subject in this task has, so that an answer can never be taken for another item's."""
+    return digest(str(task), *subject)
+
+
+class Decision(Record):
+    """How an item was closed. The first decision that is stored for an item stands."""
+
+    outcome: Literal["approved", "rejected", "expired", "landed", "not_landed", "resumed"]
+    by: str | None = None
+    note: str | None = None
+    arguments: JsonObject | None = None
+    """The final arguments, if the approver edited them."""
+    result: Json = None
+    """What a write that landed returned, according to the person."""
+
+    def __str__(self) -> str:
+        return self.outcome.replace("_", " ") + (f" by {self.by}" if self.by else "")

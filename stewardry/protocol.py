@@ -1,0 +1,128 @@
+"""What the workflow and its activities say to each other. All of it is in histories, so it may only be added to."""
+
+import json
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import Field
+from temporalio.api.common.v1 import Payload
+from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
+from temporalio.converter import BinaryNullPayloadConverter, CompositePayloadConverter, DataConverter
+
+from stewardry.events import WorkflowEvent
+from stewardry.items import Approval, Decision, Item
+from stewardry.tasks import Usage
+from stewardry.values import Json, JsonObject, Record
+
+WORKFLOW = "AgentTask"
+PLAN, ACT, REVIEW, RECORD = "plan", "act", "review", "record"
+REFUSED = "Refused"
+"""The type of the failure with which an Update is refused."""
+
+
+class PlanRequest(Record):
+    task: UUID
+    after: int
+    """The last step that the workflow knows of. The journal is ahead of it after a retry or a reset."""
+
+
+class CallRef(Record):
+    step: int
+    position: int
+    digest: str
+    writes: bool
+    approval: Approval | None = None
+
+
+class Run(Record):
+    kind: Literal["run"] = "run"
+    calls: list[CallRef]
+
+
+class Wait(Record):
+    kind: Literal["wait"] = "wait"
+    item: Item
+
+
+class Complete(Record):
+    kind: Literal["complete"] = "complete"
+    output: Json
+
+
+class Fail(Record):
+    kind: Literal["fail"] = "fail"
+    reason: str
+
+
+class Plan(Record):
+    step: int
+    reply: str | None = None
+    next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
+
+
+class ActRequest(Record):
+    task: UUID
+    step: int
+    position: int
+    digest: str
+    resumed: bool = False
+    """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
+
+
+class Acted(Record):
+    wait: Item | None = None
+    """What must be answered before `act` is run again. None: the call has its result."""
+
+
+class ReviewRequest(Record):
+    """An approver's edit, to be validated and gated like the model's own call."""
+
+    task: UUID
+    tool: str
+    arguments: JsonObject
+
+
+class Reviewed(Record):
+    arguments: JsonObject | None = None
+    refusal: str | None = None
+
+
+class Opening(Record):
+    """What a task's row is made from. For malformed input, as much as could be read."""
+
+    id: str
+    agent: str
+    goal: str
+    user: JsonObject | None = None
+
+
+class Batch(Record):
+    """Events of the workflow, stored together and once."""
+
+    id: UUID
+    task: UUID
+    opening: Opening | None = None
+    events: list[Annotated[WorkflowEvent, Field(discriminator="type")]]
+    pending: list[Item] | None = None
+    """The items that are open after these events. None: more events follow at once."""
+
+
+class Recorded(Record):
+    usage: Usage
+    standing: dict[str, Decision]
+    """Decisions that the journal already held for items in the batch, as it does after a reset."""
+
+
+class _JsonConverter(PydanticJSONPlainPayloadConverter):
+    def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        # Input from outside is validated by the workflow, which can say what is wrong. Pydantic's parser would refuse
+        # some of it here (half an emoji), and a workflow whose input cannot be decoded is stuck for good.
+        return json.loads(payload.data) if type_hint in (None, Any) else super().from_payload(payload, type_hint)
+
+
+class _PayloadConverter(CompositePayloadConverter):
+    def __init__(self) -> None:
+        super().__init__(BinaryNullPayloadConverter(), _JsonConverter())
+
+
+DATA_CONVERTER = DataConverter(payload_converter_class=_PayloadConverter)

@@ -1,0 +1,87 @@
+"""Settings, which are environment variables."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from platformdirs import site_cache_path, user_cache_path, user_data_path
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from temporalio.client import Client as TemporalClient
+from temporalio.envconfig import ClientConfig
+
+from stewardry.errors import InvalidInput, Unavailable
+from stewardry.protocol import DATA_CONVERTER
+from stewardry.validation import problems
+from stewardry.values import Record
+
+DEFAULT_TEMPORAL_ADDRESS = "localhost:7233"
+
+
+class Addresses(Record):
+    """Where a pair of embedded servers listens."""
+
+    temporal_address: str
+    database_url: str = Field(repr=False)
+
+
+def _default_cache() -> Path:
+    # Postgres will not run as root, and no other user can reach into root's home.
+    return site_cache_path("stewardry") if os.geteuid() == 0 else user_cache_path("stewardry")
+
+
+class Settings(BaseSettings):
+    """Each field is read from `STEWARDRY_<FIELD>`, unless it is passed."""
+
+    model_config = SettingsConfigDict(env_prefix="STEWARDRY_", env_ignore_empty=True, frozen=True)
+
+    database_url: str | None = Field(default=None, repr=False)
+    task_queue: str = "stewardry"
+    home: Path = Field(default_factory=lambda: user_data_path("stewardry"))
+    cache: Path = Field(default_factory=_default_cache)
+    """Where the embedded servers' programs are installed."""
+    temporal_address: str | None = None
+    """A server that needs no credentials. If unset, Temporal's standard variables and profiles apply."""
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None
+
+    @property
+    def addresses_file(self) -> Path:
+        """Holds the `Addresses` of this home's embedded servers while they run."""
+        return self.home.expanduser() / "addresses.json"
+
+    def at(self, addresses: Addresses) -> "Settings":
+        return self.model_copy(update=addresses.model_dump())
+
+    def wants_embedded(self) -> bool:
+        """Whether nothing is configured. Half a configuration is an error, so that no task is kept on a laptop."""
+        if self.database_url:
+            return False
+        if self._temporal_options().get("target_host"):
+            raise InvalidInput(
+                "A Temporal address is set, but STEWARDRY_DATABASE_URL is not. "
+                "Set it too, or unset TEMPORAL_ADDRESS to use the embedded servers."
+            )
+        return True
+
+    def _temporal_options(self) -> dict[str, Any]:
+        if self.temporal_address:
+            return {"target_host": self.temporal_address}
+        try:
+            return dict(ClientConfig.load_client_connect_config())
+        except RuntimeError as error:
+            raise InvalidInput(f"Temporal's settings cannot be read: {error}") from None
+
+    async def connect_temporal(self) -> TemporalClient:
+        options: dict[str, Any] = {"target_host": DEFAULT_TEMPORAL_ADDRESS, **self._temporal_options()}
+        try:
+            return await TemporalClient.connect(**options, data_converter=DATA_CONVERTER)
+        except (RuntimeError, ValueError) as error:
+            raise Unavailable(
+                f"Temporal cannot be reached at {options['target_host']}; check TEMPORAL_ADDRESS. {error}"
+            ) from None

@@ -1,0 +1,55 @@
+"""A step: one request to the model, and what came of it."""
+
+from typing import Literal
+
+from stewardry.values import Json, JsonObject, Record
+
+
+class Allowance(Record):
+    """Where each limit counts from. A resume moves the limits that tripped."""
+
+    steps_after: int = 0
+    repeats_after: int = 0
+    active_after_ms: int = 0
+
+
+class Ending(Record):
+    """What a reply asks for once its calls have run."""
+
+    kind: Literal["answer", "question", "escalation", "correction"]
+    content: Json
+    """The output, the question, the reason to escalate, or what the model is told to put right."""
+    streak: int = 0
+    """For a correction: how many replies in a row have needed one."""
+
+
+class PromptMessage(Record):
+    """One message of a task's transcript, in the chat completions format."""
+
+    body: JsonObject
+    origin: str | None = None
+    """For a reply, the endpoint and model that gave it: only they are sent its reasoning again."""
+
+
+class PromptHead(Record):
+    """All of a request but the transcript. It is stored once, however many steps use it."""
+
+    origin: str
+    instructions: str
+    parameters: JsonObject
+
+
+class Prompt(Record):
+    """The exact request of a step, as references."""
+
+    head: str
+    ranges: list[tuple[int, int]]
+    """The first and last numbers of each run of messages."""
+
+
+class Step(Record):
+    number: int
+    prompt: Prompt
+    text: str | None
+    ending: Ending | None
+    allowance: Allowance

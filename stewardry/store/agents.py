@@ -1,0 +1,29 @@
+"""The agents that workers serve, and their versions."""
+
+from uuid import UUID
+
+from stewardry.store import tasks
+from stewardry.store.database import Session
+from stewardry.versions import AgentVersion
+
+
+async def register(sql: Session, name: str, version: AgentVersion | None) -> None:
+    """`version` is None while one of the agent's tool servers has not answered."""
+    if version:
+        await sql.run("agents.save_version", version.id, version)
+    await sql.run("agents.register", name, version and version.id)
+
+
+async def names(sql: Session) -> list[str]:
+    return [row["name"] for row in await sql.rows("agents.names")]
+
+
+async def version(sql: Session, version_id: str) -> AgentVersion:
+    return AgentVersion.model_validate(await sql.value("agents.version", version_id))
+
+
+async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
+    """Pin the version unless the task has one, and return the one that it has."""
+    await tasks.lock(sql, task)
+    await sql.run("agents.save_version", version.id, version)
+    return str(await sql.value("agents.pin", task, version.id))

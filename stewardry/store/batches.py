@@ -1,0 +1,80 @@
+"""Applying the workflow's events to the journal.
+
+A reset workflow tells of things that the journal already has. Those change nothing, and are not stored again.
+"""
+
+from uuid import UUID
+
+from stewardry.events import Asked, Decided, MessageReceived, Requested, SignalRefused, StateChanged, WorkflowEvent
+from stewardry.items import Item
+from stewardry.protocol import Batch, Recorded
+from stewardry.store import events, items, ledger, tasks
+from stewardry.store.database import Session
+from stewardry.values import digest
+
+
+async def apply(sql: Session, batch: Batch) -> Recorded:
+    task = batch.task
+    if batch.opening:
+        await tasks.create(sql, task, batch.opening)
+    row = await tasks.lock(sql, task)
+    if await sql.value("tasks.claim_batch", task, batch.id):
+        kept = [stored for event in batch.events if (stored := await _apply(sql, task, event))]
+        left = [] if batch.pending is None else await _align(sql, task, batch.pending)
+        await events.append(sql, task, [*left, *kept])
+    made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
+    named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
+    standing = await items.decisions(sql, task, named) if named else {}
+    return Recorded(usage=tasks.usage(row), standing=dict(pair for pair in standing.items() if pair not in made_here))
+
+
+async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[Asked]:
+    """Make the open items those of the workflow. A closed task keeps one for each write in doubt; returns new ones."""
+    for item in pending:
+        await sql.run("items.refresh", task, item.id, item)
+    left = await ledger.unknown_outcomes(sql, task) if await tasks.closed(sql, task) else []
+    await sql.run("items.close_others", task, [item.id for item in (*pending, *left)])
+    return [asked for item in left if await _apply(sql, task, asked := Asked(step=item.step, item=item))]
+
+
+async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEvent | None:
+    """Make the change that an event stands for, and return what the trajectory should say of it."""
+    match event:
+        case StateChanged():
+            await sql.run("tasks.set_state", task, event.state, event.reason, event.output)
+        case Asked(item=item):
+            if not await sql.value("items.open", task, item.id, item.step, item):
+                return None
+        case Decided():
+            return await _decide(sql, task, event)
+        case MessageReceived():
+            if not await sql.value("tasks.add_input", task, event.id, event.text):
+                return None
+        case Requested(action="cancel"):
+            await sql.run("tasks.set_cancelling", task)
+        case Requested(action="resume"):
+            await _pass_on(sql, task, event.step, event.by, event.note)
+    return event
+
+
+async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | None:
+    decision = event.decision
+    if await sql.value("items.decide", task, event.id, decision):
+        if decision.outcome == "resumed":
+            await _pass_on(sql, task, event.step, decision.by, decision.note)
+        return event
+    first = (await items.decisions(sql, task, [event.id])).get(event.id, decision)
+    if first == decision:
+        return None
+    return SignalRefused(
+        step=event.step,
+        signal=decision.outcome,
+        reason=f"{event.id} was already {first}, and the first decision stands",
+        payload=decision.model_dump_json(exclude_none=True),
+    )
+
+
+async def _pass_on(sql: Session, task: UUID, step: int, by: str | None, note: str | None) -> None:
+    """Give the model the note that came with a resume, once however many handovers it closed."""
+    if note:
+        await sql.run("tasks.add_input", task, digest("resume", step, by, note), f"Note from an operator: {note}")

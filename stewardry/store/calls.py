@@ -1,0 +1,37 @@
+"""Calls and their results."""
+
+from uuid import UUID
+
+from stewardry.calls import Call, Result
+from stewardry.events import SHOWN_IN_EVENT, Observed
+from stewardry.store import events, tasks
+from stewardry.store.database import Session
+
+
+async def load(sql: Session, task: UUID, step: int, position: int) -> tuple[tasks.Facts, Call | None]:
+    row = tasks.found(await sql.row("calls.load", task, step, position), task)
+    return tasks.Facts(**row), row["body"] and Call(**row["body"], result=row["result"])
+
+
+def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
+    return Observed(
+        step=call.step,
+        position=call.position,
+        tool=call.tool,
+        result=result.shortened(SHOWN_IN_EVENT),
+        attempt=attempt,
+        latency_ms=latency_ms,
+    )
+
+
+async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attempt: int, latency_ms: int = 0) -> None:
+    """Give a call its result. The first result stands."""
+    await tasks.lock(sql, task)
+    if await sql.value("calls.finish", task, call.step, call.position, result, result.digest):
+        await events.append(sql, task, [observed(call, result, attempt=attempt, latency_ms=latency_ms)])
+
+
+async def declined_before(sql: Session, task: UUID, call: Call) -> str | None:
+    """The tool of an earlier call in the same reply that was rejected or expired."""
+    tool: str | None = await sql.value("calls.declined_before", task, call.step, call.position)
+    return tool

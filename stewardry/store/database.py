@@ -1,0 +1,142 @@
+"""Connections, named queries, and waiting for Postgres to come back."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import asyncpg
+from pydantic_core import from_json, to_json
+
+from stewardry.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+SQL = files("stewardry.store") / "sql"
+
+_OUTAGES = (
+    OSError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.ReadOnlySQLTransactionError,
+)
+_log = logging.getLogger("stewardry.store")
+
+
+@cache
+def query(name: str) -> str:
+    """The SQL under `-- name: save` in `steps.sql`, for `steps.save`."""
+    file, title = name.split(".")
+    parts = re.split(r"^-- name: (\w+)$", (SQL / "queries" / f"{file}.sql").read_text("utf-8"), flags=re.MULTILINE)
+    return str(parts[parts.index(title) + 1])
+
+
+class Session:
+    """One connection, on which queries are run by name."""
+
+    def __init__(self, connection: "PoolConnectionProxy[asyncpg.Record]") -> None:
+        self.connection = connection
+
+    async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
+        return await self.connection.fetch(query(name), *arguments)
+
+    async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
+        return await self.connection.fetchrow(query(name), *arguments)
+
+    async def value(self, name: str, *arguments: object) -> Any:
+        return await self.connection.fetchval(query(name), *arguments)
+
+    async def run(self, name: str, *arguments: object) -> None:
+        await self.connection.execute(query(name), *arguments)
+
+
+class Database:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._pool = pool
+        self.patient = False
+        """Whether to wait out an outage. A commit may be repeated then, so every write must be safe to repeat."""
+
+    @classmethod
+    async def connect(cls, url: str, *, size: int = 10) -> "Database":
+        try:
+            pool = await asyncpg.create_pool(
+                url, min_size=1, max_size=size, init=_use_json, reset=_keep, timeout=10, command_timeout=60
+            )
+        except ValueError:
+            raise InvalidInput("STEWARDRY_DATABASE_URL should read postgresql://user:password@host:port/name") from None
+        except (OSError, asyncpg.PostgresError) as error:
+            raise _unavailable(error) from None
+        return cls(pool)
+
+    async def close(self) -> None:
+        try:
+            await asyncio.wait_for(self._pool.close(), 5)
+        except TimeoutError:
+            self._pool.terminate()
+
+    async def read(
+        self,
+        function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Value:
+        return await self._run(lambda session: function(session, *arguments, **keywords))
+
+    async def write(
+        self,
+        function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Value:
+        """As `read`, in one transaction."""
+
+        async def transaction(session: Session) -> Value:
+            async with session.connection.transaction():
+                # A worker that is frozen here holds the task's row. This frees it for the worker that takes over.
+                await session.connection.execute("set local idle_in_transaction_session_timeout = '8s'")
+                return await function(session, *arguments, **keywords)
+
+        return await self._run(transaction)
+
+    async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
+        delay = 0.0
+        while True:
+            try:
+                async with self._pool.acquire() as connection:
+                    return await work(Session(connection))
+            except Exception as error:
+                if not _is_outage(error):
+                    raise
+                if not self.patient:
+                    raise _unavailable(error) from None
+                if not delay:
+                    _log.warning("Waiting for Postgres: %s", error)
+            delay = min(2.0, delay * 2 or 0.1)
+            await asyncio.sleep(delay)
+
+
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, asyncpg.InterfaceError | asyncpg.InternalClientError):
+        # These are how asyncpg reports a connection that died under it, but also arguments of the wrong type.
+        return not isinstance(error, ValueError) and "pool is clos" not in str(error)
+    return isinstance(error, (*_OUTAGES, asyncpg.IdleInTransactionSessionTimeoutError))
+
+
+def _unavailable(error: Exception) -> Unavailable:
+    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {error or type(error).__name__}")
+
+
+async def _use_json(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    await connection.set_type_codec("json", schema="pg_catalog", encoder=to_json, decoder=from_json, format="binary")
+
+
+async def _keep(connection: object) -> None:
+    """No session state is ever set, so there is none to reset: that saves a round trip and suits PgBouncer."""

@@ -1,0 +1,32 @@
+"""Storing and reading the trajectory."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from pydantic import TypeAdapter
+
+from stewardry.events import Event
+from stewardry.store.database import Session
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_COLUMNS = {"seq", "at", "version"}
+
+
+async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
+    """Number the events, store them, and add what they used to the task's totals."""
+    if events:
+        await sql.run(
+            "events.append",
+            task,
+            [event.type for event in events],
+            [event.model_dump_json(exclude=_COLUMNS) for event in events],
+            sum(event.input_tokens for event in events),
+            sum(event.output_tokens for event in events),
+            sum(event.cost or 0 for event in events),
+            sum(event.latency_ms for event in events),
+        )
+
+
+async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:
+    rows = await sql.rows("events.after", task, seq, limit)
+    return [_EVENT.validate_python(row["body"] | {column: row[column] for column in _COLUMNS}) for row in rows]

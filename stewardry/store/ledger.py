@@ -1,0 +1,70 @@
+"""The ledger of writes: nothing is sent without a row here, and only one attempt can get each row."""
+
+from itertools import groupby
+from typing import Literal
+from uuid import UUID
+
+from stewardry.calls import Attempt, Call, Settlement
+from stewardry.events import WriteClaimed, WriteSettled
+from stewardry.items import UnknownOutcome
+from stewardry.store import events, tasks
+from stewardry.store.database import Session
+from stewardry.tasks import CLOSED
+from stewardry.values import digest
+
+
+async def attempts(sql: Session, task: UUID, call: Call) -> list[Attempt]:
+    return [Attempt(**row) for row in await sql.rows("ledger.attempts", task, call.step, call.position)]
+
+
+async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> Literal["claimed", "taken", "ending"]:
+    """Take the right to send attempt number `write.attempt`.
+
+    `token` lets a claimant whose commit went unconfirmed recognise its own claim. A task that is being cancelled
+    sends only what settles an earlier attempt, and a closed one nothing.
+    """
+    row = await tasks.lock(sql, task)
+    place = (task, write.step, write.position, write.attempt)
+    if holder := await sql.value("ledger.claimed_by", *place):
+        return "claimed" if holder == token else "taken"
+    if row["state"] in CLOSED or (row["cancelling"] and write.basis != "key"):
+        return "ending"
+    content = (write.tool, write.arguments, digest(write.tool, write.arguments))
+    if not await sql.value("ledger.claim", *place, token, *content, write.basis, write.approvers):
+        return "taken"
+    await events.append(sql, task, [write])
+    return "claimed"
+
+
+async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int) -> None:
+    await tasks.lock(sql, task)
+    place = (task, write.step, write.position, write.attempt)
+    if await sql.value("ledger.settle", *place, settlement.outcome, settlement, settlement.stopped):
+        settled = WriteSettled(
+            step=write.step,
+            position=write.position,
+            tool=write.tool,
+            attempt=write.attempt,
+            latency_ms=latency_ms,
+            outcome=settlement.outcome,
+            detail=settlement.result.message,
+        )
+        await events.append(sql, task, [settled])
+
+
+async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
+    """The step in which this same write got an MCP error, which does not prove that it changed nothing."""
+    step: int | None = await sql.value("ledger.reported", task, call.digest)
+    return step
+
+
+async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
+    """An item for each write that a closing task leaves in doubt."""
+    rows = [Attempt(**row) for row in await sql.rows("ledger.unfinished", task)]
+    left = []
+    for _, group in groupby(rows, lambda attempt: (attempt.step, attempt.position)):
+        tried = list(group)
+        landed = any(attempt.settlement and attempt.settlement.outcome == "landed" for attempt in tried)
+        if not landed and any(attempt.in_doubt for attempt in tried):
+            left.append(tried[-1].unknown_outcome(task, "The task ended before it was known whether this landed."))
+    return left

@@ -1,0 +1,23 @@
+"""Bringing the schema up to date."""
+
+from stewardry.store.database import SQL, Session
+
+
+async def pending(sql: Session) -> list[str]:
+    """The migrations of this release that the database lacks. Those of a later release are no obstacle."""
+    applied = set()
+    if await sql.value("migrations.prepared"):
+        applied = {row["name"] for row in await sql.rows("migrations.applied")}
+    return sorted({file.name.removesuffix(".sql") for file in (SQL / "migrations").iterdir()} - applied)
+
+
+async def migrate(sql: Session) -> list[str]:
+    """Apply what is pending, and name it. Any number of processes may do this at once: they take turns."""
+    await sql.run("migrations.lock")
+    if not await sql.value("migrations.prepared"):
+        await sql.run("migrations.prepare")
+    names = await pending(sql)
+    for name in names:
+        await sql.connection.execute((SQL / "migrations" / f"{name}.sql").read_text("utf-8"), timeout=3600)
+        await sql.run("migrations.note", name)
+    return names

@@ -1,0 +1,16 @@
+-- name: save_version
+insert into stewardry.agent_versions (id, definition) values ($1, $2) on conflict do nothing;
+
+-- name: register
+insert into stewardry.agents as agent (name, version) values ($1, $2)
+on conflict (name) do update set version = coalesce(excluded.version, agent.version), registered_at = now();
+
+-- name: names
+select name from stewardry.agents order by name;
+
+-- name: version
+select definition from stewardry.agent_versions where id = $1;
+
+-- name: pin
+with earlier as (update stewardry.events set version = $2 where task = $1 and version is null)
+update stewardry.tasks set version = coalesce(version, $2) where key = $1 returning version;

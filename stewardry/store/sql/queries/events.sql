@@ -1,0 +1,19 @@
+-- name: append
+-- The task's row stays locked until the commit, so events become visible in the order of their numbers.
+with task as (
+    update stewardry.tasks
+    set last_seq = last_seq + cardinality($2::text[]),
+        input_tokens = input_tokens + $4,
+        output_tokens = output_tokens + $5,
+        cost = cost + $6::float8::numeric,
+        active_ms = active_ms + $7,
+        updated_at = clock_timestamp()
+    where key = $1
+    returning last_seq - cardinality($2::text[]) as before, version
+)
+insert into stewardry.events (task, seq, type, version, body)
+select $1, task.before + event.number, event.type, task.version, event.body::json
+from task, unnest($2::text[], $3::text[]) with ordinality as event (type, body, number);
+
+-- name: after
+select seq, at, version, body from stewardry.events where task = $1 and seq > $2 order by seq limit $3;

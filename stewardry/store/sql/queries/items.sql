@@ -1,0 +1,30 @@
+-- name: open
+insert into stewardry.items as item (task, id, step, body, open) values ($1, $2, $3, $4, true)
+on conflict (task, id) do update set body = excluded.body, open = true where item.decision is null and not item.open
+returning true;
+
+-- name: refresh
+update stewardry.items set body = $3, open = true where task = $1 and id = $2 and decision is null;
+
+-- name: close_others
+update stewardry.items set open = false where task = $1 and open and id <> all($2::text[]);
+
+-- name: decide
+update stewardry.items set decision = $3, open = false where task = $1 and id = $2 and decision is null returning true;
+
+-- name: decisions
+select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
+
+-- name: decisions_in_step
+select id, decision from stewardry.items where task = $1 and step = $2 and decision is not null;
+
+-- name: inbox
+select task.id as task, task.agent, task.goal, item.opened_at, item.body as item
+from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and ($1::text is null or task.agent = $1)
+order by item.opened_at limit $2;
+
+-- name: left_open
+-- An id may have been reused since, so this looks at every closed task that has had it.
+select task.key, item.step from stewardry.items item join stewardry.tasks task on task.key = item.task
+where task.id = $1 and item.id = $2 and item.open and task.state in ('failed', 'completed', 'cancelled');

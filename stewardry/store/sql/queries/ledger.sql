@@ -1,0 +1,28 @@
+-- name: attempts
+select step, position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
+from stewardry.writes where task = $1 and step = $2 and position = $3 order by number;
+
+-- name: claim
+insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers)
+select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10
+where exists (select from stewardry.calls where task = $1 and step = $2 and position = $3 and result is null)
+    and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 and outcome = 'landed')
+on conflict do nothing returning true;
+
+-- name: claimed_by
+select claim from stewardry.writes where task = $1 and step = $2 and position = $3 and number = $4;
+
+-- name: settle
+-- Only an attempt that was still under way can be settled again, by its late outcome.
+update stewardry.writes set outcome = $5, settlement = $6, settled_at = clock_timestamp()
+where task = $1 and step = $2 and position = $3 and number = $4
+    and (settlement is null or (settlement ->> 'stopped' = 'false' and $7))
+returning true;
+
+-- name: reported
+select step from stewardry.writes where task = $1 and digest = $2 and outcome = 'reported' order by step desc limit 1;
+
+-- name: unfinished
+select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
+from stewardry.writes write join stewardry.calls call using (task, step, position)
+where task = $1 and call.result is null order by step, position, number;

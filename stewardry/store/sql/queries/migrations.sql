@@ -1,0 +1,15 @@
+-- name: lock
+select pg_advisory_xact_lock(hashtextextended('stewardry migrations', 0));
+
+-- name: prepared
+select to_regclass('stewardry.migrations') is not null;
+
+-- name: prepare
+create schema if not exists stewardry;
+create table stewardry.migrations (name text primary key, applied_at timestamptz not null default now());
+
+-- name: applied
+select name from stewardry.migrations;
+
+-- name: note
+insert into stewardry.migrations (name) values ($1);

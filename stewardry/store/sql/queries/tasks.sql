@@ -1,0 +1,47 @@
+-- name: lock_id
+select pg_advisory_xact_lock(hashtextextended('stewardry task ' || $1, 0));
+
+-- name: lock
+select state, cancelling, step, last_seq, input_tokens, output_tokens, cost
+from stewardry.tasks where key = $1 for no key update;
+
+-- name: create
+insert into stewardry.tasks (key, id, agent, goal, "user") values ($1, $2, $3, $4, $5)
+on conflict do nothing returning true;
+
+-- name: closed
+select state in ('failed', 'completed', 'cancelled') from stewardry.tasks where key = $1;
+
+-- name: facts
+select key, id, agent, version, goal, "user", step, active_ms from stewardry.tasks where key = $1;
+
+-- name: find
+select task.*, array(
+    select body::text from stewardry.items where items.task = task.key and open order by opened_at
+) as pending
+from stewardry.tasks task where id = $1 order by created_at desc limit 1;
+
+-- name: recent
+select task.*, array(
+    select body::text from stewardry.items where items.task = task.key and open order by opened_at
+) as pending
+from stewardry.tasks task
+where ($1::text is null or state = $1) and ($2::text is null or agent = $2)
+order by created_at desc limit $3;
+
+-- name: set_state
+-- After a request to cancel, the state changes only when the task ends or is reset.
+update stewardry.tasks set state = $2, reason = $3, output = $4, cancelling = false where key = $1;
+
+-- name: set_cancelling
+update stewardry.tasks set cancelling = true where key = $1;
+
+-- name: claim_batch
+insert into stewardry.batches (task, id) values ($1, $2) on conflict do nothing returning true;
+
+-- name: add_input
+insert into stewardry.inputs (task, id, text) values ($1, $2, $3) on conflict do nothing returning true;
+
+-- name: count_failure
+insert into stewardry.failures as failure (task, activity, count) values ($1, $2, 1)
+on conflict (task, activity) do update set count = failure.count + 1 returning count;

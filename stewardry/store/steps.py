@@ -1,0 +1,99 @@
+"""Steps, and the transcript that their prompts refer to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from pydantic_core import to_json
+
+from stewardry import prompts
+from stewardry.calls import Call
+from stewardry.events import Event
+from stewardry.items import Decision
+from stewardry.steps import PromptHead, PromptMessage, Step
+from stewardry.store import events, tasks
+from stewardry.store.database import Session
+from stewardry.values import JsonObject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latest:
+    """Where a task stands: all that the next plan is made from."""
+
+    task: tasks.Facts
+    step: Step | None
+    calls: list[Call]
+    decisions: dict[str, Decision]
+    """On the items of this step."""
+    unread: dict[str, str]
+    """What people have said that no prompt has had yet, by id, oldest first."""
+    transcript: list[PromptMessage]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewStep:
+    step: Step
+    head: PromptHead | None
+    """None if it is known to be stored."""
+    messages: Sequence[PromptMessage]
+    """What the transcript grows by: the end of the prompt, and the reply."""
+    calls: list[Call]
+    reply: str | None
+    events: Sequence[Event]
+
+
+async def latest(sql: Session, task: UUID) -> Latest:
+    row = tasks.found(await sql.row("steps.latest", task), task)
+    return Latest(
+        task=tasks.Facts(**row),
+        step=row["last"] and Step(**row["last"]),
+        calls=[Call(**body, result=result) for body, result in row["calls"]],
+        decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
+        unread=row["unread"],
+        transcript=[PromptMessage(**message) for message in row["transcript"]],
+    )
+
+
+async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str, int]:
+    """The tool of the call in `step` that has most often given the same result since step `after`, and how often."""
+    row = await sql.row("steps.repeats", task, step, after)
+    return (row["tool"], row["count"]) if row else ("", 0)
+
+
+async def save(sql: Session, before: Latest, new: NewStep) -> bool:
+    """Store a step. False if another attempt stored this step first."""
+    task = before.task.key
+    if not await sql.value("steps.advance", task, new.step.number, new.reply):
+        return False
+    await sql.run(
+        "steps.save",
+        task,
+        new.step.number,
+        new.step,
+        new.step.prompt.head,
+        new.head,
+        list(before.unread),
+        len(before.transcript),
+        [to_json(message.body).decode() for message in new.messages],
+        [message.origin for message in new.messages],
+        [call.digest for call in new.calls],
+        [call.model_dump_json(exclude={"result"}) for call in new.calls],
+        [call.result and call.result.model_dump_json() for call in new.calls],
+        # A built-in's result is always the same and says nothing of progress, so it never counts as a repeat.
+        [call.result.digest if call.result and call.result.status != "ok" else None for call in new.calls],
+    )
+    await events.append(sql, task, new.events)
+    return True
+
+
+async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
+    """The body that was sent to the model for a step."""
+    row = await sql.row("steps.step", task, number)
+    if row is None:
+        return None
+    transcript = [
+        PromptMessage(**message)
+        for first, last in Step(**row["body"]).prompt.ranges
+        for message in await sql.rows("steps.messages", task, first, last)
+    ]
+    return prompts.request(PromptHead(**row["head"]), transcript)

@@ -1,0 +1,84 @@
+"""Tasks' own rows."""
+
+from uuid import UUID
+
+import asyncpg
+from pydantic_core import from_json
+
+from stewardry.errors import TaskNotFound
+from stewardry.events import Event, StateChanged
+from stewardry.protocol import Opening
+from stewardry.store import events
+from stewardry.store.database import Session
+from stewardry.tasks import State, Task, Usage
+from stewardry.values import JsonObject, Record
+
+
+class Facts(Record):
+    """What activities need to know of the task that they work for."""
+
+    key: UUID
+    id: str
+    agent: str
+    version: str | None
+    goal: str
+    user: JsonObject | None
+    step: int
+    active_ms: int
+
+
+def found(row: asyncpg.Record | None, task: UUID) -> asyncpg.Record:
+    if row is None:
+        raise TaskNotFound(f"This database has no task with the key {task}. Do all workers use the same database?")
+    return row
+
+
+async def lock(sql: Session, task: UUID) -> asyncpg.Record:
+    return found(await sql.row("tasks.lock", task), task)
+
+
+async def create(sql: Session, task: UUID, opening: Opening) -> None:
+    """Make the task's row, unless it is there: the client and the workflow both try."""
+    if await sql.value("tasks.create", task, opening.id, opening.agent, opening.goal, opening.user):
+        await events.append(sql, task, [StateChanged(state="created")])
+
+
+async def lock_id(sql: Session, task_id: str) -> None:
+    """Make those who start a task under one id take turns."""
+    await sql.run("tasks.lock_id", task_id)
+
+
+async def closed(sql: Session, task: UUID) -> bool:
+    return bool(await sql.value("tasks.closed", task))
+
+
+async def facts(sql: Session, task: UUID) -> Facts:
+    return Facts(**found(await sql.row("tasks.facts", task), task))
+
+
+async def find(sql: Session, task_id: str) -> Task | None:
+    """The latest task with this id."""
+    row = await sql.row("tasks.find", task_id)
+    return _task(row) if row else None
+
+
+async def recent(sql: Session, state: State | None, agent: str | None, limit: int) -> list[Task]:
+    return [_task(row) for row in await sql.rows("tasks.recent", state, agent, limit)]
+
+
+async def count_failure(sql: Session, task: UUID, activity: str, event: Event) -> int:
+    """Record a failed attempt, and return how many this activity has had."""
+    await lock(sql, task)
+    count: int = await sql.value("tasks.count_failure", task, activity)
+    await events.append(sql, task, [event])
+    return count
+
+
+def usage(row: asyncpg.Record) -> Usage:
+    return Usage(
+        steps=row["step"], input_tokens=row["input_tokens"], output_tokens=row["output_tokens"], cost=row["cost"]
+    )
+
+
+def _task(row: asyncpg.Record) -> Task:
+    return Task.model_validate({**row, "usage": usage(row), "pending": [from_json(item) for item in row["pending"]]})

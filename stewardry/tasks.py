@@ -1,0 +1,105 @@
+"""A task: its input, its state and its result."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+from uuid import UUID, uuid5
+
+from pydantic import AfterValidator, Field
+
+from stewardry.agents import Name
+from stewardry.items import Item
+from stewardry.validation import Written
+from stewardry.values import Json, JsonObject, Record, as_text
+
+State = Literal["created", "running", "waiting_input", "waiting_approval", "paused", "failed", "completed", "cancelled"]
+CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
+
+MAX_TEXT = 100_000
+"""Characters in a goal, a message, or any JSON that a person sends. All of these go into Temporal's history."""
+
+_NAMESPACE = UUID("6f0f5b0e-1c1d-4d0b-9a55-3c0de57e3a2d")
+
+
+def _within_limit(value: Json) -> Json:
+    if (size := len(as_text(value))) > MAX_TEXT:
+        raise ValueError(f"has {size:,} characters, and the limit is {MAX_TEXT:,}")
+    return value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text
+
+
+Bounded = AfterValidator(_within_limit)
+NotBlank = AfterValidator(_not_blank)
+
+
+class TaskInput(Written):
+    """The workflow's input."""
+
+    agent: Name
+    goal: Annotated[str, NotBlank, Bounded]
+    user: Annotated[JsonObject, Bounded] | None = None
+    """Whom the task is for. Tools are told; the model is not."""
+
+
+def task_key(task_id: str, first_run_id: str) -> UUID:
+    """What a task's rows are stored under. It outlives continue-as-new and reset, and differs when an id is reused."""
+    return uuid5(_NAMESPACE, f"{first_run_id}/{task_id}")
+
+
+class Usage(Record):
+    steps: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+    """Of the steps whose model has a known price."""
+
+
+class Status(Record):
+    """The answer to the `status` query."""
+
+    state: State
+    reason: str | None = None
+    step: int = 0
+    reply: str | None = None
+    pending: list[Item] = Field(default_factory=list)
+
+
+class Task(Status):
+    """A task as Postgres holds it."""
+
+    id: str
+    key: UUID
+    agent: str
+    version: str | None
+    goal: str
+    user: JsonObject | None
+    output: Json
+    usage: Usage
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def closed(self) -> bool:
+        return self.state in CLOSED
+
+
+class TaskResult(Record):
+    """The workflow's result."""
+
+    state: Literal["completed"] = "completed"
+    output: Json
+    usage: Usage
+
+
+class InboxEntry(Record):
+    """An open item, and the task that it belongs to."""
+
+    task: str
+    agent: str
+    goal: str
+    opened_at: datetime
+    item: Item

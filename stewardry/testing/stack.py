@@ -1,0 +1,89 @@
+"""The whole product in one process, on servers that are thrown away."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import asyncpg
+
+from stewardry.agent_file import AgentFile, load_agents
+from stewardry.client import Client
+from stewardry.settings import Addresses, Settings
+from stewardry.testing.model import ScriptedModel
+from stewardry_workers.embedded.servers import EmbeddedServers
+from stewardry_workers.worker import running_worker
+
+
+@contextmanager
+def throwaway_servers() -> Iterator[Addresses]:
+    """Temporal and Postgres in a temporary folder. Give them to each `Stack`, to start them once for many tests."""
+    with (
+        TemporaryDirectory(prefix="stewardry-") as home,
+        EmbeddedServers(Settings(home=Path(home)), usual_ports=False) as addresses,
+    ):
+        yield addresses
+
+
+class Stack:
+    """A worker for some agents and a `client`, with a database and a task queue of their own.
+
+    With a `model`, every agent talks to it, whatever its file says. `env` is added to what agent files can read.
+    """
+
+    client: Client
+    settings: Settings
+
+    def __init__(
+        self,
+        *agents: Path | str,
+        model: ScriptedModel | None = None,
+        servers: Addresses | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._paths, self._model, self._servers = agents, model, servers
+        self._environ = {**os.environ, **(env or {})}
+        self._exit = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            if self._model:
+                await stack.enter_async_context(self._model)
+                self._environ |= {"OPENAI_BASE_URL": self._model.url, "OPENAI_API_KEY": "scripted"}
+            files = [_played(file) if self._model else file for file in load_agents(self._paths, self._environ)]
+            servers = self._servers or await asyncio.to_thread(_enter_throwaway, stack)
+            self.settings = await isolated(servers)
+            await stack.enter_async_context(running_worker(files, self.settings, environ=self._environ, drain=0.0))
+            self.client = await stack.enter_async_context(await Client.connect(self.settings))
+            self._exit = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._exit.aclose()
+
+
+def _enter_throwaway(stack: AsyncExitStack) -> Addresses:
+    return stack.enter_context(throwaway_servers())
+
+
+async def isolated(servers: Addresses) -> Settings:
+    """Settings for a new, empty database and task queue on some servers."""
+    name = f"test_{uuid4().hex[:12]}"
+    connection = await asyncpg.connect(servers.database_url)
+    try:
+        await connection.execute(f"create database {name}")
+    finally:
+        await connection.close()
+    url = urlsplit(servers.database_url)._replace(path=name).geturl()
+    return Settings(database_url=url, temporal_address=servers.temporal_address, task_queue=name)
+
+
+def _played(file: AgentFile) -> AgentFile:
+    model = file.settings.model.model_copy(update={"base_url": None, "api_key_env": "OPENAI_API_KEY"})
+    return replace(file, settings=file.settings.model_copy(update={"model": model}))

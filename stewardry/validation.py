@@ -1,0 +1,77 @@
+"""Checking what people write, and saying in plain words what is wrong with it."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from stewardry.errors import InvalidInput
+from stewardry.values import Record, clean, cut
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Written(Record):
+    """A record that a person writes, where an unknown key is a mistake and not a newer release's field."""
+
+    model_config = ConfigDict(json_schema_extra={"additionalProperties": False}, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                remedy = suggest(str(key), cls.model_fields) or f"the keys here are {', '.join(cls.model_fields)}"
+                context = {"key": cut(str(key), 80), "remedy": remedy}
+                raise PydanticCustomError("unknown_key", "is not a known key; {remedy}", context)
+        return data
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    """`did you mean …?`, if any known name is near."""
+    near = get_close_matches(name[:200], list(known), n=1)
+    return f"did you mean {near[0]}?" if near else None
+
+
+def key_path(location: Sequence[str | int]) -> str:
+    """A place in a document, such as `tools[0].mcp.url`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")
+
+
+def problems(error: ValidationError) -> list[str]:
+    """One sentence per problem, each starting with its key."""
+    return list(dict.fromkeys(_sentence(detail) for detail in error.errors(include_url=False)))
+
+
+def _sentence(detail: ErrorDetails) -> str:
+    location = list(detail["loc"])
+    given = cut(repr(detail["input"]), 60)
+    match detail["type"]:
+        case "unknown_key":
+            location.append(detail["ctx"]["key"])
+            complaint = detail["msg"]
+        case "missing":
+            complaint = "is required"
+        case "extra_forbidden":
+            complaint = "is not a known key"
+        case "value_error" | "assertion_error":
+            complaint = str(detail["ctx"]["error"])
+        case "model_type" | "dict_type":
+            complaint = f"should be a mapping of keys to values, not {given}"
+        case _:
+            complaint = f"{detail['msg'].removeprefix('Input ').removeprefix('String ')}, not {given}"
+    return f"{key_path(location)} {complaint}".strip()
+
+
+def read(model: type[Model], data: object, what: str) -> Model:
+    """`data` as a `model`, or `InvalidInput` that says what `what` should have been."""
+    try:
+        return model.model_validate(clean(data))
+    except ValidationError as error:
+        found = "; ".join(problems(error))
+    except ValueError as error:
+        found = f"it {error}"
+    shape = ", ".join(name if field.is_required() else f"{name}?" for name, field in model.model_fields.items())
+    raise InvalidInput(f"{what} is not valid: {found}. Expected an object with {shape}.")

@@ -1,0 +1,112 @@
+"""The small values that every record is made of: JSON, durations and digests."""
+
+import base64
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping, Set
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic_core import to_jsonable_python
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 64
+"""How deeply a JSON value may nest."""
+
+
+class Record(BaseModel):
+    """A value that crosses a boundary. It ignores fields it does not know, so two releases can run side by side."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+_UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_DURATION = r"^(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)$"
+_LONGEST = timedelta(days=3650)
+
+
+def _read_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    found = re.match(_DURATION, value.strip()) if isinstance(value, str) else None
+    if not found:
+        raise ValueError(f"should be a duration with a unit, such as 500ms, 10s, 30m, 12h or 3d, not {value!r}")
+    milliseconds = round(float(found[1]) * _UNITS[found[2]])
+    if not 0 < milliseconds <= _LONGEST.total_seconds() * 1000:
+        raise ValueError(f"should be between 1ms and {_LONGEST.days}d, not {value}")
+    return timedelta(milliseconds=milliseconds)
+
+
+def spell(duration: timedelta) -> str:
+    """A duration as an agent file writes it, in the largest unit that is exact."""
+    milliseconds = round(duration.total_seconds() * 1000)
+    return next(f"{milliseconds // size}{unit}" for unit, size in _UNITS.items() if milliseconds % size == 0)
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_read_duration),
+    PlainSerializer(spell, when_used="json"),
+    WithJsonSchema({"type": "string", "pattern": _DURATION, "examples": ["10s", "30m", "3d"]}),
+]
+
+
+def digest(*parts: Json, length: int = 16) -> str:
+    """A stable name for some JSON values. The order of an object's keys does not change it."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def as_text(value: Json) -> str:
+    """A string as it is; anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def cut(text: str, limit: int) -> str:
+    """The text, or its first `limit` characters and a marker that says how much is missing."""
+    return text if len(text) <= limit else f"{text[:limit]}… [cut: {len(text) - limit:,} more characters]"
+
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(value: object, depth: int = 0) -> Json:
+    """Any Python value as JSON that Postgres, Temporal and every provider accept.
+
+    NUL and lone surrogates become U+FFFD, bytes become base64, and a number that JSON cannot hold exactly becomes a
+    string. Key order is kept. Raises `ValueError` past `MAX_DEPTH`, which also stops a value that contains itself.
+    """
+    if depth > MAX_DEPTH:
+        raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
+    match value:
+        case None | bool():
+            return value
+        case str():
+            return _UNSTORABLE.sub("\ufffd", str.__str__(value))
+        case int():
+            return int(value)
+        case float():
+            return float(value) if math.isfinite(value) else str(value)
+        case Decimal():
+            return _exact_number(value)
+        case bytes() | bytearray():
+            return base64.b64encode(value).decode()
+        case Mapping():
+            return {as_text(clean(key, depth + 1)): clean(item, depth + 1) for key, item in value.items()}
+        case list() | tuple() | Set():
+            return [clean(item, depth + 1) for item in value]
+        case BaseModel():
+            return clean(value.model_dump(by_alias=True), depth + 1)
+    return clean(to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64"), depth + 1)
+
+
+def _exact_number(value: Decimal) -> int | float | str:
+    if not value.is_finite() or Decimal(repr(float(value))) != value:
+        return str(value)
+    return int(value) if value == value.to_integral_value() else float(value)

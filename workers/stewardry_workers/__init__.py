@@ -1,0 +1,1 @@
+"""Starting and stopping workers, and the embedded Temporal and Postgres."""

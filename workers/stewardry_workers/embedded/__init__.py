@@ -1,0 +1,1 @@
+"""Temporal and Postgres on this machine, for when nothing is configured."""

@@ -1,0 +1,105 @@
+"""A server process that outlives the command which started it, and that any other command can find and stop."""
+
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from stewardry.errors import Unavailable
+from stewardry.values import Record
+
+_START_SECONDS = 90
+_STOP_SECONDS = 30
+
+
+class _Started(Record):
+    pid: int
+    port: int
+
+
+class ServerProcess:
+    """It runs in `folder`, which is how it is told from another process that has since been given its pid."""
+
+    def __init__(self, name: str, home: Path) -> None:
+        self.name = name
+        self.folder = home / name
+        self.log = home / f"{name}.log"
+        self._record = home / f"{name}.json"
+
+    def _started(self) -> _Started | None:
+        return _Started.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
+
+    @property
+    def port(self) -> int:
+        """The port that it has, or last had; 0 if it has never run."""
+        started = self._started()
+        return started.port if started else 0
+
+    def running(self) -> psutil.Process | None:
+        with suppress(psutil.Error):
+            if (started := self._started()) and Path((process := psutil.Process(started.pid)).cwd()) == self.folder:
+                return process
+        return None
+
+    def start(self, command: Callable[[int], Sequence[str | Path]], usual_port: int, **options: Any) -> None:
+        """Keeps the last port if it can, so that workers which are still running find the server again."""
+        port = _free_port(usual_port) or _free_port(self.port) or _free_port(None)
+        with self.log.open("wb") as log:
+            child = subprocess.Popen(
+                command(port),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the command, which stops the server once it has finished.
+                **options,
+            )
+        write_privately(self._record, _Started(pid=child.pid, port=port).model_dump_json())
+        threading.Thread(target=child.wait, daemon=True).start()
+
+    def wait_until(self, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not ready():
+            if not self.running() or time.monotonic() > deadline:
+                tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
+                raise Unavailable(f"The embedded {self.name} server did not start. The end of {self.log}:\n{tail}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        """SIGINT is a clean stop for both servers. Postgres would wait for its clients after SIGTERM."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        with suppress(psutil.NoSuchProcess):
+            if process := self.running():
+                process.send_signal(signal.SIGINT)
+            while process := self.running():
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(0.02)
+
+
+def write_privately(path: Path, text: str) -> None:
+    """Whole or not at all, and for this user alone."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.touch(mode=0o600)
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def _free_port(wanted: int | None) -> int:
+    """`wanted` if it is free, else 0. For None, any free port."""
+    if wanted == 0:
+        return 0
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", wanted or 0))
+        except OSError:
+            return 0
+        return int(probe.getsockname()[1])

@@ -1,0 +1,40 @@
+"""The embedded Temporal: its development server, keeping its data in a file."""
+
+import os
+from pathlib import Path
+
+from stewardry_workers.embedded.process import ServerProcess
+
+USUAL_PORT = 7233
+
+# With its defaults the development server spends 100 ms on each activity; with these, about 20 ms.
+_TUNING = [
+    "--sqlite-pragma=journal_mode=WAL",
+    "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
+    "--dynamic-config-value=system.enableActivityEagerExecution=true",
+]
+
+
+class Temporal:
+    def __init__(self, home: Path, programs: Path, *, usual_port: bool) -> None:
+        self.process = ServerProcess("temporal", home)
+        self._program = programs / "temporal"
+        self._usual_port = USUAL_PORT if usual_port else 0
+        self._environment = {"PATH": os.defpath, "HOME": str(self.process.folder)}
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.process.port}"
+
+    def start(self) -> None:
+        self.process.folder.mkdir(mode=0o700, exist_ok=True)
+        options = ["--headless", "--ip=127.0.0.1", "--db-filename=temporal.db", *_TUNING]
+        self.process.start(
+            lambda port: [self._program, "server", "start-dev", f"--port={port}", *options],
+            self._usual_port,
+            env=self._environment,
+        )
+
+    def ready(self) -> bool:
+        """The server says so once its namespace can be used, which is a moment after its port opens."""
+        return "Server:" in self.process.log.read_text(errors="replace")

@@ -1,0 +1,84 @@
+"""A worker: it holds no task's state, so any number may run and any may die."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from stewardry.agent_file import AgentFile
+from stewardry.errors import Unavailable
+from stewardry.settings import Settings
+from stewardry.store import agents, migrations
+from stewardry.store.database import Database
+from stewardry_activities.agents import Agent
+from stewardry_activities.attempts import HEARTBEAT
+from stewardry_activities.definitions import activities
+from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.runtime import Runtime
+from stewardry_activities.tools.sources import Sources
+from stewardry_workflows.agent_task import AgentTask
+
+_log = logging.getLogger("stewardry.worker")
+
+
+@asynccontextmanager
+async def running_worker(
+    files: Sequence[AgentFile],
+    settings: Settings,
+    *,
+    environ: Mapping[str, str] = os.environ,
+    migrate: bool = True,
+    drain: float = 30.0,
+    cached_workflows: int = 1000,
+) -> AsyncIterator[None]:
+    """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end."""
+    async with AsyncExitStack() as stack:
+        sources, endpoints = Sources(environ), Endpoints(environ)
+        stack.push_async_callback(sources.close)
+        stack.push_async_callback(endpoints.close)
+        served = {file.settings.name: Agent(file, sources) for file in files}
+        database = await Database.connect(settings.database_url or "")
+        stack.push_async_callback(database.close)
+        await _prepare(database, migrate=migrate)
+        temporal = await settings.connect_temporal()
+        await sources.start()
+        for agent in served.values():
+            await _register(database, agent)
+        database.patient = True
+        runtime = Runtime(database, served, endpoints)
+        stack.push_async_callback(runtime.close)
+        worker = Worker(
+            temporal,
+            task_queue=settings.task_queue,
+            workflows=[AgentTask],
+            activities=activities(runtime),
+            # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_cached_workflows=cached_workflows,
+            graceful_shutdown_timeout=timedelta(seconds=drain),
+            max_heartbeat_throttle_interval=HEARTBEAT,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        )
+        async with worker:
+            yield
+
+
+async def _prepare(database: Database, *, migrate: bool) -> None:
+    if not await database.read(migrations.pending):
+        return
+    if not migrate:
+        raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
+    for name in await database.write(migrations.migrate):
+        _log.info("Applied the migration %s", name)
+
+
+async def _register(database: Database, agent: Agent) -> None:
+    try:
+        version = (await agent.served()).version
+    except Unavailable as error:
+        version = None
+        _log.warning("%s. Its tasks will try again.", error)
+    await database.write(agents.register, agent.file.settings.name, version)

@@ -1,0 +1,1 @@
+"""The deterministic loop and its waiting. Nothing here does I/O."""

@@ -1,0 +1,117 @@
+"""The `AgentTask` workflow: it runs the loop, takes answers beside it, and ends the task cleanly."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from stewardry import protocol
+from stewardry.errors import InvalidInput
+from stewardry.events import Requested
+from stewardry.protocol import Opening
+from stewardry.tasks import Status, TaskInput, TaskResult, task_key
+from stewardry.validation import read
+from stewardry.values import clean, cut
+from stewardry_workflows.answers import Answers
+from stewardry_workflows.desk import Carried, Desk, End, history_is_long
+from stewardry_workflows.dispatch import Dispatch
+from stewardry_workflows.loop import loop
+from stewardry_workflows.recorder import Recorder
+
+
+@workflow.defn(name=protocol.WORKFLOW)
+class AgentTask:
+    @workflow.init
+    def __init__(self, *inputs: Any) -> None:
+        info = workflow.info()
+        # Only the workflow's own earlier run is believed about what lies on the desk.
+        continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
+        opening, problem = (None, None) if continued else _opening(info.workflow_id, inputs)
+        self._recorder = Recorder(task_key(info.workflow_id, info.first_execution_run_id), opening)
+        self._desk = Desk(self._recorder, Carried(**inputs[0]["carried"]) if continued else Carried())
+        self._dispatch = Dispatch(self._desk)
+        self._answers = Answers(self._desk, self._dispatch)
+        if problem:
+            self._desk.end("failed", reason=problem)
+        self._desk.begin()
+
+    @workflow.run
+    async def run(self, *inputs: Any) -> TaskResult:
+        desk = self._desk
+        # The seed changes when the workflow is reset, and the journal may then know more than the desk.
+        workflow.register_random_seed_callback(lambda _: desk.restate())
+        recording = asyncio.create_task(self._recorder.run(desk.adopt))
+        looping = asyncio.create_task(loop(desk, self._dispatch))
+        await self._until(lambda: bool(desk.ending) or looping.done() or recording.done() or self._should_renew())
+        for task in (looping, recording):
+            if task.done() and not task.cancelled():
+                task.result()  # A bug fails the workflow task, where Temporal shows it and a fix can be deployed.
+        looping.cancel()
+        await self._until(lambda: not self._dispatch.writing and self._quiet())
+        if desk.ending is None:
+            self._continue_as_new()
+        desk.close(desk.ending)
+        await self._until(self._quiet)
+        return self._result(desk.ending)
+
+    def _should_renew(self) -> bool:
+        return bool(self._desk.waiting) and not self._dispatch.running and history_is_long()
+
+    def _quiet(self) -> bool:
+        return workflow.all_handlers_finished() and self._recorder.settled
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        """Wait, taking a cancellation as a request to end and not as an interruption."""
+        while not condition():
+            try:
+                await workflow.wait_condition(condition)
+            except asyncio.CancelledError:
+                if workflow.cancellation_reason() is None:
+                    raise
+                if not self._desk.ending:
+                    self._recorder.note(Requested(step=self._desk.step, action="cancel"))
+                    self._desk.end("cancelled", reason=clean(workflow.cancellation_reason()) or None)
+
+    def _continue_as_new(self) -> NoReturn:
+        workflow.continue_as_new({"carried": self._desk.carried().model_dump(mode="json")})
+
+    def _result(self, end: End) -> TaskResult:
+        if end.state == "cancelled":
+            raise asyncio.CancelledError
+        if end.state == "failed":
+            raise ApplicationError(end.reason or "", type="TaskFailed", non_retryable=True)
+        return TaskResult(output=end.output, usage=self._recorder.usage)
+
+    @workflow.query
+    def status(self) -> Status:
+        return self._desk.status()
+
+    # The handlers are dynamic and untyped because the SDK silently drops a signal that does not fit its handler.
+    @workflow.signal(dynamic=True)
+    async def on_signal(self, name: str, payloads: Sequence[RawValue]) -> None:
+        await self._answers.take(name, payloads)
+
+    @workflow.update(dynamic=True)
+    async def on_update(self, name: str, payloads: Sequence[RawValue]) -> Status:
+        """Returns once the answer is in the journal, so that whoever sent it reads its effect there."""
+        refusal = await self._answers.take(name, payloads)
+        await self._recorder.flush()
+        if refusal:
+            raise ApplicationError(refusal, type=protocol.REFUSED, non_retryable=True)
+        return self._desk.status()
+
+
+def _opening(task_id: str, inputs: Sequence[Any]) -> tuple[Opening, str | None]:
+    """What the task's row is made from, and what is wrong with the input, if anything."""
+    given = inputs[0] if len(inputs) == 1 else list(inputs) or None
+    try:
+        return Opening(id=clean(task_id), **read(TaskInput, given, "The task's input").model_dump()), None
+    except InvalidInput as error:
+        fields = given if isinstance(given, dict) else {}
+        agent, goal = (
+            cut(clean(text), 200) if isinstance(text, str) else "" for text in map(fields.get, ("agent", "goal"))
+        )
+        return Opening(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)

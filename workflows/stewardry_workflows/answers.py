@@ -1,0 +1,144 @@
+"""Taking the signals and Updates by which people answer a task."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TypeVar, assert_never
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from stewardry.errors import InvalidInput, Refused
+from stewardry.events import MessageReceived, Requested, SignalRefused
+from stewardry.items import Approval, Decision, Remark, UnknownOutcome
+from stewardry.signals import SIGNALS, Approve, Finish, Message, Pause, Reject, Resolve, Resume, Signal
+from stewardry.validation import read, suggest
+from stewardry.values import Json, clean, cut, digest
+from stewardry_workflows.desk import Desk
+from stewardry_workflows.dispatch import Dispatch
+
+Answerable = TypeVar("Answerable", Approval, UnknownOutcome)
+
+
+class Answers:
+    def __init__(self, desk: Desk, dispatch: Dispatch) -> None:
+        self._desk = desk
+        self._dispatch = dispatch
+        self._turn = asyncio.Lock()
+
+    async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
+        """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
+        async with self._turn:
+            try:
+                await self._apply(_signal(name, payloads))
+            except (InvalidInput, Refused) as refusal:
+                sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
+                reason = cut(str(refusal), 2000)
+                event = SignalRefused(
+                    step=self._desk.step, signal=cut(clean(name), 100), reason=reason, payload=clean(sent)
+                )
+                self._desk.recorder.note(event)
+                return reason
+        return None
+
+    async def _apply(self, signal: Signal) -> None:
+        desk = self._desk
+        self._ensure_not_ending()
+        match signal:
+            case Approve():
+                await self._approve(signal)
+            case Reject():
+                desk.decide(
+                    self._item(signal.id, Approval), Decision(outcome="rejected", by=signal.by, note=signal.note)
+                )
+            case Resolve():
+                decision = Decision(
+                    outcome="landed" if signal.landed else "not_landed", by=signal.by, result=signal.result
+                )
+                desk.decide(self._item(signal.id, UnknownOutcome), decision)
+            case Message():
+                # A reset applies the same messages in the same order, which gives them the same ids again.
+                name = f"given:{signal.id}" if signal.id else digest(desk.messages, signal.text, signal.by)
+                desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
+                desk.hear(Remark(text=signal.text, by=signal.by))
+            case Pause():
+                self._pause(signal)
+            case Resume():
+                self._resume(signal)
+            case Finish():
+                self._finish(signal)
+            case _:
+                assert_never(signal)
+
+    def _ensure_not_ending(self) -> None:
+        if self._desk.ending:
+            raise Refused(f"The task has ended: it is {self._desk.ending.state}.")
+
+    def _item(self, name: str, kind: type[Answerable]) -> Answerable:
+        desk = self._desk
+        if name in desk.items:
+            desk.expire_if_due(desk.items[name])
+        if name in desk.decided:
+            raise Refused(f"{name} was already answered: {desk.decided[name]}.")
+        item = desk.items.get(name)
+        if item is None:
+            pending = ", ".join(f"{other.kind} {other.id}" for other in desk.items.values())
+            raise Refused(f"Nothing with the id {name} is pending. Pending now: {pending or 'nothing'}.")
+        if not isinstance(item, kind):
+            raise Refused(f"{name} is of the kind {item.kind}, which this signal does not answer.")
+        return item
+
+    async def _approve(self, signal: Approve) -> None:
+        approval = self._item(signal.id, Approval)
+        edited = None
+        if signal.arguments is not None:
+            reviewed = await self._dispatch.review(approval, signal.arguments)
+            if reviewed.refusal is not None:
+                raise Refused(f"The edit is refused, and the original call is still pending: {reviewed.refusal}")
+            self._ensure_not_ending()
+            approval = self._item(signal.id, Approval)
+            edited = None if reviewed.arguments == approval.arguments else reviewed.arguments
+        self._desk.decide(approval, Decision(outcome="approved", by=signal.by, note=signal.note, arguments=edited))
+
+    def _pause(self, signal: Pause) -> None:
+        desk = self._desk
+        if desk.pausing or desk.handovers:
+            raise Refused("The task is already paused, or about to be.")
+        desk.recorder.note(Requested(step=desk.step, action="pause", by=signal.by, note=signal.note))
+        desk.pause("Paused" + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
+
+    def _resume(self, signal: Resume) -> None:
+        desk = self._desk
+        if not desk.pausing and not desk.handovers:
+            unknown = any(isinstance(item, UnknownOutcome) for item in desk.items.values())
+            raise Refused(
+                "A write's outcome is unknown; answer with resolve." if unknown else "The task is not paused."
+            )
+        if desk.pausing:
+            desk.pausing = None
+            desk.recorder.note(Requested(step=desk.step, action="resume", by=signal.by, note=signal.note))
+        for handover in desk.handovers:
+            desk.decide(handover, Decision(outcome="resumed", by=signal.by, note=signal.note))
+
+    def _finish(self, signal: Finish) -> None:
+        desk = self._desk
+        if self._dispatch.writing:
+            raise Refused("A write is in flight. Finish the task once it has settled.")
+        if any(isinstance(item, UnknownOutcome) for item in desk.items.values()):
+            raise Refused("A write's outcome is unknown. Resolve it first, or cancel the task.")
+        desk.recorder.note(Requested(step=desk.step, action="finish", by=signal.by))
+        latest = desk.questions[0].text if desk.questions else desk.reply
+        reason = f"Finished by {signal.by}." if signal.by else "Finished on request."
+        desk.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
+
+
+def _signal(name: str, payloads: Sequence[RawValue]) -> Signal:
+    if name not in SIGNALS:
+        remedy = suggest(name, SIGNALS) or f"the signals are {', '.join(SIGNALS)}"
+        raise InvalidInput(f"There is no signal named {cut(clean(name), 100)}; {remedy}")
+    if len(payloads) > 1:
+        raise InvalidInput(f"{name} takes one payload, not {len(payloads)}.")
+    try:
+        payload: Json = workflow.payload_converter().from_payload(payloads[0].payload) if payloads else None
+    except (KeyError, RuntimeError, ValueError):
+        raise InvalidInput(f"The payload of {name} is not JSON.") from None
+    return read(SIGNALS[name], {} if payload is None else payload, f"The payload of {name}")

@@ -1,0 +1,229 @@
+"""The desk: what a task is waiting for. The task's state follows from what lies on it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+from temporalio import workflow
+
+from stewardry.events import Asked, Decided, StateChanged
+from stewardry.items import Approval, Decision, Handover, Item, Question, Remark, UnknownOutcome
+from stewardry.protocol import Plan
+from stewardry.tasks import State, Status
+from stewardry.values import Json, Record, cut
+from stewardry_workflows.recorder import Recorder
+
+_REMARKS_SHOWN = 5
+_MAX_HISTORY = 10_000
+
+
+class Carried(Record):
+    """The desk, as continue-as-new hands it on."""
+
+    status: Status = Status(state="created")
+    messages: int = 0
+    pausing: str | None = None
+    decided: dict[str, Decision] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class End:
+    state: Literal["completed", "failed", "cancelled"]
+    reason: str | None
+    output: Json
+
+
+def history_is_long() -> bool:
+    info = workflow.info()
+    return info.is_continue_as_new_suggested() or info.get_current_history_length() > _MAX_HISTORY
+
+
+class Desk:
+    def __init__(self, recorder: Recorder, carried: Carried) -> None:
+        self.recorder = recorder
+        self.state, self.reason = carried.status.state, carried.status.reason
+        self.step, self.reply = carried.status.step, carried.status.reply
+        self.items: dict[str, Item] = {item.id: item for item in carried.status.pending}
+        self.decided = dict(carried.decided)
+        self.messages = carried.messages
+        """How many have come."""
+        self.pausing = carried.pausing
+        """The reason for a pause that takes effect after the step under way."""
+        self.ending: End | None = None
+        self.waiting = 0
+        """How many parts of the loop are waiting here."""
+        self._timers: dict[str, asyncio.Task[None]] = {}
+
+    def begin(self) -> None:
+        for item in self.items.values():
+            self._set_timer(item)
+        self._publish()
+
+    def status(self) -> Status:
+        pending = list(self.items.values())
+        return Status(state=self.state, reason=self.reason, step=self.step, reply=self.reply, pending=pending)
+
+    def carried(self) -> Carried:
+        recent = dict(list(self.decided.items())[-20:])
+        brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
+        return Carried(status=self.status(), messages=self.messages, pausing=self.pausing, decided=brief)
+
+    @property
+    def handovers(self) -> list[Handover]:
+        return [item for item in self.items.values() if isinstance(item, Handover)]
+
+    def advance(self, plan: Plan) -> None:
+        self.step, self.reply = plan.step, plan.reply or self.reply
+
+    async def between_steps(self) -> None:
+        """A long history holds the loop here until the workflow has continued as new."""
+        await self._wait_until(lambda: not history_is_long())
+
+    async def wait(self, item: Item) -> None:
+        """Open the item, and return once it is closed and the task is not paused."""
+        self.open(item)
+        await self._wait_until(lambda: item.id not in self.items)
+
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        self.waiting += 1
+        try:
+            if self.pausing:
+                self.pause(self.pausing)
+            while not (condition() and not self.handovers and not self.ending):
+                await workflow.wait_condition(lambda: condition() and not self.handovers and not self.ending)
+        finally:
+            self.waiting -= 1
+
+    def open(self, *items: Item) -> None:
+        for item in items:
+            if item.id not in self.items and item.id not in self.decided and not self.ending:
+                self.items[item.id] = item = _with_deadline(item)
+                self._set_timer(item)
+                self.recorder.note(Asked(step=self.step, item=item))
+        self._publish()
+
+    def decide(self, item: Item, decision: Decision) -> None:
+        self.decided[item.id] = decision
+        self._remove(item.id)
+        self.recorder.note(Decided(step=self.step, id=item.id, decision=decision))
+        if isinstance(item, Approval) and _stops_the_task(item, decision):
+            self._hand_over(f"The call to {item.tool} was not approved: {decision}.")
+        for question in self.questions if decision.outcome == "resumed" else ():
+            self.items[question.id] = renewed = _with_deadline(question)
+            self._set_timer(renewed)
+        self._publish()
+
+    def restate(self) -> None:
+        """Tell the journal the state and the open items again, and learn which of them it has decisions for."""
+        self.recorder.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
+
+    def adopt(self, standing: dict[str, Decision]) -> None:
+        """Take over decisions that the journal holds and this run has not seen, as after a reset."""
+        for name, decision in standing.items():
+            self.decided[name] = decision
+            self._remove(name)
+        self._publish()
+
+    @property
+    def questions(self) -> list[Question]:
+        return [item for item in self.items.values() if isinstance(item, Question)]
+
+    def hear(self, remark: Remark) -> None:
+        """A message answers the open question, and shows on every other item."""
+        self.messages += 1
+        for question in self.questions:
+            self._remove(question.id)
+        remark = Remark(text=cut(remark.text, 300), by=remark.by)
+        for item in self.items.values():
+            self.items[item.id] = item.model_copy(update={"messages": (*item.messages, remark)[-_REMARKS_SHOWN:]})
+        self._publish()
+
+    def pause(self, reason: str) -> None:
+        self.pausing = None if self.waiting else reason
+        if self.waiting:
+            self._hand_over(reason)
+
+    def _hand_over(self, reason: str) -> None:
+        self.open(Handover(id=workflow.uuid4().hex[:16], step=self.step, reason=reason))
+
+    def end(
+        self, state: Literal["completed", "failed", "cancelled"], reason: str | None = None, output: Json = None
+    ) -> None:
+        """Decide how the task ends. From here on it takes no answers and starts nothing."""
+        self.ending = self.ending or End(state, reason, output)
+
+    def close(self, end: End) -> None:
+        """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
+        for name in list(self.items):
+            self._remove(name)
+        self.state, self.reason = end.state, end.reason
+        self.recorder.note(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
+        self.recorder.show([])
+
+    def expire_if_due(self, item: Item) -> None:
+        """Also called before an answer is taken, since a timer that is due may be delivered after a signal."""
+        deadline = item.expires_at if isinstance(item, Approval | Question) else None
+        if deadline is None or workflow.now() < deadline or self.ending:
+            return
+        self._expire(item)
+
+    def _expire(self, item: Item) -> None:
+        if isinstance(item, Approval):
+            self.decide(item, Decision(outcome="expired"))
+        elif isinstance(item, Question) and not self.handovers:
+            self.end("completed", reason="The conversation went idle.", output=item.text)
+
+    def _set_timer(self, item: Item) -> None:
+        if not isinstance(item, Approval | Question) or (deadline := item.expires_at) is None:
+            return
+
+        async def expire() -> None:
+            if (left := deadline - workflow.now()).total_seconds() > 0:
+                await workflow.sleep(left, summary=f"{item.kind} {item.id} expires")
+            del self._timers[item.id]
+            if not self.ending:
+                self._expire(item)
+
+        self._stop_timer(item.id)
+        self._timers[item.id] = asyncio.create_task(expire())
+
+    def _stop_timer(self, name: str) -> None:
+        if timer := self._timers.pop(name, None):
+            timer.cancel()
+
+    def _remove(self, name: str) -> None:
+        self.items.pop(name, None)
+        self._stop_timer(name)
+
+    def _publish(self) -> None:
+        if self.ending:
+            return
+        state, reason = _state(list(self.items.values()))
+        if (state, reason) != (self.state, self.reason):
+            self.state, self.reason = state, reason
+            self.recorder.note(StateChanged(step=self.step, state=state, reason=reason))
+        self.recorder.show(list(self.items.values()))
+
+
+def _state(items: list[Item]) -> tuple[State, str | None]:
+    if stops := [item for item in items if isinstance(item, Handover | UnknownOutcome)]:
+        return "paused", stops[0].reason
+    if any(isinstance(item, Approval) for item in items):
+        return "waiting_approval", None
+    return "waiting_input" if items else "running", None
+
+
+def _with_deadline(item: Item) -> Item:
+    if isinstance(item, Approval):
+        return item.model_copy(update={"expires_at": workflow.now() + item.terms.expires})
+    if isinstance(item, Question) and item.idle_timeout:
+        return item.model_copy(update={"expires_at": workflow.now() + item.idle_timeout})
+    return item
+
+
+def _stops_the_task(approval: Approval, decision: Decision) -> bool:
+    if decision.outcome == "expired" and approval.terms.on_expiry == "pause":
+        return True
+    return decision.outcome != "approved" and approval.terms.on_reject == "pause"

@@ -1,0 +1,96 @@
+"""Running the activities. One that Temporal gives up on becomes a handover, so that no task dies of it."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, is_cancelled_exception
+
+from stewardry import protocol
+from stewardry.items import Approval, Handover, Item
+from stewardry.protocol import Acted, ActRequest, CallRef, Plan, PlanRequest, Reviewed, ReviewRequest, Wait
+from stewardry.values import JsonObject, Record, cut
+from stewardry_workflows.desk import Desk
+from stewardry_workflows.recorder import ATTEMPT_TIMEOUT, HEARTBEAT_TIMEOUT
+
+Reply = TypeVar("Reply", bound=Record)
+
+# Activities count the failures of models and tools themselves. This bounds workers that die or lack the agent.
+_RETRIES = RetryPolicy(
+    initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5), maximum_attempts=50
+)
+_REVIEW_TIMEOUT = timedelta(seconds=30)
+
+
+class Dispatch:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._task = desk.recorder.task
+        self.running = 0
+        self.write: asyncio.Task[Acted] | None = None
+        """The activity that may be sending a write."""
+
+    async def plan(self) -> Plan:
+        request = PlanRequest(task=self._task, after=self._desk.step)
+        try:
+            await self._caught_up()
+            return await self._execute(protocol.PLAN, request, Plan)
+        except ActivityError as error:
+            return Plan(step=self._desk.step, next=Wait(item=self._handover("Planning", error)))
+
+    async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
+        request = ActRequest(
+            task=self._task, step=call.step, position=call.position, digest=call.digest, resumed=resumed
+        )
+        try:
+            await self._caught_up()
+            if not call.writes:
+                return (
+                    await self._execute(protocol.ACT, request, Acted, summary=f"read {call.step}.{call.position}")
+                ).wait
+            summary = f"write {call.step}.{call.position}"
+            self.write = asyncio.create_task(self._execute(protocol.ACT, request, Acted, summary=summary))
+            return (await asyncio.shield(self.write)).wait
+        except ActivityError as error:
+            return self._handover(f"Call {call.position} of step {call.step}", error)
+
+    @property
+    def writing(self) -> bool:
+        return self.write is not None and not self.write.done()
+
+    async def review(self, approval: Approval, arguments: JsonObject) -> Reviewed:
+        request = ReviewRequest(task=self._task, tool=approval.tool, arguments=arguments)
+        try:
+            return await self._execute(protocol.REVIEW, request, Reviewed, schedule_to_close_timeout=_REVIEW_TIMEOUT)
+        except ActivityError as error:
+            return Reviewed(refusal=f"it could not be checked ({error.cause}); try again")
+
+    async def _caught_up(self) -> None:
+        """Activities read decisions and messages from the journal, so those are stored first."""
+        await self._desk.recorder.flush()
+        if self._desk.ending:
+            raise asyncio.CancelledError
+
+    async def _execute(self, name: str, request: Record, reply: type[Reply], **options: Any) -> Reply:
+        self.running += 1
+        try:
+            result: Reply = await workflow.execute_activity(
+                name,
+                request,
+                result_type=reply,
+                start_to_close_timeout=ATTEMPT_TIMEOUT,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=_RETRIES,
+                **options,
+            )
+            return result
+        finally:
+            self.running -= 1
+
+    def _handover(self, what: str, error: ActivityError) -> Handover:
+        if is_cancelled_exception(error):
+            raise asyncio.CancelledError from error
+        reason = f"{what} failed on every attempt: {cut(str(error.cause).removeprefix('TryAgain: '), 2000)}"
+        return Handover(id=workflow.uuid4().hex[:16], step=self._desk.step, reason=reason)

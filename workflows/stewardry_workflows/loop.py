@@ -1,0 +1,45 @@
+"""The loop: plan, gate, wait, act, observe.
+
+It holds no state of its own. `plan` reads from the journal where the task stands, so the loop can be started afresh
+whenever it is not in an activity, which is what continue-as-new does.
+"""
+
+import asyncio
+
+from stewardry.items import Handover, Question
+from stewardry.protocol import CallRef, Complete, Fail, Run, Wait
+from stewardry_workflows.desk import Desk
+from stewardry_workflows.dispatch import Dispatch
+
+
+async def loop(desk: Desk, dispatch: Dispatch) -> None:
+    while True:
+        await desk.between_steps()
+        heard = desk.messages
+        plan = await dispatch.plan()
+        desk.advance(plan)
+        match plan.next:
+            case Complete() | Wait(item=Question()) if desk.messages != heard:
+                continue  # A message came while the model was thinking, and it must not go unread.
+            case Complete(output=output) if not desk.pausing:
+                return desk.end("completed", output=output)
+            case Fail(reason=reason):
+                return desk.end("failed", reason=reason)
+            case Wait(item=item):
+                await desk.wait(item)
+            case Run(calls=calls) if any(call.writes for call in calls):
+                desk.open(*(call.approval for call in calls if call.approval))
+                for call in calls:
+                    await run_call(desk, dispatch, call)
+            case Run(calls=calls):
+                await asyncio.gather(*(run_call(desk, dispatch, call) for call in calls))
+
+
+async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef) -> None:
+    """Act until the call has a result, waiting for a person each time that one is needed."""
+    if call.approval:
+        await desk.wait(call.approval)
+    resumed = False
+    while item := await dispatch.act(call, resumed=resumed):
+        await desk.wait(item)
+        resumed = isinstance(item, Handover)

@@ -1,0 +1,86 @@
+"""Getting the workflow's own events into the journal, in order and in few activities."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from stewardry import protocol
+from stewardry.events import WorkflowEvent
+from stewardry.items import Decision, Item
+from stewardry.protocol import Batch, Opening, Recorded
+from stewardry.tasks import Usage
+
+_BATCH_BYTES = 500_000
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+"""How long a dead worker goes unnoticed."""
+ATTEMPT_TIMEOUT = timedelta(days=7)
+"""Models and tools have deadlines of their own. An attempt lasts longer only while it waits for Postgres."""
+
+
+class Recorder:
+    def __init__(self, task: UUID, opening: Opening | None) -> None:
+        self.task = task
+        self.usage = Usage()
+        self._opening = opening
+        self._events: list[WorkflowEvent] = []
+        self._pending: list[Item] = []
+        self._changes = 0
+        self._stored = 0
+
+    def note(self, event: WorkflowEvent) -> None:
+        self._events.append(event)
+        self._changes += 1
+
+    def show(self, pending: list[Item]) -> None:
+        if pending != self._pending:
+            self._pending = pending
+            self._changes += 1
+
+    @property
+    def settled(self) -> bool:
+        return self._stored == self._changes
+
+    async def flush(self) -> None:
+        """Return once everything noted so far is in the journal."""
+        wanted = self._changes
+        if self._stored < wanted:
+            await workflow.wait_condition(lambda: self._stored >= wanted)
+
+    async def run(self, adopt: Callable[[dict[str, Decision]], None]) -> None:
+        while True:
+            await workflow.wait_condition(lambda: not self.settled)
+            changes, events = self._changes, self._take()
+            whole = not self._events
+            batch = Batch(
+                id=workflow.uuid4(),
+                task=self.task,
+                opening=self._opening,
+                events=events,
+                pending=self._pending if whole else None,
+            )
+            recorded: Recorded = await workflow.execute_activity(
+                protocol.RECORD,
+                batch,
+                result_type=Recorded,
+                start_to_close_timeout=ATTEMPT_TIMEOUT,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
+            )
+            self._opening, self.usage = None, recorded.usage
+            if whole:
+                self._stored = changes
+            if recorded.standing:
+                adopt(recorded.standing)
+
+    def _take(self) -> list[WorkflowEvent]:
+        count = size = 0
+        for event in self._events:
+            size += len(event.model_dump_json().encode())
+            if count and size > _BATCH_BYTES:
+                break
+            count += 1
+        taken, self._events = self._events[:count], self._events[count:]
+        return taken
