@@ -84,10 +84,10 @@ def agent_paths(paths: Iterable[Path | str]) -> list[Path]:
 
 def load_agent(path: Path, environ: Mapping[str, str] = os.environ) -> AgentFile:
     document = _parse(path)
-    unset: list[str] = []
-    document = _fill(document, (), environ, unset)
-    if unset:
-        raise _error(path, unset)
+    faults: list[str] = []
+    document = _fill(document, (), environ, faults)
+    if faults:
+        raise _error(path, faults)
     try:
         settings = AgentSettings.model_validate(document)
     except ValidationError as error:
@@ -136,18 +136,20 @@ def _refuse_bulk(document: Json) -> None:
             raise ValueError(f"it holds more than {MAX_VALUES:,} values")
 
 
-def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], unset: list[str]) -> Json:
+def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], faults: list[str]) -> Json:
     """The document with variables filled in, and without keys that were left empty."""
     match value:
         case dict():
-            return {k: _fill(v, (*location, k), environ, unset) for k, v in value.items() if v is not None}
+            if location == ("policy", "tools"):
+                faults += [f"policy.tools.{k} is empty; give it a risk" for k, v in value.items() if v is None]
+            return {k: _fill(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():
-            return [_fill(item, (*location, index), environ, unset) for index, item in enumerate(value)]
+            return [_fill(item, (*location, index), environ, faults) for index, item in enumerate(value)]
         case str() if location[-1] not in _PROSE:
             try:
                 filled = expand(value, environ)
             except InvalidInput as error:
-                unset.append(f"{key_path(location)} {error}")
+                faults.append(f"{key_path(location)} {error}")
                 return value
             return filled if _EXPANDED_ON_USE.isdisjoint(location) else value
     return value

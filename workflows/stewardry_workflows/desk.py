@@ -16,7 +16,8 @@ from stewardry.values import Json, Record, cut
 from stewardry_workflows.recorder import Recorder
 
 _REMARKS_SHOWN = 5
-_MAX_HISTORY = 10_000
+MAX_HISTORY = 10_000
+"""Events in one run. The server also suggests continuing as new, by its own count and by size."""
 
 
 class Carried(Record):
@@ -37,7 +38,7 @@ class End:
 
 def history_is_long() -> bool:
     info = workflow.info()
-    return info.is_continue_as_new_suggested() or info.get_current_history_length() > _MAX_HISTORY
+    return info.is_continue_as_new_suggested() or info.get_current_history_length() > MAX_HISTORY
 
 
 class Desk:

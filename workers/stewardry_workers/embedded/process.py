@@ -1,5 +1,6 @@
 """A server process that outlives the command which started it, and that any other command can find and stop."""
 
+import random
 import signal
 import socket
 import subprocess
@@ -17,6 +18,8 @@ from stewardry.values import Record
 
 _START_SECONDS = 90
 _STOP_SECONDS = 30
+_PORTS = range(12_000, 32_000)
+"""Below those that the system gives to outgoing connections, one of which could take the port during a restart."""
 
 
 class _Started(Record):
@@ -50,7 +53,11 @@ class ServerProcess:
 
     def start(self, command: Callable[[int], Sequence[str | Path]], usual_port: int, **options: Any) -> None:
         """Keeps the last port if it can, so that workers which are still running find the server again."""
-        port = _free_port(usual_port) or _free_port(self.port) or _free_port(None)
+        for _ in range(20):  # A server that was killed holds its port for a moment after it is otherwise gone.
+            if not self.port or _is_free(self.port):
+                break
+            time.sleep(0.05)
+        port = next(filter(_is_free, filter(None, [usual_port, self.port, *random.sample(_PORTS, 100)])))
         with self.log.open("wb") as log:
             child = subprocess.Popen(
                 command(port),
@@ -92,14 +99,11 @@ def write_privately(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _free_port(wanted: int | None) -> int:
-    """`wanted` if it is free, else 0. For None, any free port."""
-    if wanted == 0:
-        return 0
+def _is_free(port: int) -> bool:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind(("127.0.0.1", wanted or 0))
+            probe.bind(("127.0.0.1", port))
         except OSError:
-            return 0
-        return int(probe.getsockname()[1])
+            return False
+    return True

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from harness.rig import Rig
+from stewardry.testing import throwaway_servers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# A developer's own servers and keys must never be reached by a test.
+for name in list(os.environ):
+    if name.startswith(("OPENAI_", "TEMPORAL_", "STEWARDRY_")) and name != "STEWARDRY_CACHE":
+        del os.environ[name]
+os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with throwaway_servers() as addresses:
+        yield addresses
+
+
+@pytest.fixture
+async def rig(servers, tmp_path):
+    async with Rig(servers, tmp_path) as made:
+        yield made

@@ -1,0 +1,1 @@
+"""What the tests are built from: a real MCP server, real workers, and ways to watch them."""

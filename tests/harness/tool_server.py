@@ -1,0 +1,130 @@
+"""An MCP server over HTTP that keeps every raw request. It does not deduplicate, so a repeat always shows."""
+
+import asyncio
+import inspect
+import json
+import socket
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import uvicorn
+from mcp import types
+from mcp.server.lowlevel import Server
+
+from harness.polling import eventually
+
+
+@dataclass
+class Received:
+    tool: str
+    arguments: dict
+    meta: dict
+
+    @property
+    def key(self):
+        return self.meta["stewardry/idempotency-key"]
+
+
+def schema(*required, **properties):
+    typed = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
+    return {"type": "object", "properties": typed, "required": list(required), "additionalProperties": False}
+
+
+def error(text):
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
+
+
+SHOP = {
+    "get_order": schema("order_id", order_id="string"),
+    "find_refund": schema(order_id="string", idempotency_key="string"),
+    "add_note": schema("text", text="string"),
+    "refund": schema("order_id", "amount", order_id="string", amount="number"),
+    "close_account": schema(),
+}
+
+
+class _Uvicorn(uvicorn.Server):
+    def capture_signals(self):
+        return nullcontext()
+
+
+class ToolServer:
+    def __init__(self, schemas=SHOP):
+        self.schemas = dict(schemas)
+        self.received = []
+        self.on = {"get_order": lambda request: {"id": request.arguments["order_id"], "total": 80}}
+        """What each tool answers. The default is {"ok": true}."""
+        self.status = None
+        """An HTTP status with which every request is turned away."""
+        self.port = 0
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/mcp"
+
+    def requests(self, tool):
+        return [request for request in self.received if request.tool == tool]
+
+    def arguments(self, tool):
+        return [request.arguments for request in self.requests(tool)]
+
+    def hold(self, tool, calls=1):
+        """Leave a tool's next calls unanswered until the event that is returned is set."""
+        release, before = asyncio.Event(), len(self.requests(tool))
+
+        async def held(request):
+            if len(self.requests(tool)) <= before + calls:
+                await release.wait()
+            return {"ok": True}
+
+        self.on[tool] = held
+        return release
+
+    async def got(self, tool, count=1):
+        await eventually(lambda: len(self.requests(tool)) >= count, f"{count} requests to {tool}")
+
+    async def list_tools(self, context, params):
+        tools = [types.Tool(name=n, description=f"The {n} tool.", input_schema=s) for n, s in self.schemas.items()]
+        return types.ListToolsResult(tools=tools)
+
+    async def _call_tool(self, context, params):
+        request = Received(params.name, params.arguments or {}, dict(params.meta or {}))
+        self.received.append(request)
+        answer = self.on.get(params.name, lambda _: {"ok": True})(request)
+        answer = await answer if inspect.isawaitable(answer) else answer
+        if isinstance(answer, types.CallToolResult):
+            return answer
+        text = answer if isinstance(answer, str) else json.dumps(answer)
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)])
+
+    async def start(self):
+        server = Server("tools", on_list_tools=self.list_tools, on_call_tool=self._call_tool)
+        mcp = server.streamable_http_app(json_response=True)
+
+        async def application(scope, receive, send):
+            if scope["type"] == "http" and self.status:
+                await send({"type": "http.response.start", "status": self.status, "headers": []})
+                await send({"type": "http.response.body", "body": b""})
+            else:
+                await mcp(scope, receive, send)
+
+        listener = socket.create_server(("127.0.0.1", self.port))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = listener.getsockname()[1]
+        config = uvicorn.Config(application, log_config=None, log_level="critical", timeout_graceful_shutdown=0.01)
+        self._server = _Uvicorn(config)
+        self._serving = asyncio.create_task(self._server.serve([listener]))
+        await eventually(lambda: self._server.started)
+
+    async def stop(self):
+        self._server.should_exit = True
+        for connection in list(self._server.server_state.connections):
+            connection.transport.abort()
+        await self._serving
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *exception):
+        await self.stop()

@@ -1,0 +1,63 @@
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stewardry.agents import Policy, ToolPolicy
+from stewardry_policies import gate
+from stewardry_policies.risk import Listed, mistakes, permit
+
+RISKS = ["read", "write", "high"]
+
+
+def listed(name="get_money", **declared):
+    return Listed(
+        name=name, description="", parameters={"properties": {"request_id": {}}}, declared=ToolPolicy(**declared)
+    )
+
+
+def test_a_tool_that_nothing_gives_a_risk_is_denied():
+    assert permit(listed(), Policy(tools={"other": "read", "get_*": {"timeout": "1s"}})) is None
+
+
+def test_an_exact_name_wins_over_a_pattern_and_the_decorator():
+    assert permit(listed(risk="high"), Policy(tools={"get_money": "read", "get_*": "high"})).risk == "read"
+
+
+@given(st.sampled_from(RISKS), st.dictionaries(st.sampled_from(["*", "get_*", "*money", "x*"]), st.sampled_from(RISKS)))
+def test_no_pattern_lowers_a_risk(declared, patterns):
+    assert RISKS.index(permit(listed(risk=declared), Policy(tools=patterns)).risk) >= RISKS.index(declared)
+
+
+def test_terms_that_are_left_out_fall_to_the_pattern_the_decorator_and_the_policys_defaults():
+    tools = {"get_*": {"timeout": "1s"}, "get_money": {"approval": {"expires": "1h"}}}
+
+    tool = permit(listed(risk="high", recovery="key"), Policy(tools=tools, approval={"on_reject": "pause"}))
+
+    assert (tool.recovery, tool.timeout) == ("key", timedelta(seconds=1))
+    assert (tool.approval.expires, tool.approval.on_reject) == (timedelta(hours=1), "pause")
+
+
+@pytest.mark.parametrize(
+    ("tools", "message"),
+    [
+        ({"refnd": "high"}, "policy.tools.refnd matches no tool; did you mean refund?"),
+        ({"refund": {"risk": "high", "recovery": {"check": "refund"}}}, "names refund, which is not a read tool"),
+        ({"refund": {"risk": "high", "impact": {"tool": "gone"}}}, "impact.tool names gone"),
+        ({"refund": {"risk": "high", "key_argument": "request"}}, "did you mean request_id?"),
+    ],
+)
+def test_a_policy_that_names_what_is_not_there_is_a_mistake(tools, message):
+    policy, refund = Policy(tools=tools), listed("refund", risk="write")
+
+    (found,) = mistakes(policy, {"refund": refund}, {"refund": permit(refund, policy)})
+
+    assert message in found
+
+
+@given(st.sampled_from(["auto", "guarded", "shadow"]), st.sampled_from([None, 1]), st.sampled_from(["final", None]))
+def test_nothing_lets_a_high_risk_call_run_unasked(mode, reported_in, errors):
+    tool = permit(listed(risk="high", errors=errors), Policy())
+
+    assert gate.judge(gate.Proposal(tool=tool, mode=mode, reported_in=reported_in)).action in ("ask", "shadow")

@@ -1,0 +1,104 @@
+import asyncio
+from uuid import uuid4
+
+import pytest
+
+from harness.rig import LOOK
+from stewardry import Client, Unavailable
+from stewardry.calls import Call, Verdict
+from stewardry.events import Requested, WriteClaimed
+from stewardry.protocol import Batch, Opening
+from stewardry.store import batches, events, ledger, migrations, tasks
+from stewardry.store.database import SQL, Database
+from stewardry.testing.stack import isolated
+from stewardry_cli.running import apply_migrations
+
+
+@pytest.fixture
+async def database(rig):
+    connected = await Database.connect(rig.settings.database_url)
+    yield connected
+    await connected.close()
+
+
+async def test_many_workers_can_migrate_at_once_and_each_migration_is_applied_once(servers):
+    settings = await isolated(servers)
+    with pytest.raises(Unavailable, match="stewardry migrate"):
+        await Client.connect(settings)
+
+    applied = await asyncio.gather(*(apply_migrations(settings.database_url) for _ in range(8)))
+
+    every = sorted(file.name.removesuffix(".sql") for file in (SQL / "migrations").iterdir())
+    assert sorted(applied) == [[]] * 7 + [every]
+
+
+async def test_a_later_releases_migration_is_no_obstacle(rig, database):
+    await rig.sql("insert into stewardry.migrations (name) values ('9999_later')")
+
+    assert await database.read(migrations.pending) == []
+
+
+async def test_a_reader_misses_nothing_while_writers_race_and_its_connections_die(rig, database):
+    task = await rig.start()
+    key = (await task.get()).key
+    database.patient = True
+    reader = Client(rig.settings, database)
+
+    async def write(writer):
+        for number in range(25):
+            event = Requested(action="pause", note=f"{writer}.{number}")
+            await database.write(batches.apply, Batch(id=uuid4(), task=key, events=[event]))
+
+    async def read():
+        seen = []
+        async for event in reader.follow(task.id):
+            seen.append(event)
+            if len(seen) in (20, 100):
+                others = "from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+                await rig.sql(f"select pg_terminate_backend(pid) {others}")
+            if len(seen) == 201:
+                return seen
+
+    seen, *_ = await asyncio.gather(read(), *(write(writer) for writer in range(8)))
+
+    assert [event.seq for event in seen] == list(range(1, 202))
+    assert len({event.note for event in seen[1:]}) == 200
+
+
+async def test_a_batch_that_is_retried_is_stored_once(database):
+    opening = Opening(id="t", agent="a", goal="g")
+    batch = Batch(id=uuid4(), task=uuid4(), opening=opening, events=[Requested(action="pause")], pending=[])
+
+    await asyncio.gather(*(database.write(batches.apply, batch) for _ in range(5)))
+
+    assert [event.type for event in await database.read(events.after, batch.task, 0)] == ["state", "requested"]
+
+
+async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(rig, database):
+    key = uuid4()
+    await database.write(tasks.create, key, Opening(id="t", agent="a", goal="g"))
+    call = Call(step=1, position=0, id="c", tool="pay", arguments={}, verdict=Verdict(action="allow", rule=""))
+    await rig.sql("insert into stewardry.calls values ($1, 1, 0, $2, $3)", key, call.digest, call.model_dump_json())
+    write = WriteClaimed(step=1, position=0, tool="pay", arguments={}, idempotency_key="k", basis="first", approvers=[])
+    tokens = [uuid4() for _ in range(10)]
+
+    claims = await asyncio.gather(*(database.write(ledger.claim, key, token, write) for token in tokens))
+
+    assert sorted(claims) == ["claimed"] + ["taken"] * 9
+    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write) == "claimed"
+    assert len(await database.read(ledger.attempts, key, call)) == 1
+
+
+async def test_reads_and_answers_work_with_no_worker(rig):
+    task = await rig.run([LOOK, "Hello.", "Bye."], conversation=True)
+    await task.pending("question")
+    await rig.stop_worker()
+    rig.client.patience = 0.5
+
+    assert [entry.item.text for entry in await rig.client.inbox()] == ["Hello."]
+    assert [found.state for found in await rig.client.list(agent="refunds")] == ["waiting_input"]
+    assert await task.message("Later") is False
+
+    await rig.worker(rig.agent())
+    await task.until(lambda task: task.reply == "Bye." and task.pending)
+    assert len(await task.events("message")) == 1

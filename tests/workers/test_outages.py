@@ -1,0 +1,98 @@
+"""Temporal and Postgres themselves are killed, so these tests have servers of their own."""
+
+import asyncio
+import json
+from datetime import datetime, timedelta
+
+import pytest
+
+from harness import commands
+from harness.polling import eventually
+from harness.rig import LOOK, NOTE, REFUND, Rig
+from stewardry.settings import Settings
+from stewardry_workers.embedded.servers import EmbeddedServers
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    servers = EmbeddedServers(Settings(home=tmp_path_factory.mktemp("home")), usual_ports=False)
+    with servers:
+        yield servers
+
+
+@pytest.fixture
+async def rig(embedded, tmp_path):
+    async with Rig(embedded.start(), tmp_path) as made:
+        yield made
+
+
+async def test_the_stock_cli_runs_a_task_across_the_death_of_the_worker_and_of_temporal(rig, embedded):
+    async def temporal(*arguments):
+        return (await commands.execute(commands.temporal_cli(), "workflow", *arguments, env=rig.env)).ok
+
+    async def status():
+        return (await temporal("query", "-w", "t-1", "--name", "status", "-o", "json")).json["queryResult"][0]
+
+    async def pending():
+        return (await status())["pending"]
+
+    rig.model.script = [LOOK, REFUND, "Refunded."]
+    default_queue = {"STEWARDRY_TASK_QUEUE": ""}
+    worker = await rig.spawn("worker", rig.agent(), env=default_queue)
+    given = '{"agent":"refunds","goal":"Order 7 came broken","user":{"id":"u1"}}'
+    await temporal("start", "-t", "stewardry", "--type", "AgentTask", "-w", "t-1", "-i", given)
+    (approval,) = await eventually(pending)
+
+    worker.kill()
+    embedded.temporal.process.running().kill()
+    await eventually(lambda: not embedded.temporal.process.running())
+    await asyncio.to_thread(embedded.start)
+    await rig.spawn("worker", rig.agent(), env=default_queue)
+
+    assert await status() == {
+        "state": "waiting_approval",
+        "reason": None,
+        "step": 2,
+        "reply": None,
+        "pending": [approval],
+    }
+    assert rig.shop.requests("refund") == []
+    await temporal(
+        "signal", "-w", "t-1", "--name", "approve", "-i", json.dumps({"id": approval["id"], "by": "ops@example.com"})
+    )
+    result = (await temporal("result", "-w", "t-1", "-o", "json")).json["result"]
+    assert (result["state"], result["output"], result["usage"]["steps"]) == ("completed", "Refunded.", 3)
+    assert rig.shop.arguments("refund") == [approval["arguments"]] == [REFUND.arguments]
+    history = (await temporal("show", "-w", "t-1", "-o", "json")).json["events"]
+    (timer,) = [event for event in history if "timerStartedEventAttributes" in event]
+    assert timer["timerStartedEventAttributes"]["startToFireTimeout"] == f"{3 * 24 * 3600}s"
+    assert (datetime.fromisoformat(approval["expires_at"]) - datetime.fromisoformat(timer["eventTime"])) > timedelta(
+        days=2.99
+    )
+
+
+async def test_while_postgres_is_down_tasks_wait_and_use_up_no_attempts(rig, embedded, caplog):
+    replying = asyncio.Event()
+
+    async def once_postgres_is_down(request):
+        await replying.wait()
+        return "Thought it over."
+
+    rig.model.script = lambda request: (
+        once_postgres_is_down(request) if request.goal == "think" else [NOTE, "Noted."][request.turn]
+    )
+    release = rig.shop.hold("add_note")
+    await rig.worker(rig.agent(risks={"add_note": {"risk": "write", "timeout": "60s"}}))
+    tasks = [await rig.start("think"), await rig.start("write")]
+    await rig.shop.got("add_note")
+    await eventually(lambda: len(rig.model.requests) == 2)
+
+    await asyncio.to_thread(embedded.postgres.process.stop)
+    replying.set()
+    release.set()
+    await eventually(lambda: caplog.text.count("Waiting for Postgres") >= 2)
+    await asyncio.to_thread(embedded.start)
+
+    assert [(await task.completes())["output"] for task in tasks] == ["Thought it over.", "Noted."]
+    assert (len(rig.model.requests), len(rig.shop.received)) == (3, 1)
+    assert {event.attempt for task in tasks for event in await task.events()} == {1}

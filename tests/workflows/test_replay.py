@@ -1,0 +1,133 @@
+"""Workflows in flight must survive every release, so today's code replays histories that earlier code wrote.
+
+A history is never recorded again: add a scenario, and run with RECORD_HISTORIES=1 to write those that are missing.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from temporalio import workflow
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from harness.polling import eventually
+from harness.rig import LOOK, NOTE, REFUND
+from stewardry.protocol import DATA_CONVERTER
+from stewardry.testing import call
+from stewardry_workflows import desk
+from stewardry_workflows.agent_task import AgentTask
+
+HISTORIES = Path(__file__).parent / "histories"
+
+
+async def approval_edited(rig):
+    task = await rig.run([[LOOK, call("get_order", order_id="8")], [REFUND, NOTE], "Refunded."])
+    approval = await task.pending("approval")
+    await task.handle.signal("approve", "yes")
+    await task.approve(approval.id, arguments={"order_id": "7", "amount": 40})
+    await task.completes()
+    return task
+
+
+async def approval_still_waiting(rig):
+    task = await rig.run([REFUND])
+    await task.pending("approval")
+    await task.message("Any news?")
+    return task
+
+
+async def expiry_and_limit(rig):
+    task = await rig.run([REFUND, LOOK, "Done."], approval={"expires": "200ms"}, limits={"steps": 2})
+    await task.pending("handover")
+    await task.handle.signal("resume", {"note": "Go on."})
+    await task.completes()
+    return task
+
+
+async def conversation_paused_and_finished(rig):
+    task = await rig.run(["Hello.", "Goodbye."], conversation=True)
+    await task.pending("question")
+    await task.pause()
+    await task.message("Hi.")
+    await task.resume()
+    await task.until(lambda task: task.step == 2 and task.pending)
+    await task.finish()
+    await task.completes()
+    return task
+
+
+async def unknown_outcome_and_cancel(rig):
+    rig.shop.on["add_note"] = lambda request: 1 / 0
+    task = await rig.run([NOTE])
+    await task.resolve((await task.pending("unknown_outcome")).id, landed=False)
+    await task.pending("unknown_outcome")
+    await task.cancel()
+    await eventually(lambda: task.history("workflow_execution_canceled"))
+    return task
+
+
+async def continued_as_new(rig):
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(desk, "MAX_HISTORY", 24)
+        await task.handle.signal("message", {"text": "Any news?"})
+        await eventually(lambda: _has_continued(task))
+    await task.approve(approval.id)
+    await task.completes()
+    return task
+
+
+async def _has_continued(task):
+    return (await task.history("workflow_execution_started"))[0].continued_execution_run_id
+
+
+SCENARIOS = [
+    approval_edited,
+    approval_still_waiting,
+    expiry_and_limit,
+    conversation_paused_and_finished,
+    unknown_outcome_and_cancel,
+    continued_as_new,
+]
+
+
+async def replay(history):
+    """In the sandbox, which the worker does without: here it catches a clock or I/O that has crept in."""
+    restrictions = SandboxRestrictions.default.with_passthrough_modules("stewardry", "pydantic_core")
+    runner = SandboxedWorkflowRunner(restrictions=restrictions)
+    replayer = Replayer(workflows=[AgentTask], data_converter=DATA_CONVERTER, workflow_runner=runner)
+    return (await replayer.replay_workflow(history, raise_on_replay_failure=False)).replay_failure
+
+
+def committed(name):
+    return json.loads((HISTORIES / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+async def test_a_fresh_history_replays(rig, scenario):
+    history = await (await scenario(rig)).handle.fetch_history()
+
+    assert await replay(history) is None
+
+    path = HISTORIES / f"{scenario.__name__}.json"
+    if os.environ.get("RECORD_HISTORIES") and not path.exists():
+        text = json.dumps(history.to_json_dict(), separators=(",", ":"))
+        path.write_text(re.sub(r'\d+@[^"]+?(-[0-9a-f]{32})?"', 'worker"', text) + "\n")
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+async def test_a_committed_history_replays(scenario):
+    assert await replay(WorkflowHistory.from_json("t", committed(scenario.__name__))) is None
+
+
+async def test_a_history_that_this_code_could_not_have_written_fails_to():
+    history = committed("approval_edited")
+    scheduled = [event.get("activityTaskScheduledEventAttributes") for event in history["events"]]
+    next(each for each in scheduled if each and each["activityType"]["name"] == "act")["activityType"]["name"] = "plan"
+
+    assert isinstance(await replay(WorkflowHistory.from_json("t", history)), workflow.NondeterminismError)
