@@ -3,8 +3,9 @@
 import asyncio
 import json
 import os
+import signal
 import textwrap
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 import asyncpg
@@ -89,18 +90,24 @@ class Rig:
         self.stop_worker = stop
         return stop
 
-    async def spawn(self, *arguments, ready="Serving", env=None):
+    async def spawn(self, *arguments, ready="Serving", env=None, cwd=None):
         """A `stewardry` command in a process of its own, once it has printed `ready`."""
         log = self.folder / f"process-{len(list(self.folder.glob('process-*')))}.log"
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
-                commands.STEWARDRY, *arguments, env=os.environ | self.env | (env or {}), stdout=output, stderr=output
+                commands.STEWARDRY,
+                *arguments,
+                env=os.environ | self.env | (env or {}),
+                cwd=cwd,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
             )
         process.output = log.read_text
 
         async def end():
-            if process.returncode is None:
-                process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
 
         self._exit.push_async_callback(end)

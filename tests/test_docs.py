@@ -1,0 +1,66 @@
+"""Runs the manual. A block with a title is written to that file, and each `$` line of a console block is run."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import commands
+from harness.commands import ROOT
+from harness.polling import eventually
+from stewardry.agent_file import json_schema
+from stewardry.testing import call
+from stewardry_cli.main import app
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+AFTER_THE_QUICK_START = {"tasks.md", "python.md"}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)
+async def test_the_examples_run(rig, page):
+    path = [Path(sys.executable).parent, Path(commands.temporal_cli()).parent, os.environ["PATH"]]
+    env = rig.env | {"PATH": os.pathsep.join(map(str, path))}
+    rig.model.script = [call("get_order", order_id="7"), call("refund", order_id="7", amount=80), "Refunded."]
+    if page.name in AFTER_THE_QUICK_START:
+        (await rig.stewardry("init", rig.folder / "refunds")).ok
+        await rig.worker(rig.folder / "refunds")
+
+    for language, title, text in BLOCK.findall(page.read_text()):
+        assert title or language in ("console", "sh", ""), f"nothing runs this block:\n{text}"
+        if title:
+            (rig.folder / title).write_text(text)
+        for line in re.findall(r"^\$ (.*)", text, re.MULTILINE) if language == "console" else []:
+            if line.endswith(" &"):
+                await rig.spawn(*shlex.split(line)[1:-1], cwd=rig.folder)
+                continue
+            line = line.replace("-t stewardry", f"-t {rig.settings.task_queue}")
+            if "approve" in line:  # A reader takes a moment, in which the request appears.
+                (entry,) = await eventually(rig.client.inbox)
+                line = line.replace('"ID"', json.dumps(entry.item.id))
+            (await commands.execute("bash", "-c", line, env=env, cwd=rig.folder)).ok
+
+    for task in await rig.client.list():
+        assert (await rig.client.result(task.id)).output == "Refunded."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_key_of_the_agent_file_and_every_command_is_documented():
+    schema, manual = json_schema(), "".join(page.read_text() for page in PAGES)
+    keys = {key for described in [schema, *schema["$defs"].values()] for key in described.get("properties", {})}
+
+    assert [key for key in keys if not re.search(rf"[`{{.]{key}\b", manual)] == []
+    assert [each.name for each in app.registered_commands if f"`{each.name}" not in manual] == []
