@@ -27,7 +27,7 @@ async def test_the_examples_run(rig, page):
     env = rig.env | {"PATH": os.pathsep.join(map(str, path))}
     rig.model.script = [call("get_order", order_id="7"), call("refund", order_id="7", amount=80), "Refunded."]
     if page.name in AFTER_THE_QUICK_START:
-        (await rig.stewardry("init", rig.folder / "refunds")).ok
+        (await rig.stewardry("init", rig.folder / "refunds")).ok()
         await rig.worker(rig.folder / "refunds")
 
     for language, title, text in BLOCK.findall(page.read_text()):
@@ -42,7 +42,7 @@ async def test_the_examples_run(rig, page):
             if "approve" in line:  # A reader takes a moment, in which the request appears.
                 (entry,) = await eventually(rig.client.inbox)
                 line = line.replace('"ID"', json.dumps(entry.item.id))
-            (await commands.execute("bash", "-c", line, env=env, cwd=rig.folder)).ok
+            (await commands.execute("bash", "-c", line, env=env, cwd=rig.folder)).ok()
 
     for task in await rig.client.list():
         assert (await rig.client.result(task.id)).output == "Refunded."

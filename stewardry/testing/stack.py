@@ -26,7 +26,7 @@ def throwaway_servers() -> Iterator[Addresses]:
     """Temporal and Postgres in a temporary folder. Give them to each `Stack`, to start them once for many tests."""
     with (
         TemporaryDirectory(prefix="stewardry-") as home,
-        EmbeddedServers(Settings(home=Path(home)), usual_ports=False) as addresses,
+        EmbeddedServers(Settings(home=Path(home)), throwaway=True) as addresses,
     ):
         yield addresses
 

@@ -10,7 +10,7 @@ from stewardry.testing import Reply, call
 
 
 async def test_check_lists_each_tool_with_its_risk(rig):
-    ran = (await rig.stewardry("check", rig.agent())).ok
+    ran = (await rig.stewardry("check", rig.agent())).ok()
 
     rows = {line.split()[0]: line.split()[1] for line in ran.out.splitlines()[2:]}
     assert rows == {
@@ -59,14 +59,14 @@ async def test_a_task_is_started_read_and_answered_from_the_command_line(rig):
     first, second = (await rig.stewardry("inbox", "--json")).json
     ambiguous = await rig.stewardry("approve", task_id)
     assert (ambiguous.status, first["id"] in ambiguous.err, first["task"]) == (2, True, task_id)
-    (await rig.stewardry("reject", task_id, second["id"], "--note", "Not that one")).ok
-    (await rig.stewardry("approve", task_id, "--by", "ana", "--arguments", '{"order_id": "7", "amount": 5}')).ok
+    (await rig.stewardry("reject", task_id, second["id"], "--note", "Not that one")).ok()
+    (await rig.stewardry("approve", task_id, "--by", "ana", "--arguments", '{"order_id": "7", "amount": 5}')).ok()
     await task.pending("unknown_outcome")
-    (await rig.stewardry("resolve", task_id, "--landed")).ok
+    (await rig.stewardry("resolve", task_id, "--landed")).ok()
     await task.pending("question")
-    (await rig.stewardry("message", task_id, "No")).ok
+    (await rig.stewardry("message", task_id, "No")).ok()
     await task.pending("handover")
-    (await rig.stewardry("finish", task_id, "--output", '{"done": true}')).ok
+    (await rig.stewardry("finish", task_id, "--output", '{"done": true}')).ok()
     await task.completes()
 
     late, shown, prompt = await asyncio.gather(
@@ -93,7 +93,7 @@ async def test_text_from_users_models_and_tools_stays_text_in_the_terminal(rig):
     shown = await asyncio.gather(*(rig.stewardry(*arguments) for arguments in runs))
 
     for ran in shown:
-        assert "[bold red]x[/]" in ran.ok.out
+        assert "[bold red]x[/]" in ran.ok().out
         assert not set("\x1b\x9b\u202e\r😄") & set(ran.out)
     assert json.loads(shown[-1].out)["task"]["goal"] == hostile
 
@@ -113,7 +113,7 @@ async def test_run_asks_in_the_terminal(rig, typed, status, paid):
 
 
 async def test_run_without_a_key_says_so_before_it_starts_anything(tmp_path):
-    (await commands.stewardry("init", cwd=tmp_path)).ok
+    (await commands.stewardry("init", cwd=tmp_path)).ok()
 
     ran = await commands.stewardry("run", ".", "Hello", cwd=tmp_path, env={"STEWARDRY_HOME": str(tmp_path / "home")})
 

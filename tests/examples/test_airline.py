@@ -45,7 +45,7 @@ async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its
     tools = {tool["function"]["name"]: tool for tool in json.loads((DATA / "tools.json").read_text())}
     by_goal = {episode.goal: episode for episode in episodes}
     by_task = {f"{rig.settings.task_queue}-{episode.name}": episode for episode in episodes}
-    happened = defaultdict(list)
+    happened, asked = defaultdict(list), defaultdict(asyncio.Queue)
 
     def play_tool(request):
         task_id = request.meta["stewardry/task"]
@@ -60,22 +60,28 @@ async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its
         assert said[1:] == episode.said[1 : len(said)]
         return episode.reply(request.turn)
 
+    async def watch_inbox():
+        seen = set()
+        while True:
+            for entry in await rig.client.inbox():
+                if entry.item.id not in seen:
+                    seen.add(entry.item.id)
+                    asked[entry.task].put_nowait(entry.item)
+            await asyncio.sleep(0.1)
+
     async def converse(task_id, episode):
         async with turns:
             task = await rig.start(episode.goal, agent="airline", id=task_id)
             answers = iter(episode.said[1:])
-            async for event in task.follow():
-                if event.type != "asked":
-                    continue
-                item = event.item
+            while (item := await asked[task_id].get()).step <= len(episode.replies):
                 assert item.kind in ("approval", "question"), f"{episode.name}: {item}"
                 if item.kind == "approval":
                     happened[task_id].append(("approved", item.tool, item.arguments))
                     await task.handle.signal("approve", {"id": item.id, "by": "ops"})
-                elif item.step > len(episode.replies):
-                    await task.handle.signal("finish")
                 else:
                     await task.handle.signal("message", {"text": next(answers)})
+            await task.handle.signal("finish")
+            await task.handle.result()
             return await task.get()
 
     rig.model.script = play_model
@@ -96,7 +102,11 @@ async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its
     await rig.spawn("worker", agent)
     turns = asyncio.Semaphore(AT_ONCE)
 
-    tasks = await asyncio.gather(*(converse(task_id, episode) for task_id, episode in by_task.items()))
+    watching = asyncio.create_task(watch_inbox())
+    try:
+        tasks = await asyncio.gather(*(converse(task_id, episode) for task_id, episode in by_task.items()))
+    finally:
+        watching.cancel()
 
     assert [task.state for task in tasks] == ["completed"] * 200
     for task_id, episode in by_task.items():

@@ -24,14 +24,13 @@ class Ran:
     out: str
     err: str
 
-    @property
     def ok(self):
         assert self.status == 0, self.out + self.err
         return self
 
     @property
     def json(self):
-        return json.loads(self.ok.out)
+        return json.loads(self.ok().out)
 
 
 async def execute(*command, env=None, cwd=None, typed=""):

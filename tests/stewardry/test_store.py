@@ -57,7 +57,8 @@ async def test_a_reader_misses_nothing_while_writers_race_and_its_connections_di
                 others = "from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
                 await rig.sql(f"select pg_terminate_backend(pid) {others}")
             if len(seen) == 201:
-                return seen
+                break
+        return seen
 
     seen, *_ = await asyncio.gather(read(), *(write(writer) for writer in range(8)))
 

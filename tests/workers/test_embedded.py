@@ -13,7 +13,7 @@ from stewardry_workers.embedded.servers import EmbeddedServers
 
 
 def at(home):
-    return EmbeddedServers(Settings(home=home), usual_ports=False)
+    return EmbeddedServers(Settings(home=home), throwaway=True)
 
 
 def processes(servers):
@@ -27,7 +27,7 @@ async def test_servers_are_private_shared_and_stopped_by_the_last_user_and_data_
 
     with servers as addresses:
         running = processes(servers)
-        (await commands.stewardry("start", "refunds", "Wait for me", "--id", "t-1", env=env)).ok
+        (await commands.stewardry("start", "refunds", "Wait for me", "--id", "t-1", env=env)).ok()
         assert processes(servers) == running
         listening = {c.laddr.ip for process in running for c in process.net_connections() if c.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
@@ -43,14 +43,14 @@ async def test_servers_are_private_shared_and_stopped_by_the_last_user_and_data_
     with at(home) as addresses:
         assert [task["id"] for task in (await commands.stewardry("list", "--json", env=env)).json] == ["t-1"]
         describe = ["workflow", "describe", "-w", "t-1", "--address", addresses.temporal_address]
-        (await commands.execute(commands.temporal_cli(), *describe)).ok
+        (await commands.execute(commands.temporal_cli(), *describe)).ok()
 
 
 def test_servers_left_by_a_killed_command_are_adopted_and_stopped_by_the_next(tmp_path):
     dies = (
         "import os; from stewardry.settings import Settings;"
         "from stewardry_workers.embedded.servers import EmbeddedServers as E;"
-        "E(Settings(), usual_ports=False).start(); os.kill(os.getpid(), 9)"
+        "E(Settings(), throwaway=True).start(); os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", dies], env=os.environ | {"STEWARDRY_HOME": str(tmp_path)}, check=False)
     servers = at(tmp_path)

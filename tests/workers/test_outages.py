@@ -15,7 +15,7 @@ from stewardry_workers.embedded.servers import EmbeddedServers
 
 @pytest.fixture(scope="module")
 def embedded(tmp_path_factory):
-    servers = EmbeddedServers(Settings(home=tmp_path_factory.mktemp("home")), usual_ports=False)
+    servers = EmbeddedServers(Settings(home=tmp_path_factory.mktemp("home")), throwaway=True)
     with servers:
         yield servers
 
@@ -28,7 +28,7 @@ async def rig(embedded, tmp_path):
 
 async def test_the_stock_cli_runs_a_task_across_the_death_of_the_worker_and_of_temporal(rig, embedded):
     async def temporal(*arguments):
-        return (await commands.execute(commands.temporal_cli(), "workflow", *arguments, env=rig.env)).ok
+        return (await commands.execute(commands.temporal_cli(), "workflow", *arguments, env=rig.env)).ok()
 
     async def status():
         return (await temporal("query", "-w", "t-1", "--name", "status", "-o", "json")).json["queryResult"][0]

@@ -15,7 +15,7 @@ from stewardry_workflows import desk
 
 async def reset(rig, task, *options):
     command = ["workflow", "reset", "-w", task.id, "--reason", "a test", *options]
-    (await commands.execute(commands.temporal_cli(), *command, env=rig.env)).ok
+    (await commands.execute(commands.temporal_cli(), *command, env=rig.env)).ok()
 
 
 async def test_a_waiting_task_keeps_its_version_when_a_changed_agent_is_deployed(rig):

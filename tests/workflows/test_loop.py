@@ -50,9 +50,9 @@ async def test_the_trajectory_explains_each_decision(rig):
 
     events = await task.events()
 
-    assert [event.type for event in events] == (
-        ["state", "state", "planned", "call", "result", "planned", "call", "asked", "state", "decided", "state"]
-        + ["write_claimed", "write_settled", "result", "planned", "state"]
+    assert " ".join(event.type for event in events) == (
+        "state state planned call result planned call asked state decided state "
+        "write_claimed write_settled result planned state"
     )
     assert [event.seq for event in events] == list(range(1, 17))
     assert [event.at for event in events] == sorted(event.at for event in events)

@@ -17,7 +17,8 @@ _ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}
 
 
 class Postgres:
-    def __init__(self, home: Path, programs: Path) -> None:
+    def __init__(self, home: Path, programs: Path, *, throwaway: bool) -> None:
+        self._throwaway = throwaway
         self.process = ServerProcess("postgres", home)
         self._programs = programs
         self._password = home / "postgres.password"
@@ -33,6 +34,7 @@ class Postgres:
             self._create()
         data = self._reachable(self.process.folder)
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200"]
+        settings += ["fsync=off"] * self._throwaway
         command = [f"{self._programs}/postgres", "-D", data, *(f"--{setting}" for setting in settings)]
         self.process.start(lambda port: [*command, "-p", str(port)], 0, **self._as_owner())
 
@@ -60,6 +62,7 @@ class Postgres:
             for path in (draft, data, draft / "password"):
                 os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
         options = ["--auth=scram-sha-256", "--encoding=UTF8", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+        options += ["--no-sync"] * self._throwaway
         command = [f"{self._programs}/initdb", "-D", self._reachable(data), "-U", _USER, "--pwfile=../password"]
         try:
             made = subprocess.run([*command, *options], cwd=data, capture_output=True, text=True, **self._as_owner())

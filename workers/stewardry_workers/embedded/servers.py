@@ -14,7 +14,8 @@ from stewardry_workers.embedded.temporal import Temporal
 class EmbeddedServers:
     """Each user holds a shared lock. One that is killed cannot stop the servers, so the next command adopts them."""
 
-    def __init__(self, settings: Settings, *, usual_ports: bool = True) -> None:
+    def __init__(self, settings: Settings, *, throwaway: bool = False) -> None:
+        """`throwaway` servers leave Temporal's usual port alone, and do not wait for the disk."""
         self._settings = settings
         self._home = settings.home.expanduser().resolve()
         try:
@@ -26,8 +27,8 @@ class EmbeddedServers:
                 f"The embedded servers cannot use {error.filename}: {error.strerror}. "
                 "STEWARDRY_HOME and STEWARDRY_CACHE choose their folders."
             ) from None
-        self.postgres = Postgres(self._home, self.programs)
-        self.temporal = Temporal(self._home, self.programs, usual_port=usual_ports)
+        self.postgres = Postgres(self._home, self.programs, throwaway=throwaway)
+        self.temporal = Temporal(self._home, self.programs, throwaway=throwaway)
 
     def __enter__(self) -> Addresses:
         with ExitStack() as on_failure:

@@ -16,11 +16,11 @@ _TUNING = [
 
 
 class Temporal:
-    def __init__(self, home: Path, programs: Path, *, usual_port: bool) -> None:
+    def __init__(self, home: Path, programs: Path, *, throwaway: bool) -> None:
         self.process = ServerProcess("temporal", home)
         self._program = programs / "temporal"
-        self._usual_port = USUAL_PORT if usual_port else 0
-        self._environment = {"PATH": os.defpath, "HOME": str(self.process.folder)}
+        self._throwaway = throwaway
+        self._environment = {"PATH": os.defpath, "HOME": str(self.process.folder), "GOGC": "400"}
 
     @property
     def address(self) -> str:
@@ -29,9 +29,10 @@ class Temporal:
     def start(self) -> None:
         self.process.folder.mkdir(mode=0o700, exist_ok=True)
         options = ["--headless", "--ip=127.0.0.1", "--db-filename=temporal.db", *_TUNING]
+        options += ["--sqlite-pragma=synchronous=OFF"] * self._throwaway
         self.process.start(
             lambda port: [self._program, "server", "start-dev", f"--port={port}", *options],
-            self._usual_port,
+            0 if self._throwaway else USUAL_PORT,
             env=self._environment,
         )
 
