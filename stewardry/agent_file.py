@@ -12,7 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from stewardry.agents import AgentSettings
 from stewardry.errors import AgentFileError, InvalidInput
-from stewardry.validation import key_path, problems
+from stewardry.validation import BY_HAND, key_path, problems
 from stewardry.values import Json, JsonObject, clean
 
 MAX_BYTES = 1_000_000
@@ -20,8 +20,8 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_PROSE = {"instructions", "impact"}
-"""Here `${…}` is text: "Refund ${amount}"."""
+_NEVER_EXPANDED = {"instructions", "impact", "api_key_env"}
+"""In prose `${…}` is text, as in "Refund ${amount}". In `api_key_env` it would put the key where its name belongs."""
 _EXPANDED_ON_USE = {"base_url", "url", "headers", "command", "env"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
@@ -50,6 +50,14 @@ def expand(template: str, environ: Mapping[str, str]) -> str:
         return environ.get(name) or default or ""
 
     return _VARIABLE.sub(value, template)
+
+
+def unexpand(text: str, template: str, environ: Mapping[str, str]) -> str:
+    """The text with the value of each variable that `template` uses turned back into `${VAR}`."""
+    for name, _ in _VARIABLE.findall(template):
+        if len(value := environ.get(name, "").strip()) >= 6:
+            text = text.replace(value, f"${{{name}}}")
+    return text
 
 
 def json_schema() -> JsonObject:
@@ -89,7 +97,7 @@ def load_agent(path: Path, environ: Mapping[str, str] = os.environ) -> AgentFile
     if faults:
         raise _error(path, faults)
     try:
-        settings = AgentSettings.model_validate(document)
+        settings = AgentSettings.model_validate(document, context=BY_HAND)
     except ValidationError as error:
         raise _error(path, problems(error)) from None
     if settings.instructions_file:
@@ -145,7 +153,7 @@ def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, st
             return {k: _fill(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():
             return [_fill(item, (*location, index), environ, faults) for index, item in enumerate(value)]
-        case str() if location[-1] not in _PROSE:
+        case str() if location[-1] not in _NEVER_EXPANDED:
             try:
                 filled = expand(value, environ)
             except InvalidInput as error:

@@ -3,7 +3,15 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
 
 from stewardry.validation import Written
 from stewardry.values import Duration
@@ -21,6 +29,12 @@ def _not_a_switch(value: object) -> object:
 
 Count = Annotated[int, Field(gt=0, le=1_000_000_000), BeforeValidator(_not_a_switch)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("should be the bare name of an environment variable, such as GROQ_API_KEY")
+    return name
 
 
 def _short_for(key: str, long: type[Written], short: Any) -> BeforeValidator:
@@ -43,7 +57,7 @@ class ModelSettings(Written):
     name: Name
     base_url: str | None = None
     """The default is OPENAI_BASE_URL, or else OpenAI."""
-    api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] = "OPENAI_API_KEY"
+    api_key_env: Annotated[str, AfterValidator(_variable_name)] = "OPENAI_API_KEY"
     """The name of the environment variable that holds the key, never the key itself."""
     price: Price | None = None
     """Not needed for a model whose price is known."""
@@ -90,6 +104,8 @@ class SourceSettings(Written):
     def _one_kind(self) -> Self:
         if (self.python is None) == (self.mcp is None):
             raise ValueError("needs either python or mcp")
+        if self.prefix and self.mcp and self.mcp.prefix:
+            raise ValueError("has a prefix both beside mcp and inside it; keep one")
         return self
 
 
@@ -113,16 +129,16 @@ class ImpactTool(Written):
     """A read tool whose result the approver sees."""
 
 
-def _recovery(data: object) -> object:
+def _recovery(data: object, info: ValidationInfo) -> object:
     if isinstance(data, dict | CheckRecovery):
-        return CheckRecovery.model_validate(data)
+        return CheckRecovery.model_validate(data, context=info.context)
     if data not in ("key", "ask"):
         raise ValueError(f"should be key, ask or {{check: TOOL}}, not {data!r}")
     return data
 
 
-def _impact(data: object) -> object:
-    return data if isinstance(data, str) else ImpactTool.model_validate(data)
+def _impact(data: object, info: ValidationInfo) -> object:
+    return data if isinstance(data, str) else ImpactTool.model_validate(data, context=info.context)
 
 
 # A plain union would report one mistake once for each of its members.

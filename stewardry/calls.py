@@ -1,5 +1,6 @@
 """A call to a tool: the verdict on it, the attempts to send it, and its result."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID, uuid5
@@ -90,10 +91,6 @@ class Attempt(Record):
     """Since it was claimed, by Postgres's clock."""
     settlement: Settlement | None = None
 
-    @property
-    def in_doubt(self) -> bool:
-        return self.settlement is None or self.settlement.outcome == "unknown"
-
     def unknown_outcome_id(self, task: UUID) -> str:
         return item_id(task, "unknown_outcome", self.step, self.position, self.number)
 
@@ -106,3 +103,13 @@ class Attempt(Record):
             idempotency_key=idempotency_key(task, self.step, self.position),
             reason=reason,
         )
+
+
+def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """The attempts at one write that may have landed. One that a check or a person sent clears those before it."""
+    if any(attempt.settlement and attempt.settlement.outcome == "landed" for attempt in attempts):
+        return []
+    start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
+    return [
+        attempt for attempt in attempts[start:] if not attempt.settlement or attempt.settlement.outcome == "unknown"
+    ]

@@ -11,6 +11,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowFailureError
 
 from stewardry import delivery, signals
+from stewardry.delivery import Delivery
 from stewardry.errors import InvalidInput, Refused, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
 from stewardry.items import Decision
@@ -28,9 +29,9 @@ _POLL_SECONDS = (0.02, 0.25)
 class Client:
     """Reads go to Postgres, so they work with no worker running. Answers go to the task's workflow.
 
-    An answer returns True once the task has taken it and stored it, and raises `Refused` if the task refuses it. If no
+    An answer returns "taken" once the task has stored it, and raises `Refused` if the task refuses it. If no
     worker responds within `patience` seconds, the answer is left as a signal, which the task takes or refuses when
-    a worker runs, and the method returns False.
+    a worker runs, and the method returns "queued".
     """
 
     def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
@@ -144,33 +145,33 @@ class Client:
 
     async def approve(
         self, task_id: str, id: str, *, by: str, note: str | None = None, arguments: JsonObject | None = None
-    ) -> bool:
+    ) -> Delivery:
         """Let a call run. `arguments` replace the model's, all of them."""
         return await self._answer(task_id, "approve", id=id, by=by, note=note, arguments=arguments)
 
-    async def reject(self, task_id: str, id: str, *, by: str, note: str | None = None) -> bool:
+    async def reject(self, task_id: str, id: str, *, by: str, note: str | None = None) -> Delivery:
         return await self._answer(task_id, "reject", id=id, by=by, note=note)
 
-    async def resolve(self, task_id: str, id: str, *, by: str, landed: bool, result: Json = None) -> bool:
+    async def resolve(self, task_id: str, id: str, *, by: str, landed: bool, result: Json = None) -> Delivery:
         """Say whether a write landed. If not, it is sent again, unless its task has ended."""
         said = read(signals.Resolve, {"id": id, "by": by, "landed": landed, "result": result}, "The answer")
         decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
         if await self._database.write(items.decide_after_close, clean(task_id), said.id, decision):
-            return True
+            return "taken"
         return await self._answer(task_id, "resolve", **said.model_dump())
 
-    async def message(self, task_id: str, text: str, *, by: str | None = None, id: str | None = None) -> bool:
+    async def message(self, task_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Delivery:
         """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
         return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex)
 
-    async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> bool:
+    async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
         return await self._answer(task_id, "pause", by=by, note=note)
 
-    async def resume(self, task_id: str, *, by: str | None = None, note: str | None = None) -> bool:
+    async def resume(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
         """The model reads the note."""
         return await self._answer(task_id, "resume", by=by, note=note)
 
-    async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> bool:
+    async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> Delivery:
         """Complete the task, with its latest reply unless an output is given."""
         return await self._answer(task_id, "finish", by=by, output=output)
 
@@ -180,7 +181,7 @@ class Client:
         with delivery.explained(task_id):
             await (await self.temporal()).get_workflow_handle(clean(task_id)).cancel()
 
-    async def _answer(self, task_id: str, name: str, **fields: Json) -> bool:
+    async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
         signal = read(signals.SIGNALS[name], fields, "The answer")
         try:
             return await delivery.answer(await self.temporal(), clean(task_id), name, signal, self.patience)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Literal
 
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.common import WorkflowIDReusePolicy
@@ -18,6 +19,8 @@ from stewardry.store import tasks
 from stewardry.store.database import Session
 from stewardry.tasks import TaskInput, task_key
 from stewardry.values import Json
+
+Delivery = Literal["taken", "queued"]
 
 _START_TIMEOUT = timedelta(seconds=6)
 """Shorter than the time for which Postgres lets a transaction sit idle."""
@@ -68,7 +71,7 @@ def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
         raise TaskConflict(f"The id {task_id} already names a task with other input. Choose another id.")
 
 
-async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> bool:
+async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> Delivery:
     """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps."""
     handle, payload = temporal.get_workflow_handle(task_id), signal.model_dump(exclude_none=True)
     with explained(task_id):
@@ -82,7 +85,7 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, pati
             raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             await handle.signal(name, payload)
-            return False
+            return "queued"
         finally:
             update.cancel()
-    return True
+    return "taken"

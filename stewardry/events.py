@@ -124,10 +124,12 @@ class MessageReceived(_Event):
 
 
 class Requested(_Event):
-    """Someone told the task to stop or go on, in a way that answers no item."""
+    """Someone told the task to stop or to go on."""
 
     type: Literal["requested"] = "requested"
     action: Literal["pause", "resume", "finish", "cancel"]
+    id: str | None = None
+    """Under which a resume's note is given to the model, once."""
     by: str | None = None
     note: str | None = None
 
@@ -139,10 +141,26 @@ class SignalRefused(_Event):
     payload: str
 
 
+class Unreadable(_Event):
+    """An event that a later release stored, and that this one does not understand."""
+
+    type: Literal["unreadable"] = "unreadable"
+    body: JsonObject
+
+
 WorkflowEvent = StateChanged | Asked | Decided | MessageReceived | Requested | SignalRefused
 """The events that happen in the workflow. The others are stored by the activity in which they happen."""
 
 Event = Annotated[
-    WorkflowEvent | Planned | ModelFailed | Called | WriteClaimed | WriteSettled | WriteChecked | ToolFailed | Observed,
+    WorkflowEvent
+    | Planned
+    | ModelFailed
+    | Called
+    | WriteClaimed
+    | WriteSettled
+    | WriteChecked
+    | ToolFailed
+    | Observed
+    | Unreadable,
     Field(discriminator="type"),
 ]

@@ -15,7 +15,7 @@ from stewardry.tasks import Usage
 from stewardry.values import Json, JsonObject, Record
 
 WORKFLOW = "AgentTask"
-PLAN, ACT, REVIEW, RECORD = "plan", "act", "review", "record"
+PLAN, ACT, REVIEW, RECORD, DOUBTS = "plan", "act", "review", "record", "doubts"
 REFUSED = "Refused"
 """The type of the failure with which an Update is refused."""
 
@@ -78,7 +78,8 @@ class ReviewRequest(Record):
     """An approver's edit, to be validated and gated like the model's own call."""
 
     task: UUID
-    tool: str
+    step: int
+    position: int
     arguments: JsonObject
 
 

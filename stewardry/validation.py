@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from stewardry.errors import InvalidInput
@@ -12,16 +12,19 @@ from stewardry.values import Record, clean, cut
 
 Model = TypeVar("Model", bound=BaseModel)
 
+BY_HAND = object()
+"""The validation context for what a person has written."""
+
 
 class Written(Record):
-    """A record that a person writes, where an unknown key is a mistake and not a newer release's field."""
+    """A record that a person writes. An unknown key is a mistake `BY_HAND`, and in storage a newer release's field."""
 
     model_config = ConfigDict(json_schema_extra={"additionalProperties": False}, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
+    def _refuse_unknown_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        for key in data if isinstance(data, dict) and info.context is BY_HAND else ():
             if key not in cls.model_fields:
                 remedy = suggest(str(key), cls.model_fields) or f"the keys here are {', '.join(cls.model_fields)}"
                 context = {"key": cut(str(key), 80), "remedy": remedy}
@@ -68,7 +71,7 @@ def _sentence(detail: ErrorDetails) -> str:
 def read(model: type[Model], data: object, what: str) -> Model:
     """`data` as a `model`, or `InvalidInput` that says what `what` should have been."""
     try:
-        return model.model_validate(clean(data))
+        return model.model_validate(clean(data), context=BY_HAND)
     except ValidationError as error:
         found = "; ".join(problems(error))
     except ValueError as error:

@@ -13,16 +13,15 @@ from stewardry.errors import InvalidInput
 from stewardry.events import ToolFailed
 from stewardry.items import Decision, Item
 from stewardry.protocol import Acted, ActRequest
-from stewardry.store import calls, items, ledger
+from stewardry.store import calls, items
 from stewardry.values import as_text, cut
 from stewardry_activities.approvals import approval_for
-from stewardry_activities.attempts import Stopwatch, handover, retry_unless_spent
-from stewardry_activities.case import Case
+from stewardry_activities.retries import Stopwatch, handover, retry_unless_spent
 from stewardry_activities.runtime import Runtime
+from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.source import Unsent
 from stewardry_activities.writes import Barred, Write
-from stewardry_policies import gate
 
 
 async def act(runtime: Runtime, request: ActRequest) -> Acted:
@@ -37,7 +36,7 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
         return Acted(wait=handover(task.key, request.step, reason))
     if call.result:
         return Acted()
-    action = _Action(await Case.of(runtime, task), call, request.resumed)
+    action = _Action(await Scope.of(runtime, task), call, request.resumed)
     outcome = await (action.write() if call.writes else action.read())
     if not isinstance(outcome, Result):
         return Acted(wait=outcome)
@@ -48,39 +47,43 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
 
 @dataclass
 class _Action:
-    case: Case
+    scope: Scope
     call: Call
     resumed: bool
     latency_ms: int = 0
     """Of a read. A write's is on the ledger's events."""
 
     async def read(self) -> Result | Item:
-        bound = self.case.tool(self.call.tool)
+        bound = self.scope.tool(self.call.tool)
         if bound is None:
-            return self._trouble(f"The agent no longer has the tool {self.call.tool}.")
+            return await self._gone()
         stopwatch = Stopwatch()
-        settlement = await bound.read(self.call.arguments, self.case.context(self.call))
+        settlement = await bound.read(self.call.arguments, self.scope.context(self.call))
         if settlement.outcome in ("unsent", "unknown"):
             return await self._failed(settlement.result.message or "", stopwatch.ms)
         self.latency_ms = stopwatch.ms
         return settlement.result
 
     async def write(self) -> Result | Item | None:
-        case, call = self.case, self.call
-        decisions = await case.database.read(items.decisions_in_step, case.key, call.step)
-        approval = decisions.get(call.approval_id(case.key))
+        scope, call = self.scope, self.call
+        decisions = await scope.database.read(items.decisions_in_step, scope.key, call.step)
+        approval = decisions.get(call.approval_id(scope.key))
         if approval and approval.outcome != "approved":
             return _declined(approval)
         unasked = approval is None and call.verdict.action != "ask"
-        if unasked and call.position and (earlier := await case.database.read(calls.declined_before, case.key, call)):
-            message = f"It came after {earlier} in the same reply, which was not approved."
+        if (
+            unasked
+            and call.position
+            and (earlier := await scope.database.read(calls.failed_write_before, scope.key, call))
+        ):
+            message = f"It came after {earlier} in the same reply, which did not go through."
             return Result(status="not_run", code="skipped", message=message, suggestion="Plan again.")
         edited = approval is not None and approval.arguments is not None
         if approval and approval.arguments is not None:
             call = call.model_copy(update={"arguments": approval.arguments})
         approvers = (approval.by,) if approval and approval.by else ()
         try:
-            outcome = await Write(case, call, approvers, decisions).carry_out(lambda: self._clearance(call, approval))
+            outcome = await Write(scope, call, approvers, decisions).carry_out(lambda: self._clearance(call, approval))
         except Barred as barred:
             return barred.instead
         except Unsent as error:
@@ -92,28 +95,29 @@ class _Action:
 
     async def _clearance(self, call: Call, approval: Decision | None) -> BoundTool:
         """The tool, if the write may be sent now by the task's own policy and by today's. Else raises `Barred`."""
-        case = self.case
-        bound = case.tool(call.tool)
+        scope = self.scope
+        bound = scope.tool(call.tool)
         if bound is None:
-            raise Barred(self._trouble(f"The agent no longer has the tool {call.tool}."))
-        today = case.today.version
-        reported_in = await case.database.read(ledger.reported_in, case.key, call)
-        proposal = gate.Proposal(tool=today.tools[call.tool], mode=today.mode, reported_in=reported_in)
-        verdict = gate.strictest(call.verdict, gate.judge(proposal))
+            raise Barred(await self._gone())
+        verdict = await scope.verdict(call)
         if verdict.action in ("shadow", "deny"):
             raise Barred(Result(status="not_run", code=verdict.action, message=f"Not run: {verdict.rule}."))
         if verdict.action == "ask" and approval is None:
-            raise Barred(await approval_for(case, call, verdict))
+            raise Barred(await approval_for(scope, call, verdict))
         if change := _changed_by_today(bound, call):
             raise Barred(self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}."))
         return bound
+
+    async def _gone(self) -> Result | Item:
+        await self.scope.leave_to_newer_worker(self.call.tool)
+        return self._trouble(f"The agent no longer has the tool {self.call.tool}.")
 
     async def _failed(self, error: str, latency_ms: int) -> Result | Item:
         call, attempt = self.call, activity.info().attempt
         event = ToolFailed(
             step=call.step, position=call.position, tool=call.tool, attempt=attempt, latency_ms=latency_ms, error=error
         )
-        failures = await retry_unless_spent(self.case.database, self.case.key, event)
+        failures = await retry_unless_spent(self.scope.database, self.scope.key, event)
         return self._trouble(f"The tool {call.tool} failed {failures} times: {error}")
 
     def _trouble(self, reason: str) -> Result | Item:
@@ -122,7 +126,7 @@ class _Action:
             return Result(
                 status="error", code="unavailable", message=reason, suggestion="Go on without it, or escalate."
             )
-        return handover(self.case.key, self.call.step, reason)
+        return handover(self.scope.key, self.call.step, reason)
 
 
 def _changed_by_today(bound: BoundTool, call: Call) -> str | None:

@@ -1,24 +1,26 @@
 """Requests for approval, and the review of an approver's edit."""
 
 import re
+from collections.abc import Set
 
 from stewardry.agents import ImpactTool
 from stewardry.calls import Call, Verdict
 from stewardry.errors import InvalidInput
 from stewardry.items import Approval
 from stewardry.protocol import Reviewed, ReviewRequest
-from stewardry.store import tasks
-from stewardry.values import as_text, cut
-from stewardry_activities.case import Case
+from stewardry.store import calls
+from stewardry.validation import suggest
+from stewardry.values import JsonObject, as_text, cut
 from stewardry_activities.runtime import Runtime
+from stewardry_activities.scope import Scope
 
 _MAX_IMPACT = 2000
 
 
-async def approval_for(case: Case, call: Call, verdict: Verdict) -> Approval:
-    impact = await _impact(case, call)
+async def approval_for(scope: Scope, call: Call, verdict: Verdict) -> Approval:
+    impact = await _impact(scope, call)
     return Approval(
-        id=call.approval_id(case.key),
+        id=call.approval_id(scope.key),
         step=call.step,
         position=call.position,
         tool=call.tool,
@@ -26,28 +28,42 @@ async def approval_for(case: Case, call: Call, verdict: Verdict) -> Approval:
         reason=call.reason,
         impact=impact and cut(impact, _MAX_IMPACT),
         rule=verdict.rule,
-        terms=case.version.tools[call.tool].approval,
+        terms=scope.version.tools[call.tool].approval,
     )
 
 
-async def _impact(case: Case, call: Call) -> str | None:
+async def _impact(scope: Scope, call: Call) -> str | None:
     """An impact that cannot be read is said to be so. The person can still decide."""
-    impact = case.version.tools[call.tool].impact
+    impact = scope.version.tools[call.tool].impact
     if not isinstance(impact, ImpactTool):
         return impact and re.sub(r"\{(\w+)\}", lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
-    reader = case.tool(impact.tool)
+    reader = scope.tool(impact.tool)
     if reader is None:
         return f"Not known: the tool {impact.tool} is gone."
-    result = (await reader.read(reader.relevant(call.arguments), case.context(call))).result
+    result = (await reader.read(reader.relevant(call.arguments), scope.context(call))).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
-    case = await Case.of(runtime, await runtime.database.read(tasks.facts, request.task))
-    bound = case.tool(request.tool)
+    task, call = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    scope = await Scope.of(runtime, task)
+    if call is None:
+        return Reviewed(refusal="the call is not in the journal")
+    bound = scope.tool(call.tool)
     if bound is None:
-        return Reviewed(refusal=f"the agent no longer has the tool {request.tool}")
+        await scope.leave_to_newer_worker(call.tool)
+        return Reviewed(refusal=f"the agent no longer has the tool {call.tool}")
     try:
-        return Reviewed(arguments=bound.final_arguments(request.arguments))
+        _refuse_typos(bound.tool.parameters, request.arguments.keys() - call.arguments.keys())
+        arguments = bound.final_arguments(request.arguments)
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
+    verdict = await scope.verdict(call.model_copy(update={"arguments": arguments}))
+    return Reviewed(refusal=verdict.rule) if verdict.action == "deny" else Reviewed(arguments=arguments)
+
+
+def _refuse_typos(schema: JsonObject, added: Set[str]) -> None:
+    """Most schemas let unknown keys through, and a misspelt edit would then run the very value it was to replace."""
+    known = schema.get("properties", {})
+    if known and not schema.get("additionalProperties") and (unknown := sorted(added - known.keys())):
+        raise InvalidInput(f"{unknown[0]} is not an argument; {suggest(unknown[0], known) or 'remove it'}")

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from temporalio import activity
 
 from stewardry import protocol
 from stewardry.protocol import Acted, ActRequest, Batch, Plan, PlanRequest, Recorded, Reviewed, ReviewRequest
-from stewardry.store import batches
+from stewardry.store import batches, ledger
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review
-from stewardry_activities.attempts import heartbeats
 from stewardry_activities.plan import plan
+from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime import Runtime
 
 
@@ -36,4 +37,9 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await runtime.database.write(batches.apply, batch)
 
-    return [plan_activity, act_activity, review_activity, record_activity]
+    @activity.defn(name=protocol.DOUBTS)
+    async def doubts_activity(task: UUID) -> bool:
+        async with heartbeats():
+            return bool(await runtime.database.read(ledger.unknown_outcomes, task))
+
+    return [plan_activity, act_activity, review_activity, record_activity, doubts_activity]

@@ -98,6 +98,7 @@ class _CallReader:
             id=self._unique_id(proposed.id, position),
             tool=offer.tool.name if offer else cut(proposed.name, 200),
             arguments={},
+            writes=offer is not None and offer.tool.writes,
             verdict=Verdict(action="allow", rule="a built-in tool"),
         )
         self._room -= len(proposed.arguments.encode())
@@ -105,6 +106,8 @@ class _CallReader:
             limits = f"{MAX_CALLS} calls, and {MAX_ARGUMENTS:,} bytes of arguments"
             return _denied(call, Result(status="not_run", code="too_much", message=f"One reply may hold {limits}."))
         try:
+            if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
+                raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
             call = call.model_copy(update={"arguments": _parse(proposed.arguments)})
             if offer:
                 return self._gated(call, offer)
@@ -130,7 +133,6 @@ class _CallReader:
         gated = {
             "arguments": bound.final_arguments(arguments) if bound else arguments,
             "reason": cut(as_text(reason), 2000) if reason else None,
-            "writes": offer.tool.writes,
             "verdict": gate.judge(gate.Proposal(tool=offer.tool, mode=self._version.mode)),
         }
         return call.model_copy(update=gated)

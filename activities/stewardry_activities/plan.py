@@ -7,13 +7,13 @@ from stewardry.items import Handover, Question, item_id
 from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry.steps import Allowance
 from stewardry.store import agents, steps
-from stewardry.store.steps import Latest
+from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import cut
 from stewardry_activities.approvals import approval_for
-from stewardry_activities.case import Case
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.runtime import Runtime
+from stewardry_activities.scope import Scope
 from stewardry_policies import limits
 
 MAX_CORRECTIONS = 3
@@ -25,24 +25,24 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
         if failure := await _pin(runtime, latest):
             return Plan(step=0, next=failure)
         latest = await runtime.database.read(steps.latest, request.task)
-    case = await Case.of(runtime, latest.task)
-    if (unfinished := await _unfinished(case, latest)) or latest.task.step > request.after:
+    scope = await Scope.of(runtime, latest.task)
+    if (unfinished := await _unfinished(scope, latest)) or latest.task.step > request.after:
         return _plan(latest, unfinished or Run(calls=[]), request)
-    allowance = await _allowance(case, latest)
+    allowance = await _allowance(scope, latest)
     if isinstance(allowance, Handover):
         return _plan(latest, Wait(item=allowance), request)
-    after = await take_step(case, latest, allowance)
+    after = await take_step(scope, latest, allowance)
     if isinstance(after, Handover):
         return _plan(latest, Wait(item=after), request)
-    return _plan(after, await _unfinished(case, after) or Run(calls=[]), request)
+    return _plan(after, await _unfinished(scope, after) or Run(calls=[]), request)
 
 
-def _plan(latest: Latest, next_: Run | Wait | Complete, request: PlanRequest) -> Plan:
+def _plan(latest: LatestStep, next_: Run | Wait | Complete, request: PlanRequest) -> Plan:
     text = latest.step.text if latest.step and latest.step.number != request.after else None
     return Plan(step=latest.task.step, reply=text and cut(text, MAX_REPLY_IN_STATUS), next=next_)
 
 
-async def _pin(runtime: Runtime, latest: Latest) -> Fail | None:
+async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
     name = latest.task.agent
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
@@ -51,19 +51,19 @@ async def _pin(runtime: Runtime, latest: Latest) -> Fail | None:
     return None
 
 
-async def _unfinished(case: Case, latest: Latest) -> Run | Wait | Complete | None:
+async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:
     """What remains to be done of the latest step."""
     if open_calls := [call for call in latest.calls if call.result is None]:
-        return Run(calls=await asyncio.gather(*(_reference(case, latest, call) for call in open_calls)))
+        return Run(calls=await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls)))
     if latest.step is None or latest.step.ending is None:
         return None
     number, ending = latest.step.number, latest.step.ending
-    name = item_id(case.key, ending.kind, number)
+    name = item_id(scope.key, ending.kind, number)
     match ending.kind:
         case "answer" if not latest.unread:
             return Complete(output=ending.content)
         case "question" if not latest.unread:
-            idle = case.version.idle_timeout if case.version.conversation else None
+            idle = scope.version.idle_timeout if scope.version.conversation else None
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
         case "escalation" if name not in latest.decisions:
             return Wait(item=Handover(id=name, step=number, reason=f"The agent escalated: {cut(ending.content, 4000)}"))
@@ -73,26 +73,28 @@ async def _unfinished(case: Case, latest: Latest) -> Run | Wait | Complete | Non
     return None
 
 
-async def _reference(case: Case, latest: Latest, call: Call) -> CallRef:
+async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
     """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
-    undecided = call.verdict.action == "ask" and call.approval_id(case.key) not in latest.decisions
-    approval = await approval_for(case, call, call.verdict) if undecided and case.tool(call.tool) else None
+    approval = None
+    if call.writes and call.approval_id(scope.key) not in latest.decisions and scope.tool(call.tool):
+        verdict = await scope.verdict(call)
+        approval = await approval_for(scope, call, verdict) if verdict.action == "ask" else None
     return CallRef(step=call.step, position=call.position, digest=call.digest, writes=call.writes, approval=approval)
 
 
-async def _allowance(case: Case, latest: Latest) -> Allowance | Handover:
+async def _allowance(scope: Scope, latest: LatestStep) -> Allowance | Handover:
     """The allowance under which the next step is taken, unless a limit forbids one."""
     if (step := latest.step) is None:
         return Allowance()
     allowance = step.allowance
-    if case.version.conversation and step.ending and step.ending.kind == "question":
+    if scope.version.conversation and step.ending and step.ending.kind == "question":
         allowance = limits.next_turn(allowance, step.number)
     tool, repeats = "", 0
     if latest.calls:
-        tool, repeats = await case.database.read(steps.repeats, case.key, step.number, allowance.repeats_after)
+        tool, repeats = await scope.database.read(steps.repeats, scope.key, step.number, allowance.repeats_after)
     progress = limits.Progress(step=step.number, active_ms=latest.task.active_ms, repeated_tool=tool, repeats=repeats)
-    trip = limits.trip(case.version.limits, allowance, progress)
+    trip = limits.trip(scope.version.limits, allowance, progress)
     if trip is None:
         return allowance
-    name = item_id(case.key, "limits", step.number, trip.reason)
+    name = item_id(scope.key, "limits", step.number, trip.reason)
     return trip.renewed if name in latest.decisions else Handover(id=name, step=step.number, reason=trip.reason)

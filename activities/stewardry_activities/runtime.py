@@ -9,8 +9,8 @@ from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry.versions import AgentVersion
 from stewardry_activities.agents import Agent, Served
-from stewardry_activities.attempts import try_again
 from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.retries import try_again
 
 Value = TypeVar("Value")
 

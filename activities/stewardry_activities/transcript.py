@@ -2,13 +2,13 @@
 
 from stewardry.calls import Result
 from stewardry.steps import PromptMessage
-from stewardry.store.steps import Latest
+from stewardry.store.steps import LatestStep
 
 SHOWN_TO_MODEL = 20_000
 """Characters of one result."""
 
 
-def additions(latest: Latest) -> list[PromptMessage]:
+def additions(latest: LatestStep) -> list[PromptMessage]:
     """Results come first, so that each call is followed by exactly one, whatever people said in between."""
     bodies = [
         {"role": "tool", "tool_call_id": call.id, "content": _shown(call.result)}
@@ -23,7 +23,7 @@ def additions(latest: Latest) -> list[PromptMessage]:
     return [PromptMessage(body=body) for body in bodies]
 
 
-def call_ids(latest: Latest) -> set[str]:
+def call_ids(latest: LatestStep) -> set[str]:
     return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", [])}
 
 

@@ -10,9 +10,11 @@ from stewardry.calls import Attempt, Basis, Call, Result, Settlement
 from stewardry.events import WriteChecked, WriteClaimed
 from stewardry.items import Decision, Item
 from stewardry.store import events, ledger
+from stewardry.store.database import Session
 from stewardry.values import as_text, cut
-from stewardry_activities.attempts import Stopwatch, backoff, handover
-from stewardry_activities.case import Case
+from stewardry.versions import Tool
+from stewardry_activities.retries import Stopwatch, backoff, handover
+from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool, success, timed_out
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
@@ -32,25 +34,30 @@ class Barred(Exception):
 
 @dataclass(frozen=True)
 class Write:
-    case: Case
+    scope: Scope
     call: Call
     """With the arguments that are to be sent."""
     approvers: tuple[str, ...]
     decisions: Mapping[str, Decision]
 
+    @property
+    def _tool(self) -> Tool:
+        name = self.call.tool
+        return recovery.safest(self.scope.version.tools[name], self.scope.today.version.tools.get(name))
+
     async def carry_out(self, clearance: Clearance) -> Result | Item:
         """`clearance` is asked before every send. Raises `Barred`, or `Unsent` while nothing is in doubt."""
-        case, tool = self.case, self.case.version.tools[self.call.tool]
+        scope = self.scope
         while True:
-            attempts = await case.database.read(ledger.attempts, case.key, self.call)
-            resolution = self.decisions.get(attempts[-1].unknown_outcome_id(case.key)) if attempts else None
-            move = recovery.next_move(tool, attempts, resolution)
+            attempts = await scope.database.read(ledger.attempts, scope.key, self.call)
+            resolution = self.decisions.get(attempts[-1].unknown_outcome_id(scope.key)) if attempts else None
+            move = recovery.next_move(self._tool, attempts, resolution)
             if isinstance(move, recovery.Check):
                 move = await self._check(move.tool, attempts)
             if isinstance(move, recovery.Done):
                 return move.result
             if isinstance(move, recovery.Ask):
-                return attempts[-1].unknown_outcome(case.key, move.reason)
+                return attempts[-1].unknown_outcome(scope.key, move.reason)
             try:
                 await self._send(clearance, move.basis, len(attempts) + 1)
             except (Barred, Unsent) as obstacle:
@@ -59,15 +66,15 @@ class Write:
                 # The first attempt is still in doubt, so the model must not be told that the call did not run.
                 why = obstacle if isinstance(obstacle, Unsent) else "the task is ending, or the tool or policy changed"
                 reason = f"The write's outcome is unknown, and it cannot be sent again: {why}"
-                return attempts[-1].unknown_outcome(case.key, reason)
+                return attempts[-1].unknown_outcome(scope.key, reason)
 
     async def _send(self, clearance: Clearance, basis: Basis, number: int) -> None:
-        case, call = self.case, self.call
+        scope, call = self.scope, self.call
         bound = await clearance()
         if basis in ("key", "check"):
             await asyncio.sleep(backoff(number - 1))
         await self._connect(bound, patiently=basis == "key")
-        context = case.context(call, self.approvers)
+        context = scope.context(call, self.approvers)
         write = WriteClaimed(
             step=call.step,
             position=call.position,
@@ -79,7 +86,7 @@ class Write:
             approvers=list(self.approvers),
         )
         # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
-        settlement = await asyncio.shield(case.runtime.detach(self._claim_and_send(bound, write)))
+        settlement = await asyncio.shield(scope.runtime.detach(self._claim_and_send(bound, write)))
         if settlement and settlement.outcome == "unsent" and basis != "key":
             raise Unsent(settlement.result.message)
 
@@ -94,23 +101,30 @@ class Write:
 
     async def _claim_and_send(self, bound: BoundTool, write: WriteClaimed) -> Settlement | None:
         """None if another attempt got the claim."""
-        case = self.case
-        send_by = time.monotonic() + recovery.SEND_WINDOW.total_seconds()
-        claim = await case.database.write(ledger.claim, case.key, uuid4(), write)
+        scope = self.scope
+        token, tries = uuid4(), []
+
+        async def claiming(sql: Session) -> ledger.Claim:
+            tries.append(time.monotonic())
+            return await ledger.claim(sql, scope.key, token, write)
+
+        claim = await scope.database.write(claiming)
+        # Time spent waiting for Postgres does not count, unless the claim may have been visible all that while.
+        send_by = tries[-1 if claim == "claimed" else 0] + recovery.SEND_WINDOW.total_seconds()
         if claim == "ending":
-            raise Barred(handover(case.key, write.step, "The task was ending, so this write was not sent."))
+            raise Barred(handover(scope.key, write.step, "The task was ending, so this write was not sent."))
         if claim == "taken":
             # Its owner may be alive. Give it time to record its outcome before the ledger is read again.
             await asyncio.sleep(recovery.SEND_WINDOW.total_seconds())
             return None
         stopwatch = Stopwatch()
-        sending = case.runtime.detach(bound.send(write.arguments, case.context(self.call, self.approvers), send_by))
+        sending = scope.runtime.detach(bound.send(write.arguments, scope.context(self.call, self.approvers), send_by))
         await asyncio.wait([sending], timeout=bound.tool.timeout.total_seconds())
         overdue = not sending.done()
         settlement = timed_out(bound.tool.timeout) if overdue else sending.result()
-        await case.database.write(ledger.settle, case.key, write, settlement, stopwatch.ms)
+        await scope.database.write(ledger.settle, scope.key, write, settlement, stopwatch.ms)
         if overdue:
-            case.runtime.detach(self._record_late(sending, write))
+            scope.runtime.detach(self._record_late(sending, write))
         return settlement
 
     async def _record_late(self, sending: asyncio.Task[Settlement], write: WriteClaimed) -> None:
@@ -118,10 +132,10 @@ class Write:
             settlement = await asyncio.wait_for(sending, LISTEN_FOR_LATE_OUTCOME)
         except TimeoutError:
             return
-        await self.case.database.write(ledger.settle, self.case.key, write, settlement, 0)
+        await self.scope.database.write(ledger.settle, self.scope.key, write, settlement, 0)
 
     async def _check(self, name: str, attempts: Sequence[Attempt]) -> recovery.Send | recovery.Ask | recovery.Done:
-        case, call = self.case, self.call
+        scope, call = self.scope, self.call
         stopwatch = Stopwatch()
         answer = await self._ask_check(name)
         said = answer.data if isinstance(answer.data, dict) else {"landed": answer.data}
@@ -137,18 +151,18 @@ class Write:
             landed=landed,
             detail=detail,
         )
-        await case.database.write(events.append, case.key, [event])
+        await scope.database.write(events.append, scope.key, [event])
         if landed is None:
             return recovery.Ask(f"The write's outcome is unknown, and its check {name} gave no yes or no: {detail}")
         found = success(said.get("result")).model_copy(update={"message": f"{name} confirmed that this call landed."})
-        return recovery.after_check(case.version.tools[call.tool], attempts, found if landed else None)
+        return recovery.after_check(self._tool, attempts, found if landed else None)
 
     async def _ask_check(self, name: str) -> Result:
-        checker = self.case.tool(name)
+        checker = self.scope.tool(name)
         if checker is None:
             return Result(status="error", message="the tool is gone")
-        context = self.case.context(self.call, self.approvers)
-        key_argument = self.case.version.tools[self.call.tool].key_argument or "idempotency_key"
+        context = self.scope.context(self.call, self.approvers)
+        key_argument = self._tool.key_argument or "idempotency_key"
         keys = dict.fromkeys(["idempotency_key", key_argument], context.idempotency_key)
         arguments = checker.relevant(keys | self.call.arguments)
         for failures in range(1, 3):

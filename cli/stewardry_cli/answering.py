@@ -1,5 +1,6 @@
 """Commands that answer a task."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,19 +9,20 @@ import typer
 from stewardry.errors import InvalidInput, Refused
 from stewardry_cli.options import By, TaskId, json_or_text, me, parse_json
 from stewardry_cli.running import with_client
-from stewardry_cli.terminal import say
-from stewardry_cli.trajectory import summary
+from stewardry_cli.terminal import ask, say
+from stewardry_cli.trajectory import print_item, summary
 
 if TYPE_CHECKING:
     from stewardry.client import Client
+    from stewardry.delivery import Delivery
 
 ItemId = Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Its id. Not needed if only one is pending.")]
 Note = Annotated[str | None, typer.Option(help="Kept in the trajectory.")]
 NoteForModel = Annotated[str | None, typer.Option(help="The model reads it.")]
 
 
-def _send(done: str, answer: Callable[["Client"], Awaitable[bool]]) -> None:
-    taken = with_client(answer)
+def _send(done: str, answer: Callable[["Client"], Awaitable["Delivery"]]) -> None:
+    taken = with_client(answer) == "taken"
     say(done if taken else "No worker answered. The answer is kept, and the task takes or refuses it when one runs.")
 
 
@@ -32,7 +34,10 @@ async def _the_only(client: "Client", task_id: str, kind: str) -> str:
     if len(pending) > 1:
         choices = "".join(f"\n  {item.id}  {summary(item)}" for item in pending)
         raise InvalidInput(f"{task_id} has {len(pending)} of these pending. Name one after the task's id:{choices}")
-    say(summary(pending[0]))
+    print_item(task_id, pending[0], with_commands=False)
+    # What is pending now need not be what the person read a moment ago.
+    if sys.stdin.isatty() and (await ask("Is this the one? [yes/no]")).lower() not in ("y", "yes"):
+        raise Refused("Nothing was sent.")
     return pending[0].id
 
 
@@ -48,7 +53,7 @@ def approve(
     if arguments is not None and not isinstance(edit, dict):
         raise InvalidInput("--arguments should be a JSON object.")
 
-    async def answer(client: "Client") -> bool:
+    async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "approval")
         return await client.approve(task_id, name, by=me(by), note=note, arguments=edit)
 
@@ -58,7 +63,7 @@ def approve(
 def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: By = None) -> None:
     """Reject a call."""
 
-    async def answer(client: "Client") -> bool:
+    async def answer(client: "Client") -> "Delivery":
         return await client.reject(task_id, item or await _the_only(client, task_id, "approval"), by=me(by), note=note)
 
     _send("Rejected.", answer)
@@ -74,7 +79,7 @@ def resolve(
     """Say whether a write with an unknown outcome landed."""
     returned = json_or_text(result, "--result")
 
-    async def answer(client: "Client") -> bool:
+    async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "unknown_outcome")
         return await client.resolve(task_id, name, by=me(by), landed=landed, result=returned)
 

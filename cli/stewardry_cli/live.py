@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry_cli import trajectory
 from stewardry_cli.options import me, parse_json
-from stewardry_cli.terminal import complain, out, plain, say
+from stewardry_cli.terminal import complain, next_line, out, plain, say
 
 _POLL_SECONDS = 0.05
 _PRECEDENCE = ["handover", "unknown_outcome", "approval", "question"]
@@ -97,7 +96,7 @@ class LiveView:
         out.print(plain(f"{prompt} ", "bold"), end="")
         if self._line and self._line.done():
             self._line = None  # It was typed for an item that has since been answered elsewhere.
-        line = self._line = self._line or _next_line()
+        line = self._line = self._line or next_line()
         while not line.done():
             await asyncio.sleep(_POLL_SECONDS * 2)
             if item.id not in [pending.id for pending in (await self._client.get(self._task_id)).pending]:
@@ -111,18 +110,3 @@ class LiveView:
 
 class _AnsweredElsewhere(Exception):
     """The item was closed, from another terminal or by its deadline, while this one waited for a line."""
-
-
-def _next_line() -> Future[bytes]:
-    """Unbuffered and on a daemon thread, so that a prompt that nobody answers does not keep the process alive."""
-    line: Future[bytes] = Future()
-
-    def read() -> None:
-        try:
-            with open(0, "rb", buffering=0, closefd=False) as stdin:
-                line.set_result(stdin.readline())
-        except OSError:
-            line.set_result(b"")
-
-    threading.Thread(target=read, daemon=True).start()
-    return line

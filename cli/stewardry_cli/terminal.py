@@ -1,9 +1,12 @@
 """Printing. Text from users, models and tools is shown as text: it cannot style, move or reorder what is on screen."""
 
+import asyncio
 import json
 import logging
 import re
+import threading
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
@@ -44,6 +47,28 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole
     for row in rows:
         table.add_row(*(plain(cell) for cell in row))
     out.print(table, width=None if out.is_terminal else 200)
+
+
+def next_line() -> Future[bytes]:
+    """Unbuffered and on a daemon thread, so that a prompt that nobody answers does not keep the process alive."""
+    line: Future[bytes] = Future()
+
+    line.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as stdin:
+                line.set_result(stdin.readline())
+        except OSError:
+            line.set_result(b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    return line
+
+
+async def ask(prompt: str) -> str:
+    out.print(plain(f"{prompt} ", "bold"), end="")
+    return (await asyncio.wrap_future(next_line())).decode(errors="replace").strip()
 
 
 class _EscapingFormatter(logging.Formatter):

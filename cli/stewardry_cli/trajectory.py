@@ -67,6 +67,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "request", "bold", _joined(event.action + (f" by {event.by}" if event.by else ""), event.note)
         case events.SignalRefused():
             return "refused", "red", f"{event.signal}: {event.reason}"
+        case events.Unreadable():
+            return "other", "dim", cut(as_text(event.body), _SHOWN)
 
 
 def _joined(text: str, detail: str | None) -> str:

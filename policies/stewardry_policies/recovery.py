@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from stewardry.agents import CheckRecovery
-from stewardry.calls import Attempt, Basis, Result
+from stewardry.calls import Attempt, Basis, Result, doubts
 from stewardry.items import Decision
 from stewardry.versions import Tool
 
@@ -34,10 +34,12 @@ class Done:
     result: Result
 
 
-def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """The attempts that may have landed. One that a check or a person sent clears all those before it."""
-    start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
-    return [attempt for attempt in attempts[start:] if attempt.in_doubt]
+def safest(pinned: Tool, today: Tool | None) -> Tool:
+    """`recovery` is a claim about the tool's code, which no task pins. It is relied on only while it is made."""
+    claims = ("recovery", "settles_within", "key_argument")
+    if today and all(getattr(today, claim) == getattr(pinned, claim) for claim in claims):
+        return pinned
+    return pinned.model_copy(update={"recovery": "ask"})
 
 
 def next_move(tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None) -> Send | Check | Ask | Done:
@@ -76,9 +78,9 @@ def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -
 
 
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
-    if attempt.settlement and attempt.settlement.stopped:
-        return True
-    return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
+    if tool.settles_within is not None:
+        return attempt.age >= SEND_WINDOW + tool.settles_within
+    return attempt.settlement is not None and attempt.settlement.stopped
 
 
 def _trouble(doubted: Sequence[Attempt]) -> str:

@@ -18,6 +18,12 @@ async def names(sql: Session) -> list[str]:
     return [row["name"] for row in await sql.rows("agents.names")]
 
 
+async def latest_version(sql: Session, name: str) -> str | None:
+    """That of the worker which started last."""
+    version_id: str | None = await sql.value("agents.latest_version", name)
+    return version_id
+
+
 async def version(sql: Session, version_id: str) -> AgentVersion:
     return AgentVersion.model_validate(await sql.value("agents.version", version_id))
 

@@ -1,6 +1,7 @@
 """Applying the workflow's events to the journal.
 
-A reset workflow tells of things that the journal already has. Those change nothing, and are not stored again.
+A workflow that was reset, or whose worker died before Temporal heard from it, tells of things that the journal already
+has. Those change nothing.
 """
 
 from uuid import UUID
@@ -10,7 +11,7 @@ from stewardry.items import Item
 from stewardry.protocol import Batch, Recorded
 from stewardry.store import events, items, ledger, tasks
 from stewardry.store.database import Session
-from stewardry.values import digest
+from stewardry.values import cut
 
 
 async def apply(sql: Session, batch: Batch) -> Recorded:
@@ -41,7 +42,8 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
     """Make the change that an event stands for, and return what the trajectory should say of it."""
     match event:
         case StateChanged():
-            await sql.run("tasks.set_state", task, event.state, event.reason, event.output)
+            if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
+                return None
         case Asked(item=item):
             if not await sql.value("items.open", task, item.id, item.step, item):
                 return None
@@ -49,19 +51,18 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
             return await _decide(sql, task, event)
         case MessageReceived():
             if not await sql.value("tasks.add_input", task, event.id, event.text):
-                return None
+                reason = "This message has been delivered already."
+                return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
         case Requested(action="cancel"):
             await sql.run("tasks.set_cancelling", task)
-        case Requested(action="resume"):
-            await _pass_on(sql, task, event.step, event.by, event.note)
+        case Requested(action="resume") if event.note:
+            await sql.run("tasks.add_input", task, event.id, f"Note from an operator: {event.note}")
     return event
 
 
 async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | None:
     decision = event.decision
     if await sql.value("items.decide", task, event.id, decision):
-        if decision.outcome == "resumed":
-            await _pass_on(sql, task, event.step, decision.by, decision.note)
         return event
     first = (await items.decisions(sql, task, [event.id])).get(event.id, decision)
     if first == decision:
@@ -72,9 +73,3 @@ async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | N
         reason=f"{event.id} was already {first}, and the first decision stands",
         payload=decision.model_dump_json(exclude_none=True),
     )
-
-
-async def _pass_on(sql: Session, task: UUID, step: int, by: str | None, note: str | None) -> None:
-    """Give the model the note that came with a resume, once however many handovers it closed."""
-    if note:
-        await sql.run("tasks.add_input", task, digest("resume", step, by, note), f"Note from an operator: {note}")

@@ -8,9 +8,9 @@ from stewardry.store import events, tasks
 from stewardry.store.database import Session
 
 
-async def load(sql: Session, task: UUID, step: int, position: int) -> tuple[tasks.Facts, Call | None]:
+async def load(sql: Session, task: UUID, step: int, position: int) -> tuple[tasks.TaskRow, Call | None]:
     row = tasks.found(await sql.row("calls.load", task, step, position), task)
-    return tasks.Facts(**row), row["body"] and Call(**row["body"], result=row["result"])
+    return tasks.TaskRow(**row), row["body"] and Call(**row["body"], result=row["result"])
 
 
 def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
@@ -31,7 +31,7 @@ async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attemp
         await events.append(sql, task, [observed(call, result, attempt=attempt, latency_ms=latency_ms)])
 
 
-async def declined_before(sql: Session, task: UUID, call: Call) -> str | None:
-    """The tool of an earlier call in the same reply that was rejected or expired."""
-    tool: str | None = await sql.value("calls.declined_before", task, call.step, call.position)
+async def failed_write_before(sql: Session, task: UUID, call: Call) -> str | None:
+    """The tool of an earlier write in the same reply that was refused, rejected or failed."""
+    tool: str | None = await sql.value("calls.failed_write_before", task, call.step, call.position)
     return tool

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from stewardry.events import Event
+from stewardry.events import Event, Unreadable
 from stewardry.store.database import Session
+from stewardry.values import JsonObject
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _COLUMNS = {"seq", "at", "version"}
@@ -29,4 +30,11 @@ async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:
     rows = await sql.rows("events.after", task, seq, limit)
-    return [_EVENT.validate_python(row["body"] | {column: row[column] for column in _COLUMNS}) for row in rows]
+    return [_read(row["body"], {column: row[column] for column in _COLUMNS}) for row in rows]
+
+
+def _read(body: JsonObject, columns: JsonObject) -> Event:
+    try:
+        return _EVENT.validate_python(body | columns)
+    except ValidationError:
+        return Unreadable(step=body["step"], body=body, **columns)

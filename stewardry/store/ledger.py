@@ -4,20 +4,22 @@ from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.calls import Attempt, Call, Settlement
+from stewardry.calls import Attempt, Call, Settlement, doubts
 from stewardry.events import WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
-from stewardry.store import events, tasks
+from stewardry.store import events, items, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
 from stewardry.values import digest
+
+Claim = Literal["claimed", "claimed_before", "taken", "ending"]
 
 
 async def attempts(sql: Session, task: UUID, call: Call) -> list[Attempt]:
     return [Attempt(**row) for row in await sql.rows("ledger.attempts", task, call.step, call.position)]
 
 
-async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> Literal["claimed", "taken", "ending"]:
+async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> Claim:
     """Take the right to send attempt number `write.attempt`.
 
     `token` lets a claimant whose commit went unconfirmed recognise its own claim. A task that is being cancelled
@@ -26,7 +28,7 @@ async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> L
     row = await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
     if holder := await sql.value("ledger.claimed_by", *place):
-        return "claimed" if holder == token else "taken"
+        return "claimed_before" if holder == token else "taken"
     if row["state"] in CLOSED or (row["cancelling"] and write.basis != "key"):
         return "ending"
     content = (write.tool, write.arguments, digest(write.tool, write.arguments))
@@ -59,12 +61,10 @@ async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
 
 
 async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
-    """An item for each write that a closing task leaves in doubt."""
+    """An item for each write that would be left in doubt if the task ended now."""
     rows = [Attempt(**row) for row in await sql.rows("ledger.unfinished", task)]
-    left = []
-    for _, group in groupby(rows, lambda attempt: (attempt.step, attempt.position)):
-        tried = list(group)
-        landed = any(attempt.settlement and attempt.settlement.outcome == "landed" for attempt in tried)
-        if not landed and any(attempt.in_doubt for attempt in tried):
-            left.append(tried[-1].unknown_outcome(task, "The task ended before it was known whether this landed."))
-    return left
+    writes = [list(tried) for _, tried in groupby(rows, lambda attempt: (attempt.step, attempt.position))]
+    reason = "The task ended before it was known whether this landed."
+    left = [tried[-1].unknown_outcome(task, reason) for tried in writes if doubts(tried)]
+    resolved = await items.decisions(sql, task, [item.id for item in left]) if left else {}
+    return [item for item in left if item.id not in resolved]

@@ -17,10 +17,10 @@ from stewardry.values import JsonObject
 
 
 @dataclass(frozen=True, kw_only=True)
-class Latest:
+class LatestStep:
     """Where a task stands: all that the next plan is made from."""
 
-    task: tasks.Facts
+    task: tasks.TaskRow
     step: Step | None
     calls: list[Call]
     decisions: dict[str, Decision]
@@ -28,6 +28,12 @@ class Latest:
     unread: dict[str, str]
     """What people have said that no prompt has had yet, by id, oldest first."""
     transcript: list[PromptMessage]
+
+    def followed_by(self, new: "NewStep") -> "LatestStep":
+        """Where the task stands once `new` is stored, but for any message that has come since this was read."""
+        task = self.task.model_copy(update={"step": new.step.number})
+        transcript = [*self.transcript, *new.messages]
+        return LatestStep(task=task, step=new.step, calls=new.calls, decisions={}, unread={}, transcript=transcript)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +48,10 @@ class NewStep:
     events: Sequence[Event]
 
 
-async def latest(sql: Session, task: UUID) -> Latest:
+async def latest(sql: Session, task: UUID) -> LatestStep:
     row = tasks.found(await sql.row("steps.latest", task), task)
-    return Latest(
-        task=tasks.Facts(**row),
+    return LatestStep(
+        task=tasks.TaskRow(**row),
         step=row["last"] and Step(**row["last"]),
         calls=[Call(**body, result=result) for body, result in row["calls"]],
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
@@ -60,7 +66,7 @@ async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str,
     return (row["tool"], row["count"]) if row else ("", 0)
 
 
-async def save(sql: Session, before: Latest, new: NewStep) -> bool:
+async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
     """Store a step. False if another attempt stored this step first."""
     task = before.task.key
     if not await sql.value("steps.advance", task, new.step.number, new.reply):

@@ -14,7 +14,7 @@ from stewardry.tasks import State, Task, Usage
 from stewardry.values import JsonObject, Record
 
 
-class Facts(Record):
+class TaskRow(Record):
     """What activities need to know of the task that they work for."""
 
     key: UUID
@@ -50,10 +50,6 @@ async def lock_id(sql: Session, task_id: str) -> None:
 
 async def closed(sql: Session, task: UUID) -> bool:
     return bool(await sql.value("tasks.closed", task))
-
-
-async def facts(sql: Session, task: UUID) -> Facts:
-    return Facts(**found(await sql.row("tasks.facts", task), task))
 
 
 async def find(sql: Session, task_id: str) -> Task | None:

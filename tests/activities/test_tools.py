@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from harness import commands
 from harness.rig import LOOK
 from harness.tool_server import schema
 from stewardry import AgentFileError, InvalidInput
@@ -179,3 +180,12 @@ async def test_a_worker_starts_while_a_server_is_down_and_its_tasks_go_on_when_i
     await rig.shop.start()
 
     await task.completes()
+
+
+async def test_a_servers_token_is_not_in_the_error_about_it(rig):
+    source = {"mcp": {"url": rig.shop.url, "headers": {"Authorization": "Bearer ${TOKEN}\nand more"}}}
+    rig.agent(tools=[source])
+
+    ran = await commands.stewardry("check", rig.folder, env={"TOKEN": "very-secret"})
+
+    assert ("Bearer ${TOKEN}" in ran.err, "very-secret" in ran.err) == (True, False)

@@ -8,7 +8,7 @@ from harness.polling import eventually
 from harness.rig import NOTE
 from harness.tool_server import error, schema
 from stewardry import Refused
-from stewardry.testing import call
+from stewardry.testing import Reply, ToolCall, call
 
 PAY = call("refund", order_id="7", amount=80)
 CHECKED = {"check": "find_refund"}
@@ -242,3 +242,60 @@ async def test_cancel_leaves_an_unknown_outcome_in_the_inbox_until_it_is_resolve
     assert (entry.task, entry.item.kind) == (task.id, "unknown_outcome")
     await task.resolve(entry.item.id, landed=False)
     assert (await rig.client.inbox(), len(rig.shop.received)) == ([], 1)
+
+
+async def test_a_tool_that_lost_its_connection_is_not_resent_on_a_checks_word(rig):
+    tools = """
+        @tool(risk="write", recovery={"check": "paid"})
+        def pay():
+            raise RuntimeError("the bank failed") from ConnectionResetError()
+
+        @tool(risk="read")
+        def paid():
+            return False
+    """
+    task = await rig.run([call("pay")], python=tools)
+
+    assert "may still be under way" in (await task.pending("unknown_outcome")).reason
+    assert len(await task.events("write_claimed")) == 1
+
+
+async def test_a_recovery_that_a_deploy_has_withdrawn_is_not_relied_on(rig):
+    rig.shop.on["refund"] = breaks()
+    task = await rig.run([PAY], risks=refund(risk="high", recovery="key"))
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    await rig.worker(rig.agent())
+
+    await task.approve(approval.id)
+
+    await task.pending("unknown_outcome")
+    assert len(rig.shop.received) == 1
+
+
+async def test_the_approver_is_told_that_the_same_write_may_have_landed(rig):
+    rig.shop.on["refund"] = lambda request: error("The gateway timed out.")
+    task = await rig.run([PAY, PAY])
+
+    await task.approve((await task.pending("approval")).id)
+
+    assert "got an error in step 1" in (await task.pending("approval")).rule
+
+
+@pytest.mark.parametrize("first", [call("refund", order_id="7"), PAY], ids=["invalid", "refused"])
+async def test_a_write_is_skipped_if_an_earlier_one_of_its_reply_did_not_go_through(rig, first):
+    rig.shop.on["refund"] = lambda request: error("No funds.")
+    task = await rig.run([[first, NOTE], "No refund."], risks=refund())
+
+    await task.completes()
+
+    assert (rig.model.requests[1].results[1]["code"], rig.shop.requests("add_note")) == ("skipped", [])
+
+
+async def test_a_call_at_which_the_reply_was_cut_off_does_not_run(rig):
+    cut_off = Reply(calls=[ToolCall("close_account", "")], finish_reason="length")
+    task = await rig.run([cut_off, "Sorry."], risks={"close_account": "write"})
+
+    await task.completes()
+
+    assert ("cut off" in rig.model.requests[1].results[0]["message"], rig.shop.received) == (True, [])

@@ -184,6 +184,10 @@ class TaskUnderTest:
     async def states(self):
         return [event.state for event in await self.events("state")]
 
+    async def is_retrying(self, because):
+        waiting = (await self.handle.describe()).raw_description.pending_activities
+        return any(because in activity.last_failure.message for activity in waiting)
+
     async def history(self, kind):
         """The attributes of each history event of a kind, such as timer_started."""
         field = f"{kind}_event_attributes"

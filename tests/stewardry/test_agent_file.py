@@ -103,6 +103,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (LEAST + "name: again", 'line 4 is not valid YAML: while constructing a mapping, found duplicate key "name"'),
         (LEAST + "limits:\n\tsteps: 3", "line 5 is not valid YAML"),
         (LEAST + "x: !!python/object/apply:os.getcwd []", "line 4 is not valid YAML"),
+        ("{name: a, instructions: b, model: {name: m, api_key_env: '${KEY}'}}", "should be the bare name"),
         ("name: a\ninstructions: b", "model is required"),
         ("name: a\nmodel: m", "needs either instructions or instructions_file"),
         ("name: a\nmodel: m\ninstructions_file: gone.md", "gone.md: cannot be read: No such file"),

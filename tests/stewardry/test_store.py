@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from harness.rig import LOOK
+from harness.rig import LOOK, REFUND
 from stewardry import Client, Unavailable
 from stewardry.calls import Call, Verdict
 from stewardry.events import Requested, WriteClaimed
@@ -86,7 +86,7 @@ async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(
     claims = await asyncio.gather(*(database.write(ledger.claim, key, token, write) for token in tokens))
 
     assert sorted(claims) == ["claimed"] + ["taken"] * 9
-    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write) == "claimed"
+    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write) == "claimed_before"
     assert len(await database.read(ledger.attempts, key, call)) == 1
 
 
@@ -98,8 +98,18 @@ async def test_reads_and_answers_work_with_no_worker(rig):
 
     assert [entry.item.text for entry in await rig.client.inbox()] == ["Hello."]
     assert [found.state for found in await rig.client.list(agent="refunds")] == ["waiting_input"]
-    assert await task.message("Later") is False
+    assert await task.message("Later") == "queued"
 
     await rig.worker(rig.agent())
     await task.until(lambda task: task.reply == "Bye." and task.pending)
     assert len(await task.events("message")) == 1
+
+
+async def test_what_a_later_release_stored_can_be_read(rig):
+    task = await rig.run([REFUND])
+    approval = await task.pending("approval")
+    await rig.sql("""update stewardry.items set body = replace(body::text, '"quorum"', '"roles":[],"quorum"')::json""")
+    await rig.sql("""update stewardry.events set body = '{"type": "dreamt", "step": 0}' where seq = 2""")
+
+    assert (await task.get()).pending == [approval]
+    assert (await task.events())[1].body["type"] == "dreamt"

@@ -285,3 +285,11 @@ async def test_shadow_mode_records_writes_and_runs_none(rig):
 
     assert [request.tool for request in rig.shop.received] == ["get_order"]
     assert [event.verdict.action for event in await task.events("call")] == ["shadow", "shadow", "allow"]
+
+
+async def test_a_misspelt_edit_is_refused_even_if_the_schema_would_let_it_through(rig):
+    rig.shop.schemas["refund"] = {"type": "object", "properties": rig.shop.schemas["refund"]["properties"]}
+    task = await rig.run([REFUND])
+
+    with pytest.raises(Refused, match=r"ammount is not an argument; did you mean amount\?"):
+        await task.approve((await task.pending("approval")).id, arguments=REFUND.arguments | {"ammount": 20})

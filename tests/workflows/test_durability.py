@@ -94,11 +94,7 @@ async def test_a_worker_that_lacks_an_agent_leaves_its_tasks_to_one_that_has_it(
     await rig.worker(rig.agent(name="older"))
     task = await rig.start()
 
-    async def bounced():
-        waiting = (await task.handle.describe()).raw_description.pending_activities
-        return any("no running worker serves the agent refunds" in each.last_failure.message for each in waiting)
-
-    await eventually(bounced)
+    await eventually(lambda: task.is_retrying("no running worker serves the agent refunds"))
     await rig.worker(rig.agent())
 
     await task.completes()
@@ -280,9 +276,68 @@ async def test_a_deadline_that_was_carried_still_expires(rig, short_histories):
     task = await rig.run([REFUND, call("escalate", reason="It expired.")], approval={"expires": "5s"})
     await task.pending("approval")
 
-    for _ in range(6):
+    while await runs(rig, task) < 2:
         await task.message("Any news?")
 
     await task.pending("handover")
-    assert await runs(rig, task) >= 2
     assert rig.model.requests[1].results[0]["code"] == "expired"
+
+
+async def test_an_unknown_outcome_that_was_carried_still_waits_for_its_person(rig, short_histories):
+    rig.shop.on |= {"add_note": lambda request: 1 / 0, "find_refund": lambda request: "perhaps"}
+    task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "recovery": {"check": "find_refund"}}})
+    unknown = await task.pending("unknown_outcome")
+    rig.shop.on["find_refund"] = lambda request: True
+
+    while await runs(rig, task) < 3:
+        await task.message("Looking into it.")
+    await task.resolve(unknown.id, landed=True)
+
+    await task.completes()
+    assert len(rig.shop.requests("find_refund")) == 1
+
+
+async def test_a_reset_does_not_give_the_model_an_operators_note_again(rig):
+    task = await rig.run(["Hello.", NOTE, "Noted."], conversation=True)
+    await task.pending("question")
+    await task.handle.signal("pause")
+    await task.handle.signal("resume", {"note": "Add the note now."})
+    await task.until(lambda task: task.state == "waiting_input")
+    await task.handle.signal("message", {"text": "Well?"})
+    await task.until(lambda task: task.reply == "Noted." and task.pending)
+
+    await reset(rig, task, "--type", "FirstWorkflowTask")
+
+    await eventually(lambda: _query_shows(task, "Noted."))
+    assert (len(rig.model.requests), len(rig.shop.received)) == (3, 1)
+
+
+async def test_a_finish_that_was_refused_is_refused_again_after_a_reset(rig):
+    rig.shop.on["add_note"] = lambda request: 1 / 0
+    task = await rig.run([NOTE])
+    unknown = await task.pending("unknown_outcome")
+    await task.handle.signal("finish")
+    await eventually(lambda: task.events("refused"))
+
+    await reset(rig, task, "--type", "FirstWorkflowTask")
+
+    await eventually(lambda: _query_shows(task, unknown.id))
+    assert ((await task.get()).state, len(rig.shop.received)) == ("paused", 1)
+
+
+async def test_an_older_worker_leaves_a_new_tool_to_a_newer_one(rig):
+    rig.model.script = [REFUND, "Done."]
+    await rig.worker(rig.agent())
+    task = await rig.start()
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    (newer,) = await rig.sql("select version from stewardry.agents")
+    await rig.worker(rig.agent(risks={"refund": None}))
+    await rig.sql("update stewardry.agents set version = $1", newer[0])
+
+    await task.approve(approval.id)
+    await eventually(lambda: task.is_retrying("no running worker has the tool refund"))
+    await rig.worker(rig.agent())
+
+    await task.completes()
+    assert (len(rig.shop.received), "paused" in await task.states()) == (1, False)

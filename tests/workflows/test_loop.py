@@ -38,7 +38,7 @@ async def test_an_ordinary_step_is_two_activities_and_history_holds_no_results(r
 
     scheduled = [activity.activity_type.name for activity in await task.history("activity_task_scheduled")]
 
-    assert scheduled == ["record", "plan", "act", "plan", "act", "plan", "record"]
+    assert scheduled == ["plan", "act", "plan", "act", "plan"]
     history = await task.handle.fetch_history()
     assert not any(b"a long result" in event.SerializeToString() for event in history.events)
 

@@ -74,7 +74,7 @@ async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(desk, "MAX_HISTORY", 24)
+        patch.setattr(desk, "MAX_HISTORY", (await task.handle.describe()).history_length)
         await task.handle.signal("message", {"text": "Any news?"})
         await eventually(lambda: _has_continued(task))
     await task.approve(approval.id)

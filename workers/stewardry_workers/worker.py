@@ -14,9 +14,9 @@ from stewardry.settings import Settings
 from stewardry.store import agents, migrations
 from stewardry.store.database import Database
 from stewardry_activities.agents import Agent
-from stewardry_activities.attempts import HEARTBEAT
 from stewardry_activities.definitions import activities
 from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.sources import Sources
 from stewardry_workflows.agent_task import AgentTask

@@ -42,6 +42,9 @@ class Answers:
 
     async def _apply(self, signal: Signal) -> None:
         desk = self._desk
+        if isinstance(signal, Approve | Reject | Resolve) and signal.id not in desk.items:
+            # If a worker died just after it stored an item, the answer arrives together with what opens it again.
+            await workflow.wait_condition(lambda: True)
         self._ensure_not_ending()
         match signal:
             case Approve():
@@ -65,7 +68,7 @@ class Answers:
             case Resume():
                 self._resume(signal)
             case Finish():
-                self._finish(signal)
+                await self._finish(signal)
             case _:
                 assert_never(signal)
 
@@ -108,22 +111,25 @@ class Answers:
 
     def _resume(self, signal: Resume) -> None:
         desk = self._desk
+        desk.resumes += 1  # Refused ones count too, so that each has the same number when a reset applies it again.
         if not desk.pausing and not desk.handovers:
-            unknown = any(isinstance(item, UnknownOutcome) for item in desk.items.values())
             raise Refused(
-                "A write's outcome is unknown; answer with resolve." if unknown else "The task is not paused."
+                "A write's outcome is unknown; answer with resolve." if desk.unknown else "The task is not paused."
             )
-        if desk.pausing:
-            desk.pausing = None
-            desk.recorder.note(Requested(step=desk.step, action="resume", by=signal.by, note=signal.note))
+        name = digest("resume", desk.resumes, signal.note, signal.by)
+        desk.recorder.note(Requested(step=desk.step, action="resume", id=name, by=signal.by, note=signal.note))
+        desk.pausing = None
         for handover in desk.handovers:
-            desk.decide(handover, Decision(outcome="resumed", by=signal.by, note=signal.note))
+            desk.decide(handover, Decision(outcome="resumed", by=signal.by))
 
-    def _finish(self, signal: Finish) -> None:
+    async def _finish(self, signal: Finish) -> None:
         desk = self._desk
+        # The ledger is asked too, since after a reset the desk does not know of earlier writes.
+        in_doubt = await desk.recorder.has_writes_in_doubt()
+        self._ensure_not_ending()
         if self._dispatch.writing:
             raise Refused("A write is in flight. Finish the task once it has settled.")
-        if any(isinstance(item, UnknownOutcome) for item in desk.items.values()):
+        if in_doubt or desk.unknown:
             raise Refused("A write's outcome is unknown. Resolve it first, or cancel the task.")
         desk.recorder.note(Requested(step=desk.step, action="finish", by=signal.by))
         latest = desk.questions[0].text if desk.questions else desk.reply

@@ -25,6 +25,7 @@ class Carried(Record):
 
     status: Status = Status(state="created")
     messages: int = 0
+    resumes: int = 0
     pausing: str | None = None
     decided: dict[str, Decision] = Field(default_factory=dict)
 
@@ -48,8 +49,8 @@ class Desk:
         self.step, self.reply = carried.status.step, carried.status.reply
         self.items: dict[str, Item] = {item.id: item for item in carried.status.pending}
         self.decided = dict(carried.decided)
-        self.messages = carried.messages
-        """How many have come."""
+        self.messages, self.resumes = carried.messages, carried.resumes
+        """How many of each have come."""
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
         self.ending: End | None = None
@@ -69,18 +70,25 @@ class Desk:
     def carried(self) -> Carried:
         recent = dict(list(self.decided.items())[-20:])
         brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
-        return Carried(status=self.status(), messages=self.messages, pausing=self.pausing, decided=brief)
+        return Carried(
+            status=self.status(), messages=self.messages, resumes=self.resumes, pausing=self.pausing, decided=brief
+        )
 
     @property
     def handovers(self) -> list[Handover]:
         return [item for item in self.items.values() if isinstance(item, Handover)]
+
+    @property
+    def unknown(self) -> bool:
+        """Whether a person is being asked if a write landed."""
+        return any(isinstance(item, UnknownOutcome) for item in self.items.values())
 
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
 
     async def between_steps(self) -> None:
         """A long history holds the loop here until the workflow has continued as new."""
-        await self._wait_until(lambda: not history_is_long())
+        await self._wait_until(lambda: not history_is_long() and not self.unknown)
 
     async def wait(self, item: Item) -> None:
         """Open the item, and return once it is closed and the task is not paused."""

@@ -61,7 +61,7 @@ class Dispatch:
         return self.write is not None and not self.write.done()
 
     async def review(self, approval: Approval, arguments: JsonObject) -> Reviewed:
-        request = ReviewRequest(task=self._task, tool=approval.tool, arguments=arguments)
+        request = ReviewRequest(task=self._task, step=approval.step, position=approval.position, arguments=arguments)
         try:
             return await self._execute(protocol.REVIEW, request, Reviewed, schedule_to_close_timeout=_REVIEW_TIMEOUT)
         except ActivityError as error:

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from typing import TypeVar
 from uuid import UUID
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import FailureError
 
 from stewardry import protocol
 from stewardry.events import WorkflowEvent
 from stewardry.items import Decision, Item
 from stewardry.protocol import Batch, Opening, Recorded
 from stewardry.tasks import Usage
+from stewardry.values import digest
 
+Reply = TypeVar("Reply")
+
+_LOCAL_TIMEOUT = timedelta(seconds=3)
 _BATCH_BYTES = 500_000
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 """How long a dead worker goes unnoticed."""
@@ -49,26 +55,20 @@ class Recorder:
         if self._stored < wanted:
             await workflow.wait_condition(lambda: self._stored >= wanted)
 
+    async def has_writes_in_doubt(self) -> bool:
+        await self.flush()
+        return await _in_the_journal(protocol.DOUBTS, self.task, bool)
+
     async def run(self, adopt: Callable[[dict[str, Decision]], None]) -> None:
         while True:
             await workflow.wait_condition(lambda: not self.settled)
             changes, events = self._changes, self._take()
             whole = not self._events
-            batch = Batch(
-                id=workflow.uuid4(),
-                task=self.task,
-                opening=self._opening,
-                events=events,
-                pending=self._pending if whole else None,
-            )
-            recorded: Recorded = await workflow.execute_activity(
-                protocol.RECORD,
-                batch,
-                result_type=Recorded,
-                start_to_close_timeout=ATTEMPT_TIMEOUT,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
-            )
+            pending = self._pending if whole else None
+            # If this workflow task is run again it may have more to tell, and must not be taken for a repeat.
+            name = UUID(digest(workflow.uuid4(), events, pending, length=32))
+            batch = Batch(id=name, task=self.task, opening=self._opening, events=events, pending=pending)
+            recorded = await _in_the_journal(protocol.RECORD, batch, Recorded)
             self._opening, self.usage = None, recorded.usage
             if whole:
                 self._stored = changes
@@ -84,3 +84,26 @@ class Recorder:
             count += 1
         taken, self._events = self._events[:count], self._events[count:]
         return taken
+
+
+async def _in_the_journal(name: str, request: object, reply: type[Reply]) -> Reply:
+    """A local activity costs Temporal next to nothing, but cannot wait for Postgres; a queued one then takes over."""
+    result: Reply
+    try:
+        result = await workflow.execute_local_activity(
+            name,
+            request,
+            result_type=reply,
+            start_to_close_timeout=_LOCAL_TIMEOUT,
+            retry_policy=RetryPolicy(maximum_attempts=1),
+        )
+    except FailureError:
+        result = await workflow.execute_activity(
+            name,
+            request,
+            result_type=reply,
+            start_to_close_timeout=ATTEMPT_TIMEOUT,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
+        )
+    return result

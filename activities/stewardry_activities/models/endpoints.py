@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import openai
 from pydantic_core import to_json
 
-from stewardry.agent_file import expand
+from stewardry.agent_file import expand, unexpand
 from stewardry.agents import ModelSettings
 from stewardry.errors import InvalidInput
 from stewardry.values import JsonObject, clean, digest, spell
@@ -61,6 +61,7 @@ class Endpoints:
             )
 
         def redacted(text: str) -> str:
+            text = unexpand(text, model.base_url or "", self._environ)
             return text.replace(key, "[key]") if len(key) >= 8 else text
 
         try:

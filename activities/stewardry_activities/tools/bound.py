@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +16,7 @@ from stewardry_activities.tools.source import Invocation, Lost, Reported, ToolSo
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
+_NETWORK = re.compile("OSError|Timeout|Connect|Disconnect|Network|Transport|HTTP|Client|API|Rpc")
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -57,9 +59,7 @@ class BoundTool:
             return failure("unknown", _said(error), stopped=False)
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
-            # A tool that gave up waiting for something else has not stopped that something.
-            gave_up = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
-            return failure("unknown", f"{type(error).__name__}: {_said(error)}", stopped=not gave_up)
+            return failure("unknown", f"{type(error).__name__}: {_said(error)}", stopped=not _from_the_network(error))
         return Settlement(outcome="landed", result=success(value))
 
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
@@ -74,6 +74,17 @@ class BoundTool:
             return Settlement(outcome="refused", result=invalid_arguments(error))
         except TimeoutError:
             return timed_out(self.tool.timeout)
+
+
+def _from_the_network(error: BaseException | None) -> bool:
+    """A tool that lost touch with another service has stopped, but that service may be carrying the write out."""
+    for _ in range(20):
+        if error is None:
+            break
+        if isinstance(error, BaseExceptionGroup) or any(_NETWORK.search(kind.__name__) for kind in type(error).__mro__):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def success(value: Json) -> Result:

@@ -16,7 +16,7 @@ from stewardry.agents import McpSettings
 from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject, as_text, clean
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway, cause
+from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway
 from stewardry_activities.tools.source import Invocation, Lost, Reported, Unsent
 from stewardry_policies.risk import Listed
 
@@ -55,7 +55,7 @@ class McpSource:
                         cursors.append(page.next_cursor)
         except (MCPError, TimeoutError, ValueError) as error:
             session.retire()
-            raise Unsent(f"{self._name} does not list its tools: {cause(error)}") from None
+            raise Unsent(f"{self._name} does not list its tools: {session.cause(error)}") from None
         self._listed = listed
         return list(listed.values())
 
@@ -80,8 +80,8 @@ class McpSource:
         except (ConnectionClosedError, SessionNotFoundError) as error:
             session.retire()
             if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _NEVER_ARRIVED):
-                raise Unsent(f"{self._name} did not take the call: {cause(error)}") from None
-            raise Lost(f"the connection to {self._name} broke: {cause(error)}") from None
+                raise Unsent(f"{self._name} did not take the call: {session.cause(error)}") from None
+            raise Lost(f"the connection to {self._name} broke: {session.cause(error)}") from None
         except MCPError as error:
             if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
                 raise ToolError(error.message) from None

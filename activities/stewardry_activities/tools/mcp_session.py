@@ -11,7 +11,7 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from stewardry.agent_file import expand
+from stewardry.agent_file import expand, unexpand
 from stewardry.agents import McpSettings
 from stewardry_activities.tools.source import Unsent
 
@@ -36,14 +36,6 @@ async def _classify(response: httpx2.Response) -> None:
             raise GatewayFailed(status)
 
 
-def cause(error: BaseException) -> str:
-    while inner := (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None):
-        error = inner
-    if isinstance(error.__cause__, httpx2.RequestError):
-        error = error.__cause__
-    return str(error) or type(error).__name__
-
-
 class McpSession:
     """The SDK's client must be entered and left in one task, and may cancel that task; so each session has its own."""
 
@@ -62,6 +54,14 @@ class McpSession:
         if self._client is None:
             raise Unsent(self._failure)
         return self._client
+
+    def cause(self, error: BaseException) -> str:
+        """What went wrong, fit to be stored: the values of the variables in the settings are taken out."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error.__cause__, httpx2.RequestError):
+            error = error.__cause__
+        return unexpand(str(error) or type(error).__name__, self._settings.model_dump_json(), self._environ)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -96,7 +96,7 @@ class McpSession:
         except TimeoutError:
             self._failure = f"no answer to the handshake within {CONNECT_TIMEOUT:g}s"
         except Exception as error:
-            self._failure = cause(error)
+            self._failure = self.cause(error)
         finally:
             self._client = None
             self.retired = True
@@ -106,7 +106,7 @@ class McpSession:
         settings = self._settings
         if settings.url is not None:
             http = httpx2.AsyncClient(
-                headers=self._expanded(settings.headers),
+                headers={name: value.strip() for name, value in self._expanded(settings.headers).items()},
                 timeout=httpx2.Timeout(None, connect=10),
                 # An idle connection that the server closes just as a write goes out would make an unknown outcome.
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),

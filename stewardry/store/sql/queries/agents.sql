@@ -8,6 +8,9 @@ on conflict (name) do update set version = coalesce(excluded.version, agent.vers
 -- name: names
 select name from stewardry.agents order by name;
 
+-- name: latest_version
+select version from stewardry.agents where name = $1;
+
 -- name: version
 select definition from stewardry.agent_versions where id = $1;
 

@@ -9,8 +9,8 @@ where task.key = $1;
 update stewardry.calls set result = $4, result_digest = $5
 where task = $1 and step = $2 and position = $3 and result is null returning true;
 
--- name: declined_before
+-- name: failed_write_before
 select body ->> 'tool' from stewardry.calls
 where task = $1 and step = $2 and position < $3
-    and result ->> 'status' = 'not_run' and result ->> 'code' in ('rejected', 'expired')
-limit 1;
+    and body ->> 'writes' = 'true' and result ->> 'status' <> 'ok' and result ->> 'code' <> 'shadow'
+order by position limit 1;

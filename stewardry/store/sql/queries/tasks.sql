@@ -12,9 +12,6 @@ on conflict do nothing returning true;
 -- name: closed
 select state in ('failed', 'completed', 'cancelled') from stewardry.tasks where key = $1;
 
--- name: facts
-select key, id, agent, version, goal, "user", step, active_ms from stewardry.tasks where key = $1;
-
 -- name: find
 select task.*, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
@@ -31,7 +28,9 @@ order by created_at desc limit $3;
 
 -- name: set_state
 -- After a request to cancel, the state changes only when the task ends or is reset.
-update stewardry.tasks set state = $2, reason = $3, output = $4, cancelling = false where key = $1;
+update stewardry.tasks set state = $2, reason = $3, output = $4, cancelling = false
+where key = $1 and (cancelling or (state, reason) is distinct from ($2::text, $3::text))
+returning true;
 
 -- name: set_cancelling
 update stewardry.tasks set cancelling = true where key = $1;

@@ -3,26 +3,29 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry.calls import Call, idempotency_key
+from stewardry.calls import Call, Verdict, idempotency_key
+from stewardry.store import agents, ledger
 from stewardry.store.database import Database
-from stewardry.store.tasks import Facts
+from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
 from stewardry.versions import AgentVersion
 from stewardry_activities.agents import Served
+from stewardry_activities.retries import try_again
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.bound import BoundTool
+from stewardry_policies import gate
 
 
 @dataclass(frozen=True)
-class Case:
+class Scope:
     runtime: Runtime
-    task: Facts
+    task: TaskRow
     version: AgentVersion
     """The one that the task has pinned."""
     today: Served
 
     @classmethod
-    async def of(cls, runtime: Runtime, task: Facts) -> "Case":
+    async def of(cls, runtime: Runtime, task: TaskRow) -> "Scope":
         assert task.version is not None, "a task pins its version before its first step"
         return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent))
 
@@ -40,6 +43,21 @@ class Case:
         if pinned is None or current is None or (current.writes and not pinned.writes):
             return None
         return self.today.bind(pinned)
+
+    async def verdict(self, call: Call) -> Verdict:
+        """On a write, as things stand now: the stricter of what the task's own policy said and what today's says."""
+        today = self.today.version
+        if call.tool not in today.tools:
+            return call.verdict
+        reported_in = await self.database.read(ledger.reported_in, self.key, call)
+        proposal = gate.Proposal(tool=today.tools[call.tool], mode=today.mode, reported_in=reported_in)
+        return gate.strictest(gate.judge(proposal), call.verdict)
+
+    async def leave_to_newer_worker(self, tool: str) -> None:
+        """End this attempt if the tool is missing only because this worker is older than the latest deploy."""
+        latest = await self.database.read(agents.latest_version, self.task.agent)
+        if tool not in self.today.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
+            raise try_again(f"no running worker has the tool {tool}")
 
     def context(self, call: Call, approvers: tuple[str, ...] = ()) -> ToolContext:
         return ToolContext(
