@@ -127,6 +127,9 @@ def _parse(path: Path) -> JsonObject:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
+        problem = problem.split(" with value")[0] + (
+            '; put a pattern in quotes, as in "*"' if "alias" in problem else ""
+        )
         raise _error(path, [f"line {mark.line + 1} is not valid YAML: {problem}"]) from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise _error(path, [f"cannot be read as YAML: {str(error).splitlines()[0]}"]) from None

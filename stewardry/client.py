@@ -4,7 +4,7 @@ import asyncio
 import builtins
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Self
+from typing import Self, get_args
 from uuid import uuid4
 
 from temporalio.client import Client as TemporalClient
@@ -73,22 +73,22 @@ class Client:
     async def start(self, agent: str, goal: str, *, id: str | None = None, user: JsonObject | None = None) -> str:
         """Start a task and return its id. The same id again is the same task, or `TaskConflict` for other input."""
         given = read(TaskInput, {"agent": agent, "goal": goal, "user": user}, "The task")
-        task_id = f"task-{uuid4().hex[:12]}" if id is None else id
-        if not (task_id.strip() and task_id.isprintable() and len(task_id) <= 200):
-            raise InvalidInput(f"A task's id should be 1 to 200 printable characters, not {task_id[:210]!r}.")
-        await self._database.write(delivery.start, await self.temporal(), self._settings.task_queue, task_id, given)
+        task_id = f"task-{uuid4().hex[:12]}" if id is None else _valid(id)
+        await self._database.write(delivery.start, await self.temporal(), self._settings, task_id, given)
         return task_id
 
     async def get(self, task_id: str) -> Task:
-        task = await self._database.read(tasks.find, clean(task_id))
+        task = await self._database.read(tasks.find, _valid(task_id))
         if task is None:
-            raise TaskNotFound(f"No task has the id {clean(task_id)}.")
+            raise TaskNotFound(f"No task has the id {task_id}.")
         return task
 
     async def list(
         self, *, state: State | None = None, agent: str | None = None, limit: int = 50
     ) -> builtins.list[Task]:
         """The newest tasks first."""
+        if state not in (None, *get_args(State)):
+            raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
         return await self._database.read(tasks.recent, state, clean(agent), limit)
 
     async def inbox(self, *, agent: str | None = None, limit: int = 200) -> builtins.list[InboxEntry]:
@@ -156,7 +156,7 @@ class Client:
         """Say whether a write landed. If not, it is sent again, unless its task has ended."""
         said = read(signals.Resolve, {"id": id, "by": by, "landed": landed, "result": result}, "The answer")
         decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
-        if await self._database.write(items.decide_after_close, clean(task_id), said.id, decision):
+        if await self._database.write(items.decide_after_close, _valid(task_id), said.id, decision):
             return "taken"
         return await self._answer(task_id, "resolve", **said.model_dump())
 
@@ -179,20 +179,26 @@ class Client:
         """Ask the task to end. It does once any write under way has settled."""
         await self._ensure_open(task_id)
         with delivery.explained(task_id):
-            await (await self.temporal()).get_workflow_handle(clean(task_id)).cancel()
+            await (await self.temporal()).get_workflow_handle(_valid(task_id)).cancel()
 
     async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
         signal = read(signals.SIGNALS[name], fields, "The answer")
         try:
-            return await delivery.answer(await self.temporal(), clean(task_id), name, signal, self.patience)
+            return await delivery.answer(await self.temporal(), _valid(task_id), name, signal, self.patience)
         except TaskNotFound:
             await self._ensure_open(task_id)
             raise
 
     async def _ensure_open(self, task_id: str) -> None:
-        task = await self._database.read(tasks.find, clean(task_id))
+        task = await self._database.read(tasks.find, _valid(task_id))
         if task and task.closed:
             raise Refused(f"The task has ended: it is {task.state}.")
+
+
+def _valid(task_id: object) -> str:
+    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= 1000):
+        raise InvalidInput(f"A task's id should be a string of 1 to 1,000 printable characters, not {task_id!r:.200}.")
+    return task_id
 
 
 async def _pause(seconds: float) -> float:

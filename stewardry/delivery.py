@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Literal
 
+from temporalio.api.history.v1 import WorkflowExecutionSignaledEventAttributes
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
@@ -14,14 +15,16 @@ from temporalio.service import RPCError, RPCStatusCode
 from stewardry import protocol
 from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
 from stewardry.protocol import Opening
+from stewardry.settings import Settings
 from stewardry.signals import Signal
 from stewardry.store import tasks
 from stewardry.store.database import Session
 from stewardry.tasks import TaskInput, task_key
-from stewardry.values import Json
+from stewardry.values import Json, JsonObject
 
 Delivery = Literal["taken", "queued"]
 
+_DECISIONS = ("approve", "reject", "resolve")
 _START_TIMEOUT = timedelta(seconds=6)
 """Shorter than the time for which Postgres lets a transaction sit idle."""
 
@@ -36,7 +39,7 @@ def explained(task_id: str) -> Iterator[None]:
         raise Unavailable(f"Temporal did not take the request for {task_id}: {error.message}") from None
 
 
-async def start(sql: Session, temporal: Client, task_queue: str, task_id: str, given: TaskInput) -> None:
+async def start(sql: Session, temporal: Client, settings: Settings, task_id: str, given: TaskInput) -> None:
     """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
     await tasks.lock_id(sql, task_id)
     if known := await tasks.find(sql, task_id):
@@ -47,7 +50,8 @@ async def start(sql: Session, temporal: Client, task_queue: str, task_id: str, g
                 protocol.WORKFLOW,
                 given.model_dump(exclude_none=True),
                 id=task_id,
-                task_queue=task_queue,
+                task_queue=settings.task_queue,
+                memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 rpc_timeout=_START_TIMEOUT,
             )
@@ -84,8 +88,28 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, pati
         except WorkflowUpdateFailedError as error:
             raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
+            await _ensure_first(temporal, task_id, name, payload)
             await handle.signal(name, payload)
             return "queued"
         finally:
             update.cancel()
     return "taken"
+
+
+async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject) -> None:
+    """Whoever rejects a call must not be told "queued" when an approval of it is queued ahead of them."""
+    if name not in _DECISIONS:
+        return
+    queued: list[WorkflowExecutionSignaledEventAttributes] = []
+    async for event in temporal.get_workflow_handle(task_id).fetch_history_events():
+        if event.HasField("workflow_task_completed_event_attributes"):
+            queued.clear()
+        elif event.workflow_execution_signaled_event_attributes.signal_name in _DECISIONS:
+            queued.append(event.workflow_execution_signaled_event_attributes)
+    for signal in queued:
+        earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
+        if isinstance(earlier, dict) and earlier.get("id") == payload["id"]:
+            raise Refused(
+                f"No worker is running, and an answer is already waiting: {signal.signal_name} by {earlier.get('by')}. "
+                "To stop the task before it acts on that, cancel it."
+            )

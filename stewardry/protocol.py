@@ -16,6 +16,8 @@ from stewardry.values import Json, JsonObject, Record
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS = "plan", "act", "review", "record", "doubts"
+PREFERRED_QUEUE = "stewardry_preferred_queue"
+"""A key of the workflow's memo."""
 REFUSED = "Refused"
 """The type of the failure with which an Update is refused."""
 

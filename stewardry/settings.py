@@ -37,6 +37,8 @@ class Settings(BaseSettings):
 
     database_url: str | None = Field(default=None, repr=False)
     task_queue: str = "stewardry"
+    preferred_queue: str | None = None
+    """Set by `stewardry run`, whose worker takes the activities of its own task and of no other."""
     home: Path = Field(default_factory=lambda: user_data_path("stewardry"))
     cache: Path = Field(default_factory=_default_cache)
     """Where the embedded servers' programs are installed."""

@@ -55,9 +55,9 @@ def _sentence(detail: ErrorDetails) -> str:
         case "unknown_key":
             location.append(detail["ctx"]["key"])
             complaint = detail["msg"]
-        case "missing":
+        case "missing" | "missing_keyword_only_argument":
             complaint = "is required"
-        case "extra_forbidden":
+        case "extra_forbidden" | "unexpected_keyword_argument":
             complaint = "is not a known key"
         case "value_error" | "assertion_error":
             complaint = str(detail["ctx"]["error"])

@@ -17,7 +17,7 @@ from stewardry.testing import call
 from stewardry_cli.main import app
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 AFTER_THE_QUICK_START = {"tasks.md", "python.md"}
 
 

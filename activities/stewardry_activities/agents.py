@@ -18,6 +18,7 @@ class Served:
     version: AgentVersion
     withheld: list[str]
     """The tools that have no risk."""
+    cautions: list[str]
     places: dict[str, tuple[ToolSource, str]]
     """Each permitted tool's source, and its name there."""
 
@@ -68,5 +69,6 @@ class Agent:
         return Served(
             version=AgentVersion(**pinned, tools=permitted),
             withheld=[name for name in listed if name not in permitted],
+            cautions=list(risk.cautions(listed, permitted)),
             places={name: places[name] for name in permitted},
         )

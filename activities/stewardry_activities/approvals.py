@@ -1,6 +1,5 @@
 """Requests for approval, and the review of an approver's edit."""
 
-import re
 from collections.abc import Set
 
 from stewardry.agents import ImpactTool
@@ -13,6 +12,7 @@ from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, cut
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
+from stewardry_policies.risk import PLACEHOLDER
 
 _MAX_IMPACT = 2000
 
@@ -36,7 +36,7 @@ async def _impact(scope: Scope, call: Call) -> str | None:
     """An impact that cannot be read is said to be so. The person can still decide."""
     impact = scope.version.tools[call.tool].impact
     if not isinstance(impact, ImpactTool):
-        return impact and re.sub(r"\{(\w+)\}", lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
+        return impact and PLACEHOLDER.sub(lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
     reader = scope.tool(impact.tool)
     if reader is None:
         return f"Not known: the tool {impact.tool} is gone."

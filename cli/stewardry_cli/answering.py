@@ -71,12 +71,14 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
 
 def resolve(
     task_id: TaskId,
-    landed: Annotated[bool, typer.Option("--landed/--not-landed", help="If it did not land, it is sent again.")],
     item: ItemId = None,
+    landed: Annotated[bool | None, typer.Option("--landed/--not-landed", help="If not, it is sent again.")] = None,
     result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
     by: By = None,
 ) -> None:
     """Say whether a write with an unknown outcome landed."""
+    if landed is None:
+        raise InvalidInput("Say --landed, or --not-landed to have the write sent again.")
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":

@@ -97,6 +97,8 @@ async def _check(file: AgentFile) -> None:
     rows += [(name, "none", "withheld: neither offered nor run") for name in served.withheld]
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
+    for caution in served.cautions:
+        say(f"Note: {caution}", "yellow")
     if prices.cost(version.model, Tokens(input=1, output=1)) is None:
         say(
             f"Note: the price of {version.model.name} is not known, so set model.price to have costs recorded.",

@@ -77,7 +77,7 @@ async def _demo(settings: "Settings", shop: Path, model: str, *, approve_all: bo
 
 async def _cancel_if_open(client: "Client", task_id: str) -> None:
     if not (await client.get(task_id)).closed:
-        say("\nNo answer, so the demo's task is cancelled. Run it in a terminal to decide, or pass --yes.")
+        say("\nThe refund was not decided, so the demo's task is cancelled. With --yes it approves by itself.")
         with suppress(StewardryError):
             await client.cancel(task_id)
             await client.result(task_id)

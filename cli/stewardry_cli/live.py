@@ -73,7 +73,8 @@ class LiveView:
                 landed = await self._choose(item, "Did it land? If not, it is sent again.", "yes", "no") == "yes"
                 await client.resolve(task, item.id, by=by, landed=landed)
             case Question():
-                text = await self._ask(item, "Your answer (/finish ends the task):")
+                while not (text := await self._ask(item, "Your answer (/finish ends the task):")):
+                    pass
                 await (client.finish(task, by=by) if text == "/finish" else client.message(task, text, by=by))
             case Handover():
                 if await self._choose(item, "Go on?", "resume", "finish") == "finish":

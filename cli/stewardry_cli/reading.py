@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stewardry.errors import InvalidInput
 from stewardry.tasks import State
 from stewardry.validation import suggest
 from stewardry_cli import trajectory
@@ -27,6 +28,8 @@ def start(
 ) -> None:
     """Start a task, and print its id. A worker runs it."""
     for_user = parse_user(user)
+    if "/" in agent:
+        raise InvalidInput(f"start takes an agent's name, and {agent} is a path. `stewardry run` takes a path.")
 
     async def work(client: "Client") -> None:
         task_id = await client.start(agent, goal, id=id, user=for_user)
@@ -55,7 +58,7 @@ def list_(
             (t.id, t.state, f"{t.created_at.astimezone():%m-%d %H:%M}", t.agent, str(t.step), _one_line(t.goal))
             for t in tasks
         ]
-        print_table(["TASK", "STATE", "STARTED", "AGENT", "STEPS", "GOAL"], rows, whole=3)
+        print_table(["TASK", "STATE", "STARTED", "AGENT", "STEPS", "GOAL"], rows, whole=4)
 
 
 def _one_line(text: str) -> str:

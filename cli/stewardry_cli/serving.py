@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from uuid import uuid4
 
 import typer
 
@@ -83,11 +84,12 @@ def run(
             if task and task.closed:
                 return 0 if task.state == "completed" else 1
             say(f"\n{task_id} is not lost. `stewardry worker {shlex.quote(str(path))}` carries it on,")
-            say("and `stewardry inbox` shows what it waits for.")
+            say("and `stewardry inbox` shows what it waits for. Stopping, once any call under way has ended.")
             return LEFT_WAITING
 
     with running.servers() as settings:
-        raise typer.Exit(running.run(work(settings)))
+        own = settings.model_copy(update={"preferred_queue": f"{settings.task_queue}-run-{uuid4().hex[:8]}"})
+        raise typer.Exit(running.run(work(own)))
 
 
 def dev(paths: Paths) -> None:
@@ -127,4 +129,7 @@ def _is_source(path: str) -> bool:
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
     child.terminate()
-    child.wait()
+    try:
+        child.wait()
+    finally:
+        child.kill()  # On a second Ctrl-C. A write that this cuts off is recovered like any other.

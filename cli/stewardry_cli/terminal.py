@@ -16,6 +16,9 @@ from rich.text import Text
 out = Console(markup=False, highlight=False, emoji=False)
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
+if not out.is_terminal:
+    out.width = 200  # A pipe has no width to fit.
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -46,7 +49,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole
         table.add_column(heading, no_wrap=index < whole, overflow="fold")
     for row in rows:
         table.add_row(*(plain(cell) for cell in row))
-    out.print(table, width=None if out.is_terminal else 200)
+    out.print(table)
 
 
 def next_line() -> Future[bytes]:

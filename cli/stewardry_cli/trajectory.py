@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rich.panel import Panel
 from rich.table import Table
+from rich.text import Text
 
 from stewardry import events
 from stewardry.calls import Result
@@ -28,7 +29,10 @@ def print_event(event: Event) -> None:
         row.add_column(width=width, overflow="fold")
     time = f"{event.at.astimezone():%H:%M:%S}" if event.at else ""
     row.add_row(plain(time, "dim"), plain(str(event.step or ""), "dim"), plain(label, style), line)
-    out.print(row, width=None if out.is_terminal else 200)
+    for rendered in out.render_lines(row, pad=False):
+        text_line = Text.assemble(*((segment.text, segment.style or "") for segment in rendered))
+        text_line.rstrip()
+        out.print(text_line)
 
 
 def _describe(event: Event) -> tuple[str, str, str]:
@@ -157,4 +161,8 @@ def print_footing(task: Task) -> None:
     say(_joined(task.state, task.reason), "bold")
     if task.output is not None:
         say(as_text(task.output))
-    say(f"{usage.steps} steps, {usage.input_tokens:,} + {usage.output_tokens:,} tokens, cost {usage.cost:.4f}", "dim")
+    cost = f", cost {usage.cost:.4f}" if usage.cost else ""
+    say(
+        f"{usage.steps} step{'s' * (usage.steps != 1)}, {usage.input_tokens:,} + {usage.output_tokens:,} tokens{cost}",
+        "dim",
+    )

@@ -1,5 +1,6 @@
 """Which tools an agent has, and on what terms."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,6 +10,9 @@ from stewardry.agents import CheckRecovery, ImpactTool, Policy, Risk, ToolPolicy
 from stewardry.validation import suggest
 from stewardry.values import JsonObject
 from stewardry.versions import Tool
+
+PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
+"""An argument's place in an `impact` template."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,8 @@ class Listed:
     parameters: JsonObject
     declared: ToolPolicy = field(default_factory=ToolPolicy)
     """By its decorator. An MCP server's annotations are only its claims, and are not taken."""
+    gets_key: bool = True
+    """False for a function that takes no context."""
 
 
 def permit(listed: Listed, policy: Policy) -> Tool | None:
@@ -56,6 +62,10 @@ def mistakes(policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[st
         if isinstance(tool.impact, ImpactTool):
             yield from _not_a_read(f"{where}.impact.tool", tool.impact.tool, permitted)
         arguments = tool.parameters.get("properties", {})
+        for name in PLACEHOLDER.findall(tool.impact) if isinstance(tool.impact, str) else ():
+            if arguments and name not in arguments:
+                remedy = suggest(name, arguments) or f"it has {', '.join(arguments)}"
+                yield f"{where}.impact has {{{name}}}, which is not an argument of the tool; {remedy}"
         if tool.key_argument and tool.key_argument not in arguments:
             remedy = suggest(tool.key_argument, arguments) or f"it has {', '.join(arguments) or 'none'}"
             yield f"{where}.key_argument {tool.key_argument} is not an argument of the tool; {remedy}"
@@ -65,3 +75,10 @@ def _not_a_read(where: str, name: str, permitted: Mapping[str, Tool]) -> Iterato
     reads = [tool.name for tool in permitted.values() if not tool.writes]
     if name not in reads:
         yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
+
+
+def cautions(listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
+    """What is allowed, but is more often a mistake than meant."""
+    for name, tool in permitted.items():
+        if tool.recovery == "key" and not tool.key_argument and not listed[name].gets_key:
+            yield f"{name} has recovery: key but takes no ToolContext, so it never sees the key. Can it run twice?"

@@ -133,3 +133,15 @@ async def test_dev_reloads_on_change_and_outlives_a_broken_file(rig):
     assert (await (await rig.start()).completes())["output"] == "New rules."
     dev.terminate()
     assert await dev.wait() == 0
+
+
+async def test_run_uses_the_file_it_is_given_and_another_worker_carries_on_after_it(rig):
+    rig.model.script = [NOTE, call("ask_user", question="More?"), "Done."]
+    await rig.worker(rig.agent())
+
+    ran = await rig.stewardry("run", rig.agent(mode="shadow"), "Try it")
+
+    assert (ran.status, "mode is shadow" in ran.out, rig.shop.received) == (3, True, [])
+    (entry,) = await rig.client.inbox()
+    await rig.client.message(entry.task, "No")
+    assert (await rig.client.result(entry.task)).output == "Done."

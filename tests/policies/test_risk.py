@@ -42,6 +42,7 @@ def test_terms_that_are_left_out_fall_to_the_pattern_the_decorator_and_the_polic
 @pytest.mark.parametrize(
     ("tools", "message"),
     [
+        ({"refund": {"impact": "Pays {request}"}}, "impact has {request}, which is not an argument"),
         ({"refnd": "high"}, "policy.tools.refnd matches no tool; did you mean refund?"),
         ({"refund": {"risk": "high", "recovery": {"check": "refund"}}}, "names refund, which is not a read tool"),
         ({"refund": {"risk": "high", "impact": {"tool": "gone"}}}, "impact.tool names gone"),

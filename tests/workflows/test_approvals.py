@@ -293,3 +293,19 @@ async def test_a_misspelt_edit_is_refused_even_if_the_schema_would_let_it_throug
 
     with pytest.raises(Refused, match=r"ammount is not an argument; did you mean amount\?"):
         await task.approve((await task.pending("approval")).id, arguments=REFUND.arguments | {"ammount": 20})
+
+
+async def test_with_no_worker_a_second_answer_is_refused_and_cancel_beats_the_first(rig):
+    task = await rig.run([REFUND])
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    rig.client.patience = 0.3
+    assert await task.approve(approval.id) == "queued"
+
+    with pytest.raises(Refused, match="already waiting: approve by ana"):
+        await task.reject(approval.id, by="bo")
+    await task.cancel()
+
+    await rig.worker(rig.agent())
+    await task.reaches("cancelled")
+    assert rig.shop.received == []

@@ -152,7 +152,7 @@ async def test_after_a_reset_to_before_a_rejection_the_rejection_stands(rig):
     await eventually(lambda: _query_shows(task, "What now?"))
     assert rig.shop.received == []
     assert [event.decision.outcome for event in await task.events("decided")] == ["rejected"]
-    assert "rejected by ana" in (await task.events("refused"))[0].reason
+    assert "rejected by ana" in (await eventually(lambda: task.events("refused")))[0].reason
 
 
 async def test_a_reset_to_a_wait_that_the_journal_has_ended_goes_on_by_itself(rig):

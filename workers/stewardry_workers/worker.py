@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from functools import partial
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -50,20 +51,26 @@ async def running_worker(
         database.patient = True
         runtime = Runtime(database, served, endpoints)
         stack.push_async_callback(runtime.close)
-        worker = Worker(
+        polling = partial(
+            Worker,
             temporal,
+            activities=activities(runtime),
+            graceful_shutdown_timeout=timedelta(seconds=drain),
+            max_heartbeat_throttle_interval=HEARTBEAT,
+        )
+        worker = polling(
             task_queue=settings.task_queue,
             workflows=[AgentTask],
-            activities=activities(runtime),
             # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_cached_workflows=cached_workflows,
-            graceful_shutdown_timeout=timedelta(seconds=drain),
-            max_heartbeat_throttle_interval=HEARTBEAT,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            no_remote_activities=settings.preferred_queue is not None,
         )
-        async with worker:
-            yield
+        await stack.enter_async_context(worker)
+        if settings.preferred_queue:
+            await stack.enter_async_context(polling(task_queue=settings.preferred_queue))
+        yield
 
 
 async def _prepare(database: Database, *, migrate: bool) -> None:

@@ -19,6 +19,7 @@ from stewardry_workflows.answers import Answers
 from stewardry_workflows.desk import Carried, Desk, End, history_is_long
 from stewardry_workflows.dispatch import Dispatch
 from stewardry_workflows.loop import loop
+from stewardry_workflows.queues import Queues
 from stewardry_workflows.recorder import Recorder
 
 
@@ -30,9 +31,11 @@ class AgentTask:
         # Only the workflow's own earlier run is believed about what lies on the desk.
         continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
         opening, problem = (None, None) if continued else _opening(info.workflow_id, inputs)
-        self._recorder = Recorder(task_key(info.workflow_id, info.first_execution_run_id), opening)
+        self._event_loop = asyncio.get_running_loop()
+        queues = Queues()
+        self._recorder = Recorder(task_key(info.workflow_id, info.first_execution_run_id), opening, queues)
         self._desk = Desk(self._recorder, Carried(**inputs[0]["carried"]) if continued else Carried())
-        self._dispatch = Dispatch(self._desk)
+        self._dispatch = Dispatch(self._desk, queues)
         self._answers = Answers(self._desk, self._dispatch)
         if problem:
             self._desk.end("failed", reason=problem)
@@ -41,8 +44,7 @@ class AgentTask:
     @workflow.run
     async def run(self, *inputs: Any) -> TaskResult:
         desk = self._desk
-        # The seed changes when the workflow is reset, and the journal may then know more than the desk.
-        workflow.register_random_seed_callback(lambda _: desk.restate())
+        workflow.register_random_seed_callback(self._on_reset)
         recording = asyncio.create_task(self._recorder.run(desk.adopt))
         looping = asyncio.create_task(loop(desk, self._dispatch))
         await self._until(lambda: bool(desk.ending) or looping.done() or recording.done() or self._should_renew())
@@ -56,6 +58,10 @@ class AgentTask:
         desk.close(desk.ending)
         await self._until(self._quiet)
         return self._result(desk.ending)
+
+    def _on_reset(self, seed: int) -> None:
+        """A reset gives the workflow a new seed, and the journal may then know more than the desk."""
+        self._event_loop.call_soon(self._desk.restate)  # A call from here would wake nothing that waits.
 
     def _should_renew(self) -> bool:
         return bool(self._desk.waiting) and not self._dispatch.running and history_is_long()

@@ -42,9 +42,9 @@ class Answers:
 
     async def _apply(self, signal: Signal) -> None:
         desk = self._desk
-        if isinstance(signal, Approve | Reject | Resolve) and signal.id not in desk.items:
+        if isinstance(signal, Approve | Reject | Resolve) and signal.id not in desk.items and self._dispatch.running:
             # If a worker died just after it stored an item, the answer arrives together with what opens it again.
-            await workflow.wait_condition(lambda: True)
+            await workflow.sleep(0.001)
         self._ensure_not_ending()
         match signal:
             case Approve():
@@ -96,7 +96,9 @@ class Answers:
         if signal.arguments is not None:
             reviewed = await self._dispatch.review(approval, signal.arguments)
             if reviewed.refusal is not None:
-                raise Refused(f"The edit is refused, and the original call is still pending: {reviewed.refusal}")
+                raise Refused(
+                    f"An edit replaces all the arguments, and the original is still pending: {reviewed.refusal}"
+                )
             self._ensure_not_ending()
             approval = self._item(signal.id, Approval)
             edited = None if reviewed.arguments == approval.arguments else reviewed.arguments

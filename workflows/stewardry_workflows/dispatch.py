@@ -13,7 +13,7 @@ from stewardry.items import Approval, Handover, Item
 from stewardry.protocol import Acted, ActRequest, CallRef, Plan, PlanRequest, Reviewed, ReviewRequest, Wait
 from stewardry.values import JsonObject, Record, cut
 from stewardry_workflows.desk import Desk
-from stewardry_workflows.recorder import ATTEMPT_TIMEOUT, HEARTBEAT_TIMEOUT
+from stewardry_workflows.queues import Queues
 
 Reply = TypeVar("Reply", bound=Record)
 
@@ -25,7 +25,8 @@ _REVIEW_TIMEOUT = timedelta(seconds=30)
 
 
 class Dispatch:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, queues: Queues) -> None:
+        self._queues = queues
         self._desk = desk
         self._task = desk.recorder.task
         self.running = 0
@@ -76,16 +77,7 @@ class Dispatch:
     async def _execute(self, name: str, request: Record, reply: type[Reply], **options: Any) -> Reply:
         self.running += 1
         try:
-            result: Reply = await workflow.execute_activity(
-                name,
-                request,
-                result_type=reply,
-                start_to_close_timeout=ATTEMPT_TIMEOUT,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=_RETRIES,
-                **options,
-            )
-            return result
+            return await self._queues.execute(name, request, reply, _RETRIES, **options)
         finally:
             self.running -= 1
 

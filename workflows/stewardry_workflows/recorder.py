@@ -15,19 +15,18 @@ from stewardry.items import Decision, Item
 from stewardry.protocol import Batch, Opening, Recorded
 from stewardry.tasks import Usage
 from stewardry.values import digest
+from stewardry_workflows.queues import Queues
 
 Reply = TypeVar("Reply")
 
 _LOCAL_TIMEOUT = timedelta(seconds=3)
 _BATCH_BYTES = 500_000
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
-"""How long a dead worker goes unnoticed."""
-ATTEMPT_TIMEOUT = timedelta(days=7)
-"""Models and tools have deadlines of their own. An attempt lasts longer only while it waits for Postgres."""
+_UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
 class Recorder:
-    def __init__(self, task: UUID, opening: Opening | None) -> None:
+    def __init__(self, task: UUID, opening: Opening | None, queues: Queues) -> None:
+        self._queues = queues
         self.task = task
         self.usage = Usage()
         self._opening = opening
@@ -57,7 +56,7 @@ class Recorder:
 
     async def has_writes_in_doubt(self) -> bool:
         await self.flush()
-        return await _in_the_journal(protocol.DOUBTS, self.task, bool)
+        return await self._execute(protocol.DOUBTS, self.task, bool)
 
     async def run(self, adopt: Callable[[dict[str, Decision]], None]) -> None:
         while True:
@@ -68,7 +67,7 @@ class Recorder:
             # If this workflow task is run again it may have more to tell, and must not be taken for a repeat.
             name = UUID(digest(workflow.uuid4(), events, pending, length=32))
             batch = Batch(id=name, task=self.task, opening=self._opening, events=events, pending=pending)
-            recorded = await _in_the_journal(protocol.RECORD, batch, Recorded)
+            recorded = await self._execute(protocol.RECORD, batch, Recorded)
             self._opening, self.usage = None, recorded.usage
             if whole:
                 self._stored = changes
@@ -85,25 +84,16 @@ class Recorder:
         taken, self._events = self._events[:count], self._events[count:]
         return taken
 
-
-async def _in_the_journal(name: str, request: object, reply: type[Reply]) -> Reply:
-    """A local activity costs Temporal next to nothing, but cannot wait for Postgres; a queued one then takes over."""
-    result: Reply
-    try:
-        result = await workflow.execute_local_activity(
-            name,
-            request,
-            result_type=reply,
-            start_to_close_timeout=_LOCAL_TIMEOUT,
-            retry_policy=RetryPolicy(maximum_attempts=1),
-        )
-    except FailureError:
-        result = await workflow.execute_activity(
-            name,
-            request,
-            result_type=reply,
-            start_to_close_timeout=ATTEMPT_TIMEOUT,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
-        )
-    return result
+    async def _execute(self, name: str, request: object, reply: type[Reply]) -> Reply:
+        """A local activity costs Temporal little, but cannot wait for Postgres; a queued one then takes over."""
+        try:
+            result: Reply = await workflow.execute_local_activity(
+                name,
+                request,
+                result_type=reply,
+                start_to_close_timeout=_LOCAL_TIMEOUT,
+                retry_policy=RetryPolicy(maximum_attempts=1),
+            )
+        except FailureError:
+            return await self._queues.execute(name, request, reply, _UNTIL_IT_WORKS)
+        return result

@@ -19,6 +19,8 @@ def from_status(status: int, body: Json, retry_after: float | None = None) -> Mo
     """`body` is the provider's `error` object, or whatever else it sent."""
     detail = body if isinstance(body, dict) else {}
     message = f"HTTP {status}: {as_text(detail.get('message') or body)}"
+    if status == 404:
+        message += " (check the model's name, and that base_url ends as the provider says, often in /v1)"
     if status in (401, 402, 403) or detail.get("code") == "insufficient_quota":
         return ModelError("account", message)
     return ModelError("passing" if status in (408, 409, 429) or status >= 500 else "request", message, retry_after)

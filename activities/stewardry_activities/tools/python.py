@@ -98,6 +98,7 @@ class _Function:
             description=inspect.getdoc(function) or "",
             parameters=self._arguments.json_schema(schema_generator=_Untitled),
             declared=declaration.policy,
+            gets_key=bool(self.context),
         )
 
     def parse(self, arguments: JsonObject) -> dict[str, Any]:

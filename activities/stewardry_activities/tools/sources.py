@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from stewardry.agents import SourceSettings
-from stewardry_activities.tools.mcp import McpSource
 from stewardry_activities.tools.python import PythonSource, import_tools
 from stewardry_activities.tools.source import ToolSource
 
@@ -18,6 +17,8 @@ class Sources:
     def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
         """Raises `InvalidInput` if the source's code cannot be loaded."""
         if (mcp := settings.mcp) is not None:
+            from stewardry_activities.tools.mcp import McpSource  # The SDK takes a second to import.
+
             identity = (mcp.model_dump_json(exclude={"prefix"}), folder.resolve() if mcp.command else None)
             return self._once(identity, lambda: McpSource(mcp, folder, self._environ))
         module = import_tools(settings.python or "", folder)

@@ -1,0 +1,53 @@
+"""Putting an activity on a task queue."""
+
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
+
+from stewardry import protocol
+
+Reply = TypeVar("Reply")
+
+_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+"""How long a dead worker goes unnoticed."""
+_ATTEMPT_TIMEOUT = timedelta(days=7)
+"""Models and tools have deadlines of their own. An attempt lasts longer only while it waits for Postgres."""
+
+
+class Queues:
+    """A task that `stewardry run` started prefers that command's own queue, so that it runs the files that were named.
+
+    If nobody polls that queue any more, the task goes on with whichever workers poll the shared one.
+    """
+
+    def __init__(self) -> None:
+        preferred: str | None = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
+        self._in_turn = [preferred, None] if preferred else [None]
+
+    async def execute(
+        self, name: str, request: object, reply: type[Reply], retry: RetryPolicy, **options: Any
+    ) -> Reply:
+        while True:
+            queue = self._in_turn[0]
+            try:
+                result: Reply = await workflow.execute_activity(
+                    name,
+                    request,
+                    result_type=reply,
+                    task_queue=queue,
+                    schedule_to_start_timeout=_HEARTBEAT_TIMEOUT if len(self._in_turn) > 1 else None,
+                    start_to_close_timeout=_ATTEMPT_TIMEOUT,
+                    heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+                    retry_policy=retry,
+                    **options,
+                )
+                return result
+            except ActivityError as error:
+                unpolled = isinstance(error.cause, TimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START
+                if not unpolled or len(self._in_turn) == 1:
+                    raise
+                if self._in_turn[0] == queue:
+                    self._in_turn.reverse()
