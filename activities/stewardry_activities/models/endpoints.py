@@ -15,6 +15,7 @@ from stewardry.errors import InvalidInput
 from stewardry.values import JsonObject, clean, digest, spell
 from stewardry_activities.models.errors import ModelError, from_status
 from stewardry_activities.models.replies import Reply, read_completion
+from stewardry_activities.tls import shared_context
 
 _OPENAI = "https://api.openai.com/v1"
 
@@ -57,7 +58,11 @@ class Endpoints:
         url, key = self.credentials(model)
         if (url, key) not in self._clients:
             self._clients[url, key] = openai.AsyncOpenAI(
-                base_url=url, api_key=key, max_retries=0, timeout=None, http_client=openai.DefaultAioHttpClient()
+                base_url=url,
+                api_key=key,
+                max_retries=0,
+                timeout=None,
+                http_client=openai.DefaultAioHttpClient(verify=shared_context()),
             )
 
         def redacted(text: str) -> str:

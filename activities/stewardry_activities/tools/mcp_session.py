@@ -13,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from stewardry.agent_file import expand, unexpand
 from stewardry.agents import McpSettings
+from stewardry_activities.tls import shared_context
 from stewardry_activities.tools.source import Unsent
 
 CONNECT_TIMEOUT = 30.0
@@ -110,6 +111,7 @@ class McpSession:
                 timeout=httpx2.Timeout(None, connect=10),
                 # An idle connection that the server closes just as a write goes out would make an unknown outcome.
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+                verify=shared_context(),
                 event_hooks={"response": [_classify]},
             )
             transport = streamable_http_client(

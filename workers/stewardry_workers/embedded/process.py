@@ -17,7 +17,6 @@ from stewardry.errors import Unavailable
 from stewardry.values import Record
 
 _START_SECONDS = 90
-_STOP_SECONDS = 30
 _PORTS = range(12_000, 32_000)
 """Below those that the system gives to outgoing connections, one of which could take the port during a restart."""
 
@@ -79,9 +78,9 @@ class ServerProcess:
                 raise Unavailable(f"The embedded {self.name} server did not start. The end of {self.log}:\n{tail}")
             time.sleep(0.05)
 
-    def stop(self) -> None:
+    def stop(self, patience: float = 30) -> None:
         """SIGINT is a clean stop for both servers. Postgres would wait for its clients after SIGTERM."""
-        deadline = time.monotonic() + _STOP_SECONDS
+        deadline = time.monotonic() + patience
         with suppress(psutil.NoSuchProcess):
             if process := self.running():
                 process.send_signal(signal.SIGINT)

@@ -58,5 +58,5 @@ class EmbeddedServers:
             except BlockingIOError:
                 return
             self._settings.addresses_file.unlink(missing_ok=True)
-            self.temporal.process.stop()
+            self.temporal.stop()
             self.postgres.process.stop()

@@ -39,3 +39,7 @@ class Temporal:
     def ready(self) -> bool:
         """The server says so once its namespace can be used, which is a moment after its port opens."""
         return "Server:" in self.process.log.read_text(errors="replace")
+
+    def stop(self) -> None:
+        """It takes seconds to stop cleanly, which is no use if its data is about to be deleted."""
+        self.process.stop(patience=0 if self._throwaway else 30)
