@@ -12,7 +12,7 @@ from stewardry.errors import (
     TaskNotFound,
     Unavailable,
 )
-from stewardry.tools import ToolContext, ToolError, setup, tool
+from stewardry.tools import Pending, ToolContext, ToolError, ToolResult, setup, tool
 
 if TYPE_CHECKING:
     from stewardry.client import Client
@@ -21,6 +21,7 @@ __all__ = [
     "AgentFileError",
     "Client",
     "InvalidInput",
+    "Pending",
     "Refused",
     "StewardryError",
     "TaskConflict",
@@ -28,6 +29,7 @@ __all__ = [
     "TaskNotFound",
     "ToolContext",
     "ToolError",
+    "ToolResult",
     "Unavailable",
     "setup",
     "tool",

@@ -20,9 +20,9 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_NEVER_EXPANDED = {"instructions", "impact", "api_key_env"}
+_NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "api_key_env"}
 """In prose `${…}` is text, as in "Refund ${amount}". In `api_key_env` it would put the key where its name belongs."""
-_EXPANDED_ON_USE = {"base_url", "url", "headers", "command", "env"}
+_EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
 
@@ -150,6 +150,10 @@ def _refuse_bulk(document: Json) -> None:
 def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], faults: list[str]) -> Json:
     """The document with variables filled in, and without keys that were left empty."""
     match value:
+        case _ if location == ("output",) or location[:2] + location[3:] == ("policy", "tools", "examples"):
+            return value
+        case dict() if location[-1:] == ("parameters",):
+            return {k: v and _fill(v, (*location, k), environ, faults) for k, v in value.items()}
         case dict():
             if location == ("policy", "tools"):
                 faults += [f"policy.tools.{k} is empty; give it a risk" for k, v in value.items() if v is None]

@@ -13,8 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from stewardry.sources import SourceSettings
 from stewardry.validation import Written
-from stewardry.values import Duration
+from stewardry.values import Duration, JsonObject
 
 Risk = Literal["read", "write", "high"]
 Mode = Literal["auto", "guarded", "shadow"]
@@ -51,7 +52,23 @@ class Price(Written):
     """For prompt tokens that the provider read from its cache. The default is the `input` price."""
 
 
-class ModelSettings(Written):
+_OWN_KEY = {
+    "model": "name",
+    "stream": "stream",
+    **dict.fromkeys(["max_tokens", "max_completion_tokens", "max_output_tokens"], "max_output_tokens"),
+}
+_INHERITED = ("base_url", "api_key_env", "headers", "api", "stream", "max_output_tokens", "timeout")
+
+
+def _extra_parameters(parameters: JsonObject) -> JsonObject:
+    for name in parameters:
+        if name in (*_OWN_KEY, "messages", "input", "instructions", "tools"):
+            remedy = f"set model.{_OWN_KEY[name]} instead" if name in _OWN_KEY else "remove it"
+            raise ValueError(f"has {name}, which Stewardry sends itself; {remedy}")
+    return parameters
+
+
+class Model(Written):
     """A model behind an OpenAI-compatible endpoint."""
 
     name: Name
@@ -66,47 +83,40 @@ class ModelSettings(Written):
     """The name under which `max_output_tokens` is sent. The default suits the endpoint and the model."""
     timeout: Duration = timedelta(minutes=5)
     """For one request."""
-
-
-class McpSettings(Written):
-    """An MCP server: `url` for HTTP, or `command` for stdio."""
-
-    url: str | None = None
+    api: Literal["chat", "responses"] = "chat"
+    """Chat completions, or OpenAI's Responses API."""
+    stream: bool = False
+    """Keeps a long reply's connection alive, and lets a cancel stop it being written."""
+    parameters: Annotated[JsonObject, AfterValidator(_extra_parameters)] = Field(default_factory=dict)
+    """Added to each request, such as temperature. null takes out one that Stewardry adds."""
     headers: dict[str, str] = Field(default_factory=dict)
-    command: Annotated[list[str], Field(min_length=1)] | None = None
-    """The program and its arguments. It runs in the agent file's folder."""
-    env: dict[str, str] = Field(default_factory=dict)
-    """The program's environment, beyond HOME, LOGNAME, PATH, SHELL, TERM and USER."""
-    prefix: str = ""
-    """Put before the name of each of this server's tools."""
+
+
+def _as_list(data: object) -> object:
+    return data if isinstance(data, list) else [data]
+
+
+Fallback = Annotated[Model, _short_for("name", Model, str)]
+
+
+class ModelSettings(Model):
+    """The agent's model, and those to try when it fails."""
+
+    fallback: Annotated[list[Fallback], Field(max_length=5), BeforeValidator(_as_list, list[Fallback] | Fallback)] = (
+        Field(default_factory=list)
+    )
+    """One with no base_url of its own is at the same endpoint, and is reached in the same way."""
 
     @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if (self.url is None) == (self.command is None):
-            raise ValueError("needs either url or command")
-        if self.url is not None and self.env:
-            raise ValueError("has env, which is for a command; a url takes headers")
-        if self.command is not None and self.headers:
-            raise ValueError("has headers, which are for a url; a command takes env")
+    def _inherit(self) -> Self:
+        for index, other in enumerate(self.fallback):
+            if other.base_url is None:
+                inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
+                self.fallback[index] = other.model_copy(update=inherited)
         return self
 
-
-class SourceSettings(Written):
-    """One place that tools come from."""
-
-    python: Name | None = None
-    """A file, relative to the agent file, or a module. Every @tool in it is taken."""
-    mcp: McpSettings | None = None
-    prefix: str = ""
-    """Put before the name of each of these tools."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.python is None) == (self.mcp is None):
-            raise ValueError("needs either python or mcp")
-        if self.prefix and self.mcp and self.mcp.prefix:
-            raise ValueError("has a prefix both beside mcp and inside it; keep one")
-        return self
+    def chain(self) -> list[Model]:
+        return [self, *self.fallback]
 
 
 class ApprovalSettings(Written):
@@ -164,6 +174,28 @@ class ToolPolicy(Written):
     impact: Annotated[Impact, PlainValidator(_impact, Impact)] | None = None
     """What the approver reads: a template with {argument} in it, or {tool: NAME}."""
     approval: ApprovalSettings | None = None
+    description: str | None = None
+    """Replaces the tool's own."""
+    examples: list[JsonObject] | None = None
+    """Arguments of good calls, shown to the model."""
+    hint: str | None = None
+    """A suggestion that goes with each result."""
+    error_hint: str | None = None
+    """A suggestion that goes with each error."""
+    pick: list[Name] | None = None
+    """The only fields of a result that are kept, such as items.price."""
+    as_of: Name | None = None
+    """The field of a result that says when its data was true."""
+    age: Duration | None = None
+    """How old the data may be when it is fetched."""
+    max_calls: Count | None = None
+    """In one task."""
+    cache: Duration | None = None
+    """For a read: how long a task reuses its result. Any write by the task clears it."""
+    task_queue: Name | None = None
+    """A Temporal task queue of its own, so that a slow tool holds up no other work."""
+    completes_within: Duration | None = None
+    """How long a callback may take. Setting it lets an MCP or HTTP tool answer that it is pending."""
 
 
 class Policy(Written):
@@ -181,6 +213,13 @@ class Limits(Written):
     """Time spent in model and tool calls."""
     repeats: Annotated[Count, Field(ge=2)] = 3
     """Times that the same call gives the same result."""
+    errors: Count = 5
+    """Steps in a row in which every call is an error."""
+
+
+class Context(Written):
+    tokens: Annotated[Count, Field(ge=1000)] = 32_000
+    """A ceiling on each request, by Stewardry's own estimate. Results are cut to fit it, the older ones first."""
 
 
 class AgentSettings(Written):
@@ -201,9 +240,14 @@ class AgentSettings(Written):
     tools: list[SourceSettings] = Field(default_factory=list)
     policy: Policy = Policy()
     limits: Limits = Limits()
+    context: Context = Context()
+    output: JsonObject | None = None
+    """A JSON Schema that the final answer must fit."""
 
     @model_validator(mode="after")
     def _one_set_of_instructions(self) -> Self:
         if bool(self.instructions.strip()) == (self.instructions_file is not None):
             raise ValueError("needs either instructions or instructions_file")
+        if self.output is not None and self.conversation:
+            raise ValueError("has output and conversation, but a conversation has no final answer; remove one")
         return self

@@ -15,20 +15,36 @@ class Verdict(Record):
     """What gave this verdict, in words."""
 
 
-class Result(Record):
-    """What the model is told of a call, whichever way it went."""
+class Attachment(Record):
+    """Bytes that came with a result. The model sees only a placeholder with the id."""
 
-    status: Literal["ok", "error", "not_run"]
+    id: str
+    media_type: str
+    base64: str
+
+
+class Result(Record):
+    """What the model is told of a call, whichever way it went. `pending` is never told: the task waits."""
+
+    status: Literal["ok", "error", "not_run", "pending"]
     data: Json = None
     code: str | None = None
     message: str | None = None
     suggestion: str | None = None
     fetched_at: datetime | None = None
+    as_of: datetime | None = None
+    """When the data was true, if that is earlier than when it was fetched."""
+    cached: bool = False
+    fault: Literal["tool", "model"] | None = None
+    """Whose an error is. It is for the record, and the model is not told."""
+    attachments: tuple[Attachment, ...] = ()
 
     def shortened(self, limit: int) -> "Result":
-        """The result with its data cut to `limit` characters of JSON, visibly."""
+        """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
         text = as_text(self.data)
-        return self if len(text) <= limit else self.model_copy(update={"data": cut(text, limit)})
+        return self.model_copy(
+            update={"data": self.data if len(text) <= limit else cut(text, limit), "attachments": ()}
+        )
 
     @property
     def digest(self) -> str:
@@ -48,6 +64,8 @@ class Call(Record):
     writes: bool = False
     verdict: Verdict
     result: Result | None = None
+    accepted: Result | None = None
+    """The tool's answer that the result will come by a callback."""
 
     @property
     def digest(self) -> str:
@@ -75,6 +93,7 @@ class Settlement(Record):
     result: Result
     stopped: bool = True
     """False if the attempt may still be under way, as after a timeout."""
+    retry_after: float | None = None
 
 
 class Attempt(Record):

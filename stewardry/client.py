@@ -11,12 +11,13 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowFailureError
 
 from stewardry import delivery, signals
+from stewardry.calls import Result
 from stewardry.delivery import Delivery
 from stewardry.errors import InvalidInput, Refused, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
 from stewardry.items import Decision
 from stewardry.settings import Addresses, Settings
-from stewardry.store import agents, events, items, migrations, steps, tasks
+from stewardry.store import agents, calls, events, items, migrations, steps, tasks
 from stewardry.store.database import Database
 from stewardry.tasks import InboxEntry, State, Task, TaskInput, TaskResult
 from stewardry.validation import read
@@ -124,8 +125,17 @@ class Client:
             raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
         return request
 
+    async def call_result(self, task_id: str, step: int, position: int = 0) -> Result:
+        """All of a call's result, with its attachments. Events and prompts may have it cut."""
+        task = await self.get(task_id)
+        known = 0 < step <= task.step and 0 <= position < 2**31
+        result = await self._database.read(calls.result, task.key, step, position) if known else None
+        if result is None:
+            raise InvalidInput(f"{task_id} has no result for call {position} of step {step}; calls count from 0.")
+        return result
+
     async def wait(self, task_id: str) -> Task:
-        """The task, once it has ended or needs a person."""
+        """The task, once it has ended, or waits for a person or a callback."""
         pause = _POLL_SECONDS[0]
         while (task := await self.get(task_id)).state in ("created", "running"):
             pause = await _pause(pause)
@@ -174,6 +184,12 @@ class Client:
     async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> Delivery:
         """Complete the task, with its latest reply unless an output is given."""
         return await self._answer(task_id, "finish", by=by, output=output)
+
+    async def complete(
+        self, task_id: str, id: str, *, result: Json = None, error: str | None = None, by: str | None = None
+    ) -> Delivery:
+        """Give a pending call its result, or say that it failed and changed nothing. `id` is its idempotency key."""
+        return await self._answer(task_id, "complete", id=id, result=result, error=error, by=by)
 
     async def cancel(self, task_id: str) -> None:
         """Ask the task to end. It does once any write under way has settled."""

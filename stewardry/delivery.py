@@ -24,7 +24,7 @@ from stewardry.values import Json, JsonObject
 
 Delivery = Literal["taken", "queued"]
 
-_DECISIONS = ("approve", "reject", "resolve")
+_DECISIONS = ("approve", "reject", "resolve", "complete")
 _START_TIMEOUT = timedelta(seconds=6)
 """Shorter than the time for which Postgres lets a transaction sit idle."""
 

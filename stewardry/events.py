@@ -53,6 +53,7 @@ class ModelFailed(_Event):
     type: Literal["model_failed"] = "model_failed"
     model: str
     error: str
+    cause: Literal["passing", "account", "request", "overflow"] = "passing"
 
 
 class _CallEvent(_Event):

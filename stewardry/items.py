@@ -66,7 +66,18 @@ class Handover(_Item):
     reason: str
 
 
-Item = Annotated[Approval | Question | UnknownOutcome | Handover, Field(discriminator="kind")]
+class Callback(_Item):
+    """A tool has taken a call and will give its result later. The `id` is the call's idempotency key."""
+
+    kind: Literal["callback"] = "callback"
+    tool: str
+    note: str | None
+    completes_within: Duration
+    expires_at: datetime | None = None
+    """When the task is handed over if the result has not come."""
+
+
+Item = Annotated[Approval | Question | UnknownOutcome | Handover | Callback, Field(discriminator="kind")]
 
 
 def item_id(task: UUID, *subject: Json) -> str:
@@ -77,13 +88,13 @@ def item_id(task: UUID, *subject: Json) -> str:
 class Decision(Record):
     """How an item was closed. The first decision that is stored for an item stands."""
 
-    outcome: Literal["approved", "rejected", "expired", "landed", "not_landed", "resumed"]
+    outcome: Literal["approved", "rejected", "expired", "landed", "not_landed", "resumed", "completed", "failed"]
     by: str | None = None
     note: str | None = None
     arguments: JsonObject | None = None
     """The final arguments, if the approver edited them."""
     result: Json = None
-    """What a write that landed returned, according to the person."""
+    """What a write that landed returned, according to the person; or what a callback brought."""
 
     def __str__(self) -> str:
         return self.outcome.replace("_", " ") + (f" by {self.by}" if self.by else "")

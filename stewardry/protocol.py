@@ -34,6 +34,7 @@ class CallRef(Record):
     digest: str
     writes: bool
     approval: Approval | None = None
+    task_queue: str | None = None
 
 
 class Run(Record):

@@ -55,7 +55,16 @@ class Finish(Written):
     output: Annotated[Json, Bounded] = None
 
 
-Signal = Approve | Reject | Resolve | Message | Pause | Resume | Finish
+class Complete(Written):
+    id: Name
+    """The call's idempotency key."""
+    result: Annotated[Json, Bounded] = None
+    error: Annotated[Note, NotBlank] | None = None
+    """Why the call failed, having changed nothing."""
+    by: Person | None = None
+
+
+Signal = Complete | Approve | Reject | Resolve | Message | Pause | Resume | Finish
 
 SIGNALS: dict[str, type[Signal]] = {
     "approve": Approve,
@@ -65,4 +74,5 @@ SIGNALS: dict[str, type[Signal]] = {
     "pause": Pause,
     "resume": Resume,
     "finish": Finish,
+    "complete": Complete,
 }

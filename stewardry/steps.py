@@ -11,6 +11,7 @@ class Allowance(Record):
     steps_after: int = 0
     repeats_after: int = 0
     active_after_ms: int = 0
+    errors_after: int = 0
 
 
 class Ending(Record):
@@ -35,8 +36,16 @@ class PromptHead(Record):
     """All of a request but the transcript. It is stored once, however many steps use it."""
 
     origin: str
+    api: Literal["chat", "responses"] = "chat"
     instructions: str
     parameters: JsonObject
+
+
+class Cuts(Record):
+    """Characters of each result that a prompt has room for."""
+
+    older: int
+    newest: int
 
 
 class Prompt(Record):
@@ -45,6 +54,7 @@ class Prompt(Record):
     head: str
     ranges: list[tuple[int, int]]
     """The first and last numbers of each run of messages."""
+    cuts: Cuts | None = None
 
 
 class Step(Record):
@@ -53,3 +63,5 @@ class Step(Record):
     text: str | None
     ending: Ending | None
     allowance: Allowance
+    ceiling: int | None = None
+    """Tokens that later prompts keep within, once a provider has refused one as too long."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, cast, overload
 
 from typing_extensions import TypeVar
@@ -39,10 +39,38 @@ class ToolError(Exception):
     Any other exception from a write means that its outcome is unknown.
     """
 
-    def __init__(self, message: str, *, code: str = "tool_error", suggestion: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "tool_error",
+        suggestion: str | None = None,
+        then: Literal["replan", "retry", "handover"] = "replan",
+    ) -> None:
+        """`then` says who can put it right: the model, another attempt in a moment, or only a person."""
         super().__init__(message)
         self.code = code
         self.suggestion = suggestion
+        self.then = then
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """A tool's data, with what the model should know about it."""
+
+    data: object
+    hint: str | None = None
+    """What to try next."""
+    as_of: datetime | None = None
+    """When the data was true, if it comes from a copy that may be stale."""
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The call is taken, and its result will come later, through `Client.complete` with `ctx.idempotency_key`."""
+
+    note: str | None = None
+    """For whoever looks at the task meanwhile."""
 
 
 @dataclass(frozen=True)

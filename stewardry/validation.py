@@ -32,10 +32,10 @@ class Written(Record):
         return data
 
 
-def suggest(name: str, known: Iterable[str]) -> str | None:
+def suggest(name: str, known: Iterable[str], *, most: int = 1) -> str | None:
     """`did you mean …?`, if any known name is near."""
-    near = get_close_matches(name[:200], list(known), n=1)
-    return f"did you mean {near[0]}?" if near else None
+    near = get_close_matches(name[:200], list(known), n=most)
+    return f"did you mean {' or '.join(near)}?" if near else None
 
 
 def key_path(location: Sequence[str | int]) -> str:

@@ -1,10 +1,11 @@
 """An agent's version: all that decides how it behaves, which a task pins at its first step."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
-from stewardry.agents import ApprovalSettings, Impact, Limits, Mode, ModelSettings, Recovery, Risk
+from stewardry.agents import ApprovalSettings, Context, Impact, Limits, Mode, ModelSettings, Recovery, Risk
 from stewardry.values import Duration, JsonObject, Record, digest
 
 
@@ -22,6 +23,16 @@ class Tool(Record):
     key_argument: str | None = None
     impact: Impact | None = None
     approval: ApprovalSettings = ApprovalSettings()
+    examples: Sequence[JsonObject] = ()
+    hint: str | None = None
+    error_hint: str | None = None
+    pick: Sequence[str] = ()
+    as_of: str | None = None
+    age: Duration | None = None
+    max_calls: int | None = None
+    cache: Duration | None = None
+    task_queue: str | None = None
+    completes_within: Duration | None = None
 
     @property
     def writes(self) -> bool:
@@ -38,7 +49,11 @@ class AgentVersion(Record):
     idle_timeout: Duration
     mode: Mode
     limits: Limits
+    context: Context = Context()
+    output: JsonObject | None = None
     tools: dict[str, Tool]
+    partial: bool = False
+    """One of the agent's servers was down and had never been listed, so its tools are missing."""
 
     @cached_property
     def id(self) -> str:

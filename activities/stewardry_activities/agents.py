@@ -1,74 +1,117 @@
 """An agent as a worker serves it today: its file, joined to the tools that its sources list."""
 
 import asyncio
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from stewardry.agent_file import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.tools import schemas
 from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.builtins import BUILTINS
-from stewardry_activities.tools.source import ToolSource, Unsent
-from stewardry_activities.tools.sources import Sources
-from stewardry_policies import risk
+from stewardry_activities.tools.builtins import RESERVED
+from stewardry_activities.tools.source import ToolSource
+from stewardry_activities.tools.sources import Listing, Sources
+from stewardry_policies import descriptions, risk
+
+_RELIST_AFTER = 1.0
+_WAIT_TO_PIN = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Served:
     version: AgentVersion
-    withheld: list[str]
-    """The tools that have no risk."""
-    cautions: list[str]
-    places: dict[str, tuple[ToolSource, str]]
-    """Each permitted tool's source, and its name there."""
+    listed: dict[str, risk.Listed]
+    """Every tool, with a risk or not, by its prefixed name."""
+    places: dict[str, tuple[ToolSource, risk.Listed]]
+    """Each permitted tool's source, and the tool as that source lists it."""
+    down: list[str]
+    """Why each source that did not answer did not."""
 
     def bind(self, tool: Tool) -> BoundTool | None:
         """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or withheld."""
         return BoundTool(tool, *self.places[tool.name]) if tool.name in self.places else None
 
+    def cautions(self) -> Iterator[str]:
+        tools = self.version.tools
+        yield from risk.cautions(self.listed, tools)
+        yield from descriptions.cautions(tools)
+        for name, tool in tools.items():
+            if fault := schemas.fault(tool.parameters):
+                yield f"{name} cannot be called, since {fault}"
+
 
 class Agent:
     def __init__(self, file: AgentFile, sources: Sources) -> None:
         self.file = file
+        self._all_sources = sources
         self._sources: list[ToolSource] = []
         self._served: Served | None = None
-        self._listing = asyncio.Lock()
+        self._listing: asyncio.Task[Served] | None = None
+        self._listed_at = 0.0
+        if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
+            raise file.error(f"output is not a JSON Schema: {fault}")
         for index, settings in enumerate(file.settings.tools):
             try:
                 self._sources.append(sources.get(settings, file.path.parent))
             except InvalidInput as error:
-                raise file.error(f"tools[{index}].python {error}") from None
+                raise file.error(f"tools[{index}].{settings.kind} {error}") from None
 
-    async def served(self) -> Served:
-        """Tools are listed once. Raises `Unavailable` until every source has answered, or `AgentFileError`."""
-        async with self._listing:
-            if self._served is None:
-                self._served = await self._list()
+    async def served(self, *, to_pin: bool = False) -> Served:
+        """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
+
+        A source that is down is asked again in the background. Only a task about to pin a version waits for that.
+        """
+        if self._served and not self._served.down:
             return self._served
+        due = to_pin or self._served is None or time.monotonic() > self._listed_at + _RELIST_AFTER
+        if self._listing is None or (self._listing.done() and due):
+            self._listing = asyncio.create_task(self._list())
+            self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if self._served is None:
+            return await asyncio.shield(self._listing)
+        if to_pin:
+            await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
+        return self._served
 
     async def _list(self) -> Served:
-        settings = self.file.settings
-        listed: dict[str, risk.Listed] = {}
-        places: dict[str, tuple[ToolSource, str]] = {}
-        for index, (written, source) in enumerate(zip(settings.tools, self._sources, strict=True)):
-            try:
-                found = await source.list_tools()
-            except Unsent as error:
-                raise Unavailable(f"{self.file.path}: tools[{index}]: {error}") from None
-            for tool in found:
-                name = written.prefix + (written.mcp.prefix if written.mcp else "") + tool.name
-                if name in listed or name in BUILTINS:
-                    owner = "a built-in tool" if name in BUILTINS else "an earlier source's tool"
-                    raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
-                listed[name] = replace(tool, name=name)
-                places[name] = (source, tool.name)
+        listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
+        self._listed_at = time.monotonic()
+        down = [f"{self.file.path}: tools[{index}]: {each.down}" for index, each in enumerate(listings) if each.down]
+        if down and all(listing.tools is None for listing in listings):
+            raise Unavailable("\n".join(down))
+        settings, places = self.file.settings, self._places(listings)
+        listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
         permitted = {name: terms for name in listed if (terms := risk.permit(listed[name], settings.policy))}
-        if mistakes := list(risk.mistakes(settings.policy, listed, permitted)):
+        partial = any(listing.tools is None for listing in listings)
+        if not partial and (
+            mistakes := [*risk.mistakes(settings.policy, listed, permitted), *_bad_examples(permitted)]
+        ):
             raise self.file.error(*mistakes)
-        pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key != "tools"}
-        return Served(
-            version=AgentVersion(**pinned, tools=permitted),
-            withheld=[name for name in listed if name not in permitted],
-            cautions=list(risk.cautions(listed, permitted)),
-            places={name: places[name] for name in permitted},
+        pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in ("tools", "partial")}
+        version = AgentVersion(**pinned, tools=permitted, partial=partial)
+        self._served = Served(
+            version=version, listed=listed, places={name: places[name] for name in permitted}, down=down
         )
+        return self._served
+
+    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, risk.Listed]]:
+        places: dict[str, tuple[ToolSource, risk.Listed]] = {}
+        for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
+            for tool in listing.tools or []:
+                name = self.file.settings.tools[index].full_prefix + tool.name
+                if name in places or name in RESERVED:
+                    owner = "a built-in tool" if name in RESERVED else "an earlier source's tool"
+                    raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
+                places[name] = (source, tool)
+        return places
+
+
+def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:
+    for tool in tools.values():
+        for index, example in enumerate(tool.examples):
+            try:
+                schemas.validate(schemas.without(tool.parameters, tool.key_argument), example)
+            except InvalidInput as error:
+                yield f"policy.tools.{tool.name}.examples[{index}] is not a valid call: {error}"

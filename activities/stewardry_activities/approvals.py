@@ -55,7 +55,7 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal=f"the agent no longer has the tool {call.tool}")
     try:
         _refuse_typos(bound.tool.parameters, request.arguments.keys() - call.arguments.keys())
-        arguments = bound.final_arguments(request.arguments)
+        arguments = bound.accept(request.arguments)
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
     verdict = await scope.verdict(call.model_copy(update={"arguments": arguments}))

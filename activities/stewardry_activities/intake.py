@@ -2,29 +2,28 @@
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
 
 from stewardry.calls import Call, Result, Verdict
 from stewardry.errors import InvalidInput
 from stewardry.steps import Ending
 from stewardry.validation import suggest
-from stewardry.values import Json, JsonObject, as_text, clean, cut, digest
+from stewardry.values import JsonObject, as_text, cut, digest
 from stewardry.versions import AgentVersion
 from stewardry_activities.agents import Served
+from stewardry_activities.endings import ending_of
 from stewardry_activities.models.replies import ProposedCall, Reply
 from stewardry_activities.offers import Offer, offers
-from stewardry_activities.tools import schemas
+from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.bound import invalid_arguments
-from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_activities.tools.builtins import BUILTINS, READ_RESULT
 from stewardry_policies import gate
 
 # What waits for a person passes through Temporal, which takes 2 MB in one payload.
 MAX_CALLS = 64
 MAX_ARGUMENTS = 200_000
 """Bytes, for all the calls of one reply together."""
-MAX_OUTPUT = 200_000
-"""Characters of an answer."""
 
 
 @dataclass(frozen=True)
@@ -43,42 +42,33 @@ def take_in(reply: Reply, step: int, version: AgentVersion, today: Served, ids: 
     if calls:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(calls, reply.calls, strict=True)]
         return Intake(calls, reader.ending, message)
-    text = (reply.text or "").strip()
-    if text and reply.finish_reason != "length":
-        ending = Ending(
-            kind="question" if version.conversation else "answer", content=cut(reply.text or "", MAX_OUTPUT)
-        )
-    else:
-        fault = "was cut off at the output limit. Say it more briefly" if reply.finish_reason == "length" else None
-        advice = f"Your reply {fault or 'was empty. Call a tool, or give your answer'}."
-        ending = Ending(kind="correction", content=advice, streak=streak + 1)
-    return Intake([], ending, message | {"content": reply.text if text else "(no reply)"})
+    said = reply.text if reply.text and reply.text.strip() else "(no reply)"
+    return Intake([], ending_of(reply, version, streak), message | {"content": said})
 
 
 def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
     """Providers refuse a request in which an earlier call has broken arguments or no name."""
     try:
-        arguments = proposed.arguments if _parse(proposed.arguments) else "{}"
+        arguments = as_text(_parse(proposed.arguments))
     except InvalidInput:
         arguments = "{}"
+    with suppress(ValueError, RecursionError):
+        if as_text(json.loads(proposed.arguments)) == arguments:
+            arguments = proposed.arguments
     function = {"name": proposed.name or "unnamed", "arguments": arguments}
     return {"id": call_id, "type": "function", "function": function, **proposed.carried}
 
 
-def _not_a_number(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON number")
-
-
 def _parse(text: str) -> JsonObject:
-    if len(text) > MAX_ARGUMENTS:
-        raise InvalidInput(f"the arguments are longer than the limit of {MAX_ARGUMENTS:,} bytes")
     try:
-        arguments: Json = clean(json.loads(text.strip() or "{}", parse_constant=_not_a_number))
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"the arguments are not complete, valid JSON ({error}): {cut(text, 200)}") from None
-    if not isinstance(arguments, dict):
+        arguments = forgiving.parse(text.strip() or "{}", MAX_ARGUMENTS)
+        if isinstance(arguments, str):  # Some models encode the object twice.
+            arguments = forgiving.parse(arguments, MAX_ARGUMENTS)
+    except InvalidInput as error:
+        raise InvalidInput(f"the arguments cannot be read, since {error}") from None
+    if not isinstance(arguments, dict | None):
         raise InvalidInput(f"the arguments should be a JSON object, not {cut(text, 200)}")
-    return arguments
+    return arguments or {}
 
 
 class _CallReader:
@@ -111,6 +101,10 @@ class _CallReader:
             call = call.model_copy(update={"arguments": _parse(proposed.arguments)})
             if offer:
                 return self._gated(call, offer)
+            if proposed.name == READ_RESULT["name"]:
+                schema = READ_RESULT["parameters"]
+                arguments = schemas.final_arguments(schema, forgiving.as_meant(call.arguments, schema))
+                return call.model_copy(update={"arguments": arguments})
             return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
         except InvalidInput as error:
             return _denied(call, invalid_arguments(error))
@@ -131,7 +125,7 @@ class _CallReader:
         # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
         bound = self._today.bind(offer.tool)
         gated = {
-            "arguments": bound.final_arguments(arguments) if bound else arguments,
+            "arguments": bound.accept(arguments) if bound else arguments,
             "reason": cut(as_text(reason), 2000) if reason else None,
             "verdict": gate.judge(gate.Proposal(tool=offer.tool, mode=self._version.mode)),
         }
@@ -146,9 +140,11 @@ class _CallReader:
         return call.model_copy(update={"result": builtin.result})
 
     def _unknown(self, call: Call) -> Call:
-        remedy = suggest(call.tool, [*self._offers, *BUILTINS]) or "Use one of the tools that you were given."
+        remedy = suggest(call.tool, [*self._offers, *BUILTINS], most=3) or "Use one of the tools that you were given."
         message = f"This agent has no tool named {call.tool}."
-        return _denied(call, Result(status="error", code="unknown_tool", message=message, suggestion=remedy))
+        return _denied(
+            call, Result(status="error", code="unknown_tool", fault="model", message=message, suggestion=remedy)
+        )
 
 
 _TOO_SOON = Result(

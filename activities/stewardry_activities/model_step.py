@@ -1,22 +1,21 @@
 """Taking a step: one request to the model, stored with all that follows from its reply."""
 
 import asyncio
+from dataclasses import replace
 
 from temporalio import activity
 
-from stewardry import prompts
-from stewardry.events import Called, Event, ModelFailed, Planned
+from stewardry.events import Called, Event, Planned
 from stewardry.items import Handover
-from stewardry.steps import Allowance, Prompt, PromptHead, PromptMessage, Step
+from stewardry.steps import Allowance, Prompt, PromptMessage, Step
 from stewardry.store import calls, steps
 from stewardry.store.steps import LatestStep, NewStep
-from stewardry.values import JsonObject, as_text, cut, digest
-from stewardry_activities import offers, transcript
+from stewardry.values import as_text, cut, digest
+from stewardry_activities import transcript
+from stewardry_activities.asking import Exchange, ask
 from stewardry_activities.intake import Intake, take_in
 from stewardry_activities.models import prices
-from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.replies import Reply, Tokens
-from stewardry_activities.retries import Stopwatch, handover, retry_unless_spent
+from stewardry_activities.models.replies import Tokens
 from stewardry_activities.scope import Scope
 
 MAX_REPLY_IN_STATUS = 8000
@@ -24,27 +23,24 @@ MAX_REPLY_IN_STATUS = 8000
 
 async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> LatestStep | Handover:
     """Ask the model and store its reply, and return where the task then stands."""
-    runtime, model, number = scope.runtime, scope.version.model, latest.task.step + 1
+    runtime, number = scope.runtime, latest.task.step + 1
     added = transcript.additions(latest)
-    stopwatch = Stopwatch()
-    try:
-        parameters = runtime.endpoints.parameters(model) | {"tools": offers.definitions(scope.version)}
-        origin = runtime.endpoints.origin(model)
-        head = PromptHead(origin=origin, instructions=scope.version.instructions, parameters=parameters)
-        request = prompts.request(head, [*latest.transcript, *added])
-        reply = await runtime.endpoints.ask(model, request)
-    except ModelError as error:
-        return await _model_failed(scope, number, error, stopwatch.ms)
-    planned = _planned(scope, number, request, reply, stopwatch.ms)
+    exchange = await ask(scope, number, [*latest.transcript, *added], latest.step.ceiling if latest.step else None)
+    if isinstance(exchange, Handover):
+        return exchange
+    reply, head, planned = exchange.reply, exchange.prompt.head, _planned(number, exchange)
     streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
     intake = take_in(reply, number, scope.version, scope.today, transcript.call_ids(latest), streak)
-    prompt = Prompt(head=digest(head.model_dump_json()), ranges=[(1, len(latest.transcript) + len(added))])
+    ranges = [(1, len(latest.transcript) + len(added))]
+    prompt = Prompt(head=digest(head.model_dump_json()), ranges=ranges, cuts=exchange.prompt.cuts)
     question = intake.ending.content if intake.ending and intake.ending.kind == "question" else None
     text = reply.text or question
     new = NewStep(
-        step=Step(number=number, prompt=prompt, text=text, ending=intake.ending, allowance=allowance),
+        step=Step(
+            number=number, prompt=prompt, text=text, ending=intake.ending, allowance=allowance, ceiling=exchange.ceiling
+        ),
         head=None if prompt.head in runtime.stored_heads else head,
-        messages=[*added, PromptMessage(body=intake.message, origin=origin)],
+        messages=[*added, PromptMessage(body=intake.message, origin=head.origin)],
         calls=intake.calls,
         reply=text and cut(text, MAX_REPLY_IN_STATUS),
         events=[planned, *_call_events(intake, planned.attempt)],
@@ -56,33 +52,25 @@ async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> L
     return await scope.database.read(steps.latest, scope.key)
 
 
-async def _model_failed(scope: Scope, number: int, error: ModelError, latency_ms: int) -> Handover:
-    name = scope.version.model.name
-    event = ModelFailed(
-        step=number, attempt=activity.info().attempt, latency_ms=latency_ms, model=name, error=str(error)
-    )
-    passing = error.cause == "passing"
-    failures = await retry_unless_spent(scope.database, scope.key, event, retry=passing, after=error.retry_after)
-    trouble = f"failed {failures} times" if passing else "cannot be used"
-    return handover(scope.key, number - 1, f"The model {name} {trouble}: {error}")
-
-
-def _planned(scope: Scope, number: int, request: JsonObject, reply: Reply, latency_ms: int) -> Planned:
-    tokens = reply.tokens or Tokens(
-        input=prices.estimate_tokens(as_text(request)),
-        output=prices.estimate_tokens(as_text([reply.text, reply.reasoning, *(c.arguments for c in reply.calls)])),
+def _planned(number: int, exchange: Exchange) -> Planned:
+    reply = exchange.reply
+    counted = reply.tokens or Tokens(input=0, output=0)
+    # Neither a prompt nor a reply is ever empty, so a count of none is no count.
+    said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
+    tokens = replace(
+        counted, input=counted.input or exchange.prompt.tokens, output=counted.output or prices.estimate_tokens(said)
     )
     return Planned(
         step=number,
         attempt=activity.info().attempt,
-        latency_ms=latency_ms,
+        latency_ms=exchange.latency_ms,
         input_tokens=tokens.input,
         output_tokens=tokens.output,
         cached_tokens=tokens.cached,
-        estimated=reply.tokens is None,
-        cost=prices.cost(scope.version.model, tokens),
+        estimated=tokens != counted,
+        cost=prices.cost(exchange.model, tokens),
         thought=reply.reasoning or (reply.text if reply.calls else None),
-        model=scope.version.model.name,
+        model=exchange.model.name,
         text=reply.text,
         tools=[cut(call.name, 200) for call in reply.calls],
     )

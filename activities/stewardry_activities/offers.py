@@ -1,12 +1,12 @@
-"""The tools as the model is shown them."""
+"""The agent as the model is shown it: its instructions and its tools."""
 
 import re
 from dataclasses import dataclass
 
-from stewardry.values import JsonObject, digest
+from stewardry.values import JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_activities.tools.builtins import BUILTINS, READ_RESULT
 from stewardry_policies import gate
 
 _REASON = {"type": "string", "description": "Why this call is right, for the person who must approve it."}
@@ -46,10 +46,25 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     return next((name for name in ("reason", "reason_for_approver") if name not in own), None)
 
 
-def definitions(version: AgentVersion) -> list[JsonObject]:
-    described = [(name, offer.tool.description, offer.parameters) for name, offer in offers(version).items()]
+def definitions(version: AgentVersion, *, paging: bool) -> list[JsonObject]:
+    described = [(name, _description(offer.tool, version), offer.parameters) for name, offer in offers(version).items()]
     described += [(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
-    return [
-        {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-        for name, description, parameters in described
-    ]
+    tools = [{"name": name, "description": text, "parameters": parameters} for name, text, parameters in described]
+    return [*tools, READ_RESULT] if paging else tools
+
+
+def _description(tool: Tool, version: AgentVersion) -> str:
+    risk = "It changes something." if tool.writes else "It changes nothing."
+    if gate.may_ask(tool, version.mode):
+        risk += " A person approves each call before it runs."
+    examples = (f"Example: {as_text(example)}" for example in tool.examples)
+    return "\n".join(filter(None, [tool.description, f"Risk: {tool.risk}. {risk}", *examples]))
+
+
+def instructions(version: AgentVersion) -> str:
+    parts = [version.instructions]
+    if version.partial:
+        parts.append("Some of your tools are missing, as their server is down. If you need one, escalate.")
+    if version.output is not None:
+        parts.append(f"Your final answer must be only JSON that fits this JSON Schema: {as_text(version.output)}")
+    return "\n\n".join(parts)

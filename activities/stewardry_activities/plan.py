@@ -47,7 +47,7 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
-    await runtime.database.write(agents.pin, latest.task.key, (await runtime.today(name)).version)
+    await runtime.database.write(agents.pin, latest.task.key, (await runtime.today(name, to_pin=True)).version)
     return None
 
 
@@ -79,14 +79,23 @@ async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
     if call.writes and call.approval_id(scope.key) not in latest.decisions and scope.tool(call.tool):
         verdict = await scope.verdict(call)
         approval = await approval_for(scope, call, verdict) if verdict.action == "ask" else None
-    return CallRef(step=call.step, position=call.position, digest=call.digest, writes=call.writes, approval=approval)
+    tool = scope.version.tools.get(call.tool)
+    return CallRef(
+        task_queue=tool.task_queue if tool else None,
+        step=call.step,
+        position=call.position,
+        digest=call.digest,
+        writes=call.writes,
+        approval=approval,
+    )
 
 
 async def _allowance(scope: Scope, latest: LatestStep) -> Allowance | Handover:
     """The allowance under which the next step is taken, unless a limit forbids one."""
     if (step := latest.step) is None:
         return Allowance()
-    allowance = step.allowance
+    statuses = [call.result.status for call in latest.calls if call.result]
+    allowance = limits.after_step(step.allowance, step.number, statuses)
     if scope.version.conversation and step.ending and step.ending.kind == "question":
         allowance = limits.next_turn(allowance, step.number)
     tool, repeats = "", 0

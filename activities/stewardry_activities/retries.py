@@ -38,6 +38,9 @@ async def heartbeats() -> AsyncIterator[None]:
 
 class Stopwatch:
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self._start = time.monotonic()
 
     @property
@@ -60,13 +63,26 @@ def _this_activity() -> str:
 
 
 async def retry_unless_spent(
-    database: Database, task: UUID, event: ModelFailed | ToolFailed, *, retry: bool = True, after: float | None = None
-) -> int:
-    """Record a failure and end this attempt; or, if no other should follow, return how many have failed."""
-    failures = await database.write(tasks.count_failure, task, _this_activity(), event)
-    if retry and failures < MAX_FAILURES:
+    database: Database,
+    task: UUID,
+    event: ModelFailed | ToolFailed,
+    *,
+    subject: str = "",
+    retry: bool = True,
+    after: float | None = None,
+) -> None:
+    """Record a failure and end this attempt; or return, if `subject` is not to be tried again in this activity."""
+    weight = 1 if retry else MAX_FAILURES
+    failures = await database.write(tasks.count_failure, task, f"{_this_activity()}/{subject}", event, weight)
+    if failures < MAX_FAILURES:
         raise try_again(event.error, max(backoff(failures), min(after or 0, MAX_RETRY_AFTER)))
-    return failures
+
+
+async def spent(database: Database, task: UUID, subject: str) -> str | None:
+    """The error on which an earlier attempt gave `subject` up."""
+    if activity.info().attempt == 1:
+        return None
+    return await database.read(tasks.failed, task, f"{_this_activity()}/{subject}", MAX_FAILURES)
 
 
 def handover(task: UUID, step: int, reason: str) -> Handover:

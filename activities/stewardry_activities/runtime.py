@@ -24,12 +24,12 @@ class Runtime:
         self._versions: dict[str, AgentVersion] = {}
         self._detached: set[asyncio.Task[Any]] = set()
 
-    async def today(self, name: str) -> Served:
+    async def today(self, name: str, *, to_pin: bool = False) -> Served:
         """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
         if name not in self.agents:
             raise try_again(f"no running worker serves the agent {name}")
         try:
-            return await self.agents[name].served()
+            return await self.agents[name].served(to_pin=to_pin)
         except StewardryError as error:
             raise try_again(str(error)) from None
 

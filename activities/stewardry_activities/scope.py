@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from stewardry.calls import Call, Verdict, idempotency_key
-from stewardry.store import agents, ledger
+from stewardry.store import agents, calls, ledger
 from stewardry.store.database import Database
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
@@ -45,16 +45,21 @@ class Scope:
         return self.today.bind(pinned)
 
     async def verdict(self, call: Call) -> Verdict:
-        """On a write, as things stand now: the stricter of what the task's own policy said and what today's says."""
-        today = self.today.version
-        if call.tool not in today.tools:
-            return call.verdict
-        reported_in = await self.database.read(ledger.reported_in, self.key, call)
-        proposal = gate.Proposal(tool=today.tools[call.tool], mode=today.mode, reported_in=reported_in)
-        return gate.strictest(gate.judge(proposal), call.verdict)
+        """As things stand now: the stricter of what the task's own policy says and what today's says."""
+        today, pinned = self.today.version, self.version.tools[call.tool]
+        current = today.tools.get(call.tool, pinned) if call.writes else pinned
+        capped = pinned.max_calls or current.max_calls
+        made = await self.database.read(calls.made_before, self.key, call) if capped else 0
+        reported_in = await self.database.read(ledger.reported_in, self.key, call) if call.writes else None
+        return gate.strictest(
+            gate.judge(gate.Proposal(tool=current, mode=today.mode, reported_in=reported_in, made_before=made)),
+            gate.judge(gate.Proposal(tool=pinned, mode=self.version.mode, made_before=made)),
+        )
 
     async def leave_to_newer_worker(self, tool: str) -> None:
-        """End this attempt if the tool is missing only because this worker is older than the latest deploy."""
+        """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
+        if self.today.version.partial:
+            raise try_again(self.today.down[0])
         latest = await self.database.read(agents.latest_version, self.task.agent)
         if tool not in self.today.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
             raise try_again(f"no running worker has the tool {tool}")

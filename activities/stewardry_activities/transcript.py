@@ -1,17 +1,20 @@
 """What the next prompt adds to the transcript."""
 
+from collections.abc import Iterable
+
 from stewardry.calls import Result
 from stewardry.steps import PromptMessage
 from stewardry.store.steps import LatestStep
 
 SHOWN_TO_MODEL = 20_000
 """Characters of one result."""
+_READ_ON = "For the rest, call read_result with call_id"
 
 
 def additions(latest: LatestStep) -> list[PromptMessage]:
     """Results come first, so that each call is followed by exactly one, whatever people said in between."""
     bodies = [
-        {"role": "tool", "tool_call_id": call.id, "content": _shown(call.result)}
+        {"role": "tool", "tool_call_id": call.id, "content": _shown(call.id, call.result)}
         for call in latest.calls
         if call.result
     ]
@@ -27,5 +30,15 @@ def call_ids(latest: LatestStep) -> set[str]:
     return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", [])}
 
 
-def _shown(result: Result) -> str:
-    return result.shortened(SHOWN_TO_MODEL).model_dump_json(exclude_none=True)
+def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
+    return any(message.body["role"] == "tool" and _READ_ON in message.body["content"] for message in messages)
+
+
+def _shown(call_id: str, result: Result) -> str:
+    shown = result.shortened(SHOWN_TO_MODEL)
+    if shown.data is not result.data:
+        paging = f"{_READ_ON} {call_id} and offset {SHOWN_TO_MODEL}."
+        shown = shown.model_copy(update={"suggestion": f"{result.suggestion or ''} {paging}".strip()})
+    if shown.fetched_at:
+        shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
+    return shown.model_dump_json(exclude={"fault"}, exclude_defaults=True)

@@ -88,16 +88,16 @@ class Write:
         # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
         settlement = await asyncio.shield(scope.runtime.detach(self._claim_and_send(bound, write)))
         if settlement and settlement.outcome == "unsent" and basis != "key":
-            raise Unsent(settlement.result.message)
+            raise Unsent(settlement.result.message or "", settlement.retry_after)
 
     async def _connect(self, bound: BoundTool, *, patiently: bool) -> None:
         """A server that broke off a write is often restarting, and a little patience saves asking a person."""
         for failures in range(1, 5 if patiently else 1):
             try:
-                return await bound.source.connect()
+                return await bound.source.connect(writing=True)
             except Unsent:
                 await asyncio.sleep(backoff(failures))
-        return await bound.source.connect()
+        return await bound.source.connect(writing=True)
 
     async def _claim_and_send(self, bound: BoundTool, write: WriteClaimed) -> Settlement | None:
         """None if another attempt got the claim."""

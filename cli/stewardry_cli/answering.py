@@ -113,6 +113,23 @@ def finish(
     _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=given))
 
 
+def complete(
+    task_id: TaskId,
+    item: ItemId = None,
+    result: Annotated[str | None, typer.Option(help="What the call returned, as text or JSON.")] = None,
+    error: Annotated[str | None, typer.Option(help="Why it failed, having changed nothing.")] = None,
+    by: By = None,
+) -> None:
+    """Give a pending call its result, as its tool's callback would."""
+    returned = json_or_text(result, "--result")
+
+    async def answer(client: "Client") -> "Delivery":
+        name = item or await _the_only(client, task_id, "callback")
+        return await client.complete(task_id, name, result=returned, error=error, by=me(by))
+
+    _send("Completed.", answer)
+
+
 def cancel(task_id: TaskId) -> None:
     """Cancel a task."""
     with_client(lambda client: client.cancel(task_id))

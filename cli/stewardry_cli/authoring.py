@@ -11,7 +11,7 @@ import typer
 
 from stewardry.agent_file import AgentFile, agent_paths, json_schema, load_agent, load_agents
 from stewardry.agents import CheckRecovery
-from stewardry.errors import InvalidInput, StewardryError
+from stewardry.errors import InvalidInput, StewardryError, Unavailable
 from stewardry.values import spell
 from stewardry_cli import running
 from stewardry_cli.options import Paths
@@ -73,7 +73,8 @@ def ensure_credentials(file: AgentFile) -> None:
     from stewardry_activities.models.errors import ModelError
 
     try:
-        Endpoints(os.environ).credentials(file.settings.model)
+        for model in file.settings.model.chain():
+            Endpoints(os.environ).credentials(model)
     except ModelError as error:
         raise file.error(str(error)) from None
 
@@ -89,15 +90,17 @@ async def _check(file: AgentFile) -> None:
         served = await Agent(file, sources).served()
     finally:
         await sources.close()
+    if served.down:
+        raise Unavailable("\n".join(served.down))
     version = served.version
     say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
     rows: list[tuple[str, str, str]] = [
         (tool.name, tool.risk, _terms(tool, version.mode)) for tool in version.tools.values()
     ]
-    rows += [(name, "none", "withheld: neither offered nor run") for name in served.withheld]
+    rows += [(name, "none", "withheld: neither offered nor run") for name in served.listed if name not in version.tools]
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
-    for caution in served.cautions:
+    for caution in served.cautions():
         say(f"Note: {caution}", "yellow")
     if prices.cost(version.model, Tokens(input=1, output=1)) is None:
         say(

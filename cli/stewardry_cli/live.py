@@ -34,10 +34,11 @@ class LiveView:
             if task.closed:
                 trajectory.print_footing(task)
                 return task
-            if not task.pending:
+            for_people = [item for item in task.pending if item.kind in _PRECEDENCE]
+            if not for_people:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
-            item = min(task.pending, key=lambda item: _PRECEDENCE.index(item.kind))
+            item = min(for_people, key=lambda item: _PRECEDENCE.index(item.kind))
             trajectory.print_item(task.id, item, with_commands=False)
             try:
                 await self._answer(item)

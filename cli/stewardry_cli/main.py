@@ -25,6 +25,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         answering.pause,
         answering.resume,
         answering.finish,
+        answering.complete,
         answering.cancel,
     ],
 }

@@ -1,5 +1,6 @@
 """Commands that start and read tasks."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -82,6 +83,9 @@ def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> N
 def show(
     task_id: TaskId,
     prompt: Annotated[int | None, typer.Option(metavar="STEP", help="Print this step's exact request instead.")] = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="STEP.CALL", help="Print all of one result, such as 3.0.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a task and everything that has happened in it."""
@@ -89,6 +93,11 @@ def show(
     async def work(client: "Client") -> None:
         if prompt is not None:
             print_json(await client.prompt(task_id, prompt))
+            return
+        if result is not None:
+            if not (place := re.fullmatch(r"(\d+)(?:\.(\d+))?", result)):
+                raise InvalidInput(f"--result takes a step and the call's position in it, such as 3.0, not {result}.")
+            print_json(await client.call_result(task_id, int(place[1]), int(place[2] or 0)))
             return
         task = await client.get(task_id)
         events = await client.events(task_id)

@@ -30,6 +30,7 @@ def worker(
     paths: Paths,
     migrate: Annotated[bool, typer.Option(help="Bring the database up to date first.")] = True,
     drain: Annotated[float, typer.Option(min=0, help="Seconds that work under way gets, on SIGTERM.")] = 30.0,
+    queue: Annotated[list[str] | None, typer.Option(help="Poll only this task queue. May be repeated.")] = None,
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent_file import load_agents
@@ -39,8 +40,12 @@ def worker(
     files = load_agents(paths)
 
     async def serve(settings: "Settings") -> None:
-        async with running_worker(files, settings, migrate=migrate, drain=drain):
-            _log.info("Serving %s on the queue %s", ", ".join(f.settings.name for f in files), settings.task_queue)
+        async with running_worker(files, settings, migrate=migrate, drain=drain, queues=queue or ()):
+            _log.info(
+                "Serving %s on the queue %s",
+                ", ".join(f.settings.name for f in files),
+                ", ".join(queue or [settings.task_queue]),
+            )
             try:
                 await asyncio.Event().wait()
             except asyncio.CancelledError:

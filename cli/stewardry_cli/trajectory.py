@@ -10,7 +10,7 @@ from rich.text import Text
 from stewardry import events
 from stewardry.calls import Result
 from stewardry.events import Event
-from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
+from stewardry.items import Approval, Callback, Handover, Item, Question, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.values import as_text, cut
 from stewardry_cli.terminal import out, plain, say
@@ -81,7 +81,9 @@ def _joined(text: str, detail: str | None) -> str:
 
 def _result(result: Result) -> str:
     data = None if result.data is None else cut(as_text(result.data), _SHOWN)
-    return _joined(result.code or result.status, " ".join(filter(None, [result.message, data])))
+    return _joined(
+        result.code or ("cached" if result.cached else result.status), " ".join(filter(None, [result.message, data]))
+    )
 
 
 def _figures(event: Event) -> str:
@@ -102,6 +104,8 @@ def summary(item: Item) -> str:
             return cut(item.text, _SHOWN)
         case Handover():
             return cut(item.reason, _SHOWN)
+        case Callback():
+            return _joined(f"{item.tool} will call back", item.note)
 
 
 def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
@@ -132,6 +136,8 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
             yield from [("Key", item.idempotency_key), ("Reason", item.reason)]
         case Question():
             yield "Question", item.text
+        case Callback():
+            yield from [("Tool", item.tool), ("Note", item.note)]
         case Handover():
             yield "Reason", item.reason
 
@@ -141,6 +147,7 @@ def _commands(item: Item) -> list[tuple[str, str]]:
         "approval": [("approve", item.id), ("reject", f"{item.id} --note WHY")],
         "unknown_outcome": [("resolve", f"{item.id} --landed"), ("resolve", f"{item.id} --not-landed")],
         "question": [("message", "TEXT"), ("finish", "")],
+        "callback": [("complete", f"{item.id} --result JSON"), ("complete", f"{item.id} --error WHY")],
         "handover": [("resume", ""), ("finish", "")],
     }[item.kind]
 

@@ -17,6 +17,8 @@ class Proposal:
     mode: Mode
     reported_in: int | None = None
     """The step in which this same write got an MCP error."""
+    made_before: int = 0
+    """How many calls to this tool the task has made."""
 
 
 def _risk(proposal: Proposal) -> Verdict:
@@ -39,7 +41,14 @@ def _reported_before(proposal: Proposal) -> Verdict | None:
     return Verdict(action="ask", rule=rule)
 
 
-_CHECKS: list[Callable[[Proposal], Verdict | None]] = [_reported_before, _risk, _mode]
+def _call_cap(proposal: Proposal) -> Verdict | None:
+    cap = proposal.tool.max_calls
+    if cap is None or proposal.made_before < cap:
+        return None
+    return Verdict(action="deny", rule=f"a task may call {proposal.tool.name} at most {cap} times (max_calls)")
+
+
+_CHECKS: list[Callable[[Proposal], Verdict | None]] = [_call_cap, _reported_before, _risk, _mode]
 _STRICTNESS = ["allow", "ask", "shadow", "deny"]
 
 

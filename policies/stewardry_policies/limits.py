@@ -1,5 +1,6 @@
 """The limits on one task, checked before each model call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stewardry.agents import Limits
@@ -37,9 +38,18 @@ def trip(limits: Limits, allowance: Allowance, progress: Progress) -> Trip | Non
             f"gave the same result {progress.repeats} times."
         )
         renewals["repeats_after"] = progress.step
+    if progress.step - allowance.errors_after >= limits.errors:
+        reasons.append(f"The errors limit is reached: every call has been an error for {limits.errors} steps.")
+        renewals["errors_after"] = progress.step
     return Trip(" ".join(reasons), allowance.model_copy(update=renewals)) if reasons else None
 
 
 def next_turn(allowance: Allowance, step: int) -> Allowance:
     """In a conversation, steps and repeats start again with each answered question."""
     return allowance.model_copy(update={"steps_after": step, "repeats_after": step})
+
+
+def after_step(allowance: Allowance, step: int, statuses: Sequence[str]) -> Allowance:
+    """Errors count only while they come in a row."""
+    erring = statuses and all(status == "error" for status in statuses)
+    return allowance if erring else allowance.model_copy(update={"errors_after": step})

@@ -40,14 +40,14 @@ def permit(listed: Listed, policy: Policy) -> Tool | None:
     risk = exact.risk or max((said.risk for said in general if said.risk), key=get_args(Risk).index, default=None)
     if risk is None:
         return None
-    terms: dict[str, Any] = {}
+    terms: dict[str, Any] = {"description": listed.description}
     approval = policy.approval
     for said in (*general, exact):
         terms |= {key: value for key, value in said if value is not None}
         if said.approval:
             approval = approval.model_copy(update=said.approval.model_dump(exclude_unset=True))
     terms |= {"risk": risk, "approval": approval}
-    return Tool(name=listed.name, description=listed.description, parameters=listed.parameters, **terms)
+    return Tool(name=listed.name, parameters=listed.parameters, **terms)
 
 
 def mistakes(policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
@@ -66,6 +66,8 @@ def mistakes(policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[st
             if arguments and name not in arguments:
                 remedy = suggest(name, arguments) or f"it has {', '.join(arguments)}"
                 yield f"{where}.impact has {{{name}}}, which is not an argument of the tool; {remedy}"
+        if tool.writes and policy.tools.get(tool.name, ToolPolicy()).cache:
+            yield f"{where}.cache is for reads, and this tool writes; remove it"
         if tool.key_argument and tool.key_argument not in arguments:
             remedy = suggest(tool.key_argument, arguments) or f"it has {', '.join(arguments) or 'none'}"
             yield f"{where}.key_argument {tool.key_argument} is not an argument of the tool; {remedy}"

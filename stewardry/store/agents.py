@@ -4,6 +4,7 @@ from uuid import UUID
 
 from stewardry.store import tasks
 from stewardry.store.database import Session
+from stewardry.values import Json
 from stewardry.versions import AgentVersion
 
 
@@ -33,3 +34,11 @@ async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
     await tasks.lock(sql, task)
     await sql.run("agents.save_version", version.id, version)
     return str(await sql.value("agents.pin", task, version.id))
+
+
+async def listing(sql: Session, source: str) -> Json:
+    return await sql.value("agents.listing", source)
+
+
+async def save_listing(sql: Session, source: str, tools: Json) -> None:
+    await sql.run("agents.save_listing", source, tools)

@@ -62,6 +62,8 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
 
 async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | None:
     decision = event.decision
+    if decision.outcome in ("completed", "failed"):
+        await sql.run("items.expect", task, event.id, event.step)
     if await sql.value("items.decide", task, event.id, decision):
         return event
     first = (await items.decisions(sql, task, [event.id])).get(event.id, decision)

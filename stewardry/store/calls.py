@@ -6,11 +6,12 @@ from stewardry.calls import Call, Result
 from stewardry.events import SHOWN_IN_EVENT, Observed
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
+from stewardry.values import JsonObject
 
 
 async def load(sql: Session, task: UUID, step: int, position: int) -> tuple[tasks.TaskRow, Call | None]:
     row = tasks.found(await sql.row("calls.load", task, step, position), task)
-    return tasks.TaskRow(**row), row["body"] and Call(**row["body"], result=row["result"])
+    return tasks.TaskRow(**row), row["body"] and Call(**row["body"], result=row["result"], accepted=row["accepted"])
 
 
 def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
@@ -35,3 +36,31 @@ async def failed_write_before(sql: Session, task: UUID, call: Call) -> str | Non
     """The tool of an earlier write in the same reply that was refused, rejected or failed."""
     tool: str | None = await sql.value("calls.failed_write_before", task, call.step, call.position)
     return tool
+
+
+async def accept(sql: Session, task: UUID, call: Call, answer: Result) -> None:
+    """Note that the call is with its tool, so that it is not made again while its callback is awaited."""
+    await tasks.lock(sql, task)
+    await sql.run("calls.accept", task, call.step, call.position, answer)
+
+
+async def made_before(sql: Session, task: UUID, call: Call) -> int:
+    """How many earlier calls of the task have run this call's tool, or are about to."""
+    count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool)
+    return count
+
+
+async def same_since_last_write(sql: Session, task: UUID, call: Call) -> Result | None:
+    return _result(await sql.value("calls.same_since_last_write", task, call.digest))
+
+
+async def result_by_id(sql: Session, task: UUID, call_id: str) -> Result | None:
+    return _result(await sql.value("calls.result_by_id", task, call_id))
+
+
+async def result(sql: Session, task: UUID, step: int, position: int) -> Result | None:
+    return _result(await sql.value("calls.result", task, step, position))
+
+
+def _result(stored: JsonObject | None) -> Result | None:
+    return Result(**stored) if stored else None

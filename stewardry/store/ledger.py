@@ -65,6 +65,11 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
     rows = [Attempt(**row) for row in await sql.rows("ledger.unfinished", task)]
     writes = [list(tried) for _, tried in groupby(rows, lambda attempt: (attempt.step, attempt.position))]
     reason = "The task ended before it was known whether this landed."
-    left = [tried[-1].unknown_outcome(task, reason) for tried in writes if doubts(tried)]
-    resolved = await items.decisions(sql, task, [item.id for item in left]) if left else {}
-    return [item for item in left if item.id not in resolved]
+    left = [tried[-1].unknown_outcome(task, reason) for tried in writes if doubts(tried) or _pending(tried[-1])]
+    names = [name for item in left for name in (item.id, item.idempotency_key)]
+    answered = await items.decisions(sql, task, names) if left else {}
+    return [item for item in left if item.id not in answered and item.idempotency_key not in answered]
+
+
+def _pending(attempt: Attempt) -> bool:
+    return attempt.settlement is not None and attempt.settlement.result.status == "pending"

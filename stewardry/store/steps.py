@@ -83,7 +83,7 @@ async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
         [to_json(message.body).decode() for message in new.messages],
         [message.origin for message in new.messages],
         [call.digest for call in new.calls],
-        [call.model_dump_json(exclude={"result"}) for call in new.calls],
+        [call.model_dump_json(exclude={"result", "accepted"}) for call in new.calls],
         [call.result and call.result.model_dump_json() for call in new.calls],
         # A built-in's result is always the same and says nothing of progress, so it never counts as a repeat.
         [call.result.digest if call.result and call.result.status != "ok" else None for call in new.calls],
@@ -97,9 +97,10 @@ async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
     row = await sql.row("steps.step", task, number)
     if row is None:
         return None
+    prompt = Step(**row["body"]).prompt
     transcript = [
         PromptMessage(**message)
-        for first, last in Step(**row["body"]).prompt.ranges
+        for first, last in prompt.ranges
         for message in await sql.rows("steps.messages", task, first, last)
     ]
-    return prompts.request(PromptHead(**row["head"]), transcript)
+    return prompts.request(PromptHead(**row["head"]), transcript, prompt.cuts)

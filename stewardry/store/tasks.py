@@ -6,7 +6,7 @@ import asyncpg
 from pydantic_core import from_json
 
 from stewardry.errors import TaskNotFound
-from stewardry.events import Event, StateChanged
+from stewardry.events import ModelFailed, StateChanged, ToolFailed
 from stewardry.protocol import Opening
 from stewardry.store import events
 from stewardry.store.database import Session
@@ -62,12 +62,18 @@ async def recent(sql: Session, state: State | None, agent: str | None, limit: in
     return [_task(row) for row in await sql.rows("tasks.recent", state, agent, limit)]
 
 
-async def count_failure(sql: Session, task: UUID, activity: str, event: Event) -> int:
+async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFailed | ToolFailed, weight: int) -> int:
     """Record a failed attempt, and return how many this activity has had."""
     await lock(sql, task)
-    count: int = await sql.value("tasks.count_failure", task, activity)
+    count: int = await sql.value("tasks.count_failure", task, activity, weight, event.error)
     await events.append(sql, task, [event])
     return count
+
+
+async def failed(sql: Session, task: UUID, activity: str, times: int) -> str | None:
+    """The latest error, if there have been that many."""
+    error: str | None = await sql.value("tasks.failed", task, activity, times)
+    return error
 
 
 def usage(row: asyncpg.Record) -> Usage:

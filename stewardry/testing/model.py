@@ -39,6 +39,15 @@ class HttpError:
 
 
 @dataclass(frozen=True)
+class HttpResponse:
+    """A response exactly as a provider sent it, such as a recorded stream."""
+
+    body: str
+    content_type: str = "application/json"
+    status: int = 200
+
+
+@dataclass(frozen=True)
 class Request:
     """What the model was sent."""
 
@@ -60,16 +69,17 @@ class Request:
 
     @property
     def results(self) -> list[JsonObject]:
-        """The result of each call so far, as the model reads it."""
-        return [json.loads(message["content"]) for message in self.messages if message["role"] == "tool"]
+        """The result of each call so far, as the model reads it. One that was cut to fit is `{"cut": text}`."""
+        texts = [message["content"] for message in self.messages if message["role"] == "tool"]
+        return [json.loads(text) if text.endswith("}") else {"cut": text} for text in texts]
 
     @property
     def tools(self) -> dict[str, JsonObject]:
         return {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])}
 
 
-Turn: TypeAlias = str | ToolCall | list[ToolCall] | Reply | HttpError | JsonObject
-"""Text, one call, several, both, an error, or a whole response body."""
+Turn: TypeAlias = str | ToolCall | list[ToolCall] | Reply | HttpError | HttpResponse | JsonObject
+"""Text, one call, several, both, an error, a whole response, or its JSON body."""
 Playing: TypeAlias = Callable[[Request], Turn | Awaitable[Turn]]
 
 
@@ -89,7 +99,7 @@ class ScriptedModel:
 
     async def __aenter__(self) -> Self:
         application = web.Application(client_max_size=2**28)
-        application.router.add_post("/v1/chat/completions", self._respond)
+        application.router.add_post("/v1/{api:chat/completions|responses}", self._respond)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -107,6 +117,10 @@ class ScriptedModel:
             turn = await self._turn(request)
         except Exception as error:
             turn = HttpError(400, f"the script raised {error!r}")
+        if isinstance(turn, HttpResponse):
+            return web.Response(
+                body=turn.body.encode(), status=turn.status, headers={"Content-Type": turn.content_type}
+            )
         if isinstance(turn, HttpError):
             body = {"error": {"message": turn.message, "code": turn.code}}
             return web.json_response(body, status=turn.status, headers=turn.headers)

@@ -85,5 +85,7 @@ async def isolated(servers: Addresses) -> Settings:
 
 
 def _played(file: AgentFile) -> AgentFile:
-    model = file.settings.model.model_copy(update={"base_url": None, "api_key_env": "OPENAI_API_KEY"})
+    model = file.settings.model.model_copy(
+        update={"base_url": None, "api_key_env": "OPENAI_API_KEY", "api": "chat", "fallback": []}
+    )
     return replace(file, settings=file.settings.model_copy(update={"model": model}))

@@ -69,7 +69,10 @@ async def test_a_python_tools_signature_is_its_schema_and_it_gets_typed_values_a
     )
 
     offered = rig.model.requests[0].tools["quote"]
-    assert (offered["description"], offered["parameters"]["required"]) == ("Add up an order.", ["lines", "json"])
+    assert (offered["description"], offered["parameters"]["required"]) == (
+        "Add up an order.\nRisk: read. It changes nothing.",
+        ["lines", "json"],
+    )
     assert offered["parameters"]["properties"]["json"]["description"] == "When."
     assert result["data"] == {"price": 0.3}
 

@@ -12,7 +12,7 @@ from stewardry.testing import Reply, call
 async def test_check_lists_each_tool_with_its_risk(rig):
     ran = (await rig.stewardry("check", rig.agent())).ok()
 
-    rows = {line.split()[0]: line.split()[1] for line in ran.out.splitlines()[2:]}
+    rows = {line.split()[0]: line.split()[1] for line in ran.out.splitlines()[2:7]}
     assert rows == {
         "get_order": "read",
         "find_refund": "read",

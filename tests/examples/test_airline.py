@@ -96,7 +96,7 @@ async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its
                 name: {"risk": "high" if tool["writes"] else "read", "timeout": "2m"} for name, tool in tools.items()
             }
         },
-        # The recordings take up to 26 steps between two messages, and make one call up to 4 times.
+        # Between two messages the recordings take up to 26 steps, and make one call up to 4 times.
         limits={"steps": 30, "repeats": 5},
     )
     await rig.spawn("worker", agent)

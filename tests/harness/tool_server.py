@@ -56,6 +56,9 @@ class ToolServer:
         """What each tool answers. The default is {"ok": true}."""
         self.status = None
         """An HTTP status with which every request is turned away."""
+        self.turned_away = 0
+        self.older = False
+        """Whether it answers 404 to the 2026 revision, as a server from before it may."""
         self.port = 0
 
     @property
@@ -84,6 +87,7 @@ class ToolServer:
         await eventually(lambda: len(self.requests(tool)) >= count, f"{count} requests to {tool}")
 
     async def list_tools(self, context, params):
+        self.headers = context.request.headers
         tools = [types.Tool(name=n, description=f"The {n} tool.", input_schema=s) for n, s in self.schemas.items()]
         return types.ListToolsResult(tools=tools)
 
@@ -102,8 +106,10 @@ class ToolServer:
         mcp = server.streamable_http_app(json_response=True)
 
         async def application(scope, receive, send):
-            if scope["type"] == "http" and self.status:
-                await send({"type": "http.response.start", "status": self.status, "headers": []})
+            newer = dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"").startswith(b"2026")
+            if scope["type"] == "http" and (self.status or (self.older and newer)):
+                self.turned_away += 1
+                await send({"type": "http.response.start", "status": self.status or 404, "headers": []})
                 await send({"type": "http.response.body", "body": b""})
             else:
                 await mcp(scope, receive, send)

@@ -31,7 +31,7 @@ def test_three_keys_are_enough_and_the_rest_have_the_stated_defaults(load):
         False,
         "auto",
     )
-    assert agent.limits.model_dump(mode="json") == {"steps": 20, "active_time": "30m", "repeats": 3}
+    assert agent.limits.model_dump(mode="json") == {"steps": 20, "active_time": "30m", "repeats": 3, "errors": 5}
     assert agent.policy.approval.expires == timedelta(days=3)
 
 
@@ -104,6 +104,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (LEAST + "limits:\n\tsteps: 3", "line 5 is not valid YAML"),
         (LEAST + "x: !!python/object/apply:os.getcwd []", "line 4 is not valid YAML"),
         ("{name: a, instructions: b, model: {name: m, api_key_env: '${KEY}'}}", "should be the bare name"),
+        ("{name: a, instructions: b, model: {name: m, parameters: {max_tokens: 5}}}", "set model.max_output_tokens"),
+        (LEAST + "conversation: true\noutput: {type: object}", "a conversation has no final answer"),
+        (LEAST + "tools: [{python: a.py, builtin: compute}]", "tools[0] needs exactly one of"),
         ("name: a\ninstructions: b", "model is required"),
         ("name: a\nmodel: m", "needs either instructions or instructions_file"),
         ("name: a\nmodel: m\ninstructions_file: gone.md", "gone.md: cannot be read: No such file"),

@@ -70,6 +70,15 @@ async def unknown_outcome_and_cancel(rig):
     return task
 
 
+async def callback_on_a_tools_own_queue(rig):
+    rig.shop.on["add_note"] = lambda request: {"status": "pending"}
+    terms = {"risk": "write", "completes_within": "1h", "task_queue": f"{rig.settings.task_queue}-slow"}
+    task = await rig.run([NOTE, "Done."], risks={"add_note": terms})
+    await task.complete((await task.pending("callback")).id, result="noted")
+    await task.completes()
+    return task
+
+
 async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
@@ -92,6 +101,7 @@ SCENARIOS = [
     expiry_and_limit,
     conversation_paused_and_finished,
     unknown_outcome_and_cancel,
+    callback_on_a_tools_own_queue,
     continued_as_new,
 ]
 

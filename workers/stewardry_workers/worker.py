@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from functools import partial
@@ -32,10 +32,14 @@ async def running_worker(
     *,
     environ: Mapping[str, str] = os.environ,
     migrate: bool = True,
+    queues: Collection[str] = (),
     drain: float = 30.0,
     cached_workflows: int = 1000,
 ) -> AsyncIterator[None]:
-    """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end."""
+    """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
+
+    It polls the tasks' queue and every tool's own, or else only `queues`.
+    """
     async with AsyncExitStack() as stack:
         sources, endpoints = Sources(environ), Endpoints(environ)
         stack.push_async_callback(sources.close)
@@ -45,6 +49,7 @@ async def running_worker(
         stack.push_async_callback(database.close)
         await _prepare(database, migrate=migrate)
         temporal = await settings.connect_temporal()
+        sources.database = database
         await sources.start()
         for agent in served.values():
             await _register(database, agent)
@@ -58,7 +63,8 @@ async def running_worker(
             graceful_shutdown_timeout=timedelta(seconds=drain),
             max_heartbeat_throttle_interval=HEARTBEAT,
         )
-        worker = polling(
+        tasks_worker = partial(
+            polling,
             task_queue=settings.task_queue,
             workflows=[AgentTask],
             # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
@@ -67,9 +73,12 @@ async def running_worker(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             no_remote_activities=settings.preferred_queue is not None,
         )
-        await stack.enter_async_context(worker)
-        if settings.preferred_queue:
-            await stack.enter_async_context(polling(task_queue=settings.preferred_queue))
+        if not queues or settings.task_queue in queues:
+            await stack.enter_async_context(tasks_worker())
+        of_tools = {terms.task_queue for file in files for terms in file.settings.policy.tools.values()}
+        for queue in {settings.preferred_queue} if settings.preferred_queue else set(queues) or of_tools:
+            if queue not in (None, settings.task_queue):
+                await stack.enter_async_context(polling(task_queue=queue))
         yield
 
 
@@ -84,8 +93,10 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
 
 async def _register(database: Database, agent: Agent) -> None:
     try:
-        version = (await agent.served()).version
+        served = await agent.served()
+        version, down = None if served.version.partial else served.version, served.down
     except Unavailable as error:
-        version = None
-        _log.warning("%s. Its tasks will try again.", error)
+        version, down = None, [str(error)]
+    for reason in down:
+        _log.warning("%s. It will be tried again.", reason)
     await database.write(agents.register, agent.file.settings.name, version)

@@ -9,14 +9,14 @@ from temporalio.common import RawValue
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.events import MessageReceived, Requested, SignalRefused
-from stewardry.items import Approval, Decision, Remark, UnknownOutcome
-from stewardry.signals import SIGNALS, Approve, Finish, Message, Pause, Reject, Resolve, Resume, Signal
+from stewardry.items import Approval, Callback, Decision, Remark, UnknownOutcome
+from stewardry.signals import SIGNALS, Approve, Complete, Finish, Message, Pause, Reject, Resolve, Resume, Signal
 from stewardry.validation import read, suggest
 from stewardry.values import Json, clean, cut, digest
 from stewardry_workflows.desk import Desk
 from stewardry_workflows.dispatch import Dispatch
 
-Answerable = TypeVar("Answerable", Approval, UnknownOutcome)
+Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback)
 
 
 class Answers:
@@ -51,13 +51,13 @@ class Answers:
                 await self._approve(signal)
             case Reject():
                 desk.decide(
-                    self._item(signal.id, Approval), Decision(outcome="rejected", by=signal.by, note=signal.note)
+                    self._item(signal.id, Approval).id, Decision(outcome="rejected", by=signal.by, note=signal.note)
                 )
             case Resolve():
                 decision = Decision(
                     outcome="landed" if signal.landed else "not_landed", by=signal.by, result=signal.result
                 )
-                desk.decide(self._item(signal.id, UnknownOutcome), decision)
+                desk.decide(self._item(signal.id, UnknownOutcome).id, decision)
             case Message():
                 # A reset applies the same messages in the same order, which gives them the same ids again.
                 name = f"given:{signal.id}" if signal.id else digest(desk.messages, signal.text, signal.by)
@@ -69,6 +69,8 @@ class Answers:
                 self._resume(signal)
             case Finish():
                 await self._finish(signal)
+            case Complete():
+                self._complete(signal)
             case _:
                 assert_never(signal)
 
@@ -102,7 +104,19 @@ class Answers:
             self._ensure_not_ending()
             approval = self._item(signal.id, Approval)
             edited = None if reviewed.arguments == approval.arguments else reviewed.arguments
-        self._desk.decide(approval, Decision(outcome="approved", by=signal.by, note=signal.note, arguments=edited))
+        self._desk.decide(approval.id, Decision(outcome="approved", by=signal.by, note=signal.note, arguments=edited))
+
+    def _complete(self, signal: Complete) -> None:
+        desk = self._desk
+        if signal.error is not None and signal.result is not None:
+            raise Refused("Give either a result or an error.")
+        # A quick callback comes before the tool's own answer, so the key of any call under way will do.
+        if signal.id in desk.decided or signal.id not in self._dispatch.keys:
+            self._item(signal.id, Callback)
+        outcome = Decision(
+            outcome="failed" if signal.error else "completed", by=signal.by, note=signal.error, result=signal.result
+        )
+        desk.decide(signal.id, outcome)
 
     def _pause(self, signal: Pause) -> None:
         desk = self._desk
@@ -122,7 +136,7 @@ class Answers:
         desk.recorder.note(Requested(step=desk.step, action="resume", id=name, by=signal.by, note=signal.note))
         desk.pausing = None
         for handover in desk.handovers:
-            desk.decide(handover, Decision(outcome="resumed", by=signal.by))
+            desk.decide(handover.id, Decision(outcome="resumed", by=signal.by))
 
     async def _finish(self, signal: Finish) -> None:
         desk = self._desk
@@ -132,7 +146,7 @@ class Answers:
         if self._dispatch.writing:
             raise Refused("A write is in flight. Finish the task once it has settled.")
         if in_doubt or desk.unknown:
-            raise Refused("A write's outcome is unknown. Resolve it first, or cancel the task.")
+            raise Refused("A write's outcome is unknown. Resolve or complete it first, or cancel the task.")
         desk.recorder.note(Requested(step=desk.step, action="finish", by=signal.by))
         latest = desk.questions[0].text if desk.questions else desk.reply
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."

@@ -9,10 +9,10 @@ from pydantic import Field
 from temporalio import workflow
 
 from stewardry.events import Asked, Decided, StateChanged
-from stewardry.items import Approval, Decision, Handover, Item, Question, Remark, UnknownOutcome
+from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, UnknownOutcome
 from stewardry.protocol import Plan
 from stewardry.tasks import State, Status
-from stewardry.values import Json, Record, cut
+from stewardry.values import Json, Record, cut, spell
 from stewardry_workflows.recorder import Recorder
 
 _REMARKS_SHOWN = 5
@@ -113,15 +113,17 @@ class Desk:
                 self.recorder.note(Asked(step=self.step, item=item))
         self._publish()
 
-    def decide(self, item: Item, decision: Decision) -> None:
-        self.decided[item.id] = decision
-        self._remove(item.id)
-        self.recorder.note(Decided(step=self.step, id=item.id, decision=decision))
+    def decide(self, name: str, decision: Decision) -> None:
+        item = self.items.get(name)
+        self.decided[name] = decision
+        self._remove(name)
+        self.recorder.note(Decided(step=self.step, id=name, decision=decision))
         if isinstance(item, Approval) and _stops_the_task(item, decision):
             self._hand_over(f"The call to {item.tool} was not approved: {decision}.")
-        for question in self.questions if decision.outcome == "resumed" else ():
-            self.items[question.id] = renewed = _with_deadline(question)
-            self._set_timer(renewed)
+        for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
+            if isinstance(waiting, Question | Callback):
+                self.items[waiting.id] = renewed = _with_deadline(waiting)
+                self._set_timer(renewed)
         self._publish()
 
     def restate(self) -> None:
@@ -180,12 +182,17 @@ class Desk:
 
     def _expire(self, item: Item) -> None:
         if isinstance(item, Approval):
-            self.decide(item, Decision(outcome="expired"))
+            self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Question) and not self.handovers:
             self.end("completed", reason="The conversation went idle.", output=item.text)
+        elif isinstance(item, Callback):
+            self._hand_over(
+                f"{item.tool} has not called back within {spell(item.completes_within)}. Give the call its result "
+                f"with complete (its id is {item.id}) and resume, or just resume to wait as long again."
+            )
 
     def _set_timer(self, item: Item) -> None:
-        if not isinstance(item, Approval | Question) or (deadline := item.expires_at) is None:
+        if not isinstance(item, Approval | Question | Callback) or (deadline := item.expires_at) is None:
             return
 
         async def expire() -> None:
@@ -227,6 +234,8 @@ def _state(items: list[Item]) -> tuple[State, str | None]:
 def _with_deadline(item: Item) -> Item:
     if isinstance(item, Approval):
         return item.model_copy(update={"expires_at": workflow.now() + item.terms.expires})
+    if isinstance(item, Callback):
+        return item.model_copy(update={"expires_at": workflow.now() + item.completes_within})
     if isinstance(item, Question) and item.idle_timeout:
         return item.model_copy(update={"expires_at": workflow.now() + item.idle_timeout})
     return item

@@ -9,6 +9,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from stewardry import protocol
+from stewardry.calls import idempotency_key
 from stewardry.items import Approval, Handover, Item
 from stewardry.protocol import Acted, ActRequest, CallRef, Plan, PlanRequest, Reviewed, ReviewRequest, Wait
 from stewardry.values import JsonObject, Record, cut
@@ -30,6 +31,8 @@ class Dispatch:
         self._desk = desk
         self._task = desk.recorder.task
         self.running = 0
+        self.keys: set[str] = set()
+        """The idempotency keys of the calls that have been begun and have no result yet."""
         self.write: asyncio.Task[Acted] | None = None
         """The activity that may be sending a write."""
 
@@ -45,17 +48,20 @@ class Dispatch:
         request = ActRequest(
             task=self._task, step=call.step, position=call.position, digest=call.digest, resumed=resumed
         )
+        key = idempotency_key(self._task, call.step, call.position)
+        self.keys.add(key)
         try:
             await self._caught_up()
-            if not call.writes:
-                return (
-                    await self._execute(protocol.ACT, request, Acted, summary=f"read {call.step}.{call.position}")
-                ).wait
-            summary = f"write {call.step}.{call.position}"
-            self.write = asyncio.create_task(self._execute(protocol.ACT, request, Acted, summary=summary))
-            return (await asyncio.shield(self.write)).wait
+            summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
+            acting = self._execute(protocol.ACT, request, Acted, summary=summary, queue=call.task_queue)
+            if call.writes:
+                self.write = asyncio.create_task(acting)
+            item = (await (asyncio.shield(self.write) if call.writes and self.write else acting)).wait
         except ActivityError as error:
             return self._handover(f"Call {call.position} of step {call.step}", error)
+        if item is None:
+            self.keys.discard(key)
+        return item
 
     @property
     def writing(self) -> bool:

@@ -13,6 +13,7 @@ Reply = TypeVar("Reply")
 
 _HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 """How long a dead worker goes unnoticed."""
+_OWN_QUEUE_TIMEOUT = timedelta(minutes=30)
 _ATTEMPT_TIMEOUT = timedelta(days=7)
 """Models and tools have deadlines of their own. An attempt lasts longer only while it waits for Postgres."""
 
@@ -28,17 +29,26 @@ class Queues:
         self._in_turn = [preferred, None] if preferred else [None]
 
     async def execute(
-        self, name: str, request: object, reply: type[Reply], retry: RetryPolicy, **options: Any
+        self,
+        name: str,
+        request: object,
+        reply: type[Reply],
+        retry: RetryPolicy,
+        queue: str | None = None,
+        **options: Any,
     ) -> Reply:
+        """`queue` is a tool's own. A call that nobody takes from it fails, so that the task is handed over."""
+        own = queue if len(self._in_turn) == 1 else None
+        patience = _HEARTBEAT_TIMEOUT if len(self._in_turn) > 1 else _OWN_QUEUE_TIMEOUT if own else None
         while True:
-            queue = self._in_turn[0]
+            queue = own or self._in_turn[0]
             try:
                 result: Reply = await workflow.execute_activity(
                     name,
                     request,
                     result_type=reply,
                     task_queue=queue,
-                    schedule_to_start_timeout=_HEARTBEAT_TIMEOUT if len(self._in_turn) > 1 else None,
+                    schedule_to_start_timeout=patience,
                     start_to_close_timeout=_ATTEMPT_TIMEOUT,
                     heartbeat_timeout=_HEARTBEAT_TIMEOUT,
                     retry_policy=retry,

@@ -1,11 +1,22 @@
 """Why a model call failed, which decides what happens next."""
 
+import re
 from typing import Literal
 
 from stewardry.values import Json, as_text, clean, cut
 
-Cause = Literal["passing", "account", "request"]
-"""passing: try again later. account: a person must mend a key or a balance. request: it would fail again as it is."""
+Cause = Literal["passing", "account", "request", "overflow"]
+"""passing: try again later. account: a person must mend a key or a balance. request: it would fail again as it is.
+overflow: it would fail again unless it is made shorter."""
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size)|maximum context|prompt is too long|input (is )?too long|range of input length"
+    r"|input token count|too many (input )?tokens|reduce the length",
+    re.IGNORECASE,
+)
+_OUT_OF_CREDIT = ("insufficient_quota", "Arrearage", "billing_hard_limit_reached")
+_DASHSCOPE = re.compile(r"aliyun|dashscope|allocated quota", re.IGNORECASE)
+_STATUS_OF = {"invalid_request_error": 400, "invalid_prompt": 400, "authentication_error": 401, "invalid_api_key": 401}
 
 
 class ModelError(Exception):
@@ -15,12 +26,32 @@ class ModelError(Exception):
         self.retry_after = retry_after
 
 
-def from_status(status: int, body: Json, retry_after: float | None = None) -> ModelError:
-    """`body` is the provider's `error` object, or whatever else it sent."""
-    detail = body if isinstance(body, dict) else {}
-    message = f"HTTP {status}: {as_text(detail.get('message') or body)}"
+def raise_if_error(body: Json) -> None:
+    """An error may come with the status 200: as the whole body, in a choice, or inside a stream."""
+    places = [body, *(body.get("choices") or [])]
+    if error := next((place["error"] for place in places if place.get("error")), None):
+        detail = error if isinstance(error, dict) else {}
+        codes = [str(detail.get(key)) for key in ("status_code", "code", "status", "type")]
+        statuses = (int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF.get(code) for code in codes)
+        raise classify(next(filter(None, statuses), 500), error)
+
+
+def classify(status: int, error: Json, *, host: str = "", retry_after: float | None = None) -> ModelError:
+    """`error` is the provider's `error` object, or whatever else it sent."""
+    if isinstance(error, list) and error and isinstance(error[0], dict):
+        error = error[0].get("error", error[0])  # Gemini wraps it in a list.
+    detail = error if isinstance(error, dict) else {}
+    message = f"HTTP {status}: {as_text(detail.get('message') or error)}"
+    code = detail.get("code")
+    if code == "insufficient_quota" and _DASHSCOPE.search(host + message):
+        return ModelError("passing", message, retry_after)  # There it means tokens per minute.
+    if status in (401, 402, 403) or code in _OUT_OF_CREDIT or "API key not valid" in message:
+        return ModelError("account", message)
+    if status == 413 or (status != 429 and _OVERFLOW.search(f"{code} {message}")):
+        return ModelError("overflow", message)
+    # Groq answers 400 when its model writes a bad call, and another sample may be good.
+    if status in (408, 409, 429) or status >= 500 or code == "tool_use_failed":
+        return ModelError("passing", message, retry_after)
     if status == 404:
         message += " (check the model's name, and that base_url ends as the provider says, often in /v1)"
-    if status in (401, 402, 403) or detail.get("code") == "insufficient_quota":
-        return ModelError("account", message)
-    return ModelError("passing" if status in (408, 409, 429) or status >= 500 else "request", message, retry_after)
+    return ModelError("request", message)

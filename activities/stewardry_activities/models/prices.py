@@ -2,11 +2,11 @@
 
 from genai_prices import Usage, calc_price
 
-from stewardry.agents import ModelSettings
+from stewardry.agents import Model
 from stewardry_activities.models.replies import Tokens
 
 
-def cost(model: ModelSettings, tokens: Tokens) -> float | None:
+def cost(model: Model, tokens: Tokens) -> float | None:
     """By the agent file's price, or else the known one. None if there is neither."""
     cached = min(tokens.cached, tokens.input)
     if price := model.price:
@@ -20,5 +20,5 @@ def cost(model: ModelSettings, tokens: Tokens) -> float | None:
 
 
 def estimate_tokens(text: str) -> int:
-    """For providers that report no usage. Counting bytes keeps the estimate fair to Chinese text too."""
+    """For fitting a prompt, and for providers that report no usage. Counting bytes is fair to Chinese text too."""
     return len(text.encode()) // 3 + 1

@@ -8,13 +8,22 @@ from datetime import UTC, datetime, timedelta
 
 from stewardry.calls import Outcome, Result, Settlement
 from stewardry.errors import InvalidInput
-from stewardry.tools import ToolContext, ToolError
+from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
 from stewardry.versions import Tool
-from stewardry_activities.tools.source import Invocation, Lost, Reported, ToolSource, Unsent
+from stewardry_activities.tools import forgiving, schemas
+from stewardry_activities.tools.source import (
+    MAX_RESULT,
+    Invocation,
+    Lost,
+    Reported,
+    ToolSource,
+    Unsent,
+    WithAttachments,
+)
+from stewardry_policies.risk import Listed
 
-MAX_RESULT = 16_000_000
-"""Characters of JSON that are stored of one result."""
+NEEDS_PERSON = "needs_person"
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
 _NETWORK = re.compile("OSError|Timeout|Connect|Disconnect|Network|Transport|HTTP|Client|API|Rpc")
 _log = logging.getLogger("stewardry.tools")
@@ -24,11 +33,19 @@ _log = logging.getLogger("stewardry.tools")
 class BoundTool:
     tool: Tool
     source: ToolSource
-    source_name: str
+    listed: Listed
+    """As the source has it today."""
+
+    def accept(self, arguments: JsonObject) -> JsonObject:
+        """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`."""
+        schema = self.listed.parameters
+        meant = forgiving.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema)
+        schemas.validate(schema, meant)
+        return self.final_arguments(meant)
 
     def final_arguments(self, arguments: JsonObject) -> JsonObject:
         """What an approver sees and the tool gets, but for the `key_argument`. Raises `InvalidInput`."""
-        final = self.source.final_arguments(self.source_name, self._keyed(arguments, _KEY_STAND_IN))
+        final = self.source.final_arguments(self.listed, self._keyed(arguments, _KEY_STAND_IN))
         return {name: value for name, value in final.items() if name != self.tool.key_argument}
 
     def relevant(self, arguments: JsonObject) -> JsonObject:
@@ -42,7 +59,8 @@ class BoundTool:
     async def send(self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf")) -> Settlement:
         """Run the tool for as long as it takes, and say how it ended."""
         invocation = Invocation(
-            tool=self.source_name,
+            tool=self.listed.name,
+            may_pend=self.tool.completes_within is not None,
             arguments=self._keyed(arguments, context.idempotency_key),
             context=context,
             timeout=self.tool.timeout.total_seconds(),
@@ -51,10 +69,9 @@ class BoundTool:
         try:
             value = await self.source.call(invocation)
         except ToolError as error:
-            result = Result(status="error", code=error.code, message=_said(error), suggestion=clean(error.suggestion))
-            return Settlement(outcome="reported" if isinstance(error, Reported) else "refused", result=result)
+            return _refusal(error)
         except Unsent as error:
-            return failure("unsent", _said(error))
+            return _unsent(error)
         except Lost as error:
             return failure("unknown", _said(error), stopped=False)
         except Exception as error:
@@ -65,11 +82,11 @@ class BoundTool:
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
         """Run a tool that changes nothing, and give up on it at its timeout."""
         try:
-            await self.source.connect()
             self.final_arguments(arguments)
+            await self.source.connect(writing=False)
             return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
         except Unsent as error:
-            return failure("unsent", _said(error))
+            return _unsent(error)
         except InvalidInput as error:
             return Settlement(outcome="refused", result=invalid_arguments(error))
         except TimeoutError:
@@ -87,22 +104,58 @@ def _from_the_network(error: BaseException | None) -> bool:
     return False
 
 
+def _refusal(error: ToolError) -> Settlement:
+    if error.then == "retry":
+        return failure("unsent", _said(error))
+    result = Result(
+        status="error",
+        data=success(error.data).data if isinstance(error, Reported) else None,
+        code=NEEDS_PERSON if error.then == "handover" else _said(error.code),
+        fault="tool",
+        message=_said(error),
+        suggestion=error.suggestion and _said(error.suggestion),
+    )
+    return Settlement(outcome="reported" if isinstance(error, Reported) else "refused", result=result)
+
+
+def _unsent(error: Unsent) -> Settlement:
+    return failure("unsent", _said(error)).model_copy(update={"retry_after": error.retry_after})
+
+
 def success(value: Json) -> Result:
     """The call has happened, so a value that cannot be stored is still a success."""
-    now = datetime.now(UTC).replace(microsecond=0)
+    now = datetime.now(UTC)
     try:
+        match value:
+            case Pending():
+                return Result(status="pending", suggestion=value.note and _said(value.note))
+            case WithAttachments():
+                return success(value.data).model_copy(update={"attachments": value.attachments})
+            case ToolResult():
+                said = Result(status="ok", suggestion=value.hint and _said(value.hint), as_of=value.as_of)
+                return success(value.data).model_copy(update={"suggestion": said.suggestion, "as_of": said.as_of})
         return Result(status="ok", data=clean(value), fetched_at=now).shortened(MAX_RESULT)
     except Exception as error:
-        return Result(status="ok", message=f"The call succeeded, but its result is lost: it {error}", fetched_at=now)
+        return Result(
+            status="ok", message=f"The call succeeded, but its result is lost: {_said(error)}", fetched_at=now
+        )
 
 
 def invalid_arguments(error: InvalidInput) -> Result:
-    return Result(status="error", code="invalid_arguments", message=_said(error), suggestion="Correct the arguments.")
+    return Result(
+        status="error",
+        code="invalid_arguments",
+        fault="model",
+        message=_said(error),
+        suggestion="Correct the arguments.",
+    )
 
 
 def failure(outcome: Outcome, message: str, *, stopped: bool = True) -> Settlement:
     return Settlement(
-        outcome=outcome, result=Result(status="error", code="unavailable", message=message), stopped=stopped
+        outcome=outcome,
+        result=Result(status="error", code="unavailable", fault="tool", message=message),
+        stopped=stopped,
     )
 
 
@@ -110,5 +163,5 @@ def timed_out(timeout: timedelta) -> Settlement:
     return failure("unknown", f"no answer within {spell(timeout)}", stopped=False)
 
 
-def _said(error: Exception) -> str:
+def _said(error: object) -> str:
     return cut(as_text(clean(str(error))), 4000)

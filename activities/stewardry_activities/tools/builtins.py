@@ -1,4 +1,4 @@
-"""The tools that every agent has. They call nothing: each says how the step ends."""
+"""The tools that every agent has. They call nothing outside the task."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -37,3 +37,19 @@ BUILTINS = {
         result=Result(status="ok", message="An operator has looked and handed the task back. Any note follows."),
     ),
 }
+
+READ_RESULT: JsonObject = {
+    "name": "read_result",
+    "description": "Read an earlier result that was shown cut, one page at a time.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "call_id": {"type": "string", "description": "As given where the result was cut."},
+            "offset": {"type": "integer", "minimum": 0, "description": "In characters. The default is 0."},
+        },
+        "required": ["call_id"],
+    },
+}
+"""Offered only once a result has been cut."""
+
+RESERVED = {*BUILTINS, READ_RESULT["name"]}

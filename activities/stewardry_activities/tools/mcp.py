@@ -1,6 +1,7 @@
 """Tools that an MCP server provides."""
 
 import asyncio
+import base64
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx2
 from mcp import SessionNotFoundError, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from stewardry.agents import McpSettings
-from stewardry.tools import ToolError
-from stewardry.values import Json, JsonObject, as_text, clean
+from stewardry.sources import McpSettings
+from stewardry.tools import Pending, ToolError
+from stewardry.values import Json, JsonObject, as_text, clean, cut
+from stewardry_activities import http
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway
-from stewardry_activities.tools.source import Invocation, Lost, Reported, Unsent
+from stewardry_activities.tools.source import Invocation, Lost, Reported, Unsent, WithAttachments, attached
 from stewardry_policies.risk import Listed
 
 _MAX_PAGES = 1000
-_NEVER_ARRIVED = (httpx2.ConnectError, httpx2.ConnectTimeout, TurnedAway)
+_NEVER_ARRIVED = (*http.NEVER_ARRIVED, TurnedAway)
 
 
 class McpSource:
@@ -29,7 +30,7 @@ class McpSource:
         self._open = partial(McpSession, settings, folder, environ)
         self._name = f"the MCP server {settings.url or ' '.join(settings.command or [])}"
         self._sessions: list[McpSession] = []
-        self._listed: dict[str, Listed] = {}
+        self._stdio = settings.command is not None
 
     async def _session(self) -> McpSession:
         if not self._sessions or self._sessions[-1].retired:
@@ -56,17 +57,25 @@ class McpSource:
         except (MCPError, TimeoutError, ValueError) as error:
             session.retire()
             raise Unsent(f"{self._name} does not list its tools: {session.cause(error)}") from None
-        self._listed = listed
         return list(listed.values())
 
-    def final_arguments(self, tool: str, arguments: JsonObject) -> JsonObject:
-        return schemas.final_arguments(self._listed[tool].parameters, arguments)
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+        return schemas.final_arguments(tool.parameters, arguments)
 
     async def start(self) -> None:
         """Sessions are opened when they are needed, and again when they break."""
 
-    async def connect(self) -> None:
-        await self._session()
+    async def connect(self, *, writing: bool) -> None:
+        session = await self._session()
+        if writing and self._stdio:
+            # A server that has exited while idle is noticed only by a request, and that must not be the write.
+            try:
+                await asyncio.wait_for((await session.client()).list_tools(), 1)
+            except ConnectionClosedError:
+                session.retire()
+                await self._session()
+            except (MCPError, TimeoutError):
+                pass
 
     async def call(self, invocation: Invocation) -> Json:
         session = await self._session()
@@ -88,7 +97,7 @@ class McpSource:
             raise
         finally:
             overdue.cancel()
-        return _value(result)
+        return _value(result, invocation.may_pend)
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions))
@@ -109,11 +118,21 @@ def _meta(invocation: Invocation) -> Any:
     }
 
 
-def _value(result: types.CallToolResult) -> Json:
-    text = "\n".join(_text(block) for block in result.content)
-    structured = result.structured_content
+def _value(result: types.CallToolResult, may_pend: bool) -> Json:
+    blocks = [_block(block) for block in result.content]
+    text, structured = "\n".join(block.data for block in blocks), result.structured_content
     if result.is_error:
-        raise Reported(text or as_text(structured or "The tool reported an error and gave no reason."))
+        raise Reported(text or "The tool reported an error.", structured)
+    data = _data(text, structured)
+    if may_pend and isinstance(data, dict) and data.get("status") == "pending":
+        return Pending(cut(as_text(data), 500))
+    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
+    if attachments and structured is not None:
+        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
+    return WithAttachments(data, attachments)
+
+
+def _data(text: str, structured: Json) -> Json:
     if structured is not None:
         # SDKs wrap a value that is not an object, since structured content had to be one.
         return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
@@ -123,14 +142,14 @@ def _value(result: types.CallToolResult) -> Json:
     return text
 
 
-def _text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.EmbeddedResource(resource=resource):
-            return f"[{resource.mime_type or 'binary'} resource at {resource.uri}]"
-        case types.ResourceLink():
-            return f"[{block.name} at {block.uri}]"
-    return f"[{block.mime_type}, {len(block.data) * 3 // 4:,} bytes]"
+def _block(block: types.ContentBlock) -> WithAttachments:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextContent | types.TextResourceContents):
+        return WithAttachments(content.text, ())
+    if isinstance(content, types.ResourceLink):
+        return WithAttachments(f"[{content.name} at {content.uri}]", ())
+    try:
+        encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
+        return attached(clean(content.mime_type or "application/octet-stream"), base64.b64decode(encoded))
+    except ValueError:
+        return WithAttachments(f"[{content.mime_type}, which is not valid base64]", ())

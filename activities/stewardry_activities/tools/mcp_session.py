@@ -6,17 +6,20 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
+from typing import Literal
 
 import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from stewardry.agent_file import expand, unexpand
-from stewardry.agents import McpSettings
-from stewardry_activities.tls import shared_context
+from stewardry.sources import McpSettings
+from stewardry_activities import http
 from stewardry_activities.tools.source import Unsent
 
 CONNECT_TIMEOUT = 30.0
+"""For a program that must start first. A server over HTTP gets a third of it."""
+Mode = Literal["auto", "legacy"]
 
 
 class TurnedAway(httpx2.RequestError):
@@ -88,14 +91,18 @@ class McpSession:
         await asyncio.wait([self.task])
 
     async def _hold(self) -> None:
+        patience = CONNECT_TIMEOUT if self._settings.command else CONNECT_TIMEOUT / 3
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT) as connecting, AsyncExitStack() as stack:
-                self._client = await self._open(stack)
-                connecting.reschedule(None)
-                self._ready.set()
-                await self._unwanted.wait()
+            async with asyncio.timeout(patience) as connecting:
+                try:
+                    await self._serve("auto", connecting)
+                except Exception:
+                    if self._ready.is_set():
+                        raise
+                    # A server from before the 2026 revision may exit, or drop the connection, at the newer handshake.
+                    await self._serve("legacy", connecting)
         except TimeoutError:
-            self._failure = f"no answer to the handshake within {CONNECT_TIMEOUT:g}s"
+            self._failure = f"no answer to the handshake within {patience:g}s"
         except Exception as error:
             self._failure = self.cause(error)
         finally:
@@ -103,30 +110,34 @@ class McpSession:
             self.retired = True
             self._ready.set()
 
-    async def _open(self, stack: AsyncExitStack) -> Client:
+    async def _serve(self, mode: Mode, connecting: asyncio.Timeout) -> None:
+        async with AsyncExitStack() as stack:
+            self._client = await self._open(stack, mode)
+            connecting.reschedule(None)
+            self._ready.set()
+            await self._unwanted.wait()
+
+    async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:
         settings = self._settings
         if settings.url is not None:
-            http = httpx2.AsyncClient(
-                headers={name: value.strip() for name, value in self._expanded(settings.headers).items()},
-                timeout=httpx2.Timeout(None, connect=10),
-                # An idle connection that the server closes just as a write goes out would make an unknown outcome.
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-                verify=shared_context(),
-                event_hooks={"response": [_classify]},
-            )
+            client = http.tool_client()
+            client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
+            client.event_hooks = {"response": [_classify]}
             transport = streamable_http_client(
                 expand(settings.url, self._environ),
-                http_client=await stack.enter_async_context(http),
+                http_client=await stack.enter_async_context(client),
                 keep_open_on_network_error=True,
                 max_sse_event_size=None,
             )
-            return await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+            return await stack.enter_async_context(
+                Client(transport, mode=mode, cache=None, validate_tool_results=False)
+            )
         program, *arguments = (expand(word, self._environ) for word in settings.command or [])
         # A server installed beside Stewardry, and `python` itself, are found even if the venv is not activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
         environment = {"PATH": path, **self._expanded(settings.env)}
         server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=self._folder)
-        return await stack.enter_async_context(Client(server, cache=None, validate_tool_results=False))
+        return await stack.enter_async_context(Client(server, mode=mode, cache=None, validate_tool_results=False))
 
     def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: expand(template, self._environ) for name, template in templates.items()}

@@ -139,8 +139,8 @@ class PythonSource:
     async def list_tools(self) -> list[Listed]:
         return [function.listed for function in self._functions.values()]
 
-    def final_arguments(self, tool: str, arguments: JsonObject) -> JsonObject:
-        function = self._functions[tool]
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+        function = self._functions[tool.name]
         parsed = function.parse(arguments)
         final: JsonObject = clean(parsed)
         # They are parsed again when the call runs. A validator that changed them again would run what nobody saw.
@@ -163,7 +163,7 @@ class PythonSource:
             return self._exit.enter_context(contextmanager(hook)())
         return await hook() if inspect.iscoroutinefunction(hook) else hook()
 
-    async def connect(self) -> None:
+    async def connect(self, *, writing: bool) -> None:
         """A function is always at hand."""
 
     async def call(self, invocation: Invocation) -> Json:

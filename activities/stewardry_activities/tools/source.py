@@ -1,24 +1,53 @@
 """What every kind of tool source provides."""
 
+import base64
+import hashlib
 import time
 from dataclasses import dataclass
 from typing import Protocol
 
+from stewardry.calls import Attachment
 from stewardry.tools import ToolContext, ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_policies.risk import Listed
+
+MAX_RESULT = 16_000_000
+"""Characters of JSON that are stored of one result."""
 
 
 class Reported(ToolError):
     """The tool answered with an error, which does not prove that it changed nothing."""
 
+    def __init__(self, message: str, data: Json) -> None:
+        super().__init__(message)
+        self.data = data
+
 
 class Unsent(Exception):
-    """The call provably never reached the tool."""
+    """The call provably never reached the tool, or was turned away in a way that may pass."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class Lost(Exception):
     """The call was sent, no answer will come, and it may still be running."""
+
+
+@dataclass(frozen=True)
+class WithAttachments:
+    data: Json
+    attachments: tuple[Attachment, ...]
+
+
+def attached(media_type: str, content: bytes) -> WithAttachments:
+    """A placeholder for the model, and the bytes for the journal."""
+    name = hashlib.sha256(content).hexdigest()[:12]
+    if len(content) > MAX_RESULT:
+        return WithAttachments(f"[{media_type}, too large to keep]", ())
+    attachment = Attachment(id=name, media_type=media_type, base64=base64.b64encode(content).decode())
+    return WithAttachments(f"[{media_type}, {len(content):,} bytes, stored as attachment {name}]", (attachment,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +57,8 @@ class Invocation:
     arguments: JsonObject
     context: ToolContext
     timeout: float
+    may_pend: bool = False
+    """Whether the agent file expects callbacks from this tool."""
     send_by: float = float("inf")
     """On the monotonic clock."""
 
@@ -41,13 +72,13 @@ class ToolSource(Protocol):
     async def list_tools(self) -> list[Listed]:
         """Raises `Unsent` if the source cannot be reached."""
 
-    def final_arguments(self, tool: str, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
         """The arguments as the tool will really get them. Raises `InvalidInput`."""
 
     async def start(self) -> None:
         """Do what is done once per worker."""
 
-    async def connect(self) -> None:
+    async def connect(self, *, writing: bool) -> None:
         """Get ready to send at once, or raise `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:

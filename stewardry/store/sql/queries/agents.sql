@@ -17,3 +17,9 @@ select definition from stewardry.agent_versions where id = $1;
 -- name: pin
 with earlier as (update stewardry.events set version = $2 where task = $1 and version is null)
 update stewardry.tasks set version = coalesce(version, $2) where key = $1 returning version;
+
+-- name: listing
+select tools from stewardry.listings where source = $1;
+
+-- name: save_listing
+insert into stewardry.listings (source, tools) values ($1, $2) on conflict (source) do update set tools = $2;

@@ -12,6 +12,10 @@ update stewardry.items set open = false where task = $1 and open and id <> all($
 -- name: decide
 update stewardry.items set decision = $3, open = false where task = $1 and id = $2 and decision is null returning true;
 
+-- name: expect
+-- A callback may come before the item that waits for it has been opened.
+insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}', false) on conflict do nothing;
+
 -- name: decisions
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 
@@ -21,7 +25,7 @@ select id, decision from stewardry.items where task = $1 and step = $2 and decis
 -- name: inbox
 select task.id as task, task.agent, task.goal, item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and ($1::text is null or task.agent = $1)
+where item.open and item.body ->> 'kind' <> 'callback' and ($1::text is null or task.agent = $1)
 order by item.opened_at limit $2;
 
 -- name: left_open

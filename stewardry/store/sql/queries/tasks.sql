@@ -42,5 +42,8 @@ insert into stewardry.batches (task, id) values ($1, $2) on conflict do nothing 
 insert into stewardry.inputs (task, id, text) values ($1, $2, $3) on conflict do nothing returning true;
 
 -- name: count_failure
-insert into stewardry.failures as failure (task, activity, count) values ($1, $2, 1)
-on conflict (task, activity) do update set count = failure.count + 1 returning count;
+insert into stewardry.failures as failure (task, activity, count, error) values ($1, $2, $3, $4)
+on conflict (task, activity) do update set count = failure.count + $3, error = $4 returning count;
+
+-- name: failed
+select error from stewardry.failures where task = $1 and activity = $2 and count >= $3;

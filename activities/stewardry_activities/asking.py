@@ -1,0 +1,118 @@
+"""Getting one reply: a prompt that fits, sent to the agent's model or else to its fallbacks."""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from stewardry import prompts
+from stewardry.agents import Model
+from stewardry.events import ModelFailed
+from stewardry.items import Handover
+from stewardry.steps import Cuts, PromptHead, PromptMessage
+from stewardry.store import events
+from stewardry.values import as_text
+from stewardry_activities import offers, retries, transcript
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.prices import estimate_tokens
+from stewardry_activities.models.replies import Reply
+from stewardry_activities.retries import Stopwatch
+from stewardry_activities.scope import Scope
+
+_SIZES = [10_000, 5000, 2500, 1000, 500, 200]
+# Older results give way first.
+_CUTS = [
+    None,
+    *(Cuts(older=size, newest=transcript.SHOWN_TO_MODEL * 2) for size in _SIZES),
+    *(Cuts(older=_SIZES[-1], newest=size) for size in _SIZES),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    head: PromptHead
+    cuts: Cuts | None
+    request: dict[str, object]
+    tokens: int
+    """Our estimate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange:
+    model: Model
+    prompt: Fitted
+    reply: Reply
+    latency_ms: int
+    ceiling: int | None
+    """Set once a provider has refused a prompt as too long."""
+
+
+async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceiling: int | None) -> Exchange | Handover:
+    """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
+    troubles = []
+    for index, model in enumerate(scope.version.model.chain()):
+        subject = f"model {index}"
+        if earlier := await retries.spent(scope.database, scope.key, subject):
+            troubles.append(f"The model {model.name} failed: {earlier}")
+            continue
+        stopwatch = Stopwatch()
+        try:
+            return await _ask_one(scope, model, step, messages, ceiling, stopwatch)
+        except ModelError as error:
+            passing, failed = error.cause == "passing", _failed(model, step, error, stopwatch)
+            await retries.retry_unless_spent(
+                scope.database, scope.key, failed, subject=subject, retry=passing, after=error.retry_after
+            )
+            how = f"failed {retries.MAX_FAILURES} times" if passing else "cannot be used"
+            troubles.append(f"The model {model.name} {how}: {error}")
+    return retries.handover(scope.key, step - 1, "\n".join(troubles))
+
+
+async def _ask_one(
+    scope: Scope, model: Model, step: int, messages: list[PromptMessage], ceiling: int | None, watch: Stopwatch
+) -> Exchange:
+    prompt = _fit(scope, model, messages, ceiling or scope.version.context.tokens)
+    if prompt.tokens > scope.version.context.tokens:
+        raise ModelError(
+            "request",
+            f"even with its results cut, the prompt has about {prompt.tokens:,} tokens, "
+            f"and context.tokens is {scope.version.context.tokens:,}",
+        )
+    while True:
+        watch.restart()
+        try:
+            reply = await scope.runtime.endpoints.ask(model, prompt.request)
+            return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceiling=ceiling)
+        except ModelError as error:
+            if error.cause != "overflow":
+                raise
+            ceiling = prompt.tokens * 2 // 3
+            shorter = _fit(scope, model, messages, ceiling)
+            if shorter.tokens >= prompt.tokens:
+                raise
+            prompt = shorter
+            await scope.database.write(events.append, scope.key, [_failed(model, step, error, watch)])
+
+
+def _fit(scope: Scope, model: Model, messages: list[PromptMessage], ceiling: int) -> Fitted:
+    """The fullest prompt within the ceiling, or else the shortest. We count, since some servers truncate in silence."""
+    endpoints, tried = scope.runtime.endpoints, []
+    for cuts in _CUTS:
+        tools = offers.definitions(scope.version, paging=cuts is not None or transcript.has_cut_result(messages))
+        head = PromptHead(
+            origin=endpoints.origin(model),
+            api=model.api,
+            instructions=offers.instructions(scope.version),
+            parameters=endpoints.parameters(model, tools),
+        )
+        request = prompts.request(head, messages, cuts)
+        tried.append(Fitted(head=head, cuts=cuts, request=request, tokens=estimate_tokens(as_text(request))))
+        if tried[-1].tokens <= ceiling:
+            break
+    return min(tried, key=lambda fitted: fitted.tokens)
+
+
+def _failed(model: Model, step: int, error: ModelError, stopwatch: Stopwatch) -> ModelFailed:
+    attempt = activity.info().attempt
+    return ModelFailed(
+        step=step, attempt=attempt, latency_ms=stopwatch.ms, model=model.name, error=str(error), cause=error.cause
+    )

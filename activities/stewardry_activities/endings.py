@@ -1,0 +1,42 @@
+"""How a step ends when its reply makes no calls."""
+
+import re
+
+from stewardry.errors import InvalidInput
+from stewardry.steps import Ending
+from stewardry.values import cut
+from stewardry.versions import AgentVersion
+from stewardry_activities.models.replies import Reply
+from stewardry_activities.tools import forgiving, schemas
+
+MAX_OUTPUT = 200_000
+"""Characters of an answer. It passes through Temporal, which takes 2 MB in one payload."""
+
+
+def ending_of(reply: Reply, version: AgentVersion, streak: int) -> Ending:
+    """`streak` is how many replies in a row have needed correcting before this one."""
+    try:
+        return _accepted(reply, version)
+    except InvalidInput as fault:
+        return Ending(kind="correction", content=str(fault), streak=streak + 1)
+
+
+def _accepted(reply: Reply, version: AgentVersion) -> Ending:
+    text = reply.text or ""
+    if reply.finish_reason == "length":
+        raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
+    if reply.finish_reason == "content_filter":
+        raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
+    if not text.strip():
+        raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
+    if version.output is None:
+        return Ending(kind="question" if version.conversation else "answer", content=cut(text, MAX_OUTPUT))
+    try:
+        answer = forgiving.parse(re.sub(r"^\s*<think>.*?</think>", "", text, flags=re.DOTALL), MAX_OUTPUT)
+        answer = forgiving.as_meant(answer, version.output)
+        schemas.validate(version.output, answer)
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"Your answer does not fit its JSON Schema: {error}. Send only the corrected JSON."
+        ) from None
+    return Ending(kind="answer", content=answer)

@@ -1,0 +1,122 @@
+"""Reading the chat completions API, as loosely as providers write it."""
+
+import json
+from collections.abc import Iterable
+
+from stewardry.values import Json, JsonObject, as_text
+from stewardry_activities.models.errors import ModelError, raise_if_error
+from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+
+PATH = "/chat/completions"
+_CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+
+
+def read(body: Json) -> Reply:
+    raise_if_error(body)
+    choice = body["choices"][0]
+    message = choice["message"]
+    content = message.get("content")
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or _parts(content, "thinking")
+    return Reply(
+        text=(_parts(content, "text") if isinstance(content, list) else as_text(content or ""))
+        or message.get("refusal")
+        or None,
+        calls=[_call(call) for call in message.get("tool_calls") or []],
+        finish_reason=choice.get("finish_reason"),
+        tokens=_tokens(body.get("usage") or {}),
+        reasoning=reasoning if reasoning and isinstance(reasoning, str) else None,
+        carried=_carried(message),
+    )
+
+
+def _parts(content: Json, kind: str) -> str:
+    """The text in the parts of one kind. A thinking part holds parts of its own."""
+    found = [part[kind] for part in content if part.get("type") == kind] if isinstance(content, list) else []
+    return "".join(text if isinstance(text, str) else _parts(text, "text") for text in found)
+
+
+def _carried(said: JsonObject) -> JsonObject:
+    return {key: said[key] for key in _CARRIED if said.get(key) is not None}
+
+
+def _call(call: JsonObject) -> ProposedCall:
+    function = call.get("function") or {}
+    return ProposedCall(
+        id=as_text(call.get("id") or ""),
+        name=as_text(function.get("name") or ""),
+        arguments=as_text(function.get("arguments") or ""),
+        carried=_carried(call),
+    )
+
+
+def _tokens(usage: JsonObject) -> Tokens | None:
+    if not usage:
+        return None
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    return Tokens(
+        input=int(usage.get("prompt_tokens") or 0),
+        output=int(usage.get("completion_tokens") or 0),
+        cached=int(cached or 0),
+    )
+
+
+def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
+    """A stream's chunks as the body that would have come unstreamed. `ended`: the stream said `[DONE]`."""
+    message: JsonObject = {"content": "", "thinking": "", "tool_calls": []}
+    finish_reason = usage = None
+    for chunk in chunks:
+        raise_if_error(chunk)
+        usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or usage
+        for choice in chunk.get("choices") or []:
+            if not choice.get("index"):
+                _add(message, choice.get("delta") or {})
+                if choice.get("finish_reason") is not None:
+                    finish_reason = choice["finish_reason"]
+    if finish_reason is None and not ended:
+        raise ModelError("passing", "the stream broke off before the reply was complete")
+    # A character may be split across two chunks, as the two halves of a UTF-16 pair. Parsing JSON joins those.
+    message = json.loads(json.dumps(message))
+    message["content"] = [
+        {"type": kind, kind: message[key]} for kind, key in (("thinking", "thinking"), ("text", "content"))
+    ]
+    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+
+
+def _add(message: JsonObject, delta: JsonObject) -> None:
+    content = delta.get("content") or ""
+    message["content"] += _parts(content, "text") if isinstance(content, list) else content
+    message["thinking"] += _parts(content, "thinking")
+    for key in ("refusal", "reasoning_content", "reasoning"):
+        if isinstance(delta.get(key), str):
+            message[key] = message.get(key, "") + delta[key]
+    if delta.get("extra_content"):
+        message["extra_content"] = delta["extra_content"]
+    for detail in delta.get("reasoning_details") or []:
+        _add_detail(message.setdefault("reasoning_details", []), detail)
+    for piece in delta.get("tool_calls") or []:
+        _add_call(message["tool_calls"], piece)
+
+
+def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
+    """A block of reasoning comes in pieces, with its signature last, and is accepted back only whole."""
+    last = details[-1] if details else {}
+    if "data" in piece or any(last.get(key) != piece.get(key) for key in ("type", "index")) or not details:
+        details.append(dict(piece))
+        return
+    for key, value in piece.items():
+        last[key] = (
+            (last.get(key) or "") + (value or "") if key in ("text", "summary") else value or last.get(key, value)
+        )
+
+
+def _add_call(calls: list[JsonObject], piece: JsonObject) -> None:
+    """Some providers give every call the index 0, or none; a new id, or a second name with no index, is a new call."""
+    function = piece.get("function") or {}
+    call = next((call for call in reversed(calls) if call["index"] == piece.get("index")), None)
+    other_id = call and piece.get("id") and call["id"] and piece["id"] != call["id"] and function.get("name")
+    if call is None or other_id or (piece.get("index") is None and function.get("name") and not piece.get("id")):
+        calls.append(call := {"index": piece.get("index"), "id": "", "function": {"name": "", "arguments": ""}})
+    call["id"] = call["id"] or piece.get("id")
+    call["function"]["name"] = call["function"]["name"] or function.get("name")
+    call["function"]["arguments"] += as_text(function.get("arguments") or "")
+    call |= _carried(piece)

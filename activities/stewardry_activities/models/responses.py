@@ -1,0 +1,49 @@
+"""Reading OpenAI's Responses API."""
+
+from collections.abc import Iterable
+
+from stewardry.prompts import RESPONSE_ITEMS
+from stewardry.values import Json, JsonObject, as_text
+from stewardry_activities.models.errors import ModelError, raise_if_error
+from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+
+PATH = "/responses"
+
+
+def read(body: Json) -> Reply:
+    raise_if_error(body)
+    items = body["output"]
+
+    def of(kind: str) -> list[JsonObject]:
+        return [item for item in items if item.get("type") == kind]
+
+    said = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
+    thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
+    cut_by = (body.get("incomplete_details") or {}).get("reason")
+    usage = body.get("usage") or {}
+    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
+    return Reply(
+        text="".join(said) or None,
+        calls=[
+            ProposedCall(
+                id=call.get("call_id") or "", name=call["name"], arguments=as_text(call.get("arguments") or "")
+            )
+            for call in of("function_call")
+        ],
+        finish_reason="length" if cut_by == "max_output_tokens" else cut_by or "stop",
+        tokens=Tokens(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
+        if usage.get("input_tokens")
+        else None,
+        reasoning="\n\n".join(thoughts) or None,
+        # Reasoning is accepted back only with the item that followed it, which a reply that was cut off may lack.
+        carried={} if cut_by or not (of("message") or of("function_call")) else {RESPONSE_ITEMS: items},
+    )
+
+
+def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
+    """The last event of a stream holds the whole response."""
+    for event in events:
+        raise_if_error({"error": event} if event.get("type") == "error" and "error" not in event else event)
+        if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):
+            return dict(event["response"])
+    raise ModelError("passing", "the stream broke off before the reply was complete")

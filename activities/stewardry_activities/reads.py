@@ -1,0 +1,31 @@
+"""Reads that the journal can answer: one that is cached, and a page of an earlier result."""
+
+from datetime import UTC, datetime
+
+from stewardry.calls import Call, Result
+from stewardry.store import calls
+from stewardry.values import as_text
+from stewardry_activities.scope import Scope
+
+PAGE = 8000
+
+
+async def cached(scope: Scope, call: Call) -> Result | None:
+    """This task's earlier result of the same call, if it is fresh and the task has sent no write since."""
+    lifetime = scope.version.tools[call.tool].cache
+    earlier = await scope.database.read(calls.same_since_last_write, scope.key, call) if lifetime else None
+    if lifetime and earlier and earlier.fetched_at and datetime.now(UTC) - earlier.fetched_at < lifetime:
+        return earlier.model_copy(update={"cached": True})
+    return None
+
+
+async def page(scope: Scope, call: Call) -> Result:
+    call_id, offset = call.arguments["call_id"], int(call.arguments.get("offset", 0))
+    result = await scope.database.read(calls.result_by_id, scope.key, call_id)
+    if result is None:
+        return Result(status="error", code="invalid_arguments", fault="model", message=f"No call has the id {call_id}.")
+    text = as_text(result.message if result.data is None else result.data)
+    following = offset + PAGE if offset + PAGE < len(text) else None
+    return Result(
+        status="ok", data={"next_offset": following, "length": len(text), "text": text[offset : offset + PAGE]}
+    )

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stewardry import InvalidInput
+from stewardry_activities.tools import forgiving, schemas
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "count": {"type": "integer"},
+        "price": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        "id": {"type": "string"},
+        "either": {"type": ["integer", "string"]},
+        "urgent": {"type": "boolean"},
+        "cabin": {"$ref": "#/$defs/Cabin"},
+        "unit": {"enum": ["mW", "MW"]},
+        "parts": {"type": "array", "items": {"$ref": "#"}},
+    },
+    "additionalProperties": False,
+    "$defs": {"Cabin": {"type": "string", "enum": ["economy", "business", "first", "premium", "crew"]}},
+}
+
+
+def accepted(arguments):
+    meant = forgiving.as_meant(arguments, SCHEMA)
+    schemas.validate(SCHEMA, meant)
+    return meant
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"count": " 5 ", "price": "19.90", "urgent": "True"}, {"count": 5, "price": 19.9, "urgent": True}),
+        ({"cabin": " Business ", "unit": "MW "}, {"cabin": "business", "unit": "MW"}),
+        ({"id": " 007 ", "either": "007"}, {"id": " 007 ", "either": "007"}),
+        ({"count": None, "price": None}, {"price": None}),
+        ({"parts": '```json\n[{"parts": [{"count": "2"}]}]\n```'}, {"parts": [{"parts": [{"count": 2}]}]}),
+        ({"count": "123456789012345678901234567890"}, {"count": 123456789012345678901234567890}),
+    ],
+)
+def test_what_is_certain_is_forgiven(written, meant):
+    assert repr(accepted(written)) == repr(meant)
+
+
+@pytest.mark.parametrize(
+    ("written", "complaint"),
+    [
+        ({"count": "007"}, 'count: should be integer, not "007"'),
+        ({"count": "5.5"}, "count: should be integer"),
+        ({"price": "1,000"}, 'price: should be number or null, not "1,000"'),
+        ({"price": "0.12345678901234567890123"}, "price: should be number"),
+        ({"urgent": "yes"}, "urgent: should be boolean"),
+        ({"id": 7}, "id: should be string, not 7"),
+        ({"unit": "mw"}, 'unit: should be "mW" or "MW"'),
+        (
+            {"parts": [{"cabin": "coach"}]},
+            'parts[0].cabin: should be "economy" or "business" or "first" or "premium" or "crew"',
+        ),
+        ({"cuont": 1}, "the keys are count, price"),
+    ],
+)
+def test_what_is_not_is_refused_with_the_field_and_what_it_may_be(written, complaint):
+    with pytest.raises(InvalidInput) as error:
+        accepted(written)
+
+    assert complaint in str(error.value)
+
+
+@given(st.text())
+def test_text_is_never_altered(text):
+    assert accepted({"id": text, "either": text}) == {"id": text, "either": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('{"a": "b', "not complete"),
+        ("[" * 100_000, "nested too deeply"),
+        ("[" * 70 + "]" * 70, "64 levels"),
+        (" " * 200_001, "limit"),
+    ],
+    ids=["cut off", "bottomless", "deep", "long"],
+)
+def test_json_that_is_cut_off_or_past_a_limit_is_refused(text, complaint):
+    with pytest.raises(InvalidInput, match=complaint):
+        forgiving.parse(text, 200_000)
+
+
+async def test_a_remote_ref_is_never_fetched(rig):
+    remote = {"properties": {"a": {"$ref": f"{rig.shop.url}/schema.json"}}}
+    rig.shop.status = 500
+
+    with pytest.raises(InvalidInput, match="the schema cannot be used"):
+        schemas.validate(remote, forgiving.as_meant({"a": "5"}, remote))
+    assert rig.shop.turned_away == 0
