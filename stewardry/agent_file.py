@@ -1,10 +1,12 @@
 """Reading agent files."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
@@ -56,7 +58,8 @@ def unexpand(text: str, template: str, environ: Mapping[str, str]) -> str:
     """The text with the value of each variable that `template` uses turned back into `${VAR}`."""
     for name, _ in _VARIABLE.findall(template):
         if len(value := environ.get(name, "").strip()) >= 6:
-            text = text.replace(value, f"${{{name}}}")
+            for form in (value, quote(value, safe=""), json.dumps(value)[1:-1], value.replace("/", "\\/")):
+                text = text.replace(form, f"${{{name}}}")
     return text
 
 

@@ -1,5 +1,6 @@
 """What an agent file may say. The docstrings on the fields are the help that editors show."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +31,21 @@ def _not_a_switch(value: object) -> object:
 
 Count = Annotated[int, Field(gt=0, le=1_000_000_000), BeforeValidator(_not_a_switch)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+
+
+def _field_path(path: str) -> str:
+    if not re.fullmatch(r"[^.\[\]*]+(\.[^.\[\]*]+)*", path) or path.startswith("$."):
+        raise ValueError(f"should be field names joined by dots, such as items.price, not {path!r}")
+    return path
+
+
+FieldPath = Annotated[Name, AfterValidator(_field_path)]
+
+
+def _constraining(schema: JsonObject) -> JsonObject:
+    if schema.keys().isdisjoint(["type", "properties", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"]):
+        raise ValueError("should be a JSON Schema, such as {type: object, properties: {team: {type: string}}}")
+    return schema
 
 
 def _variable_name(name: str) -> str:
@@ -182,9 +198,9 @@ class ToolPolicy(Written):
     """A suggestion that goes with each result."""
     error_hint: str | None = None
     """A suggestion that goes with each error."""
-    pick: list[Name] | None = None
+    pick: list[FieldPath] | None = None
     """The only fields of a result that are kept, such as items.price."""
-    as_of: Name | None = None
+    as_of: FieldPath | None = None
     """The field of a result that says when its data was true."""
     age: Duration | None = None
     """How old the data may be when it is fetched."""
@@ -241,7 +257,7 @@ class AgentSettings(Written):
     policy: Policy = Policy()
     limits: Limits = Limits()
     context: Context = Context()
-    output: JsonObject | None = None
+    output: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
     """A JSON Schema that the final answer must fit."""
 
     @model_validator(mode="after")

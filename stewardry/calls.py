@@ -37,6 +37,8 @@ class Result(Record):
     cached: bool = False
     fault: Literal["tool", "model"] | None = None
     """Whose an error is. It is for the record, and the model is not told."""
+    needs_person: bool = False
+    """The tool said that only a person can put this error right."""
     attachments: tuple[Attachment, ...] = ()
 
     def shortened(self, limit: int) -> "Result":
@@ -82,8 +84,9 @@ def idempotency_key(task: UUID, step: int, position: int) -> str:
 Basis = Literal["first", "key", "check", "person"]
 """Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
 
-Outcome = Literal["landed", "refused", "reported", "unsent", "unknown"]
-"""`refused` proves that nothing changed. `reported` is an MCP error, which does not."""
+Outcome = Literal["landed", "accepted", "refused", "reported", "unsent", "unknown"]
+"""`accepted` waits for its callback. `refused` proves that nothing changed. `reported` is an MCP error, which does
+not."""
 
 
 class Settlement(Record):
@@ -126,7 +129,7 @@ class Attempt(Record):
 
 def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """The attempts at one write that may have landed. One that a check or a person sent clears those before it."""
-    if any(attempt.settlement and attempt.settlement.outcome == "landed" for attempt in attempts):
+    if any(attempt.settlement and attempt.settlement.outcome in ("landed", "accepted") for attempt in attempts):
         return []
     start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
     return [

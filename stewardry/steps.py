@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from stewardry.values import Json, JsonObject, Record
 
 
@@ -63,5 +65,5 @@ class Step(Record):
     text: str | None
     ending: Ending | None
     allowance: Allowance
-    ceiling: int | None = None
-    """Tokens that later prompts keep within, once a provider has refused one as too long."""
+    ceilings: dict[str, int] = Field(default_factory=dict)
+    """By origin: the tokens that later prompts keep within, once that model has refused one as too long."""

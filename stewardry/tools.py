@@ -48,6 +48,8 @@ class ToolError(Exception):
         then: Literal["replan", "retry", "handover"] = "replan",
     ) -> None:
         """`then` says who can put it right: the model, another attempt in a moment, or only a person."""
+        if then not in ("replan", "retry", "handover"):
+            raise ValueError(f"ToolError's then should be replan, retry or handover, not {then!r}")
         super().__init__(message)
         self.code = code
         self.suggestion = suggestion

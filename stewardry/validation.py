@@ -34,7 +34,9 @@ class Written(Record):
 
 def suggest(name: str, known: Iterable[str], *, most: int = 1) -> str | None:
     """`did you mean …?`, if any known name is near."""
-    near = get_close_matches(name[:200], list(known), n=most)
+    names = list(known)
+    related = [other for other in names if len(name) > 3 and (other.startswith(name) or name.endswith(f".{other}"))]
+    near = get_close_matches(name[:200], names, n=most) or related[:most]
     return f"did you mean {' or '.join(near)}?" if near else None
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from harness.rig import Rig
+from harness.rig import Rig, migrated
 from stewardry.testing import throwaway_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,6 +14,7 @@ for name in list(os.environ):
     if name.startswith(("OPENAI_", "TEMPORAL_", "STEWARDRY_")) and name != "STEWARDRY_CACHE":
         del os.environ[name]
 os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start dozens of processes.
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +23,17 @@ def servers():
         yield addresses
 
 
+@pytest.fixture(scope="session")
+async def database_settings(servers):
+    return await migrated(servers)
+
+
 @pytest.fixture
-async def rig(servers, tmp_path):
-    async with Rig(servers, tmp_path) as made:
+async def rig(database_settings, tmp_path):
+    async with Rig(database_settings, tmp_path) as made:
         yield made
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that it does not run on alone at the end."""
+    items.sort(key=lambda item: "test_airline" not in item.nodeid)

@@ -20,7 +20,7 @@ from stewardry_activities.approvals import approval_for
 from stewardry_activities.retries import MAX_FAILURES, Stopwatch, handover, retry_unless_spent
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
-from stewardry_activities.tools.bound import NEEDS_PERSON, BoundTool
+from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.builtins import READ_RESULT
 from stewardry_activities.tools.source import Unsent
 from stewardry_activities.writes import Barred, Write
@@ -65,7 +65,7 @@ class _Action:
             outcome = await callbacks.completion(scope, call, outcome)
         if not isinstance(outcome, Result) or outcome.cached:
             return outcome
-        if outcome.code == NEEDS_PERSON and not self.resumed:
+        if outcome.needs_person and not self.resumed:
             return handover(scope.key, call.step, f"The tool {call.tool} needs a person: {outcome.message}")
         return results.shaped(scope.version.tools[call.tool], outcome)
 
@@ -104,7 +104,9 @@ class _Action:
             call = call.model_copy(update={"arguments": approval.arguments})
         approvers = (approval.by,) if approval and approval.by else ()
         try:
-            outcome = await Write(scope, call, approvers, decisions).carry_out(lambda: self._clearance(call, approval))
+            outcome = await Write(scope, call, approvers, decisions, self.resumed).carry_out(
+                lambda: self._clearance(call, approval)
+            )
         except Barred as barred:
             return barred.instead
         except Unsent as error:

@@ -1,6 +1,7 @@
 """Requests for approval, and the review of an approver's edit."""
 
 from collections.abc import Set
+from dataclasses import replace
 
 from stewardry.agents import ImpactTool
 from stewardry.calls import Call, Verdict
@@ -40,7 +41,9 @@ async def _impact(scope: Scope, call: Call) -> str | None:
     reader = scope.tool(impact.tool)
     if reader is None:
         return f"Not known: the tool {impact.tool} is gone."
-    result = (await reader.read(reader.relevant(call.arguments), scope.context(call))).result
+    context = scope.context(call)
+    context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
+    result = (await reader.read(reader.relevant(call.arguments), context)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 

@@ -1,5 +1,6 @@
 """Getting one reply: a prompt that fits, sent to the agent's model or else to its fallbacks."""
 
+import re
 from dataclasses import dataclass
 
 from temporalio import activity
@@ -18,6 +19,8 @@ from stewardry_activities.models.replies import Reply
 from stewardry_activities.retries import Stopwatch
 from stewardry_activities.scope import Scope
 
+_ENCRYPTED = re.compile(r'"(encrypted_content|thought_signature|signature)": "[^"]*"')
+"""Many times longer than the reasoning that it stands for."""
 _SIZES = [10_000, 5000, 2500, 1000, 500, 200]
 # Older results give way first.
 _CUTS = [
@@ -42,11 +45,10 @@ class Exchange:
     prompt: Fitted
     reply: Reply
     latency_ms: int
-    ceiling: int | None
-    """Set once a provider has refused a prompt as too long."""
+    ceilings: dict[str, int]
 
 
-async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceiling: int | None) -> Exchange | Handover:
+async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceilings: dict[str, int]) -> Exchange | Handover:
     """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
     troubles = []
     for index, model in enumerate(scope.version.model.chain()):
@@ -56,7 +58,7 @@ async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceiling: i
             continue
         stopwatch = Stopwatch()
         try:
-            return await _ask_one(scope, model, step, messages, ceiling, stopwatch)
+            return await _ask_one(scope, model, step, messages, ceilings, stopwatch)
         except ModelError as error:
             passing, failed = error.cause == "passing", _failed(model, step, error, stopwatch)
             await retries.retry_unless_spent(
@@ -68,25 +70,28 @@ async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceiling: i
 
 
 async def _ask_one(
-    scope: Scope, model: Model, step: int, messages: list[PromptMessage], ceiling: int | None, watch: Stopwatch
+    scope: Scope, model: Model, step: int, messages: list[PromptMessage], ceilings: dict[str, int], watch: Stopwatch
 ) -> Exchange:
-    prompt = _fit(scope, model, messages, ceiling or scope.version.context.tokens)
-    if prompt.tokens > scope.version.context.tokens:
+    # Today's counts too, so that raising it frees a task that has outgrown its own.
+    allowed = max(scope.version.context.tokens, scope.today.version.context.tokens)
+    origin = scope.runtime.endpoints.origin(model)
+    prompt = _fit(scope, model, messages, ceilings.get(origin, allowed))
+    if prompt.tokens > allowed:
         raise ModelError(
             "request",
             f"even with its results cut, the prompt has about {prompt.tokens:,} tokens, "
-            f"and context.tokens is {scope.version.context.tokens:,}",
+            f"and context.tokens is {allowed:,}; raise it, deploy, and resume",
         )
     while True:
         watch.restart()
         try:
             reply = await scope.runtime.endpoints.ask(model, prompt.request)
-            return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceiling=ceiling)
+            return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:
             if error.cause != "overflow":
                 raise
-            ceiling = prompt.tokens * 2 // 3
-            shorter = _fit(scope, model, messages, ceiling)
+            ceilings = ceilings | {origin: prompt.tokens * 2 // 3}
+            shorter = _fit(scope, model, messages, ceilings[origin])
             if shorter.tokens >= prompt.tokens:
                 raise
             prompt = shorter
@@ -105,7 +110,9 @@ def _fit(scope: Scope, model: Model, messages: list[PromptMessage], ceiling: int
             parameters=endpoints.parameters(model, tools),
         )
         request = prompts.request(head, messages, cuts)
-        tried.append(Fitted(head=head, cuts=cuts, request=request, tokens=estimate_tokens(as_text(request))))
+        tried.append(
+            Fitted(head=head, cuts=cuts, request=request, tokens=estimate_tokens(_ENCRYPTED.sub("", as_text(request))))
+        )
         if tried[-1].tokens <= ceiling:
             break
     return min(tried, key=lambda fitted: fitted.tokens)

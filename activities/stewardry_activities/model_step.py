@@ -25,7 +25,7 @@ async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> L
     """Ask the model and store its reply, and return where the task then stands."""
     runtime, number = scope.runtime, latest.task.step + 1
     added = transcript.additions(latest)
-    exchange = await ask(scope, number, [*latest.transcript, *added], latest.step.ceiling if latest.step else None)
+    exchange = await ask(scope, number, [*latest.transcript, *added], latest.step.ceilings if latest.step else {})
     if isinstance(exchange, Handover):
         return exchange
     reply, head, planned = exchange.reply, exchange.prompt.head, _planned(number, exchange)
@@ -37,7 +37,12 @@ async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> L
     text = reply.text or question
     new = NewStep(
         step=Step(
-            number=number, prompt=prompt, text=text, ending=intake.ending, allowance=allowance, ceiling=exchange.ceiling
+            number=number,
+            prompt=prompt,
+            text=text,
+            ending=intake.ending,
+            allowance=allowance,
+            ceilings=exchange.ceilings,
         ),
         head=None if prompt.head in runtime.stored_heads else head,
         messages=[*added, PromptMessage(body=intake.message, origin=head.origin)],

@@ -16,11 +16,14 @@ _TIME = TypeAdapter(datetime)
 def shaped(tool: Tool, result: Result) -> Result:
     """The file's hints come after the tool's own."""
     hint = {"ok": tool.hint, "error": tool.error_hint}.get(result.status)
-    changes: dict[str, object] = {"suggestion": " ".join(filter(None, [result.suggestion, hint])) or None}
+    changes: dict[str, object] = {"suggestion": "\n".join(filter(None, [result.suggestion, hint])) or None}
     if result.status == "ok":
         changes["as_of"] = result.as_of or _as_of(tool, result)
         if tool.pick:
-            changes["data"] = picked(result.data, [path.split(".") for path in tool.pick])
+            changes["data"] = kept = picked(result.data, [path.split(".") for path in tool.pick])
+            if kept != result.data and _hollow(kept):
+                lost = f"The tool returned data, but none of it is in the fields that are kept: {', '.join(tool.pick)}."
+                changes["message"] = f"{result.message or ''} {lost}".strip()
     return result.model_copy(update=changes)
 
 
@@ -32,6 +35,10 @@ def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
         return data
     below = {name: [path[1:] for path in paths if path[0] == name] for name in data}
     return {name: picked(data[name], rest) for name, rest in below.items() if rest}
+
+
+def _hollow(data: Json) -> bool:
+    return all(map(_hollow, data)) if isinstance(data, list) else data == {}
 
 
 def _as_of(tool: Tool, result: Result) -> datetime | None:

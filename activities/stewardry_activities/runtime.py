@@ -1,6 +1,7 @@
 """What the activities of one worker share."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.retries import try_again
 
 Value = TypeVar("Value")
+_log = logging.getLogger("stewardry.worker")
 
 
 class Runtime:
@@ -27,6 +29,7 @@ class Runtime:
     async def today(self, name: str, *, to_pin: bool = False) -> Served:
         """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
         if name not in self.agents:
+            _log.info("A task is for the agent %s, which this worker does not serve. It is left to another.", name)
             raise try_again(f"no running worker serves the agent {name}")
         try:
             return await self.agents[name].served(to_pin=to_pin)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from pydantic_core import to_json
+
 from stewardry.calls import Result
 from stewardry.steps import PromptMessage
 from stewardry.store.steps import LatestStep
@@ -41,4 +43,6 @@ def _shown(call_id: str, result: Result) -> str:
         shown = shown.model_copy(update={"suggestion": f"{result.suggestion or ''} {paging}".strip()})
     if shown.fetched_at:
         shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
-    return shown.model_dump_json(exclude={"fault"}, exclude_defaults=True)
+    fields = shown.model_dump(mode="json", exclude={"fault", "needs_person"}, exclude_defaults=True)
+    # The data goes last, since a prompt that is short of room keeps only the start of a result.
+    return to_json(dict(sorted(fields.items(), key=lambda field: field[0] == "data"))).decode()

@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
-from stewardry.calls import Attempt, Basis, Call, Result, Settlement
+from stewardry.calls import Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.events import WriteChecked, WriteClaimed
 from stewardry.items import Decision, Item
 from stewardry.store import events, ledger
 from stewardry.store.database import Session
 from stewardry.values import as_text, cut
 from stewardry.versions import Tool
+from stewardry_activities import callbacks
 from stewardry_activities.retries import Stopwatch, backoff, handover
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool, success, timed_out
@@ -39,6 +40,7 @@ class Write:
     """With the arguments that are to be sent."""
     approvers: tuple[str, ...]
     decisions: Mapping[str, Decision]
+    resumed: bool
 
     @property
     def _tool(self) -> Tool:
@@ -47,11 +49,14 @@ class Write:
 
     async def carry_out(self, clearance: Clearance) -> Result | Item:
         """`clearance` is asked before every send. Raises `Barred`, or `Unsent` while nothing is in doubt."""
-        scope = self.scope
+        scope, mended = self.scope, self.resumed
         while True:
             attempts = await scope.database.read(ledger.attempts, scope.key, self.call)
+            if doubts(attempts) and (told := await callbacks.called_back(scope, self.call)):
+                return told
             resolution = self.decisions.get(attempts[-1].unknown_outcome_id(scope.key)) if attempts else None
-            move = recovery.next_move(self._tool, attempts, resolution)
+            move = recovery.next_move(self._tool, attempts, resolution, mended=mended)
+            mended = False
             if isinstance(move, recovery.Check):
                 move = await self._check(move.tool, attempts)
             if isinstance(move, recovery.Done):

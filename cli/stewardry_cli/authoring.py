@@ -72,11 +72,11 @@ def ensure_credentials(file: AgentFile) -> None:
     from stewardry_activities.models.endpoints import Endpoints
     from stewardry_activities.models.errors import ModelError
 
-    try:
-        for model in file.settings.model.chain():
+    for model in file.settings.model.chain():
+        try:
             Endpoints(os.environ).credentials(model)
-    except ModelError as error:
-        raise file.error(str(error)) from None
+        except ModelError as error:
+            raise file.error(f"for the model {model.name}, {error}") from None
 
 
 async def _check(file: AgentFile) -> None:

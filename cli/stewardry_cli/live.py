@@ -88,6 +88,7 @@ class LiveView:
             typed = (await self._ask(item, f"{question} [{'/'.join(choices)}]")).lower()
             if chosen := [choice for choice in choices if typed and choice.startswith(typed)]:
                 return chosen[0]
+            say(f"Type one of {', '.join(choices)}.")
 
     async def _note(self, item: Item) -> str | None:
         with suppress(EOFError):

@@ -34,18 +34,15 @@ def worker(
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent_file import load_agents
-    from stewardry_workers.worker import running_worker
+    from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
     files = load_agents(paths)
 
     async def serve(settings: "Settings") -> None:
         async with running_worker(files, settings, migrate=migrate, drain=drain, queues=queue or ()):
-            _log.info(
-                "Serving %s on the queue %s",
-                ", ".join(f.settings.name for f in files),
-                ", ".join(queue or [settings.task_queue]),
-            )
+            names, polled = (file.settings.name for file in files), queues_to_poll(files, settings, queue or ())
+            _log.info("Serving %s on %s", ", ".join(names), ", ".join(f"the queue {name}" for name in polled))
             try:
                 await asyncio.Event().wait()
             except asyncio.CancelledError:

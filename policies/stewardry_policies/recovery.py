@@ -42,16 +42,18 @@ def safest(pinned: Tool, today: Tool | None) -> Tool:
     return pinned.model_copy(update={"recovery": "ask"})
 
 
-def next_move(tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None) -> Send | Check | Ask | Done:
-    """`resolution` is a person's answer about the latest attempt."""
+def next_move(
+    tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None, *, mended: bool = False
+) -> Send | Check | Ask | Done:
+    """`resolution` is a person's answer about the latest attempt. `mended`: one has seen to its refusal."""
     settlements = [attempt.settlement for attempt in attempts if attempt.settlement]
-    if landed := [settlement for settlement in settlements if settlement.outcome == "landed"]:
+    if landed := [settlement for settlement in settlements if settlement.outcome in ("landed", "accepted")]:
         return Done(landed[0].result)
     latest = attempts[-1].settlement if attempts else None
     refusal = latest.result if latest and latest.outcome in ("refused", "reported") else None
     doubted = doubts(attempts)
     if not doubted:
-        return Done(refusal) if refusal else Send("first")
+        return Done(refusal) if refusal and not (mended and refusal.needs_person) else Send("first")
     if resolution and resolution.outcome == "landed":
         return Done(Result(status="ok", data=resolution.result, message="A person confirmed that this call landed."))
     if resolution:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from stewardry.agents import CheckRecovery, ImpactTool, Policy, Risk, ToolPolicy
 from stewardry.validation import suggest
-from stewardry.values import JsonObject
+from stewardry.values import JsonObject, cut
 from stewardry.versions import Tool
 
 PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
@@ -52,9 +52,10 @@ def permit(listed: Listed, policy: Policy) -> Tool | None:
 
 def mistakes(policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
     """What in the policy names a tool or an argument that is not there."""
+    every = f"the tools are {cut(', '.join(listed), 500)}" if listed else "add its source under tools"
     for key in policy.tools:
         if key not in listed and not any(wildcard in key for wildcard in "*?["):
-            yield f"policy.tools.{key} matches no tool; {suggest(key, listed) or 'remove it, or add its source'}"
+            yield f"policy.tools.{key} matches no tool; {suggest(key, listed) or every}"
     for tool in permitted.values():
         where = f"policy.tools.{tool.name}"
         if isinstance(tool.recovery, CheckRecovery):

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.calls import Attempt, Call, Settlement, doubts
+from stewardry.calls import Attempt, Call, Result, Settlement, doubts
 from stewardry.events import WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
 from stewardry.store import events, items, tasks
@@ -54,6 +54,13 @@ async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Sett
         await events.append(sql, task, [settled])
 
 
+async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None:
+    """Settle a write by its callback."""
+    await tasks.lock(sql, task)
+    settlement = Settlement(outcome="landed" if result.status == "ok" else "refused", result=result)
+    await sql.run("ledger.conclude", task, call.step, call.position, settlement.outcome, settlement)
+
+
 async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
     """The step in which this same write got an MCP error, which does not prove that it changed nothing."""
     step: int | None = await sql.value("ledger.reported", task, call.digest)
@@ -72,4 +79,4 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
 
 
 def _pending(attempt: Attempt) -> bool:
-    return attempt.settlement is not None and attempt.settlement.result.status == "pending"
+    return attempt.settlement is not None and attempt.settlement.outcome == "accepted"

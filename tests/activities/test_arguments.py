@@ -67,7 +67,7 @@ def test_what_is_not_is_refused_with_the_field_and_what_it_may_be(written, compl
     assert complaint in str(error.value)
 
 
-@given(st.text())
+@given(st.text(st.sampled_from(' 0123456789.-"[]{}`\ntrueTRUE订')))
 def test_text_is_never_altered(text):
     assert accepted({"id": text, "either": text}) == {"id": text, "either": text}
 
@@ -94,3 +94,10 @@ async def test_a_remote_ref_is_never_fetched(rig):
     with pytest.raises(InvalidInput, match="the schema cannot be used"):
         schemas.validate(remote, forgiving.as_meant({"a": "5"}, remote))
     assert rig.shop.turned_away == 0
+
+
+def test_the_options_of_a_recursive_schema_do_not_multiply_with_depth():
+    schema = {"anyOf": [{"properties": {"not": {"$ref": "#"}, "kind": {"const": kind}}} for kind in range(8)]}
+    options = schemas.branches(schema, schema)
+
+    assert len(schemas.inside(schemas.inside(options, "not", schema), "not", schema)) == 8

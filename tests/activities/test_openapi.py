@@ -54,6 +54,7 @@ components:
         number: {type: integer, readOnly: true}
         amount: {type: number, minimum: 0, exclusiveMinimum: true}
         memo: {type: string, nullable: true}
+        frozen: {type: boolean, default: false}
         part: {$ref: "#/components/schemas/Refund"}
 """
 
@@ -94,7 +95,9 @@ async def api(tmp_path):
 
     async def tools(spec="billing.yaml", **settings):
         written = OpenApiSettings(**{"spec": spec, "url": made.url, "query": {"api_key": "${KEY}"}} | settings)
-        sources.append(source := OpenApiSource(written, tmp_path, {"KEY": "very-secret"}))
+        sources.append(
+            source := OpenApiSource(written, tmp_path, {"KEY": "very-secret", "ACCOUNT": "100200", "ODD": "a+b/c=="})
+        )
         listed = await source.list_tools()
         return {each.name: BoundTool(Tool(risk="write", **vars(each)), source, each) for each in listed}
 
@@ -169,10 +172,20 @@ async def test_a_redirect_is_followed_only_within_the_origin_and_cookies_are_not
         moved = web.Response(status=307, headers={"Location": "/v1/moved", "Set-Cookie": "user=1"})
         api.answers = [moved, web.Response(status=307, headers={"Location": elsewhere.url})]
 
-        settlement = await send(tools["refund"], id="7", amount=1)
+        settlement = await send(tools["getOrder"], id="7")
+        await send(tools["getOrder"], id="8")
 
     assert (settlement.outcome, settlement.result.code, elsewhere.seen) == ("refused", "http_307", [])
-    assert [(seen.body, "Cookie" in seen.headers) for seen in api.seen] == [('{"amount":1}', False)] * 2
+    assert ["Cookie" in seen.headers for seen in api.seen] == [False] * 3
+
+
+async def test_only_credentials_are_taken_out_of_a_result_and_in_any_encoding(api):
+    tools = await api.tools(headers={"X-Account": "${ACCOUNT}"}, query={"token": "${ODD}"})
+    api.answers = [web.json_response({"account": "100200", "balance": 51002007, "next": "/p?token=a%2Bb%2Fc%3D%3D"})]
+
+    settlement = await send(tools["getOrder"], id="7")
+
+    assert settlement.result.data == {"account": "100200", "balance": 51002007, "next": "/p?token=${ODD}"}
 
 
 @pytest.mark.parametrize(
@@ -184,7 +197,7 @@ async def test_a_redirect_is_followed_only_within_the_origin_and_cookies_are_not
         (422, "refused"),
         (401, "unsent"),
         (429, "unsent"),
-        (302, "unknown"),
+        (307, "unknown"),
         (500, "unknown"),
         (504, "unknown"),
     ],

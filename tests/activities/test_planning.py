@@ -309,3 +309,8 @@ async def test_a_prompt_that_cannot_be_made_to_fit_is_handed_over_unsent(rig):
 
     assert "context.tokens is 1,000" in (await task.pending("handover")).reason
     assert rig.model.requests == []
+    await rig.stop_worker()
+    rig.model.script = ["Done."]
+    await rig.worker(rig.agent(context={"tokens": 9000}))
+    await task.resume()
+    await task.completes()

@@ -91,6 +91,8 @@ async def test_every_recorded_reply_is_read_as_expected(ask):
         (stream(delta(content="Hal"), end=""), "passing"),
         (HttpResponse("<html>Bad gateway</html>", "text/html"), "passing"),
         ({"choices": []}, "passing"),
+        (stream({"choices": [{"delta": {"content": "Hal"}, "finish_reason": ""}]}, end=""), "passing"),
+        ({"choices": [{"message": {"content": "Hal"}, "finish_reason": "insufficient_system_resource"}]}, "passing"),
     ],
 )
 async def test_each_error_is_classed_once(ask, turn, cause):
@@ -151,3 +153,11 @@ async def test_streamed_reasoning_is_put_back_together_with_its_signature(ask):
 )
 def test_exactly_one_output_limit_is_sent(settings, sent):
     assert [name for name in Endpoints({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
+
+
+async def test_streamed_calls_with_neither_ids_nor_numbers_of_their_own_are_not_merged(ask):
+    piece = {"index": 0, "id": "", "function": {"name": "a", "arguments": '{"x":1}'}}
+
+    reply = await ask(stream(delta(tool_calls=[piece]), delta(tool_calls=[piece])))
+
+    assert [made.arguments for made in reply.calls] == ['{"x":1}'] * 2

@@ -124,7 +124,7 @@ async def test_a_tool_says_who_can_put_its_error_right(rig):
     await task.resume()
 
     await task.completes()
-    assert [event.outcome for event in await task.events("write_settled")] == ["unsent", "unsent", "refused"]
+    assert [event.outcome for event in await task.events("write_settled")] == ["unsent", "unsent", "refused", "refused"]
     assert [result["message"] for result in rig.model.requests[1].results] == ["Account frozen."]
 
 
@@ -286,3 +286,52 @@ async def test_compute_is_off_unless_listed_and_has_no_files_no_network_and_caps
     assert worked["data"] == {"value": 14, "printed": "sum\n"}
     assert [result["code"] for result in stopped] == ["program_failed"] * 6
     assert ("MemoryError" in stopped[4]["message"], "TimeoutError" in stopped[5]["message"]) == (True, True)
+
+
+@pytest.mark.parametrize("said", [{"result": "paid"}, {"error": "Declined."}], ids=["completed", "failed"])
+async def test_a_callback_settles_a_write_whose_own_answer_was_lost(rig, said):
+    rig.shop.on["add_note"] = lambda request: 1 / 0
+    task = await rig.run([NOTE, "Done."])
+
+    await task.complete((await task.pending("unknown_outcome")).idempotency_key, **said)
+
+    await task.completes()
+    (result,) = rig.model.requests[1].results
+    assert ([result.get("data") or result["message"]], len(rig.shop.received)) == (list(said.values()), 1)
+    assert (await rig.sql("select outcome from stewardry.writes"))[0][0] == (
+        "landed" if "result" in said else "refused"
+    )
+
+
+async def test_a_tool_whose_schema_is_broken_is_at_fault_and_no_reply_is_bought_again(rig):
+    rig.shop.schemas["get_order"] = {"type": "object", "properties": {"a": {"properties": {}, "required": True}}}
+    task = await rig.run([call("get_order", a={"b": None}), "Done."])
+
+    await task.completes()
+
+    assert ((await task.events("result"))[0].result.fault, len(rig.model.requests)) == ("tool", 2)
+
+
+async def test_an_approvers_edit_is_still_told_when_the_result_is_cut(rig):
+    rig.shop.on["refund"] = lambda request: "x" * 50_000
+    task = await rig.run([REFUND, "Done."], context={"tokens": 1500})
+
+    await task.approve((await task.pending("approval")).id, arguments={"order_id": "7", "amount": 5})
+
+    await task.completes()
+    assert "The approver changed the arguments" in rig.model.requests[1].results[0]["cut"]
+
+
+async def test_slips_in_a_tool_or_its_terms_do_not_pass_for_success(rig):
+    tools = """
+        @tool(risk="read")
+        def returns_its_error(): return ToolError("No.")
+
+        @tool(risk="read")
+        def look(): return [{"a": 1}]
+    """
+    script = [[call("returns_its_error"), call("look")], "Done."]
+    await (await rig.run(script, python=tools, risks={"look": {"pick": ["data.a"]}})).completes()
+
+    returned, picked = rig.model.requests[1].results
+    assert (returned["status"], "none of it is in the fields" in picked["message"]) == ("error", True)

@@ -39,7 +39,7 @@ async def test_an_installed_copy_runs_the_demo_from_another_folder_with_nothing_
     await uv("pip", "install", "--python", "installed", "--constraints", ROOT / "requirements.txt", package)
 
     program = tmp_path / "installed/bin/stewardry"
-    env = {"STEWARDRY_HOME": str(tmp_path / "home"), "PYTHONDONTWRITEBYTECODE": ""}
+    env = {"STEWARDRY_HOME": str(tmp_path / "home")}
     ran = (await commands.execute(program, "demo", "--yes", cwd=tmp_path, env=env)).ok()
 
     assert "books show 1 refund: 48.50" in ran.out

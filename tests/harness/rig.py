@@ -1,4 +1,4 @@
-"""One test's world: a database, a task queue, a model, a tool server and as many workers as it wants."""
+"""One test's world: an empty database, a task queue, a model, a tool server and as many workers as it wants."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ import signal
 import textwrap
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from uuid import uuid4
 
 import asyncpg
 
@@ -26,22 +27,31 @@ NOTE = call("add_note", text="Refunded.")
 RISKS = {"get_*": "read", "find_*": "read", "add_note": "write", "refund": "high"}
 
 
+async def migrated(servers):
+    settings = await isolated(servers)
+    await apply_migrations(settings.database_url)
+    return settings
+
+
 class Rig:
-    def __init__(self, servers, folder):
-        self.servers, self.folder = servers, folder
+    def __init__(self, settings, folder):
+        self.settings, self.folder = settings.model_copy(update={"task_queue": f"test-{uuid4().hex[:12]}"}), folder
         self.model = ScriptedModel([])
         self.shop = ToolServer()
         self._exit = AsyncExitStack()
 
     async def __aenter__(self):
-        self.settings = await isolated(self.servers)
-        await apply_migrations(self.settings.database_url)
+        # Emptying one database is several times cheaper than making one for each test.
+        tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings")
+        connection = await asyncpg.connect(self.settings.database_url)
+        await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
+        await connection.close()
         await self._exit.enter_async_context(self.model)
         await self._exit.enter_async_context(self.shop)
         self.client = await self._exit.enter_async_context(await Client.connect(self.settings))
         self.temporal = await self.client.temporal()
         self.env = {
-            "TEMPORAL_ADDRESS": self.servers.temporal_address,
+            "TEMPORAL_ADDRESS": self.settings.temporal_address,
             "STEWARDRY_DATABASE_URL": self.settings.database_url,
             "STEWARDRY_TASK_QUEUE": self.settings.task_queue,
             "OPENAI_BASE_URL": self.model.url,

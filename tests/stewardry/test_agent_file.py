@@ -107,6 +107,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("{name: a, instructions: b, model: {name: m, parameters: {max_tokens: 5}}}", "set model.max_output_tokens"),
         (LEAST + "conversation: true\noutput: {type: object}", "a conversation has no final answer"),
         (LEAST + "tools: [{python: a.py, builtin: compute}]", "tools[0] needs exactly one of"),
+        (LEAST + "output: {team: string}", "output should be a JSON Schema"),
+        (LEAST + "policy: {tools: {a: {pick: ['items[].a']}}}", "should be field names joined by dots"),
         ("name: a\ninstructions: b", "model is required"),
         ("name: a\nmodel: m", "needs either instructions or instructions_file"),
         ("name: a\nmodel: m\ninstructions_file: gone.md", "gone.md: cannot be read: No such file"),

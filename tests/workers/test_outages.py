@@ -8,7 +8,7 @@ import pytest
 
 from harness import commands
 from harness.polling import eventually
-from harness.rig import LOOK, NOTE, REFUND, Rig
+from harness.rig import LOOK, NOTE, REFUND, Rig, migrated
 from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 
@@ -22,7 +22,7 @@ def embedded(tmp_path_factory):
 
 @pytest.fixture
 async def rig(embedded, tmp_path):
-    async with Rig(embedded.start(), tmp_path) as made:
+    async with Rig(await migrated(embedded.start()), tmp_path) as made:
         yield made
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from stewardry.agent_file import AgentFile
-from stewardry.errors import Unavailable
+from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, migrations
 from stewardry.store.database import Database
@@ -40,6 +40,7 @@ async def running_worker(
 
     It polls the tasks' queue and every tool's own, or else only `queues`.
     """
+    polled = queues_to_poll(files, settings, queues)
     async with AsyncExitStack() as stack:
         sources, endpoints = Sources(environ), Endpoints(environ)
         stack.push_async_callback(sources.close)
@@ -73,13 +74,21 @@ async def running_worker(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             no_remote_activities=settings.preferred_queue is not None,
         )
-        if not queues or settings.task_queue in queues:
-            await stack.enter_async_context(tasks_worker())
-        of_tools = {terms.task_queue for file in files for terms in file.settings.policy.tools.values()}
-        for queue in {settings.preferred_queue} if settings.preferred_queue else set(queues) or of_tools:
-            if queue not in (None, settings.task_queue):
-                await stack.enter_async_context(polling(task_queue=queue))
+        for queue in polled:
+            await stack.enter_async_context(
+                tasks_worker() if queue == settings.task_queue else polling(task_queue=queue)
+            )
         yield
+
+
+def queues_to_poll(files: Sequence[AgentFile], settings: Settings, only: Collection[str]) -> list[str]:
+    if settings.preferred_queue:
+        return [settings.task_queue, settings.preferred_queue]
+    of_tools = (terms.task_queue for file in files for terms in file.settings.policy.tools.values())
+    every = list(dict.fromkeys([settings.task_queue, *filter(None, of_tools)]))
+    if unknown := [queue for queue in only if queue not in every]:
+        raise InvalidInput(f"Nothing of these agents uses the queue {unknown[0]}. Theirs are {', '.join(every)}.")
+    return [queue for queue in every if queue in only or not only]
 
 
 async def _prepare(database: Database, *, migrate: bool) -> None:

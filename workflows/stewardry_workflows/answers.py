@@ -111,12 +111,13 @@ class Answers:
         if signal.error is not None and signal.result is not None:
             raise Refused("Give either a result or an error.")
         # A quick callback comes before the tool's own answer, so the key of any call under way will do.
-        if signal.id in desk.decided or signal.id not in self._dispatch.keys:
+        if signal.id in desk.decided or not (signal.id in self._dispatch.keys or desk.unknown_under(signal.id)):
             self._item(signal.id, Callback)
         outcome = Decision(
             outcome="failed" if signal.error else "completed", by=signal.by, note=signal.error, result=signal.result
         )
-        desk.decide(signal.id, outcome)
+        for name in (signal.id, *desk.unknown_under(signal.id)):
+            desk.decide(name, outcome)
 
     def _pause(self, signal: Pause) -> None:
         desk = self._desk

@@ -83,6 +83,12 @@ class Desk:
         """Whether a person is being asked if a write landed."""
         return any(isinstance(item, UnknownOutcome) for item in self.items.values())
 
+    def unknown_under(self, key: str) -> list[str]:
+        """The ids of the unknown outcomes of the write with this idempotency key."""
+        return [
+            item.id for item in self.items.values() if isinstance(item, UnknownOutcome) and item.idempotency_key == key
+        ]
+
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
 
@@ -107,7 +113,8 @@ class Desk:
 
     def open(self, *items: Item) -> None:
         for item in items:
-            if item.id not in self.items and item.id not in self.decided and not self.ending:
+            called_back = isinstance(item, UnknownOutcome) and item.idempotency_key in self.decided
+            if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
                 self.items[item.id] = item = _with_deadline(item)
                 self._set_timer(item)
                 self.recorder.note(Asked(step=self.step, item=item))

@@ -32,7 +32,7 @@ class Dispatch:
         self._task = desk.recorder.task
         self.running = 0
         self.keys: set[str] = set()
-        """The idempotency keys of the calls that have been begun and have no result yet."""
+        """The idempotency keys of the calls that are in an activity."""
         self.write: asyncio.Task[Acted] | None = None
         """The activity that may be sending a write."""
 
@@ -59,7 +59,7 @@ class Dispatch:
             item = (await (asyncio.shield(self.write) if call.writes and self.write else acting)).wait
         except ActivityError as error:
             return self._handover(f"Call {call.position} of step {call.step}", error)
-        if item is None:
+        finally:
             self.keys.discard(key)
         return item
 

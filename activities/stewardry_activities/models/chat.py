@@ -14,7 +14,9 @@ _CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_conten
 def read(body: Json) -> Reply:
     raise_if_error(body)
     choice = body["choices"][0]
-    message = choice["message"]
+    message, finish_reason = choice["message"], choice.get("finish_reason")
+    if finish_reason in ("error", "insufficient_system_resource", "network_error", "abort"):
+        raise ModelError("passing", f"the provider broke the reply off: {finish_reason}")
     content = message.get("content")
     reasoning = message.get("reasoning_content") or message.get("reasoning") or _parts(content, "thinking")
     return Reply(
@@ -22,7 +24,7 @@ def read(body: Json) -> Reply:
         or message.get("refusal")
         or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
-        finish_reason=choice.get("finish_reason"),
+        finish_reason="length" if finish_reason in ("model_length", "max_tokens") else finish_reason,
         tokens=_tokens(body.get("usage") or {}),
         reasoning=reasoning if reasoning and isinstance(reasoning, str) else None,
         carried=_carried(message),
@@ -70,9 +72,9 @@ def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
         for choice in chunk.get("choices") or []:
             if not choice.get("index"):
                 _add(message, choice.get("delta") or {})
-                if choice.get("finish_reason") is not None:
+                if choice.get("finish_reason") is not None and not finish_reason:
                     finish_reason = choice["finish_reason"]
-    if finish_reason is None and not ended:
+    if not finish_reason and not ended:
         raise ModelError("passing", "the stream broke off before the reply was complete")
     # A character may be split across two chunks, as the two halves of a UTF-16 pair. Parsing JSON joins those.
     message = json.loads(json.dumps(message))
@@ -110,13 +112,22 @@ def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
 
 
 def _add_call(calls: list[JsonObject], piece: JsonObject) -> None:
-    """Some providers give every call the index 0, or none; a new id, or a second name with no index, is a new call."""
+    """Some providers give every call the index 0, or none. So a name after whole arguments starts a new call too."""
     function = piece.get("function") or {}
     call = next((call for call in reversed(calls) if call["index"] == piece.get("index")), None)
-    other_id = call and piece.get("id") and call["id"] and piece["id"] != call["id"] and function.get("name")
-    if call is None or other_id or (piece.get("index") is None and function.get("name") and not piece.get("id")):
+    if call is None or (function.get("name") and _is_another(call, piece)):
         calls.append(call := {"index": piece.get("index"), "id": "", "function": {"name": "", "arguments": ""}})
     call["id"] = call["id"] or piece.get("id")
     call["function"]["name"] = call["function"]["name"] or function.get("name")
     call["function"]["arguments"] += as_text(function.get("arguments") or "")
     call |= _carried(piece)
+
+
+def _is_another(call: JsonObject, piece: JsonObject) -> bool:
+    if piece.get("id") and call["id"]:
+        return bool(piece["id"] != call["id"])
+    try:
+        json.loads(call["function"]["arguments"])
+    except ValueError:
+        return call["function"]["name"] not in (None, "", piece["function"]["name"])
+    return bool(piece["function"].get("arguments") or piece["function"]["name"] != call["function"]["name"])

@@ -23,10 +23,13 @@ from stewardry_activities.tools.source import (
 )
 from stewardry_policies.risk import Listed
 
-NEEDS_PERSON = "needs_person"
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
 _NETWORK = re.compile("OSError|Timeout|Connect|Disconnect|Network|Transport|HTTP|Client|API|Rpc")
 _log = logging.getLogger("stewardry.tools")
+
+
+class BrokenTool(InvalidInput):
+    """The arguments cannot be checked, through no fault of theirs."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,20 @@ class BoundTool:
     def accept(self, arguments: JsonObject) -> JsonObject:
         """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`."""
         schema = self.listed.parameters
+        if fault := schemas.fault(schema):
+            raise BrokenTool(fault)
         meant = forgiving.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema)
         schemas.validate(schema, meant)
         return self.final_arguments(meant)
 
     def final_arguments(self, arguments: JsonObject) -> JsonObject:
         """What an approver sees and the tool gets, but for the `key_argument`. Raises `InvalidInput`."""
-        final = self.source.final_arguments(self.listed, self._keyed(arguments, _KEY_STAND_IN))
+        try:
+            final = self.source.final_arguments(self.listed, self._keyed(arguments, _KEY_STAND_IN))
+        except InvalidInput:
+            raise
+        except Exception as error:  # A validator is the tool's own code.
+            raise BrokenTool(f"its validation raised {type(error).__name__}: {error}") from error
         return {name: value for name, value in final.items() if name != self.tool.key_argument}
 
     def relevant(self, arguments: JsonObject) -> JsonObject:
@@ -60,6 +70,7 @@ class BoundTool:
         """Run the tool for as long as it takes, and say how it ended."""
         invocation = Invocation(
             tool=self.listed.name,
+            writes=self.tool.writes,
             may_pend=self.tool.completes_within is not None,
             arguments=self._keyed(arguments, context.idempotency_key),
             context=context,
@@ -77,7 +88,8 @@ class BoundTool:
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
             return failure("unknown", f"{type(error).__name__}: {_said(error)}", stopped=not _from_the_network(error))
-        return Settlement(outcome="landed", result=success(value))
+        result = success(value)
+        return Settlement(outcome="accepted" if result.status == "pending" else "landed", result=result)
 
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
         """Run a tool that changes nothing, and give up on it at its timeout."""
@@ -110,7 +122,8 @@ def _refusal(error: ToolError) -> Settlement:
     result = Result(
         status="error",
         data=success(error.data).data if isinstance(error, Reported) else None,
-        code=NEEDS_PERSON if error.then == "handover" else _said(error.code),
+        code=_said(error.code),
+        needs_person=error.then == "handover",
         fault="tool",
         message=_said(error),
         suggestion=error.suggestion and _said(error.suggestion),
@@ -142,6 +155,8 @@ def success(value: Json) -> Result:
 
 
 def invalid_arguments(error: InvalidInput) -> Result:
+    if isinstance(error, BrokenTool):
+        return Result(status="error", code="unavailable", fault="tool", message=f"The tool is broken: {_said(error)}")
     return Result(
         status="error",
         code="invalid_arguments",

@@ -5,8 +5,9 @@ through what its host hands it, and it is handed nothing.
 """
 
 import asyncio
+import re
 
-from pydantic_monty import AsyncMonty, CollectString, MontyError, ResourceLimits
+from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
 from stewardry.agents import ToolPolicy
 from stewardry.tools import ToolError
@@ -56,12 +57,15 @@ class ComputeSource:
         # The program is stopped before the call's own deadline, so that the model is told and nothing is retried.
         seconds = invocation.timeout / 2
         limits = ResourceLimits(max_feed_duration_secs=seconds, max_total_sleep_secs=0, max_memory=MAX_MEMORY)
+        code = re.sub(r"\A\s*```\w*\n(.*)```\s*\Z", r"\1", invocation.arguments["code"], flags=re.DOTALL)
         printed = CollectString(MAX_PRINTED)
         try:
             async with self._slots, AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
-                value = await session.feed_run(invocation.arguments["code"], print_callback=printed)
+                value = await session.feed_run(code, print_callback=printed)
         except MontyError as error:
-            raise ToolError(str(error), code="program_failed", suggestion="Correct the program.") from None
+            said = error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
+            said += f"\nPrinted before that: {printed.output}" if printed.output else ""
+            raise ToolError(said, code="program_failed", suggestion="Correct the program.") from None
         return {"value": value, "printed": printed.output}
 
     async def close(self) -> None:

@@ -89,15 +89,21 @@ class McpSource:
         except (ConnectionClosedError, SessionNotFoundError) as error:
             session.retire()
             if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _NEVER_ARRIVED):
-                raise Unsent(f"{self._name} did not take the call: {session.cause(error)}") from None
+                raise Unsent(
+                    f"{self._name} did not take the call: {session.cause(error)}",
+                    getattr(error.__cause__, "retry_after", None),
+                ) from None
             raise Lost(f"the connection to {self._name} broke: {session.cause(error)}") from None
         except MCPError as error:
             if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
-                raise ToolError(error.message) from None
-            raise
+                raise ToolError(session.cause(error)) from None
+            raise RuntimeError(session.cause(error)) from None
         finally:
             overdue.cancel()
-        return _value(result, invocation.may_pend)
+        try:
+            return _value(result, invocation.may_pend)
+        except Reported as error:
+            raise Reported(session.cause(error), error.data) from None
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions))

@@ -25,6 +25,10 @@ Mode = Literal["auto", "legacy"]
 class TurnedAway(httpx2.RequestError):
     """An HTTP status that says the request was not acted on."""
 
+    def __init__(self, status: str, retry_after: float | None) -> None:
+        super().__init__(status)
+        self.retry_after = retry_after
+
 
 class GatewayFailed(httpx2.RequestError):
     """An HTTP status that says nothing of the server behind the gateway."""
@@ -34,8 +38,8 @@ async def _classify(response: httpx2.Response) -> None:
     # The SDK folds every such status into one JSON-RPC error, but passes a request error on as the cause.
     if response.request.method == "POST":
         status = f"HTTP {response.status_code} {response.reason_phrase}"
-        if response.status_code in (401, 402, 403, 405, 407, 413, 429):
-            raise TurnedAway(status)
+        if response.status_code in (401, 402, 403, 405, 407, 408, 413, 429):
+            raise TurnedAway(status, http.retry_after(response.headers))
         if response.status_code in (502, 503, 504):
             raise GatewayFailed(status)
 

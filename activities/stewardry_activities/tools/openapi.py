@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -13,7 +13,7 @@ from stewardry.agent_file import expand, unexpand
 from stewardry.errors import InvalidInput
 from stewardry.sources import OpenApiSettings
 from stewardry.tools import Pending, ToolContext, ToolError
-from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut
 from stewardry_activities import http
 from stewardry_activities.tools import openapi_spec, schemas
 from stewardry_activities.tools.oauth import Token
@@ -22,20 +22,26 @@ from stewardry_activities.tools.source import MAX_RESULT, Invocation, Lost, Unse
 from stewardry_policies.risk import Listed
 
 _MAX_REDIRECTS = 3
+_CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
+"""Other variables, such as an account's id, belong in results."""
 
 
 class OpenApiSource:
     def __init__(self, settings: OpenApiSettings, folder: Path, environ: Mapping[str, str]) -> None:
         self._settings, self._environ = settings, environ
+        if "://" in settings.spec:
+            raise InvalidInput("has a URL as its spec; download the document, and name the file")
         document = openapi_spec.load(folder / settings.spec)
         self._url = (expand(settings.url or "", environ).strip() or openapi_spec.default_url(document)).rstrip("/")
         if not re.fullmatch(r"https?://[^/\s?#]+[^\s?#]*", self._url):
-            raise InvalidInput("needs a url that starts with http:// or https://, and has no query")
+            raise InvalidInput("needs url, the API's address, starting with http:// or https:// and with no query")
         ours = {name.lower() for name in (*settings.headers, *settings.query)}
         self._operations: dict[str, openapi_spec.Operation] = {}
         for operation in openapi_spec.operations(document, ours):
             if self._operations.setdefault(operation.listed.name, operation) is not operation:
                 raise InvalidInput(f"has two operations named {operation.listed.name}")
+        secret = [text for name, text in (settings.headers | settings.query).items() if _CREDENTIAL.search(name)]
+        self._credentials = as_text([secret, settings.oauth and settings.oauth.client_secret])
         self._client = http.tool_client()
         self._token = Token(settings.oauth, self._client, environ) if settings.oauth else None
 
@@ -43,9 +49,10 @@ class OpenApiSource:
         return [operation.listed for operation in self._operations.values()]
 
     def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
-        final = schemas.final_arguments(tool.parameters, arguments)
-        parts(self._operations[tool.name], final)
-        return final
+        """Defaults are not filled in: in an update, a field that is sent replaces what is there."""
+        schemas.validate(tool.parameters, arguments)
+        parts(self._operations[tool.name], arguments)
+        return arguments
 
     async def start(self) -> None:
         """A token is fetched when it is first needed."""
@@ -71,6 +78,8 @@ class OpenApiSource:
         made = parts(operation, invocation.arguments)
         headers = httpx2.Headers({"Accept": "application/json, */*;q=0.5", **made.headers, **_who(invocation.context)})
         headers.update(self._expanded(self._settings.headers))
+        if not invocation.writes and operation.method != "GET":
+            headers["Idempotency-Key"] += "-read"  # A check is made under its write's key, and must not use it up.
         if token:
             headers["Authorization"] = f"Bearer {token}"
         query = (*made.query, *self._expanded(self._settings.query).items())
@@ -78,7 +87,10 @@ class OpenApiSource:
         return httpx2.Request(operation.method, self._url + made.path, params=query, headers=headers, content=made.body)
 
     async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, bytes]:
-        request = self._request(invocation, token)
+        try:
+            request = self._request(invocation, token)
+        except (ValueError, httpx2.InvalidURL) as error:
+            raise Unsent(f"the agent file's url or headers make no valid request ({type(error).__name__})") from None
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 request.extensions["timeout"] = self._client.timeout.as_dict()
@@ -87,12 +99,7 @@ class OpenApiSource:
                 content = await _read(response)
                 if not _may_follow(request, response):
                     break
-                request = httpx2.Request(
-                    request.method,
-                    request.url.join(response.headers["location"]),
-                    headers=request.headers,
-                    content=request.content,
-                )
+                request = httpx2.Request("GET", request.url.join(response.headers["location"]), headers=request.headers)
         except (*http.NEVER_ARRIVED, httpx2.LocalProtocolError) as error:
             raise Unsent(self._without_secrets(f"the API cannot be reached: {error or type(error).__name__}")) from None
         except httpx2.HTTPError as error:
@@ -102,14 +109,16 @@ class OpenApiSource:
     def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
         status, media_type = response.status_code, response.headers.get("content-type", "text/plain")
         readable = re.match(r"text/|.*(json|xml|yaml)", media_type)
-        text = self._without_secrets(content.decode(response.encoding or "utf-8", "replace")) if readable else ""
+        text = content.decode(response.encoding or "utf-8", "replace") if readable else ""
         if response.is_success or (status == 303 and response.request.method != "GET"):
-            value = _parsed(text, media_type) if readable or not content else attached(media_type, content)
-            return Pending(cut(text, 500)) if status == 202 and invocation.may_pend else value
-        said = f"HTTP {status}: {cut(text, 2000) or response.reason_phrase}"
+            if content and not readable:
+                return attached(media_type, content)
+            value = _in_strings(_parsed(text, media_type), self._without_secrets)
+            return Pending(cut(as_text(value), 500)) if status == 202 and invocation.may_pend else value
+        said = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
         if status in (401, 407, 408, 429):
             raise Unsent(said, http.retry_after(response.headers))
-        if response.is_client_error or (status < 400 and (response.request.method == "GET" or status in (307, 308))):
+        if response.is_client_error or (status < 400 and response.request.method == "GET"):
             raise ToolError(
                 said if status >= 400 else f"HTTP {status}: a redirect that is not followed", code=f"http_{status}"
             )
@@ -119,10 +128,8 @@ class OpenApiSource:
         return {name: expand(template, self._environ).strip() for name, template in templates.items()}
 
     def _without_secrets(self, text: str) -> str:
-        """An API may echo a request's credentials, above all in its errors."""
-        oauth = self._settings.oauth
-        templates = as_text([self._settings.headers, self._settings.query, oauth and oauth.client_secret])
-        text = unexpand(text, templates, self._environ)
+        """An API may echo a request's credentials, in an error or in a link."""
+        text = unexpand(text, self._credentials, self._environ)
         return text.replace(self._token.value, "[token]") if self._token and len(self._token.value) >= 6 else text
 
     async def close(self) -> None:
@@ -138,8 +145,8 @@ def _who(context: ToolContext) -> dict[str, str]:
 
 
 def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
-    """Only to the same origin, and a write only where the status says that it was not acted on."""
-    if not response.has_redirect_location or (request.method != "GET" and response.status_code not in (307, 308)):
+    """Only to the same origin, and never a write: a server may redirect after it has acted."""
+    if not response.has_redirect_location or request.method != "GET":
         return False
     target = request.url.join(response.headers["location"])
     return (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc)
@@ -163,3 +170,11 @@ def _parsed(text: str, media_type: str) -> Json:
         if "json" in media_type:
             return json.loads(text)
     return text or None
+
+
+def _in_strings(value: Json, change: Callable[[str], str], depth: int = 0) -> Json:
+    if depth > MAX_DEPTH or not isinstance(value, dict | list):
+        return change(value) if isinstance(value, str) else value
+    if isinstance(value, list):
+        return [_in_strings(item, change, depth + 1) for item in value]
+    return {key: _in_strings(item, change, depth + 1) for key, item in value.items()}

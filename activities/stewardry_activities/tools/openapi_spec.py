@@ -81,9 +81,9 @@ def operations(document: JsonObject, ours: Collection[str]) -> Iterator[Operatio
 def _followed(node: Json, document: JsonObject) -> JsonObject:
     for _ in range(20):
         if "$ref" not in node:
-            break
+            return dict(node)
         node = pointed_at(node["$ref"], document) or {}
-    return dict(node)
+    return {}
 
 
 class _Reader:
@@ -96,8 +96,11 @@ class _Reader:
         self._required: list[str] = []
 
     def operation(self, method: str, path: str, item: JsonObject) -> Operation | None:
-        """None if it needs a body that is neither JSON nor a form."""
+        """None if it needs a body that is neither JSON nor a form, or if part of it is in another document."""
         written = item[method]
+        pieces = [*item.get("parameters", []), *written.get("parameters", []), written.get("requestBody") or {}]
+        if any("$ref" in piece and not _followed(piece, self._document) for piece in pieces):
+            return None
         parameters = self._parameters([*item.get("parameters", []), *written.get("parameters", [])], path)
         body = _followed(written.get("requestBody") or {}, self._document)
         kinds = sorted(body.get("content", {}), key=lambda kind: "json" not in kind)

@@ -21,7 +21,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from stewardry.errors import InvalidInput
-from stewardry.tools import SETUP_MARK, TOOL_MARK, Declaration, ToolContext
+from stewardry.tools import SETUP_MARK, TOOL_MARK, Declaration, Pending, ToolContext
 from stewardry.validation import problems
 from stewardry.values import Json, JsonObject, clean, digest
 from stewardry_activities.tools.source import Invocation
@@ -177,9 +177,12 @@ class PythonSource:
 
         try:
             value = run() if inspect.iscoroutinefunction(tool.function) else await _in_own_thread(run)
-            return await value if inspect.isawaitable(value) else value
+            value = await value if inspect.isawaitable(value) else value
         except SystemExit as error:
             raise RuntimeError(f"the tool called exit({error.code})") from error
+        if isinstance(value, Exception):
+            raise value  # Returned by a slip. It must not pass for a success.
+        return Pending() if value is Pending else value
 
     async def close(self) -> None:
         await self._exit.aclose()

@@ -11,6 +11,7 @@ from stewardry.validation import key_path
 from stewardry.values import Json, JsonObject, as_text, cut
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_ANYTHING: JsonObject = {}
 _ANY_TYPE = {*_TYPES.values(), "null"}
 
 
@@ -82,7 +83,7 @@ def pointed_at(reference: str, root: Json) -> Json:
 def branches(schema: Json, root: JsonObject, seen: Sequence[str] = ()) -> list[JsonObject]:
     """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`."""
     if not isinstance(schema, dict):
-        return [{}] if schema else []
+        return [_ANYTHING] if schema else []
     if isinstance(reference := schema.get("$ref"), str):
         return [] if reference in seen else branches(pointed_at(reference, root), root, (*seen, reference))
     parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, [])]
@@ -96,7 +97,9 @@ def inside(options: list[JsonObject], key: str | int, root: JsonObject) -> list[
         found = [o["prefixItems"][key] if key < len(o.get("prefixItems", [])) else o.get("items") for o in options]
     else:
         found = [o.get("properties", {}).get(key, o.get("additionalProperties")) for o in options]
-    return [branch for schema in found for branch in branches(schema, root)]
+    # Without taking out repeats, a recursive schema's options would multiply at each level.
+    unique = {id(schema): schema for schema in found}.values()
+    return list({id(branch): branch for schema in unique for branch in branches(schema, root)}.values())
 
 
 def defaults(schema: JsonObject) -> JsonObject:

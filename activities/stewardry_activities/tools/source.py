@@ -57,6 +57,7 @@ class Invocation:
     arguments: JsonObject
     context: ToolContext
     timeout: float
+    writes: bool
     may_pend: bool = False
     """Whether the agent file expects callbacks from this tool."""
     send_by: float = float("inf")

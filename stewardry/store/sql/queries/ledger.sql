@@ -6,7 +6,8 @@ from stewardry.writes where task = $1 and step = $2 and position = $3 order by n
 insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers)
 select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10
 where exists (select from stewardry.calls where task = $1 and step = $2 and position = $3 and result is null)
-    and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 and outcome = 'landed')
+    and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 
+        and outcome in ('landed', 'accepted'))
 on conflict do nothing returning true;
 
 -- name: claimed_by
@@ -26,3 +27,7 @@ select step from stewardry.writes where task = $1 and digest = $2 and outcome = 
 select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
 from stewardry.writes write join stewardry.calls call using (task, step, position)
 where task = $1 and call.result is null order by step, position, number;
+
+-- name: conclude
+update stewardry.writes set outcome = $4, settlement = $5, settled_at = clock_timestamp()
+where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('accepted', 'unknown');
