@@ -74,7 +74,7 @@ async def _ask_one(
 ) -> Exchange:
     # Today's counts too, so that raising it frees a task that has outgrown its own.
     allowed = max(scope.version.context.tokens, scope.today.version.context.tokens)
-    origin = scope.runtime.endpoints.origin(model)
+    origin = scope.runtime.endpoints.providers.origin(model)
     prompt = _fit(scope, model, messages, ceilings.get(origin, allowed))
     if prompt.tokens > allowed:
         raise ModelError(
@@ -100,14 +100,14 @@ async def _ask_one(
 
 def _fit(scope: Scope, model: Model, messages: list[PromptMessage], ceiling: int) -> Fitted:
     """The fullest prompt within the ceiling, or else the shortest. We count, since some servers truncate in silence."""
-    endpoints, tried = scope.runtime.endpoints, []
+    providers, tried = scope.runtime.endpoints.providers, []
     for cuts in _CUTS:
         tools = offers.definitions(scope.version, paging=cuts is not None or transcript.has_cut_result(messages))
         head = PromptHead(
-            origin=endpoints.origin(model),
+            origin=providers.origin(model),
             api=model.api,
             instructions=offers.instructions(scope.version),
-            parameters=endpoints.parameters(model, tools),
+            parameters=providers.parameters(model, tools),
         )
         request = prompts.request(head, messages, cuts)
         tried.append(

@@ -69,12 +69,12 @@ def check(paths: Paths) -> None:
 
 
 def ensure_credentials(file: AgentFile) -> None:
-    from stewardry_activities.models.endpoints import Endpoints
     from stewardry_activities.models.errors import ModelError
+    from stewardry_activities.models.providers import Providers
 
     for model in file.settings.model.chain():
         try:
-            Endpoints(os.environ).credentials(model)
+            Providers(os.environ).credentials(model)
         except ModelError as error:
             raise file.error(f"for the model {model.name}, {error}") from None
 

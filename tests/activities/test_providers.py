@@ -11,6 +11,7 @@ from stewardry.agents import ModelSettings
 from stewardry.testing import HttpError, HttpResponse, ScriptedModel
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.providers import Providers
 
 RECORDED = ROOT.parent / "shared/data/provider_replies.jsonl"
 
@@ -152,7 +153,7 @@ async def test_streamed_reasoning_is_put_back_together_with_its_signature(ask):
     ],
 )
 def test_exactly_one_output_limit_is_sent(settings, sent):
-    assert [name for name in Endpoints({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
+    assert [name for name in Providers({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
 
 
 async def test_streamed_calls_with_neither_ids_nor_numbers_of_their_own_are_not_merged(ask):

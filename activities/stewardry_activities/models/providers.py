@@ -1,0 +1,71 @@
+"""Where a model is, and how it wants to be asked, by its settings and this worker's environment."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from stewardry.agent_file import expand, unexpand
+from stewardry.agents import Model
+from stewardry.errors import InvalidInput
+from stewardry.values import JsonObject, as_text, digest
+from stewardry_activities.models.errors import ModelError
+
+_OPENAI = "https://api.openai.com/v1"
+
+
+class Providers:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+
+    def _expand(self, template: str, key: str) -> str:
+        try:
+            return expand(template, self._environ).strip()
+        except InvalidInput as error:
+            raise ModelError("account", f"model.{key} {error}") from None
+
+    def _base_url(self, model: Model) -> str:
+        url = self._expand(model.base_url or "", "base_url") or self._environ.get("OPENAI_BASE_URL") or _OPENAI
+        if not re.match(r"https?://[^/\s]", url):
+            raise ModelError("account", "model.base_url (or OPENAI_BASE_URL) should start with http:// or https://")
+        return url
+
+    def host(self, model: Model) -> str:
+        return urlsplit(self._base_url(model)).hostname or ""
+
+    def credentials(self, model: Model) -> tuple[str, str]:
+        """The address and the key. Raises `ModelError` if this worker's environment lacks either."""
+        url = self._base_url(model)
+        key = self._environ.get(model.api_key_env, "").strip()
+        if not key and (url == _OPENAI or model.api_key_env != "OPENAI_API_KEY"):
+            raise ModelError("account", f"{model.api_key_env} is not set; export it where the worker runs")
+        return url, key or "none"  # A local server needs no key, but the SDK wants one.
+
+    def origin(self, model: Model) -> str:
+        """Names this model at this provider, without giving away an address that may hold a secret."""
+        address = urlsplit(self._base_url(model)).netloc.rpartition("@")[2]
+        return digest(address, model.name, model.api, length=8)
+
+    def parameters(self, model: Model, tools: list[JsonObject]) -> JsonObject:
+        """All of a request but its messages. `tools` are each a name, a description and parameters."""
+        ours: JsonObject = {"model": model.name, "stream": model.stream or None}
+        if model.api == "responses":
+            # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
+            ours |= {"max_output_tokens": model.max_output_tokens, "store": False}
+            ours["include"] = ["reasoning.encrypted_content"]
+            ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools]
+        else:
+            newer = self.host(model).endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)
+            ours[model.max_tokens_parameter or ("max_completion_tokens" if newer else "max_tokens")] = (
+                model.max_output_tokens
+            )
+            ours["stream_options"] = {"include_usage": True} if model.stream else None
+            ours["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        return {name: value for name, value in (ours | model.parameters).items() if value is not None}
+
+    def headers(self, model: Model) -> dict[str, str]:
+        return {name: self._expand(value, f"headers.{name}") for name, value in model.headers.items()}
+
+    def without_secrets(self, text: str, model: Model) -> str:
+        _, key = self.credentials(model)
+        text = unexpand(text, as_text([model.base_url, model.headers]), self._environ)
+        return text.replace(key, "[key]") if len(key) >= 8 else text
