@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import asyncpg
 from pydantic_core import from_json, to_json
@@ -66,9 +67,20 @@ class Database:
 
     @classmethod
     async def connect(cls, url: str, *, size: int = 10) -> "Database":
+        """`?pgbouncer=true` in the URL is for a pooler that cannot keep prepared statements between transactions."""
         try:
+            options = dict(parse_qsl(urlsplit(url).query))
+            cached = 0 if options.pop("pgbouncer", None) == "true" else 100
+            url = url.partition("?")[0] + (f"?{urlencode(options)}" if options else "")
             pool = await asyncpg.create_pool(
-                url, min_size=1, max_size=size, init=_use_json, reset=_keep, timeout=10, command_timeout=60
+                url,
+                min_size=1,
+                max_size=size,
+                init=_use_json,
+                reset=_keep,
+                timeout=10,
+                command_timeout=60,
+                statement_cache_size=cached,
             )
         except ValueError:
             raise InvalidInput("STEWARDRY_DATABASE_URL should read postgresql://user:password@host:port/name") from None

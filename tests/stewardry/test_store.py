@@ -113,3 +113,17 @@ async def test_what_a_later_release_stored_can_be_read(rig):
 
     assert (await task.get()).pending == [approval]
     assert (await task.events())[1].body["type"] == "dreamt"
+
+
+async def test_for_a_pooler_no_statement_is_left_prepared_on_a_connection(rig):
+    async def prepared(sql):
+        await migrations.pending(sql)
+        return await sql.connection.fetchval("select count(*) from pg_prepared_statements")
+
+    counts = []
+    for options in ("?sslmode=disable", "?pgbouncer=true&sslmode=disable"):
+        database = await Database.connect(rig.settings.database_url + options)
+        counts.append(await database.read(prepared))
+        await database.close()
+
+    assert (counts[0] > 0, counts[1]) == (True, 0)
