@@ -32,8 +32,3 @@ async def database_settings(servers):
 async def rig(database_settings, tmp_path):
     async with Rig(database_settings, tmp_path) as made:
         yield made
-
-
-def pytest_collection_modifyitems(items):
-    """The longest test starts first, so that it does not run on alone at the end."""
-    items.sort(key=lambda item: "test_airline" not in item.nodeid)

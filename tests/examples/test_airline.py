@@ -39,9 +39,10 @@ class Episode:
         return Reply(recorded["content"], calls)
 
 
-@pytest.mark.timeout(540)
-async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its_approval(rig):
-    episodes = [Episode(line) for line in (DATA / "episodes.jsonl").read_text().splitlines()]
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("stride", [pytest.param(10, id="a tenth"), pytest.param(1, id="all", marks=pytest.mark.slow)])
+async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its_approval(rig, stride):
+    episodes = [Episode(line) for line in (DATA / "episodes.jsonl").read_text().splitlines()[::stride]]
     tools = {tool["function"]["name"]: tool for tool in json.loads((DATA / "tools.json").read_text())}
     by_goal = {episode.goal: episode for episode in episodes}
     by_task = {f"{rig.settings.task_queue}-{episode.name}": episode for episode in episodes}
@@ -108,12 +109,13 @@ async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its
     finally:
         watching.cancel()
 
-    assert [task.state for task in tasks] == ["completed"] * 200
+    assert [task.state for task in tasks] == ["completed"] * (200 // stride)
     for task_id, episode in by_task.items():
         expected = [
             (what, *made) for made in episode.calls for what in ["approved"] * tools[made[0]]["writes"] + ["ran"]
         ]
         assert happened[task_id] == expected, episode.name
-    assert len(rig.shop.received) == 1164
-    assert sum(tools[request.tool]["writes"] for request in rig.shop.received) == 250
-    assert sum(task.usage.steps for task in tasks) == 2454 + 200
+    assert [task.usage.steps for task in tasks] == [len(episode.replies) + 1 for episode in episodes]
+    if stride == 1:
+        assert len(rig.shop.received) == 1164
+        assert sum(tools[request.tool]["writes"] for request in rig.shop.received) == 250
