@@ -102,12 +102,15 @@ class Desk:
         await self._wait_until(lambda: item.id not in self.items)
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        def free() -> bool:
+            return condition() and not self.handovers and not self.ending
+
         self.waiting += 1
         try:
             if self.pausing:
                 self.pause(self.pausing)
-            while not (condition() and not self.handovers and not self.ending):
-                await workflow.wait_condition(lambda: condition() and not self.handovers and not self.ending)
+            while not free():
+                await workflow.wait_condition(free)
         finally:
             self.waiting -= 1
 

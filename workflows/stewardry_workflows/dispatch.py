@@ -54,14 +54,14 @@ class Dispatch:
             await self._caught_up()
             summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
             acting = self._execute(protocol.ACT, request, Acted, summary=summary, queue=call.task_queue)
-            if call.writes:
-                self.write = asyncio.create_task(acting)
-            item = (await (asyncio.shield(self.write) if call.writes and self.write else acting)).wait
+            if not call.writes:
+                return (await acting).wait
+            self.write = asyncio.create_task(acting)
+            return (await asyncio.shield(self.write)).wait
         except ActivityError as error:
             return self._handover(f"Call {call.position} of step {call.step}", error)
         finally:
             self.keys.discard(key)
-        return item
 
     @property
     def writing(self) -> bool:

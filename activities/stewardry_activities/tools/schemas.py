@@ -1,6 +1,8 @@
 """Values that a JSON Schema describes. A `$ref` to another document is never fetched."""
 
+import json
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from urllib.parse import unquote
 
@@ -16,8 +18,13 @@ _ANY_TYPE = {*_TYPES.values(), "null"}
 
 
 def _validator(schema: JsonObject) -> jsonschema_rs.Validator:
+    return _compiled(json.dumps(schema))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(text: str) -> jsonschema_rs.Validator:
     try:
-        return jsonschema_rs.validator_for(schema, offline=True)
+        return jsonschema_rs.validator_for(json.loads(text), offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InvalidInput(f"the schema cannot be used: {str(error).splitlines()[0]}") from None
 
