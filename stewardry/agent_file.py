@@ -22,8 +22,11 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "api_key_env"}
+_NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "api_key_env"}
 """In prose `${…}` is text, as in "Refund ${amount}". In `api_key_env` it would put the key where its name belongs."""
+_NEVER_ENTERED = {("output",), ("secrets",), ("policy", "preferences")}
+_GUARDS = {"rules", "phases", "roles", "bind", "grounded", "requires", "precheck", "once_per", "untrusted", "withheld"}
+"""Another key that is left empty takes its default. One of these would look like a guard, and be none."""
 _EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
@@ -56,11 +59,15 @@ def expand(template: str, environ: Mapping[str, str]) -> str:
 
 def unexpand(text: str, template: str, environ: Mapping[str, str]) -> str:
     """The text with the value of each variable that `template` uses turned back into `${VAR}`."""
-    for name, _ in _VARIABLE.findall(template):
+    for name in variables(template):
         if len(value := environ.get(name, "").strip()) >= 6:
             for form in (value, quote(value, safe=""), json.dumps(value)[1:-1], value.replace("/", "\\/")):
                 text = text.replace(form, f"${{{name}}}")
     return text
+
+
+def variables(template: str) -> list[str]:
+    return [name for name, _ in _VARIABLE.findall(template)]
 
 
 def json_schema() -> JsonObject:
@@ -153,13 +160,16 @@ def _refuse_bulk(document: Json) -> None:
 def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], faults: list[str]) -> Json:
     """The document with variables filled in, and without keys that were left empty."""
     match value:
-        case _ if location == ("output",) or location[:2] + location[3:] == ("policy", "tools", "examples"):
+        case _ if location in _NEVER_ENTERED or location[:2] + location[3:] == ("policy", "tools", "examples"):
             return value
         case dict() if location[-1:] == ("parameters",):
             return {k: v and _fill(v, (*location, k), environ, faults) for k, v in value.items()}
         case dict():
-            if location == ("policy", "tools"):
-                faults += [f"policy.tools.{k} is empty; give it a risk" for k, v in value.items() if v is None]
+            for empty in ((*location, k) for k, v in value.items() if v is None):
+                if location == ("policy", "tools"):
+                    faults.append(f"{key_path(empty)} is empty; give it a risk")
+                elif len(empty) > 2 and empty[0] == "policy" and not _GUARDS.isdisjoint(empty):
+                    faults.append(f"{key_path(empty)} is empty; give it a value, or remove it")
             return {k: _fill(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():
             return [_fill(item, (*location, index), environ, faults) for index, item in enumerate(value)]
@@ -169,5 +179,5 @@ def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, st
             except InvalidInput as error:
                 faults.append(f"{key_path(location)} {error}")
                 return value
-            return filled if _EXPANDED_ON_USE.isdisjoint(location) else value
+            return filled if location[0] == "policy" or _EXPANDED_ON_USE.isdisjoint(location) else value
     return value

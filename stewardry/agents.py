@@ -1,62 +1,26 @@
 """What an agent file may say. The docstrings on the fields are the help that editors show."""
 
-import re
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
-    PlainValidator,
     StringConstraints,
-    ValidationInfo,
     model_validator,
 )
 
+from stewardry.fields import Amount, Count, Name, VariableName, one_or_many, short_for
+from stewardry.policy import Mode, Policy
 from stewardry.sources import SourceSettings
 from stewardry.validation import Written
 from stewardry.values import Duration, JsonObject
-
-Risk = Literal["read", "write", "high"]
-Mode = Literal["auto", "guarded", "shadow"]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-
-
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {str(value).lower()}")
-    return value
-
-
-Count = Annotated[int, Field(gt=0, le=1_000_000_000), BeforeValidator(_not_a_switch)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
-
-
-def _field_path(path: str) -> str:
-    if not re.fullmatch(r"[^.\[\]*]+(\.[^.\[\]*]+)*", path) or path.startswith("$."):
-        raise ValueError(f"should be field names joined by dots, such as items.price, not {path!r}")
-    return path
-
-
-FieldPath = Annotated[Name, AfterValidator(_field_path)]
 
 
 def _constraining(schema: JsonObject) -> JsonObject:
     if schema.keys().isdisjoint(["type", "properties", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"]):
         raise ValueError("should be a JSON Schema, such as {type: object, properties: {team: {type: string}}}")
     return schema
-
-
-def _variable_name(name: str) -> str:
-    if not name.isidentifier():
-        raise ValueError("should be the bare name of an environment variable, such as GROQ_API_KEY")
-    return name
-
-
-def _short_for(key: str, long: type[Written], short: Any) -> BeforeValidator:
-    """Lets a string stand for a mapping that has only `key`."""
-    return BeforeValidator(lambda data: {key: data} if isinstance(data, str) else data, short | long)
 
 
 class Price(Written):
@@ -90,7 +54,7 @@ class Model(Written):
     name: Name
     base_url: str | None = None
     """The default is OPENAI_BASE_URL, or else OpenAI."""
-    api_key_env: Annotated[str, AfterValidator(_variable_name)] = "OPENAI_API_KEY"
+    api_key_env: VariableName = "OPENAI_API_KEY"
     """The name of the environment variable that holds the key, never the key itself."""
     price: Price | None = None
     """Not needed for a model whose price is known."""
@@ -108,19 +72,13 @@ class Model(Written):
     headers: dict[str, str] = Field(default_factory=dict)
 
 
-def _as_list(data: object) -> object:
-    return data if isinstance(data, list) else [data]
-
-
-Fallback = Annotated[Model, _short_for("name", Model, str)]
+Fallback = Annotated[Model, short_for("name", Model, str)]
 
 
 class ModelSettings(Model):
     """The agent's model, and those to try when it fails."""
 
-    fallback: Annotated[list[Fallback], Field(max_length=5), BeforeValidator(_as_list, list[Fallback] | Fallback)] = (
-        Field(default_factory=list)
-    )
+    fallback: Annotated[list[Fallback], Field(max_length=5), one_or_many(Fallback)] = Field(default_factory=list)
     """One with no base_url of its own is at the same endpoint, and is reached in the same way."""
 
     @model_validator(mode="after")
@@ -135,91 +93,6 @@ class ModelSettings(Model):
         return [self, *self.fallback]
 
 
-class ApprovalSettings(Written):
-    """How long a request for approval stays open, and what follows a no."""
-
-    expires: Duration = timedelta(days=3)
-    on_expiry: Literal["reject", "pause"] = "reject"
-    """Either way the call does not run. reject: as if rejected; pause: the task is handed over."""
-    on_reject: Literal["replan", "pause"] = "replan"
-    quorum: Literal[1] = 1
-
-
-class CheckRecovery(Written):
-    check: Name
-    """A read tool that says whether the write landed."""
-
-
-class ImpactTool(Written):
-    tool: Name
-    """A read tool whose result the approver sees."""
-
-
-def _recovery(data: object, info: ValidationInfo) -> object:
-    if isinstance(data, dict | CheckRecovery):
-        return CheckRecovery.model_validate(data, context=info.context)
-    if data not in ("key", "ask"):
-        raise ValueError(f"should be key, ask or {{check: TOOL}}, not {data!r}")
-    return data
-
-
-def _impact(data: object, info: ValidationInfo) -> object:
-    return data if isinstance(data, str) else ImpactTool.model_validate(data, context=info.context)
-
-
-# A plain union would report one mistake once for each of its members.
-Recovery = Literal["key", "ask"] | CheckRecovery
-Impact = str | ImpactTool
-
-
-class ToolPolicy(Written):
-    """What is said of a tool, by its decorator, a pattern or its name. What is left out falls to the others."""
-
-    risk: Risk | None = None
-    """read: runs freely; write: runs once, through the ledger; high: a write that always asks a person."""
-    recovery: Annotated[Recovery, PlainValidator(_recovery, Recovery)] | None = None
-    """When a write's outcome is unknown. key: send it again; check: ask a read tool; ask (the default): a person."""
-    timeout: Duration | None = None
-    """For one attempt. The default is 10s."""
-    settles_within: Duration | None = None
-    """How long after it is sent a write can still land."""
-    errors: Literal["final", "uncertain"] | None = None
-    """final: an MCP error from this tool proves that nothing changed."""
-    key_argument: Name | None = None
-    """An argument that is filled with the idempotency key and hidden from the model."""
-    impact: Annotated[Impact, PlainValidator(_impact, Impact)] | None = None
-    """What the approver reads: a template with {argument} in it, or {tool: NAME}."""
-    approval: ApprovalSettings | None = None
-    description: str | None = None
-    """Replaces the tool's own."""
-    examples: list[JsonObject] | None = None
-    """Arguments of good calls, shown to the model."""
-    hint: str | None = None
-    """A suggestion that goes with each result."""
-    error_hint: str | None = None
-    """A suggestion that goes with each error."""
-    pick: list[FieldPath] | None = None
-    """The only fields of a result that are kept, such as items.price."""
-    as_of: FieldPath | None = None
-    """The field of a result that says when its data was true."""
-    age: Duration | None = None
-    """How old the data may be when it is fetched."""
-    max_calls: Count | None = None
-    """In one task."""
-    cache: Duration | None = None
-    """For a read: how long a task reuses its result. Any write by the task clears it."""
-    task_queue: Name | None = None
-    """A Temporal task queue of its own, so that a slow tool holds up no other work."""
-    completes_within: Duration | None = None
-    """How long a callback may take. Setting it lets an MCP or HTTP tool answer that it is pending."""
-
-
-class Policy(Written):
-    tools: dict[str, Annotated[ToolPolicy, _short_for("risk", ToolPolicy, Risk)]] = Field(default_factory=dict)
-    """By name or pattern. A tool with no risk, here or in its decorator, is neither offered nor run."""
-    approval: ApprovalSettings = ApprovalSettings()
-
-
 class Limits(Written):
     """A task that reaches one is handed over, and `resume` gives it a fresh allowance."""
 
@@ -231,6 +104,16 @@ class Limits(Written):
     """Times that the same call gives the same result."""
     errors: Count = 5
     """Steps in a row in which every call is an error."""
+    tokens: Count | None = None
+    """Of prompts and replies together."""
+    cost: Amount | None = None
+    """In the currency of the prices."""
+    daily_cost: Amount = 70.0
+    """For all the agent's tasks in one UTC day. Those that it stops go on when the day turns or it is raised."""
+    expected_tokens: Count | None = None
+    """A task that uses 1.5 times as many gets an alert event, and goes on."""
+    deadline: Duration | None = None
+    """From a task's start, waiting included. The model is told it, and the task is handed over when it passes."""
 
 
 class Context(Written):
@@ -245,7 +128,7 @@ class AgentSettings(Written):
     instructions: str = ""
     instructions_file: Name | None = None
     """A file that holds the instructions, relative to this one."""
-    model: Annotated[ModelSettings, _short_for("name", ModelSettings, str)]
+    model: Annotated[ModelSettings, short_for("name", ModelSettings, str)]
     conversation: bool = False
     """true: a text reply waits for the next message instead of ending the task."""
     idle_timeout: Duration = timedelta(days=1)
@@ -254,6 +137,8 @@ class AgentSettings(Written):
     """shadow: writes are recorded, not run; guarded: every write asks; auto: as the policy says."""
     dispatch: Literal["queued"] = "queued"
     tools: list[SourceSettings] = Field(default_factory=list)
+    secrets: list[VariableName] = Field(default_factory=list)
+    """Environment variables whose values are taken out of results and logs, beyond those that are named like keys."""
     policy: Policy = Policy()
     limits: Limits = Limits()
     context: Context = Context()

@@ -6,13 +6,29 @@ from typing import Literal
 from uuid import UUID, uuid5
 
 from stewardry.items import UnknownOutcome, item_id
+from stewardry.policy import ApprovalSettings
 from stewardry.values import Json, JsonObject, Record, as_text, cut, digest
+from stewardry.votes import Needs
+
+SEND_WINDOW = timedelta(seconds=5)
+"""A write is sent this soon after its claim or never. It is shorter than the time after which a retry starts."""
 
 
 class Verdict(Record):
-    action: Literal["allow", "ask", "shadow", "deny"]
+    action: Literal["allow", "confirm", "ask", "shadow", "deny", "handover"]
     rule: str
     """What gave this verdict, in words."""
+    checks: tuple[str, ...] = ()
+    """The same, as keys of the agent file, such as `rules[2]` or `grounded`."""
+    hint: str | None = None
+    """What the model can do about a denial."""
+    needs: Needs | None = None
+    terms: ApprovalSettings | None = None
+    """For `confirm` and `ask`: who must agree, and how long they have."""
+
+    @property
+    def asks(self) -> bool:
+        return self.action in ("confirm", "ask")
 
 
 class Attachment(Record):
@@ -65,6 +81,9 @@ class Call(Record):
     reason: str | None = None
     writes: bool = False
     verdict: Verdict
+    """The latest. A call is judged when it is planned, and again just before it runs."""
+    undoes: str | None = None
+    """The idempotency key of the write that it compensates."""
     result: Result | None = None
     accepted: Result | None = None
     """The tool's answer that the result will come by a callback."""
@@ -125,6 +144,35 @@ class Attempt(Record):
             idempotency_key=idempotency_key(task, self.step, self.position),
             reason=reason,
         )
+
+
+class Evidence(Record):
+    """A call that succeeded, as a source for the values that the model goes on to use."""
+
+    tool: str
+    arguments: JsonObject
+    data: Json
+
+
+class Bucket(Record):
+    """Which of an agent's writes count together."""
+
+    tools: tuple[str, ...]
+    arguments: JsonObject
+    """Those that they must share."""
+    task: bool = False
+    user: str | None = None
+    day: bool = False
+
+
+class EarlierWrite(Record):
+    """A write of any task that landed, or may have."""
+
+    task: str
+    idempotency_key: str
+    arguments: JsonObject
+    at: datetime
+    outcome: str | None
 
 
 def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:

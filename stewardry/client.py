@@ -2,8 +2,10 @@
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import count
 from typing import Self, get_args
 from uuid import uuid4
 
@@ -12,16 +14,19 @@ from temporalio.client import WorkflowFailureError
 
 from stewardry import delivery, signals
 from stewardry.calls import Result
+from stewardry.controls import Controls
 from stewardry.delivery import Delivery
-from stewardry.errors import InvalidInput, Refused, TaskNotCompleted, TaskNotFound, Unavailable
+from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
 from stewardry.items import Decision
 from stewardry.settings import Addresses, Settings
-from stewardry.store import agents, calls, events, items, migrations, steps, tasks
+from stewardry.signals import Signed
+from stewardry.store import agents, agreement, calls, events, items, ledger, migrations, steps, tasks
 from stewardry.store.database import Database
 from stewardry.tasks import InboxEntry, State, Task, TaskInput, TaskResult
+from stewardry.undo import Undo
 from stewardry.validation import read
-from stewardry.values import Json, JsonObject, clean
+from stewardry.values import Json, JsonObject, clean, spell
 
 _POLL_SECONDS = (0.02, 0.25)
 """The first pause between two looks at Postgres, and the longest."""
@@ -40,6 +45,8 @@ class Client:
         self._settings = settings
         self._database = database
         self._temporal = temporal
+        self.controls = Controls(database, self.temporal)
+        """For agents as a whole: the emergency stop, budgets and the report."""
 
     @classmethod
     async def connect(cls, settings: Settings | None = None) -> Self:
@@ -71,9 +78,19 @@ class Client:
         self._temporal = self._temporal or await self._settings.connect_temporal()
         return self._temporal
 
-    async def start(self, agent: str, goal: str, *, id: str | None = None, user: JsonObject | None = None) -> str:
+    async def start(
+        self,
+        agent: str,
+        goal: str,
+        *,
+        id: str | None = None,
+        user: JsonObject | None = None,
+        deadline: str | timedelta | datetime | None = None,
+        expected_tokens: int | None = None,
+    ) -> str:
         """Start a task and return its id. The same id again is the same task, or `TaskConflict` for other input."""
-        given = read(TaskInput, {"agent": agent, "goal": goal, "user": user}, "The task")
+        terms = {"deadline": _spelt(deadline), "expected_tokens": expected_tokens}
+        given = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **terms}, "The task")
         task_id = f"task-{uuid4().hex[:12]}" if id is None else _valid(id)
         await self._database.write(delivery.start, await self.temporal(), self._settings, task_id, given)
         return task_id
@@ -154,17 +171,29 @@ class Client:
         return TaskResult(output=task.output, usage=task.usage)
 
     async def approve(
-        self, task_id: str, id: str, *, by: str, note: str | None = None, arguments: JsonObject | None = None
+        self,
+        task_id: str,
+        id: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        note: str | None = None,
+        arguments: JsonObject | None = None,
     ) -> Delivery:
-        """Let a call run. `arguments` replace the model's, all of them."""
-        return await self._answer(task_id, "approve", id=id, by=by, note=note, arguments=arguments)
+        """Vote for a call, or confirm it as the task's user. `arguments` replace the model's, all of them."""
+        return await self._answer(task_id, "approve", id=id, by=by, roles=roles, note=note, arguments=arguments)
 
-    async def reject(self, task_id: str, id: str, *, by: str, note: str | None = None) -> Delivery:
-        return await self._answer(task_id, "reject", id=id, by=by, note=note)
+    async def reject(
+        self, task_id: str, id: str, *, by: str, roles: Sequence[str] = (), note: str | None = None
+    ) -> Delivery:
+        return await self._answer(task_id, "reject", id=id, by=by, roles=roles, note=note)
 
-    async def resolve(self, task_id: str, id: str, *, by: str, landed: bool, result: Json = None) -> Delivery:
+    async def resolve(
+        self, task_id: str, id: str, *, by: str, landed: bool, roles: Sequence[str] = (), result: Json = None
+    ) -> Delivery:
         """Say whether a write landed. If not, it is sent again, unless its task has ended."""
-        said = read(signals.Resolve, {"id": id, "by": by, "landed": landed, "result": result}, "The answer")
+        fields = {"id": id, "by": by, "roles": roles, "landed": landed, "result": result}
+        said = read(signals.Resolve, fields, "The answer")
         decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
         if await self._database.write(items.decide_after_close, _valid(task_id), said.id, decision):
             return "taken"
@@ -180,6 +209,60 @@ class Client:
     async def resume(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
         """The model reads the note."""
         return await self._answer(task_id, "resume", by=by, note=note)
+
+    async def resume_all(
+        self, *, agent: str | None = None, because: str = "", by: str | None = None, note: str | None = None
+    ) -> builtins.list[str]:
+        """Resume each task with a handover whose reason has the words `because`, and return their ids."""
+        said = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
+        handovers = await self._database.read(tasks.handed_over, clean(agent), clean(because))
+        resumes = [(task, said | {"id": item}) for task, item in handovers]
+        return list(dict.fromkeys(await delivery.signal_each(await self.temporal(), "resume", resumes)))
+
+    async def grant(
+        self,
+        task_id: str,
+        tool: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        expires: str | timedelta = "1h",
+        note: str | None = None,
+    ) -> Delivery:
+        """Give one task a withheld tool for a while. A later grant of the tool replaces this one."""
+        return await self._answer(task_id, "grant", tool=tool, by=by, roles=roles, expires=_spelt(expires), note=note)
+
+    async def mark(
+        self, task_id: str, step: int, position: int = 0, *, right: bool, by: str, note: str | None = None
+    ) -> None:
+        """Say whether a call that was made in shadow was the right one. The latest mark stands."""
+        said, task = read(Signed, {"by": by, "note": note}, "The mark"), await self.get(task_id)
+        known = 0 < step <= task.step and 0 <= position < 2**31
+        if not known or not await self._database.write(
+            agreement.mark, task.key, step, position, right, said.by, said.note
+        ):
+            raise InvalidInput(f"Call {step}.{position} of {task_id} was not made in shadow; calls count from 0.")
+
+    async def undo(self, task_id: str, *, by: str, dry_run: bool = False) -> Undo:
+        """Start a task that compensates an ended task's writes, the latest first. While it runs, this returns it."""
+        said, task = read(Signed, {"by": by}, "The undo"), await self.get(task_id)
+        if not task.closed:
+            raise Refused(f"{task_id} is {task.state}. Cancel or finish it first, so that it makes no more writes.")
+        writes = await self._database.read(ledger.reversals, task.key, task.agent)
+        if dry_run or not any(write.compensation for write in writes):
+            return Undo(task=None, writes=writes)
+        for number in count(1):
+            name = f"undo-{task_id[:900]}" + (f"-{number}" if number > 1 else "")
+            earlier = await self._database.read(tasks.find, name)
+            if earlier is None:
+                given = TaskInput(
+                    agent=task.agent, goal=f"Undo {task_id}, for {said.by}.", user=task.user, undoes=task_id
+                )
+                with suppress(TaskConflict):  # Someone else asked at the same moment.
+                    await self._database.write(delivery.start, await self.temporal(), self._settings, name, given)
+            if earlier is None or (earlier.terms.undoes == task_id and not earlier.closed):
+                break
+        return Undo(task=name, writes=writes)
 
     async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> Delivery:
         """Complete the task, with its latest reply unless an output is given."""
@@ -215,6 +298,10 @@ def _valid(task_id: object) -> str:
     if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= 1000):
         raise InvalidInput(f"A task's id should be a string of 1 to 1,000 printable characters, not {task_id!r:.200}.")
     return task_id
+
+
+def _spelt(time: object) -> object:
+    return spell(time) if isinstance(time, timedelta) else time
 
 
 async def _pause(seconds: float) -> float:

@@ -1,8 +1,8 @@
 """How the client's requests reach a workflow."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Literal
 
@@ -17,14 +17,15 @@ from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
 from stewardry.protocol import Opening
 from stewardry.settings import Settings
 from stewardry.signals import Signal
-from stewardry.store import tasks
-from stewardry.store.database import Session
+from stewardry.store import holds, tasks
+from stewardry.store.database import Database, Session
 from stewardry.tasks import TaskInput, task_key
 from stewardry.values import Json, JsonObject
 
 Delivery = Literal["taken", "queued"]
 
 _DECISIONS = ("approve", "reject", "resolve", "complete")
+_SIGNALS_AT_ONCE = 20
 _START_TIMEOUT = timedelta(seconds=6)
 """Shorter than the time for which Postgres lets a transaction sit idle."""
 
@@ -43,7 +44,9 @@ async def start(sql: Session, temporal: Client, settings: Settings, task_id: str
     """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
     await tasks.lock_id(sql, task_id)
     if known := await tasks.find(sql, task_id):
-        return _ensure_same(task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user})
+        return _ensure_same(
+            task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user, **dict(known.terms)}
+        )
     with explained(task_id):
         try:
             handle = await temporal.start_workflow(
@@ -60,7 +63,7 @@ async def start(sql: Session, temporal: Client, settings: Settings, task_id: str
             # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
             run_id, earlier = await _first_run(temporal, task_id)
             _ensure_same(task_id, given, earlier)
-    return await tasks.create(sql, task_key(task_id, run_id), Opening(id=task_id, **given.model_dump()))
+    return await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
 
 
 async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
@@ -77,7 +80,7 @@ def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
 
 async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> Delivery:
     """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps."""
-    handle, payload = temporal.get_workflow_handle(task_id), signal.model_dump(exclude_none=True)
+    handle, payload = temporal.get_workflow_handle(task_id), signal.model_dump(mode="json", exclude_defaults=True)
     with explained(task_id):
         update = asyncio.create_task(handle.execute_update(name, payload))
         try:
@@ -108,8 +111,32 @@ async def _ensure_first(temporal: Client, task_id: str, name: str, payload: Json
             queued.append(event.workflow_execution_signaled_event_attributes)
     for signal in queued:
         earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
-        if isinstance(earlier, dict) and earlier.get("id") == payload["id"]:
+        if not isinstance(earlier, dict) or earlier.get("id") != payload["id"]:
+            continue
+        # Plain approvals by different people do not contradict each other, and a quorum needs them all.
+        votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
+        if not votes or earlier.get("by") == payload["by"]:
             raise Refused(
                 f"No worker is running, and an answer is already waiting: {signal.signal_name} by {earlier.get('by')}. "
                 "To stop the task before it acts on that, cancel it."
             )
+
+
+async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str, JsonObject]]) -> list[str]:
+    """Signal many tasks, whether or not a worker runs. Returns the ids of those that are still open in Temporal."""
+    turns = asyncio.Semaphore(_SIGNALS_AT_ONCE)
+
+    async def send(task_id: str, payload: JsonObject) -> str | None:
+        async with turns:
+            with suppress(TaskNotFound), explained(task_id):
+                await temporal.get_workflow_handle(task_id).signal(name, payload)
+                return task_id
+        return None
+
+    return [task_id for task_id in await asyncio.gather(*(send(*each) for each in payloads)) if task_id]
+
+
+async def wake_released(temporal: Client, database: Database, by: str | None = None) -> list[str]:
+    """Resume the tasks that are held by a halt or a budget that is gone. A person's own pause is left as it is."""
+    released = await database.read(holds.released)
+    return await signal_each(temporal, "resume", [(task, {"id": item, "by": by}) for task, item in released])

@@ -9,6 +9,7 @@ from stewardry.calls import Basis, Outcome, Result, Verdict
 from stewardry.items import Decision, Item
 from stewardry.tasks import State
 from stewardry.values import Json, JsonObject, Record
+from stewardry.votes import Vote
 
 SHOWN_IN_EVENT = 4000
 """Characters of a result that its event repeats. The journal has all of it."""
@@ -56,6 +57,14 @@ class ModelFailed(_Event):
     cause: Literal["passing", "account", "request", "overflow"] = "passing"
 
 
+class Charged(_Event):
+    """A request whose usage is not known is charged at the most that it can have cost."""
+
+    type: Literal["charged"] = "charged"
+    model: str
+    why: str
+
+
 class _CallEvent(_Event):
     position: int
     tool: str
@@ -69,6 +78,59 @@ class Called(_CallEvent):
     verdict: Verdict
 
 
+class Judged(_CallEvent):
+    """Just before it was to run, a call got another verdict than the one on record."""
+
+    type: Literal["verdict"] = "verdict"
+    verdict: Verdict
+
+
+class Prechecked(_CallEvent):
+    type: Literal["prechecked"] = "prechecked"
+    check: str
+    held: bool
+    detail: str
+
+
+class Lifted(_CallEvent):
+    """A fact was taken from a result. With an `error` it could not be, and any earlier value is forgotten."""
+
+    type: Literal["fact"] = "fact"
+    name: str
+    key: str | None = None
+    value: Json = None
+    error: str | None = None
+
+
+class Tainted(_CallEvent):
+    """The task has its first untrusted result."""
+
+    type: Literal["tainted"] = "tainted"
+
+
+class Marked(_CallEvent):
+    """A person said whether a call that was made in shadow was the right one."""
+
+    type: Literal["marked"] = "marked"
+    right: bool
+    by: str
+    note: str | None = None
+
+
+class Filtered(_Event):
+    type: Literal["filtered"] = "filtered"
+    action: Literal["redact", "block", "handover"]
+    rule: str
+
+
+class Alert(_Event):
+    """Worth a person's look. The task goes on."""
+
+    type: Literal["alert"] = "alert"
+    about: Literal["tokens", "deadline"]
+    text: str
+
+
 class WriteClaimed(_CallEvent):
     """A write is about to be sent."""
 
@@ -77,6 +139,7 @@ class WriteClaimed(_CallEvent):
     idempotency_key: str
     basis: Basis
     approvers: list[str]
+    undoes: str | None = None
 
 
 class WriteSettled(_CallEvent):
@@ -109,6 +172,32 @@ class Observed(_CallEvent):
 class Asked(_Event):
     type: Literal["asked"] = "asked"
     item: Item
+
+
+class Voted(_Event):
+    """A vote that was not yet enough."""
+
+    type: Literal["voted"] = "voted"
+    id: str
+    vote: Vote
+    awaits: str
+
+
+class Chased(_Event):
+    """An approval is still open, so its approvers are reminded, or it is escalated."""
+
+    type: Literal["reminded", "escalated"]
+    id: str
+    awaits: str
+
+
+class Granted(_Event):
+    type: Literal["granted"] = "granted"
+    id: str
+    tool: str
+    by: str
+    until: datetime
+    note: str | None = None
 
 
 class Decided(_Event):
@@ -149,14 +238,23 @@ class Unreadable(_Event):
     body: JsonObject
 
 
-WorkflowEvent = StateChanged | Asked | Decided | MessageReceived | Requested | SignalRefused
+WorkflowEvent = (
+    StateChanged | Asked | Voted | Chased | Granted | Alert | Decided | MessageReceived | Requested | SignalRefused
+)
 """The events that happen in the workflow. The others are stored by the activity in which they happen."""
 
 Event = Annotated[
     WorkflowEvent
     | Planned
     | ModelFailed
+    | Charged
     | Called
+    | Judged
+    | Prechecked
+    | Lifted
+    | Tainted
+    | Marked
+    | Filtered
     | WriteClaimed
     | WriteSettled
     | WriteChecked

@@ -6,8 +6,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from stewardry.agents import ApprovalSettings
+from stewardry.policy import ApprovalSettings
 from stewardry.values import Duration, Json, JsonObject, Record, digest
+from stewardry.votes import Ballot
 
 
 class Remark(Record):
@@ -36,7 +37,12 @@ class Approval(_Item):
     rule: str
     """Why a person is asked."""
     terms: ApprovalSettings
+    ballot: Ballot = Ballot()
+    awaits: str | None = None
+    """Who has yet to answer, in words, unless any one person will do."""
     expires_at: datetime | None = None
+    remind_at: datetime | None = None
+    reminders: int = 0
 
 
 class Question(_Item):
@@ -57,6 +63,8 @@ class UnknownOutcome(_Item):
     arguments: JsonObject
     idempotency_key: str
     reason: str
+    ballot: Ballot | None = None
+    """Only someone who could vote on this may have the write sent again."""
 
 
 class Handover(_Item):
@@ -64,6 +72,12 @@ class Handover(_Item):
 
     kind: Literal["handover"] = "handover"
     reason: str
+    hold: Literal["halt", "daily_cost"] | None = None
+    """What holds the task from outside. It goes on by itself once that is gone."""
+    budget: float | None = None
+    """The daily budget that stopped it."""
+    expires_at: datetime | None = None
+    """When the day turns."""
 
 
 class Callback(_Item):
@@ -88,13 +102,18 @@ def item_id(task: UUID, *subject: Json) -> str:
 class Decision(Record):
     """How an item was closed. The first decision that is stored for an item stands."""
 
-    outcome: Literal["approved", "rejected", "expired", "landed", "not_landed", "resumed", "completed", "failed"]
+    outcome: Literal[
+        "approved", "edited", "rejected", "expired", "landed", "not_landed", "resumed", "completed", "failed"
+    ]
+    """`edited`: the call as it was edited needs more votes, and has an approval of its own."""
     by: str | None = None
     note: str | None = None
     arguments: JsonObject | None = None
     """The final arguments, if the approver edited them."""
     result: Json = None
     """What a write that landed returned, according to the person; or what a callback brought."""
+    ballot: Ballot | None = None
+    """The votes by which a call was approved. `by` cast the last."""
 
     def __str__(self) -> str:
         return self.outcome.replace("_", " ") + (f" by {self.by}" if self.by else "")

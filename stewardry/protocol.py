@@ -1,6 +1,7 @@
 """What the workflow and its activities say to each other. All of it is in histories, so it may only be added to."""
 
 import json
+from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -11,11 +12,12 @@ from temporalio.converter import BinaryNullPayloadConverter, CompositePayloadCon
 
 from stewardry.events import WorkflowEvent
 from stewardry.items import Approval, Decision, Item
-from stewardry.tasks import Usage
+from stewardry.signals import Grant
+from stewardry.tasks import TaskInput, Terms, Usage
 from stewardry.values import Json, JsonObject, Record
 
 WORKFLOW = "AgentTask"
-PLAN, ACT, REVIEW, RECORD, DOUBTS = "plan", "act", "review", "record", "doubts"
+PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 PREFERRED_QUEUE = "stewardry_preferred_queue"
 """A key of the workflow's memo."""
 REFUSED = "Refused"
@@ -40,6 +42,8 @@ class CallRef(Record):
 class Run(Record):
     kind: Literal["run"] = "run"
     calls: list[CallRef]
+    in_order: bool = False
+    """The verdict on one of them may depend on those before it."""
 
 
 class Wait(Record):
@@ -57,9 +61,15 @@ class Fail(Record):
     reason: str
 
 
+class Deadline(Record):
+    warn_at: datetime
+    at: datetime
+
+
 class Plan(Record):
     step: int
     reply: str | None = None
+    deadline: Deadline | None = None
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
 
 
@@ -84,11 +94,20 @@ class ReviewRequest(Record):
     step: int
     position: int
     arguments: JsonObject
+    approval: str | None = None
+    """The id of the approval that is being edited."""
 
 
 class Reviewed(Record):
     arguments: JsonObject | None = None
     refusal: str | None = None
+    approval: Approval | None = None
+    """What the edited call needs. None if the gate would run it unasked."""
+
+
+class GrantRequest(Record):
+    task: UUID
+    grant: Grant
 
 
 class Opening(Record):
@@ -98,6 +117,12 @@ class Opening(Record):
     agent: str
     goal: str
     user: JsonObject | None = None
+    terms: Terms = Terms()
+
+    @classmethod
+    def of(cls, task_id: str, given: TaskInput) -> "Opening":
+        terms = Terms(**given.model_dump(include=set(Terms.model_fields)))
+        return cls(id=task_id, agent=given.agent, goal=given.goal, user=given.user, terms=terms)
 
 
 class Batch(Record):

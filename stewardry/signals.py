@@ -1,16 +1,25 @@
 """The payloads of the signals, each of which is also an Update of the same name."""
 
+from datetime import timedelta
 from typing import Annotated
 
-from pydantic import StrictBool, StringConstraints
+from pydantic import Field, StrictBool, StringConstraints
 
-from stewardry.agents import Name
+from stewardry.fields import Name, Names
 from stewardry.tasks import Bounded, NotBlank
 from stewardry.validation import Written
-from stewardry.values import Json, JsonObject
+from stewardry.values import Duration, Json, JsonObject
 
 Person = Annotated[Name, NotBlank]
+Roles = Annotated[Names, Field(max_length=200)]
 Note = Annotated[str, StringConstraints(max_length=10_000)]
+
+
+class Signed(Written):
+    """Who did something that is not a signal, and why."""
+
+    by: Person
+    note: Note | None = None
 
 
 class Approve(Written):
@@ -18,12 +27,14 @@ class Approve(Written):
     by: Person
     note: Note | None = None
     arguments: Annotated[JsonObject, Bounded] | None = None
+    roles: Roles = Field(default_factory=list)
 
 
 class Reject(Written):
     id: Name
     by: Person
     note: Note | None = None
+    roles: Roles = Field(default_factory=list)
 
 
 class Resolve(Written):
@@ -31,6 +42,7 @@ class Resolve(Written):
     by: Person
     landed: StrictBool
     result: Annotated[Json, Bounded] = None
+    roles: Roles = Field(default_factory=list)
 
 
 class Message(Written):
@@ -48,6 +60,16 @@ class Pause(Written):
 class Resume(Written):
     by: Person | None = None
     note: Note | None = None
+    id: Name | None = None
+    """Closes only this handover. The default is all."""
+
+
+class Grant(Written):
+    tool: Name
+    by: Person
+    roles: Roles = Field(default_factory=list)
+    expires: Duration = timedelta(hours=1)
+    note: Note | None = None
 
 
 class Finish(Written):
@@ -64,7 +86,7 @@ class Complete(Written):
     by: Person | None = None
 
 
-Signal = Complete | Approve | Reject | Resolve | Message | Pause | Resume | Finish
+Signal = Complete | Approve | Reject | Resolve | Message | Pause | Resume | Finish | Grant
 
 SIGNALS: dict[str, type[Signal]] = {
     "approve": Approve,
@@ -75,4 +97,5 @@ SIGNALS: dict[str, type[Signal]] = {
     "resume": Resume,
     "finish": Finish,
     "complete": Complete,
+    "grant": Grant,
 }

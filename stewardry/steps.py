@@ -14,6 +14,8 @@ class Allowance(Record):
     repeats_after: int = 0
     active_after_ms: int = 0
     errors_after: int = 0
+    tokens_after: int = 0
+    cost_after: float = 0.0
 
 
 class Ending(Record):
@@ -24,6 +26,8 @@ class Ending(Record):
     """The output, the question, the reason to escalate, or what the model is told to put right."""
     streak: int = 0
     """For a correction: how many replies in a row have needed one."""
+    handover: str | None = None
+    """For a correction: why a person must look before the model is told."""
 
 
 class PromptMessage(Record):
@@ -61,9 +65,12 @@ class Prompt(Record):
 
 class Step(Record):
     number: int
-    prompt: Prompt
+    prompt: Prompt | None
+    """None in an undo, which asks no model."""
     text: str | None
     ending: Ending | None
     allowance: Allowance
     ceilings: dict[str, int] = Field(default_factory=dict)
     """By origin: the tokens that later prompts keep within, once that model has refused one as too long."""
+    noted: list[str] = Field(default_factory=list)
+    """What is said only once in a task, and has been by this step."""

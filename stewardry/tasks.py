@@ -6,10 +6,10 @@ from uuid import UUID, uuid5
 
 from pydantic import AfterValidator, Field
 
-from stewardry.agents import Name
+from stewardry.fields import Count, Name
 from stewardry.items import Item
 from stewardry.validation import Written
-from stewardry.values import Json, JsonObject, Record, as_text
+from stewardry.values import Json, JsonObject, Record, as_text, read_duration, spell
 
 State = Literal["created", "running", "waiting_input", "waiting_approval", "paused", "failed", "completed", "cancelled"]
 CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
@@ -36,13 +36,43 @@ Bounded = AfterValidator(_within_limit)
 NotBlank = AfterValidator(_not_blank)
 
 
-class TaskInput(Written):
+def _deadline(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = None
+    if moment and moment.tzinfo and 2000 < moment.year < 9000:
+        return moment.isoformat()
+    try:
+        return spell(read_duration(text))
+    except ValueError:
+        raise ValueError(
+            f"should be a duration such as 4h, or a time with its zone such as 2030-01-31T17:00:00Z, not {text!r:.60}"
+        ) from None
+
+
+class Terms(Written):
+    """What a task may be started with, beyond its agent, goal and user."""
+
+    deadline: Annotated[str, AfterValidator(_deadline)] | None = None
+    """A duration from the start, or a time. Like `expected_tokens`, it replaces the agent's."""
+    expected_tokens: Count | None = None
+    undoes: Name | None = None
+    """The id of an ended task. No model is asked: this task runs the compensations of that one's writes."""
+
+    def due(self, started: datetime) -> datetime | None:
+        if self.deadline is None:
+            return None
+        return datetime.fromisoformat(self.deadline) if "T" in self.deadline else started + read_duration(self.deadline)
+
+
+class TaskInput(Terms):
     """The workflow's input."""
 
     agent: Name
     goal: Annotated[str, NotBlank, Bounded]
     user: Annotated[JsonObject, Bounded] | None = None
-    """Whom the task is for. Tools are told; the model is not."""
+    """Whom the task is for. Tools and rules are told; the model is not."""
 
 
 def task_key(task_id: str, first_run_id: str) -> UUID:
@@ -77,6 +107,11 @@ class Task(Status):
     version: str | None
     goal: str
     user: JsonObject | None
+    terms: Terms = Terms()
+    phase: str | None = None
+    """None until the task has left its first."""
+    taint: str | None = None
+    """Where the task first read untrusted text."""
     output: Json
     usage: Usage
     created_at: datetime

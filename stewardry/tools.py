@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, cast, overload
 
 from typing_extensions import TypeVar
 
-from stewardry.agents import Risk, ToolPolicy
+from stewardry.policy import Effect, Risk, ToolPolicy
 from stewardry.validation import read
 from stewardry.values import JsonObject, spell
 
@@ -89,6 +89,9 @@ def tool(function: Function, /) -> Function: ...
 def tool(
     *,
     risk: Risk | None = None,
+    effect: Effect | None = None,
+    untrusted: bool | None = None,
+    sends: bool | None = None,
     recovery: Literal["key", "ask"] | Mapping[str, str] | None = None,
     timeout: str | timedelta | None = None,
     settles_within: str | timedelta | None = None,

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, TypeAlias
@@ -31,7 +31,7 @@ _DURATION = r"^(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)$"
 _LONGEST = timedelta(days=3650)
 
 
-def _read_duration(value: object) -> timedelta:
+def read_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     found = re.match(_DURATION, value.strip()) if isinstance(value, str) else None
@@ -51,7 +51,7 @@ def spell(duration: timedelta) -> str:
 
 Duration = Annotated[
     timedelta,
-    BeforeValidator(_read_duration),
+    BeforeValidator(read_duration),
     PlainSerializer(spell, when_used="json"),
     WithJsonSchema({"type": "string", "pattern": _DURATION, "examples": ["10s", "30m", "3d"]}),
 ]
@@ -71,6 +71,29 @@ def as_text(value: Json) -> str:
 def cut(text: str, limit: int) -> str:
     """The text, or its first `limit` characters and a marker that says how much is missing."""
     return text if len(text) <= limit else f"{text[:limit]}… [cut: {len(text) - limit:,} more characters]"
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """Each string, number, switch and null in a value. Keys are left out."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def in_strings(value: Json, change: Callable[[str], str]) -> Json:
+    """A clean value with each of its strings changed, keys too. A whole number that would change becomes a string."""
+    match value:
+        case dict():
+            return {change(key): in_strings(item, change) for key, item in value.items()}
+        case list():
+            return [in_strings(item, change) for item in value]
+        case str():
+            return change(value)
+        case int() if value > 99_999 and (changed := change(str(value))) != str(value):
+            return changed
+    return value
 
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

@@ -1,12 +1,38 @@
 """An agent's version: all that decides how it behaves, which a task pins at its first step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
-from stewardry.agents import ApprovalSettings, Context, Impact, Limits, Mode, ModelSettings, Recovery, Risk
+from stewardry.agents import Context, Limits, ModelSettings
+from stewardry.policy import (
+    ApprovalSettings,
+    Compensation,
+    Effect,
+    Impact,
+    Lift,
+    Mode,
+    Precheck,
+    Recovery,
+    Requirement,
+    Risk,
+    Rule,
+    Safeguards,
+)
 from stewardry.values import Duration, JsonObject, Record, digest
+
+
+class ToolRule(Record):
+    """A rule as it applies to one tool."""
+
+    number: int
+    """Its place in `policy.rules`."""
+    rule: Rule
+    approval: ApprovalSettings
+    """The tool's, changed by the rule's."""
+    counted: Sequence[str] = ()
+    """The tools whose writes its total adds up."""
 
 
 class Tool(Record):
@@ -16,6 +42,23 @@ class Tool(Record):
     description: str
     parameters: JsonObject
     risk: Risk
+    effect: Effect | None = None
+    mode: Mode | None = None
+    withheld: bool = False
+    untrusted: bool = False
+    sends: bool = False
+    bind: Mapping[str, str] = {}
+    facts: Mapping[str, Lift] = {}
+    grounded: Mapping[str, Sequence[str]] = {}
+    requires: Sequence[Requirement] = ()
+    precheck: Precheck | None = None
+    once_per: Sequence[str] = ()
+    undo: Compensation | None = None
+    rules: Sequence[ToolRule] = ()
+    phases: Sequence[str] | None = None
+    """Those that have it. None if the agent has no phases."""
+    model_written: bool = False
+    """What it returns is the model's own doing, so it grounds nothing unless it is named."""
     recovery: Recovery = "ask"
     timeout: Duration = timedelta(seconds=10)
     settles_within: Duration | None = None
@@ -38,6 +81,11 @@ class Tool(Record):
     def writes(self) -> bool:
         return self.risk != "read"
 
+    @property
+    def hidden(self) -> list[str]:
+        """The arguments that the runtime fills, and that the model is not shown."""
+        return [*self.bind, *filter(None, [self.key_argument])]
+
 
 class AgentVersion(Record):
     """It holds no tool code, no server's address and no secret: those are the worker's, and may change under a task."""
@@ -52,6 +100,7 @@ class AgentVersion(Record):
     context: Context = Context()
     output: JsonObject | None = None
     tools: dict[str, Tool]
+    policy: Safeguards = Safeguards()
     partial: bool = False
     """One of the agent's servers was down and had never been listed, so its tools are missing."""
 

@@ -18,7 +18,7 @@ from stewardry_cli.main import app
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-AFTER_THE_QUICK_START = {"tasks.md", "python.md"}
+AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)

@@ -8,26 +8,27 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from stewardry.calls import Call, Result, Verdict
+from stewardry.calls import Call, Result
 from stewardry.errors import InvalidInput
 from stewardry.events import ToolFailed
-from stewardry.items import Decision, Item
+from stewardry.items import Item
 from stewardry.protocol import Acted, ActRequest
-from stewardry.store import calls, items
+from stewardry.store import calls
 from stewardry.values import as_text, cut
 from stewardry_activities import callbacks, reads, results
-from stewardry_activities.approvals import approval_for
-from stewardry_activities.retries import MAX_FAILURES, Stopwatch, handover, retry_unless_spent
+from stewardry_activities.clearance import Barred, Clearance
+from stewardry_activities.retries import MAX_FAILURES, Stopwatch, halted, handover, retry_unless_spent
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.builtins import READ_RESULT
 from stewardry_activities.tools.source import Unsent
-from stewardry_activities.writes import Barred, Write
+from stewardry_activities.writes import Write
 
 
 async def act(runtime: Runtime, request: ActRequest) -> Acted:
-    task, call = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    task, call = loaded.task, loaded.call
     if call is None or call.digest != request.digest:
         if request.resumed:
             return Acted()
@@ -38,48 +39,59 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
         return Acted(wait=handover(task.key, request.step, reason))
     if call.result:
         return Acted()
-    action = _Action(await Scope.of(runtime, task), call, request.resumed)
-    outcome = await action.take()
+    scope = await Scope.of(runtime, task)
+    action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed)
+    try:
+        outcome = await action.take()
+    except Barred as barred:
+        outcome = barred.instead
     if not isinstance(outcome, Result):
         return Acted(wait=outcome)
-    attempt = activity.info().attempt
-    await runtime.database.write(calls.finish, task.key, call, outcome, attempt=attempt, latency_ms=action.latency_ms)
+    await runtime.database.write(results.store, scope, action.call, outcome, activity.info().attempt, action.latency_ms)
     return Acted()
 
 
 @dataclass
 class _Action:
     scope: Scope
-    call: Call
+    clearance: Clearance
     resumed: bool
     latency_ms: int = 0
     """Of a read. A write's is on the ledger's events."""
+
+    @property
+    def call(self) -> Call:
+        return self.clearance.call
 
     async def take(self) -> Result | Item:
         scope, call = self.scope, self.call
         if call.tool == READ_RESULT["name"]:
             return await reads.page(scope, call)
+        if call.tool not in scope.version.tools:
+            await self.clearance.ensure_allowed()
+            return Result(status="ok", message=f"The phase is now {call.arguments['phase']}.")
+        await self.clearance.ensure_not_declined()
         outcome = call.accepted or await (self._write() if call.writes else self._read())
         if isinstance(outcome, Result) and outcome.status == "pending":
             await scope.database.write(calls.accept, scope.key, call, outcome)
             outcome = await callbacks.completion(scope, call, outcome)
-        if not isinstance(outcome, Result) or outcome.cached:
+        if not isinstance(outcome, Result):
             return outcome
         if outcome.needs_person and not self.resumed:
             return handover(scope.key, call.step, f"The tool {call.tool} needs a person: {outcome.message}")
-        return results.shaped(scope.version.tools[call.tool], outcome)
+        if self.clearance.edited:
+            shown = {k: v for k, v in call.arguments.items() if k not in scope.version.tools[call.tool].bind}
+            told = f"The approver changed the arguments to {as_text(shown)}. {outcome.message or ''}"
+            return outcome.model_copy(update={"message": told.strip()})
+        return outcome
 
     async def _read(self) -> Result | Item:
         scope, call = self.scope, self.call
-        bound = scope.tool(call.tool)
-        if bound is None:
-            return await self._gone()
-        if (verdict := await scope.verdict(call)).action == "deny":
-            return _not_run(verdict)
+        bound = await self._cleared()
         if earlier := await reads.cached(scope, call):
             return earlier
         stopwatch = Stopwatch()
-        settlement = await bound.read(call.arguments, scope.context(call))
+        settlement = await bound.read(call.arguments, scope.context(call, self.clearance.standing.approvers))
         if settlement.outcome in ("unsent", "unknown"):
             return await self._failed(settlement.result.message or "", stopwatch.ms, settlement.retry_after)
         self.latency_ms = stopwatch.ms
@@ -87,11 +99,7 @@ class _Action:
 
     async def _write(self) -> Result | Item:
         scope, call = self.scope, self.call
-        decisions = await scope.database.read(items.decisions_in_step, scope.key, call.step)
-        approval = decisions.get(call.approval_id(scope.key))
-        if approval and approval.outcome != "approved":
-            return _declined(approval)
-        unasked = approval is None and call.verdict.action != "ask"
+        unasked = self.clearance.standing.decision is None and not call.verdict.asks
         if (
             unasked
             and call.position
@@ -99,35 +107,21 @@ class _Action:
         ):
             message = f"It came after {earlier} in the same reply, which did not go through."
             return Result(status="not_run", code="skipped", message=message, suggestion="Plan again.")
-        edited = approval is not None and approval.arguments is not None
-        if approval and approval.arguments is not None:
-            call = call.model_copy(update={"arguments": approval.arguments})
-        approvers = (approval.by,) if approval and approval.by else ()
         try:
-            outcome = await Write(scope, call, approvers, decisions, self.resumed).carry_out(
-                lambda: self._clearance(call, approval)
-            )
-        except Barred as barred:
-            return barred.instead
+            return await Write(scope, self.clearance, self.resumed).carry_out(self._cleared)
         except Unsent as error:
             return await self._failed(str(error), 0, error.retry_after)
-        if edited and isinstance(outcome, Result):
-            told = f"The approver changed the arguments to {as_text(call.arguments)}. {outcome.message or ''}"
-            return outcome.model_copy(update={"message": told.strip()})
-        return outcome
 
-    async def _clearance(self, call: Call, approval: Decision | None) -> BoundTool:
-        """The tool, if the write may be sent now by the task's own policy and by today's. Else raises `Barred`."""
-        scope = self.scope
+    async def _cleared(self) -> BoundTool:
+        """The tool, if the call may be sent now. Else raises `Barred`."""
+        scope, call = self.scope, self.call
+        if scope.task.halt:
+            raise Barred(halted(scope.key, call.step, scope.task.halt))
         bound = scope.tool(call.tool)
         if bound is None:
             raise Barred(await self._gone())
-        verdict = await scope.verdict(call)
-        if verdict.action in ("shadow", "deny"):
-            raise Barred(_not_run(verdict))
-        if verdict.action == "ask" and approval is None:
-            raise Barred(await approval_for(scope, call, verdict))
-        if change := _changed_by_today(bound, call):
+        await self.clearance.ensure_allowed()
+        if call.writes and (change := _changed_by_today(bound, call)):
             raise Barred(self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}."))
         return bound
 
@@ -163,18 +157,3 @@ def _changed_by_today(bound: BoundTool, call: Call) -> str | None:
     except InvalidInput as error:
         return str(error)
     return None if final == call.arguments else f"it would run with {cut(as_text(final), 500)}"
-
-
-def _not_run(verdict: Verdict) -> Result:
-    return Result(status="not_run", code=verdict.action, message=f"Not run: {verdict.rule}.")
-
-
-def _declined(decision: Decision) -> Result:
-    if decision.outcome == "expired":
-        return Result(status="not_run", code="expired", message="Nobody approved this call before the request expired.")
-    return Result(
-        status="not_run",
-        code="rejected",
-        message="A person rejected this call" + (f": {decision.note}" if decision.note else "."),
-        suggestion="Do not ask for the same call again.",
-    )

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 from stewardry.agent_file import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
+from stewardry.policy import Policy, Safeguards
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.models import prices
+from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.builtins import RESERVED
+from stewardry_activities.tools.builtins import RESERVED, SET_PHASE
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.sources import Listing, Sources
-from stewardry_policies import descriptions, risk
+from stewardry_policies import descriptions, mistakes, risk
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
@@ -28,14 +31,16 @@ class Served:
     """Each permitted tool's source, and the tool as that source lists it."""
     down: list[str]
     """Why each source that did not answer did not."""
+    policy: Policy
+    secrets: Secrets
 
     def bind(self, tool: Tool) -> BoundTool | None:
-        """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or withheld."""
-        return BoundTool(tool, *self.places[tool.name]) if tool.name in self.places else None
+        """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
+        return BoundTool(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
 
     def cautions(self) -> Iterator[str]:
         tools = self.version.tools
-        yield from risk.cautions(self.listed, tools)
+        yield from mistakes.cautions(self.policy, self.version.mode, self.listed, tools)
         yield from descriptions.cautions(tools)
         for name, tool in tools.items():
             if fault := schemas.fault(tool.parameters):
@@ -45,6 +50,7 @@ class Served:
 class Agent:
     def __init__(self, file: AgentFile, sources: Sources) -> None:
         self.file = file
+        self.secrets = Secrets(file.settings, sources.environ)
         self._all_sources = sources
         self._sources: list[ToolSource] = []
         self._served: Served | None = None
@@ -52,6 +58,11 @@ class Agent:
         self._listed_at = 0.0
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
+        limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
+        if limited and (unpriced := prices.unpriced(file.settings.model.chain())):
+            raise file.error(
+                f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
+            )
         for index, settings in enumerate(file.settings.tools):
             try:
                 self._sources.append(sources.get(settings, file.path.parent))
@@ -83,26 +94,32 @@ class Agent:
             raise Unavailable("\n".join(down))
         settings, places = self.file.settings, self._places(listings)
         listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
-        permitted = {name: terms for name in listed if (terms := risk.permit(listed[name], settings.policy))}
+        policy = settings.policy
+        permitted = risk.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
-        if not partial and (
-            mistakes := [*risk.mistakes(settings.policy, listed, permitted), *_bad_examples(permitted)]
-        ):
-            raise self.file.error(*mistakes)
+        found = mistakes.mistakes(policy, listed, permitted, partial=partial)
+        if found := [*found, *_bad_examples(permitted)]:
+            raise self.file.error(*found)
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in ("tools", "partial")}
-        version = AgentVersion(**pinned, tools=permitted, partial=partial)
+        pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
         self._served = Served(
-            version=version, listed=listed, places={name: places[name] for name in permitted}, down=down
+            version=AgentVersion(**pinned, tools=permitted, partial=partial),
+            listed=listed,
+            places={name: places[name] for name in permitted},
+            down=down,
+            policy=policy,
+            secrets=self.secrets,
         )
         return self._served
 
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, risk.Listed]]:
         places: dict[str, tuple[ToolSource, risk.Listed]] = {}
+        reserved = RESERVED | {SET_PHASE} if self.file.settings.policy.phases else RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
                 name = self.file.settings.tools[index].full_prefix + tool.name
-                if name in places or name in RESERVED:
-                    owner = "a built-in tool" if name in RESERVED else "an earlier source's tool"
+                if name in places or name in reserved:
+                    owner = "a built-in tool" if name in reserved else "an earlier source's tool"
                     raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
                 places[name] = (source, tool)
         return places
@@ -112,6 +129,6 @@ def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:
     for tool in tools.values():
         for index, example in enumerate(tool.examples):
             try:
-                schemas.validate(schemas.without(tool.parameters, tool.key_argument), example)
+                schemas.validate(schemas.without(tool.parameters, tool.hidden), example)
             except InvalidInput as error:
                 yield f"policy.tools.{tool.name}.examples[{index}] is not a valid call: {error}"

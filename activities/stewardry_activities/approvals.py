@@ -1,27 +1,30 @@
-"""Requests for approval, and the review of an approver's edit."""
+"""Requests for approval, and the review of an approver's edit or of a grant."""
 
 from collections.abc import Set
 from dataclasses import replace
 
-from stewardry.agents import ImpactTool
 from stewardry.calls import Call, Verdict
-from stewardry.errors import InvalidInput
+from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
-from stewardry.protocol import Reviewed, ReviewRequest
-from stewardry.store import calls
+from stewardry.policy import ImpactTool
+from stewardry.protocol import GrantRequest, Reviewed, ReviewRequest
+from stewardry.store import calls, tasks
 from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, cut
+from stewardry.votes import Ballot, Demand, Needs
+from stewardry_activities import judging
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
+from stewardry_policies import voting
 from stewardry_policies.risk import PLACEHOLDER
 
 _MAX_IMPACT = 2000
 
 
-async def approval_for(scope: Scope, call: Call, verdict: Verdict) -> Approval:
-    impact = await _impact(scope, call)
-    return Approval(
-        id=call.approval_id(scope.key),
+async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) -> Approval:
+    impact, terms = await _impact(scope, call), verdict.terms or scope.version.tools[call.tool].approval
+    approval = Approval(
+        id=name,
         step=call.step,
         position=call.position,
         tool=call.tool,
@@ -29,8 +32,10 @@ async def approval_for(scope: Scope, call: Call, verdict: Verdict) -> Approval:
         reason=call.reason,
         impact=impact and cut(impact, _MAX_IMPACT),
         rule=verdict.rule,
-        terms=scope.version.tools[call.tool].approval,
+        terms=terms,
     )
+    needs = verdict.needs or Needs(demands=(Demand.of(terms),))
+    return voting.with_ballot(approval, Ballot(needs=needs, user=voting.names_of(scope.user)))
 
 
 async def _impact(scope: Scope, call: Call) -> str | None:
@@ -38,18 +43,15 @@ async def _impact(scope: Scope, call: Call) -> str | None:
     impact = scope.version.tools[call.tool].impact
     if not isinstance(impact, ImpactTool):
         return impact and PLACEHOLDER.sub(lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
-    reader = scope.tool(impact.tool)
-    if reader is None:
-        return f"Not known: the tool {impact.tool} is gone."
     context = scope.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
-    result = (await reader.read(reader.relevant(call.arguments), context)).result
+    result = (await scope.side_read(impact.tool, call.arguments, context)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
-    task, call = await runtime.database.read(calls.load, request.task, request.step, request.position)
-    scope = await Scope.of(runtime, task)
+    loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    scope, call = await Scope.of(runtime, loaded.task), loaded.call
     if call is None:
         return Reviewed(refusal="the call is not in the journal")
     bound = scope.tool(call.tool)
@@ -58,11 +60,36 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal=f"the agent no longer has the tool {call.tool}")
     try:
         _refuse_typos(bound.tool.parameters, request.arguments.keys() - call.arguments.keys())
-        arguments = bound.accept(request.arguments)
+        kept = {name: value for name, value in call.arguments.items() if name in bound.tool.bind}
+        arguments = bound.accept(kept | request.arguments)
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
-    verdict = await scope.verdict(call.model_copy(update={"arguments": arguments}))
-    return Reviewed(refusal=verdict.rule) if verdict.action == "deny" else Reviewed(arguments=arguments)
+    verdict = await scope.database.read(judging.verdict, scope, call, arguments)
+    if verdict.action in ("deny", "handover"):
+        return Reviewed(refusal=verdict.rule)
+    if not verdict.asks:
+        return Reviewed(arguments=arguments)
+    name = voting.next_id(request.approval or call.approval_id(scope.key), arguments)
+    edited = call.model_copy(update={"arguments": arguments})
+    return Reviewed(arguments=arguments, approval=await approval_for(scope, edited, verdict, name))
+
+
+async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
+    """A grant takes the roles that approving a call to the tool would."""
+    task, grant = await runtime.database.read(tasks.row, request.task), request.grant
+    version = await runtime.pinned(task.version) if task.version else (await runtime.today(task.agent)).version
+    grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]
+    if grant.tool not in grantable:
+        others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"
+        remedy = suggest(grant.tool, grantable) or f"{others}. A tool needs a risk and withheld: true"
+        return Reviewed(refusal=f"{grant.tool} is not a tool that can be granted; {remedy}")
+    demand = Demand.of(version.tools[grant.tool].approval)
+    ballot = Ballot(needs=Needs(demands=(demand,)), user=voting.names_of(task.user))
+    try:
+        voting.ensure_entitled(ballot, voting.vote_of(ballot, grant.by, grant.roles), f"grant {grant.tool}")
+    except Refused as refusal:
+        return Reviewed(refusal=str(refusal))
+    return Reviewed()
 
 
 def _refuse_typos(schema: JsonObject, added: Set[str]) -> None:

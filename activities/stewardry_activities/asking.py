@@ -1,5 +1,6 @@
 """Getting one reply: a prompt that fits, sent to the agent's model or else to its fallbacks."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from stewardry.steps import Cuts, PromptHead, PromptMessage
 from stewardry.store import events
 from stewardry.values import as_text
 from stewardry_activities import offers, retries, transcript
+from stewardry_activities.meter import Meter, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.prices import estimate_tokens
 from stewardry_activities.models.replies import Reply
@@ -37,6 +39,8 @@ class Fitted:
     request: dict[str, object]
     tokens: int
     """Our estimate."""
+    size: int
+    """In bytes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +52,9 @@ class Exchange:
     ceilings: dict[str, int]
 
 
-async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceilings: dict[str, int]) -> Exchange | Handover:
+async def ask(
+    scope: Scope, meter: Meter, step: int, messages: list[PromptMessage], ceilings: dict[str, int]
+) -> Exchange | Handover:
     """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
     troubles = []
     for index, model in enumerate(scope.version.model.chain()):
@@ -58,7 +64,9 @@ async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceilings: 
             continue
         stopwatch = Stopwatch()
         try:
-            return await _ask_one(scope, model, step, messages, ceilings, stopwatch)
+            return await _ask_one(scope, meter, model, step, messages, ceilings, stopwatch)
+        except OverBudget as over:
+            return over.handover
         except ModelError as error:
             passing, failed = error.cause == "passing", _failed(model, step, error, stopwatch)
             await retries.retry_unless_spent(
@@ -70,7 +78,13 @@ async def ask(scope: Scope, step: int, messages: list[PromptMessage], ceilings: 
 
 
 async def _ask_one(
-    scope: Scope, model: Model, step: int, messages: list[PromptMessage], ceilings: dict[str, int], watch: Stopwatch
+    scope: Scope,
+    meter: Meter,
+    model: Model,
+    step: int,
+    messages: list[PromptMessage],
+    ceilings: dict[str, int],
+    watch: Stopwatch,
 ) -> Exchange:
     # Today's counts too, so that raising it frees a task that has outgrown its own.
     allowed = max(scope.version.context.tokens, scope.today.version.context.tokens)
@@ -83,11 +97,16 @@ async def _ask_one(
             f"and context.tokens is {allowed:,}; raise it, deploy, and resume",
         )
     while True:
+        await meter.reserve(model, prompt.tokens, prompt.size)
         watch.restart()
         try:
             reply = await scope.runtime.endpoints.ask(model, prompt.request)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
+        except asyncio.CancelledError:
+            await meter.fail(billed=True)
+            raise
         except ModelError as error:
+            await meter.fail(billed=error.billed)
             if error.cause != "overflow":
                 raise
             ceilings = ceilings | {origin: prompt.tokens * 2 // 3}
@@ -102,17 +121,17 @@ def _fit(scope: Scope, model: Model, messages: list[PromptMessage], ceiling: int
     """The fullest prompt within the ceiling, or else the shortest. We count, since some servers truncate in silence."""
     providers, tried = scope.runtime.endpoints.providers, []
     for cuts in _CUTS:
-        tools = offers.definitions(scope.version, paging=cuts is not None or transcript.has_cut_result(messages))
+        tools = offers.definitions(scope, paging=cuts is not None or transcript.has_cut_result(messages))
         head = PromptHead(
             origin=providers.origin(model),
             api=model.api,
-            instructions=offers.instructions(scope.version),
+            instructions=offers.instructions(scope),
             parameters=providers.parameters(model, tools),
         )
         request = prompts.request(head, messages, cuts)
-        tried.append(
-            Fitted(head=head, cuts=cuts, request=request, tokens=estimate_tokens(_ENCRYPTED.sub("", as_text(request))))
-        )
+        text = as_text(request)
+        tokens = estimate_tokens(_ENCRYPTED.sub("", text))
+        tried.append(Fitted(head=head, cuts=cuts, request=request, tokens=tokens, size=len(text.encode())))
         if tried[-1].tokens <= ceiling:
             break
     return min(tried, key=lambda fitted: fitted.tokens)

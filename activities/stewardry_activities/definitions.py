@@ -7,10 +7,20 @@ from uuid import UUID
 from temporalio import activity
 
 from stewardry import protocol
-from stewardry.protocol import Acted, ActRequest, Batch, Plan, PlanRequest, Recorded, Reviewed, ReviewRequest
+from stewardry.protocol import (
+    Acted,
+    ActRequest,
+    Batch,
+    GrantRequest,
+    Plan,
+    PlanRequest,
+    Recorded,
+    Reviewed,
+    ReviewRequest,
+)
 from stewardry.store import batches, ledger
 from stewardry_activities.act import act
-from stewardry_activities.approvals import review
+from stewardry_activities.approvals import review, review_grant
 from stewardry_activities.plan import plan
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime import Runtime
@@ -32,6 +42,11 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await review(runtime, request)
 
+    @activity.defn(name=protocol.GRANT)
+    async def grant_activity(request: GrantRequest) -> Reviewed:
+        async with heartbeats():
+            return await review_grant(runtime, request)
+
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
         async with heartbeats():
@@ -42,4 +57,4 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return bool(await runtime.database.read(ledger.unknown_outcomes, task))
 
-    return [plan_activity, act_activity, review_activity, record_activity, doubts_activity]
+    return [plan_activity, act_activity, review_activity, grant_activity, record_activity, doubts_activity]

@@ -1,27 +1,47 @@
 """How a step ends when its reply makes no calls."""
 
 import re
+from collections.abc import Sequence
 
+from stewardry.calls import Evidence
 from stewardry.errors import InvalidInput
 from stewardry.steps import Ending
-from stewardry.values import cut
+from stewardry.values import Json, cut
 from stewardry.versions import AgentVersion
 from stewardry_activities.models.replies import Reply
+from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
+from stewardry_policies import grounding
 
 MAX_OUTPUT = 200_000
 """Characters of an answer. It passes through Temporal, which takes 2 MB in one payload."""
 
 
-def ending_of(reply: Reply, version: AgentVersion, streak: int) -> Ending:
+def ending_of(reply: Reply, version: AgentVersion, screen: Screen, evidence: Sequence[Evidence], streak: int) -> Ending:
     """`streak` is how many replies in a row have needed correcting before this one."""
     try:
-        return _accepted(reply, version)
+        ending = _accepted(reply, version, screen)
+        if version.policy.grounded_answer is not None:
+            _ensure_grounded(ending.content, evidence)
     except InvalidInput as fault:
-        return Ending(kind="correction", content=str(fault), streak=streak + 1)
+        return correction(fault, streak)
+    return ending
 
 
-def _accepted(reply: Reply, version: AgentVersion) -> Ending:
+def correction(fault: InvalidInput, streak: int) -> Ending:
+    handover = fault.handover if isinstance(fault, Blocked) else None
+    return Ending(kind="correction", content=str(fault), streak=streak + 1, handover=handover)
+
+
+def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
+    if figures := grounding.ungrounded_figures(answer, evidence):
+        raise InvalidInput(
+            f"Your answer has figures that no tool has given: {cut(', '.join(figures), 300)}. "
+            "Look them up, or leave them out."
+        )
+
+
+def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
     text = reply.text or ""
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
@@ -30,11 +50,15 @@ def _accepted(reply: Reply, version: AgentVersion) -> Ending:
     if not text.strip():
         raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
     if version.output is None:
-        return Ending(kind="question" if version.conversation else "answer", content=cut(text, MAX_OUTPUT))
+        return Ending(
+            kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
+        )
     try:
         answer = forgiving.parse(re.sub(r"^\s*<think>.*?</think>", "", text, flags=re.DOTALL), MAX_OUTPUT)
-        answer = forgiving.as_meant(answer, version.output)
+        answer = forgiving.as_meant(screen.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
+    except Blocked:
+        raise
     except InvalidInput as error:
         raise InvalidInput(
             f"Your answer does not fit its JSON Schema: {error}. Send only the corrected JSON."

@@ -5,20 +5,23 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stewardry.calls import Call, Result, Verdict
+from stewardry.calls import Call, Evidence, Result, Verdict
 from stewardry.errors import InvalidInput
 from stewardry.steps import Ending
+from stewardry.store import calls
 from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, cut, digest
-from stewardry.versions import AgentVersion
-from stewardry_activities.agents import Served
-from stewardry_activities.endings import ending_of
+from stewardry_activities import judging
+from stewardry_activities.endings import correction, ending_of
 from stewardry_activities.models.replies import ProposedCall, Reply
-from stewardry_activities.offers import Offer, offers
+from stewardry_activities.offers import Offer, available, offers
+from stewardry_activities.scope import Scope
+from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.bound import invalid_arguments
-from stewardry_activities.tools.builtins import BUILTINS, READ_RESULT
-from stewardry_policies import gate
+from stewardry_activities.tools.builtins import BUILTINS, PHASE_PARAMETERS, READ_RESULT, SET_PHASE
+from stewardry_policies import access, grounding
+from stewardry_policies.expressions import Unevaluable
 
 # What waits for a person passes through Temporal, which takes 2 MB in one payload.
 MAX_CALLS = 64
@@ -32,18 +35,45 @@ class Intake:
     ending: Ending | None
     message: JsonObject
     """The reply as later prompts repeat it."""
+    text: str | None
+    """What of it the user may see."""
 
 
-def take_in(reply: Reply, step: int, version: AgentVersion, today: Served, ids: Collection[str], streak: int) -> Intake:
+async def take_in(scope: Scope, screen: Screen, reply: Reply, ids: Collection[str], streak: int) -> Intake:
     """`ids` are those of the task's earlier calls, and `streak` is how many replies in a row needed correcting."""
-    reader = _CallReader(reply, step, version, today, set(ids))
-    calls = [reader.read(position, proposed) for position, proposed in enumerate(reply.calls)]
+    await screen.look_up(reply)
+    reader = _CallReader(scope, screen, reply, set(ids), streak)
+    made = [await _judged(scope, reader.read(position, proposed)) for position, proposed in enumerate(reply.calls)]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
-    if calls:
-        message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(calls, reply.calls, strict=True)]
-        return Intake(calls, reader.ending, message)
+    if made:
+        message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
+        question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
+        return Intake(made, reader.ending, message, _for_user(screen, reply) or question)
+    ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
-    return Intake([], ending_of(reply, version, streak), message | {"content": said})
+    return Intake(
+        [], ending, message | {"content": said}, None if ending.kind == "correction" else as_text(ending.content)
+    )
+
+
+async def _judged(scope: Scope, call: Call) -> Call:
+    if call.result:
+        return call
+    return call.model_copy(update={"verdict": await scope.database.read(judging.verdict, scope, call)})
+
+
+def _for_user(screen: Screen, reply: Reply) -> str | None:
+    """The text beside a reply's calls, unless a filter keeps it back."""
+    with suppress(InvalidInput):
+        return reply.text and screen.outgoing(reply.text)
+    return None
+
+
+async def _evidence(scope: Scope) -> list[Evidence]:
+    if (named := scope.version.policy.grounded_answer) is None:
+        return []
+    tools = named or grounding.sources(scope.version)
+    return await scope.database.read(calls.evidence, scope.key, scope.task.step + 1, tools)
 
 
 def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
@@ -74,9 +104,12 @@ def _parse(text: str) -> JsonObject:
 class _CallReader:
     """Reads the calls of one reply, in order."""
 
-    def __init__(self, reply: Reply, step: int, version: AgentVersion, today: Served, ids: set[str]) -> None:
-        self._reply, self._step, self._version, self._today, self._ids = reply, step, version, today, ids
-        self._offers = offers(version)
+    def __init__(self, scope: Scope, screen: Screen, reply: Reply, ids: set[str], streak: int) -> None:
+        self._scope, self._screen, self._reply, self._ids, self._streak = scope, screen, reply, ids, streak
+        self._step = scope.task.step + 1
+        self._offers = offers(scope.version)
+        self._inner = {READ_RESULT["name"]: READ_RESULT["parameters"], SET_PHASE: scope.phase and PHASE_PARAMETERS}
+        """The schemas of the built-in tools that `act` runs."""
         self._room = MAX_ARGUMENTS
         self.ending: Ending | None = None
 
@@ -98,11 +131,10 @@ class _CallReader:
         try:
             if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
                 raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
-            call = call.model_copy(update={"arguments": _parse(proposed.arguments)})
+            call = call.model_copy(update={"arguments": self._screen.restored(_parse(proposed.arguments))})
             if offer:
-                return self._gated(call, offer)
-            if proposed.name == READ_RESULT["name"]:
-                schema = READ_RESULT["parameters"]
+                return self._accepted(call, offer)
+            if schema := self._inner.get(proposed.name):
                 arguments = schemas.final_arguments(schema, forgiving.as_meant(call.arguments, schema))
                 return call.model_copy(update={"arguments": arguments})
             return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
@@ -116,31 +148,45 @@ class _CallReader:
         self._ids.add(unique)
         return unique
 
-    def _gated(self, call: Call, offer: Offer) -> Call:
+    def _accepted(self, call: Call, offer: Offer) -> Call:
         if self.ending and offer.tool.writes:
             return _denied(call, _TOO_SOON)
         arguments = dict(call.arguments)
         stated = arguments.pop(offer.reason_argument, None) if offer.reason_argument else None
         reason = stated or self._reply.text or arguments.get("reason")
+        try:
+            arguments |= access.bound_arguments(offer.tool, self._scope.user)
+        except Unevaluable as error:
+            verdict = access.unbindable(offer.tool, error)
+            result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")
+            return call.model_copy(update={"verdict": verdict, "result": result})
         # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
-        bound = self._today.bind(offer.tool)
-        gated = {
+        bound = self._scope.today.bind(offer.tool)
+        accepted = {
             "arguments": bound.accept(arguments) if bound else arguments,
             "reason": cut(as_text(reason), 2000) if reason else None,
-            "verdict": gate.judge(gate.Proposal(tool=offer.tool, mode=self._version.mode)),
         }
-        return call.model_copy(update=gated)
+        return call.model_copy(update=accepted)
 
     def _built_in(self, call: Call) -> Call:
         if self.ending:
             return _denied(call, _TOO_SOON)
         builtin = BUILTINS[call.tool]
         arguments = schemas.final_arguments(builtin.parameters, call.arguments)
-        self.ending = Ending(kind=builtin.ending, content=arguments[builtin.argument])
+        content = arguments[builtin.argument]
+        try:
+            content = self._screen.outgoing(content) if builtin.ending == "question" else content
+        except Blocked as blocked:
+            self.ending = correction(blocked, self._streak)
+            return _denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))
+        self.ending = Ending(kind=builtin.ending, content=content)
         return call.model_copy(update={"result": builtin.result})
 
     def _unknown(self, call: Call) -> Call:
-        remedy = suggest(call.tool, [*self._offers, *BUILTINS], most=3) or "Use one of the tools that you were given."
+        remedy = (
+            suggest(call.tool, [*available(self._scope), *BUILTINS], most=3)
+            or "Use one of the tools that you were given."
+        )
         message = f"This agent has no tool named {call.tool}."
         return _denied(
             call, Result(status="error", code="unknown_tool", fault="model", message=message, suggestion=remedy)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from stewardry.values import JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.scope import Scope
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.builtins import BUILTINS, READ_RESULT
-from stewardry_policies import gate
+from stewardry_activities.tools.builtins import BUILTINS, PHASE_PARAMETERS, READ_RESULT, SET_PHASE
+from stewardry_policies import access, gate
 
 _REASON = {"type": "string", "description": "Why this call is right, for the person who must approve it."}
 
@@ -21,14 +22,14 @@ class Offer:
     @property
     def parameters(self) -> JsonObject:
         schema: JsonObject = {"type": "object", "properties": {}}
-        schema |= schemas.without(self.tool.parameters, self.tool.key_argument)
+        schema |= schemas.without(self.tool.parameters, self.tool.hidden)
         if self.reason_argument:
             schema["properties"] = schema["properties"] | {self.reason_argument: _REASON}
         return schema
 
 
 def offers(version: AgentVersion) -> dict[str, Offer]:
-    """By the name that the model calls each."""
+    """By the name that the model calls each. Those that a task does not have just now are the gate's to deny."""
     return {alias(name): Offer(tool, _reason_argument(tool, version)) for name, tool in version.tools.items()}
 
 
@@ -40,29 +41,58 @@ def alias(name: str) -> str:
 
 
 def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
-    if not gate.may_ask(tool, version.mode):
+    if not gate.may_ask(tool, version):
         return None
     own = tool.parameters.get("properties", {})
     return next((name for name in ("reason", "reason_for_approver") if name not in own), None)
 
 
-def definitions(version: AgentVersion, *, paging: bool) -> list[JsonObject]:
-    described = [(name, _description(offer.tool, version), offer.parameters) for name, offer in offers(version).items()]
+def available(scope: Scope) -> dict[str, Offer]:
+    return {
+        name: offer
+        for name, offer in offers(scope.version).items()
+        if scope.task.has_grant(offer.tool.name) or not access.unavailable(offer.tool, scope.phase)
+    }
+
+
+def definitions(scope: Scope, *, paging: bool) -> list[JsonObject]:
+    version = scope.version
+    described = [
+        (name, _description(offer.tool, version), offer.parameters) for name, offer in available(scope).items()
+    ]
     described += [(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
+    if scope.phase and version.policy.phases[scope.phase].next:
+        described.append((SET_PHASE, _ways_on(version, scope.phase), PHASE_PARAMETERS))
     tools = [{"name": name, "description": text, "parameters": parameters} for name, text, parameters in described]
     return [*tools, READ_RESULT] if paging else tools
 
 
+def _ways_on(version: AgentVersion, phase: str) -> str:
+    lines = [f"Move on to another phase, which has other tools. You are in {phase}, and can go to:"]
+    for name in version.policy.phases[phase].next:
+        tools = [alias(tool.name) for tool in version.tools.values() if not access.unavailable(tool, name)]
+        lines.append(f"- {name}, with {', '.join(tools) or 'no tools'}")
+    return "\n".join(lines)
+
+
 def _description(tool: Tool, version: AgentVersion) -> str:
     risk = "It changes something." if tool.writes else "It changes nothing."
-    if gate.may_ask(tool, version.mode):
+    if gate.at_least(tool, version.mode).asks:
         risk += " A person approves each call before it runs."
     examples = (f"Example: {as_text(example)}" for example in tool.examples)
     return "\n".join(filter(None, [tool.description, f"Risk: {tool.risk}. {risk}", *examples]))
 
 
-def instructions(version: AgentVersion) -> str:
+def instructions(scope: Scope) -> str:
+    version = scope.version
     parts = [version.instructions]
+    if preferences := version.policy.preferences:
+        parts.append("\n- ".join(["Keep to these preferences where you can:", *preferences]))
+    if scope.masking.kinds:
+        parts.append(
+            "Personal data is shown to you as placeholders in square brackets. Copy one exactly, brackets and all, "
+            "wherever you need its value: tools and the user then get the real thing."
+        )
     if version.partial:
         parts.append("Some of your tools are missing, as their server is down. If you need one, escalate.")
     if version.output is not None:

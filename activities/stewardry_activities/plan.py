@@ -6,15 +6,17 @@ from stewardry.calls import Call
 from stewardry.items import Handover, Question, item_id
 from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry.steps import Allowance
-from stewardry.store import agents, steps
+from stewardry.store import agents, items, steps
 from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import cut
+from stewardry_activities import judging, notices, undoing
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
+from stewardry_activities.retries import halted
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
-from stewardry_policies import limits
+from stewardry_policies import limits, rules
 
 MAX_CORRECTIONS = 3
 
@@ -26,20 +28,44 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
             return Plan(step=0, next=failure)
         latest = await runtime.database.read(steps.latest, request.task)
     scope = await Scope.of(runtime, latest.task)
-    if (unfinished := await _unfinished(scope, latest)) or latest.task.step > request.after:
-        return _plan(latest, unfinished or Run(calls=[]), request)
+    after = latest
+    following = await _unfinished(scope, latest)
+    if following is None and latest.task.step <= request.after:
+        match await _advance(scope, latest):
+            case LatestStep() as after:
+                following = await _unfinished(scope, after)
+            case Handover() as handover:
+                following = Wait(item=handover)
+            case ending:
+                following = ending
+    text = after.step.text if after.step and after.step.number != request.after else None
+    reply = text and cut(text, MAX_REPLY_IN_STATUS)
+    return Plan(step=after.task.step, reply=reply, deadline=notices.deadline(scope), next=following or Run(calls=[]))
+
+
+async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    """Take the next step, unless something forbids it."""
+    if scope.task.halt:
+        return halted(scope.key, scope.task.step, scope.task.halt)
+    if scope.task.terms.undoes:
+        return await undoing.take_step(scope, latest)
+    if forced := await _forced_handover(scope):
+        return forced
     allowance = await _allowance(scope, latest)
-    if isinstance(allowance, Handover):
-        return _plan(latest, Wait(item=allowance), request)
-    after = await take_step(scope, latest, allowance)
-    if isinstance(after, Handover):
-        return _plan(latest, Wait(item=after), request)
-    return _plan(after, await _unfinished(scope, after) or Run(calls=[]), request)
+    return allowance if isinstance(allowance, Handover) else await take_step(scope, latest, allowance)
 
 
-def _plan(latest: LatestStep, next_: Run | Wait | Complete, request: PlanRequest) -> Plan:
-    text = latest.step.text if latest.step and latest.step.number != request.after else None
-    return Plan(step=latest.task.step, reply=text and cut(text, MAX_REPLY_IN_STATUS), next=next_)
+async def _forced_handover(scope: Scope) -> Handover | None:
+    """Each rule about the task hands it over once."""
+    if all(rule.tool for rule in scope.version.policy.rules):
+        return None
+    found = rules.handovers(scope.version.policy.rules, await scope.database.read(scope.situation))
+    reasons = {item_id(scope.key, "rule", name): reason for name, reason in found.items()}
+    resumed = await scope.database.read(items.decisions, scope.key, list(reasons)) if reasons else {}
+    for name, reason in reasons.items():
+        if name not in resumed:
+            return Handover(id=name, step=scope.task.step, reason=f"A rule hands the task over: {reason}")
+    return None
 
 
 async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
@@ -51,10 +77,11 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
     return None
 
 
-async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:
+async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | Fail | None:
     """What remains to be done of the latest step."""
     if open_calls := [call for call in latest.calls if call.result is None]:
-        return Run(calls=await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls)))
+        references = await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls))
+        return Run(calls=references, in_order=any(judging.depends_on_earlier_calls(scope, call) for call in open_calls))
     if latest.step is None or latest.step.ending is None:
         return None
     number, ending = latest.step.number, latest.step.ending
@@ -67,6 +94,8 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
         case "escalation" if name not in latest.decisions:
             return Wait(item=Handover(id=name, step=number, reason=f"The agent escalated: {cut(ending.content, 4000)}"))
+        case "correction" if ending.handover and name not in latest.decisions:
+            return Wait(item=Handover(id=name, step=number, reason=ending.handover))
         case "correction" if ending.streak % MAX_CORRECTIONS == 0 and name not in latest.decisions:
             reason = f"The model gave {ending.streak} unusable replies in a row. It was last told: {ending.content}"
             return Wait(item=Handover(id=name, step=number, reason=reason))
@@ -75,10 +104,9 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
 
 async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
     """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
-    approval = None
-    if call.writes and call.approval_id(scope.key) not in latest.decisions and scope.tool(call.tool):
-        verdict = await scope.verdict(call)
-        approval = await approval_for(scope, call, verdict) if verdict.action == "ask" else None
+    approval, name = None, call.approval_id(scope.key)
+    if call.verdict.asks and name not in latest.decisions and scope.tool(call.tool):
+        approval = await approval_for(scope, call, call.verdict, name)
     tool = scope.version.tools.get(call.tool)
     return CallRef(
         task_queue=tool.task_queue if tool else None,

@@ -6,6 +6,7 @@ from stewardry.calls import Call, Result
 from stewardry.store import calls
 from stewardry.values import as_text
 from stewardry_activities.scope import Scope
+from stewardry_policies import masking
 
 PAGE = 8000
 
@@ -25,7 +26,6 @@ async def page(scope: Scope, call: Call) -> Result:
     if result is None:
         return Result(status="error", code="invalid_arguments", fault="model", message=f"No call has the id {call_id}.")
     text = as_text(result.message if result.data is None else result.data)
-    following = offset + PAGE if offset + PAGE < len(text) else None
-    return Result(
-        status="ok", data={"next_offset": following, "length": len(text), "text": text[offset : offset + PAGE]}
-    )
+    start, end = (masking.safe_cut(text, at, scope.masking) for at in (offset, offset + PAGE))
+    following = end if end < len(text) else None
+    return Result(status="ok", data={"next_offset": following, "length": len(text), "text": text[start:end]})

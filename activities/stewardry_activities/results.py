@@ -1,4 +1,4 @@
-"""A tool's result, shaped as the agent file says."""
+"""Storing a call's result: shaped as the agent file says, and with all that the runtime learns from it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,11 +6,34 @@ from datetime import datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from stewardry.calls import Result
+from stewardry.calls import Call, Result
+from stewardry.store import calls, knowledge
+from stewardry.store.database import Session
 from stewardry.values import Json
 from stewardry.versions import Tool
+from stewardry_activities.scope import Scope
+from stewardry_activities.tools.builtins import SET_PHASE
+from stewardry_policies import facts
 
 _TIME = TypeAdapter(datetime)
+
+
+async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
+    """One transaction, so that the model can never have read a result whose taint is not on record."""
+    tool = scope.version.tools.get(call.tool)
+    from_tool = result.status != "not_run"
+    shown = shaped(tool, result) if tool and from_tool and not result.cached else result
+    if not await calls.finish(sql, scope.key, call, shown, attempt=attempt, latency_ms=latency_ms) or not from_tool:
+        return
+    if tool is None:
+        if call.tool == SET_PHASE:
+            await knowledge.enter(sql, scope.key, call.arguments["phase"])
+        return
+    today = scope.today.version.tools.get(call.tool, tool)
+    if tool.untrusted or today.untrusted:
+        await knowledge.taint(sql, scope.key, call)
+    if result.status == "ok" and not result.cached and (lifts := {**today.facts, **tool.facts}):
+        await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
 
 
 def shaped(tool: Tool, result: Result) -> Result:

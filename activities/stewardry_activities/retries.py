@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from stewardry.events import ModelFailed, ToolFailed
 from stewardry.items import Handover, item_id
+from stewardry.oversight import Halt
 from stewardry.store import tasks
 from stewardry.store.database import Database
 
@@ -88,3 +89,9 @@ async def spent(database: Database, task: UUID, subject: str) -> str | None:
 def handover(task: UUID, step: int, reason: str) -> Handover:
     """A handover of this activity's trouble. After `resume` a new activity starts afresh."""
     return Handover(id=item_id(task, "handover", _this_activity()), step=step, reason=reason)
+
+
+def halted(task: UUID, step: int, halt: Halt | None) -> Handover:
+    how = f" by {halt.by}" + (f": {halt.note.rstrip('.')}" if halt.note else "") if halt else ""
+    reason = f"The agent is halted{how}. The task goes on by itself once the halt is lifted."
+    return handover(task, step, reason).model_copy(update={"hold": "halt"})

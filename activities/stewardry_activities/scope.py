@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry.calls import Call, Verdict, idempotency_key
-from stewardry.store import agents, calls, ledger
-from stewardry.store.database import Database
+from stewardry.calls import Call, Settlement, idempotency_key
+from stewardry.policy import Masking
+from stewardry.store import agents, knowledge
+from stewardry.store.database import Database, Session
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
+from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
 from stewardry_activities.agents import Served
 from stewardry_activities.retries import try_again
 from stewardry_activities.runtime import Runtime
-from stewardry_activities.tools.bound import BoundTool
-from stewardry_policies import gate
+from stewardry_activities.tools.bound import BoundTool, failure
+from stewardry_policies import access
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import Situation
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,38 @@ class Scope:
             return None
         return self.today.bind(pinned)
 
-    async def verdict(self, call: Call) -> Verdict:
-        """As things stand now: the stricter of what the task's own policy says and what today's says."""
-        today, pinned = self.today.version, self.version.tools[call.tool]
-        current = today.tools.get(call.tool, pinned) if call.writes else pinned
-        capped = pinned.max_calls or current.max_calls
-        made = await self.database.read(calls.made_before, self.key, call) if capped else 0
-        reported_in = await self.database.read(ledger.reported_in, self.key, call) if call.writes else None
-        return gate.strictest(
-            gate.judge(gate.Proposal(tool=current, mode=today.mode, reported_in=reported_in, made_before=made)),
-            gate.judge(gate.Proposal(tool=pinned, mode=self.version.mode, made_before=made)),
-        )
+    @property
+    def phase(self) -> str | None:
+        return self.task.phase or next(iter(self.version.policy.phases), None)
+
+    @property
+    def user(self) -> JsonObject:
+        return self.task.user or {}
+
+    @property
+    def masking(self) -> Masking:
+        """Today's counts too, since what has reached a provider cannot be taken back."""
+        both = [each for each in (self.version.policy.mask, self.today.version.policy.mask) if each.kinds]
+        kinds, regions = {kind for each in both for kind in each.kinds}, {r for each in both for r in each.regions}
+        return Masking(kinds=sorted(kinds), regions=sorted(regions))
+
+    async def situation(self, sql: Session, *, with_facts: bool = True) -> Situation:
+        facts = await knowledge.facts(sql, self.key) if with_facts else {}
+        return Situation(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
+
+    async def side_read(
+        self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
+    ) -> Settlement:
+        """A read that the runtime makes about a call. With `shared`, it gets only those arguments that it takes."""
+        newer = None if name in self.version.tools else self.today.version.tools.get(name)  # For today's precheck.
+        reader = self.today.bind(newer) if newer else self.tool(name)
+        if reader is None or reader.tool.writes:
+            return failure("refused", "the tool is gone")
+        try:
+            bound = access.bound_arguments(reader.tool, self.user)
+        except Unevaluable as error:
+            return failure("refused", access.unbindable(reader.tool, error).rule)
+        return await reader.read((reader.relevant(arguments) if shared else arguments) | bound, context)
 
     async def leave_to_newer_worker(self, tool: str) -> None:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
@@ -69,6 +94,6 @@ class Scope:
             idempotency_key=idempotency_key(self.key, call.step, call.position),
             task_id=self.task.id,
             agent=self.task.agent,
-            user=self.task.user or {},
+            user=self.user,
             approvers=approvers,
         )

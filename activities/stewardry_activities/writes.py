@@ -2,19 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
-from stewardry.calls import Attempt, Basis, Call, Result, Settlement, doubts
+from stewardry.calls import SEND_WINDOW, Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.events import WriteChecked, WriteClaimed
-from stewardry.items import Decision, Item
-from stewardry.store import events, ledger
+from stewardry.items import Handover, Item
+from stewardry.store import events, holds, ledger
 from stewardry.store.database import Session
 from stewardry.values import as_text, cut
 from stewardry.versions import Tool
-from stewardry_activities import callbacks
-from stewardry_activities.retries import Stopwatch, backoff, handover
+from stewardry_activities import callbacks, judging
+from stewardry_activities.clearance import Barred, Clearance
+from stewardry_activities.retries import Stopwatch, backoff, halted, handover
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool, success, timed_out
 from stewardry_activities.tools.source import Unsent
@@ -23,38 +24,36 @@ from stewardry_policies import recovery
 LISTEN_FOR_LATE_OUTCOME = 300.0
 """Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
 
-Clearance = Callable[[], Awaitable[BoundTool]]
-
-
-class Barred(Exception):
-    """The write may not be sent as things stand."""
-
-    def __init__(self, instead: Result | Item) -> None:
-        self.instead = instead
+Cleared = Callable[[], Awaitable[BoundTool]]
 
 
 @dataclass(frozen=True)
 class Write:
     scope: Scope
-    call: Call
-    """With the arguments that are to be sent."""
-    approvers: tuple[str, ...]
-    decisions: Mapping[str, Decision]
+    clearance: Clearance
     resumed: bool
+
+    @property
+    def call(self) -> Call:
+        return self.clearance.call
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        return self.clearance.standing.approvers
 
     @property
     def _tool(self) -> Tool:
         name = self.call.tool
         return recovery.safest(self.scope.version.tools[name], self.scope.today.version.tools.get(name))
 
-    async def carry_out(self, clearance: Clearance) -> Result | Item:
-        """`clearance` is asked before every send. Raises `Barred`, or `Unsent` while nothing is in doubt."""
+    async def carry_out(self, cleared: Cleared) -> Result | Item:
+        """`cleared` is asked before every send. Raises `Barred`, or `Unsent` while nothing is in doubt."""
         scope, mended = self.scope, self.resumed
         while True:
             attempts = await scope.database.read(ledger.attempts, scope.key, self.call)
             if doubts(attempts) and (told := await callbacks.called_back(scope, self.call)):
                 return told
-            resolution = self.decisions.get(attempts[-1].unknown_outcome_id(scope.key)) if attempts else None
+            resolution = self.clearance.decisions.get(attempts[-1].unknown_outcome_id(scope.key)) if attempts else None
             move = recovery.next_move(self._tool, attempts, resolution, mended=mended)
             mended = False
             if isinstance(move, recovery.Check):
@@ -62,23 +61,30 @@ class Write:
             if isinstance(move, recovery.Done):
                 return move.result
             if isinstance(move, recovery.Ask):
-                return attempts[-1].unknown_outcome(scope.key, move.reason)
+                return self._unknown(attempts, move.reason)
             try:
-                await self._send(clearance, move.basis, len(attempts) + 1)
+                await self._send(cleared, move.basis, len(attempts) + 1)
             except (Barred, Unsent) as obstacle:
-                if move.basis != "key":
+                held = isinstance(obstacle, Barred) and isinstance(obstacle.instead, Handover) and obstacle.instead.hold
+                if move.basis != "key" or held:
                     raise
                 # The first attempt is still in doubt, so the model must not be told that the call did not run.
                 why = obstacle if isinstance(obstacle, Unsent) else "the task is ending, or the tool or policy changed"
                 reason = f"The write's outcome is unknown, and it cannot be sent again: {why}"
-                return attempts[-1].unknown_outcome(scope.key, reason)
+                return self._unknown(attempts, reason)
 
-    async def _send(self, clearance: Clearance, basis: Basis, number: int) -> None:
+    def _unknown(self, attempts: Sequence[Attempt], reason: str) -> Item:
+        item = attempts[-1].unknown_outcome(self.scope.key, reason)
+        return item.model_copy(update={"ballot": self.clearance.to_resend})
+
+    async def _send(self, cleared: Cleared, basis: Basis, number: int) -> None:
         scope, call = self.scope, self.call
-        bound = await clearance()
+        bound = await cleared()
         if basis in ("key", "check"):
             await asyncio.sleep(backoff(number - 1))
         await self._connect(bound, patiently=basis == "key")
+        if basis != "key":  # The attempt in doubt may itself have changed what the precheck reads.
+            await self.clearance.precheck()
         context = scope.context(call, self.approvers)
         write = WriteClaimed(
             step=call.step,
@@ -89,6 +95,7 @@ class Write:
             idempotency_key=context.idempotency_key,
             basis=basis,
             approvers=list(self.approvers),
+            undoes=call.undoes,
         )
         # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
         settlement = await asyncio.shield(scope.runtime.detach(self._claim_and_send(bound, write)))
@@ -105,22 +112,28 @@ class Write:
         return await bound.source.connect(writing=True)
 
     async def _claim_and_send(self, bound: BoundTool, write: WriteClaimed) -> Settlement | None:
-        """None if another attempt got the claim."""
+        """None if another attempt got the claim, or another task's write has changed the verdict."""
         scope = self.scope
         token, tries = uuid4(), []
+        still_allowed = self.clearance.still_allowed if judging.depends_on_other_tasks(scope, self.call) else None
 
         async def claiming(sql: Session) -> ledger.Claim:
             tries.append(time.monotonic())
-            return await ledger.claim(sql, scope.key, token, write)
+            return await ledger.claim(sql, scope.key, token, write, still_allowed)
 
         claim = await scope.database.write(claiming)
         # Time spent waiting for Postgres does not count, unless the claim may have been visible all that while.
-        send_by = tries[-1 if claim == "claimed" else 0] + recovery.SEND_WINDOW.total_seconds()
+        send_by = tries[-1 if claim == "claimed" else 0] + SEND_WINDOW.total_seconds()
         if claim == "ending":
             raise Barred(handover(scope.key, write.step, "The task was ending, so this write was not sent."))
+        if claim == "halted":
+            halts = await scope.database.read(holds.halts, scope.task.agent)
+            raise Barred(halted(scope.key, write.step, next(iter(halts), None)))
+        if claim == "overtaken":
+            return None
         if claim == "taken":
             # Its owner may be alive. Give it time to record its outcome before the ledger is read again.
-            await asyncio.sleep(recovery.SEND_WINDOW.total_seconds())
+            await asyncio.sleep(SEND_WINDOW.total_seconds())
             return None
         stopwatch = Stopwatch()
         sending = scope.runtime.detach(bound.send(write.arguments, scope.context(self.call, self.approvers), send_by))
@@ -163,16 +176,13 @@ class Write:
         return recovery.after_check(self._tool, attempts, found if landed else None)
 
     async def _ask_check(self, name: str) -> Result:
-        checker = self.scope.tool(name)
-        if checker is None:
-            return Result(status="error", message="the tool is gone")
         context = self.scope.context(self.call, self.approvers)
         key_argument = self._tool.key_argument or "idempotency_key"
         keys = dict.fromkeys(["idempotency_key", key_argument], context.idempotency_key)
-        arguments = checker.relevant(keys | self.call.arguments)
+        arguments = keys | self.call.arguments
         for failures in range(1, 3):
-            settlement = await checker.read(arguments, context)
+            settlement = await self.scope.side_read(name, arguments, context)
             if settlement.outcome not in ("unsent", "unknown"):
                 return settlement.result
             await asyncio.sleep(backoff(failures))
-        return (await checker.read(arguments, context)).result
+        return (await self.scope.side_read(name, arguments, context)).result

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput, Refused
-from stewardry_cli.options import By, TaskId, json_or_text, me, parse_json
+from stewardry.items import Approval, Item
+from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import ask, say
 from stewardry_cli.trajectory import print_item, summary
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 ItemId = Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Its id. Not needed if only one is pending.")]
 Note = Annotated[str | None, typer.Option(help="Kept in the trajectory.")]
 NoteForModel = Annotated[str | None, typer.Option(help="The model reads it.")]
+_QUEUED = "No worker answered. The answer is kept, and the task takes or refuses it when one runs."
 
 
 def _send(done: str, answer: Callable[["Client"], Awaitable["Delivery"]]) -> None:
-    taken = with_client(answer) == "taken"
-    say(done if taken else "No worker answered. The answer is kept, and the task takes or refuses it when one runs.")
+    say(done if with_client(answer) == "taken" else _QUEUED)
 
 
 async def _the_only(client: "Client", task_id: str, kind: str) -> str:
@@ -47,24 +48,38 @@ def approve(
     arguments: Annotated[str | None, typer.Option(help="A JSON object that replaces all the arguments.")] = None,
     note: Note = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
-    """Approve a call, as it is or edited."""
+    """Approve a call, as it is or edited; or confirm it, as the task's user."""
     edit = None if arguments is None else parse_json(arguments, "--arguments")
     if arguments is not None and not isinstance(edit, dict):
         raise InvalidInput("--arguments should be a JSON object.")
 
-    async def answer(client: "Client") -> "Delivery":
+    async def answer(client: "Client") -> str:
         name = item or await _the_only(client, task_id, "approval")
-        return await client.approve(task_id, name, by=me(by), note=note, arguments=edit)
+        before = next((each for each in (await client.get(task_id)).pending if each.id == name), None)
+        if await client.approve(task_id, name, by=me(by), roles=roles or (), note=note, arguments=edit) != "taken":
+            return _QUEUED
+        for after in (await client.get(task_id)).pending:
+            if _same_call(before, after) and isinstance(after, Approval):
+                said = "Your answer is counted" if after.id == name else f"The call has the new id {after.id}"
+                return f"{said}. It awaits {after.awaits or 'one approval'}."
+        return "Approved." if edit is None else "Approved as edited."
 
-    _send("Approved." if edit is None else "Approved as edited.", answer)
+    say(with_client(answer))
 
 
-def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: By = None) -> None:
+def _same_call(one: Item | None, other: Item) -> bool:
+    both = isinstance(one, Approval) and isinstance(other, Approval)
+    return both and all(getattr(one, part) == getattr(other, part) for part in ("step", "position"))
+
+
+def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: By = None, roles: Roles = None) -> None:
     """Reject a call."""
 
     async def answer(client: "Client") -> "Delivery":
-        return await client.reject(task_id, item or await _the_only(client, task_id, "approval"), by=me(by), note=note)
+        name = item or await _the_only(client, task_id, "approval")
+        return await client.reject(task_id, name, by=me(by), roles=roles or (), note=note)
 
     _send("Rejected.", answer)
 
@@ -75,6 +90,7 @@ def resolve(
     landed: Annotated[bool | None, typer.Option("--landed/--not-landed", help="If not, it is sent again.")] = None,
     result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Say whether a write with an unknown outcome landed."""
     if landed is None:
@@ -83,7 +99,7 @@ def resolve(
 
     async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "unknown_outcome")
-        return await client.resolve(task_id, name, by=me(by), landed=landed, result=returned)
+        return await client.resolve(task_id, name, by=me(by), roles=roles or (), landed=landed, result=returned)
 
     _send("Resolved.", answer)
 
@@ -98,9 +114,35 @@ def pause(task_id: TaskId, note: Note = None, by: By = None) -> None:
     _send("The task pauses after the step under way.", lambda client: client.pause(task_id, by=me(by), note=note))
 
 
-def resume(task_id: TaskId, note: NoteForModel = None, by: By = None) -> None:
-    """Let a paused task go on, with a fresh allowance of any limit that it reached."""
-    _send("Resumed.", lambda client: client.resume(task_id, by=me(by), note=note))
+def resume(
+    task_id: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task's id.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every task that is handed over.")] = False,
+    agent: Annotated[str | None, typer.Option(help="With --all: only this agent's.")] = None,
+    because: Annotated[str, typer.Option(help="With --all: only where the reason has these words.")] = "",
+    note: NoteForModel = None,
+    by: By = None,
+) -> None:
+    """Let a paused task go on, or many, with a fresh allowance of any limit that it reached."""
+    if every == (task_id is not None) or (not every and (agent or because)):
+        raise InvalidInput("Name one task, or give --all, which --agent and --because narrow.")
+    if task_id is not None:
+        _send("Resumed.", lambda client: client.resume(task_id, by=me(by), note=note))
+        return
+    resumed = with_client(lambda client: client.resume_all(agent=agent, because=because, by=me(by), note=note))
+    say("\n".join([*resumed, f"{len(resumed)} resumed."]))
+
+
+def grant(
+    task_id: TaskId,
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="One that is withheld, or outside the task's phase.")],
+    expires: Annotated[str, typer.Option("--for", help="How long.")] = "1h",
+    note: Note = None,
+    by: By = None,
+    roles: Roles = None,
+) -> None:
+    """Give one task a withheld tool for a while."""
+    done = f"Granted for {expires}. The model is offered it from its next step."
+    _send(done, lambda client: client.grant(task_id, tool, by=me(by), roles=roles or (), expires=expires, note=note))
 
 
 def finish(

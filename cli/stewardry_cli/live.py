@@ -9,9 +9,11 @@ from stewardry.client import Client
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
 from stewardry.tasks import Task
+from stewardry.votes import Ballot, Needs
 from stewardry_cli import trajectory
 from stewardry_cli.options import me, parse_json
 from stewardry_cli.terminal import complain, next_line, out, plain, say
+from stewardry_policies import voting
 
 _POLL_SECONDS = 0.05
 _PRECEDENCE = ["handover", "unknown_outcome", "approval", "question"]
@@ -59,9 +61,10 @@ class LiveView:
             return
         match item:
             case Approval():
+                by, roles = await self._voter(item, item.ballot)
                 choice = await self._choose(item, "Approve?", "yes", "no", "edit")
                 if choice == "no":
-                    await client.reject(task, item.id, by=by, note=await self._note(item))
+                    await client.reject(task, item.id, by=by, roles=roles, note=await self._note(item))
                     return
                 edit = None
                 if choice == "edit":
@@ -69,10 +72,11 @@ class LiveView:
                     if not isinstance(changes, dict):
                         raise InvalidInput('That should be a JSON object, such as {"amount": 20}.')
                     edit = item.arguments | changes
-                await client.approve(task, item.id, by=by, arguments=edit)
+                await client.approve(task, item.id, by=by, roles=roles, arguments=edit)
             case UnknownOutcome():
                 landed = await self._choose(item, "Did it land? If not, it is sent again.", "yes", "no") == "yes"
-                await client.resolve(task, item.id, by=by, landed=landed)
+                by, roles = (by, []) if landed or not item.ballot else await self._voter(item, item.ballot)
+                await client.resolve(task, item.id, by=by, roles=roles, landed=landed)
             case Question():
                 while not (text := await self._ask(item, "Your answer (/finish ends the task):")):
                     pass
@@ -82,6 +86,16 @@ class LiveView:
                     await client.finish(task, by=by)
                 else:
                     await client.resume(task, by=by, note=await self._note(item))
+
+    async def _voter(self, item: Item, ballot: Ballot) -> tuple[str, list[str]]:
+        """Where it matters who answers, the one terminal plays each of them in turn."""
+        if voting.awaits_user(ballot):
+            say(f"You answer as {ballot.user[0]}.")
+            return ballot.user[0], []
+        if ballot.needs.demands == Needs().demands and not voting.vote_of(ballot, me(), ()).own:
+            return me(), []
+        name, *roles = (await self._ask(item, "Who answers? A name, then any roles:")).split() or [me()]
+        return name, roles
 
     async def _choose(self, item: Item, question: str, *choices: str) -> str:
         while True:

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry_cli import answering, authoring, demo, reading, serving
+from stewardry_cli import answering, authoring, checking, demo, overseeing, reading, serving
 from stewardry_cli.terminal import complain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Build an agent": [demo.demo, authoring.init, authoring.check, authoring.schema, serving.run, serving.dev],
+    "Build an agent": [demo.demo, authoring.init, checking.check, authoring.schema, serving.run, serving.dev],
     "Run in production": [serving.worker, serving.migrate],
     "Start and read tasks": [reading.start, reading.list_, reading.inbox, reading.show],
     "Answer a task": [
@@ -27,6 +27,15 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         answering.finish,
         answering.complete,
         answering.cancel,
+        answering.grant,
+    ],
+    "Oversee agents": [
+        overseeing.halt,
+        overseeing.undo,
+        overseeing.budget,
+        overseeing.proposals,
+        overseeing.mark,
+        overseeing.report,
     ],
 }
 

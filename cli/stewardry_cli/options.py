@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,9 @@ Goal = Annotated[str, typer.Argument(metavar="GOAL", help="What the agent is to 
 User = Annotated[str | None, typer.Option(help="Whom the task is for: an id, or a JSON object.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 By = Annotated[str | None, typer.Option(help="Who is answering. The default is your login name.")]
+Roles = Annotated[list[str] | None, typer.Option("--role", help="A role that they hold. May be repeated.")]
+Agent = Annotated[str | None, typer.Option(help="Only this agent's.")]
+Limit = Annotated[int, typer.Option(min=1, max=100_000, help="At most this many.")]
 
 
 def me(by: str | None = None) -> str:
@@ -41,3 +45,10 @@ def json_or_text(text: str | None, what: str) -> Json:
 def parse_user(text: str | None) -> Json:
     user = json_or_text(text, "--user")
     return {"id": user} if isinstance(user, str) else user
+
+
+def parse_place(text: str, what: str) -> tuple[int, int]:
+    """A step, and a call's position in it."""
+    if not (place := re.fullmatch(r"(\d{1,9})(?:\.(\d{1,9}))?", text)):
+        raise InvalidInput(f"{what} takes a step and the call's position in it, such as 3.0, not {text}.")
+    return int(place[1]), int(place[2] or 0)

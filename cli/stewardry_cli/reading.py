@@ -1,6 +1,5 @@
 """Commands that start and read tasks."""
 
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,15 +8,12 @@ from stewardry.errors import InvalidInput
 from stewardry.tasks import State
 from stewardry.validation import suggest
 from stewardry_cli import trajectory
-from stewardry_cli.options import AsJson, Goal, TaskId, User, parse_user
+from stewardry_cli.options import Agent, AsJson, Goal, Limit, TaskId, User, parse_place, parse_user
 from stewardry_cli.running import with_client
-from stewardry_cli.terminal import complain, print_json, print_table, say
+from stewardry_cli.terminal import complain, one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
     from stewardry.client import Client
-
-Agent = Annotated[str | None, typer.Option(help="Only this agent's.")]
-Limit = Annotated[int, typer.Option(min=1, max=100_000, help="At most this many.")]
 
 
 def start(
@@ -25,6 +21,8 @@ def start(
     goal: Goal,
     id: Annotated[str | None, typer.Option(help="The task's id. The same id again is the same task.")] = None,
     user: User = None,
+    deadline: Annotated[str | None, typer.Option(help="A duration such as 4h, or a time with its zone.")] = None,
+    expected_tokens: Annotated[int | None, typer.Option(help="At 1.5 times this, the task gets an alert.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a task, and print its id. A worker runs it."""
@@ -33,7 +31,9 @@ def start(
         raise InvalidInput(f"start takes an agent's name, and {agent} is a path. `stewardry run` takes a path.")
 
     async def work(client: "Client") -> None:
-        task_id = await client.start(agent, goal, id=id, user=for_user)
+        task_id = await client.start(
+            agent, goal, id=id, user=for_user, deadline=deadline, expected_tokens=expected_tokens
+        )
         print_json({"id": task_id}) if as_json else say(task_id)
         if agent not in (known := await client.agents()):
             remedy = suggest(agent, known) or "start one with `stewardry worker PATH`."
@@ -56,15 +56,10 @@ def list_(
         say("No tasks.")
     else:
         rows = [
-            (t.id, t.state, f"{t.created_at.astimezone():%m-%d %H:%M}", t.agent, str(t.step), _one_line(t.goal))
+            (t.id, t.state, f"{t.created_at.astimezone():%m-%d %H:%M}", t.agent, str(t.step), one_line(t.goal))
             for t in tasks
         ]
         print_table(["TASK", "STATE", "STARTED", "AGENT", "STEPS", "GOAL"], rows, whole=4)
-
-
-def _one_line(text: str) -> str:
-    line = " ".join(text[:200].split())
-    return line if len(line) <= 60 else f"{line[:59]}…"
 
 
 def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
@@ -74,7 +69,7 @@ def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> N
         print_json([entry.model_dump(exclude={"item"}) | entry.item.model_dump() for entry in entries])
         return
     for entry in entries:
-        say(f"{entry.agent}: {_one_line(entry.goal)}", "bold")
+        say(f"{entry.agent}: {one_line(entry.goal)}", "bold")
         trajectory.print_item(entry.task, entry.item)
         say()
     say(f"The oldest {limit} are shown; --limit shows more." if len(entries) == limit else f"{len(entries)} waiting.")
@@ -95,9 +90,7 @@ def show(
             print_json(await client.prompt(task_id, prompt))
             return
         if result is not None:
-            if not (place := re.fullmatch(r"(\d+)(?:\.(\d+))?", result)):
-                raise InvalidInput(f"--result takes a step and the call's position in it, such as 3.0, not {result}.")
-            print_json(await client.call_result(task_id, int(place[1]), int(place[2] or 0)))
+            print_json(await client.call_result(task_id, *parse_place(result, "--result")))
             return
         task = await client.get(task_id)
         events = await client.events(task_id)

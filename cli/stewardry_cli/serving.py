@@ -67,7 +67,7 @@ def run(
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
     from stewardry.agent_file import load_agents
     from stewardry.client import Client
-    from stewardry_cli.authoring import ensure_credentials
+    from stewardry_cli.checking import ensure_credentials
     from stewardry_cli.live import LiveView
     from stewardry_workers.worker import running_worker
 

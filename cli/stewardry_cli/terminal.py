@@ -30,6 +30,11 @@ def plain(text: str, style: str = "") -> Text:
     return Text(escaped(text), style=style)
 
 
+def one_line(text: str) -> str:
+    line = " ".join(text[:200].split())
+    return line if len(line) <= 60 else f"{line[:59]}…"
+
+
 def say(text: str = "", style: str = "") -> None:
     out.print(plain(text, style), soft_wrap=True)
 

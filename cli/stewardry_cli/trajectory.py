@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from datetime import datetime
 
 from rich.panel import Panel
 from rich.table import Table
@@ -13,7 +14,9 @@ from stewardry.events import Event
 from stewardry.items import Approval, Callback, Handover, Item, Question, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.values import as_text, cut
+from stewardry.votes import Vote
 from stewardry_cli.terminal import out, plain, say
+from stewardry_policies import voting
 
 _SHOWN = 400
 
@@ -48,6 +51,32 @@ def _describe(event: Event) -> tuple[str, str, str]:
         case events.Called():
             verdict = "" if event.verdict.action == "allow" else f"\n{event.verdict.action}: {event.verdict.rule}"
             return "call", "cyan", f"{event.tool} {cut(as_text(event.arguments), _SHOWN)}{verdict}"
+        case events.Charged():
+            return "model", "red", f"{event.model}: {event.why}"
+        case events.Judged():
+            return "verdict", "cyan", f"{event.tool} {event.verdict.action}: {event.verdict.rule}"
+        case events.Prechecked():
+            return "precheck", "green" if event.held else "red", f"{event.check} before {event.tool}: {event.detail}"
+        case events.Lifted():
+            name = event.name if event.key is None else f"{event.name}[{event.key}]"
+            value = f"is not known: {event.error}" if event.error else f"= {cut(as_text(event.value), _SHOWN)}"
+            return "fact", "dim", f"{name} {value}"
+        case events.Tainted():
+            return "taint", "yellow", f"{event.tool} is untrusted, so from here on writes and sends ask a person"
+        case events.Filtered():
+            return "filter", "yellow", f"{event.action}: {event.rule}"
+        case events.Alert():
+            return "alert", "bold red", event.text
+        case events.Marked():
+            said = f"{event.tool} was {'right' if event.right else 'wrong'}, says {event.by}"
+            return "mark", "bold", _joined(said, event.note)
+        case events.Voted(vote=vote):
+            said = _joined(f"{event.id} {'confirmed' if vote.confirms else 'approved'} by {_voter(vote)}", vote.note)
+            return "vote", "bold", f"{said}\nawaits {event.awaits}"
+        case events.Chased():
+            return event.type, "yellow", f"{event.id} awaits {event.awaits}"
+        case events.Granted():
+            return "grant", "bold", _joined(f"{event.tool} until {_time(event.until)}, by {event.by}", event.note)
         case events.WriteClaimed():
             again = {"first": "", "key": " again under its key"}.get(event.basis, f" again, on a {event.basis}'s word")
             return "write", "yellow", f"sending {event.tool}{again}, key {event.idempotency_key}"
@@ -75,6 +104,14 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "other", "dim", cut(as_text(event.body), _SHOWN)
 
 
+def _voter(vote: Vote) -> str:
+    return vote.by + (f" ({', '.join(vote.roles)})" if vote.roles else "")
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
 def _joined(text: str, detail: str | None) -> str:
     return f"{text}: {detail}" if detail else text
 
@@ -88,8 +125,9 @@ def _result(result: Result) -> str:
 
 def _figures(event: Event) -> str:
     figures = [f"attempt {event.attempt}"] if event.attempt > 1 else []
-    if isinstance(event, events.Planned):
-        figures.append(f"{'about ' * event.estimated}{event.input_tokens:,} + {event.output_tokens:,} tokens")
+    if isinstance(event, events.Planned | events.Charged):
+        about = "about " * (isinstance(event, events.Planned) and event.estimated)
+        figures.append(f"{about}{event.input_tokens:,} + {event.output_tokens:,} tokens")
         figures.append("price unknown" if event.cost is None else f"cost {event.cost:.4f}")
     if event.latency_ms:
         figures.append(f"{event.latency_ms:,} ms")
@@ -130,7 +168,14 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
         case Approval():
             yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments)), ("Reason", item.reason)]
             yield from [("Impact", item.impact), ("Asked as", item.rule)]
-            yield "Expires", f"{item.expires_at.astimezone():%Y-%m-%d %H:%M %Z}" if item.expires_at else None
+            yield from [("Votes", ", ".join(map(_voter, item.ballot.votes))), ("Awaits", item.awaits)]
+            chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
+                item.reminders
+            )
+            yield from [
+                ("Overdue", ", ".join(chased)),
+                ("Expires", _time(item.expires_at) if item.expires_at else None),
+            ]
         case UnknownOutcome():
             yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments))]
             yield from [("Key", item.idempotency_key), ("Reason", item.reason)]
@@ -143,9 +188,15 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
 
 
 def _commands(item: Item) -> list[tuple[str, str]]:
+    if isinstance(item, Handover) and item.hold:
+        return []
+    ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
+    who = " --role ROLE" if ballot and any(demand.roles for demand in ballot.needs.demands) else ""
+    if ballot and voting.awaits_user(ballot):
+        who = f" --by {shlex.quote(ballot.user[0])}"
     return {
-        "approval": [("approve", item.id), ("reject", f"{item.id} --note WHY")],
-        "unknown_outcome": [("resolve", f"{item.id} --landed"), ("resolve", f"{item.id} --not-landed")],
+        "approval": [("approve", item.id + who), ("reject", f"{item.id}{who} --note WHY")],
+        "unknown_outcome": [("resolve", f"{item.id} --landed"), ("resolve", f"{item.id}{who} --not-landed")],
         "question": [("message", "TEXT"), ("finish", "")],
         "callback": [("complete", f"{item.id} --result JSON"), ("complete", f"{item.id} --error WHY")],
         "handover": [("resume", ""), ("finish", "")],
@@ -158,6 +209,8 @@ def print_heading(task: Task) -> None:
         f"Started {task.created_at.astimezone():%Y-%m-%d %H:%M %Z}"
         + (f" for {as_text(task.user)}" if task.user else "")
     )
+    if standing := [f"{name}: {value}" for name, value in [("Phase", task.phase), ("Tainted by", task.taint)] if value]:
+        say(". ".join(standing))
     say("Goal: " + task.goal.replace("\n", "\n      "))
     say()
 

@@ -1,67 +1,106 @@
-"""The verdict on a call."""
+"""The verdict on a call. Each check gives its own, and the strictest stands, so a check can only ever tighten."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterator
 
-from stewardry.agents import Mode
 from stewardry.calls import Verdict
-from stewardry.versions import Tool
+from stewardry.policy import Mode
+from stewardry.versions import AgentVersion, Tool
+from stewardry_policies import access, grounding, precedents, rules, voting
+from stewardry_policies.proposal import Proposal, ask, deny
 
 
-@dataclass(frozen=True, kw_only=True)
-class Proposal:
-    """The facts that the gate sees."""
-
-    tool: Tool
-    mode: Mode
-    reported_in: int | None = None
-    """The step in which this same write got an MCP error."""
-    made_before: int = 0
-    """How many calls to this tool the task has made."""
+def _risk(proposal: Proposal) -> Iterator[Verdict]:
+    tool = proposal.tool
+    rule = f"{tool.name} has the risk {tool.risk}" + (f" (effect: {tool.effect})" if tool.effect else "")
+    yield (
+        ask("risk", rule, tool.approval)
+        if tool.risk == "high"
+        else Verdict(action="allow", checks=("risk",), rule=rule)
+    )
 
 
-def _risk(proposal: Proposal) -> Verdict:
-    action: Literal["ask", "allow"] = "ask" if proposal.tool.risk == "high" else "allow"
-    return Verdict(action=action, rule=f"{proposal.tool.name} has the risk {proposal.tool.risk}")
+def _mode(proposal: Proposal) -> Iterator[Verdict]:
+    tool = proposal.tool
+    mode, whose = (tool.mode, "the tool's") if tool.mode else (proposal.mode, "the agent's")
+    if tool.writes and mode == "shadow":
+        rule = f"{whose} mode is shadow, so writes are recorded and not run"
+        yield Verdict(action="shadow", checks=("mode",), rule=rule)
+    if tool.writes and mode == "guarded":
+        yield ask("mode", f"{whose} mode is guarded, so every write asks", tool.approval)
 
 
-def _mode(proposal: Proposal) -> Verdict | None:
-    if not proposal.tool.writes or proposal.mode == "auto":
-        return None
-    if proposal.mode == "shadow":
-        return Verdict(action="shadow", rule="the agent's mode is shadow, so writes are recorded and not run")
-    return Verdict(action="ask", rule="the agent's mode is guarded, so every write asks")
+def _taint(proposal: Proposal) -> Iterator[Verdict]:
+    if proposal.taint and (proposal.tool.writes or proposal.tool.sends):
+        rule = f"the task has read untrusted text ({proposal.taint}), which may have asked for this call"
+        yield ask("untrusted", rule, proposal.tool.approval)
 
 
-def _reported_before(proposal: Proposal) -> Verdict | None:
-    if proposal.reported_in is None or proposal.tool.errors == "final":
-        return None
-    rule = f"the same write got an error in step {proposal.reported_in}, which does not prove that it changed nothing"
-    return Verdict(action="ask", rule=rule)
+def _reported_before(proposal: Proposal) -> Iterator[Verdict]:
+    if (step := proposal.reported_in) is not None and proposal.tool.errors != "final":
+        rule = f"the same write got an error in step {step}, which does not prove that it changed nothing"
+        yield ask("errors", rule, proposal.tool.approval)
 
 
-def _call_cap(proposal: Proposal) -> Verdict | None:
+def _call_cap(proposal: Proposal) -> Iterator[Verdict]:
     cap = proposal.tool.max_calls
-    if cap is None or proposal.made_before < cap:
-        return None
-    return Verdict(action="deny", rule=f"a task may call {proposal.tool.name} at most {cap} times (max_calls)")
+    if cap is not None and proposal.made_before >= cap:
+        yield deny("max_calls", f"a task may call {proposal.tool.name} at most {cap} times (max_calls)")
 
 
-_CHECKS: list[Callable[[Proposal], Verdict | None]] = [_call_cap, _reported_before, _risk, _mode]
-_STRICTNESS = ["allow", "ask", "shadow", "deny"]
+def _required(proposal: Proposal) -> Iterator[Verdict]:
+    for required in proposal.missing:
+        first = required.tool + (f" with the same {' and '.join(required.same)}" if required.same else "")
+        rule = f"{proposal.tool.name} requires a successful call to {first} before it"
+        yield deny("requires", rule, f"Call {first} first.")
+
+
+_CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
+    access.check,
+    _call_cap,
+    _required,
+    grounding.check,
+    rules.check,
+    precedents.check,
+    _taint,
+    _reported_before,
+    _risk,
+    _mode,
+]
+_STRICTNESS = ["allow", "confirm", "ask", "shadow", "deny", "handover"]
+
+
+def findings(proposal: Proposal) -> list[Verdict]:
+    return [verdict for check in _CHECKS for verdict in check(proposal)]
 
 
 def strictest(*verdicts: Verdict) -> Verdict:
-    """Of equally strict ones, the first."""
-    return max(verdicts, key=lambda verdict: _STRICTNESS.index(verdict.action))
+    """Of equally strict ones, the first. If it asks, then all that any of them asks for, on the first one's timers."""
+    verdict = max(verdicts, key=lambda each: _STRICTNESS.index(each.action))
+    if not verdict.asks:
+        return verdict
+    asking = [each for each in verdicts if each.asks]
+    return Verdict(
+        action=verdict.action,
+        rule="; ".join(dict.fromkeys(each.rule for each in asking)),
+        checks=tuple(dict.fromkeys(check for each in asking for check in each.checks)),
+        needs=voting.together([each.needs for each in asking if each.needs]),
+        terms=asking[0].terms,
+    )
 
 
 def judge(proposal: Proposal) -> Verdict:
-    """The strictest verdict of any check, so that a check can only ever tighten."""
-    return strictest(*(verdict for check in _CHECKS if (verdict := check(proposal))))
+    return strictest(*findings(proposal))
 
 
-def may_ask(tool: Tool, mode: Mode) -> bool:
+def at_least(tool: Tool, mode: Mode) -> Verdict:
+    """The mildest verdict that a call to this tool can get."""
+    proposal = Proposal(tool=tool, mode=mode)
+    return strictest(*_risk(proposal), *_mode(proposal))
+
+
+def may_ask(tool: Tool, version: AgentVersion) -> bool:
     """Whether a call to this tool can be expected to go to a person."""
-    return judge(Proposal(tool=tool, mode=mode)).action == "ask"
+    if (mildest := at_least(tool, version.mode)).action != "allow":
+        return mildest.asks
+    taintable = (tool.writes or tool.sends) and any(other.untrusted for other in version.tools.values())
+    return taintable or bool(tool.once_per) or any(each.rule.then in ("ask", "confirm") for each in tool.rules)

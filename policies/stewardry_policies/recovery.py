@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
-from stewardry.agents import CheckRecovery
-from stewardry.calls import Attempt, Basis, Result, doubts
+from stewardry.calls import SEND_WINDOW, Attempt, Basis, Result, doubts
 from stewardry.items import Decision
+from stewardry.policy import CheckRecovery
 from stewardry.versions import Tool
 
-SEND_WINDOW = timedelta(seconds=5)
-"""An attempt sends this soon after its claim or never. It is shorter than the time after which a retry starts."""
 KEY_RESENDS = 3
 
 

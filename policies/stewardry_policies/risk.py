@@ -1,15 +1,14 @@
 """Which tools an agent has, and on what terms."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
-from stewardry.agents import CheckRecovery, ImpactTool, Policy, Risk, ToolPolicy
-from stewardry.validation import suggest
-from stewardry.values import JsonObject, cut
-from stewardry.versions import Tool
+from stewardry.policy import Mode, Policy, Risk, ToolPolicy
+from stewardry.values import JsonObject
+from stewardry.versions import Tool, ToolRule
 
 PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
 """An argument's place in an `impact` template."""
@@ -26,62 +25,65 @@ class Listed:
     """By its decorator. An MCP server's annotations are only its claims, and are not taken."""
     gets_key: bool = True
     """False for a function that takes no context."""
+    model_written: bool = False
 
 
-def permit(listed: Listed, policy: Policy) -> Tool | None:
-    """The tool with its terms, or None if nothing gives it a risk.
+def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
+    """The tool with its terms, or None if nothing gives it a risk. `mode` is the agent's.
 
     Its exact name wins over patterns, a longer pattern over a shorter one, and those over the decorator. The exception
-    is that only the exact name can lower a risk, so that a broad pattern never frees a tool by accident.
+    is that only the exact name can loosen a guard, so that a broad pattern never frees a tool by accident.
     """
-    patterns = sorted((key for key in policy.tools if key != listed.name and fnmatchcase(listed.name, key)), key=len)
-    general = [listed.declared, *(policy.tools[key] for key in patterns)]
-    exact = policy.tools.get(listed.name, ToolPolicy())
-    risk = exact.risk or max((said.risk for said in general if said.risk), key=get_args(Risk).index, default=None)
+    general, exact = _layers(listed, policy)
+    risk = exact.risk or implied_risk(listed, policy)
     if risk is None:
         return None
     terms: dict[str, Any] = {"description": listed.description}
     approval = policy.approval
     for said in (*general, exact):
         terms |= {key: value for key, value in said if value is not None}
-        if said.approval:
-            approval = approval.model_copy(update=said.approval.model_dump(exclude_unset=True))
-    terms |= {"risk": risk, "approval": approval}
-    return Tool(name=listed.name, parameters=listed.parameters, **terms)
+        approval = approval.changed_by(said.approval)
+    for guard in ("withheld", "untrusted", "sends"):
+        terms[guard] = any(getattr(said, guard) for said in general) if getattr(exact, guard) is None else terms[guard]
+    tightest = max([mode, *(said.mode for said in general if said.mode)], key=get_args(Mode).index)
+    arguments = listed.parameters.get("properties", {})
+    bound = {name: value for said in general for name, value in (said.bind or {}).items() if name in arguments}
+    phases = [name for name, phase in policy.phases.items() if matches(listed.name, phase.tools)]
+    terms |= {
+        "risk": risk,
+        "approval": approval,
+        "mode": exact.mode or (None if tightest == mode else tightest),
+        "bind": bound | (exact.bind or {}),
+        "facts": {name: lift for said in (*general, exact) for name, lift in (said.facts or {}).items()},
+        "phases": phases if policy.phases else None,
+    }
+    return Tool(name=listed.name, parameters=listed.parameters, model_written=listed.model_written, **terms)
 
 
-def mistakes(policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
-    """What in the policy names a tool or an argument that is not there."""
-    every = f"the tools are {cut(', '.join(listed), 500)}" if listed else "add its source under tools"
-    for key in policy.tools:
-        if key not in listed and not any(wildcard in key for wildcard in "*?["):
-            yield f"policy.tools.{key} matches no tool; {suggest(key, listed) or every}"
-    for tool in permitted.values():
-        where = f"policy.tools.{tool.name}"
-        if isinstance(tool.recovery, CheckRecovery):
-            yield from _not_a_read(f"{where}.recovery.check", tool.recovery.check, permitted)
-        if isinstance(tool.impact, ImpactTool):
-            yield from _not_a_read(f"{where}.impact.tool", tool.impact.tool, permitted)
-        arguments = tool.parameters.get("properties", {})
-        for name in PLACEHOLDER.findall(tool.impact) if isinstance(tool.impact, str) else ():
-            if arguments and name not in arguments:
-                remedy = suggest(name, arguments) or f"it has {', '.join(arguments)}"
-                yield f"{where}.impact has {{{name}}}, which is not an argument of the tool; {remedy}"
-        if tool.writes and policy.tools.get(tool.name, ToolPolicy()).cache:
-            yield f"{where}.cache is for reads, and this tool writes; remove it"
-        if tool.key_argument and tool.key_argument not in arguments:
-            remedy = suggest(tool.key_argument, arguments) or f"it has {', '.join(arguments) or 'none'}"
-            yield f"{where}.key_argument {tool.key_argument} is not an argument of the tool; {remedy}"
+def _layers(listed: Listed, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:
+    patterns = sorted((key for key in policy.tools if key != listed.name and fnmatchcase(listed.name, key)), key=len)
+    return [listed.declared, *(policy.tools[key] for key in patterns)], policy.tools.get(listed.name, ToolPolicy())
 
 
-def _not_a_read(where: str, name: str, permitted: Mapping[str, Tool]) -> Iterator[str]:
-    reads = [tool.name for tool in permitted.values() if not tool.writes]
-    if name not in reads:
-        yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
+def implied_risk(listed: Listed, policy: Policy) -> Risk | None:
+    """What the tool's risk is unless the file gives it one by its exact name."""
+    general, exact = _layers(listed, policy)
+    if any(said.effect for said in (*general, exact)):
+        return "high"
+    return max((said.risk for said in general if said.risk), key=get_args(Risk).index, default=None)
 
 
-def cautions(listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
-    """What is allowed, but is more often a mistake than meant."""
-    for name, tool in permitted.items():
-        if tool.recovery == "key" and not tool.key_argument and not listed[name].gets_key:
-            yield f"{name} has recovery: key but takes no ToolContext, so it never sees the key. Can it run twice?"
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def permitted(listed: Mapping[str, Listed], policy: Policy, mode: Mode) -> dict[str, Tool]:
+    """Each tool that has a risk, with the rules that apply to it."""
+    tools = {name: tool for name in listed if (tool := permit(listed[name], policy, mode))}
+    rules: dict[str, list[ToolRule]] = {name: [] for name in tools}
+    for number, rule in enumerate(policy.rules):
+        names = [name for name in tools if matches(name, rule.tool) and (rule.over is None or tools[name].writes)]
+        for name in names:
+            approval, counted = tools[name].approval.changed_by(rule.approval), () if rule.over is None else names
+            rules[name].append(ToolRule(number=number, rule=rule, approval=approval, counted=counted))
+    return {name: tool.model_copy(update={"rules": rules[name]}) for name, tool in tools.items()}

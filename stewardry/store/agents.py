@@ -2,17 +2,18 @@
 
 from uuid import UUID
 
-from stewardry.store import tasks
+from stewardry.store import holds, tasks
 from stewardry.store.database import Session
 from stewardry.values import Json
 from stewardry.versions import AgentVersion
 
 
-async def register(sql: Session, name: str, version: AgentVersion | None) -> None:
+async def register(sql: Session, name: str, version: AgentVersion | None, daily_cost: float | None = None) -> None:
     """`version` is None while one of the agent's tool servers has not answered."""
     if version:
         await sql.run("agents.save_version", version.id, version)
-    await sql.run("agents.register", name, version and version.id)
+    await holds.lock(sql)
+    await sql.run("agents.register", name, version and version.id, daily_cost)
 
 
 async def names(sql: Session) -> list[str]:
@@ -27,6 +28,11 @@ async def latest_version(sql: Session, name: str) -> str | None:
 
 async def version(sql: Session, version_id: str) -> AgentVersion:
     return AgentVersion.model_validate(await sql.value("agents.version", version_id))
+
+
+async def current(sql: Session, name: str) -> AgentVersion | None:
+    version_id = await latest_version(sql, name)
+    return await version(sql, version_id) if version_id else None
 
 
 async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:

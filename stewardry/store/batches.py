@@ -6,10 +6,19 @@ has. Those change nothing.
 
 from uuid import UUID
 
-from stewardry.events import Asked, Decided, MessageReceived, Requested, SignalRefused, StateChanged, WorkflowEvent
-from stewardry.items import Item
+from stewardry.events import (
+    Asked,
+    Decided,
+    Granted,
+    MessageReceived,
+    Requested,
+    SignalRefused,
+    StateChanged,
+    WorkflowEvent,
+)
+from stewardry.items import Handover, Item
 from stewardry.protocol import Batch, Recorded
-from stewardry.store import events, items, ledger, tasks
+from stewardry.store import events, holds, items, ledger, tasks
 from stewardry.store.database import Session
 from stewardry.values import cut
 
@@ -22,7 +31,8 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     if await sql.value("tasks.claim_batch", task, batch.id):
         kept = [stored for event in batch.events if (stored := await _apply(sql, task, event))]
         left = [] if batch.pending is None else await _align(sql, task, batch.pending)
-        await events.append(sql, task, [*left, *kept])
+        held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])
+        await events.append(sql, task, [*left, *kept, *(await holds.release(sql, task) if held else [])])
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
@@ -53,6 +63,9 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
             if not await sql.value("tasks.add_input", task, event.id, event.text):
                 reason = "This message has been delivered already."
                 return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
+        case Granted():
+            if not await sql.value("tasks.grant", task, event.id, event.tool, event.until):
+                return None
         case Requested(action="cancel"):
             await sql.run("tasks.set_cancelling", task)
         case Requested(action="resume") if event.note:
@@ -67,7 +80,7 @@ async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | N
     if await sql.value("items.decide", task, event.id, decision):
         return event
     first = (await items.decisions(sql, task, [event.id])).get(event.id, decision)
-    if first == decision:
+    if first == decision or first.outcome == decision.outcome == "resumed":
         return None
     return SignalRefused(
         step=event.step,

@@ -1,17 +1,33 @@
 """Calls and their results."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry.calls import Call, Result
-from stewardry.events import SHOWN_IN_EVENT, Observed
+from stewardry.calls import Call, Evidence, Result, Verdict
+from stewardry.events import SHOWN_IN_EVENT, Judged, Observed
+from stewardry.items import Decision
+from stewardry.policy import Requirement
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 
 
-async def load(sql: Session, task: UUID, step: int, position: int) -> tuple[tasks.TaskRow, Call | None]:
+@dataclass(frozen=True)
+class Loaded:
+    task: tasks.TaskRow
+    call: Call | None
+    decisions: dict[str, Decision]
+    """On the items of the call's step."""
+    asked: list[str]
+    """The ids of its items that are open."""
+
+
+async def load(sql: Session, task: UUID, step: int, position: int) -> Loaded:
     row = tasks.found(await sql.row("calls.load", task, step, position), task)
-    return tasks.TaskRow(**row), row["body"] and Call(**row["body"], result=row["result"], accepted=row["accepted"])
+    call = row["body"] and Call(**row["body"], result=row["result"], accepted=row["accepted"])
+    decisions = {item: Decision(**decision) for item, decision in row["decisions"].items()}
+    return Loaded(tasks.TaskRow(**row["task"]), call, decisions, row["asked"])
 
 
 def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
@@ -25,11 +41,34 @@ def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 
     )
 
 
-async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attempt: int, latency_ms: int = 0) -> None:
-    """Give a call its result. The first result stands."""
+async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attempt: int, latency_ms: int = 0) -> bool:
+    """Give a call its result. False if it has one, since the first stands."""
     await tasks.lock(sql, task)
-    if await sql.value("calls.finish", task, call.step, call.position, result, result.digest):
-        await events.append(sql, task, [observed(call, result, attempt=attempt, latency_ms=latency_ms)])
+    if not await sql.value("calls.finish", task, call.step, call.position, result, result.digest):
+        return False
+    await events.append(sql, task, [observed(call, result, attempt=attempt, latency_ms=latency_ms)])
+    return True
+
+
+async def rejudge(sql: Session, task: UUID, call: Call, verdict: Verdict) -> None:
+    """Put a new verdict on record. `call` is as the journal has it, with the model's arguments."""
+    await tasks.lock(sql, task)
+    body = call.model_copy(update={"verdict": verdict}).model_dump(mode="json", exclude={"result", "accepted"})
+    if await sql.value("calls.rejudge", task, call.step, call.position, body, verdict):
+        await events.append(
+            sql, task, [Judged(step=call.step, position=call.position, tool=call.tool, verdict=verdict)]
+        )
+
+
+async def succeeded_before(sql: Session, task: UUID, call: Call, required: Requirement, *, or_shadow: bool) -> bool:
+    same = {name: call.arguments.get(name) for name in required.same}
+    place = (task, call.step, call.position)
+    return bool(await sql.value("calls.succeeded_before", *place, required.tool, same, or_shadow))
+
+
+async def evidence(sql: Session, task: UUID, step: int, tools: Sequence[str]) -> list[Evidence]:
+    """What some tools had returned when the model planned a step, the latest first."""
+    return [Evidence(**row) for row in await sql.rows("calls.evidence", task, step, tools)]
 
 
 async def failed_write_before(sql: Session, task: UUID, call: Call) -> str | None:
@@ -60,6 +99,11 @@ async def result_by_id(sql: Session, task: UUID, call_id: str) -> Result | None:
 
 async def result(sql: Session, task: UUID, step: int, position: int) -> Result | None:
     return _result(await sql.value("calls.result", task, step, position))
+
+
+async def compensations(sql: Session, task: UUID) -> dict[str, Result | None]:
+    """The result of each of an undo's calls, by the idempotency key of the write that it is for."""
+    return {row["undoes"]: _result(row["result"]) for row in await sql.rows("calls.compensations", task)}
 
 
 def _result(stored: JsonObject | None) -> Result | None:

@@ -17,10 +17,6 @@ async def decisions(sql: Session, task: UUID, ids: list[str]) -> dict[str, Decis
     return {row["id"]: Decision(**row["decision"]) for row in await sql.rows("items.decisions", task, ids)}
 
 
-async def decisions_in_step(sql: Session, task: UUID, step: int) -> dict[str, Decision]:
-    return {row["id"]: Decision(**row["decision"]) for row in await sql.rows("items.decisions_in_step", task, step)}
-
-
 async def decide_after_close(sql: Session, task_id: str, item_id: str, decision: Decision) -> bool:
     """Close an unknown outcome that outlived its task. False if there is none such."""
     row = await sql.row("items.left_open", task_id, item_id)

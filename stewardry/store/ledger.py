@@ -1,29 +1,35 @@
 """The ledger of writes: nothing is sent without a row here, and only one attempt can get each row."""
 
+from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.calls import Attempt, Call, Result, Settlement, doubts
+from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key
 from stewardry.events import WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
-from stewardry.store import events, items, tasks
+from stewardry.store import agents, events, holds, items, precedents, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
+from stewardry.undo import Reversal, SentWrite, reversal
 from stewardry.values import digest
 
-Claim = Literal["claimed", "claimed_before", "taken", "ending"]
+Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken"]
+StillCleared = Callable[[Session], Awaitable[bool]]
 
 
 async def attempts(sql: Session, task: UUID, call: Call) -> list[Attempt]:
     return [Attempt(**row) for row in await sql.rows("ledger.attempts", task, call.step, call.position)]
 
 
-async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> Claim:
+async def claim(
+    sql: Session, task: UUID, token: UUID, write: WriteClaimed, still_cleared: StillCleared | None = None
+) -> Claim:
     """Take the right to send attempt number `write.attempt`.
 
     `token` lets a claimant whose commit went unconfirmed recognise its own claim. A task that is being cancelled
-    sends only what settles an earlier attempt, and a closed one nothing.
+    sends only what settles an earlier attempt, and a closed one nothing. `still_cleared` is for a write whose
+    verdict depends on other tasks' writes: it is asked while none of them can be claimed.
     """
     row = await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
@@ -31,8 +37,14 @@ async def claim(sql: Session, task: UUID, token: UUID, write: WriteClaimed) -> C
         return "claimed_before" if holder == token else "taken"
     if row["state"] in CLOSED or (row["cancelling"] and write.basis != "key"):
         return "ending"
+    if await holds.halt_on(sql, row["agent"]):
+        return "halted"
+    if still_cleared:
+        await precedents.lock(sql, row["agent"])
+        if not await still_cleared(sql):
+            return "overtaken"
     content = (write.tool, write.arguments, digest(write.tool, write.arguments))
-    if not await sql.value("ledger.claim", *place, token, *content, write.basis, write.approvers):
+    if not await sql.value("ledger.claim", *place, token, *content, write.basis, write.approvers, write.undoes):
         return "taken"
     await events.append(sql, task, [write])
     return "claimed"
@@ -76,6 +88,33 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
     names = [name for item in left for name in (item.id, item.idempotency_key)]
     answered = await items.decisions(sql, task, names) if left else {}
     return [item for item in left if item.id not in answered and item.idempotency_key not in answered]
+
+
+async def sent(sql: Session, task: UUID) -> list[SentWrite]:
+    """An ended task's writes that landed or may have, the latest first."""
+    found = []
+    for (step, position), group in groupby(await sql.rows("ledger.all", task), lambda r: (r["step"], r["position"])):
+        rows = list(group)
+        tried, key = [Attempt(**row) for row in rows], idempotency_key(task, step, position)
+        answers = await items.decisions(sql, task, [tried[-1].unknown_outcome_id(task), key])
+        # The ledger's copy of a result is whole, where the call's may have been through `pick`.
+        results = [each.settlement.result for each in tried if each.settlement and each.settlement.outcome == "landed"]
+        results += [Result(**rows[-1]["result"])] if rows[-1]["result"] else []
+        results += [
+            Result(status="ok", data=a.result) for a in answers.values() if a.outcome in ("landed", "completed")
+        ]
+        landed = next((result for result in results if result.status == "ok"), None)
+        if landed or (not results and not answers and (doubts(tried) or _pending(tried[-1]))):
+            write = {"step": step, "tool": tried[-1].tool, "arguments": tried[-1].arguments, "idempotency_key": key}
+            found.append(SentWrite(**write, landed=landed is not None, result=landed and landed.data))
+    return found[::-1]
+
+
+async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
+    """What an undo would do about each write, by the agent's latest version."""
+    writes, version = await sent(sql, task), await agents.current(sql, agent)
+    undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
+    return [reversal(write, version.tools if version else {}, undone) for write in writes]
 
 
 def _pending(attempt: Attempt) -> bool:

@@ -51,7 +51,7 @@ class NewStep:
 async def latest(sql: Session, task: UUID) -> LatestStep:
     row = tasks.found(await sql.row("steps.latest", task), task)
     return LatestStep(
-        task=tasks.TaskRow(**row),
+        task=tasks.TaskRow(**row["task"]),
         step=row["last"] and Step(**row["last"]),
         calls=[Call(**body, result=result) for body, result in row["calls"]],
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
@@ -76,7 +76,7 @@ async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
         task,
         new.step.number,
         new.step,
-        new.step.prompt.head,
+        new.step.prompt and new.step.prompt.head,
         new.head,
         list(before.unread),
         len(before.transcript),
@@ -95,9 +95,8 @@ async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
 async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
     """The body that was sent to the model for a step."""
     row = await sql.row("steps.step", task, number)
-    if row is None:
+    if row is None or (prompt := Step(**row["body"]).prompt) is None:
         return None
-    prompt = Step(**row["body"]).prompt
     transcript = [
         PromptMessage(**message)
         for first, last in prompt.ranges

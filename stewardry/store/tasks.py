@@ -1,5 +1,6 @@
 """Tasks' own rows."""
 
+from datetime import datetime
 from uuid import UUID
 
 import asyncpg
@@ -7,10 +8,11 @@ from pydantic_core import from_json
 
 from stewardry.errors import TaskNotFound
 from stewardry.events import ModelFailed, StateChanged, ToolFailed
+from stewardry.oversight import Halt
 from stewardry.protocol import Opening
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.tasks import State, Task, Usage
+from stewardry.tasks import State, Task, Terms, Usage
 from stewardry.values import JsonObject, Record
 
 
@@ -23,8 +25,22 @@ class TaskRow(Record):
     version: str | None
     goal: str
     user: JsonObject | None
+    terms: Terms
     step: int
     active_ms: int
+    tokens: int
+    phase: str | None
+    taint: str | None
+    tainted_in: int | None
+    grants: dict[str, datetime]
+    """Until when each tool is granted."""
+    halt: Halt | None
+    created_at: datetime
+    now: datetime
+    """When the row was read, by Postgres's clock."""
+
+    def has_grant(self, tool: str) -> bool:
+        return tool in self.grants and self.now < self.grants[tool]
 
 
 def found(row: asyncpg.Record | None, task: UUID) -> asyncpg.Record:
@@ -33,13 +49,17 @@ def found(row: asyncpg.Record | None, task: UUID) -> asyncpg.Record:
     return row
 
 
+async def row(sql: Session, task: UUID) -> TaskRow:
+    return TaskRow(**found(await sql.row("tasks.row", task), task)["task"])
+
+
 async def lock(sql: Session, task: UUID) -> asyncpg.Record:
     return found(await sql.row("tasks.lock", task), task)
 
 
 async def create(sql: Session, task: UUID, opening: Opening) -> None:
     """Make the task's row, unless it is there: the client and the workflow both try."""
-    if await sql.value("tasks.create", task, opening.id, opening.agent, opening.goal, opening.user):
+    if await sql.value("tasks.create", task, opening.id, opening.agent, opening.goal, opening.user, opening.terms):
         await events.append(sql, task, [StateChanged(state="created")])
 
 
@@ -52,14 +72,19 @@ async def closed(sql: Session, task: UUID) -> bool:
     return bool(await sql.value("tasks.closed", task))
 
 
-async def find(sql: Session, task_id: str) -> Task | None:
+async def find(sql: Session, task_id: str, before: datetime | None = None) -> Task | None:
     """The latest task with this id."""
-    row = await sql.row("tasks.find", task_id)
+    row = await sql.row("tasks.find", task_id, before)
     return _task(row) if row else None
 
 
 async def recent(sql: Session, state: State | None, agent: str | None, limit: int) -> list[Task]:
     return [_task(row) for row in await sql.rows("tasks.recent", state, agent, limit)]
+
+
+async def handed_over(sql: Session, agent: str | None, because: str) -> list[tuple[str, str]]:
+    """The ids of each task and open handover whose reason has some words in it."""
+    return [(row["task"], row["id"]) for row in await sql.rows("tasks.handed_over", agent, because)]
 
 
 async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFailed | ToolFailed, weight: int) -> int:

@@ -42,7 +42,7 @@ class Rig:
 
     async def __aenter__(self):
         # Emptying one database is several times cheaper than making one for each test.
-        tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings")
+        tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings", "halts", "spending")
         connection = await asyncpg.connect(self.settings.database_url)
         await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
         await connection.close()
@@ -61,20 +61,21 @@ class Rig:
     async def __aexit__(self, *exception):
         await self._exit.aclose()
 
-    def agent(self, *, risks=None, approval=None, python=None, **settings):
+    def agent(self, *, risks=None, approval=None, python=None, policy=None, **settings):
         """Write an agent file. Its tools are the shop's, or else the Python that is given."""
-        tools, policy = [{"mcp": {"url": self.shop.url}}], RISKS | (risks or {})
+        tools, by_tool = [{"mcp": {"url": self.shop.url}}], RISKS | (risks or {})
         if python:
             imports = "import asyncio, time\nfrom decimal import Decimal\nfrom stewardry import *\n"
             file = self.folder / f"tools_{len(list(self.folder.glob('tools_*')))}.py"
             file.write_text(imports + textwrap.dedent(python))
-            tools, policy = [{"python": file.name}], risks or {}
+            tools, by_tool = [{"python": file.name}], risks or {}
         document = {
             "name": "refunds",
             "instructions": "You settle tickets.",
             "model": {"name": "played", "price": {"input": 1, "output": 2}},
             "tools": tools,
-            "policy": {"tools": {name: terms for name, terms in policy.items() if terms}, "approval": approval},
+            "policy": {"tools": {name: terms for name, terms in by_tool.items() if terms}, "approval": approval}
+            | (policy or {}),
         } | settings
         path = self.folder / f"{document['name']}.yaml"
         path.write_text(json.dumps(document))

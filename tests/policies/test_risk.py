@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stewardry.agents import Policy, ToolPolicy
+from stewardry.policy import Policy, ToolPolicy
 from stewardry_policies import gate
-from stewardry_policies.risk import Listed, mistakes, permit
+from stewardry_policies.mistakes import mistakes
+from stewardry_policies.risk import Listed, permit
 
 RISKS = ["read", "write", "high"]
 

@@ -31,7 +31,13 @@ def test_three_keys_are_enough_and_the_rest_have_the_stated_defaults(load):
         False,
         "auto",
     )
-    assert agent.limits.model_dump(mode="json") == {"steps": 20, "active_time": "30m", "repeats": 3, "errors": 5}
+    assert agent.limits.model_dump(mode="json", exclude_none=True) == {
+        "steps": 20,
+        "active_time": "30m",
+        "repeats": 3,
+        "errors": 5,
+        "daily_cost": 70,
+    }
     assert agent.policy.approval.expires == timedelta(days=3)
 
 
@@ -66,10 +72,10 @@ def test_variables_are_filled_in_but_not_in_prose_and_not_where_a_secret_would_b
         tools: [{mcp: {url: "${URL}", headers: {Authorization: "Bearer ${TOKEN}"}}}]
     """
 
-    agent = load(text, URL="http://user:secret@host", STEPS="7", TOKEN="secret")
+    agent = load(text, URL="http://user:hunter2@host", STEPS="7", TOKEN="hunter2")
 
     assert (agent.instructions, agent.model.name, agent.limits.steps) == ("Say ${WORD}", "small", 7)
-    assert "secret" not in agent.model_dump_json()
+    assert "hunter2" not in agent.model_dump_json()
 
 
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(

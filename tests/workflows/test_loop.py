@@ -58,7 +58,7 @@ async def test_the_trajectory_explains_each_decision(rig):
     assert [event.at for event in events] == sorted(event.at for event in events)
     assert {event.version for event in events} == {(await task.get()).version}
     assert (events[2].thought, events[2].attempt) == ("I need the order.", 1)
-    assert events[6].verdict.model_dump() == {"action": "ask", "rule": "refund has the risk high"}
+    assert (events[6].verdict.action, events[6].verdict.rule) == ("ask", "refund has the risk high")
     assert (events[9].decision.by, events[9].decision.note, events[11].approvers) == ("ana", "fine", ["ana"])
 
 

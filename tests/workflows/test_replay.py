@@ -79,6 +79,31 @@ async def callback_on_a_tools_own_queue(rig):
     return task
 
 
+async def escalated_edited_and_halted(rig):
+    terms = {"quorum": 2, "roles": "finance", "expires": "2s", "remind_every": "1500ms", "escalate_to": "cfo"}
+    task = await rig.run([REFUND, "Done."], approval=terms)
+    await task.until(lambda task: task.pending and task.pending[0].ballot.escalated)
+    await task.approve((await task.pending("approval")).id, roles=["cfo"], arguments={"order_id": "7", "amount": 40})
+    await rig.client.controls.halt(by="ana")
+    await task.approve((await task.pending("approval")).id, by="bo", roles=["finance"])
+    await task.pending("handover")
+    await rig.client.controls.lift(by="ana")
+    await task.completes()
+    return task
+
+
+async def deadline_grant_and_daily_budget(rig):
+    risks = {"add_note": {"risk": "write", "withheld": True}}
+    task = await rig.run([NOTE, "Done."], risks=risks, limits={"daily_cost": 0, "deadline": "500ms"})
+    await task.until(lambda task: len(task.pending) == 2)
+    await task.grant("add_note", by="ana")
+    await rig.client.controls.set_budget("refunds", 1)
+    await task.until(lambda task: len(task.pending) == 1)
+    await task.resume()
+    await task.completes()
+    return task
+
+
 async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
@@ -102,6 +127,8 @@ SCENARIOS = [
     conversation_paused_and_finished,
     unknown_outcome_and_cancel,
     callback_on_a_tools_own_queue,
+    escalated_edited_and_halted,
+    deadline_grant_and_daily_budget,
     continued_as_new,
 ]
 

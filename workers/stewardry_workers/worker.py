@@ -9,6 +9,7 @@ from functools import partial
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from stewardry import delivery
 from stewardry.agent_file import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
@@ -20,6 +21,7 @@ from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.sources import Sources
+from stewardry_workers.logs import redacted_logs
 from stewardry_workflows.agent_task import AgentTask
 
 _log = logging.getLogger("stewardry.worker")
@@ -46,6 +48,7 @@ async def running_worker(
         stack.push_async_callback(sources.close)
         stack.push_async_callback(endpoints.close)
         served = {file.settings.name: Agent(file, sources) for file in files}
+        stack.enter_context(redacted_logs(list(served.values())))
         database = await Database.connect(settings.database_url or "")
         stack.push_async_callback(database.close)
         await _prepare(database, migrate=migrate)
@@ -54,6 +57,7 @@ async def running_worker(
         await sources.start()
         for agent in served.values():
             await _register(database, agent)
+        await delivery.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.patient = True
         runtime = Runtime(database, served, endpoints)
         stack.push_async_callback(runtime.close)
@@ -108,4 +112,5 @@ async def _register(database: Database, agent: Agent) -> None:
         version, down = None, [str(error)]
     for reason in down:
         _log.warning("%s. It will be tried again.", reason)
-    await database.write(agents.register, agent.file.settings.name, version)
+    settings = agent.file.settings
+    await database.write(agents.register, settings.name, version, settings.limits.daily_cost)

@@ -114,7 +114,7 @@ def _opening(task_id: str, inputs: Sequence[Any]) -> tuple[Opening, str | None]:
     """What the task's row is made from, and what is wrong with the input, if anything."""
     given = inputs[0] if len(inputs) == 1 else list(inputs) or None
     try:
-        return Opening(id=clean(task_id), **read(TaskInput, given, "The task's input").model_dump()), None
+        return Opening.of(clean(task_id), read(TaskInput, given, "The task's input")), None
     except InvalidInput as error:
         fields = given if isinstance(given, dict) else {}
         agent, goal = (

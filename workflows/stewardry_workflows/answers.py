@@ -2,21 +2,24 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TypeVar, assert_never
+from typing import Literal, TypeVar, assert_never
 
 from temporalio import workflow
 from temporalio.common import RawValue
 
 from stewardry.errors import InvalidInput, Refused
-from stewardry.events import MessageReceived, Requested, SignalRefused
-from stewardry.items import Approval, Callback, Decision, Remark, UnknownOutcome
-from stewardry.signals import SIGNALS, Approve, Complete, Finish, Message, Pause, Reject, Resolve, Resume, Signal
+from stewardry.events import Granted, MessageReceived, Requested, SignalRefused, Voted
+from stewardry.items import Approval, Callback, Decision, Handover, Remark, UnknownOutcome
+from stewardry.protocol import Reviewed
+from stewardry.signals import SIGNALS, Approve, Complete, Finish, Grant, Message, Pause, Reject, Resolve, Resume, Signal
 from stewardry.validation import read, suggest
 from stewardry.values import Json, clean, cut, digest
+from stewardry.votes import Needs
+from stewardry_policies import voting
 from stewardry_workflows.desk import Desk
 from stewardry_workflows.dispatch import Dispatch
 
-Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback)
+Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback, Handover)
 
 
 class Answers:
@@ -50,14 +53,11 @@ class Answers:
             case Approve():
                 await self._approve(signal)
             case Reject():
-                desk.decide(
-                    self._item(signal.id, Approval).id, Decision(outcome="rejected", by=signal.by, note=signal.note)
-                )
+                self._reject(signal)
             case Resolve():
-                decision = Decision(
-                    outcome="landed" if signal.landed else "not_landed", by=signal.by, result=signal.result
-                )
-                desk.decide(self._item(signal.id, UnknownOutcome).id, decision)
+                self._resolve(signal)
+            case Grant():
+                await self._grant(signal)
             case Message():
                 # A reset applies the same messages in the same order, which gives them the same ids again.
                 name = f"given:{signal.id}" if signal.id else digest(desk.messages, signal.text, signal.by)
@@ -82,8 +82,9 @@ class Answers:
         desk = self._desk
         if name in desk.items:
             desk.expire_if_due(desk.items[name])
-        if name in desk.decided:
-            raise Refused(f"{name} was already answered: {desk.decided[name]}.")
+        if decision := desk.decided.get(name):
+            anew = " Earlier votes are void, and the edited call has a new id." if decision.outcome == "edited" else ""
+            raise Refused(f"{name} was already answered: {decision}.{anew}")
         item = desk.items.get(name)
         if item is None:
             pending = ", ".join(f"{other.kind} {other.id}" for other in desk.items.values())
@@ -94,7 +95,6 @@ class Answers:
 
     async def _approve(self, signal: Approve) -> None:
         approval = self._item(signal.id, Approval)
-        edited = None
         if signal.arguments is not None:
             reviewed = await self._dispatch.review(approval, signal.arguments)
             if reviewed.refusal is not None:
@@ -103,8 +103,55 @@ class Answers:
                 )
             self._ensure_not_ending()
             approval = self._item(signal.id, Approval)
-            edited = None if reviewed.arguments == approval.arguments else reviewed.arguments
-        self._desk.decide(approval.id, Decision(outcome="approved", by=signal.by, note=signal.note, arguments=edited))
+            if reviewed.arguments != approval.arguments:
+                return self._edit(approval, signal, reviewed)
+        vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
+        ballot = voting.cast(approval.ballot, vote)
+        if voting.carried(ballot):
+            return self._desk.decide(
+                approval.id, Decision(outcome="approved", by=signal.by, note=signal.note, ballot=ballot)
+            )
+        voted = Voted(step=self._desk.step, id=approval.id, vote=vote, awaits=voting.awaits(ballot))
+        return self._desk.amend(voting.with_ballot(approval, ballot), voted)
+
+    def _edit(self, approval: Approval, signal: Approve, reviewed: Reviewed) -> None:
+        vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
+        voting.ensure_entitled(approval.ballot, vote, "edit this call")
+        successor = reviewed.approval
+        ballot = voting.after_edit(approval.ballot, successor.ballot.needs if successor else Needs(demands=()), vote)
+        edit = Decision(outcome="edited", by=signal.by, note=signal.note, arguments=reviewed.arguments)
+        if successor and not voting.carried(ballot):
+            self._desk.decide(approval.id, edit, voting.with_ballot(successor, ballot))
+        else:
+            self._desk.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
+
+    def _reject(self, signal: Reject) -> None:
+        """One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call."""
+        approval = self._item(signal.id, Approval)
+        vote = voting.vote_of(approval.ballot, signal.by, signal.roles)
+        if not vote.own:
+            voting.ensure_entitled(approval.ballot, vote, "reject this call")
+        self._desk.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
+
+    def _resolve(self, signal: Resolve) -> None:
+        unknown = self._item(signal.id, UnknownOutcome)
+        if unknown.ballot and not signal.landed:
+            vote = voting.vote_of(unknown.ballot, signal.by, signal.roles)
+            voting.ensure_entitled(unknown.ballot, vote, "have this write sent again")
+        outcome: Literal["landed", "not_landed"] = "landed" if signal.landed else "not_landed"
+        self._desk.decide(unknown.id, Decision(outcome=outcome, by=signal.by, result=signal.result))
+
+    async def _grant(self, signal: Grant) -> None:
+        desk = self._desk
+        desk.grants += 1  # As with resumes: a reset must not start a grant's time again.
+        name = digest("grant", desk.grants, signal)
+        if refusal := (await self._dispatch.review_grant(signal)).refusal:
+            raise Refused(refusal)
+        self._ensure_not_ending()
+        until = workflow.now() + signal.expires
+        desk.recorder.note(
+            Granted(step=desk.step, id=name, tool=signal.tool, by=signal.by, until=until, note=signal.note)
+        )
 
     def _complete(self, signal: Complete) -> None:
         desk = self._desk
@@ -121,7 +168,7 @@ class Answers:
 
     def _pause(self, signal: Pause) -> None:
         desk = self._desk
-        if desk.pausing or desk.handovers:
+        if desk.pausing or any(not handover.hold for handover in desk.handovers):
             raise Refused("The task is already paused, or about to be.")
         desk.recorder.note(Requested(step=desk.step, action="pause", by=signal.by, note=signal.note))
         desk.pause("Paused" + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
@@ -129,14 +176,15 @@ class Answers:
     def _resume(self, signal: Resume) -> None:
         desk = self._desk
         desk.resumes += 1  # Refused ones count too, so that each has the same number when a reset applies it again.
+        only = [self._item(signal.id, Handover)] if signal.id else None
         if not desk.pausing and not desk.handovers:
             raise Refused(
                 "A write's outcome is unknown; answer with resolve." if desk.unknown else "The task is not paused."
             )
         name = digest("resume", desk.resumes, signal.note, signal.by)
         desk.recorder.note(Requested(step=desk.step, action="resume", id=name, by=signal.by, note=signal.note))
-        desk.pausing = None
-        for handover in desk.handovers:
+        desk.pausing = desk.pausing if only else None
+        for handover in only or desk.handovers:
             desk.decide(handover.id, Decision(outcome="resumed", by=signal.by))
 
     async def _finish(self, signal: Finish) -> None:

@@ -3,16 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 from temporalio import workflow
 
-from stewardry.events import Asked, Decided, StateChanged
+from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, UnknownOutcome
 from stewardry.protocol import Plan
 from stewardry.tasks import State, Status
 from stewardry.values import Json, Record, cut, spell
+from stewardry_policies import voting
+from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
 
 _REMARKS_SHOWN = 5
@@ -28,6 +31,8 @@ class Carried(Record):
     resumes: int = 0
     pausing: str | None = None
     decided: dict[str, Decision] = Field(default_factory=dict)
+    grants: int = 0
+    deadline_stages: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,9 @@ class Desk:
         self.step, self.reply = carried.status.step, carried.status.reply
         self.items: dict[str, Item] = {item.id: item for item in carried.status.pending}
         self.decided = dict(carried.decided)
-        self.messages, self.resumes = carried.messages, carried.resumes
+        self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
         """How many of each have come."""
+        self._deadline = DeadlineWatch(carried.deadline_stages, self._warn, self._overdue)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
         self.ending: End | None = None
@@ -71,7 +77,13 @@ class Desk:
         recent = dict(list(self.decided.items())[-20:])
         brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
         return Carried(
-            status=self.status(), messages=self.messages, resumes=self.resumes, pausing=self.pausing, decided=brief
+            status=self.status(),
+            messages=self.messages,
+            resumes=self.resumes,
+            pausing=self.pausing,
+            decided=brief,
+            grants=self.grants,
+            deadline_stages=self._deadline.stages,
         )
 
     @property
@@ -91,6 +103,15 @@ class Desk:
 
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
+        if plan.deadline:
+            self._deadline.watch(plan.deadline)
+
+    def _warn(self, text: str) -> None:
+        if not self.ending:
+            self.recorder.note(Alert(step=self.step, about="deadline", text=text))
+
+    def _overdue(self, reason: str) -> None:
+        self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
 
     async def between_steps(self) -> None:
         """A long history holds the loop here until the workflow has continued as new."""
@@ -123,11 +144,19 @@ class Desk:
                 self.recorder.note(Asked(step=self.step, item=item))
         self._publish()
 
-    def decide(self, name: str, decision: Decision) -> None:
+    def amend(self, approval: Approval, event: Voted | Chased) -> None:
+        """An approval stays open, with more votes or later timers."""
+        self.items[approval.id] = approval
+        self.recorder.note(event)
+        self._publish()
+
+    def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
         item = self.items.get(name)
         self.decided[name] = decision
         self._remove(name)
         self.recorder.note(Decided(step=self.step, id=name, decision=decision))
+        if successor:
+            self.open(successor)
         if isinstance(item, Approval) and _stops_the_task(item, decision):
             self._hand_over(f"The call to {item.tool} was not approved: {decision}.")
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
@@ -188,11 +217,18 @@ class Desk:
         deadline = item.expires_at if isinstance(item, Approval | Question) else None
         if deadline is None or workflow.now() < deadline or self.ending:
             return
-        self._expire(item)
+        self._expire(item, deadline)
 
-    def _expire(self, item: Item) -> None:
+    def _expire(self, item: Item, due: datetime) -> None:
         if isinstance(item, Approval):
-            self.decide(item.id, Decision(outcome="expired"))
+            happened, after = voting.at(item, max(due, workflow.now()))
+            if happened in ("reminded", "escalated"):
+                self.amend(after, Chased(type=happened, step=self.step, id=item.id, awaits=voting.awaits(after.ballot)))
+                self._set_timer(after)
+            elif happened:
+                self.decide(item.id, Decision(outcome="expired"))
+        elif isinstance(item, Handover):
+            self.decide(item.id, Decision(outcome="resumed", note="The day has turned."))
         elif isinstance(item, Question) and not self.handovers:
             self.end("completed", reason="The conversation went idle.", output=item.text)
         elif isinstance(item, Callback):
@@ -202,15 +238,18 @@ class Desk:
             )
 
     def _set_timer(self, item: Item) -> None:
-        if not isinstance(item, Approval | Question | Callback) or (deadline := item.expires_at) is None:
+        if isinstance(item, UnknownOutcome) or (deadline := item.expires_at) is None:
             return
+        due = min(deadline, item.remind_at or deadline) if isinstance(item, Approval) else deadline
 
         async def expire() -> None:
-            if (left := deadline - workflow.now()).total_seconds() > 0:
-                await workflow.sleep(left, summary=f"{item.kind} {item.id} expires")
+            if (left := due - workflow.now()).total_seconds() > 0:
+                await workflow.sleep(
+                    left, summary=f"{item.kind} {item.id} {'expires' if due == deadline else 'reminds'}"
+                )
             del self._timers[item.id]
             if not self.ending:
-                self._expire(item)
+                self._expire(self.items[item.id], due)
 
         self._stop_timer(item.id)
         self._timers[item.id] = asyncio.create_task(expire())
@@ -243,7 +282,7 @@ def _state(items: list[Item]) -> tuple[State, str | None]:
 
 def _with_deadline(item: Item) -> Item:
     if isinstance(item, Approval):
-        return item.model_copy(update={"expires_at": workflow.now() + item.terms.expires})
+        return voting.opened(item, workflow.now())
     if isinstance(item, Callback):
         return item.model_copy(update={"expires_at": workflow.now() + item.completes_within})
     if isinstance(item, Question) and item.idle_timeout:
@@ -254,4 +293,4 @@ def _with_deadline(item: Item) -> Item:
 def _stops_the_task(approval: Approval, decision: Decision) -> bool:
     if decision.outcome == "expired" and approval.terms.on_expiry == "pause":
         return True
-    return decision.outcome != "approved" and approval.terms.on_reject == "pause"
+    return decision.outcome in ("rejected", "expired") and approval.terms.on_reject == "pause"

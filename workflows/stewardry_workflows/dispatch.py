@@ -11,7 +11,18 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 from stewardry import protocol
 from stewardry.calls import idempotency_key
 from stewardry.items import Approval, Handover, Item
-from stewardry.protocol import Acted, ActRequest, CallRef, Plan, PlanRequest, Reviewed, ReviewRequest, Wait
+from stewardry.protocol import (
+    Acted,
+    ActRequest,
+    CallRef,
+    GrantRequest,
+    Plan,
+    PlanRequest,
+    Reviewed,
+    ReviewRequest,
+    Wait,
+)
+from stewardry.signals import Grant
 from stewardry.values import JsonObject, Record, cut
 from stewardry_workflows.desk import Desk
 from stewardry_workflows.queues import Queues
@@ -68,9 +79,17 @@ class Dispatch:
         return self.write is not None and not self.write.done()
 
     async def review(self, approval: Approval, arguments: JsonObject) -> Reviewed:
-        request = ReviewRequest(task=self._task, step=approval.step, position=approval.position, arguments=arguments)
+        place = {"step": approval.step, "position": approval.position}
+        request = ReviewRequest(task=self._task, **place, arguments=arguments, approval=approval.id)
+        return await self._review(protocol.REVIEW, request)
+
+    async def review_grant(self, grant: Grant) -> Reviewed:
+        await self._desk.recorder.flush()
+        return await self._review(protocol.GRANT, GrantRequest(task=self._task, grant=grant))
+
+    async def _review(self, name: str, request: Record) -> Reviewed:
         try:
-            return await self._execute(protocol.REVIEW, request, Reviewed, schedule_to_close_timeout=_REVIEW_TIMEOUT)
+            return await self._execute(name, request, Reviewed, schedule_to_close_timeout=_REVIEW_TIMEOUT)
         except ActivityError as error:
             return Reviewed(refusal=f"it could not be checked ({error.cause}); try again")
 

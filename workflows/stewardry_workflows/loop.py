@@ -27,7 +27,7 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
                 return desk.end("failed", reason=reason)
             case Wait(item=item):
                 await desk.wait(item)
-            case Run(calls=calls) if any(call.writes for call in calls):
+            case Run(calls=calls, in_order=in_order) if in_order or any(call.writes or call.approval for call in calls):
                 desk.open(*(call.approval for call in calls if call.approval))
                 for call in calls:
                     await run_call(desk, dispatch, call)
@@ -42,4 +42,4 @@ async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef) -> None:
     resumed = False
     while item := await dispatch.act(call, resumed=resumed):
         await desk.wait(item)
-        resumed = isinstance(item, Handover)
+        resumed = isinstance(item, Handover) and not item.hold

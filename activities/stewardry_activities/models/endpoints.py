@@ -17,6 +17,8 @@ from stewardry_activities.models.errors import ModelError, classify
 from stewardry_activities.models.providers import Providers
 from stewardry_activities.models.replies import Reply
 
+_GATEWAY_TIMEOUTS = (504, 524)
+
 
 class Endpoints:
     """One client for each address and key. None of them retries: each request is one recorded attempt."""
@@ -35,11 +37,13 @@ class Endpoints:
         except openai.APIStatusError as error:
             wait = http.retry_after(error.response.headers)
             failure = classify(error.status_code, error.body, host=self.providers.host(model), retry_after=wait)
+            failure.billed = error.status_code in _GATEWAY_TIMEOUTS
         except TimeoutError:
-            failure = ModelError("passing", f"no reply within {spell(model.timeout)}")
+            failure = ModelError("passing", f"no reply within {spell(model.timeout)}", billed=True)
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            failure = ModelError("passing", f"the connection failed: {error.__cause__ or error}")
-        raise ModelError(failure.cause, self.providers.without_secrets(str(failure), model), failure.retry_after)
+            failure = ModelError("passing", f"the connection failed: {error.__cause__ or error}", billed=_sent(error))
+        said = self.providers.without_secrets(str(failure), model)
+        raise ModelError(failure.cause, said, failure.retry_after, billed=failure.billed)
 
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:
@@ -67,10 +71,18 @@ class Endpoints:
                 body = response.json()
             reply: Reply = api.read(clean(body))
             return reply
+        except ModelError as error:
+            error.billed = len(texts) > 1  # A stream that had begun, as against a body that is only an error.
+            raise
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-            raise ModelError("passing", f"the reply cannot be read: {' '.join(texts)}") from None
+            raise ModelError("passing", f"the reply cannot be read: {' '.join(texts)}", billed=True) from None
         finally:
             await response.aclose()
 
     async def close(self) -> None:
         await asyncio.gather(*(client.close() for client in self._clients.values()))
+
+
+def _sent(error: BaseException | None) -> bool:
+    """False only if no connection was ever made."""
+    return error is None or (not isinstance(error, aiohttp.ClientConnectorError) and _sent(error.__cause__))

@@ -20,10 +20,12 @@ _STATUS_OF = {"invalid_request_error": 400, "invalid_prompt": 400, "authenticati
 
 
 class ModelError(Exception):
-    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, cause: Cause, message: str, retry_after: float | None = None, *, billed: bool = False) -> None:
+        """`billed`: the provider may have done the work, or part of it."""
         super().__init__(cut(clean(message), 1000))
         self.cause = cause
         self.retry_after = retry_after
+        self.billed = billed
 
 
 def raise_if_error(body: Json) -> None:

@@ -1,5 +1,7 @@
 """What a model call costs."""
 
+from collections.abc import Sequence
+
 from genai_prices import Usage, calc_price
 
 from stewardry.agents import Model
@@ -17,6 +19,10 @@ def cost(model: Model, tokens: Tokens) -> float | None:
         return float(calc_price(usage, model.name).total_price)
     except LookupError:
         return None
+
+
+def unpriced(models: Sequence[Model]) -> list[str]:
+    return [model.name for model in models if cost(model, Tokens(input=1, output=1)) is None]
 
 
 def estimate_tokens(text: str) -> int:

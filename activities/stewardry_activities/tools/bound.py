@@ -11,6 +11,7 @@ from stewardry.errors import InvalidInput
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
 from stewardry.versions import Tool
+from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.source import (
     MAX_RESULT,
@@ -38,6 +39,7 @@ class BoundTool:
     source: ToolSource
     listed: Listed
     """As the source has it today."""
+    secrets: Secrets | None = None
 
     def accept(self, arguments: JsonObject) -> JsonObject:
         """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`."""
@@ -68,6 +70,14 @@ class BoundTool:
 
     async def send(self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf")) -> Settlement:
         """Run the tool for as long as it takes, and say how it ended."""
+        return self._without_secrets(await self._send(arguments, context, send_by))
+
+    def _without_secrets(self, settlement: Settlement) -> Settlement:
+        if self.secrets is None:
+            return settlement
+        return settlement.model_copy(update={"result": self.secrets.out_of_result(settlement.result)})
+
+    async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float) -> Settlement:
         invocation = Invocation(
             tool=self.listed.name,
             writes=self.tool.writes,

@@ -53,3 +53,11 @@ READ_RESULT: JsonObject = {
 """Offered only once a result has been cut."""
 
 RESERVED = {*BUILTINS, READ_RESULT["name"]}
+
+SET_PHASE = "set_phase"
+"""Offered only to an agent that has phases."""
+PHASE_PARAMETERS: JsonObject = {
+    "type": "object",
+    "properties": {"phase": {"type": "string", "maxLength": 200}},
+    "required": ["phase"],
+}

@@ -9,7 +9,7 @@ import re
 
 from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
-from stewardry.agents import ToolPolicy
+from stewardry.policy import ToolPolicy
 from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools import schemas
@@ -22,6 +22,7 @@ _AT_ONCE = 4
 
 _COMPUTE = Listed(
     name="compute",
+    model_written=True,
     description=(
         "Run a short Python program, for arithmetic, dates, or reshaping data. The answer is the value of its last "
         "expression, and whatever it prints. It has no files and no network, and only part of the standard library, "

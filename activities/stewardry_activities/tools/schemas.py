@@ -122,11 +122,11 @@ def final_arguments(schema: JsonObject, arguments: JsonObject) -> JsonObject:
     return arguments | missing if missing and _validator(schema).is_valid(arguments | missing) else arguments
 
 
-def without(schema: JsonObject, name: str | None) -> JsonObject:
-    """The schema with one top-level argument taken out."""
-    if name not in schema.get("properties", {}):
+def without(schema: JsonObject, names: Sequence[str]) -> JsonObject:
+    """The schema with some top-level arguments taken out."""
+    if not any(name in schema.get("properties", {}) for name in names):
         return schema
     return schema | {
-        "properties": {key: described for key, described in schema["properties"].items() if key != name},
-        "required": [key for key in schema.get("required", []) if key != name],
+        "properties": {key: described for key, described in schema["properties"].items() if key not in names},
+        "required": [key for key in schema.get("required", []) if key not in names],
     }

@@ -31,7 +31,7 @@ class Sources:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.database: Database | None = None
         """Where each MCP server's tools are remembered, for a worker that starts while the server is down."""
-        self._environ = environ
+        self.environ = environ
         self._open: dict[str, ToolSource] = {}
         self._servers: dict[ToolSource, str] = {}
         self._listings: dict[ToolSource, Listing] = {}
@@ -42,11 +42,11 @@ class Sources:
         if settings.mcp:
             from stewardry_activities.tools.mcp import McpSource  # The SDK takes a second to import.
 
-            source = self._once(identity, partial(McpSource, settings.mcp, folder, self._environ))
+            source = self._once(identity, partial(McpSource, settings.mcp, folder, self.environ))
             self._servers[source] = identity
             return source
         if settings.openapi:
-            return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self._environ))
+            return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self.environ))
         if settings.builtin:
             from stewardry_activities.tools.compute import ComputeSource
 

@@ -2,8 +2,9 @@
 insert into stewardry.agent_versions (id, definition) values ($1, $2) on conflict do nothing;
 
 -- name: register
-insert into stewardry.agents as agent (name, version) values ($1, $2)
-on conflict (name) do update set version = coalesce(excluded.version, agent.version), registered_at = now();
+insert into stewardry.agents as agent (name, version, daily_cost) values ($1, $2, $3)
+on conflict (name) do update
+set version = coalesce(excluded.version, agent.version), daily_cost = coalesce($3, agent.daily_cost), registered_at = now();
 
 -- name: names
 select name from stewardry.agents order by name;

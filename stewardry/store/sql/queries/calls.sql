@@ -1,7 +1,9 @@
 -- name: load
-select task.key, task.id, task.agent, task.version, task.goal, task."user", task.step, task.active_ms,
-    call.body, call.result, call.accepted
-from stewardry.tasks task
+select to_json(task.*) as task, call.body, call.result, call.accepted, (
+    select coalesce(json_object_agg(id, decision), '{}')
+    from stewardry.items where items.task = task.key and step = $2 and decision is not null
+) as decisions, array(select id from stewardry.items where items.task = task.key and step = $2 and open) as asked
+from stewardry.task_rows task
 left join stewardry.calls call on call.task = task.key and call.step = $2 and call.position = $3
 where task.key = $1;
 
@@ -21,7 +23,29 @@ update stewardry.calls set accepted = $4 where task = $1 and step = $2 and posit
 -- name: made_before
 select count(*) from stewardry.calls
 where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
-    and body -> 'verdict' ->> 'action' <> 'deny' and (result is null or result ->> 'status' <> 'not_run');
+    and (result is null or (result ->> 'status' <> 'not_run' and body -> 'verdict' ->> 'action' <> 'deny'));
+
+-- name: rejudge
+update stewardry.calls set body = $4
+where task = $1 and step = $2 and position = $3 and result is null and (body -> 'verdict')::jsonb <> $5::json::jsonb
+returning true;
+
+-- name: succeeded_before
+-- The ledger has the arguments that were really sent, which an approver may have edited.
+select exists (
+    select from stewardry.calls call left join stewardry.writes write using (task, step, position)
+    where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
+        and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and $6))
+        and not exists (
+            select from jsonb_each($5::json::jsonb) wanted
+            where coalesce(write.arguments, body -> 'arguments')::jsonb -> wanted.key is distinct from wanted.value
+        )
+);
+
+-- name: evidence
+select body ->> 'tool' as tool, body -> 'arguments' as arguments, result -> 'data' as data from stewardry.calls
+where task = $1 and step < $2 and body ->> 'tool' = any($3::text[]) and result ->> 'status' = 'ok'
+order by step desc, position desc;
 
 -- name: same_since_last_write
 select result from stewardry.calls call
@@ -36,3 +60,6 @@ select result from stewardry.calls where task = $1 and body ->> 'id' = $2;
 
 -- name: result
 select result from stewardry.calls where task = $1 and step = $2 and position = $3;
+
+-- name: compensations
+select body ->> 'undoes' as undoes, result from stewardry.calls where task = $1 and body ->> 'undoes' is not null;

@@ -19,9 +19,6 @@ insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}
 -- name: decisions
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 
--- name: decisions_in_step
-select id, decision from stewardry.items where task = $1 and step = $2 and decision is not null;
-
 -- name: inbox
 select task.id as task, task.agent, task.goal, item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task

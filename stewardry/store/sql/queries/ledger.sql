@@ -3,8 +3,8 @@ select step, position, number, tool, arguments, basis, clock_timestamp() - claim
 from stewardry.writes where task = $1 and step = $2 and position = $3 order by number;
 
 -- name: claim
-insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers)
-select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10
+insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers, undoes)
+select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11
 where exists (select from stewardry.calls where task = $1 and step = $2 and position = $3 and result is null)
     and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 
         and outcome in ('landed', 'accepted'))
@@ -31,3 +31,9 @@ where task = $1 and call.result is null order by step, position, number;
 -- name: conclude
 update stewardry.writes set outcome = $4, settlement = $5, settled_at = clock_timestamp()
 where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('accepted', 'unknown');
+
+-- name: all
+select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement,
+    call.result
+from stewardry.writes write join stewardry.calls call using (task, step, position)
+where task = $1 order by step, position, number;

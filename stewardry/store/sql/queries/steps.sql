@@ -1,7 +1,7 @@
 -- name: latest
 -- One statement, so that all of it is from one moment.
 select
-    task.key, task.id, task.agent, task.version, task.goal, task."user", task.step, task.active_ms,
+    to_json(task.*) as task,
     (select body from stewardry.steps where steps.task = task.key and number = task.step) as last,
     (
         select coalesce(json_agg(json_build_array(body, result) order by position), '[]')
@@ -19,7 +19,7 @@ select
         select coalesce(json_agg(json_build_object('body', body, 'origin', origin) order by number), '[]')
         from stewardry.messages where messages.task = task.key
     ) as transcript
-from stewardry.tasks task where key = $1;
+from stewardry.task_rows task where key = $1;
 
 -- name: repeats
 -- The call of step $2 that has most often given the same result since step $3.

@@ -2,11 +2,11 @@
 select pg_advisory_xact_lock(hashtextextended('stewardry task ' || $1, 0));
 
 -- name: lock
-select state, cancelling, step, last_seq, input_tokens, output_tokens, cost
+select agent, state, cancelling, step, last_seq, input_tokens, output_tokens, cost
 from stewardry.tasks where key = $1 for no key update;
 
 -- name: create
-insert into stewardry.tasks (key, id, agent, goal, "user") values ($1, $2, $3, $4, $5)
+insert into stewardry.tasks (key, id, agent, goal, "user", terms) values ($1, $2, $3, $4, $5, $6)
 on conflict do nothing returning true;
 
 -- name: closed
@@ -16,7 +16,8 @@ select state in ('failed', 'completed', 'cancelled') from stewardry.tasks where 
 select task.*, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
-from stewardry.tasks task where id = $1 order by created_at desc limit 1;
+from stewardry.tasks task where id = $1 and created_at < coalesce($2::timestamptz, 'infinity')
+order by created_at desc limit 1;
 
 -- name: recent
 select task.*, array(
@@ -47,3 +48,15 @@ on conflict (task, activity) do update set count = failure.count + $3, error = $
 
 -- name: failed
 select error from stewardry.failures where task = $1 and activity = $2 and count >= $3;
+
+-- name: row
+select to_json(task.*) as task from stewardry.task_rows task where key = $1;
+
+-- name: grant
+insert into stewardry.grants (task, id, tool, until) values ($1, $2, $3, $4) on conflict do nothing returning true;
+
+-- name: handed_over
+select task.id as task, item.id from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
+    and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
+order by item.opened_at;

@@ -1,0 +1,60 @@
+"""The worker's secrets, and keeping them out of what tools return."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote, unquote
+
+from stewardry.agent_file import variables
+from stewardry.agents import AgentSettings
+from stewardry.calls import Result
+from stewardry.values import in_strings
+
+_NAMED_LIKE_ONE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASS)$", re.IGNORECASE)
+_CARRIES_ONE = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
+_SHORTEST = 6
+_SHORTEST_UNDECLARED = 12
+"""A development password such as "postgres" is also a word, which results must keep."""
+
+
+class Secrets:
+    def __init__(self, settings: AgentSettings, environ: Mapping[str, str]) -> None:
+        declared = set(_declared(settings))
+        self._forms: dict[str, str] = {}
+        for name, value in environ.items():
+            shortest = _SHORTEST if name in declared else _SHORTEST_UNDECLARED
+            whole = value.strip() if name in declared or _NAMED_LIKE_ONE.search(name) else ""
+            for secret in (whole, _password_in(value)):
+                forms = (secret, quote(secret, safe=""), json.dumps(secret)[1:-1], secret.replace("/", "\\/"))
+                self._forms |= dict.fromkeys(forms if len(secret) >= shortest else (), f"${{{name}}}")
+
+    def out_of(self, text: str) -> str:
+        """The text with each secret's name in place of its value."""
+        for form, name in self._forms.items():
+            text = text.replace(form, name)
+        return text
+
+    def out_of_result(self, result: Result) -> Result:
+        if not self._forms:
+            return result
+        parts = ("data", "code", "message", "suggestion")
+        return result.model_copy(update={part: in_strings(getattr(result, part), self.out_of) for part in parts})
+
+
+def _password_in(value: str) -> str:
+    found = re.match(r"[\w+]+://[^/:@]*:([^/@]+)@", value)
+    return unquote(found[1]) if found else ""
+
+
+def _declared(settings: AgentSettings) -> Iterator[str]:
+    """Other variables that the file uses, such as an account's id, belong in results."""
+    yield from settings.secrets
+    named = [model.headers for model in settings.model.chain()]
+    yield from (model.api_key_env for model in settings.model.chain() if model.api_key_env != "OPENAI_API_KEY")
+    for source in settings.tools:
+        if source.mcp:
+            named += [source.mcp.headers, source.mcp.env]
+        if api := source.openapi:
+            named += [api.headers, api.query, {"secret": api.oauth.client_secret} if api.oauth else {}]
+    for name, template in (pair for each in named for pair in each.items()):
+        yield from variables(template) if _CARRIES_ONE.search(name) else ()

@@ -1,0 +1,124 @@
+"""The `check` command."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.agent_file import AgentFile, agent_paths, load_agent, load_agents
+from stewardry.errors import InvalidInput, StewardryError, Unavailable
+from stewardry.policy import CheckRecovery, Mode
+from stewardry.values import JsonObject, spell
+from stewardry_cli import running
+from stewardry_cli.options import Paths, User, parse_json, parse_user
+from stewardry_cli.terminal import complain, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.versions import Tool
+    from stewardry_activities.agents import Served
+
+
+def check(
+    paths: Paths,
+    call: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="TOOL ARGS", help="Explain the verdict on a call. ARGS is JSON.")
+    ] = None,
+    user: User = None,
+    facts: Annotated[str | None, typer.Option(help="With --call: the task's facts, as a JSON object.")] = None,
+    phase: Annotated[str | None, typer.Option(help="With --call. The default is the first with the tool.")] = None,
+    tainted: Annotated[bool, typer.Option("--tainted", help="With --call: after untrusted text.")] = False,
+) -> None:
+    """Validate agents, and list each tool with its risk. Exits 2 if one is invalid. It runs no tool."""
+    if call:
+        from stewardry_cli.explaining import explain
+
+        files = load_agents(paths)
+        if len(files) > 1:
+            raise InvalidInput("--call is for one agent; name its file.")
+        arguments, known = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
+        served = running.run(_served(files[0]))
+        explain(served, call[0], arguments, user=parse_user(user) or {}, facts=known, phase=phase, tainted=tainted)
+        return
+    if user or facts or phase or tainted:
+        raise InvalidInput("--user, --facts, --phase and --tainted go with --call.")
+    valid = True
+    for path in agent_paths(paths):
+        try:
+            file = load_agent(path)
+            _describe(file, running.run(_served(file)))
+        except StewardryError as error:
+            complain(str(error))
+            valid = False
+    if not valid:
+        raise typer.Exit(2)
+    load_agents(paths)  # Two that are valid alone may still have the same name.
+
+
+def _object(text: str, what: str) -> JsonObject:
+    if not isinstance(value := parse_json(text, what), dict):
+        raise InvalidInput(f"{what} should be a JSON object.")
+    return value
+
+
+def ensure_credentials(file: AgentFile) -> None:
+    from stewardry_activities.models.errors import ModelError
+    from stewardry_activities.models.providers import Providers
+
+    for model in file.settings.model.chain():
+        try:
+            Providers(os.environ).credentials(model)
+        except ModelError as error:
+            raise file.error(f"for the model {model.name}, {error}") from None
+
+
+async def _served(file: AgentFile) -> "Served":
+    from stewardry_activities.agents import Agent
+    from stewardry_activities.tools.sources import Sources
+
+    sources = Sources(os.environ)
+    try:
+        served = await Agent(file, sources).served()
+    finally:
+        await sources.close()
+    if served.down:
+        raise Unavailable("\n".join(served.down))
+    return served
+
+
+def _describe(file: AgentFile, served: "Served") -> None:
+    from stewardry_activities.models import prices
+
+    version = served.version
+    say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
+    rows: list[tuple[str, str, str]] = [
+        (tool.name, tool.risk, _terms(tool, version.mode)) for tool in version.tools.values()
+    ]
+    rows += [(name, "none", "neither offered nor run") for name in served.listed if name not in version.tools]
+    if rows:
+        print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
+    notes = list(served.cautions())
+    for name in prices.unpriced(version.model.chain()):
+        notes.append(
+            f"the price of {name} is not known, so no money limit holds for it, daily_cost included. Set its price."
+        )
+    try:
+        ensure_credentials(file)
+    except InvalidInput as error:
+        notes.append(str(error))
+    for note in notes:
+        say(f"Note: {note}", "yellow")
+
+
+def _terms(tool: "Tool", mode: Mode) -> str:
+    from stewardry_policies import gate
+
+    mildest = {"allow": "runs", "ask": "asks a person", "shadow": "recorded, not run"}[gate.at_least(tool, mode).action]
+    terms = [f"withheld; once granted, {mildest}" if tool.withheld else mildest]
+    terms += [f"{len(tool.rules)} rule{'s' * (len(tool.rules) > 1)}"] if tool.rules else []
+    guards = ("untrusted", "sends", "bind", "facts", "grounded", "requires", "precheck", "once_per", "undo")
+    terms += [f"effect: {tool.effect}"] * bool(tool.effect) + [guard for guard in guards if getattr(tool, guard)]
+    terms += [f"in {' and '.join(tool.phases)}"] if tool.phases else []
+    if tool.writes:
+        how = f"check with {tool.recovery.check}" if isinstance(tool.recovery, CheckRecovery) else tool.recovery
+        terms.append(f"recovery: {how}")
+    return ", ".join([*terms, f"timeout {spell(tool.timeout)}"])

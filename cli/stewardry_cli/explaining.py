@@ -1,0 +1,77 @@
+"""`check --call`: the gate's verdict on a call that is not made, in a task that has done nothing else."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from stewardry.calls import Verdict
+from stewardry.errors import InvalidInput
+from stewardry.validation import suggest
+from stewardry.values import JsonObject, as_text, clean, spell
+from stewardry.versions import Tool
+from stewardry.votes import Ballot
+from stewardry_activities.agents import Served
+from stewardry_cli.terminal import print_table, say
+from stewardry_policies import access, gate, voting
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import Proposal, Situation
+
+
+def explain(
+    served: Served,
+    name: str,
+    arguments: JsonObject,
+    *,
+    user: JsonObject,
+    facts: JsonObject,
+    phase: str | None,
+    tainted: bool,
+) -> None:
+    version = served.version
+    if name not in served.listed:
+        raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, served.listed) or 'check lists them'}")
+    if phase is not None and phase not in version.policy.phases:
+        raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
+    if (tool := version.tools.get(name)) is None or (bound := served.bind(tool)) is None:
+        say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
+        return
+    try:
+        arguments = bound.accept(clean(arguments) | access.bound_arguments(tool, user))
+    except Unevaluable as error:
+        say(f"deny: {access.unbindable(tool, error).rule}. --user gives one.", "bold")
+        return
+    except InvalidInput as error:
+        raise InvalidInput(f"These are not valid arguments for {name}: {error}") from None
+    phase = phase or next(iter(tool.phases or version.policy.phases), None)
+    proposal = Proposal(
+        tool=tool,
+        mode=version.mode,
+        arguments=arguments,
+        situation=Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
+        taint="--tainted" if tainted else None,
+        vouched=arguments,
+    )
+    findings = gate.findings(proposal)
+    say(f"{name} {as_text(arguments)}" + (f", in the phase {phase}" if phase else ""))
+    print_table(["CHECK", "SAYS", "BECAUSE"], _rows(tool, findings), whole=2)
+    verdict = gate.strictest(*findings)
+    say(f"{verdict.action}: {verdict.rule}", "bold")
+    if verdict.needs and verdict.terms:
+        awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(user)))
+        say(f"It needs {awaited}, within {spell(verdict.terms.expires)}.")
+
+
+def _rows(tool: Tool, findings: list[Verdict]) -> Iterator[tuple[str, str, str]]:
+    yield from ((found.checks[0], found.action, found.rule) for found in findings)
+    for applied in tool.rules:
+        name, rule = f"rules[{applied.number}]", applied.rule
+        if all(name not in found.checks for found in findings):
+            total = None if rule.over is None else f"with earlier writes, the total is over {rule.over:.15g}"
+            yield name, "-", f"applies only when {' and '.join(filter(None, [rule.when, total]))}"
+    depends = {
+        "requires": tool.requires and f"a successful {' and '.join(each.tool for each in tool.requires)} comes first",
+        "grounded": tool.grounded and f"{' and '.join(tool.grounded)} must have appeared in a result",
+        "once_per": tool.once_per and f"another write with the same {' and '.join(tool.once_per)} makes it ask",
+        "precheck": tool.precheck and f"a fresh {tool.precheck.tool} must show {tool.precheck.holds}",
+        "max_calls": tool.max_calls and f"at most {tool.max_calls} in a task",
+    }
+    yield from ((check, "?", f"depends on the task: {text}") for check, text in depends.items() if text)

@@ -1,0 +1,164 @@
+"""Commands for keeping agents in hand: stopping them, undoing their work, their budgets, and their record."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput
+from stewardry.oversight import EVERY_AGENT, PROMOTE_ABOVE, Agreement
+from stewardry.values import as_text, cut
+from stewardry_cli.options import Agent, AsJson, By, Limit, TaskId, me, parse_place
+from stewardry_cli.running import with_client
+from stewardry_cli.terminal import one_line, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+
+AnyAgent = Annotated[str | None, typer.Argument(metavar="[AGENT]", help="The default is every agent.")]
+Why = Annotated[str | None, typer.Option("--note", help="Why.")]
+
+
+def halt(
+    agent: AnyAgent = None,
+    lift: Annotated[bool, typer.Option("--lift", help="End the halt. Its tasks go on.")] = False,
+    status: Annotated[bool, typer.Option("--status", help="Only show the halts that are in force.")] = False,
+    note: Why = None,
+    by: By = None,
+) -> None:
+    """The emergency stop. Once this returns, no worker starts a write."""
+    if lift and status:
+        raise InvalidInput("Give --lift or --status, not both.")
+
+    async def work(client: "Client") -> None:
+        if lift:
+            say(f"Tasks that go on: {len(await client.controls.lift(agent, by=me(by)))}.")
+        elif not status:
+            writes = await client.controls.halt(agent, by=me(by), note=note)
+            say("These writes were sent before the halt, and may still land:" if writes else "No write is in flight.")
+            for write in writes:
+                say(f"  {write.task}  {write.tool} {cut(as_text(write.arguments), 200)}")
+        halts = await client.controls.halts()
+        for each in halts:
+            whom = "Every agent" if each.agent == EVERY_AGENT else each.agent
+            why = f": {each.note}" if each.note else "."
+            say(f"{whom} is halted, by {each.by} at {each.at.astimezone():%Y-%m-%d %H:%M %Z}{why}", "bold red")
+        if not halts:
+            say("No halt is in force.")
+
+    with_client(work)
+
+
+def undo(
+    task_id: TaskId,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be undone.")] = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a task that undoes an ended task's writes, the latest first, and list what cannot be undone."""
+    planned = with_client(lambda client: client.undo(task_id, by=me(by), dry_run=dry_run))
+    if as_json:
+        print_json(planned)
+        return
+    rows = [
+        (
+            str(w.step),
+            w.tool,
+            cut(as_text(w.arguments), 200),
+            f"by {w.compensation}" if w.compensation else f"no: {w.obstacle}",
+        )
+        for w in planned.writes
+    ]
+    if rows:
+        print_table(["STEP", "WRITE", "ARGUMENTS", "TO BE UNDONE"], rows, whole=2)
+    if planned.task:
+        say(f"{planned.task} carries this out, and asks where the policy says so. `stewardry show` follows it.")
+    else:
+        say("Nothing was started." if rows else f"{task_id} has no write that landed.")
+
+
+def budget(
+    agent: AnyAgent = None,
+    today: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Replace daily_cost for this UTC day.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what agents have spent today, or change today's budget."""
+    if today is not None and agent is None:
+        raise InvalidInput("--today needs the name of an agent.")
+
+    async def work(client: "Client") -> None:
+        woken = await client.controls.set_budget(agent, today) if agent and today is not None else []
+        spending = await client.controls.spending(agent)
+        if as_json:
+            print_json(spending)
+            return
+        rows = [
+            (each.agent, str(each.day), f"{each.spent:.4f}", f"{each.reserved:.4f}", f"{each.budget or 0:.10g}")
+            for each in spending
+        ]
+        print_table(["AGENT", "DAY", "SPENT", "RESERVED", "BUDGET"], rows)
+        if today is not None:
+            say(f"Tasks that go on: {len(woken)}.")
+
+    with_client(work)
+
+
+def proposals(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
+    """List the calls that were made in shadow and that nobody has marked."""
+    found = with_client(lambda client: client.controls.unmarked(agent, limit=limit))
+    if as_json:
+        print_json(found)
+    elif not found:
+        say("Nothing is left to mark.")
+    else:
+        rows = [
+            (p.task, f"{p.step}.{p.position}", p.tool, cut(as_text(p.arguments), 400), one_line(p.goal)) for p in found
+        ]
+        print_table(["TASK", "CALL", "TOOL", "ARGUMENTS", "GOAL"], rows, whole=3)
+
+
+def mark(
+    task_id: TaskId,
+    call: Annotated[str, typer.Argument(metavar="STEP.CALL", help="As `stewardry proposals` lists it.")],
+    right: Annotated[bool | None, typer.Option("--right/--wrong", help="Whether you would have made it.")] = None,
+    note: Why = None,
+    by: By = None,
+) -> None:
+    """Say whether a call that was made in shadow was the right one."""
+    if right is None:
+        raise InvalidInput("Say --right or --wrong.")
+    step, position = parse_place(call, "mark")
+    with_client(lambda client: client.mark(task_id, step, position, right=right, by=me(by), note=note))
+    say("Marked.")
+
+
+def report(
+    agent: Agent = None,
+    since: Annotated[str, typer.Option(help="Count the tasks that were started in this period.")] = "30d",
+    as_json: AsJson = False,
+) -> None:
+    """Show how often people agree with each tool's calls, and which tools have earned more freedom."""
+    tools = with_client(lambda client: client.controls.agreement(agent, since=since))
+    if as_json:
+        print_json({"agreement": tools})
+    elif not tools:
+        say(f"No call has been made in shadow, approved or rejected in the last {since}.")
+    else:
+        rows = [
+            (
+                t.agent,
+                t.tool,
+                t.mode or "gone",
+                f"{t.agreed} of {t.judged}",
+                f"{t.lower_bound:.1%}",
+                str(t.unmarked),
+                _advice(t),
+            )
+            for t in tools
+        ]
+        print_table(["AGENT", "TOOL", "MODE", "AGREED", "AT LEAST", "UNMARKED", "ADVICE"], rows, whole=2)
+
+
+def _advice(tool: Agreement) -> str:
+    if tool.promote_to:
+        return f"promote to {tool.promote_to}"
+    return f"stay: not yet above {PROMOTE_ABOVE:.0%}" if tool.mode in ("shadow", "guarded") else ""

@@ -1,0 +1,63 @@
+"""Which tools a task has, and which rows: withheld tools, phases, and arguments bound to the user."""
+
+from collections.abc import Iterator, Mapping
+
+from stewardry.calls import Verdict
+from stewardry.policy import Phase
+from stewardry.values import JsonObject, as_text
+from stewardry.versions import Tool
+from stewardry_policies import expressions
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import Proposal, Situation, deny
+
+
+def check(proposal: Proposal) -> Iterator[Verdict]:
+    tool = proposal.tool
+    if not proposal.granted and (refusal := unavailable(tool, proposal.situation.phase)):
+        yield refusal
+    try:
+        bound = bound_arguments(tool, proposal.situation.user)
+    except Unevaluable as error:
+        yield unbindable(tool, error)
+        return
+    for name, value in bound.items():
+        # The tool's schema may have made 7 of "7".
+        if name not in proposal.arguments or as_text(proposal.arguments[name]) != as_text(value):
+            yield deny("bind", f"{name} is bound to {tool.bind[name]}, and cannot be changed")
+
+
+def unavailable(tool: Tool, phase: str | None) -> Verdict | None:
+    """Why a task without a grant does not have the tool."""
+    if tool.withheld:
+        return deny("withheld", f"{tool.name} is withheld", "If you need it, escalate: a person can grant it.")
+    if tool.phases is not None and phase is not None and phase not in tool.phases:
+        hint = f"It belongs to {' and '.join(tool.phases)}." if tool.phases else None
+        return deny("phases", f"the phase {phase} does not have {tool.name}", hint)
+    return None
+
+
+def bound_arguments(tool: Tool, user: JsonObject) -> JsonObject:
+    """Raises `Unevaluable`, also for an empty value, which many tools would take to mean every row."""
+    bound = expressions.values(tool.bind, {"user": user})
+    if empty := [name for name, value in bound.items() if value in (None, "", [], {})]:
+        raise Unevaluable(f"{tool.bind[empty[0]]} is empty")
+    return bound
+
+
+def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
+    return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's user: {error}")
+
+
+def move(phases: Mapping[str, Phase], situation: Situation, to: str) -> Verdict:
+    """The verdict on the model's wish to enter a phase."""
+    allowed = phases[situation.phase or ""].next
+    if to not in allowed:
+        hint = f"From here you can go to {' or '.join(allowed)}." if allowed else "This phase is the last."
+        return deny("phases", f"the phase {situation.phase} does not lead to {to}", hint)
+    condition = phases[to].when
+    try:
+        if condition and not expressions.holds(condition, situation.variables):
+            return deny("phases", f"the phase {to} can be entered only when {condition}")
+    except Unevaluable as error:
+        return deny("phases", f"the phase {to} can be entered only when {condition}, and {error}")
+    return Verdict(action="allow", checks=("phases",), rule=f"the phase {situation.phase} leads to {to}")

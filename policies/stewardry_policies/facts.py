@@ -1,0 +1,36 @@
+"""Lifting facts out of a result."""
+
+from collections.abc import Iterator, Mapping
+
+from stewardry.calls import Call
+from stewardry.events import Lifted
+from stewardry.policy import Lift
+from stewardry.values import Json, JsonObject, as_text
+from stewardry_policies import expressions
+from stewardry_policies.expressions import Unevaluable
+
+MAX_FACT = 100_000
+"""Characters of JSON."""
+MAX_KEY = 500
+FOR_VALUE = ("result", "user")
+"""Not the arguments, which are the model's word."""
+FOR_KEY = ("result", "args", "user")
+
+
+def lift(lifts: Mapping[str, Lift], call: Call, result: Json, user: JsonObject) -> Iterator[Lifted]:
+    for name, how in lifts.items():
+        fact = Lifted(step=call.step, position=call.position, tool=call.tool, name=name)
+        try:
+            if how.key:
+                key = as_text(expressions.value(how.key, {"result": result, "args": call.arguments, "user": user}))
+                fact = fact.model_copy(update={"key": _within(key, MAX_KEY)})
+            value = expressions.value(how.value, {"result": result, "user": user})
+            yield fact.model_copy(update={"value": _within(value, MAX_FACT)})
+        except Unevaluable as error:
+            yield fact.model_copy(update={"error": str(error)})
+
+
+def _within(value: Json, limit: int) -> Json:
+    if len(as_text(value)) > limit:
+        raise Unevaluable(f"it has more than {limit:,} characters")
+    return value

@@ -1,0 +1,50 @@
+"""Filters on text. They use RE2, whose time is linear in the text, whatever an outsider writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import re2
+
+from stewardry.policy import Filter
+from stewardry.values import Json, in_strings
+
+REDACTED = "[redacted]"
+
+
+@dataclass(frozen=True)
+class Hit:
+    filter: Filter
+    rule: str
+    """The filter, in words that do not repeat what it matched."""
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    return re2.compile(pattern, options)
+
+
+def fault(pattern: str) -> str | None:
+    try:
+        return "matches empty text, so it would match everything" if _compiled(pattern).search("") else None
+    except re2.error as error:
+        return f"is not a regular expression in RE2's syntax: {error.args[0].decode(errors='replace')}"
+
+
+def apply(filters: Sequence[Filter], where: str, value: Json) -> tuple[Json, list[Hit]]:
+    """The value with its redactions made, and the filters that matched. Each sees the text as it came."""
+    hits, redacted = [], value
+    for number, each in enumerate(filters):
+        if _redacted(value, each) != value:
+            hits.append(
+                Hit(each, f"{(each.because or 'a filter matched').rstrip('.')} (policy.filters.{where}[{number}])")
+            )
+            redacted = _redacted(redacted, each) if each.then == "redact" else redacted
+    return redacted, hits
+
+
+def _redacted(value: Json, by: Filter) -> Json:
+    return in_strings(value, lambda text: _compiled(by.match).sub(REDACTED, text))

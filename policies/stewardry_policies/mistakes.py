@@ -1,0 +1,209 @@
+"""What is wrong with a policy, found before any task runs under it. A guard with a typo in it guards nothing."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import get_args
+
+from stewardry.policy import CheckRecovery, Compensation, ImpactTool, Mode, Policy, Precheck, Risk, Rule, ToolPolicy
+from stewardry.validation import suggest
+from stewardry.values import cut
+from stewardry.versions import Tool
+from stewardry_policies import expressions, facts, filters, masking, precedents, rules
+from stewardry_policies.risk import PLACEHOLDER, Listed, implied_risk, matches
+
+_FOR_WRITES = ("once_per", "precheck", "undo", "mode")
+
+
+def mistakes(
+    policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool], *, partial: bool = False
+) -> list[str]:
+    """`partial`: some tools are not known yet, so only what is wrong whichever they are is found."""
+    reader = _Proofreader(policy, listed, permitted)
+    return list(dict.fromkeys([*reader.patterns(), *(() if partial else reader.read())]))
+
+
+def _arguments(tool: Tool | Listed) -> list[str]:
+    return list(tool.parameters.get("properties", {}))
+
+
+def _remedy(name: str, known: Collection[str], what: str) -> str:
+    return suggest(name, known) or (f"the {what} are {cut(', '.join(known), 500)}" if known else f"there are no {what}")
+
+
+def _not_arguments(where: str, names: Iterable[str], tool: Tool) -> Iterator[str]:
+    for name in names:
+        if name not in (known := _arguments(tool)):
+            yield f"{where} has {name}, which is not an argument of {tool.name}; {_remedy(name, known, 'arguments')}"
+
+
+class _Proofreader:
+    def __init__(self, policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> None:
+        self._policy, self._listed, self._tools = policy, listed, permitted
+        self._facts = {name: lift.key is None for tool in permitted.values() for name, lift in tool.facts.items()}
+
+    def read(self) -> Iterator[str]:
+        policy = self._policy
+        for key, said in policy.tools.items():
+            yield from self._entry(key, said)
+        for tool in self._tools.values():
+            yield from self._terms(f"policy.tools.{tool.name}", tool)
+            yield from self._guards(f"policy.tools.{tool.name}", tool)
+        for number, rule in enumerate(policy.rules):
+            yield from self._rule(f"policy.rules[{number}]", rule)
+        for name, phase in policy.phases.items():
+            where = f"policy.phases.{name}"
+            yield from self._no_tools(f"{where}.tools", phase.tools, patterns=True)
+            yield from self._expression(f"{where}.when", phase.when, rules.FOR_TASK, condition=True)
+            for other in (other for other in phase.next if other not in policy.phases):
+                yield f"{where}.next has {other}, which is not a phase; {_remedy(other, policy.phases, 'phases')}"
+        yield from self._no_tools("policy.grounded_answer", policy.grounded_answer or ())
+
+    def patterns(self) -> Iterator[str]:
+        for side, each in self._policy.filters:
+            faults = ((number, filters.fault(one.match)) for number, one in enumerate(each))
+            yield from (f"policy.filters.{side}[{number}].match {fault}" for number, fault in faults if fault)
+        for region in (region for region in self._policy.mask.regions if not masking.known_region(region)):
+            yield f"policy.mask.regions has {region}, which is not a country's code in capitals, such as GB"
+
+    def _entry(self, key: str, said: ToolPolicy) -> Iterator[str]:
+        if key in self._listed:
+            return
+        if not any(wildcard in key for wildcard in "*?["):
+            remedy = _remedy(key, self._listed, "tools") if self._listed else "add its source under tools"
+            yield f"policy.tools.{key} matches no tool; {remedy}"
+            return
+        known = {name for tool in self._listed.values() if matches(tool.name, [key]) for name in _arguments(tool)}
+        for name in (name for name in said.bind or () if name not in known):
+            remedy = _remedy(name, known, "arguments")
+            yield f"policy.tools.{key}.bind has {name}, which none of those tools takes; {remedy}"
+
+    def _terms(self, where: str, tool: Tool) -> Iterator[str]:
+        exact, arguments = self._policy.tools.get(tool.name, ToolPolicy()), _arguments(tool)
+        if isinstance(tool.recovery, CheckRecovery):
+            yield from self._not_a_read(f"{where}.recovery.check", tool.recovery.check)
+        if isinstance(tool.impact, ImpactTool):
+            yield from self._not_a_read(f"{where}.impact.tool", tool.impact.tool)
+        for name in PLACEHOLDER.findall(tool.impact) if isinstance(tool.impact, str) else ():
+            if arguments and name not in arguments:
+                remedy = _remedy(name, arguments, "arguments")
+                yield f"{where}.impact has {{{name}}}, which is not an argument of the tool; {remedy}"
+        if tool.writes and exact.cache:
+            yield f"{where}.cache is for reads, and this tool writes; remove it"
+        for key in (key for key in _FOR_WRITES if not tool.writes and getattr(exact, key)):
+            yield f"{where}.{key} is for writes, and this tool has the risk read; remove it"
+        if tool.effect and not tool.writes:
+            yield f"{where}.risk cannot be read, since the tool has the effect {tool.effect}; the lowest is write"
+        if tool.key_argument and tool.key_argument not in arguments:
+            remedy = _remedy(tool.key_argument, arguments, "arguments")
+            yield f"{where}.key_argument {tool.key_argument} is not an argument of the tool; {remedy}"
+
+    def _guards(self, where: str, tool: Tool) -> Iterator[str]:
+        yield from _not_arguments(f"{where}.bind", tool.bind, tool)
+        yield from _not_arguments(f"{where}.grounded", tool.grounded, tool)
+        yield from _not_arguments(f"{where}.once_per", map(precedents.argument, tool.once_per), tool)
+        for name, source in tool.bind.items():
+            yield from self._expression(f"{where}.bind.{name}", source, ("user",))
+        for name, sources in tool.grounded.items():
+            yield from self._no_tools(f"{where}.grounded.{name}", sources)
+        for name, lift in tool.facts.items():
+            yield from self._expression(f"{where}.facts.{name}", lift.value, facts.FOR_VALUE)
+            yield from self._expression(f"{where}.facts.{name}.key", lift.key, facts.FOR_KEY, [tool])
+            if self._facts[name] != (lift.key is None):
+                yield f"{where}.facts.{name} is lifted both with a key and without; choose one"
+        for required in tool.requires:
+            yield from self._no_tools(f"{where}.requires", [required.tool])
+            for each in filter(None, [tool, self._tools.get(required.tool)]):
+                yield from _not_arguments(f"{where}.requires.same", required.same, each)
+        if tool.precheck:
+            yield from self._not_a_read(f"{where}.precheck.tool", tool.precheck.tool)
+            yield from self._call(f"{where}.precheck", tool, tool.precheck, ("args", *rules.FOR_TASK))
+            variables = ("result", "args", *rules.FOR_TASK)
+            yield from self._expression(
+                f"{where}.precheck.holds", tool.precheck.holds, variables, [tool], condition=True
+            )
+        if tool.undo:
+            yield from self._no_tools(f"{where}.undo", [tool.undo.tool])
+            yield from self._call(f"{where}.undo", tool, tool.undo, ("args", "result", "user"))
+            if tool.undo.tool in self._tools and not self._tools[tool.undo.tool].writes:
+                yield f"{where}.undo names {tool.undo.tool}, which is a read, so it can undo nothing"
+
+    def _call(self, where: str, tool: Tool, call: Precheck | Compensation, variables: Sequence[str]) -> Iterator[str]:
+        """A call that the runtime makes on behalf of another."""
+        for name, source in (call.arguments or {}).items():
+            yield from self._expression(f"{where}.arguments.{name}", source, variables, [tool])
+        if called := self._tools.get(call.tool):
+            yield from _not_arguments(f"{where}.arguments", call.arguments or (), called)
+            given = [*(_arguments(tool) if call.arguments is None else call.arguments), *called.hidden]
+            for name in (name for name in called.parameters.get("required", []) if name not in given):
+                yield f"{where} gives {called.name} no {name}, which it requires; set it under arguments"
+
+    def _rule(self, where: str, rule: Rule) -> Iterator[str]:
+        yield from self._no_tools(f"{where}.tool", rule.tool, patterns=True)
+        tools = [tool for name, tool in self._tools.items() if matches(name, rule.tool)]
+        if rule.over is not None:
+            if tools and not (tools := [tool for tool in tools if tool.writes]):
+                yield f"{where}.over adds up writes, and its tools only read; use max_calls for those"
+            for tool in tools:
+                summed = [precedents.argument(rule.sum).split(".")[0]] if rule.sum else []
+                keys = [precedents.argument(name) for name in rule.per if name not in precedents.SCOPES]
+                yield from _not_arguments(f"{where}.sum", summed, tool)
+                yield from _not_arguments(f"{where}.per", keys, tool)
+        variables = rules.FOR_CALL if rule.tool else rules.FOR_TASK
+        yield from self._expression(f"{where}.when", rule.when, variables, tools, condition=True)
+
+    def _expression(
+        self,
+        where: str,
+        source: str | None,
+        variables: Sequence[str],
+        tools: Sequence[Tool] = (),
+        *,
+        condition: bool = False,
+    ) -> Iterator[str]:
+        if source is None:
+            return
+        if fault := expressions.fault(source, variables, condition=condition):
+            yield f"{where} {fault}"
+            return
+        for name in (name for name in expressions.fields(source, "facts") if name not in self._facts):
+            yield f"{where} has facts.{name}, which no tool's facts give; {_remedy(name, self._facts, 'facts')}"
+        for name, tested in expressions.fields(source, "args").items():
+            lacking = [tool for tool in tools if name not in _arguments(tool) and not _takes_any(tool)]
+            if lacking and len(lacking) == len(tools):
+                yield from _not_arguments(where, [name], lacking[0])
+            elif lacking and not tested and "tool" not in source:
+                yield f"{where} would deny every call to {lacking[0].name}, which has no {name}; test has(args.{name})"
+
+    def _no_tools(self, where: str, names: Iterable[str], *, patterns: bool = False) -> Iterator[str]:
+        for name in names:
+            if name not in self._tools and not (patterns and any(matches(tool, [name]) for tool in self._tools)):
+                remedy = "give it a risk" if name in self._listed else _remedy(name, self._tools, "tools")
+                yield f"{where} has {name}, which matches no tool of this agent; {remedy}"
+
+    def _not_a_read(self, where: str, name: str) -> Iterator[str]:
+        reads = [tool.name for tool in self._tools.values() if not tool.writes]
+        if name not in reads:
+            yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
+
+
+def _takes_any(tool: Tool) -> bool:
+    return bool(tool.parameters.get("additionalProperties", not _arguments(tool)))
+
+
+def cautions(policy: Policy, mode: Mode, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
+    """What is allowed, but is more often a mistake than meant."""
+    for name, tool in permitted.items():
+        if tool.recovery == "key" and not tool.key_argument and not listed[name].gets_key:
+            yield f"{name} has recovery: key but takes no ToolContext, so it never sees the key. Can it run twice?"
+        implied = implied_risk(listed[name], policy) or "read"
+        if get_args(Risk).index(tool.risk) < get_args(Risk).index(implied):
+            why = f"has the effect {tool.effect}, so it " if tool.effect else ""
+            yield f"{name} {why}would have the risk {implied}. This file lowers that to {tool.risk}."
+        if tool.writes and mode == "shadow" and tool.mode not in (None, "shadow"):
+            yield f"{name} has the mode {tool.mode}, so its writes are really sent, though the agent is in shadow."
+        if tool.untrusted and tool.facts:
+            yield f"{name} is untrusted and gives facts. Lift only fields that an outsider cannot write."
+        if tool.phases == [] and not tool.withheld:
+            yield f"{name} is in no phase, so it is never offered. If that is meant, set withheld: true."
+    reached = {other for phase in policy.phases.values() for other in phase.next}
+    for name in (name for name in list(policy.phases)[1:] if name not in reached):
+        yield f"No phase has {name} as its next, so no task can enter it."

@@ -1,0 +1,96 @@
+"""Checks that look at earlier writes, in any task: totals, business keys, and compensations already sent."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+from stewardry.calls import Bucket, Verdict
+from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.versions import Tool, ToolRule
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import Proposal, ask, deny
+
+SCOPES = ("task", "user", "day")
+_ONCE_PER = "once_per"
+
+
+def argument(name: str) -> str:
+    """`args.` may be put before an argument's name, and must be before one that is named like a scope."""
+    return name.removeprefix("args.")
+
+
+def looks_back(tool: Tool) -> bool:
+    return bool(tool.once_per) or any(applied.rule.over is not None for applied in tool.rules)
+
+
+def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, Bucket]:
+    """The earlier writes that the verdict on a call depends on."""
+    wanted = {}
+    if tool.once_per:
+        wanted[_ONCE_PER] = Bucket(tools=(tool.name,), arguments=_shared(arguments, list(tool.once_per)))
+    for applied in tool.rules:
+        if applied.rule.over is not None:
+            per = applied.rule.per or ["task"]
+            wanted[str(applied.number)] = Bucket(
+                tools=tuple(applied.counted),
+                arguments=_shared(arguments, [name for name in per if name not in SCOPES]),
+                task="task" in per,
+                user=as_text(user.get("id")) if "user" in per else None,
+                day="day" in per,
+            )
+    return wanted
+
+
+def _shared(arguments: JsonObject, names: list[str]) -> JsonObject:
+    """An argument that is left out matches any value, so leaving it out is no way round a limit."""
+    return {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
+
+
+def excess(proposal: Proposal, applied: ToolRule) -> str | None:
+    """How this write would take a rule's total over its limit. Raises `Unevaluable`."""
+    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), ())
+    if "user" in rule.per and proposal.situation.user.get("id") is None:
+        raise Unevaluable("this task has no user with an id")
+    total, what = Decimal(len(earlier) + 1), "the number of these writes"
+    if rule.sum:
+        path, what = argument(rule.sum).split("."), f"the total of {argument(rule.sum)}"
+        total = _amount(proposal.arguments, path)
+        for write in earlier:
+            with suppress(Unevaluable):  # It was sent before the tool had this argument.
+                total += _amount(write.arguments, path)
+    limit = Decimal(repr(rule.over))
+    if total <= limit:
+        return None
+    return f"{what} per {' and '.join(rule.per or ['task'])} would be {_plain(total)}, over {_plain(limit)}"
+
+
+def _amount(value: Json, path: list[str]) -> Decimal:
+    """Exact, and without its sign, so that a negative amount makes no room for a larger one."""
+    if isinstance(value, list):
+        return sum((_amount(item, path) for item in value), Decimal())
+    if path:
+        if not isinstance(value, dict) or path[0] not in value:
+            raise Unevaluable(f"the call has no {path[0]}")
+        return _amount(value[path[0]], path[1:])
+    with suppress(InvalidOperation):
+        if (amount := Decimal(as_text(value))).is_finite() and abs(amount.adjusted()) < 400:
+            return abs(amount)
+    raise Unevaluable(f"{cut(as_text(value), 60)} is not a number")
+
+
+def _plain(amount: Decimal) -> str:
+    return f"{amount.normalize():f}"
+
+
+def check(proposal: Proposal) -> Iterator[Verdict]:
+    tool = proposal.tool
+    if proposal.undone_by:
+        yield deny("undo", f"{proposal.undone_by} has already sent this compensation")
+    if earlier := proposal.earlier.get(_ONCE_PER):
+        last, key = earlier[-1], " and ".join(map(argument, tool.once_per))
+        others = f", and {len(earlier) - 1} more before that" if len(earlier) > 1 else ""
+        rule = (
+            f"{tool.name} runs once per {key}, and {last.task} sent {cut(as_text(last.arguments), 500)} "
+            f"at {last.at:%Y-%m-%d %H:%M} UTC{others}"
+        )
+        yield ask(_ONCE_PER, rule, tool.approval, shown=[last.idempotency_key])

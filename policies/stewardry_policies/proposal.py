@@ -1,0 +1,64 @@
+"""All that the gate sees of a call. Nothing here but `arguments` is the model's word."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from stewardry.calls import EarlierWrite, Evidence, Verdict
+from stewardry.policy import ApprovalSettings, Mode, Requirement
+from stewardry.values import JsonObject
+from stewardry.versions import Tool
+from stewardry.votes import Demand, Needs
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """Where the task stands."""
+
+    user: JsonObject = field(default_factory=dict)
+    facts: JsonObject = field(default_factory=dict)
+    phase: str | None = None
+    now: datetime = _EPOCH
+
+    @property
+    def variables(self) -> dict[str, object]:
+        return {"user": self.user, "facts": self.facts, "phase": self.phase or "", "now": self.now}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    tool: Tool
+    mode: Mode
+    """The agent's."""
+    arguments: JsonObject = field(default_factory=dict)
+    situation: Situation = field(default_factory=Situation)
+    granted: bool = False
+    """A person has given the task this tool, by a grant or by asking for an undo."""
+    taint: str | None = None
+    """Where the model had read untrusted text before it planned this call."""
+    reported_in: int | None = None
+    """The step in which this same write got an MCP error."""
+    made_before: int = 0
+    """How many calls to this tool the task has made."""
+    missing: Sequence[Requirement] = ()
+    """Those of the tool's `requires` that no earlier call has met."""
+    evidence: Sequence[Evidence] = ()
+    sources: Collection[str] = ()
+    """The tools whose results ground an argument that names none."""
+    vouched: Collection[str] = ()
+    """The arguments that are not the model's, and so need no grounding."""
+    earlier: Mapping[str, Sequence[EarlierWrite]] = field(default_factory=dict)
+    """The writes in each of `precedents.buckets`."""
+    undone_by: str | None = None
+    """For a compensation: the task that has sent it already."""
+
+
+def deny(check: str, rule: str, hint: str | None = None) -> Verdict:
+    return Verdict(action="deny", checks=(check,), rule=rule, hint=hint)
+
+
+def ask(check: str, rule: str, terms: ApprovalSettings, shown: Sequence[str] = ()) -> Verdict:
+    needs = Needs(demands=(Demand.of(terms),), shown=tuple(shown))
+    return Verdict(action="ask", checks=(check,), rule=rule, needs=needs, terms=terms)

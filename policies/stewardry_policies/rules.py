@@ -1,0 +1,61 @@
+"""The agent file's rules."""
+
+from collections.abc import Iterator, Sequence
+
+from stewardry.calls import Verdict
+from stewardry.policy import Rule
+from stewardry.versions import ToolRule
+from stewardry.votes import Needs
+from stewardry_policies import expressions, precedents, voting
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import Proposal, Situation, ask, deny
+
+FOR_TASK = ("user", "facts", "phase", "now")
+FOR_CALL = ("args", "tool", *FOR_TASK)
+
+
+def check(proposal: Proposal) -> Iterator[Verdict]:
+    variables = proposal.situation.variables | {"args": proposal.arguments, "tool": proposal.tool.name}
+    for applied in proposal.tool.rules:
+        rule, name = applied.rule, f"rules[{applied.number}]"
+        try:
+            if rule.when and not expressions.holds(rule.when, variables):
+                continue
+            excess = None if rule.over is None else precedents.excess(proposal, applied)
+        except Unevaluable as error:
+            hint = "It needs a fact that an earlier lookup gives." if "facts" in (rule.when or "") else None
+            yield deny(name, _said(rule, name, f"it cannot be evaluated, since {error}"), hint)
+            continue
+        if rule.over is None or excess:
+            yield _verdict(proposal, applied, name, _said(rule, name, excess))
+
+
+def _verdict(proposal: Proposal, applied: ToolRule, name: str, said: str) -> Verdict:
+    match applied.rule.then:
+        case "ask":
+            return ask(name, said, applied.approval)
+        case "confirm" if voting.names_of(proposal.situation.user):
+            needs = Needs(demands=(), confirm=True)
+            return Verdict(action="confirm", checks=(name,), rule=said, needs=needs, terms=applied.approval)
+        case "confirm":
+            return deny(name, f"{said} needs the user's confirmation, and this task has no user with an id")
+        case action:
+            return Verdict(action=action, checks=(name,), rule=said)
+
+
+def _said(rule: Rule, name: str, detail: str | None = None) -> str:
+    text = ": ".join(filter(None, [(rule.because or rule.when or "").rstrip("."), detail]))
+    return f"{text or 'a rule covers every such call'} (policy.{name})"
+
+
+def handovers(rules: Sequence[Rule], situation: Situation) -> dict[str, str]:
+    """The reason of each rule about the task itself that wants a person now, by the rule's name."""
+    found = {}
+    for number, rule in enumerate(rules):
+        name = f"rules[{number}]"
+        try:
+            if not rule.tool and rule.when and expressions.holds(rule.when, situation.variables):
+                found[name] = _said(rule, name)
+        except Unevaluable as error:
+            found[f"{name} unevaluable"] = _said(rule, name, f"it cannot be evaluated, since {error}")
+    return found

@@ -1,0 +1,194 @@
+"""Who may answer an approval, and when it has its votes. The workflow and `act` both decide by this."""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from stewardry.errors import Refused
+from stewardry.items import Approval, Decision
+from stewardry.values import JsonObject, as_text, digest
+from stewardry.votes import Ballot, Demand, Needs, Vote
+
+
+def names_of(user: JsonObject | None) -> tuple[str, ...]:
+    return tuple(as_text(user[key]) for key in ("id", "email") if user and user.get(key) not in (None, ""))
+
+
+def _person(name: str) -> str:
+    """`Ana` and `ana ` are one voter."""
+    return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c.isprintable()).strip()
+
+
+def together(needs: Sequence[Needs]) -> Needs:
+    """All of them at once, without the demands that others make needless."""
+    demands = list(dict.fromkeys(demand for each in needs for demand in each.demands))
+    kept: list[Demand] = []
+    for demand in demands:
+        if not any(_implies(other, demand) for other in kept):
+            kept = [*(other for other in kept if not _implies(demand, other)), demand]
+    shown = tuple(dict.fromkeys(key for each in needs for key in each.shown))
+    return Needs(demands=tuple(kept), confirm=any(each.confirm for each in needs), shown=shown)
+
+
+def _implies(one: Demand, other: Demand) -> bool:
+    """Whether any votes that meet one demand meet the other, before escalation and after it."""
+    roles = not other.roles or (
+        bool(one.roles) and {*one.roles} <= {*other.roles} and {*one.escalate_to} <= {*other.roles, *other.escalate_to}
+    )
+    return roles and one.quorum >= other.quorum and one.self_approval <= other.self_approval
+
+
+def _roles(demand: Demand, ballot: Ballot) -> tuple[str, ...]:
+    return demand.roles and demand.roles + (demand.escalate_to if demand in ballot.escalated else ())
+
+
+def _counts(vote: Vote, demand: Demand, ballot: Ballot) -> bool:
+    roles = _roles(demand, ballot)
+    return (
+        not vote.confirms and (demand.self_approval or not vote.own) and (not roles or bool({*roles} & {*vote.roles}))
+    )
+
+
+def _short(demand: Demand, ballot: Ballot) -> int:
+    return demand.quorum - len({_person(vote.by) for vote in ballot.votes if _counts(vote, demand, ballot)})
+
+
+def _unmet(ballot: Ballot) -> list[Demand]:
+    return [demand for demand in ballot.needs.demands if _short(demand, ballot) > 0]
+
+
+def awaits_user(ballot: Ballot) -> bool:
+    return ballot.needs.confirm and not any(vote.confirms for vote in ballot.votes)
+
+
+def carried(ballot: Ballot) -> bool:
+    return not awaits_user(ballot) and not _unmet(ballot)
+
+
+def awaits(ballot: Ballot) -> str:
+    """Who has yet to answer, in words."""
+    staff = []
+    for demand in _unmet(ballot):
+        short, roles = _short(demand, ballot), _roles(demand, ballot)
+        number = f"{short}{' more' * (short < demand.quorum)} approval{'s' * (short > 1)}"
+        staff.append(number + (f" from {' or '.join(roles)}" if roles else ""))
+    user = [f"the confirmation of the task's user ({', '.join(ballot.user)})"] if awaits_user(ballot) else []
+    return ", then ".join([*user, *filter(None, [" and ".join(staff)])])
+
+
+def vote_of(ballot: Ballot, by: str, roles: Sequence[str], note: str | None = None) -> Vote:
+    own = _person(by) in map(_person, ballot.user)
+    return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and awaits_user(ballot))
+
+
+def ensure_entitled(ballot: Ballot, vote: Vote, to: str) -> None:
+    """Raises `Refused` unless this person is among the staff whose votes count."""
+    demands = ballot.needs.demands or (Demand(),)
+    vote = vote.model_copy(update={"confirms": False})
+    if any(_counts(vote, demand, ballot) for demand in demands):
+        return
+    if vote.own and not any(demand.self_approval for demand in demands):
+        raise Refused(f"{vote.by} is this task's own user, so someone else must {to}.")
+    wanted = " or ".join(dict.fromkeys(role for demand in demands for role in _roles(demand, ballot)))
+    raise Refused(f"It takes the role {wanted} to {to}, and {vote.by} has {', '.join(vote.roles) or 'none'}.")
+
+
+def cast(ballot: Ballot, vote: Vote) -> Ballot:
+    """Raises `Refused` for a vote that would bring the call no nearer to running."""
+    if not vote.confirms:
+        if awaits_user(ballot):
+            raise Refused(f"This call awaits {awaits(ballot)}.")
+        ensure_entitled(ballot, vote, "approve this call")
+        if any(_person(other.by) == _person(vote.by) and not other.confirms for other in ballot.votes):
+            raise Refused(f"{vote.by} has already approved this call. It awaits {awaits(ballot)}.")
+        if not any(_counts(vote, demand, ballot) for demand in _unmet(ballot)):
+            raise Refused(f"The roles of {vote.by} have given their approval. This call awaits {awaits(ballot)}.")
+    return ballot.model_copy(update={"votes": (*ballot.votes, vote)})
+
+
+def after_edit(ballot: Ballot, needs: Needs, editor: Vote) -> Ballot:
+    """Earlier votes and the confirmation were for another call. The editor's stands, if it counts for this one."""
+    escalated = tuple(demand for demand in ballot.escalated if demand in needs.demands)
+    fresh = Ballot(needs=needs, user=ballot.user, escalated=escalated)
+    editor = editor.model_copy(update={"confirms": False})
+    counts = not needs.demands or any(_counts(editor, demand, fresh) for demand in needs.demands)
+    return fresh.model_copy(update={"votes": (editor,) if counts else ()})
+
+
+def with_ballot(approval: Approval, ballot: Ballot) -> Approval:
+    plain = ballot.needs.demands == Needs().demands and not ballot.needs.confirm
+    return approval.model_copy(update={"ballot": ballot, "awaits": None if plain else awaits(ballot)})
+
+
+def opened(approval: Approval, now: datetime) -> Approval:
+    """With its timers set from now."""
+    every = approval.terms.remind_every
+    return approval.model_copy(update={"expires_at": now + approval.terms.expires, "remind_at": every and now + every})
+
+
+Due = Literal["reminded", "escalated", "expired"]
+
+
+def at(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
+    """What falls due for an open approval, and the approval after that."""
+    ballot, every = approval.ballot, approval.terms.remind_every
+    if approval.expires_at and now >= approval.expires_at:
+        waiting_for_staff = [] if awaits_user(ballot) or ballot.escalated else _unmet(ballot)
+        if not (raised := tuple(demand for demand in waiting_for_staff if demand.escalate_to)):
+            return "expired", approval
+        return "escalated", opened(with_ballot(approval, ballot.model_copy(update={"escalated": raised})), now)
+    if every and approval.remind_at and now >= approval.remind_at:
+        return "reminded", approval.model_copy(update={"remind_at": now + every, "reminders": approval.reminders + 1})
+    return None, approval
+
+
+def next_id(approval_id: str, arguments: JsonObject) -> str:
+    """The id of the approval that follows another. A vote never lands on arguments that its voter did not see."""
+    return digest(approval_id, arguments)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The last of a call's approvals."""
+
+    id: str
+    arguments: JsonObject
+    decision: Decision | None
+    open: bool = False
+    """People have been asked, so whatever the gate now says, the call does not run until they answer."""
+
+    @property
+    def ballot(self) -> Ballot | None:
+        """The votes by which the call was approved."""
+        if self.decision is None or self.decision.outcome != "approved":
+            return None
+        return self.decision.ballot or Ballot(votes=(Vote(by=self.decision.by or ""),))
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        return tuple(vote.by for vote in self.ballot.votes if not vote.confirms) if self.ballot else ()
+
+    def meets(self, needs: Needs) -> bool:
+        """Whether the votes are enough for what the call needs now, which may be more than when they were cast."""
+        if (ballot := self.ballot) is None or not {*needs.shown} <= {*ballot.needs.shown}:
+            return False
+        if needs.confirm and not any(vote.confirms for vote in ballot.votes):
+            return False
+        met = [demand for demand in ballot.needs.demands if _short(demand, ballot) <= 0]
+        return all(_short(each, ballot) <= 0 or any(_implies(other, each) for other in met) for each in needs.demands)
+
+
+def standing(
+    first_id: str, arguments: JsonObject, decisions: Mapping[str, Decision], asked: Collection[str] = ()
+) -> Standing:
+    """An edit leads to a next approval, and so does a verdict that has come to need more than the votes give."""
+    name, edited = first_id, False
+    while decision := decisions.get(name):
+        arguments = arguments if decision.arguments is None else decision.arguments
+        following, edited = next_id(name, arguments), decision.outcome == "edited"
+        if not edited and following not in decisions and following not in asked:
+            return Standing(name, arguments, decision)
+        name = following
+    return Standing(name, arguments, None, open=edited or name in asked)

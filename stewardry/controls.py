@@ -1,0 +1,82 @@
+"""Operating agents as a whole, through `Client.controls`."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+
+from temporalio.client import Client as TemporalClient
+
+from stewardry import delivery
+from stewardry.calls import SEND_WINDOW
+from stewardry.errors import InvalidInput, Refused
+from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending, WriteInFlight
+from stewardry.signals import Signed
+from stewardry.store import agents, agreement, holds, spending
+from stewardry.store.database import Database
+from stewardry.validation import read, suggest
+from stewardry.values import clean, cut, read_duration
+
+
+class Controls:
+    def __init__(self, database: Database, temporal: Callable[[], Awaitable[TemporalClient]]) -> None:
+        self._database, self._temporal = database, temporal
+
+    async def halt(self, agent: str | None = None, *, by: str, note: str | None = None) -> list[WriteInFlight]:
+        """Stop one agent, or all. Once this returns no worker starts a write; it returns those that were sent before.
+
+        It needs only Postgres. A write that was claimed an instant ago may still be about to go out, so this waits
+        until that has settled or missed its turn: five seconds at most.
+        """
+        said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self._known(agent) or EVERY_AGENT
+        await self._database.write(holds.halt, name, said.by, said.note)
+        while True:
+            writes, may_start = await self._database.read(holds.in_flight, name, SEND_WINDOW)
+            if not may_start:
+                return writes
+            await asyncio.sleep(0.1)
+
+    async def lift(self, agent: str | None = None, *, by: str) -> list[str]:
+        """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat."""
+        said, temporal = read(Signed, {"by": by}, "The lift"), await self._temporal()
+        lifted = await self._database.write(holds.lift, await self._known(agent) or EVERY_AGENT)
+        woken = await delivery.wake_released(temporal, self._database, said.by)
+        if not lifted and not woken and (others := await self._database.read(holds.halts, agent)):
+            names = ", ".join("all agents" if halt.agent == EVERY_AGENT else halt.agent for halt in others)
+            raise Refused(f"Nothing was lifted. A halt is lifted as it was made, and there is one on {names}.")
+        return woken
+
+    async def halts(self) -> list[Halt]:
+        return await self._database.read(holds.halts)
+
+    async def spending(self, agent: str | None = None) -> list[Spending]:
+        """Today's, in UTC."""
+        return await self._database.read(spending.today, await self._known(agent))
+
+    async def set_budget(self, agent: str, today: float) -> list[str]:
+        """Replace an agent's `daily_cost` until the day turns. Returns the tasks that go on."""
+        if not (math.isfinite(today) and today >= 0):
+            raise InvalidInput(f"A budget should be a number that is 0 or more, not {today}.")
+        temporal = await self._temporal()
+        await self._known(agent)
+        await self._database.write(spending.set_budget, agent, today)
+        return await delivery.wake_released(temporal, self._database)
+
+    async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
+        """By agent and tool, over the tasks that were started in this period."""
+        try:
+            period = read_duration(since)
+        except ValueError as error:
+            raise InvalidInput(f"since {error}") from None
+        return await self._database.read(agreement.by_tool, await self._known(agent), period)
+
+    async def unmarked(self, agent: str | None = None, *, limit: int = 200) -> list[Proposed]:
+        """The calls that were made in shadow and that nobody has marked, oldest first."""
+        return await self._database.read(agreement.unmarked, await self._known(agent), limit)
+
+    async def _known(self, agent: str | None) -> str | None:
+        """A halt with a typo in it must not pass for one that has stopped something."""
+        if agent is not None and agent not in (known := await self._database.read(agents.names)):
+            remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
+            raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
+        return agent

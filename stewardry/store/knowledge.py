@@ -1,0 +1,59 @@
+"""What the runtime knows of a task, whatever its model says: facts, taint, the phase, and what placeholders mean."""
+
+from collections.abc import Collection, Mapping, Sequence
+from uuid import UUID
+
+from pydantic_core import to_json
+
+from stewardry.calls import Call
+from stewardry.events import SHOWN_IN_EVENT, Lifted, Tainted
+from stewardry.store import events
+from stewardry.store.database import Session
+from stewardry.values import JsonObject, as_text, cut
+
+
+async def facts(sql: Session, task: UUID) -> JsonObject:
+    rows = await sql.rows("knowledge.facts", task)
+    keyed: JsonObject = {}
+    for row in rows:
+        if row["keyed"]:
+            keyed.setdefault(row["name"], {})[row["key"]] = row["value"]
+    return keyed | {row["name"]: row["value"] for row in rows if not row["keyed"]}
+
+
+async def lift(sql: Session, task: UUID, lifted: Sequence[Lifted]) -> None:
+    for fact in lifted:
+        if fact.error and fact.key is None:  # Any of its keys may be the one that is now stale.
+            await sql.run("knowledge.forget", task, fact.name, fact.step, fact.position)
+        else:
+            value = None if fact.error else to_json(fact.value).decode()
+            await sql.run("knowledge.lift", task, fact.name, fact.key, value, fact.step, fact.position)
+    await events.append(sql, task, [_shortened(fact) for fact in lifted])
+
+
+def _shortened(fact: Lifted) -> Lifted:
+    text = as_text(fact.value)
+    return fact if len(text) <= SHOWN_IN_EVENT else fact.model_copy(update={"value": cut(text, SHOWN_IN_EVENT)})
+
+
+async def inherit(sql: Session, task: UUID, other: UUID) -> None:
+    """Start a task with another's facts and phase."""
+    await sql.run("knowledge.inherit", task, other)
+
+
+async def taint(sql: Session, task: UUID, call: Call) -> None:
+    if await sql.value("knowledge.taint", task, f"{call.tool} in step {call.step}", call.step):
+        await events.append(sql, task, [Tainted(step=call.step, position=call.position, tool=call.tool)])
+
+
+async def enter(sql: Session, task: UUID, phase: str) -> None:
+    await sql.run("knowledge.enter", task, phase)
+
+
+async def save_placeholders(sql: Session, task: UUID, meanings: Mapping[str, str]) -> None:
+    if meanings:
+        await sql.run("knowledge.save_placeholders", task, list(meanings), list(meanings.values()))
+
+
+async def placeholders(sql: Session, task: UUID, names: Collection[str]) -> dict[str, str]:
+    return {row["placeholder"]: row["value"] for row in await sql.rows("knowledge.placeholders", task, list(names))}

@@ -1,0 +1,49 @@
+"""Money: what each agent has spent in a day, and what is reserved for model calls under way."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from stewardry.oversight import Spending
+from stewardry.store import holds
+from stewardry.store.database import Session
+from stewardry.values import Record
+
+
+class Reservation(Record):
+    """The worst case of one request to a model."""
+
+    id: UUID
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+async def today(sql: Session, agent: str | None = None) -> list[Spending]:
+    return [Spending(**row) for row in await sql.rows("spending.today", agent)]
+
+
+async def lock_today(sql: Session, agent: str) -> Spending:
+    """The agent's day, which nobody else can reserve from or settle until this transaction ends."""
+    await sql.run("spending.lock_day", agent)
+    (spending,) = await today(sql, agent)
+    return spending
+
+
+async def reserve(sql: Session, task: UUID, agent: str, worst: Reservation, lasts: timedelta) -> None:
+    amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
+    await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts)
+
+
+async def unsettled(sql: Session, task: UUID) -> list[Reservation]:
+    return [Reservation(**row) for row in await sql.rows("spending.open", task)]
+
+
+async def settle(sql: Session, reservation: UUID, cost: float | None) -> bool:
+    """Replace a reservation by what was spent, on the day that it was made. False if it was settled before."""
+    return bool(await sql.value("spending.settle", reservation, cost or 0))
+
+
+async def set_budget(sql: Session, agent: str, budget: float) -> None:
+    await holds.lock(sql)
+    await sql.run("spending.set_budget", agent, budget)

@@ -1,0 +1,41 @@
+-- name: share
+select pg_advisory_xact_lock_shared(hashtextextended('stewardry holds', 0));
+
+-- name: lock
+select pg_advisory_xact_lock(hashtextextended('stewardry holds', 0));
+
+-- name: halts
+select * from stewardry.halts where $1::text is null or agent in ('*', $1) order by at;
+
+-- name: halt
+insert into stewardry.halts (agent, "by", note) values ($1, $2, $3) on conflict do nothing;
+
+-- name: lift
+delete from stewardry.halts where agent = $1 returning true;
+
+-- name: in_flight
+select task.id as task, task.agent, tool, arguments, claimed_at,
+    settlement is null and claimed_at > clock_timestamp() - $2::interval as may_start
+from stewardry.tasks task
+join stewardry.writes write on write.task = task.key
+join stewardry.calls call on (call.task, call.step, call.position) = (write.task, write.step, write.position)
+where task.state not in ('failed', 'completed', 'cancelled') and $1 in ('*', task.agent) and call.result is null
+    and (settlement is null or settlement ->> 'stopped' = 'false' or outcome = 'accepted')
+    and not exists (
+        select from stewardry.writes later
+        where (later.task, later.step, later.position) = (write.task, write.step, write.position)
+            and later.number > write.number
+    )
+order by claimed_at;
+
+-- name: released
+-- Open holds whose cause is gone.
+select task.id as task, item.id, item.step
+from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and ($1::uuid is null or item.task = $1) and case item.body ->> 'hold'
+    when 'halt' then not exists (select from stewardry.halts where agent in ('*', task.agent))
+    when 'daily_cost' then (item.body ->> 'budget')::float8 < coalesce(
+        (select budget from stewardry.spending where agent = task.agent and day = (now() at time zone 'UTC')::date),
+        (select daily_cost from stewardry.agents where name = task.agent)
+    )
+end;

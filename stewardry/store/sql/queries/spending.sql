@@ -1,0 +1,32 @@
+-- name: lock_day
+insert into stewardry.spending as today (agent, day) values ($1, (now() at time zone 'UTC')::date)
+on conflict (agent, day) do update set spent = today.spent;
+
+-- name: today
+select agent.name as agent, today.day, coalesce(spending.budget, agent.daily_cost) as budget,
+    coalesce(spending.spent, 0)::float8 + coalesce(open.expired, 0) as spent, coalesce(open.held, 0) as reserved
+from stewardry.agents agent
+cross join (select (now() at time zone 'UTC')::date as day) today
+left join stewardry.spending on spending.agent = agent.name and spending.day = today.day
+cross join lateral (
+    select sum(cost) filter (where expires_at <= clock_timestamp()) as expired,
+        sum(cost) filter (where expires_at > clock_timestamp()) as held
+    from stewardry.reservations where reservations.agent = agent.name and reservations.day = today.day
+) open
+where $1::text is null or agent.name = $1 order by agent.name;
+
+-- name: reserve
+insert into stewardry.reservations (id, task, agent, day, model, input_tokens, output_tokens, cost, expires_at)
+values ($1, $2, $3, (now() at time zone 'UTC')::date, $4, $5, $6, $7, clock_timestamp() + $8::interval);
+
+-- name: open
+select id, model, input_tokens, output_tokens, cost from stewardry.reservations where task = $1 order by day;
+
+-- name: settle
+with gone as (delete from stewardry.reservations where id = $1 returning agent, day)
+update stewardry.spending set spent = spent + $2::float8::numeric
+from gone where (spending.agent, spending.day) = (gone.agent, gone.day) returning true;
+
+-- name: set_budget
+insert into stewardry.spending (agent, day, budget) values ($1, (now() at time zone 'UTC')::date, $2)
+on conflict (agent, day) do update set budget = $2;

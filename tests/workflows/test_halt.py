@@ -1,0 +1,89 @@
+import asyncio
+
+import pytest
+
+from harness.polling import eventually
+from harness.rig import NOTE, REFUND
+from stewardry import InvalidInput, Refused
+from stewardry.store import batches
+from stewardry.testing import call
+from stewardry_activities.clearance import Clearance
+
+
+async def test_a_halt_stops_approved_writes_and_new_tasks_of_its_agent_until_it_is_lifted(rig):
+    controls = rig.client.controls
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    with pytest.raises(InvalidInput, match="did you mean refunds"):
+        await controls.halt("refund", by="ana")
+
+    assert await controls.halt("refunds", by="ana", note="Bad prompt") == []
+    await task.approve(approval.id)
+    new = await rig.start()
+
+    held = await task.pending("handover")
+    await task.resume()
+    await task.until(lambda task: task.pending and task.pending[0].id != held.id)
+    assert "halted by ana: Bad prompt" in (await new.pending("handover")).reason
+    assert (rig.shop.received, len(rig.model.requests)) == ([], 1)
+    with pytest.raises(Refused, match="there is one on refunds"):
+        await controls.lift(by="ana")
+    assert sorted(await controls.lift("refunds", by="ana")) == sorted([task.id, new.id])
+    await task.completes()
+    await new.pending("approval")
+    assert len(rig.shop.received) == 1
+
+
+async def test_no_write_starts_once_halt_has_returned_and_none_is_lost(rig):
+    rig.model.script = [*([call("add_note", text=f"{step}.{n}") for n in range(3)] for step in range(2)), "Done."]
+    await rig.worker(rig.agent())
+    tasks = await asyncio.gather(*(rig.start() for _ in range(8)))
+    await rig.shop.got("add_note", 5)
+
+    await rig.client.controls.halt(by="ana")
+    sent = len(rig.shop.received)
+
+    assert "paused" in [(await task.wait()).state for task in tasks]
+    assert len(rig.shop.received) == sent
+    await rig.client.controls.lift(by="ana")
+    for task in tasks:
+        await task.completes()
+    assert len(rig.shop.received) == len({request.key for request in rig.shop.received}) == 48
+
+
+async def test_a_halt_between_the_gate_and_the_claim_still_stops_the_write(rig, monkeypatch):
+    monkeypatch.setattr(Clearance, "precheck", lambda self: rig.client.controls.halt(by="ana"))
+
+    task = await rig.run([NOTE, "Done."])
+
+    assert ((await task.pending("handover")).hold, rig.shop.received) == ("halt", [])
+
+
+async def test_a_halt_lists_the_write_in_flight_and_holds_its_resend(rig):
+    release = rig.shop.hold("add_note")
+    task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "recovery": "key", "timeout": "2s"}})
+    await rig.shop.got("add_note")
+
+    (write,) = await rig.client.controls.halt(by="ana")
+
+    assert (write.task, (await task.pending("handover")).hold, len(rig.shop.received)) == (task.id, "halt", 1)
+    await rig.client.controls.lift(by="ana")
+    await task.completes()
+    assert len(rig.shop.received) == 2
+    release.set()
+
+
+async def test_a_task_that_is_held_just_as_the_halt_is_lifted_goes_on(rig, monkeypatch):
+    apply, lifted = batches.apply, []
+
+    async def late(sql, batch):
+        if batch.pending and not lifted:
+            lifted.append(await rig.client.controls.lift(by="ana"))
+        return await apply(sql, batch)
+
+    monkeypatch.setattr(batches, "apply", late)
+    await rig.client.controls.halt(by="ana")
+
+    await (await rig.run(["Done."])).completes()
+
+    assert await eventually(lambda: lifted) == [[]]
