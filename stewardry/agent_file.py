@@ -131,7 +131,8 @@ def _text(path: Path, prefix: str = "") -> str:
 
 def _parse(path: Path) -> JsonObject:
     try:
-        document = YAML(typ="safe", pure=True).load(_text(path))
+        _refuse_tags(path, text := _text(path))
+        document = YAML(typ="safe", pure=True).load(text)
         _refuse_bulk(document)
         document = clean(document)
     except MarkedYAMLError as error:
@@ -146,6 +147,13 @@ def _parse(path: Path) -> JsonObject:
     if not isinstance(document, dict):
         raise _error(path, ["should be a mapping with name, instructions and model; `stewardry init` writes one"])
     return document
+
+
+def _refuse_tags(path: Path, text: str) -> None:
+    """YAML would drop the `!` of `when: ! args.ok`, and so turn the rule round."""
+    for event in YAML(typ="safe", pure=True).parse(text) if "!" in text else ():
+        if (getattr(event, "tag", None) or "").startswith("!"):
+            raise _error(path, [f"line {event.start_mark.line + 1} has a value that starts with !; put it in quotes"])
 
 
 def _refuse_bulk(document: Json) -> None:
@@ -169,7 +177,7 @@ def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, st
                 if location == ("policy", "tools"):
                     faults.append(f"{key_path(empty)} is empty; give it a risk")
                 elif len(empty) > 2 and empty[0] == "policy" and not _GUARDS.isdisjoint(empty):
-                    faults.append(f"{key_path(empty)} is empty; give it a value, or remove it")
+                    faults.append(f"{key_path(empty)} is empty; give it a value, or quote a value that has a comma")
             return {k: _fill(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():
             return [_fill(item, (*location, index), environ, faults) for index, item in enumerate(value)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Literal
 from uuid import UUID, uuid5
 
@@ -160,6 +161,10 @@ class Bucket(Record):
     tools: tuple[str, ...]
     arguments: JsonObject
     """Those that they must share."""
+    optional: JsonObject
+    """Those that they must share, or have left out."""
+    summed: tuple[str, ...] = ()
+    """The path of the argument that is added up."""
     task: bool = False
     user: str | None = None
     day: bool = False
@@ -172,7 +177,14 @@ class EarlierWrite(Record):
     idempotency_key: str
     arguments: JsonObject
     at: datetime
-    outcome: str | None
+
+
+class Tally(Record):
+    """The writes in a bucket."""
+
+    count: int = 0
+    total: Decimal = Decimal()
+    last: EarlierWrite | None = None
 
 
 def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:

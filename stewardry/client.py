@@ -195,7 +195,7 @@ class Client:
         fields = {"id": id, "by": by, "roles": roles, "landed": landed, "result": result}
         said = read(signals.Resolve, fields, "The answer")
         decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
-        if await self._database.write(items.decide_after_close, _valid(task_id), said.id, decision):
+        if await self._database.write(ledger.resolve_after_close, _valid(task_id), said.id, decision):
             return "taken"
         return await self._answer(task_id, "resolve", **said.model_dump())
 
@@ -215,7 +215,7 @@ class Client:
     ) -> builtins.list[str]:
         """Resume each task with a handover whose reason has the words `because`, and return their ids."""
         said = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
-        handovers = await self._database.read(tasks.handed_over, clean(agent), clean(because))
+        handovers = await self._database.read(tasks.handed_over, await self.controls.known(agent), clean(because))
         resumes = [(task, said | {"id": item}) for task, item in handovers]
         return list(dict.fromkeys(await delivery.signal_each(await self.temporal(), "resume", resumes)))
 

@@ -28,7 +28,7 @@ class Controls:
         It needs only Postgres. A write that was claimed an instant ago may still be about to go out, so this waits
         until that has settled or missed its turn: five seconds at most.
         """
-        said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self._known(agent) or EVERY_AGENT
+        said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self.known(agent) or EVERY_AGENT
         await self._database.write(holds.halt, name, said.by, said.note)
         while True:
             writes, may_start = await self._database.read(holds.in_flight, name, SEND_WINDOW)
@@ -39,7 +39,7 @@ class Controls:
     async def lift(self, agent: str | None = None, *, by: str) -> list[str]:
         """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat."""
         said, temporal = read(Signed, {"by": by}, "The lift"), await self._temporal()
-        lifted = await self._database.write(holds.lift, await self._known(agent) or EVERY_AGENT)
+        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT)
         woken = await delivery.wake_released(temporal, self._database, said.by)
         if not lifted and not woken and (others := await self._database.read(holds.halts, agent)):
             names = ", ".join("all agents" if halt.agent == EVERY_AGENT else halt.agent for halt in others)
@@ -51,14 +51,14 @@ class Controls:
 
     async def spending(self, agent: str | None = None) -> list[Spending]:
         """Today's, in UTC."""
-        return await self._database.read(spending.today, await self._known(agent))
+        return await self._database.read(spending.today, await self.known(agent))
 
     async def set_budget(self, agent: str, today: float) -> list[str]:
         """Replace an agent's `daily_cost` until the day turns. Returns the tasks that go on."""
         if not (math.isfinite(today) and today >= 0):
             raise InvalidInput(f"A budget should be a number that is 0 or more, not {today}.")
         temporal = await self._temporal()
-        await self._known(agent)
+        await self.known(agent)
         await self._database.write(spending.set_budget, agent, today)
         return await delivery.wake_released(temporal, self._database)
 
@@ -68,13 +68,13 @@ class Controls:
             period = read_duration(since)
         except ValueError as error:
             raise InvalidInput(f"since {error}") from None
-        return await self._database.read(agreement.by_tool, await self._known(agent), period)
+        return await self._database.read(agreement.by_tool, await self.known(agent), period)
 
     async def unmarked(self, agent: str | None = None, *, limit: int = 200) -> list[Proposed]:
         """The calls that were made in shadow and that nobody has marked, oldest first."""
-        return await self._database.read(agreement.unmarked, await self._known(agent), limit)
+        return await self._database.read(agreement.unmarked, await self.known(agent), limit)
 
-    async def _known(self, agent: str | None) -> str | None:
+    async def known(self, agent: str | None) -> str | None:
         """A halt with a typo in it must not pass for one that has stopped something."""
         if agent is not None and agent not in (known := await self._database.read(agents.names)):
             remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"

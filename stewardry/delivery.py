@@ -1,12 +1,15 @@
 """How the client's requests reach a workflow."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Literal
+from uuid import uuid4
 
-from temporalio.api.history.v1 import WorkflowExecutionSignaledEventAttributes
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
@@ -79,9 +82,14 @@ def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
 
 
 async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> Delivery:
-    """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps."""
-    handle, payload = temporal.get_workflow_handle(task_id), signal.model_dump(mode="json", exclude_defaults=True)
+    """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps.
+
+    An Update that has timed out may still arrive, so both carry one id, by which the task takes the answer once.
+    """
+    handle = temporal.get_workflow_handle(task_id)
+    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: uuid4().hex}
     with explained(task_id):
+        await _ensure_first(temporal, task_id, name, payload, patience)
         update = asyncio.create_task(handle.execute_update(name, payload))
         try:
             # The SDK reports a cancelled call as its own error, which `asyncio.timeout` would not recognise.
@@ -91,7 +99,6 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, pati
         except WorkflowUpdateFailedError as error:
             raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
-            await _ensure_first(temporal, task_id, name, payload)
             await handle.signal(name, payload)
             return "queued"
         finally:
@@ -99,27 +106,34 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, pati
     return "taken"
 
 
-async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject) -> None:
+async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject, patience: float) -> None:
     """Whoever rejects a call must not be told "queued" when an approval of it is queued ahead of them."""
-    if name not in _DECISIONS:
-        return
-    queued: list[WorkflowExecutionSignaledEventAttributes] = []
-    async for event in temporal.get_workflow_handle(task_id).fetch_history_events():
-        if event.HasField("workflow_task_completed_event_attributes"):
-            queued.clear()
-        elif event.workflow_execution_signaled_event_attributes.signal_name in _DECISIONS:
-            queued.append(event.workflow_execution_signaled_event_attributes)
-    for signal in queued:
-        earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
-        if not isinstance(earlier, dict) or earlier.get("id") != payload["id"]:
-            continue
-        # Plain approvals by different people do not contradict each other, and a quorum needs them all.
-        votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
-        if not votes or earlier.get("by") == payload["by"]:
+    give_up = time.monotonic() + patience
+    while name in _DECISIONS and (ahead := await _queued_ahead(temporal, task_id, name, payload)):
+        if time.monotonic() > give_up:
             raise Refused(
-                f"No worker is running, and an answer is already waiting: {signal.signal_name} by {earlier.get('by')}. "
+                f"No worker is running, and an answer is already waiting: {ahead}. Yours was not sent. "
                 "To stop the task before it acts on that, cancel it."
             )
+        await asyncio.sleep(0.1)
+
+
+async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: JsonObject) -> str | None:
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=temporal.namespace, execution=WorkflowExecution(workflow_id=task_id), maximum_page_size=100
+    )
+    for event in (await temporal.workflow_service.get_workflow_execution_history_reverse(request)).history.events:
+        if event.HasField("workflow_task_completed_event_attributes"):
+            break
+        if (signal := event.workflow_execution_signaled_event_attributes).signal_name not in _DECISIONS:
+            continue
+        earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
+        if isinstance(earlier, dict) and earlier.get("id") == payload["id"]:
+            # Plain approvals do not contradict each other, and a quorum needs them all.
+            votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
+            if not votes:
+                return f"{signal.signal_name} by {earlier.get('by')}"
+    return None
 
 
 async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str, JsonObject]]) -> list[str]:

@@ -10,6 +10,9 @@ from stewardry.policy import ApprovalSettings
 from stewardry.values import Duration, Json, JsonObject, Record, digest
 from stewardry.votes import Ballot
 
+PAUSED = "Paused"
+"""How the reason of a handover starts when a person has asked for it."""
+
 
 class Remark(Record):
     """A message that came while an item was open."""

@@ -52,23 +52,32 @@ class Agreement(Record):
     agreed: int
     unmarked: int
     """Calls made in shadow that nobody has marked."""
+    asked: int = 0
+    approved: int = 0
+    """The part of `judged` and of `agreed` that came from approvals."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def lower_bound(self) -> float:
-        """Of Wilson's 95% interval for the rate of agreement."""
-        if not self.agreed:
-            return 0.0
-        n, rate = self.judged, self.agreed / self.judged
-        margin = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2))
-        return (rate + _Z**2 / (2 * n) - margin) / (1 + _Z**2 / n)
+        return _wilson(self.agreed, self.judged)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def promote_to(self) -> Literal["guarded", "auto"] | None:
-        if self.lower_bound <= PROMOTE_ABOVE or self.mode not in ("shadow", "guarded"):
+        """The marks that took a tool out of shadow do not also take it to `auto`."""
+        if self.lower_bound <= PROMOTE_ABOVE:
             return None
-        return "guarded" if self.mode == "shadow" else "auto"
+        if self.mode == "guarded" and _wilson(self.approved, self.asked) > PROMOTE_ABOVE:
+            return "auto"
+        return "guarded" if self.mode == "shadow" else None
+
+
+def _wilson(agreed: int, n: int) -> float:
+    """The lower end of Wilson's 95% interval for a rate."""
+    if not agreed:
+        return 0.0
+    margin = _Z * math.sqrt(agreed * (n - agreed) / n + _Z**2 / 4)
+    return (agreed + _Z**2 / 2 - margin) / (n + _Z**2)
 
 
 class Proposed(Record):

@@ -20,6 +20,8 @@ WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 PREFERRED_QUEUE = "stewardry_preferred_queue"
 """A key of the workflow's memo."""
+DELIVERY = "_delivery"
+"""A key that any signal's payload may have. Of those with the same value, one run takes only the first."""
 REFUSED = "Refused"
 """The type of the failure with which an Update is refused."""
 

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, TypeAlias
@@ -53,7 +53,7 @@ Duration = Annotated[
     timedelta,
     BeforeValidator(read_duration),
     PlainSerializer(spell, when_used="json"),
-    WithJsonSchema({"type": "string", "pattern": _DURATION, "examples": ["10s", "30m", "3d"]}),
+    WithJsonSchema({"type": "string", "pattern": rf"{_DURATION}|\$\{{", "examples": ["10s", "30m", "3d"]}),
 ]
 
 
@@ -80,6 +80,16 @@ def leaves(value: Json) -> Iterator[Json]:
             yield from leaves(item)
     else:
         yield value
+
+
+def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
+    """Only the fields at these paths. A path passes through a list to each of its items."""
+    if isinstance(data, list):
+        return [picked(item, paths) for item in data]
+    if not isinstance(data, dict) or not all(paths):
+        return data
+    below = {name: [path[1:] for path in paths if path[0] == name] for name in data}
+    return {name: picked(data[name], rest) for name, rest in below.items() if rest}
 
 
 def in_strings(value: Json, change: Callable[[str], str]) -> Json:

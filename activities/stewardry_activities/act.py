@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from stewardry.calls import Call, Result
+from stewardry.calls import Basis, Call, Result
 from stewardry.errors import InvalidInput
 from stewardry.events import ToolFailed
 from stewardry.items import Item
@@ -17,6 +17,7 @@ from stewardry.store import calls
 from stewardry.values import as_text, cut
 from stewardry_activities import callbacks, reads, results
 from stewardry_activities.clearance import Barred, Clearance
+from stewardry_activities.judging import forced_handover
 from stewardry_activities.retries import MAX_FAILURES, Stopwatch, halted, handover, retry_unless_spent
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
@@ -112,15 +113,19 @@ class _Action:
         except Unsent as error:
             return await self._failed(str(error), 0, error.retry_after)
 
-    async def _cleared(self) -> BoundTool:
+    async def _cleared(self, basis: Basis = "first") -> BoundTool:
         """The tool, if the call may be sent now. Else raises `Barred`."""
         scope, call = self.scope, self.call
         if scope.task.halt:
-            raise Barred(halted(scope.key, call.step, scope.task.halt))
+            raise Barred(halted(scope.key, call.step, scope.task.halt, call))
         bound = scope.tool(call.tool)
         if bound is None:
             raise Barred(await self._gone())
-        await self.clearance.ensure_allowed()
+        # A fact that an earlier call of the same reply gave must not come too late to stop this one.
+        acts = basis == "first" and (call.writes or bound.tool.sends) and not call.undoes
+        if acts and (forced := await forced_handover(scope)):
+            raise Barred(forced)
+        await self.clearance.ensure_allowed(basis)
         if call.writes and (change := _changed_by_today(bound, call)):
             raise Barred(self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}."))
         return bound

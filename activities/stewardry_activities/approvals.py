@@ -54,6 +54,8 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     scope, call = await Scope.of(runtime, loaded.task), loaded.call
     if call is None:
         return Reviewed(refusal="the call is not in the journal")
+    if call.undoes and request.arguments != call.arguments:
+        return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
     bound = scope.tool(call.tool)
     if bound is None:
         await scope.leave_to_newer_worker(call.tool)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from stewardry.calls import Call, Result, Verdict
+from stewardry.calls import Basis, Call, Result, Verdict
 from stewardry.events import Prechecked
 from stewardry.items import Decision, Handover, Item, item_id
 from stewardry.policy import Precheck
@@ -43,10 +43,10 @@ class Clearance:
         if standing.decision and standing.decision.outcome != "approved":
             raise Barred(_declined(standing.decision))
 
-    async def ensure_allowed(self) -> None:
+    async def ensure_allowed(self, basis: Basis = "first") -> None:
         """Raises `Barred` unless the gate, and the votes that it asks for, let the call run."""
         scope, call, standing = self._scope, self.call, self.standing
-        verdict = await scope.database.read(self._verdict)
+        verdict = await scope.database.read(self._verdict, basis)
         if verdict != self._planned.verdict:
             await scope.database.write(calls.rejudge, scope.key, self._planned, verdict)
             self._planned = self._planned.model_copy(update={"verdict": verdict})
@@ -62,11 +62,11 @@ class Clearance:
         said = f"Not run: {verdict.rule}."
         raise Barred(Result(status="not_run", code=verdict.action, message=said, suggestion=verdict.hint))
 
-    async def still_allowed(self, sql: Session) -> bool:
-        return self._lets_run(await self._verdict(sql))
+    async def still_allowed(self, basis: Basis, sql: Session) -> bool:
+        return self._lets_run(await self._verdict(sql, basis))
 
-    async def _verdict(self, sql: Session) -> Verdict:
-        return await judging.verdict(sql, self._scope, self._planned, self.call.arguments)
+    async def _verdict(self, sql: Session, basis: Basis = "first") -> Verdict:
+        return await judging.verdict(sql, self._scope, self._planned, self.call.arguments, same=basis == "key")
 
     def _lets_run(self, verdict: Verdict) -> bool:
         return self.standing.meets(verdict.needs or Needs()) if verdict.asks else verdict.action == "allow"
@@ -90,17 +90,19 @@ class Clearance:
 
     async def _precheck(self, precheck: Precheck) -> None:
         scope, call, stopwatch = self._scope, self.call, Stopwatch()
+        held: bool | None
         try:
             held = await self._holds(precheck)
             detail = f"{precheck.holds} is {str(held).lower()}"
         except Unevaluable as error:
-            held, detail = False, f"{precheck.holds} cannot be evaluated, since {error}"
+            held, detail = None, f"{precheck.holds} cannot be evaluated, since {error}"
         place = {"step": call.step, "position": call.position, "tool": call.tool}
-        event = Prechecked(**place, latency_ms=stopwatch.ms, check=precheck.tool, held=held, detail=detail)
+        event = Prechecked(**place, latency_ms=stopwatch.ms, check=precheck.tool, held=bool(held), detail=detail)
         await scope.database.write(events.append, scope.key, [event])
         if not held:
             # An error's words may be an outsider's, so only the record has them.
-            said = f"Not run: a fresh {precheck.tool} did not pass the precheck: {precheck.because or precheck.holds}"
+            why = "it gave no usable result" if held is None else precheck.because or precheck.holds
+            said = f"Not run: a fresh {precheck.tool} did not pass the precheck: {why}"
             raise Barred(Result(status="not_run", code="precheck", message=said, suggestion="Look again."))
 
     async def _holds(self, precheck: Precheck) -> bool:
@@ -112,7 +114,8 @@ class Clearance:
         context = replace(context, idempotency_key=f"{context.idempotency_key}-precheck")
         read = await scope.side_read(precheck.tool, arguments, context, shared=shared)
         if read.outcome in ("unsent", "unknown"):
-            raise Unsent(f"its precheck {precheck.tool} failed: {read.result.message}", read.retry_after)
+            why = "" if scope.untrusted(precheck.tool) else f": {read.result.message}"
+            raise Unsent(f"its precheck {precheck.tool} failed{why}", read.retry_after)
         if read.result.status != "ok":
             raise Unevaluable(f"{precheck.tool} gave no result: {read.result.message}")
         return expressions.holds(precheck.holds, variables | {"result": read.result.data})

@@ -48,7 +48,7 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, ids: Collection[st
     if made:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
-        return Intake(made, reader.ending, message, _for_user(screen, reply) or question)
+        return Intake(made, reader.ending, message, _for_user(screen, reply.text) or question)
     ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
     return Intake(
@@ -62,18 +62,19 @@ async def _judged(scope: Scope, call: Call) -> Call:
     return call.model_copy(update={"verdict": await scope.database.read(judging.verdict, scope, call)})
 
 
-def _for_user(screen: Screen, reply: Reply) -> str | None:
-    """The text beside a reply's calls, unless a filter keeps it back."""
+def _for_user(screen: Screen, text: str | None) -> str | None:
+    """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
     with suppress(InvalidInput):
-        return reply.text and screen.outgoing(reply.text)
+        return text and screen.outgoing(text)
     return None
 
 
 async def _evidence(scope: Scope) -> list[Evidence]:
     if (named := scope.version.policy.grounded_answer) is None:
         return []
-    tools = named or grounding.sources(scope.version)
-    return await scope.database.read(calls.evidence, scope.key, scope.task.step + 1, tools)
+    tools = grounding.tools_of(named, scope.version.tools) or grounding.sources(scope.version)
+    evidence = await scope.database.read(calls.evidence, scope.key, scope.task.step + 1, tools)
+    return grounding.narrowed(evidence, named or tools)
 
 
 def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
@@ -164,7 +165,7 @@ class _CallReader:
         bound = self._scope.today.bind(offer.tool)
         accepted = {
             "arguments": bound.accept(arguments) if bound else arguments,
-            "reason": cut(as_text(reason), 2000) if reason else None,
+            "reason": _for_user(self._screen, cut(as_text(reason), 2000)) if reason else None,
         }
         return call.model_copy(update=accepted)
 

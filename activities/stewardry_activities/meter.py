@@ -84,7 +84,7 @@ class Meter:
         budget = scope.today.version.limits.daily_cost if today.budget is None else today.budget
         match budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go":
             case "stop":
-                return self._out_for_today(today, budget)
+                return self._out_for_today(today, budget, request)
             case "wait":
                 return False
         await spending.reserve(sql, scope.key, scope.task.agent, request.worst, request.lasts)
@@ -108,10 +108,11 @@ class Meter:
             self.allowance = self.allowance.model_copy(update={f"{name}_after": used})
         return None
 
-    def _out_for_today(self, today: Spending, budget: float) -> Handover:
+    def _out_for_today(self, today: Spending, budget: float, request: _Request) -> Handover:
         reason = (
             f"The daily_cost limit of {budget:,.10g} is reached: {today.agent} has spent {today.spent:,.6g} on "
-            f"{today.day} (UTC). The task goes on by itself when the day turns or the budget is raised."
+            f"{today.day} (UTC), and the next model call may take {request.cost and request.cost.estimated:,.6g}. "
+            "The task goes on by itself when the day turns or the budget is raised."
         )
         hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day)}
         return handover(self._scope.key, self._scope.task.step, reason).model_copy(update=hold)

@@ -6,7 +6,7 @@ from stewardry.calls import Call
 from stewardry.items import Handover, Question, item_id
 from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry.steps import Allowance
-from stewardry.store import agents, items, steps
+from stewardry.store import agents, steps
 from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import cut
@@ -16,7 +16,7 @@ from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.retries import halted
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
-from stewardry_policies import limits, rules
+from stewardry_policies import limits
 
 MAX_CORRECTIONS = 3
 
@@ -49,23 +49,10 @@ async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | 
         return halted(scope.key, scope.task.step, scope.task.halt)
     if scope.task.terms.undoes:
         return await undoing.take_step(scope, latest)
-    if forced := await _forced_handover(scope):
+    if forced := await judging.forced_handover(scope):
         return forced
     allowance = await _allowance(scope, latest)
     return allowance if isinstance(allowance, Handover) else await take_step(scope, latest, allowance)
-
-
-async def _forced_handover(scope: Scope) -> Handover | None:
-    """Each rule about the task hands it over once."""
-    if all(rule.tool for rule in scope.version.policy.rules):
-        return None
-    found = rules.handovers(scope.version.policy.rules, await scope.database.read(scope.situation))
-    reasons = {item_id(scope.key, "rule", name): reason for name, reason in found.items()}
-    resumed = await scope.database.read(items.decisions, scope.key, list(reasons)) if reasons else {}
-    for name, reason in reasons.items():
-        if name not in resumed:
-            return Handover(id=name, step=scope.task.step, reason=f"A rule hands the task over: {reason}")
-    return None
 
 
 async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:

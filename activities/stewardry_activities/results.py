@@ -1,6 +1,5 @@
 """Storing a call's result: shaped as the agent file says, and with all that the runtime learns from it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from stewardry.calls import Call, Result
 from stewardry.store import calls, knowledge
 from stewardry.store.database import Session
-from stewardry.values import Json
+from stewardry.values import Json, picked
 from stewardry.versions import Tool
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.builtins import SET_PHASE
@@ -30,7 +29,7 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
             await knowledge.enter(sql, scope.key, call.arguments["phase"])
         return
     today = scope.today.version.tools.get(call.tool, tool)
-    if tool.untrusted or today.untrusted:
+    if scope.untrusted(call.tool):
         await knowledge.taint(sql, scope.key, call)
     if result.status == "ok" and not result.cached and (lifts := {**today.facts, **tool.facts}):
         await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
@@ -48,16 +47,6 @@ def shaped(tool: Tool, result: Result) -> Result:
                 lost = f"The tool returned data, but none of it is in the fields that are kept: {', '.join(tool.pick)}."
                 changes["message"] = f"{result.message or ''} {lost}".strip()
     return result.model_copy(update=changes)
-
-
-def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
-    """Only the fields at these paths. A path passes through a list to each of its items."""
-    if isinstance(data, list):
-        return [picked(item, paths) for item in data]
-    if not isinstance(data, dict) or not all(paths):
-        return data
-    below = {name: [path[1:] for path in paths if path[0] == name] for name in data}
-    return {name: picked(data[name], rest) for name, rest in below.items() if rest}
 
 
 def _hollow(data: Json) -> bool:

@@ -11,11 +11,13 @@ from uuid import UUID
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from stewardry.calls import Call
 from stewardry.events import ModelFailed, ToolFailed
 from stewardry.items import Handover, item_id
 from stewardry.oversight import Halt
 from stewardry.store import tasks
 from stewardry.store.database import Database
+from stewardry.values import as_text, cut
 
 HEARTBEAT = timedelta(seconds=2)
 MAX_FAILURES = 4
@@ -91,7 +93,8 @@ def handover(task: UUID, step: int, reason: str) -> Handover:
     return Handover(id=item_id(task, "handover", _this_activity()), step=step, reason=reason)
 
 
-def halted(task: UUID, step: int, halt: Halt | None) -> Handover:
+def halted(task: UUID, step: int, halt: Halt | None, call: Call | None = None) -> Handover:
     how = f" by {halt.by}" + (f": {halt.note.rstrip('.')}" if halt.note else "") if halt else ""
     reason = f"The agent is halted{how}. The task goes on by itself once the halt is lifted."
+    reason += f" Its next call is {call.tool} {cut(as_text(call.arguments), 300)}." if call else ""
     return handover(task, step, reason).model_copy(update={"hold": "halt"})

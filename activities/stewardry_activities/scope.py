@@ -63,6 +63,9 @@ class Scope:
         kinds, regions = {kind for each in both for kind in each.kinds}, {r for each in both for r in each.regions}
         return Masking(kinds=sorted(kinds), regions=sorted(regions))
 
+    def untrusted(self, name: str) -> bool:
+        return any(name in each.tools and each.tools[name].untrusted for each in (self.version, self.today.version))
+
     async def situation(self, sql: Session, *, with_facts: bool = True) -> Situation:
         facts = await knowledge.facts(sql, self.key) if with_facts else {}
         return Situation(user=self.user, facts=facts, phase=self.phase, now=self.task.now)

@@ -33,6 +33,10 @@ class Screen:
 
     def incoming(self, where: Literal["input", "results"], value: Json) -> Json:
         """What the model may read of something from outside."""
+        return self.masked(self.filtered(where, value))
+
+    def filtered(self, where: Literal["input", "results"], value: Json) -> Json:
+        """It takes the whole of a value, since a match may lie across any cut."""
         filtered, hits = self._filtered(where, value)
         if blocks := [hit.rule for hit in hits if hit.filter.then == "block"]:
             return f"[blocked: {blocks[0]}]"
@@ -40,7 +44,7 @@ class Screen:
             self.handovers.append(
                 f"A filter hands the task over: {hit.rule}. It matched in: {as_text(filtered)[:2000]}"
             )
-        return self.masked(filtered)
+        return filtered
 
     def masked(self, value: Json) -> Json:
         return in_strings(value, self._masked)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from stewardry.agent_file import variables
 from stewardry.agents import AgentSettings
@@ -20,25 +20,33 @@ _SHORTEST_UNDECLARED = 12
 class Secrets:
     def __init__(self, settings: AgentSettings, environ: Mapping[str, str]) -> None:
         declared = set(_declared(settings))
-        self._forms: dict[str, str] = {}
+        self._names: dict[re.Pattern[str], str] = {}
         for name, value in environ.items():
             shortest = _SHORTEST if name in declared else _SHORTEST_UNDECLARED
             whole = value.strip() if name in declared or _NAMED_LIKE_ONE.search(name) else ""
-            for secret in (whole, _password_in(value)):
-                forms = (secret, quote(secret, safe=""), json.dumps(secret)[1:-1], secret.replace("/", "\\/"))
-                self._forms |= dict.fromkeys(forms if len(secret) >= shortest else (), f"${{{name}}}")
+            for secret in (secret for secret in (whole, _password_in(value)) if len(secret) >= shortest):
+                self._names[re.compile("".join(map(_spellings, secret)))] = f"${{{name}}}"
 
     def out_of(self, text: str) -> str:
         """The text with each secret's name in place of its value."""
-        for form, name in self._forms.items():
-            text = text.replace(form, name)
+        for pattern, name in self._names.items():
+            text = name.join(pattern.split(text))
         return text
 
     def out_of_result(self, result: Result) -> Result:
-        if not self._forms:
+        if not self._names:
             return result
         parts = ("data", "code", "message", "suggestion")
         return result.model_copy(update={part: in_strings(getattr(result, part), self.out_of) for part in parts})
+
+
+def _spellings(character: str) -> str:
+    """Encoders differ in which characters they escape, so each may be itself, or as a URL or JSON writes it."""
+    if character.isascii() and character.isalnum():
+        return character
+    percent = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
+    forms = [character, json.dumps(character)[1:-1], "\\" + character, f"\\u{ord(character):04x}", percent]
+    return f"(?i:{'|'.join(map(re.escape, dict.fromkeys(forms + ['+'] * (character == ' '))))})"
 
 
 def _password_in(value: str) -> str:

@@ -41,13 +41,14 @@ def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
 
 
 def _shown(call_id: str, result: Result, screen: Screen) -> str:
+    parts = ("data", "message", "suggestion")
+    result = result.model_copy(update={part: screen.filtered("results", getattr(result, part)) for part in parts})
     limit = screen.safe_cut(as_text(result.data), SHOWN_TO_MODEL)
     shown = result.shortened(limit)
     if shown.data is not result.data:
         paging = f"{_READ_ON} {call_id} and offset {limit}."
         shown = shown.model_copy(update={"suggestion": f"{result.suggestion or ''} {paging}".strip()})
-    parts = ("data", "message", "suggestion")
-    shown = shown.model_copy(update={part: screen.incoming("results", getattr(shown, part)) for part in parts})
+    shown = shown.model_copy(update={part: screen.masked(getattr(shown, part)) for part in parts})
     if shown.fetched_at:
         shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
     fields = shown.model_dump(mode="json", exclude={"fault", "needs_person"}, exclude_defaults=True)

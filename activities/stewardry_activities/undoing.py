@@ -8,7 +8,7 @@ from stewardry.steps import Allowance, Step
 from stewardry.store import calls, knowledge, ledger, precedents, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
-from stewardry.undo import Reversal, SentWrite, reversal
+from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.values import JsonObject, as_text, cut
 from stewardry_activities import judging
 from stewardry_activities.model_step import call_events
@@ -32,15 +32,15 @@ async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestSt
         return Fail(reason=f"Only a task that has ended can be undone, and {name} is not one.")
     if (original.agent, original.user) != (scope.task.agent, scope.task.user):
         return Fail(reason=f"An undo must have the same agent and user as {name}.")
-    writes = await ledger.sent(sql, original.key)
+    writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, scope.version.tools)]
     undone = await precedents.undone(sql, [write.idempotency_key for write in writes], scope.key)
     tried = await calls.compensations(sql, scope.key)
     plans = [(write, reversal(write, scope.version.tools, undone)) for write in writes]
     left = [write for write, planned in plans if planned.compensation and write.idempotency_key not in tried]
-    if not left:
-        return Complete(output=_account([(planned, tried.get(write.idempotency_key)) for write, planned in plans]))
     if stop := _after_failure(scope, latest, len(left)):
         return stop
+    if not left:
+        return Complete(output=_account([(planned, tried.get(write.idempotency_key)) for write, planned in plans]))
     if latest.step is None:
         await knowledge.inherit(sql, scope.key, original.key)
     call = await _compensation(sql, scope, left[0])
@@ -54,9 +54,8 @@ def _after_failure(scope: Scope, latest: LatestStep, left: int) -> Handover | No
     name = item_id(scope.key, "undo", latest.task.step)
     for call in latest.calls:
         if call.result and call.result.status != "ok" and call.result.code != "shadow" and name not in latest.decisions:
-            reason = (
-                f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. "
-                f"Resume to undo the earlier writes ({left}) all the same, or cancel."
+            reason = f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. " + (
+                f"Resume to undo the earlier writes ({left}) all the same, or cancel." if left else "Resume to end."
             )
             return Handover(id=name, step=latest.task.step, reason=reason)
     return None

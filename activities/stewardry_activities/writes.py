@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from uuid import uuid4
 
 from stewardry.calls import SEND_WINDOW, Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.events import WriteChecked, WriteClaimed
 from stewardry.items import Handover, Item
-from stewardry.store import events, holds, ledger
+from stewardry.store import events, holds, knowledge, ledger
 from stewardry.store.database import Session
 from stewardry.values import as_text, cut
 from stewardry.versions import Tool
@@ -24,7 +25,7 @@ from stewardry_policies import recovery
 LISTEN_FOR_LATE_OUTCOME = 300.0
 """Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
 
-Cleared = Callable[[], Awaitable[BoundTool]]
+Cleared = Callable[[Basis], Awaitable[BoundTool]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Write:
 
     async def _send(self, cleared: Cleared, basis: Basis, number: int) -> None:
         scope, call = self.scope, self.call
-        bound = await cleared()
+        bound = await cleared(basis)
         if basis in ("key", "check"):
             await asyncio.sleep(backoff(number - 1))
         await self._connect(bound, patiently=basis == "key")
@@ -115,7 +116,8 @@ class Write:
         """None if another attempt got the claim, or another task's write has changed the verdict."""
         scope = self.scope
         token, tries = uuid4(), []
-        still_allowed = self.clearance.still_allowed if judging.depends_on_other_tasks(scope, self.call) else None
+        contested = judging.depends_on_other_tasks(scope, self.call)
+        still_allowed = partial(self.clearance.still_allowed, write.basis) if contested else None
 
         async def claiming(sql: Session) -> ledger.Claim:
             tries.append(time.monotonic())
@@ -128,7 +130,7 @@ class Write:
             raise Barred(handover(scope.key, write.step, "The task was ending, so this write was not sent."))
         if claim == "halted":
             halts = await scope.database.read(holds.halts, scope.task.agent)
-            raise Barred(halted(scope.key, write.step, next(iter(halts), None)))
+            raise Barred(halted(scope.key, write.step, next(iter(halts), None), self.call))
         if claim == "overtaken":
             return None
         if claim == "taken":
@@ -172,6 +174,8 @@ class Write:
         await scope.database.write(events.append, scope.key, [event])
         if landed is None:
             return recovery.Ask(f"The write's outcome is unknown, and its check {name} gave no yes or no: {detail}")
+        if landed and scope.untrusted(name):  # What it found becomes the write's result.
+            await scope.database.write(knowledge.taint, scope.key, call.model_copy(update={"tool": name}))
         found = success(said.get("result")).model_copy(update={"message": f"{name} confirmed that this call landed."})
         return recovery.after_check(self._tool, attempts, found if landed else None)
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput, Refused
-from stewardry.items import Approval, Item
-from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json
+from stewardry.items import Approval, Handover, Item
+from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json, parse_roles
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import ask, say
 from stewardry_cli.trajectory import print_item, summary
@@ -58,7 +58,10 @@ def approve(
     async def answer(client: "Client") -> str:
         name = item or await _the_only(client, task_id, "approval")
         before = next((each for each in (await client.get(task_id)).pending if each.id == name), None)
-        if await client.approve(task_id, name, by=me(by), roles=roles or (), note=note, arguments=edit) != "taken":
+        if (
+            await client.approve(task_id, name, by=me(by), roles=parse_roles(roles), note=note, arguments=edit)
+            != "taken"
+        ):
             return _QUEUED
         for after in (await client.get(task_id)).pending:
             if _same_call(before, after) and isinstance(after, Approval):
@@ -79,7 +82,7 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
 
     async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "approval")
-        return await client.reject(task_id, name, by=me(by), roles=roles or (), note=note)
+        return await client.reject(task_id, name, by=me(by), roles=parse_roles(roles), note=note)
 
     _send("Rejected.", answer)
 
@@ -87,7 +90,9 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
 def resolve(
     task_id: TaskId,
     item: ItemId = None,
-    landed: Annotated[bool | None, typer.Option("--landed/--not-landed", help="If not, it is sent again.")] = None,
+    landed: Annotated[
+        bool | None, typer.Option("--landed/--not-landed", help="If not, an open task sends it again.")
+    ] = None,
     result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
     by: By = None,
     roles: Roles = None,
@@ -99,7 +104,7 @@ def resolve(
 
     async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "unknown_outcome")
-        return await client.resolve(task_id, name, by=me(by), roles=roles or (), landed=landed, result=returned)
+        return await client.resolve(task_id, name, by=me(by), roles=parse_roles(roles), landed=landed, result=returned)
 
     _send("Resolved.", answer)
 
@@ -126,10 +131,17 @@ def resume(
     if every == (task_id is not None) or (not every and (agent or because)):
         raise InvalidInput("Name one task, or give --all, which --agent and --because narrow.")
     if task_id is not None:
-        _send("Resumed.", lambda client: client.resume(task_id, by=me(by), note=note))
+        say(with_client(lambda client: _resume(client, task_id, me(by), note)))
         return
     resumed = with_client(lambda client: client.resume_all(agent=agent, because=because, by=me(by), note=note))
     say("\n".join([*resumed, f"{len(resumed)} resumed."]))
+
+
+async def _resume(client: "Client", task_id: str, by: str, note: str | None) -> str:
+    holds = [item.hold for item in (await client.get(task_id)).pending if isinstance(item, Handover) and item.hold]
+    if await client.resume(task_id, by=by, note=note) != "taken":
+        return _QUEUED
+    return f"Resumed, but it pauses again if the {holds[0]} still holds it." if holds else "Resumed."
 
 
 def grant(
@@ -141,8 +153,11 @@ def grant(
     roles: Roles = None,
 ) -> None:
     """Give one task a withheld tool for a while."""
-    done = f"Granted for {expires}. The model is offered it from its next step."
-    _send(done, lambda client: client.grant(task_id, tool, by=me(by), roles=roles or (), expires=expires, note=note))
+    done = f"Granted for {expires}, in place of any earlier grant."
+    _send(
+        done,
+        lambda client: client.grant(task_id, tool, by=me(by), roles=parse_roles(roles), expires=expires, note=note),
+    )
 
 
 def finish(

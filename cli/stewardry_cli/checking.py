@@ -97,6 +97,7 @@ def _describe(file: AgentFile, served: "Served") -> None:
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
     notes = list(served.cautions())
+    notes += [f"secrets has {name}, which is not set here." for name in file.settings.secrets if name not in os.environ]
     for name in prices.unpriced(version.model.chain()):
         notes.append(
             f"the price of {name} is not known, so no money limit holds for it, daily_cost included. Set its price."

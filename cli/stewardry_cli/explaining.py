@@ -10,6 +10,7 @@ from stewardry.values import JsonObject, as_text, clean, spell
 from stewardry.versions import Tool
 from stewardry.votes import Ballot
 from stewardry_activities.agents import Served
+from stewardry_activities.tools.builtins import SET_PHASE
 from stewardry_cli.terminal import print_table, say
 from stewardry_policies import access, gate, voting
 from stewardry_policies.expressions import Unevaluable
@@ -27,6 +28,12 @@ def explain(
     tainted: bool,
 ) -> None:
     version = served.version
+    if name == SET_PHASE and version.policy.phases:
+        phase = phase if phase in version.policy.phases else next(iter(version.policy.phases))
+        situation = Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
+        moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))
+        say(f"{moved.action}: {moved.rule}", "bold")
+        return
     if name not in served.listed:
         raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, served.listed) or 'check lists them'}")
     if phase is not None and phase not in version.policy.phases:
@@ -53,7 +60,7 @@ def explain(
     findings = gate.findings(proposal)
     say(f"{name} {as_text(arguments)}" + (f", in the phase {phase}" if phase else ""))
     print_table(["CHECK", "SAYS", "BECAUSE"], _rows(tool, findings), whole=2)
-    verdict = gate.strictest(*findings)
+    verdict = gate.judge(proposal)
     say(f"{verdict.action}: {verdict.rule}", "bold")
     if verdict.needs and verdict.terms:
         awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(user)))

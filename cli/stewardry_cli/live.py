@@ -11,7 +11,7 @@ from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.votes import Ballot, Needs
 from stewardry_cli import trajectory
-from stewardry_cli.options import me, parse_json
+from stewardry_cli.options import me, parse_json, parse_roles
 from stewardry_cli.terminal import complain, next_line, out, plain, say
 from stewardry_policies import voting
 
@@ -95,7 +95,7 @@ class LiveView:
         if ballot.needs.demands == Needs().demands and not voting.vote_of(ballot, me(), ()).own:
             return me(), []
         name, *roles = (await self._ask(item, "Who answers? A name, then any roles:")).split() or [me()]
-        return name, roles
+        return name, parse_roles(roles)
 
     async def _choose(self, item: Item, question: str, *choices: str) -> str:
         while True:

@@ -52,3 +52,7 @@ def parse_place(text: str, what: str) -> tuple[int, int]:
     if not (place := re.fullmatch(r"(\d{1,9})(?:\.(\d{1,9}))?", text)):
         raise InvalidInput(f"{what} takes a step and the call's position in it, such as 3.0, not {text}.")
     return int(place[1]), int(place[2] or 0)
+
+
+def parse_roles(given: list[str] | None) -> list[str]:
+    return [role.strip() for text in given or () for role in text.split(",") if role.strip()]

@@ -92,7 +92,13 @@ def budget(
             print_json(spending)
             return
         rows = [
-            (each.agent, str(each.day), f"{each.spent:.4f}", f"{each.reserved:.4f}", f"{each.budget or 0:.10g}")
+            (
+                each.agent,
+                str(each.day),
+                f"{each.spent:.4f}",
+                f"{each.reserved:.4f}",
+                "-" if each.budget is None else f"{each.budget:.10g}",
+            )
             for each in spending
         ]
         print_table(["AGENT", "DAY", "SPENT", "RESERVED", "BUDGET"], rows)
@@ -161,4 +167,6 @@ def report(
 def _advice(tool: Agreement) -> str:
     if tool.promote_to:
         return f"promote to {tool.promote_to}"
+    if tool.mode == "guarded" and tool.lower_bound > PROMOTE_ABOVE:
+        return f"stay: not yet above {PROMOTE_ABOVE:.0%} by approvals alone ({tool.approved} of {tool.asked})"
     return f"stay: not yet above {PROMOTE_ABOVE:.0%}" if tool.mode in ("shadow", "guarded") else ""

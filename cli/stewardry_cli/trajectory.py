@@ -93,7 +93,9 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "asks", "yellow", f"{event.item.kind} {event.item.id}: {summary(event.item)}"
         case events.Decided(decision=decision):
             edit = "" if decision.arguments is None else f", edited to {as_text(decision.arguments)}"
-            return "decision", "bold", _joined(f"{event.id} {decision}{edit}", decision.note)
+            votes = decision.ballot.votes if decision.ballot else ()
+            said = f"approved by {', '.join(map(_voter, votes))}" if votes else str(decision)
+            return "decision", "bold", _joined(f"{event.id} {said}{edit}", decision.note)
         case events.MessageReceived():
             return "message", "blue", f"{event.by}: {event.text}" if event.by else event.text
         case events.Requested():
@@ -167,7 +169,7 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
     match item:
         case Approval():
             yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments)), ("Reason", item.reason)]
-            yield from [("Impact", item.impact), ("Asked as", item.rule)]
+            yield from [("Impact", item.impact), ("User", ", ".join(item.ballot.user)), ("Asked as", item.rule)]
             yield from [("Votes", ", ".join(map(_voter, item.ballot.votes))), ("Awaits", item.awaits)]
             chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
                 item.reminders
@@ -191,7 +193,8 @@ def _commands(item: Item) -> list[tuple[str, str]]:
     if isinstance(item, Handover) and item.hold:
         return []
     ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
-    who = " --role ROLE" if ballot and any(demand.roles for demand in ballot.needs.demands) else ""
+    roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}
+    who = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
     if ballot and voting.awaits_user(ballot):
         who = f" --by {shlex.quote(ballot.user[0])}"
     return {

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 from functools import cache, lru_cache
 
 from cel_expr_python import cel
@@ -19,6 +20,8 @@ _TYPES = {
 }
 _ARITHMETIC = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
 _MIXED = [[cel.Type.INT, cel.Type.DOUBLE], [cel.Type.DOUBLE, cel.Type.INT]]
+_NOT_CEL = {"and": "&&", "or": "||", "not": "!", "=": "==", "len": "size", "True": "true", "False": "false"}
+_NOT_CEL |= {"None": "null", "startswith": "startsWith", "endswith": "endsWith", "lower": "lowerAscii"}
 _STRING = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1""")
 
 
@@ -35,8 +38,16 @@ def _environment(variables: frozenset[str]) -> cel.Env:
         )
         for name, function in _ARITHMETIC.items()
     ]
-    extensions = [cel.CelExtension("mixed", mixed), ext_strings.ExtStrings()]
+    cents = cel.FunctionDecl("cents", [cel.Overload("cents", cel.Type.INT, [cel.Type.DYN], impl=_cents)])
+    extensions = [cel.CelExtension("numbers", [*mixed, cents]), ext_strings.ExtStrings()]
     return cel.NewEnv(variables={name: _TYPES[name] for name in variables}, extensions=extensions)
+
+
+def _cents(amount: object) -> int:
+    try:
+        return round(Decimal(str(amount)) * 100)
+    except (ArithmeticError, ValueError):
+        raise ValueError("cents takes a number, or one written as a string") from None
 
 
 @lru_cache(maxsize=4096)
@@ -50,6 +61,8 @@ def _compiled(source: str, variables: frozenset[str]) -> cel.Expression:
 def _plain(error: str) -> str:
     said = re.sub(r"^[A-Z_]+: (ERROR: )?| \(in container ''\)| \[[A-Z_]+\]$", "", error.splitlines()[0])
     said = re.sub(r"<input>:\d+:(\d+): (.*)", r"\2, at column \1", said)
+    said = re.sub(r"No matching overloads found : _(\S+)_\((\w+), (\w+)\)", r"there is no \1 for \2 and \3", said)
+    said = said.replace("Applying SELECT to non-message type", "it takes a field of something that is not an object")
     return cut(clean(said.replace("Key not found in map :", "there is no")), 300)
 
 
@@ -59,15 +72,28 @@ def fault(source: str, variables: Collection[str], *, condition: bool = False) -
         kind = _compiled(source, frozenset(variables)).return_type()
     except Unevaluable as error:
         known = f"; the variables here are {', '.join(variables)}" if "undeclared" in str(error) else ""
-        return f"is not valid CEL: {error}{known}"
+        bare = _STRING.sub("''", source)
+        remedies = [f"; write {ours} for {word}" for word, ours in _NOT_CEL.items() if re.search(_token(word), bare)]
+        return f"is not valid CEL: {error}{''.join(remedies) or known}"
     if condition and kind not in (cel.Type.BOOL, cel.Type.DYN):
         return f"should be true or false, and is of the type {kind.name().lower()}"
     return None
 
 
+def _token(word: str) -> str:
+    return r"(?<![=!<>])=(?!=)" if word == "=" else rf"\b{word}\b"
+
+
+def literals(source: str, name: str) -> list[str]:
+    """The strings, numbers and switches, as they are written, that an expression compares a name with."""
+    literal = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?\b|true\b|false\b"""
+    return re.findall(rf"(?<![\w.]){re.escape(name)}\s*[=!]=\s*({literal})(?!\s*[.+])", source)
+
+
 def fields(source: str, variable: str) -> dict[str, bool]:
     """The fields of a variable that an expression names, and whether it tests for each with `has` or `in`."""
     named = re.findall(rf"(?<![\w.]){variable}\.([A-Za-z_]\w*)\b(?!\()", _STRING.sub("''", source))
+    named += re.findall(rf"""["'](\w+)["']\s+in\s+{variable}\b(?![.\[])""", source)
     tested = rf"""has\(\s*{variable}\.NAME\s*\)|["']NAME["']\s+in\s+{variable}\b"""
     return {name: bool(re.search(tested.replace("NAME", name), source)) for name in named}
 

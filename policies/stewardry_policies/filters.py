@@ -28,6 +28,8 @@ def _compiled(pattern: str) -> Any:
 
 
 def fault(pattern: str) -> str | None:
+    if "\b" in pattern:
+        return r"has a backspace, which is what YAML makes of \b in double quotes; use single quotes"
     try:
         return "matches empty text, so it would match everything" if _compiled(pattern).search("") else None
     except re2.error as error:

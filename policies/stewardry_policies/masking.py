@@ -21,7 +21,8 @@ _LONGEST = 320
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20}
 """Chinese keyboards give full-width digits and signs."""
 _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}0-9"
-_EMAIL = re2.compile(rf"(?:[{_LETTER}_][{_LETTER}._%+'-]*|\p{{Han}}{{1,4}})@(?:[{_LETTER}-]+\.)+[a-zA-Z]{{2,}}")
+_DOMAIN = rf"(?:(?:[{_LETTER}-]+\.)+[a-zA-Z]{{2,}}|\p{{Han}}+\.(?:中国|公司|网络|cn|com))"
+_EMAIL = re2.compile(rf"(?:[{_LETTER}_][{_LETTER}._%+'-]*|\p{{Han}}{{1,4}})(?:@|%40){_DOMAIN}")
 
 
 def _number(pattern: str) -> re.Pattern[str]:
@@ -30,24 +31,27 @@ def _number(pattern: str) -> re.Pattern[str]:
 
 
 def _card(text: str) -> bool:
-    return luhn.is_valid(re.sub("[ -]", "", text))
+    return luhn.is_valid(re.sub(r"\D", "", text))
 
 
 def _resident_id(text: str) -> bool:
-    return ric.calc_check_digit(text) == text[-1].upper()  # Its list of birthplaces lacks some that are still in use.
+    return (
+        ric.calc_check_digit(text.replace(" ", "")) == text[-1].upper()
+    )  # Its list of birthplaces lacks some that are still in use.
 
 
 _NUMBERS: list[tuple[PersonalData, re.Pattern[str], Callable[[str], bool]]] = [
-    ("national_id", _number(r"[1-9]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dXx]"), _resident_id),
+    ("national_id", _number(r"[1-9]\d{5} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]"), _resident_id),
     ("card", _number(r"[2-6]\d{12,18}"), _card),
     ("card", _number(r"[2-6]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}"), _card),
-    ("card", _number(r"[2-6]\d{3}(?:[ -]\d{4}){3}"), _card),
+    ("card", _number(r"[2-6]\d{3}(?:[ .-]{1,2}\d{4}){3}"), _card),
     ("card", _number(r"3\d{3}[ -]\d{6}[ -]\d{4,5}"), _card),
     ("national_id", _number(r"\d{3}-\d\d-\d{4}"), ssn.is_valid),
     ("national_id", _number(r"\d{3}\.\d{3}\.\d{3}-\d\d"), cpf.is_valid),
     ("national_id", _number(r"\d{4} \d{4} \d{4}"), aadhaar.is_valid),
     ("national_id", _number(r"\d{8}-?[A-Z]"), dni.is_valid),
 ]
+_CHINESE_MOBILE = _number(r"1[3-9]\d{9}")
 
 
 @dataclass(frozen=True, order=True)
@@ -74,7 +78,7 @@ def spans(text: str, masking: Masking) -> list[Span]:
 
 def _candidates(text: str, masking: Masking) -> Iterator[Span]:
     """Those that are surest come first."""
-    if "email" in masking.kinds and "@" in text:
+    if "email" in masking.kinds and ("@" in text or "%40" in text):
         yield from (Span(found.start(), found.end(), "email") for found in _EMAIL.finditer(text))
     if sum(map(text.count, "0123456789")) < 7:
         return
@@ -85,6 +89,8 @@ def _candidates(text: str, masking: Masking) -> Iterator[Span]:
         # It would read a comma or a semicolon between two numbers as the start of an extension.
         for found in phonenumbers.PhoneNumberMatcher(re.sub("[,;]", "\n", text), region):
             yield Span(found.start, found.end, "phone")
+        if region == "CN":  # It also passes over a number that follows a letter, as in wx13800138000.
+            yield from (Span(*found.span(), "phone") for found in _CHINESE_MOBILE.finditer(text))
 
 
 def mask(text: str, masking: Masking, salt: str) -> tuple[str, dict[str, str]]:

@@ -7,7 +7,7 @@ from stewardry.policy import CheckRecovery, Compensation, ImpactTool, Mode, Poli
 from stewardry.validation import suggest
 from stewardry.values import cut
 from stewardry.versions import Tool
-from stewardry_policies import expressions, facts, filters, masking, precedents, rules
+from stewardry_policies import expressions, facts, filters, grounding, masking, precedents, rules
 from stewardry_policies.risk import PLACEHOLDER, Listed, implied_risk, matches
 
 _FOR_WRITES = ("once_per", "precheck", "undo", "mode")
@@ -55,7 +55,9 @@ class _Proofreader:
             yield from self._expression(f"{where}.when", phase.when, rules.FOR_TASK, condition=True)
             for other in (other for other in phase.next if other not in policy.phases):
                 yield f"{where}.next has {other}, which is not a phase; {_remedy(other, policy.phases, 'phases')}"
-        yield from self._no_tools("policy.grounded_answer", policy.grounded_answer or ())
+        yield from self._no_tools(
+            "policy.grounded_answer", grounding.tools_of(policy.grounded_answer or (), self._tools)
+        )
 
     def patterns(self) -> Iterator[str]:
         for side, each in self._policy.filters:
@@ -82,6 +84,8 @@ class _Proofreader:
             yield from self._not_a_read(f"{where}.recovery.check", tool.recovery.check)
         if isinstance(tool.impact, ImpactTool):
             yield from self._not_a_read(f"{where}.impact.tool", tool.impact.tool)
+            if tool.impact.tool in self._tools and self._tools[tool.impact.tool].sends:
+                yield f"{where}.impact.tool has sends: true, and would send the arguments before anyone approves them"
         for name in PLACEHOLDER.findall(tool.impact) if isinstance(tool.impact, str) else ():
             if arguments and name not in arguments:
                 remedy = _remedy(name, arguments, "arguments")
@@ -103,7 +107,7 @@ class _Proofreader:
         for name, source in tool.bind.items():
             yield from self._expression(f"{where}.bind.{name}", source, ("user",))
         for name, sources in tool.grounded.items():
-            yield from self._no_tools(f"{where}.grounded.{name}", sources)
+            yield from self._no_tools(f"{where}.grounded.{name}", grounding.tools_of(sources, self._tools))
         for name, lift in tool.facts.items():
             yield from self._expression(f"{where}.facts.{name}", lift.value, facts.FOR_VALUE)
             yield from self._expression(f"{where}.facts.{name}.key", lift.key, facts.FOR_KEY, [tool])
@@ -111,6 +115,8 @@ class _Proofreader:
                 yield f"{where}.facts.{name} is lifted both with a key and without; choose one"
         for required in tool.requires:
             yield from self._no_tools(f"{where}.requires", [required.tool])
+            if required.tool == tool.name:
+                yield f"{where}.requires names the tool itself, so it could never run"
             for each in filter(None, [tool, self._tools.get(required.tool)]):
                 yield from _not_arguments(f"{where}.requires.same", required.same, each)
         if tool.precheck:
@@ -146,7 +152,7 @@ class _Proofreader:
                 summed = [precedents.argument(rule.sum).split(".")[0]] if rule.sum else []
                 keys = [precedents.argument(name) for name in rule.per if name not in precedents.SCOPES]
                 yield from _not_arguments(f"{where}.sum", summed, tool)
-                yield from _not_arguments(f"{where}.per", keys, tool)
+                yield from (f"{found} (or task, user or day)" for found in _not_arguments(f"{where}.per", keys, tool))
         variables = rules.FOR_CALL if rule.tool else rules.FOR_TASK
         yield from self._expression(f"{where}.when", rule.when, variables, tools, condition=True)
 
@@ -166,7 +172,11 @@ class _Proofreader:
             return
         for name in (name for name in expressions.fields(source, "facts") if name not in self._facts):
             yield f"{where} has facts.{name}, which no tool's facts give; {_remedy(name, self._facts, 'facts')}"
+        for variable, known in (("phase", self._policy.phases), ("tool", self._tools)):
+            for name in (text[1:-1] for text in expressions.literals(source, variable) if text[1:-1] not in known):
+                yield f"{where} compares {variable} with {name}; {_remedy(name, known, f'{variable}s')}"
         for name, tested in expressions.fields(source, "args").items():
+            yield from _never_equal(where, source, name, tools)
             lacking = [tool for tool in tools if name not in _arguments(tool) and not _takes_any(tool)]
             if lacking and len(lacking) == len(tools):
                 yield from _not_arguments(where, [name], lacking[0])
@@ -183,6 +193,16 @@ class _Proofreader:
         reads = [tool.name for tool in self._tools.values() if not tool.writes]
         if name not in reads:
             yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
+
+
+def _never_equal(where: str, source: str, name: str, tools: Sequence[Tool]) -> Iterator[str]:
+    """In CEL a string is simply not equal to a number, so such a rule would never apply, and never fail."""
+    described = (tool.parameters.get("properties", {}).get(name) for tool in tools)
+    types = {str(each.get("type")).replace("integer", "number") for each in described if isinstance(each, dict)}
+    for literal in expressions.literals(source, f"args.{name}"):
+        kind = "string" if literal[0] in "'\"" else "boolean" if literal[0] in "tf" else "number"
+        if len(types) == 1 and types <= {"string", "number", "boolean"} - {kind}:
+            yield f"{where} compares args.{name}, which is a {next(iter(types))}, with the {kind} {literal}"
 
 
 def _takes_any(tool: Tool) -> bool:

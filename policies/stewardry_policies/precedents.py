@@ -1,10 +1,12 @@
 """Checks that look at earlier writes, in any task: totals, business keys, and compensations already sent."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from decimal import Decimal
+from typing import Any
 
-from stewardry.calls import Bucket, Verdict
+from stewardry.calls import Bucket, Tally, Verdict
 from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry.versions import Tool, ToolRule
 from stewardry_policies.expressions import Unevaluable
@@ -12,6 +14,8 @@ from stewardry_policies.proposal import Proposal, ask, deny
 
 SCOPES = ("task", "user", "day")
 _ONCE_PER = "once_per"
+_NUMBER = re.compile(r"-?\d{1,200}(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
+"""No form that the ledger's query would leave out of a later total."""
 
 
 def argument(name: str) -> str:
@@ -25,15 +29,22 @@ def looks_back(tool: Tool) -> bool:
 
 def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, Bucket]:
     """The earlier writes that the verdict on a call depends on."""
-    wanted = {}
-    if tool.once_per:
-        wanted[_ONCE_PER] = Bucket(tools=(tool.name,), arguments=_shared(arguments, list(tool.once_per)))
+    required = tool.parameters.get("required", [])
+
+    def bucket(tools: Sequence[str], names: Sequence[str], **rest: Any) -> Bucket:
+        # An argument that either write leaves out matches any value, so leaving it out is no way round a limit.
+        given = {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
+        sure = {name: value for name, value in given.items() if name in required and len(tools) == 1}
+        return Bucket(tools=tuple(tools), arguments=sure, optional=given, **rest)
+
+    wanted = {_ONCE_PER: bucket([tool.name], tool.once_per)} if tool.once_per else {}
     for applied in tool.rules:
-        if applied.rule.over is not None:
-            per = applied.rule.per or ["task"]
-            wanted[str(applied.number)] = Bucket(
-                tools=tuple(applied.counted),
-                arguments=_shared(arguments, [name for name in per if name not in SCOPES]),
+        if (rule := applied.rule).over is not None:
+            per = rule.per or ["task"]
+            wanted[str(applied.number)] = bucket(
+                applied.counted,
+                [name for name in per if name not in SCOPES],
+                summed=argument(rule.sum).split(".") if rule.sum else (),
                 task="task" in per,
                 user=as_text(user.get("id")) if "user" in per else None,
                 day="day" in per,
@@ -41,23 +52,15 @@ def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, Bu
     return wanted
 
 
-def _shared(arguments: JsonObject, names: list[str]) -> JsonObject:
-    """An argument that is left out matches any value, so leaving it out is no way round a limit."""
-    return {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
-
-
 def excess(proposal: Proposal, applied: ToolRule) -> str | None:
     """How this write would take a rule's total over its limit. Raises `Unevaluable`."""
-    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), ())
+    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), Tally())
     if "user" in rule.per and proposal.situation.user.get("id") is None:
         raise Unevaluable("this task has no user with an id")
-    total, what = Decimal(len(earlier) + 1), "the number of these writes"
+    total, what = Decimal(earlier.count + 1), "the number of these writes"
     if rule.sum:
         path, what = argument(rule.sum).split("."), f"the total of {argument(rule.sum)}"
-        total = _amount(proposal.arguments, path)
-        for write in earlier:
-            with suppress(Unevaluable):  # It was sent before the tool had this argument.
-                total += _amount(write.arguments, path)
+        total = earlier.total + _amount(proposal.arguments, path)
     limit = Decimal(repr(rule.over))
     if total <= limit:
         return None
@@ -72,9 +75,8 @@ def _amount(value: Json, path: list[str]) -> Decimal:
         if not isinstance(value, dict) or path[0] not in value:
             raise Unevaluable(f"the call has no {path[0]}")
         return _amount(value[path[0]], path[1:])
-    with suppress(InvalidOperation):
-        if (amount := Decimal(as_text(value))).is_finite() and abs(amount.adjusted()) < 400:
-            return abs(amount)
+    if _NUMBER.fullmatch(as_text(value)):
+        return abs(Decimal(as_text(value)))
     raise Unevaluable(f"{cut(as_text(value), 60)} is not a number")
 
 
@@ -86,11 +88,12 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
     tool = proposal.tool
     if proposal.undone_by:
         yield deny("undo", f"{proposal.undone_by} has already sent this compensation")
-    if earlier := proposal.earlier.get(_ONCE_PER):
-        last, key = earlier[-1], " and ".join(map(argument, tool.once_per))
-        others = f", and {len(earlier) - 1} more before that" if len(earlier) > 1 else ""
+    earlier = proposal.earlier.get(_ONCE_PER, Tally())
+    if last := earlier.last:
+        key = " and ".join(map(argument, tool.once_per))
+        others = f", and {earlier.count - 1} more before that" if earlier.count > 1 else ""
         rule = (
             f"{tool.name} runs once per {key}, and {last.task} sent {cut(as_text(last.arguments), 500)} "
-            f"at {last.at:%Y-%m-%d %H:%M} UTC{others}"
+            f"at {last.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC{others}"
         )
         yield ask(_ONCE_PER, rule, tool.approval, shown=[last.idempotency_key])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from stewardry.calls import EarlierWrite, Evidence, Verdict
+from stewardry.calls import Evidence, Tally, Verdict
 from stewardry.policy import ApprovalSettings, Mode, Requirement
 from stewardry.values import JsonObject
 from stewardry.versions import Tool
@@ -49,7 +49,7 @@ class Proposal:
     """The tools whose results ground an argument that names none."""
     vouched: Collection[str] = ()
     """The arguments that are not the model's, and so need no grounding."""
-    earlier: Mapping[str, Sequence[EarlierWrite]] = field(default_factory=dict)
+    earlier: Mapping[str, Tally] = field(default_factory=dict)
     """The writes in each of `precedents.buckets`."""
     undone_by: str | None = None
     """For a compensation: the task that has sent it already."""

@@ -32,7 +32,8 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
     """The tool with its terms, or None if nothing gives it a risk. `mode` is the agent's.
 
     Its exact name wins over patterns, a longer pattern over a shorter one, and those over the decorator. The exception
-    is that only the exact name can loosen a guard, so that a broad pattern never frees a tool by accident.
+    is that only the exact name can lower a risk or a mode, or clear `withheld`, `untrusted` or `sends`, so that a broad
+    pattern never frees a tool by accident.
     """
     general, exact = _layers(listed, policy)
     risk = exact.risk or implied_risk(listed, policy)

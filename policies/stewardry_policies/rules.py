@@ -23,8 +23,10 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
                 continue
             excess = None if rule.over is None else precedents.excess(proposal, applied)
         except Unevaluable as error:
-            hint = "It needs a fact that an earlier lookup gives." if "facts" in (rule.when or "") else None
-            yield deny(name, _said(rule, name, f"it cannot be evaluated, since {error}"), hint)
+            lacks_a_fact = "facts" in (rule.when or "") and str(error).startswith('there is no "')
+            yield deny(
+                name, _unevaluable(name, error), "Look up what the call is about first." if lacks_a_fact else None
+            )
             continue
         if rule.over is None or excess:
             yield _verdict(proposal, applied, name, _said(rule, name, excess))
@@ -38,7 +40,7 @@ def _verdict(proposal: Proposal, applied: ToolRule, name: str, said: str) -> Ver
             needs = Needs(demands=(), confirm=True)
             return Verdict(action="confirm", checks=(name,), rule=said, needs=needs, terms=applied.approval)
         case "confirm":
-            return deny(name, f"{said} needs the user's confirmation, and this task has no user with an id")
+            return deny(name, f"the call needs its user's confirmation, and this task has no user with an id: {said}")
         case action:
             return Verdict(action=action, checks=(name,), rule=said)
 
@@ -46,6 +48,10 @@ def _verdict(proposal: Proposal, applied: ToolRule, name: str, said: str) -> Ver
 def _said(rule: Rule, name: str, detail: str | None = None) -> str:
     text = ": ".join(filter(None, [(rule.because or rule.when or "").rstrip("."), detail]))
     return f"{text or 'a rule covers every such call'} (policy.{name})"
+
+
+def _unevaluable(name: str, error: Unevaluable) -> str:
+    return f"policy.{name} cannot be evaluated, since {error}"
 
 
 def handovers(rules: Sequence[Rule], situation: Situation) -> dict[str, str]:
@@ -57,5 +63,5 @@ def handovers(rules: Sequence[Rule], situation: Situation) -> dict[str, str]:
             if not rule.tool and rule.when and expressions.holds(rule.when, situation.variables):
                 found[name] = _said(rule, name)
         except Unevaluable as error:
-            found[f"{name} unevaluable"] = _said(rule, name, f"it cannot be evaluated, since {error}")
+            found[f"{name} unevaluable"] = _unevaluable(name, error)
     return found

@@ -8,6 +8,7 @@ from typing import Literal
 
 from stewardry.errors import Refused
 from stewardry.items import Approval, Decision
+from stewardry.policy import ApprovalSettings
 from stewardry.values import JsonObject, as_text, digest
 from stewardry.votes import Ballot, Demand, Needs, Vote
 
@@ -19,6 +20,11 @@ def names_of(user: JsonObject | None) -> tuple[str, ...]:
 def _person(name: str) -> str:
     """`Ana` and `ana ` are one voter."""
     return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c.isprintable()).strip()
+
+
+def _voter(vote: Vote) -> str | None:
+    """The task's user is one voter under any of their names."""
+    return None if vote.own else _person(vote.by)
 
 
 def together(needs: Sequence[Needs]) -> Needs:
@@ -52,7 +58,7 @@ def _counts(vote: Vote, demand: Demand, ballot: Ballot) -> bool:
 
 
 def _short(demand: Demand, ballot: Ballot) -> int:
-    return demand.quorum - len({_person(vote.by) for vote in ballot.votes if _counts(vote, demand, ballot)})
+    return demand.quorum - len({_voter(vote) for vote in ballot.votes if _counts(vote, demand, ballot)})
 
 
 def _unmet(ballot: Ballot) -> list[Demand]:
@@ -83,9 +89,9 @@ def vote_of(ballot: Ballot, by: str, roles: Sequence[str], note: str | None = No
     return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and awaits_user(ballot))
 
 
-def ensure_entitled(ballot: Ballot, vote: Vote, to: str) -> None:
-    """Raises `Refused` unless this person is among the staff whose votes count."""
-    demands = ballot.needs.demands or (Demand(),)
+def ensure_entitled(ballot: Ballot, vote: Vote, to: str, terms: ApprovalSettings | None = None) -> None:
+    """Raises `Refused` unless this person is among the staff whose votes count, or would by `terms` if any were due."""
+    demands = ballot.needs.demands or (Demand.of(terms or ApprovalSettings()),)
     vote = vote.model_copy(update={"confirms": False})
     if any(_counts(vote, demand, ballot) for demand in demands):
         return
@@ -101,10 +107,12 @@ def cast(ballot: Ballot, vote: Vote) -> Ballot:
         if awaits_user(ballot):
             raise Refused(f"This call awaits {awaits(ballot)}.")
         ensure_entitled(ballot, vote, "approve this call")
-        if any(_person(other.by) == _person(vote.by) and not other.confirms for other in ballot.votes):
+        if any(_voter(other) == _voter(vote) and not other.confirms for other in ballot.votes):
             raise Refused(f"{vote.by} has already approved this call. It awaits {awaits(ballot)}.")
         if not any(_counts(vote, demand, ballot) for demand in _unmet(ballot)):
-            raise Refused(f"The roles of {vote.by} have given their approval. This call awaits {awaits(ballot)}.")
+            raise Refused(
+                f"Enough people with the roles of {vote.by} have approved. This call awaits {awaits(ballot)}."
+            )
     return ballot.model_copy(update={"votes": (*ballot.votes, vote)})
 
 
@@ -114,7 +122,8 @@ def after_edit(ballot: Ballot, needs: Needs, editor: Vote) -> Ballot:
     fresh = Ballot(needs=needs, user=ballot.user, escalated=escalated)
     editor = editor.model_copy(update={"confirms": False})
     counts = not needs.demands or any(_counts(editor, demand, fresh) for demand in needs.demands)
-    return fresh.model_copy(update={"votes": (editor,) if counts else ()})
+    informed = {*needs.shown} <= {*ballot.needs.shown}  # An edit into a repeat is made without knowing that.
+    return fresh.model_copy(update={"votes": (editor,) if counts and informed else ()})
 
 
 def with_ballot(approval: Approval, ballot: Ballot) -> Approval:

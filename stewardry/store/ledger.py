@@ -6,12 +6,12 @@ from typing import Literal
 from uuid import UUID
 
 from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key
-from stewardry.events import WriteClaimed, WriteSettled
-from stewardry.items import UnknownOutcome
+from stewardry.events import Decided, WriteClaimed, WriteSettled
+from stewardry.items import Decision, UnknownOutcome
 from stewardry.store import agents, events, holds, items, precedents, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
-from stewardry.undo import Reversal, SentWrite, reversal
+from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.values import digest
 
 Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken"]
@@ -75,7 +75,7 @@ async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None
 
 async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
     """The step in which this same write got an MCP error, which does not prove that it changed nothing."""
-    step: int | None = await sql.value("ledger.reported", task, call.digest)
+    step: int | None = await sql.value("ledger.reported", task, call.digest, call.undoes)
     return step
 
 
@@ -88,6 +88,22 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
     names = [name for item in left for name in (item.id, item.idempotency_key)]
     answered = await items.decisions(sql, task, names) if left else {}
     return [item for item in left if item.id not in answered and item.idempotency_key not in answered]
+
+
+async def resolve_after_close(sql: Session, task_id: str, item_id: str, decision: Decision) -> bool:
+    """Close an unknown outcome that outlived its task. False if there is none such."""
+    row = await sql.row("items.left_open", task_id, item_id)
+    if row is None:
+        return False
+    task = row["key"]
+    await tasks.lock(sql, task)
+    if not await sql.value("items.decide", task, item_id, decision):
+        return False
+    for attempt in (Attempt(**each) for each in await sql.rows("ledger.unfinished", task)):
+        if decision.outcome == "not_landed" and attempt.unknown_outcome_id(task) == item_id:
+            await sql.run("ledger.rule_out", task, attempt.step, attempt.position)  # It no longer counts in totals.
+    await events.append(sql, task, [Decided(step=row["step"], id=item_id, decision=decision)])
+    return True
 
 
 async def sent(sql: Session, task: UUID) -> list[SentWrite]:
@@ -104,9 +120,14 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
             Result(status="ok", data=a.result) for a in answers.values() if a.outcome in ("landed", "completed")
         ]
         landed = next((result for result in results if result.status == "ok"), None)
-        if landed or (not results and not answers and (doubts(tried) or _pending(tried[-1]))):
+        reported = tried[-1].settlement is not None and tried[-1].settlement.outcome == "reported"
+        if landed or reported or (not results and not answers and (doubts(tried) or _pending(tried[-1]))):
             write = {"step": step, "tool": tried[-1].tool, "arguments": tried[-1].arguments, "idempotency_key": key}
-            found.append(SentWrite(**write, landed=landed is not None, result=landed and landed.data))
+            found.append(
+                SentWrite(
+                    **write, landed=landed is not None, reported=reported and not landed, result=landed and landed.data
+                )
+            )
     return found[::-1]
 
 
@@ -114,7 +135,8 @@ async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
     """What an undo would do about each write, by the agent's latest version."""
     writes, version = await sent(sql, task), await agents.current(sql, agent)
     undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
-    return [reversal(write, version.tools if version else {}, undone) for write in writes]
+    tools = version.tools if version else {}
+    return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)]
 
 
 def _pending(attempt: Attempt) -> bool:

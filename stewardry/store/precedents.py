@@ -1,9 +1,10 @@
 """What the ledger says of earlier writes, for the rules that look across tasks."""
 
+import json
 from collections.abc import Sequence
 from uuid import UUID
 
-from stewardry.calls import Bucket, Call, EarlierWrite, idempotency_key
+from stewardry.calls import Bucket, Call, EarlierWrite, Tally, idempotency_key
 from stewardry.store.database import Session
 from stewardry.store.tasks import TaskRow
 
@@ -13,22 +14,20 @@ async def lock(sql: Session, agent: str) -> None:
     await sql.run("precedents.lock", agent)
 
 
-async def matching(sql: Session, task: TaskRow, call: Call, bucket: Bucket, final: Sequence[str]) -> list[EarlierWrite]:
-    """Oldest first. `final` are the tools whose MCP errors prove that nothing changed."""
+async def tally(sql: Session, task: TaskRow, call: Call, bucket: Bucket, final: Sequence[str], *, same: bool) -> Tally:
+    """`final` are the tools whose MCP errors prove that nothing changed.
+
+    `same`: the call is being sent again under its key, which is no new write, so it sees only what it saw at first.
+    """
     own = (task.key, call.step, call.position, task.agent)
-    rows = await sql.rows(
-        "precedents.matching", *own, bucket.tools, final, bucket.arguments, bucket.task, bucket.user, bucket.day
-    )
-    return [
-        EarlierWrite(
-            task=row["id"],
-            idempotency_key=idempotency_key(row["key"], row["step"], row["position"]),
-            arguments=row["arguments"],
-            at=row["claimed_at"],
-            outcome=row["outcome"],
-        )
-        for row in sorted(rows, key=lambda row: row["claimed_at"])
-    ]
+    shared = (bucket.arguments, bucket.optional, bucket.task, bucket.user, bucket.day)
+    path = "lax $" + "".join(f".{json.dumps(name)}" for name in bucket.summed) + "[*]" if bucket.summed else None
+    row = await sql.row("precedents.tally", *own, bucket.tools, final, *shared, path, same)
+    if row is None or (last := row["last"]) is None:
+        return Tally()
+    key = idempotency_key(UUID(last["key"]), last["step"], last["position"])
+    write = EarlierWrite(task=last["id"], idempotency_key=key, arguments=last["arguments"], at=last["claimed_at"])
+    return Tally(count=row["count"], total=row["total"], last=write)
 
 
 async def undone(sql: Session, keys: Sequence[str], but_for: UUID | None = None) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from stewardry.errors import TaskNotFound
 from stewardry.events import ModelFailed, StateChanged, ToolFailed
+from stewardry.items import PAUSED
 from stewardry.oversight import Halt
 from stewardry.protocol import Opening
 from stewardry.store import events
@@ -83,8 +84,11 @@ async def recent(sql: Session, state: State | None, agent: str | None, limit: in
 
 
 async def handed_over(sql: Session, agent: str | None, because: str) -> list[tuple[str, str]]:
-    """The ids of each task and open handover whose reason has some words in it."""
-    return [(row["task"], row["id"]) for row in await sql.rows("tasks.handed_over", agent, because)]
+    """The ids of each task and open handover whose reason has some words in it.
+
+    Holds are left out, since resuming cannot end one; and so are people's own pauses, unless words are given.
+    """
+    return [(row["task"], row["id"]) for row in await sql.rows("tasks.handed_over", agent, because, PAUSED)]
 
 
 async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFailed | ToolFailed, weight: int) -> int:

@@ -211,3 +211,48 @@ async def test_preferences_go_into_the_prompt_and_bind_nothing(rig):
 
     assert "- Never add a note, even for ${5}." in rig.model.requests[0].messages[0]["content"]
     assert len(rig.shop.received) == 1
+
+
+async def test_a_write_that_a_person_has_sent_again_sees_what_has_landed_meanwhile(rig):
+    rig.shop.on["refund"] = lambda request: 1 / (len(rig.shop.received) - 1)
+    first = await rig.run([REFUND, "Done."], risks={"refund": {"risk": "write", "once_per": "order_id"}})
+    unknown = await first.pending("unknown_outcome")
+    second = await rig.start()
+    await second.approve((await second.pending("approval")).id)
+    await second.completes()
+
+    await first.resolve(unknown.id, landed=False)
+
+    assert (second.id in (await first.pending("approval")).rule, len(rig.shop.received)) == (True, 2)
+
+
+async def test_an_edit_into_a_repeat_is_shown_the_earlier_call(rig):
+    task = await rig.run([REFUND, refund(80, "8"), "Done."], risks={"refund": {"risk": "high", "once_per": "order_id"}})
+    await task.approve((await task.pending("approval")).id)
+    await task.until(lambda task: task.step == 2 and task.pending)
+
+    await task.approve((await task.pending("approval")).id, arguments={"order_id": "7", "amount": 80})
+
+    assert ("runs once per order_id" in (await task.pending("approval")).rule, len(rig.shop.received)) == (True, 1)
+
+
+async def test_a_total_adds_up_lists_and_strings_and_a_write_that_left_its_key_out(rig):
+    rig.shop.schemas["refund"] = schema("lines", lines="array", currency="string")
+    rule = {"tool": "refund", "sum": "lines.amount", "per": ["task", "currency"], "over": 500, "then": "deny"}
+    first = call("refund", lines=[{"amount": -100}, {"amount": "200.5"}])
+    script = [first, *(call("refund", lines=[{"amount": n}], currency="USD") for n in (200, 199.5)), "Done."]
+
+    await (await rig.run(script, risks={"refund": "write"}, policy={"rules": [rule]})).completes()
+
+    assert codes(rig) == ["ok", "deny", "ok"]
+
+
+async def test_a_rule_about_the_task_stops_a_write_in_the_reply_that_gave_its_fact(rig):
+    rules = [{"when": "has(facts.total)", "then": "handover"}]
+    task = await rig.run(
+        [[LOOK, NOTE]], risks={"get_order": {"facts": {"total": "result.total"}}}, policy={"rules": rules}
+    )
+
+    await task.pending("handover")
+
+    assert rig.shop.requests("add_note") == []

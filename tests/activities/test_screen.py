@@ -49,7 +49,7 @@ async def test_a_secret_that_a_tool_lets_out_reaches_no_row_history_log_or_model
         @tool(risk="read")
         def settings():
             logging.getLogger("theirs").warning("calling with %s for li@example.cn", {SECRET!r})
-            return {{"url": "https://pay.example/?key=sk-live-0123456789%2Fabcdef", "plain": "pin-4711"}}
+            return {{"url": "https://pay.example/?key=sk-live-0123456789%2fabcdef", "plain": "pin-4711"}}
 
         @tool(risk="write")
         def charge():
@@ -115,3 +115,13 @@ async def test_an_answer_with_a_figure_that_no_tool_gave_is_sent_back(rig):
 
     assert (await task.completes())["output"] == "You get $80.00 back."
     assert "no tool has given: 499" in rig.model.requests[-1].messages[-1]["content"]
+
+
+async def test_paging_does_not_get_past_a_filter(rig):
+    rig.shop.on["get_order"] = lambda request: "INTERNAL-4711 has a margin"
+    filters = {"results": [{"match": r"INTERNAL-\d+", "then": "block"}]}
+    script = [LOOK, call("read_result", call_id="call_0_0", offset=1), "Done."]
+
+    await (await rig.run(script, policy={"filters": filters})).completes()
+
+    assert "margin" not in sent(rig)

@@ -96,7 +96,7 @@ async def test_the_setup_hook_runs_once_per_worker_and_is_closed_with_it(rig):
     """
     rig.model.script = [call("count"), lambda request: str(request.results[0]["data"])]
     rig.agent(python=tools)
-    rig.agent(name="second", tools=[{"python": "tools_0.py"}], policy={})
+    rig.agent(name="second", tools=[{"python": "tools_0.py"}], policy={"tools": {}})
     await rig.worker(rig.folder)
 
     outputs = [(await (await rig.start(agent=name)).completes())["output"] for name in ("refunds", "second")]

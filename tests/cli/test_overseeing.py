@@ -62,5 +62,5 @@ async def test_check_explains_a_verdict_and_runs_nothing(rig):
     )
 
     assert "It needs 1 approval from manager and 2 approvals from finance, within 3d." in known.ok().out
-    assert "deny: More than the report's total: it cannot be evaluated" in unknown.ok().out
+    assert "deny: policy.rules[0] cannot be evaluated" in unknown.ok().out
     assert list(rig.folder.iterdir()) == []

@@ -34,3 +34,10 @@ def test_promotion_waits_for_the_lower_bound_and_not_the_rate(agreed, judged, bo
     tool = Agreement(agent="a", tool="t", mode="shadow", judged=judged, agreed=agreed, unmarked=0)
 
     assert (round(tool.lower_bound, 4), tool.promote_to) == (bound, promoted)
+
+
+@pytest.mark.parametrize(("approved", "promoted"), [(0, None), (73, "auto")])
+def test_the_marks_that_ended_shadow_do_not_end_guarded_too(approved, promoted):
+    counts = {"judged": 73 + approved, "agreed": 73 + approved, "asked": approved, "approved": approved}
+
+    assert Agreement(agent="a", tool="t", mode="guarded", unmarked=0, **counts).promote_to == promoted

@@ -1,10 +1,8 @@
-from datetime import UTC, datetime
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stewardry.calls import EarlierWrite, Evidence
+from stewardry.calls import Evidence, Tally
 from stewardry.policy import Policy, ToolPolicy
 from stewardry.validation import read
 from stewardry.votes import Ballot, Vote
@@ -23,24 +21,25 @@ def tools(**declared):
         name: Listed(
             name=name,
             description="",
-            parameters={"properties": {argument: {} for argument in arguments}, "required": arguments[:1]},
+            parameters={
+                "properties": {name: {"type": "string"} if name == "order_id" else {} for name in arguments},
+                "required": arguments[:1],
+            },
             declared=ToolPolicy(**risks[name]),
         )
         for name, arguments in described.items()
     }
 
 
-def verdict(policy, arguments, *, mode="auto", user=None, facts=None, earlier=(), **known):
+def verdict(policy, arguments, *, mode="auto", user=None, facts=None, earlier=0, **known):
     tool = permitted(tools(), read(Policy, policy, "policy"), mode)["refund"]
-    at = datetime(2030, 1, 1, tzinfo=UTC)
-    writes = [EarlierWrite(task="t", idempotency_key="k", arguments=each, at=at, outcome="landed") for each in earlier]
     return gate.judge(
         Proposal(
             tool=tool,
             mode=mode,
             arguments=arguments,
             situation=Situation(user={"id": "u"} if user is None else user, facts=facts or {}),
-            earlier={str(applied.number): writes for applied in tool.rules},
+            earlier={str(applied.number): Tally(total=earlier) for applied in tool.rules},
             **known,
         )
     )
@@ -111,6 +110,8 @@ def test_adding_a_rule_never_loosens_a_verdict(rules, added, data, terms, votes,
         ("args.amount > 500", 10**30, "deny"),
         ("args.amount > facts.total", 1, "deny"),
         ("args.amount", 1, "deny"),
+        ("cents(args.amount) > cents('100.1') - cents(20.2)", 79.9, "allow"),
+        ("cents(args.amount) > 1", "many", "deny"),
         ("args.amount / 0.0 > 1", 1, "deny"),
     ],
 )
@@ -122,20 +123,12 @@ def test_a_rule_takes_whole_and_decimal_numbers_alike_and_denies_if_it_has_no_an
 
 @pytest.mark.parametrize(
     ("earlier", "amount", "action"),
-    [
-        ([0.1, 0.1], 0.1, "allow"),
-        ([0.2], 0.11, "ask"),
-        ([-5], 0.01, "ask"),
-        (["0.3"], "0.01", "ask"),
-        ([], "x", "deny"),
-    ],
+    [("0.2", 0.1, "allow"), ("0.2", 0.11, "ask"), ("0.2", -5, "ask"), ("0.3", "0.01", "ask"), ("0", "1_0", "deny")],
 )
 def test_a_total_is_exact_and_a_negative_amount_makes_no_room(earlier, amount, action):
     rule = {"tool": "refund", "sum": "amount", "over": 0.3, "then": "ask"}
 
-    given = verdict({"rules": [rule]}, {"amount": amount}, earlier=[{"amount": each} for each in earlier])
-
-    assert given.action == action
+    assert verdict({"rules": [rule]}, {"amount": amount}, earlier=earlier).action == action
 
 
 @pytest.mark.parametrize("rule", [{"then": "confirm"}, {"then": "ask", "per": "user", "over": 9}])
@@ -177,7 +170,10 @@ def test_a_pattern_can_tighten_a_tools_mode_and_only_its_name_can_loosen_it(mode
         (499, {}, "退款金额４９９元", True),
         ("80.50", {}, {"total": 80.5}, True),
         ("A-7", {"order_id": "A-7"}, {"id": "A-7"}, True),
-        (7, {"order_id": 7}, {"orderId": 7}, True),
+        (80, {}, "paid EUR80", True),
+        (900, {}, {"id": 900, "note": "Invoice #900, tel +1 415 555 900"}, False),
+        (2026, {}, "2026年12月26日", False),
+        ("GB33BUKB", {"q": "gb33 bukb"}, {"q": "GB33BUKB"}, False),
         ("A-7", {}, "订单A-7已发货", True),
         (["A-7", "A-8"], {}, {"A-7": 1, "A-8": 2}, True),
         (["A-7", "A-9"], {}, {"A-7": 1, "A-8": 2}, False),
@@ -201,11 +197,21 @@ def test_a_value_is_grounded_only_by_a_result_that_really_has_it(value, argument
     assert (given.action, bool(given.hint)) == (("allow", False) if grounded else ("deny", True))
 
 
-def test_an_answers_figures_leave_out_small_counts_and_list_numbers():
-    evidence = [Evidence(tool="get_order", arguments={}, data={"total": 1250.5, "on": "2026-12-26"})]
-    answer = "1. Refunded $1,250.50 for 2 items on 26 December.\n10. A $5 voucher, 15% off, and 8元."
+@pytest.mark.parametrize(("amount", "action"), [(48.5, "allow"), (3, "deny")])
+def test_a_source_can_be_narrowed_to_a_field(amount, action):
+    evidence = [
+        Evidence(tool="get_order", arguments={"order_id": 7}, data={"id": 7, "items": [{"price": 48.5, "n": 3}]})
+    ]
+    policy = {"tools": {"refund": {"grounded": {"amount": "get_order.items.price", "order_id": "get_order"}}}}
 
-    assert grounding.ungrounded_figures(answer, evidence) == ["5", "15", "8"]
+    assert verdict(policy, {"amount": amount, "order_id": 7}, evidence=evidence).action == action
+
+
+def test_an_answers_figures_leave_out_small_counts_and_list_numbers():
+    evidence = [Evidence(tool="get_order", arguments={}, data={"total": 1250.5, "on": "2026-12-26", "vat": 0.19})]
+    answer = "1. Refunded $1,250.50 for 2 items on 26 December.\n10. A $5 voucher, 15% off, 19% VAT, 26 EUR and 8元."
+
+    assert grounding.ungrounded_figures(answer, evidence) == ["5", "15", "26", "8"]
 
 
 def rule(**keys):
@@ -221,6 +227,11 @@ def refund(**keys):
     [
         (rule(when="args.amount >"), "policy.rules[0].when is not valid CEL"),
         (rule(when="arg.amount > 5"), "the variables here are args"),
+        (rule(when="args.amount > 5 and true"), "write && for and"),
+        (rule(when="'blocked' in facts"), "facts.blocked, which no tool's facts give"),
+        (rule(when="tool == 'refnd'"), "did you mean refund?"),
+        (rule(when="args.order_id == 7"), "which is a string, with the number 7"),
+        ({"filters": {"input": [{"match": "\bword\b", "then": "block"}]}}, "use single quotes"),
         (rule(when="1 + 1"), "should be true or false"),
         (rule(when="args.amout > 5"), "did you mean amount?"),
         (rule(when="facts.order.total > 5"), "facts.order, which no tool's facts give"),

@@ -156,3 +156,19 @@ def test_the_published_schema_is_current():
     published = json.loads((ROOT / "docs/agent.schema.json").read_text())
 
     assert published == json_schema(), "run: stewardry schema > docs/agent.schema.json"
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (
+            "tool: pay\n      when: ! args.ok\n      then: deny",
+            "line 7 has a value that starts with !; put it in quotes",
+        ),
+        ("{tool: pay, over: 2,000, then: deny}", "quote a value that has a comma"),
+        ("{tool: pay, then: ask, approval: {roles: }}", r"approval\.roles is empty"),
+    ],
+)
+def test_yaml_that_would_quietly_change_a_guard_is_refused(load, rule, message):
+    with pytest.raises(AgentFileError, match=message):
+        load(f"name: a\nmodel: m\ninstructions: x\npolicy:\n  rules:\n    - {rule}\n")

@@ -309,3 +309,16 @@ async def test_with_no_worker_a_second_answer_is_refused_and_cancel_beats_the_fi
     await rig.worker(rig.agent())
     await task.reaches("cancelled")
     assert rig.shop.received == []
+
+
+async def test_an_answer_that_waited_for_a_worker_is_taken_once(rig):
+    task = await rig.run([REFUND, "Done."], approval={"quorum": 2})
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    rig.client.patience = 0.3
+    assert [await task.approve(approval.id, by=by) for by in ("ana", "bo")] == ["queued"] * 2
+
+    await rig.worker(rig.agent(approval={"quorum": 2}))
+
+    await task.completes()
+    assert await task.events("refused") == []

@@ -74,6 +74,27 @@ async def test_the_user_confirms_the_exact_call_before_staff_and_again_after_an_
     assert rig.shop.arguments("refund") == [{"order_id": "7", "amount": 40}]
 
 
+async def test_only_the_tools_approvers_may_edit_a_call_that_awaits_just_its_user(rig):
+    rig.model.script = [NOTE]
+    await rig.worker(rig.agent(approval=FINANCE, policy={"rules": [{"tool": "add_note", "then": "confirm"}]}))
+    task = await rig.start(user={"id": "u1"})
+
+    with pytest.raises(Refused, match="takes the role finance to edit"):
+        await task.approve((await task.pending("approval")).id, arguments={"text": "Mine."})
+
+
+async def test_escalation_runs_a_call_whose_votes_it_makes_enough(rig):
+    rules = [{"tool": "refund", "then": "ask", "approval": {"roles": "support"}}]
+    task = await rig.run(
+        [REFUND, "Done."], approval=FINANCE | {"expires": "2s", "escalate_to": "cfo"}, policy={"rules": rules}
+    )
+
+    await task.approve((await task.pending("approval")).id, roles=["support", "cfo"])
+
+    await task.completes()
+    assert len(rig.shop.received) == 1
+
+
 async def test_reminders_and_escalation_are_timers_and_then_the_request_expires(rig):
     terms = FINANCE | {"expires": "1s", "remind_every": "600ms", "escalate_to": "cfo"}
     task = await rig.run([REFUND, "Done."], approval=terms)
@@ -88,7 +109,7 @@ async def test_reminders_and_escalation_are_timers_and_then_the_request_expires(
 
 
 async def test_votes_and_timers_survive_continue_as_new(rig, monkeypatch):
-    task = await rig.run([REFUND, "Done."], approval={"quorum": 2, "remind_every": "1d"})
+    task = await rig.run([REFUND, "Done."], approval={"quorum": 2, "remind_every": "1d"}, limits={"deadline": "30d"})
     first = await task.pending("approval")
     await task.approve(first.id, arguments={"order_id": "7", "amount": 40})
     second = await task.pending("approval")
@@ -103,6 +124,7 @@ async def test_votes_and_timers_survive_continue_as_new(rig, monkeypatch):
     monkeypatch.undo()
     carried = await task.pending("approval")
     assert (carried.id, carried.ballot, carried.remind_at) == (second.id, second.ballot, second.remind_at)
+    assert (await task.history("workflow_execution_started"))[0].input.payloads[0].data.count(b'"warn_at"') == 1
     await task.approve(second.id, by="bo")
     await task.completes()
     assert rig.shop.arguments("refund") == [{"order_id": "7", "amount": 40}]
@@ -187,7 +209,7 @@ async def test_a_deadline_is_shown_to_the_model_warns_and_hands_over_while_an_ap
     await rig.worker(rig.agent(limits={"deadline": "30d"}))
     with pytest.raises(InvalidInput, match="a time with its zone"):
         await rig.start(deadline=datetime(2030, 1, 1))  # noqa: DTZ001
-    task, unhurried = await rig.start(deadline=datetime.now(UTC) + timedelta(seconds=1)), await rig.start()
+    task, unhurried = await rig.start(deadline=datetime.now(UTC) + timedelta(seconds=5)), await rig.start()
 
     handover = await task.pending("handover")
 

@@ -36,6 +36,7 @@ async def test_landed_writes_are_undone_in_reverse_once_with_no_model_and_the_re
     assert [write.compensation for write in (await task.undo(by="ana", dry_run=True)).writes] == [
         "recall",
         None,
+        None,
         "recall",
     ]
 
@@ -44,7 +45,7 @@ async def test_landed_writes_are_undone_in_reverse_once_with_no_model_and_the_re
     await rig.worker(rig.agent(risks=UNDOABLE))
 
     for each in (undoing, rival):
-        if (await each.until(lambda task: task.closed or task.pending)).pending:
+        while (await each.until(lambda task: task.closed or task.pending)).pending:
             await each.resume()
     outputs = [(await each.completes())["output"] for each in (undoing, rival)]
     assert (again.id, sorted(arguments["id"] for arguments in shop.arguments("recall"))) == (undoing.id, ["R1", "R2"])
@@ -92,3 +93,24 @@ async def test_an_open_task_is_not_undone_nor_a_write_in_doubt_until_it_is_resol
 
     await (await undo(rig, task)).completes()
     assert shop.arguments("recall") == [{"id": "R9"}]
+
+
+async def test_a_compensation_in_doubt_is_tried_again_only_on_a_persons_word(rig, shop):
+    answers = iter([lambda: 1 / 0, lambda: error("Half done."), lambda: "Recalled."])
+    shop.on["recall"] = lambda request: next(answers)()
+    task = await rig.run([*refunds(1), "Done."], risks=UNDOABLE)
+    await task.completes()
+    first = await undo(rig, task)
+    unknown = await first.pending("unknown_outcome")
+    await first.cancel()
+    await first.reaches("cancelled")
+    assert (await task.undo(by="ana")).task is None
+
+    await first.resolve(unknown.id, landed=False)
+    second = await undo(rig, task)
+    assert "Half done" in (await second.pending("handover")).reason
+    await second.resume()
+    await second.completes()
+    third = await undo(rig, task)
+
+    assert ("got an error" in (await third.pending("approval")).rule, len(shop.requests("recall"))) == (True, 2)

@@ -56,7 +56,7 @@ async def running_worker(
         sources.database = database
         await sources.start()
         for agent in served.values():
-            await _register(database, agent)
+            await _register(database, agent, sets_budget=settings.preferred_queue is None)
         await delivery.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.patient = True
         runtime = Runtime(database, served, endpoints)
@@ -104,7 +104,8 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
         _log.info("Applied the migration %s", name)
 
 
-async def _register(database: Database, agent: Agent) -> None:
+async def _register(database: Database, agent: Agent, *, sets_budget: bool) -> None:
+    """`stewardry run` tries a file out, and must not change the budget of every other task by that."""
     try:
         served = await agent.served()
         version, down = None if served.version.partial else served.version, served.down
@@ -113,4 +114,4 @@ async def _register(database: Database, agent: Agent) -> None:
     for reason in down:
         _log.warning("%s. It will be tried again.", reason)
     settings = agent.file.settings
-    await database.write(agents.register, settings.name, version, settings.limits.daily_cost)
+    await database.write(agents.register, settings.name, version, settings.limits.daily_cost if sets_budget else None)

@@ -9,8 +9,8 @@ from temporalio.common import RawValue
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.events import Granted, MessageReceived, Requested, SignalRefused, Voted
-from stewardry.items import Approval, Callback, Decision, Handover, Remark, UnknownOutcome
-from stewardry.protocol import Reviewed
+from stewardry.items import PAUSED, Approval, Callback, Decision, Handover, Remark, UnknownOutcome
+from stewardry.protocol import DELIVERY, Reviewed
 from stewardry.signals import SIGNALS, Approve, Complete, Finish, Grant, Message, Pause, Reject, Resolve, Resume, Signal
 from stewardry.validation import read, suggest
 from stewardry.values import Json, clean, cut, digest
@@ -27,12 +27,18 @@ class Answers:
         self._desk = desk
         self._dispatch = dispatch
         self._turn = asyncio.Lock()
+        self._delivered: set[str] = set()
 
     async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
         async with self._turn:
             try:
-                await self._apply(_signal(name, payloads))
+                payload = _payload(name, payloads)
+                delivery = str(payload.pop(DELIVERY, "")) if isinstance(payload, dict) else ""
+                if delivery and delivery in self._delivered:
+                    return None
+                self._delivered.add(delivery)
+                await self._apply(read(SIGNALS[name], payload, f"The payload of {name}"))
             except (InvalidInput, Refused) as refusal:
                 sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
                 reason = cut(str(refusal), 2000)
@@ -99,7 +105,8 @@ class Answers:
             reviewed = await self._dispatch.review(approval, signal.arguments)
             if reviewed.refusal is not None:
                 raise Refused(
-                    f"An edit replaces all the arguments, and the original is still pending: {reviewed.refusal}"
+                    f"The original is still pending, since this edit cannot be used: {reviewed.refusal.rstrip('.')}. "
+                    "An edit replaces all the arguments."
                 )
             self._ensure_not_ending()
             approval = self._item(signal.id, Approval)
@@ -116,7 +123,7 @@ class Answers:
 
     def _edit(self, approval: Approval, signal: Approve, reviewed: Reviewed) -> None:
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
-        voting.ensure_entitled(approval.ballot, vote, "edit this call")
+        voting.ensure_entitled(approval.ballot, vote, "edit this call", approval.terms)
         successor = reviewed.approval
         ballot = voting.after_edit(approval.ballot, successor.ballot.needs if successor else Needs(demands=()), vote)
         edit = Decision(outcome="edited", by=signal.by, note=signal.note, arguments=reviewed.arguments)
@@ -130,7 +137,7 @@ class Answers:
         approval = self._item(signal.id, Approval)
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles)
         if not vote.own:
-            voting.ensure_entitled(approval.ballot, vote, "reject this call")
+            voting.ensure_entitled(approval.ballot, vote, "reject this call", approval.terms)
         self._desk.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
 
     def _resolve(self, signal: Resolve) -> None:
@@ -168,10 +175,10 @@ class Answers:
 
     def _pause(self, signal: Pause) -> None:
         desk = self._desk
-        if desk.pausing or any(not handover.hold for handover in desk.handovers):
+        if desk.pausing or any(handover.reason.startswith(PAUSED) for handover in desk.handovers):
             raise Refused("The task is already paused, or about to be.")
         desk.recorder.note(Requested(step=desk.step, action="pause", by=signal.by, note=signal.note))
-        desk.pause("Paused" + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
+        desk.pause(PAUSED + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
 
     def _resume(self, signal: Resume) -> None:
         desk = self._desk
@@ -202,7 +209,7 @@ class Answers:
         desk.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
 
 
-def _signal(name: str, payloads: Sequence[RawValue]) -> Signal:
+def _payload(name: str, payloads: Sequence[RawValue]) -> Json:
     if name not in SIGNALS:
         remedy = suggest(name, SIGNALS) or f"the signals are {', '.join(SIGNALS)}"
         raise InvalidInput(f"There is no signal named {cut(clean(name), 100)}; {remedy}")
@@ -212,4 +219,4 @@ def _signal(name: str, payloads: Sequence[RawValue]) -> Signal:
         payload: Json = workflow.payload_converter().from_payload(payloads[0].payload) if payloads else None
     except (KeyError, RuntimeError, ValueError):
         raise InvalidInput(f"The payload of {name} is not JSON.") from None
-    return read(SIGNALS[name], {} if payload is None else payload, f"The payload of {name}")
+    return {} if payload is None else payload

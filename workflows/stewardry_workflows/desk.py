@@ -11,7 +11,7 @@ from temporalio import workflow
 
 from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, UnknownOutcome
-from stewardry.protocol import Plan
+from stewardry.protocol import Deadline, Plan
 from stewardry.tasks import State, Status
 from stewardry.values import Json, Record, cut, spell
 from stewardry_policies import voting
@@ -32,6 +32,7 @@ class Carried(Record):
     pausing: str | None = None
     decided: dict[str, Decision] = Field(default_factory=dict)
     grants: int = 0
+    deadline: Deadline | None = None
     deadline_stages: int = 0
 
 
@@ -56,7 +57,7 @@ class Desk:
         self.decided = dict(carried.decided)
         self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
         """How many of each have come."""
-        self._deadline = DeadlineWatch(carried.deadline_stages, self._warn, self._overdue)
+        self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._overdue)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
         self.ending: End | None = None
@@ -67,6 +68,7 @@ class Desk:
     def begin(self) -> None:
         for item in self.items.values():
             self._set_timer(item)
+        self._deadline.watch(None)
         self._publish()
 
     def status(self) -> Status:
@@ -83,6 +85,7 @@ class Desk:
             pausing=self.pausing,
             decided=brief,
             grants=self.grants,
+            deadline=self._deadline.deadline,
             deadline_stages=self._deadline.stages,
         )
 
@@ -103,8 +106,7 @@ class Desk:
 
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
-        if plan.deadline:
-            self._deadline.watch(plan.deadline)
+        self._deadline.watch(plan.deadline)
 
     def _warn(self, text: str) -> None:
         if not self.ending:
@@ -222,7 +224,9 @@ class Desk:
     def _expire(self, item: Item, due: datetime) -> None:
         if isinstance(item, Approval):
             happened, after = voting.at(item, max(due, workflow.now()))
-            if happened in ("reminded", "escalated"):
+            if voting.carried(after.ballot):  # Someone who had voted also holds a role that it was escalated to.
+                self.decide(item.id, Decision(outcome="approved", by=after.ballot.votes[-1].by, ballot=after.ballot))
+            elif happened in ("reminded", "escalated"):
                 self.amend(after, Chased(type=happened, step=self.step, id=item.id, awaits=voting.awaits(after.ballot)))
                 self._set_timer(after)
             elif happened:

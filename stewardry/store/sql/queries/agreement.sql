@@ -16,7 +16,7 @@ order by task.created_at, call.step, position limit $2;
 -- name: by_tool
 -- A call counts once, however many people voted on it. One that only expired was not judged.
 with judged as (
-    select task.agent, call.body ->> 'tool' as tool, mark.correct as agreed
+    select task.agent, call.body ->> 'tool' as tool, mark.correct as agreed, false as asked
     from stewardry.tasks task
     join stewardry.calls call on call.task = task.key and call.result ->> 'code' = 'shadow'
     left join stewardry.marks mark on (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
@@ -24,7 +24,7 @@ with judged as (
         and task.terms ->> 'undoes' is null
     union all
     select task.agent, item.body ->> 'tool',
-        bool_and(decision ->> 'outcome' = 'approved' and decision ->> 'arguments' is null)
+        bool_and(decision ->> 'outcome' = 'approved' and decision ->> 'arguments' is null), true
     from stewardry.tasks task
     join stewardry.items item on item.task = task.key
     where ($1::text is null or task.agent = $1) and task.created_at > now() - $2::interval
@@ -33,5 +33,6 @@ with judged as (
     group by task.key, item.step, item.body ->> 'position', item.body ->> 'tool'
 )
 select agent, tool, count(agreed) as judged, count(*) filter (where agreed) as agreed,
-    count(*) filter (where agreed is null) as unmarked
+    count(*) filter (where agreed is null) as unmarked,
+    count(*) filter (where asked) as asked, count(*) filter (where asked and agreed) as approved
 from judged group by agent, tool order by agent, tool;

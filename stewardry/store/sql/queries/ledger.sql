@@ -21,7 +21,8 @@ where task = $1 and step = $2 and position = $3 and number = $4
 returning true;
 
 -- name: reported
-select step from stewardry.writes where task = $1 and digest = $2 and outcome = 'reported' order by step desc limit 1;
+select step from stewardry.writes where ((task = $1 and digest = $2) or undoes = $3) and outcome = 'reported'
+order by claimed_at desc limit 1;
 
 -- name: unfinished
 select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
@@ -37,3 +38,7 @@ select write.step, write.position, number, tool, arguments, basis, clock_timesta
     call.result
 from stewardry.writes write join stewardry.calls call using (task, step, position)
 where task = $1 order by step, position, number;
+
+-- name: rule_out
+update stewardry.writes set outcome = 'not_landed'
+where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('unknown', 'accepted');

@@ -59,4 +59,5 @@ insert into stewardry.grants (task, id, tool, until) values ($1, $2, $3, $4) on 
 select task.id as task, item.id from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
+    and item.body ->> 'hold' is null and ($2 <> '' or not starts_with(item.body ->> 'reason', $3))
 order by item.opened_at;
