@@ -24,7 +24,7 @@ MAX_VALUES = 100_000
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "api_key_env"}
 """In prose `${…}` is text, as in "Refund ${amount}". In `api_key_env` it would put the key where its name belongs."""
-_NEVER_ENTERED = {("output",), ("secrets",), ("policy", "preferences")}
+_NEVER_ENTERED = {("output",), ("secrets",), ("success",), ("policy", "preferences")}
 _GUARDS = {"rules", "phases", "roles", "bind", "grounded", "requires", "precheck", "once_per", "untrusted", "withheld"}
 """Another key that is left empty takes its default. One of these would look like a guard, and be none."""
 _EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env"}
@@ -77,13 +77,16 @@ def json_schema() -> JsonObject:
 
 
 def load_agents(paths: Iterable[Path | str], environ: Mapping[str, str] = os.environ) -> list[AgentFile]:
-    """The agents in some files and folders."""
+    """The agents in some files and folders, and after them the sub-agents that they name."""
     agents: dict[str, AgentFile] = {}
-    for path in agent_paths(paths):
+    files = agent_paths(paths)
+    for path in files:
         agent = load_agent(path, environ)
         if other := agents.get(agent.settings.name):
             raise agent.error(f"name {agent.settings.name} is also the name in {other.path}; change one of them")
         agents[agent.settings.name] = agent
+        for named in (path.parent / source.agent.file for source in agent.settings.tools if source.agent):
+            files += [named] if named.resolve() not in map(Path.resolve, files) else []
     return list(agents.values())
 
 
@@ -111,17 +114,17 @@ def load_agent(path: Path, environ: Mapping[str, str] = os.environ) -> AgentFile
     except ValidationError as error:
         raise _error(path, problems(error)) from None
     if settings.instructions_file:
-        text = _text(path.parent / settings.instructions_file, f"{path}: instructions_file ")
+        text = read_text(path.parent / settings.instructions_file, prefix=f"{path}: instructions_file ")
         if not text.strip():
             raise _error(path, [f"instructions_file {settings.instructions_file} is empty"])
         settings = settings.model_copy(update={"instructions": clean(text)})
     return AgentFile(path, settings)
 
 
-def _text(path: Path, prefix: str = "") -> str:
+def read_text(path: Path, limit: int = MAX_BYTES, prefix: str = "") -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise AgentFileError(f"{prefix}{path}: is larger than the limit of {MAX_BYTES:,} bytes")
+        if path.stat().st_size > limit:
+            raise AgentFileError(f"{prefix}{path}: is larger than the limit of {limit:,} bytes")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise AgentFileError(f"{prefix}{path}: cannot be read: {error.strerror}") from None
@@ -131,7 +134,7 @@ def _text(path: Path, prefix: str = "") -> str:
 
 def _parse(path: Path) -> JsonObject:
     try:
-        _refuse_tags(path, text := _text(path))
+        _refuse_tags(path, text := read_text(path))
         document = YAML(typ="safe", pure=True).load(text)
         _refuse_bulk(document)
         document = clean(document)

@@ -5,13 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     StringConstraints,
     model_validator,
 )
 
 from stewardry.fields import Amount, Count, Name, VariableName, one_or_many, short_for
-from stewardry.policy import Mode, Policy
+from stewardry.policy import Mode, Policy, Reason
 from stewardry.sources import SourceSettings
 from stewardry.validation import Written
 from stewardry.values import Duration, JsonObject
@@ -81,16 +82,22 @@ class ModelSettings(Model):
     fallback: Annotated[list[Fallback], Field(max_length=5), one_or_many(Fallback)] = Field(default_factory=list)
     """One with no base_url of its own is at the same endpoint, and is reached in the same way."""
 
+    routine: Fallback | None = None
+    """A cheaper model, for steps that follow results without an error, and for summaries and memory."""
+
     @model_validator(mode="after")
     def _inherit(self) -> Self:
-        for index, other in enumerate(self.fallback):
-            if other.base_url is None:
-                inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
-                self.fallback[index] = other.model_copy(update=inherited)
+        self.fallback[:] = map(self._beside, self.fallback)
+        object.__setattr__(self, "routine", self.routine and self._beside(self.routine))
         return self
 
-    def chain(self) -> list[Model]:
-        return [self, *self.fallback]
+    def _beside(self, other: Model) -> Model:
+        inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
+        return other.model_copy(update=inherited) if other.base_url is None else other
+
+    def chain(self, *, routine: bool = True) -> list[Model]:
+        """In the order that they are tried."""
+        return [*([self.routine] if routine and self.routine else []), self, *self.fallback]
 
 
 class Limits(Written):
@@ -104,6 +111,8 @@ class Limits(Written):
     """Times that the same call gives the same result."""
     errors: Count = 5
     """Steps in a row in which every call is an error."""
+    depth: Annotated[Count, Field(le=10)] = 3
+    """Levels of sub-agents below a task."""
     tokens: Count | None = None
     """Of prompts and replies together."""
     cost: Amount | None = None
@@ -116,9 +125,76 @@ class Limits(Written):
     """From a task's start, waiting included. The model is told it, and the task is handed over when it passes."""
 
 
+Percent = Annotated[Count, Field(le=90)]
+
+
+class Split(Written):
+    """Percentages of `context.tokens`. The transcript gets whatever the others leave unused."""
+
+    instructions: Percent = 20
+    """With the tools. Of too many tools, only as many are offered as fit."""
+    state: Percent = 10
+    history: Percent = 50
+    """Once results older than the latest three steps take more than this, they all shrink to digests."""
+    recall: Percent = 20
+
+    @model_validator(mode="after")
+    def _within_the_whole(self) -> Self:
+        if (total := sum(share for _, share in self)) > 100:
+            raise ValueError(f"adds up to {total}%, with the defaults for what it leaves out; the most is 100")
+        return self
+
+
 class Context(Written):
     tokens: Annotated[Count, Field(ge=1000)] = 32_000
-    """A ceiling on each request, by Stewardry's own estimate. Results are cut to fit it, the older ones first."""
+    """A ceiling on each request, by Stewardry's own estimate."""
+    split: Split = Split()
+    summary: Literal["digests", "model"] = "digests"
+    """model: steps that leave the prompt are also summarised, by one more model call."""
+    state: Literal["auto", "always", "never"] = "auto"
+    """When the model sees its working state and can change it. auto: with a plan, or once steps are archived."""
+    tools: Count = 20
+    """Of more tools than this, those that fit the goal are offered, and the model can search for the rest."""
+
+    def share(self, part: str) -> int:
+        return int(self.tokens * getattr(self.split, part) // 100)
+
+
+class Embeddings(Written):
+    """A model behind an OpenAI-compatible endpoint, or a local one."""
+
+    name: Name | None = None
+    base_url: str | None = None
+    """The default is OPENAI_BASE_URL, or else OpenAI."""
+    api_key_env: VariableName = "OPENAI_API_KEY"
+    headers: dict[str, str] = Field(default_factory=dict)
+    local: Name | None = None
+    """A Hugging Face repository with onnx/model.onnx, or a folder with a copy. It needs the extra `embeddings`."""
+    similarity: Annotated[Amount, Field(le=1)] = 0.2
+    """The least cosine similarity at which something is recalled by its meaning."""
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if (self.name is None) == (self.local is None):
+            raise ValueError("needs either name or local")
+        return self
+
+
+class MemorySettings(Written):
+    """With this, each task recalls what fits its goal, from the agent's documents and from its own user's past."""
+
+    lessons: bool = True
+    """Distil a lesson from each task as it ends."""
+    facts: bool = False
+    """Extract facts about the user and their business after each turn."""
+    expires: Duration = timedelta(days=180)
+    """For lessons and facts."""
+    embeddings: Annotated[Embeddings, short_for("name", Embeddings, str)] | None = None
+    """Without them, recall is by full-text search alone."""
+
+
+def _switch(data: object) -> object:
+    return ({} if data else None) if isinstance(data, bool) else data
 
 
 class AgentSettings(Written):
@@ -142,6 +218,15 @@ class AgentSettings(Written):
     policy: Policy = Policy()
     limits: Limits = Limits()
     context: Context = Context()
+    memory: Annotated[MemorySettings | None, BeforeValidator(_switch, bool | MemorySettings)] = None
+    strategy: Literal["react", "plan"] = "react"
+    """plan: the model must store a plan before it uses a tool, and plan again after a failure."""
+    approve_plan: bool = False
+    """true: a person approves each plan, on the terms of policy.approval."""
+    success: Annotated[list[Reason], one_or_many(Reason)] = Field(default_factory=list)
+    """Criteria against which a model judges the task before it completes."""
+    reflect: Literal["end", "steps"] = "end"
+    """steps: a model also judges each step, and two in a row without progress hand the task over."""
     output: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
     """A JSON Schema that the final answer must fit."""
 
@@ -151,4 +236,8 @@ class AgentSettings(Written):
             raise ValueError("needs either instructions or instructions_file")
         if self.output is not None and self.conversation:
             raise ValueError("has output and conversation, but a conversation has no final answer; remove one")
+        if self.approve_plan and self.strategy != "plan":
+            raise ValueError("has approve_plan, which needs strategy: plan")
+        if self.strategy == "plan" and self.context.state == "never":
+            raise ValueError("has strategy: plan, but with context.state: never the model would not see its plan")
         return self

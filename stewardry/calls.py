@@ -56,6 +56,8 @@ class Result(Record):
     """Whose an error is. It is for the record, and the model is not told."""
     needs_person: bool = False
     """The tool said that only a person can put this error right."""
+    untrusted: bool = False
+    """It is the answer of a sub-agent that has read untrusted text."""
     attachments: tuple[Attachment, ...] = ()
 
     def shortened(self, limit: int) -> "Result":

@@ -19,9 +19,11 @@ from stewardry.delivery import Delivery
 from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
 from stewardry.items import Decision
+from stewardry.library import Library
 from stewardry.settings import Addresses, Settings
 from stewardry.signals import Signed
-from stewardry.store import agents, agreement, calls, events, items, ledger, migrations, steps, tasks
+from stewardry.state import WorkingState
+from stewardry.store import agents, agreement, asides, calls, events, items, ledger, migrations, steps, tasks
 from stewardry.store.database import Database
 from stewardry.tasks import InboxEntry, State, Task, TaskInput, TaskResult
 from stewardry.undo import Undo
@@ -47,6 +49,7 @@ class Client:
         self._temporal = temporal
         self.controls = Controls(database, self.temporal)
         """For agents as a whole: the emergency stop, budgets and the report."""
+        self.memory = Library(database)
 
     @classmethod
     async def connect(cls, settings: Settings | None = None) -> Self:
@@ -109,9 +112,12 @@ class Client:
             raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
         return await self._database.read(tasks.recent, state, clean(agent), limit)
 
-    async def inbox(self, *, agent: str | None = None, limit: int = 200) -> builtins.list[InboxEntry]:
-        """What waits for a person, oldest first."""
-        return await self._database.read(items.inbox, clean(agent), limit)
+    async def inbox(
+        self, *, agent: str | None = None, task: str | None = None, limit: int = 200
+    ) -> builtins.list[InboxEntry]:
+        """What waits for a person, oldest first. `task` narrows it to one task and its sub-tasks."""
+        key = None if task is None else (await self.get(task)).key
+        return await self._database.read(items.inbox, clean(agent), limit, key)
 
     async def agents(self) -> builtins.list[str]:
         """The names of the agents that workers have registered."""
@@ -142,6 +148,24 @@ class Client:
             raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
         return request
 
+    async def aside(self, task_id: str, id: str) -> JsonObject:
+        """The exact request of a `consulted` event."""
+        task, (purpose, _, number) = await self.get(task_id), clean(id).partition("-")
+        known = number.isdecimal() and int(number) <= task.step
+        found = await self._database.read(asides.find, task.key, purpose, int(number)) if known else None
+        if found is None:
+            raise InvalidInput(f"{task_id} has no consulted event with the id {id}.")
+        return found.request
+
+    async def state(self, task_id: str, step: int | None = None) -> WorkingState:
+        """The working state now, or as it stood after a step."""
+        task = await self.get(task_id)
+        if step is not None and not 0 <= step <= task.step:
+            raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
+        version = await self._database.read(agents.version, task.version) if task.version else None
+        start = WorkingState(goal=task.goal, phase=next(iter(version.policy.phases), None) if version else None)
+        return start.after(event for event in await self.events(task_id) if step is None or event.step <= step)
+
     async def call_result(self, task_id: str, step: int, position: int = 0) -> Result:
         """All of a call's result, with its attachments. Events and prompts may have it cut."""
         task = await self.get(task_id)
@@ -152,9 +176,11 @@ class Client:
         return result
 
     async def wait(self, task_id: str) -> Task:
-        """The task, once it has ended, or waits for a person or a callback."""
+        """The task, once it has ended, or it or a sub-task waits for a person or a callback."""
         pause = _POLL_SECONDS[0]
         while (task := await self.get(task_id)).state in ("created", "running"):
+            if task.pending and await self.inbox(task=task_id, limit=1):
+                break
             pause = await _pause(pause)
         return task
 
@@ -168,7 +194,7 @@ class Client:
         if task.state != "completed":
             ending = task.state if task.closed else "terminated in Temporal"
             raise TaskNotCompleted(f"{task_id} is {ending}" + (f": {task.reason}" if task.reason else "."))
-        return TaskResult(output=task.output, usage=task.usage)
+        return TaskResult(output=task.output, usage=task.usage, goal_met=task.goal_met)
 
     async def approve(
         self,

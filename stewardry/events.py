@@ -7,6 +7,7 @@ from pydantic import Field
 
 from stewardry.calls import Basis, Outcome, Result, Verdict
 from stewardry.items import Decision, Item
+from stewardry.memory import Recollection
 from stewardry.tasks import State
 from stewardry.values import Json, JsonObject, Record
 from stewardry.votes import Vote
@@ -102,10 +103,12 @@ class Lifted(_CallEvent):
     error: str | None = None
 
 
-class Tainted(_CallEvent):
-    """The task has its first untrusted result."""
+class Tainted(_Event):
+    """The task has its first untrusted text."""
 
     type: Literal["tainted"] = "tainted"
+    tool: str
+    """Or what else it came through."""
 
 
 class Marked(_CallEvent):
@@ -121,6 +124,63 @@ class Filtered(_Event):
     type: Literal["filtered"] = "filtered"
     action: Literal["redact", "block", "handover"]
     rule: str
+
+
+class Cited(Record):
+    name: str
+    value: Json
+    event: int
+
+
+class StateUpdated(_Event):
+    """A change that the model proposed to its working state, and that the runtime has accepted."""
+
+    type: Literal["state_updated"] = "state_updated"
+    phase: str | None = None
+    plan: list[str] | None = None
+    done: tuple[int, ...] = ()
+    facts: tuple[Cited, ...] = ()
+    notes: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    forget: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+
+
+class Compacted(_Event):
+    """The history had outgrown the ceiling."""
+
+    type: Literal["compacted"] = "compacted"
+    archived: int
+    """How many steps have now left the prompt."""
+    prompt_tokens: int
+
+
+class Consulted(_Event):
+    """A model was asked something beside the steps. `id` names the exact request."""
+
+    type: Literal["consulted"] = "consulted"
+    id: str
+    model: str
+    text: str
+
+
+class Reflected(_Event):
+    type: Literal["reflected"] = "reflected"
+    on: Literal["goal", "progress"]
+    met: bool
+    why: str
+
+
+class Recalled(_Event):
+    type: Literal["recalled"] = "recalled"
+    memories: tuple[Recollection, ...]
+    error: str | None = None
+    """Why it was by words alone, though the agent has embeddings."""
+
+
+class Remembered(_Event):
+    type: Literal["remembered"] = "remembered"
+    memories: tuple[Recollection, ...]
 
 
 class Alert(_Event):
@@ -255,6 +315,12 @@ Event = Annotated[
     | Tainted
     | Marked
     | Filtered
+    | StateUpdated
+    | Compacted
+    | Consulted
+    | Reflected
+    | Recalled
+    | Remembered
     | WriteClaimed
     | WriteSettled
     | WriteChecked

@@ -94,7 +94,20 @@ class Callback(_Item):
     """When the task is handed over if the result has not come."""
 
 
-Item = Annotated[Approval | Question | UnknownOutcome | Handover | Callback, Field(discriminator="kind")]
+class Subtask(_Item):
+    """A sub-agent is at work on a call. No person answers this."""
+
+    kind: Literal["subtask"] = "subtask"
+    task: str
+    """The sub-task's id."""
+    agent: str
+    goal: str
+    user: JsonObject | None
+    expires_at: datetime
+    """When it is cancelled."""
+
+
+Item = Annotated[Approval | Question | UnknownOutcome | Handover | Callback | Subtask, Field(discriminator="kind")]
 
 
 def item_id(task: UUID, *subject: Json) -> str:

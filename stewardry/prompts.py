@@ -24,6 +24,21 @@ def request(head: PromptHead, transcript: Sequence[PromptMessage], cuts: Cuts | 
     return {**head.parameters, "messages": [{"role": "system", "content": head.instructions}, *messages]}
 
 
+def arranged(
+    transcript: Sequence[PromptMessage], short_before: int, lead: str | None, tail: str | None
+) -> list[PromptMessage]:
+    """The messages of a prompt, from its part of the transcript."""
+    messages = [shortened(message) if message.number < short_before else message for message in transcript]
+    before, after = ([PromptMessage(body={"role": "user", "content": text})] if text else [] for text in (lead, tail))
+    return [*messages[:1], *before, *messages[1:], *after]
+
+
+def shortened(message: PromptMessage) -> PromptMessage:
+    if message.short is None:
+        return message
+    return PromptMessage(body=message.body | {"content": message.short}, origin=message.origin)
+
+
 def _plain(reply: PromptMessage) -> JsonObject:
     """A reply without the fields that only its own provider understands."""
     plain = {"role": "assistant", "content": reply.body["content"]}

@@ -18,6 +18,9 @@ from stewardry.values import Json, JsonObject, Record
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
+WRAP_UP = "wrap_up"
+PARENT = "stewardry_parent"
+"""A key of a sub-task's memo."""
 PREFERRED_QUEUE = "stewardry_preferred_queue"
 """A key of the workflow's memo."""
 DELIVERY = "_delivery"
@@ -72,7 +75,15 @@ class Plan(Record):
     step: int
     reply: str | None = None
     deadline: Deadline | None = None
+    wraps_up: Literal["end", "turns"] | None = None
+    """When `wrap_up` has something to do: at the task's end, or after each turn too."""
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
+
+
+class WrapUpRequest(Record):
+    task: UUID
+    ending: str | None
+    """How the task is ending. None after a turn of a conversation."""
 
 
 class ActRequest(Record):
@@ -140,6 +151,7 @@ class Batch(Record):
 
 class Recorded(Record):
     usage: Usage
+    goal_met: bool | None = None
     standing: dict[str, Decision]
     """Decisions that the journal already held for items in the batch, as it does after a reset."""
 

@@ -1,12 +1,15 @@
 """What an agent file may say under `tools`. The docstrings on the fields are the help that editors show."""
 
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from stewardry.fields import Name, short_for
 from stewardry.validation import Written
+from stewardry.values import Duration
 
-_KINDS = ("python", "mcp", "openapi", "builtin")
+_KINDS = ("python", "mcp", "openapi", "builtin", "agent")
 
 
 class McpSettings(Written):
@@ -60,6 +63,19 @@ class OpenApiSettings(Written):
     """Put before the name of each operation."""
 
 
+class SubAgentSettings(Written):
+    """Another agent as a tool. Each call is a task of its own."""
+
+    file: Name
+    """Its agent file, relative to this one. A worker that serves this agent serves that one too."""
+    description: str | None = None
+    """What the model is told of it. The default is the start of its instructions."""
+    timeout: Duration = timedelta(days=3)
+    """Waiting for people included. The sub-task is then cancelled."""
+    delegate: bool = False
+    """true: it acts under its own policy alone, and may do what this agent may not. Calling it is then a write."""
+
+
 class SourceSettings(Written):
     """One place that tools come from."""
 
@@ -69,6 +85,7 @@ class SourceSettings(Written):
     openapi: OpenApiSettings | None = None
     builtin: Literal["compute"] | None = None
     """compute: runs Python that the model writes, in a sandbox."""
+    agent: Annotated[SubAgentSettings, short_for("file", SubAgentSettings, str)] | None = None
     prefix: str = ""
     """Put before the name of each of these tools."""
 

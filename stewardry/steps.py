@@ -16,6 +16,8 @@ class Allowance(Record):
     errors_after: int = 0
     tokens_after: int = 0
     cost_after: float = 0.0
+    above: dict[str, float] = Field(default_factory=dict)
+    """The same two for the limits of the tasks above a sub-task, by the task's key and the limit's name."""
 
 
 class Ending(Record):
@@ -36,6 +38,11 @@ class PromptMessage(Record):
     body: JsonObject
     origin: str | None = None
     """For a reply, the endpoint and model that gave it: only they are sent its reasoning again."""
+    short: str | None = None
+    """Its content once it is old."""
+    passing: bool = False
+    """It has the user's role but is the runtime's, and leaves the prompt with its step."""
+    number: int = 0
 
 
 class PromptHead(Record):
@@ -61,6 +68,13 @@ class Prompt(Record):
     ranges: list[tuple[int, int]]
     """The first and last numbers of each run of messages."""
     cuts: Cuts | None = None
+    short_before: int = 0
+    """Messages with a lower number are in their short form."""
+    archived: int = 0
+    """How many of the first steps have left the prompt."""
+    lead: str | None = None
+    tail: str | None = None
+    """The ids of two texts: what follows the goal and stands for the archived steps, and what goes last."""
 
 
 class Step(Record):

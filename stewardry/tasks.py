@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from stewardry.fields import Count, Name
 from stewardry.items import Item
+from stewardry.steps import Allowance
 from stewardry.validation import Written
 from stewardry.values import Json, JsonObject, Record, as_text, read_duration, spell
 
@@ -80,6 +81,19 @@ def task_key(task_id: str, first_run_id: str) -> UUID:
     return uuid5(_NAMESPACE, f"{first_run_id}/{task_id}")
 
 
+class Ancestor(Record):
+    """A task above a sub-task, as it stood when it called down."""
+
+    key: UUID
+    id: str
+    agent: str
+    version: str
+    phase: str | None
+    allowance: Allowance
+    binds: bool
+    """Its policy holds for the sub-task, as there is no delegate in between."""
+
+
 class Usage(Record):
     steps: int = 0
     input_tokens: int = 0
@@ -112,7 +126,11 @@ class Task(Status):
     """None until the task has left its first."""
     taint: str | None = None
     """Where the task first read untrusted text."""
+    parent: str | None = None
+    """The id of the task that called this one as a sub-agent."""
     output: Json
+    goal_met: bool | None = None
+    """A model's judgement by the agent's `success` criteria. None if there was none."""
     usage: Usage
     created_at: datetime
     updated_at: datetime
@@ -128,6 +146,7 @@ class TaskResult(Record):
     state: Literal["completed"] = "completed"
     output: Json
     usage: Usage
+    goal_met: bool | None = Field(default=None, exclude_if=lambda met: met is None)
 
 
 class InboxEntry(Record):

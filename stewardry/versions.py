@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
-from stewardry.agents import Context, Limits, ModelSettings
+from stewardry.agents import Context, Limits, MemorySettings, ModelSettings
 from stewardry.policy import (
     ApprovalSettings,
     Compensation,
@@ -35,6 +35,12 @@ class ToolRule(Record):
     """The tools whose writes its total adds up."""
 
 
+class SubAgent(Record):
+    agent: str
+    timeout: Duration
+    delegate: bool
+
+
 class Tool(Record):
     """A tool that has a risk, with everything that its decorator and the policy say of it."""
 
@@ -57,6 +63,7 @@ class Tool(Record):
     rules: Sequence[ToolRule] = ()
     phases: Sequence[str] | None = None
     """Those that have it. None if the agent has no phases."""
+    subagent: SubAgent | None = None
     model_written: bool = False
     """What it returns is the model's own doing, so it grounds nothing unless it is named."""
     recovery: Recovery = "ask"
@@ -98,6 +105,11 @@ class AgentVersion(Record):
     mode: Mode
     limits: Limits
     context: Context = Context()
+    memory: MemorySettings | None = None
+    strategy: Literal["react", "plan"] = "react"
+    plan_approval: ApprovalSettings | None = None
+    success: Sequence[str] = ()
+    reflect: Literal["end", "steps"] = "end"
     output: JsonObject | None = None
     tools: dict[str, Tool]
     policy: Safeguards = Safeguards()

@@ -15,14 +15,14 @@ from stewardry.items import Item
 from stewardry.protocol import Acted, ActRequest
 from stewardry.store import calls
 from stewardry.values import as_text, cut
-from stewardry_activities import callbacks, reads, results
+from stewardry_activities import callbacks, reads, results, subtasks
 from stewardry_activities.clearance import Barred, Clearance
+from stewardry_activities.inner import catalogue
 from stewardry_activities.judging import forced_handover
 from stewardry_activities.retries import MAX_FAILURES, Stopwatch, halted, handover, retry_unless_spent
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.builtins import READ_RESULT
 from stewardry_activities.tools.source import Unsent
 from stewardry_activities.writes import Write
 
@@ -43,6 +43,13 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
     scope = await Scope.of(runtime, task)
     action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed)
     try:
+        await action.clearance.ensure_not_declined()
+        if inner := catalogue.of(scope).get(call.tool):
+            await action.clearance.ensure_allowed()
+            await runtime.database.write(
+                results.run_inner, scope, inner, action.call, action.edit, activity.info().attempt
+            )
+            return Acted()
         outcome = await action.take()
     except Barred as barred:
         outcome = barred.instead
@@ -64,15 +71,20 @@ class _Action:
     def call(self) -> Call:
         return self.clearance.call
 
+    @property
+    def edit(self) -> str | None:
+        """What the model is told of an approver's edit."""
+        tool = self.scope.version.tools.get(self.call.tool)
+        shown = {name: value for name, value in self.call.arguments.items() if not tool or name not in tool.bind}
+        return f"The approver changed the arguments to {as_text(shown)}." if self.clearance.edited else None
+
     async def take(self) -> Result | Item:
         scope, call = self.scope, self.call
-        if call.tool == READ_RESULT["name"]:
-            return await reads.page(scope, call)
-        if call.tool not in scope.version.tools:
-            await self.clearance.ensure_allowed()
-            return Result(status="ok", message=f"The phase is now {call.arguments['phase']}.")
-        await self.clearance.ensure_not_declined()
-        outcome = call.accepted or await (self._write() if call.writes else self._read())
+        outcome: Result | Item
+        if subagent := scope.version.tools[call.tool].subagent:
+            outcome = await subtasks.take(scope, call, subagent, self.clearance.decisions, self._cleared)
+        else:
+            outcome = call.accepted or await (self._write() if call.writes else self._read())
         if isinstance(outcome, Result) and outcome.status == "pending":
             await scope.database.write(calls.accept, scope.key, call, outcome)
             outcome = await callbacks.completion(scope, call, outcome)
@@ -80,11 +92,7 @@ class _Action:
             return outcome
         if outcome.needs_person and not self.resumed:
             return handover(scope.key, call.step, f"The tool {call.tool} needs a person: {outcome.message}")
-        if self.clearance.edited:
-            shown = {k: v for k, v in call.arguments.items() if k not in scope.version.tools[call.tool].bind}
-            told = f"The approver changed the arguments to {as_text(shown)}. {outcome.message or ''}"
-            return outcome.model_copy(update={"message": told.strip()})
-        return outcome
+        return results.with_message(outcome, self.edit)
 
     async def _read(self) -> Result | Item:
         scope, call = self.scope, self.call

@@ -6,20 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from stewardry.agent_file import AgentFile
+from stewardry.agents import Context
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.policy import Policy, Safeguards
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
 from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.builtins import RESERVED, SET_PHASE
+from stewardry_activities.tools.builtins import RESERVED
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.sources import Listing, Sources
 from stewardry_policies import descriptions, mistakes, risk
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
+_DERIVED = ("tools", "partial", "plan_approval")
+_LONG_INSTRUCTIONS = 800
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,14 @@ class Served:
         tools = self.version.tools
         yield from mistakes.cautions(self.policy, self.version.mode, self.listed, tools)
         yield from descriptions.cautions(tools)
+        if (tokens := prices.estimate_tokens(self.version.instructions)) > _LONG_INSTRUCTIONS:
+            yield (
+                f"the instructions have about {tokens:,} tokens, which every step pays for. Past {_LONG_INSTRUCTIONS}, "
+                "consider moving rules into policy and reference text into memory."
+            )
+        if len(tools) > min(Context().tools, most := self.version.context.tools):
+            offered = f"Of more than {most}, only those that fit the goal are offered. " if len(tools) > most else ""
+            yield f"there are {len(tools)} tools. {offered}Models choose better among few; try phases or sub-agents."
         for name, tool in tools.items():
             if fault := schemas.fault(tool.parameters):
                 yield f"{name} cannot be called, since {fault}"
@@ -63,6 +75,11 @@ class Agent:
             raise file.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
             )
+        try:
+            if file.settings.memory and file.settings.memory.embeddings:
+                ensure_installed(file.settings.memory.embeddings)
+        except InvalidInput as error:
+            raise file.error(str(error)) from None
         for index, settings in enumerate(file.settings.tools):
             try:
                 self._sources.append(sources.get(settings, file.path.parent))
@@ -100,10 +117,15 @@ class Agent:
         found = mistakes.mistakes(policy, listed, permitted, partial=partial)
         if found := [*found, *_bad_examples(permitted)]:
             raise self.file.error(*found)
-        pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in ("tools", "partial")}
+        pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
         self._served = Served(
-            version=AgentVersion(**pinned, tools=permitted, partial=partial),
+            version=AgentVersion(
+                **pinned,
+                plan_approval=policy.approval if settings.approve_plan else None,
+                tools=permitted,
+                partial=partial,
+            ),
             listed=listed,
             places={name: places[name] for name in permitted},
             down=down,
@@ -114,7 +136,7 @@ class Agent:
 
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, risk.Listed]]:
         places: dict[str, tuple[ToolSource, risk.Listed]] = {}
-        reserved = RESERVED | {SET_PHASE} if self.file.settings.policy.phases else RESERVED
+        reserved = RESERVED | {"set_phase"} if self.file.settings.policy.phases else RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
                 name = self.file.settings.tools[index].full_prefix + tool.name

@@ -13,6 +13,7 @@ from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, cut
 from stewardry.votes import Ballot, Demand, Needs
 from stewardry_activities import judging
+from stewardry_activities.inner import catalogue
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_policies import voting
@@ -40,7 +41,7 @@ async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) ->
 
 async def _impact(scope: Scope, call: Call) -> str | None:
     """An impact that cannot be read is said to be so. The person can still decide."""
-    impact = scope.version.tools[call.tool].impact
+    impact = scope.version.tools[call.tool].impact if call.tool in scope.version.tools else None
     if not isinstance(impact, ImpactTool):
         return impact and PLACEHOLDER.sub(lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
     context = scope.context(call)
@@ -56,14 +57,8 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal="the call is not in the journal")
     if call.undoes and request.arguments != call.arguments:
         return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
-    bound = scope.tool(call.tool)
-    if bound is None:
-        await scope.leave_to_newer_worker(call.tool)
-        return Reviewed(refusal=f"the agent no longer has the tool {call.tool}")
     try:
-        _refuse_typos(bound.tool.parameters, request.arguments.keys() - call.arguments.keys())
-        kept = {name: value for name, value in call.arguments.items() if name in bound.tool.bind}
-        arguments = bound.accept(kept | request.arguments)
+        arguments = await _accepted(scope, call, request.arguments)
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
     verdict = await scope.database.read(judging.verdict, scope, call, arguments)
@@ -74,6 +69,17 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     name = voting.next_id(request.approval or call.approval_id(scope.key), arguments)
     edited = call.model_copy(update={"arguments": arguments})
     return Reviewed(arguments=arguments, approval=await approval_for(scope, edited, verdict, name))
+
+
+async def _accepted(scope: Scope, call: Call, edit: JsonObject) -> JsonObject:
+    if inner := catalogue.of(scope).get(call.tool):
+        return inner.accept(edit)
+    bound = scope.tool(call.tool)
+    if bound is None:
+        await scope.leave_to_newer_worker(call.tool)
+        raise InvalidInput(f"the agent no longer has the tool {call.tool}")
+    _refuse_typos(bound.tool.parameters, edit.keys() - call.arguments.keys())
+    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
 
 
 async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:

@@ -60,7 +60,14 @@ class Clearance:
             reason = f"A rule hands the task over, and its call to {call.tool} is not run: {verdict.rule}"
             raise Barred(Handover(id=name, step=call.step, reason=reason))
         said = f"Not run: {verdict.rule}."
-        raise Barred(Result(status="not_run", code=verdict.action, message=said, suggestion=verdict.hint))
+        raise Barred(
+            Result(
+                status="not_run",
+                code="no_plan" if verdict.checks == ("strategy",) else verdict.action,
+                message=said,
+                suggestion=verdict.hint,
+            )
+        )
 
     async def still_allowed(self, basis: Basis, sql: Session) -> bool:
         return self._lets_run(await self._verdict(sql, basis))
@@ -83,7 +90,7 @@ class Clearance:
     async def precheck(self) -> None:
         """Raises `Barred` if the world is not as the write needs it, and `Unsent` if that cannot be read just now."""
         done: list[Precheck] = []
-        for version in judging.policies(self._scope, self.call.tool):
+        for _, version in judging.policies(self._scope, self.call.tool):
             if (precheck := version.tools[self.call.tool].precheck) and precheck not in done:
                 await self._precheck(precheck)
                 done.append(precheck)

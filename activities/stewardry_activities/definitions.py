@@ -17,13 +17,16 @@ from stewardry.protocol import (
     Recorded,
     Reviewed,
     ReviewRequest,
+    WrapUpRequest,
 )
 from stewardry.store import batches, ledger
+from stewardry.values import Record
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review, review_grant
 from stewardry_activities.plan import plan
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime import Runtime
+from stewardry_activities.wrapping_up import wrap_up
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
@@ -47,6 +50,12 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await review_grant(runtime, request)
 
+    @activity.defn(name=protocol.WRAP_UP)
+    async def wrap_up_activity(request: WrapUpRequest) -> Record:
+        async with heartbeats():
+            await wrap_up(runtime, request)
+        return Record()
+
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
         async with heartbeats():
@@ -57,4 +66,12 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return bool(await runtime.database.read(ledger.unknown_outcomes, task))
 
-    return [plan_activity, act_activity, review_activity, grant_activity, record_activity, doubts_activity]
+    return [
+        plan_activity,
+        act_activity,
+        review_activity,
+        grant_activity,
+        wrap_up_activity,
+        record_activity,
+        doubts_activity,
+    ]

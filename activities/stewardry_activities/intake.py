@@ -1,7 +1,6 @@
 """Taking in a reply: each call is parsed, validated and gated, and the step gets its ending."""
 
 import json
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,17 +8,19 @@ from stewardry.calls import Call, Evidence, Result, Verdict
 from stewardry.errors import InvalidInput
 from stewardry.steps import Ending
 from stewardry.store import calls
+from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, cut, digest
 from stewardry_activities import judging
 from stewardry_activities.endings import correction, ending_of
+from stewardry_activities.inner import catalogue
 from stewardry_activities.models.replies import ProposedCall, Reply
-from stewardry_activities.offers import Offer, available, offers
+from stewardry_activities.offers import Offer, alias, offers
 from stewardry_activities.scope import Scope
 from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.bound import invalid_arguments
-from stewardry_activities.tools.builtins import BUILTINS, PHASE_PARAMETERS, READ_RESULT, SET_PHASE
+from stewardry_activities.tools.builtins import BUILTINS
 from stewardry_policies import access, grounding
 from stewardry_policies.expressions import Unevaluable
 
@@ -39,10 +40,12 @@ class Intake:
     """What of it the user may see."""
 
 
-async def take_in(scope: Scope, screen: Screen, reply: Reply, ids: Collection[str], streak: int) -> Intake:
-    """`ids` are those of the task's earlier calls, and `streak` is how many replies in a row needed correcting."""
-    await screen.look_up(reply)
-    reader = _CallReader(scope, screen, reply, set(ids), streak)
+async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep) -> Intake:
+    await screen.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
+    streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
+    given = [call.id[:200] for call in reply.calls]
+    ids = await scope.database.read(calls.ids_taken, scope.key, given) if given and latest.step else set()
+    reader = _CallReader(scope, screen, reply, ids, streak)
     made = [await _judged(scope, reader.read(position, proposed)) for position, proposed in enumerate(reply.calls)]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
     if made:
@@ -50,6 +53,9 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, ids: Collection[st
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
         return Intake(made, reader.ending, message, _for_user(screen, reply.text) or question)
     ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
+    if ending.kind == "answer" and not streak and (left := [s.text for s in latest.state.plan if not s.done]):
+        told = f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
+        ending = correction(InvalidInput(told), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
     return Intake(
         [], ending, message | {"content": said}, None if ending.kind == "correction" else as_text(ending.content)
@@ -109,8 +115,7 @@ class _CallReader:
         self._scope, self._screen, self._reply, self._ids, self._streak = scope, screen, reply, ids, streak
         self._step = scope.task.step + 1
         self._offers = offers(scope.version)
-        self._inner = {READ_RESULT["name"]: READ_RESULT["parameters"], SET_PHASE: scope.phase and PHASE_PARAMETERS}
-        """The schemas of the built-in tools that `act` runs."""
+        self._inner = catalogue.of(scope)
         self._room = MAX_ARGUMENTS
         self.ending: Ending | None = None
 
@@ -135,9 +140,9 @@ class _CallReader:
             call = call.model_copy(update={"arguments": self._screen.restored(_parse(proposed.arguments))})
             if offer:
                 return self._accepted(call, offer)
-            if schema := self._inner.get(proposed.name):
-                arguments = schemas.final_arguments(schema, forgiving.as_meant(call.arguments, schema))
-                return call.model_copy(update={"arguments": arguments})
+            if inner := self._inner.get(proposed.name):
+                reason = _for_user(self._screen, self._reply.text and cut(self._reply.text, 2000))
+                return call.model_copy(update={"arguments": inner.accept(call.arguments), "reason": reason})
             return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
         except InvalidInput as error:
             return _denied(call, invalid_arguments(error))
@@ -185,7 +190,7 @@ class _CallReader:
 
     def _unknown(self, call: Call) -> Call:
         remedy = (
-            suggest(call.tool, [*available(self._scope), *BUILTINS], most=3)
+            suggest(call.tool, [*(alias(tool.name) for tool in self._scope.available), *BUILTINS], most=3)
             or "Use one of the tools that you were given."
         )
         message = f"This agent has no tool named {call.tool}."

@@ -5,33 +5,38 @@ from dataclasses import replace
 
 from stewardry.calls import Call, Verdict
 from stewardry.items import Handover, item_id
-from stewardry.store import calls, items, ledger, precedents
+from stewardry.store import calls, items, ledger, precedents, steps
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
-from stewardry_activities.scope import Scope
-from stewardry_activities.tools.builtins import SET_PHASE
-from stewardry_policies import access, gate, grounding, rules
+from stewardry_activities.inner import catalogue
+from stewardry_activities.scope import Level, Scope
+from stewardry_policies import gate, grounding, rules
 from stewardry_policies.precedents import buckets, looks_back
 from stewardry_policies.proposal import Proposal
 
 
-def policies(scope: Scope, name: str) -> list[AgentVersion]:
-    """The task's own version; and today's as well, if it differs and the tool acts on the world."""
-    pinned, today = scope.version, scope.today.version
-    current = today.tools.get(name)
-    acts = current and any(tool.writes or tool.sends for tool in (pinned.tools[name], current))
-    return [pinned, today] if acts and today.id != scope.task.version else [pinned]
+def policies(scope: Scope, name: str) -> list[tuple[Level, AgentVersion]]:
+    """Those of the task and of the tasks that bind it: as pinned, and as of today if the tool acts on the world."""
+    found = []
+    for level in (level for level in reversed(scope.levels) if level.binds):
+        pinned, current = level.version.tools[name], level.today.tools.get(name) if level.today else None
+        found.append((level, level.version))
+        acts = current and any(tool.writes or tool.sends for tool in (pinned, current))
+        if level.today and acts and level.today.id != (level.above or scope.task).version:
+            found.append((level, level.today))
+    return found
 
 
 def depends_on_other_tasks(scope: Scope, call: Call) -> bool:
-    return bool(call.undoes) or any(looks_back(version.tools[call.tool]) for version in policies(scope, call.tool))
+    return bool(call.undoes) or any(looks_back(version.tools[call.tool]) for _, version in policies(scope, call.tool))
 
 
 def depends_on_earlier_calls(scope: Scope, call: Call) -> bool:
-    if (tool := scope.version.tools.get(call.tool)) is None:
-        return call.tool == SET_PHASE
-    return bool(tool.rules or tool.requires or tool.sends)
+    if inner := catalogue.of(scope).get(call.tool):
+        return inner.in_order
+    tools = [version.tools[call.tool] for _, version in policies(scope, call.tool)]
+    return any(tool.rules or tool.requires or tool.sends for tool in tools)
 
 
 async def verdict(
@@ -41,61 +46,75 @@ async def verdict(
 
     `same`: it is a resend under the call's idempotency key, and so no new write.
     """
-    if call.tool not in scope.version.tools:
-        if call.tool != SET_PHASE:
-            return call.verdict
-        return access.move(scope.version.policy.phases, await scope.situation(sql), call.arguments["phase"])
     judged = call if edited is None else call.model_copy(update={"arguments": edited})
+    if inner := catalogue.of(scope).get(call.tool):
+        return await inner.judge(sql, scope, judged) if inner.judge else call.verdict
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
-    proposals = [await _proposal(sql, scope, version, judged, vouched, same) for version in policies(scope, call.tool)]
-    proposals[:-1] = [replace(each, reported_in=None) for each in proposals[:-1]]  # `errors` is about today's code.
+    common = await _of_the_task(sql, scope, judged, vouched)
+    proposals = [await _under(sql, scope, *each, judged, common, same) for each in policies(scope, call.tool)]
     return gate.strictest(*(found for proposal in proposals for found in gate.findings(proposal)))
 
 
-async def _proposal(
-    sql: Session, scope: Scope, version: AgentVersion, call: Call, vouched: Collection[str], same: bool
+async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collection[str]) -> Proposal:
+    """What is the same under every policy."""
+    task, tool = scope.task, scope.version.tools[call.tool]
+    final = scope.today.version.tools.get(call.tool, tool).errors == "final"  # That is a claim about today's code.
+    undone = await precedents.undone(sql, [call.undoes], task.key) if call.undoes else {}
+    planning = scope.version.strategy == "plan" and not call.undoes
+    state = await steps.working(sql, task.key) if planning else None
+    return Proposal(
+        tool=tool,
+        mode=scope.version.mode,
+        arguments=call.arguments,
+        granted=bool(call.undoes) or task.has_grant(call.tool),
+        taint=task.taint if (task.tainted_in or 0) < call.step else None,
+        reported_in=await ledger.reported_in(sql, task.key, call) if call.writes and not final else None,
+        vouched=vouched,
+        undone_by=next(iter(undone.values()), None),
+        plan="needless" if state is None else "none" if not state.plan else "stale" if state.replan else "good",
+    )
+
+
+async def _under(
+    sql: Session, scope: Scope, level: Level, version: AgentVersion, call: Call, common: Proposal, same: bool
 ) -> Proposal:
-    task, tool = scope.task, version.tools[call.tool]
-    if scope.phase not in version.policy.phases:  # Phases that a task cannot move through do not bind it.
+    task, tool = scope.key, version.tools[call.tool]
+    if level.phase not in version.policy.phases:  # Phases that a task cannot move through do not bind it.
         tool = tool.model_copy(update={"phases": None})
     sources = grounding.sources(version) if tool.grounded else []
     cited = {name for named in tool.grounded.values() for name in grounding.tools_of(named, version.tools) or sources}
     shadowed = gate.at_least(tool, version.mode).action == "shadow"
-    undone = await precedents.undone(sql, [call.undoes], task.key) if call.undoes else {}
     final = [name for name, each in version.tools.items() if each.errors == "final"]
-    return Proposal(
+    situation = await scope.situation(sql, with_facts=any("facts" in (each.rule.when or "") for each in tool.rules))
+    return replace(
+        common,
         tool=tool,
         mode=version.mode,
-        arguments=call.arguments,
-        situation=await scope.situation(sql, with_facts=any("facts" in (each.rule.when or "") for each in tool.rules)),
-        granted=bool(call.undoes) or task.has_grant(call.tool),
-        taint=task.taint if (task.tainted_in or 0) < call.step else None,
-        reported_in=await ledger.reported_in(sql, task.key, call) if call.writes else None,
-        made_before=await calls.made_before(sql, task.key, call) if tool.max_calls and not call.undoes else 0,
+        situation=replace(situation, phase=level.phase),
+        granted=common.granted and (level.above is None or bool(call.undoes)),
+        made_before=await calls.made_before(sql, task, call, level.key) if tool.max_calls and not call.undoes else 0,
         missing=[
             required
             for required in (() if call.undoes else tool.requires)
-            if not await calls.succeeded_before(sql, task.key, call, required, or_shadow=shadowed)
+            if not await calls.succeeded_before(sql, task, call, required, or_shadow=shadowed)
         ],
-        evidence=await calls.evidence(sql, task.key, call.step, list(cited)) if cited else (),
+        evidence=await calls.evidence(sql, task, call.step, list(cited)) if cited else (),
         sources=sources,
-        vouched=vouched,
         earlier={
-            name: await precedents.tally(sql, task, call, bucket, final, same=same)
+            name: await precedents.tally(sql, task, call, bucket, final, under=(level.key, version.name), same=same)
             for name, bucket in buckets(tool, call.arguments, scope.user).items()
         },
-        undone_by=next(iter(undone.values()), None),
     )
 
 
 async def forced_handover(scope: Scope) -> Handover | None:
-    """Each rule about the task hands it over once."""
-    if all(rule.tool for rule in scope.version.policy.rules):
-        return None
-    found = rules.handovers(scope.version.policy.rules, await scope.database.read(scope.situation))
-    reasons = {item_id(scope.key, "rule", name): reason for name, reason in found.items()}
-    resumed = await scope.database.read(items.decisions, scope.key, list(reasons)) if reasons else {}
-    for name, reason in reasons.items():
-        if name not in resumed:
-            return Handover(id=name, step=scope.task.step, reason=f"A rule hands the task over: {reason}")
+    """Each rule about a task hands it over once. It holds in a sub-task too, unless it has fired above."""
+    for level in scope.levels:
+        if not level.binds or all(rule.tool for rule in level.version.policy.rules):
+            continue
+        situation = replace(await scope.database.read(scope.situation), phase=level.phase)
+        for name, reason in rules.handovers(level.version.policy.rules, situation).items():
+            item = item_id(level.key, "rule", name)
+            if not any([await scope.database.read(items.decisions, each.key, [item]) for each in scope.levels]):
+                return Handover(id=item, step=scope.task.step, reason=f"A rule hands the task over: {reason}")
     return None

@@ -15,10 +15,12 @@ from stewardry.steps import Allowance
 from stewardry.store import events, spending, tasks
 from stewardry.store.database import Session
 from stewardry.store.spending import Reservation
+from stewardry.values import JsonObject
 from stewardry_activities.models import prices
-from stewardry_activities.models.replies import Tokens
-from stewardry_activities.retries import handover
-from stewardry_activities.scope import Scope
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.retries import Stopwatch, handover
+from stewardry_activities.scope import Level, Scope
 from stewardry_policies import budgets
 from stewardry_policies.budgets import Quote
 
@@ -47,11 +49,29 @@ class Meter:
         """Renewed, if a person has resumed the task past a limit."""
         self._open: Reservation | None = None
 
-    async def reserve(self, model: Model, estimate: int, size: int) -> None:
-        """For a prompt of `size` bytes and about `estimate` tokens. Raises `OverBudget`."""
-        output = model.max_output_tokens
+    async def send(
+        self, model: Model, request: JsonObject, estimate: int, size: int, stopwatch: Stopwatch, purpose: str = "step"
+    ) -> Reply:
+        """Send a request of `size` bytes and about `estimate` tokens. Raises `OverBudget` or `ModelError`.
+
+        The caller settles a reply, in the transaction that stores it.
+        """
+        await self._reserve(model, estimate, size)
+        stopwatch.restart()
+        labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._scope.task.step + (purpose == "step"))}
+        try:
+            return await self._scope.runtime.endpoints.ask(model, request, labels)
+        except asyncio.CancelledError:
+            await self._fail(billed=True)
+            raise
+        except ModelError as error:
+            await self._fail(billed=error.billed)
+            raise
+
+    async def _reserve(self, model: Model, estimate: int, size: int) -> None:
+        output, self._open = model.max_output_tokens, None
         likely, most = (prices.cost(model, Tokens(input=count, output=output)) for count in (estimate, size))
-        if most is None and self._scope.version.limits.tokens is None:
+        if most is None and all(level.version.limits.tokens is None for level in self._scope.levels):
             return
         request = _Request(
             Reservation(id=uuid4(), model=model.name, input_tokens=size, output_tokens=output, cost=most),
@@ -74,39 +94,48 @@ class Meter:
             if earlier.id == request.worst.id:
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
-        used = tasks.usage(await tasks.lock(sql, scope.key))
-        if stop := (
-            self._over("tokens", request.tokens, used.input_tokens + used.output_tokens)
-            or self._over("cost", request.cost, used.cost)
-        ):
+        top = scope.levels[0]  # A sub-task spends from the budgets of the tasks above it.
+        today = await spending.lock_today(sql, top.version.name)
+        budget = (top.today or top.version).limits.daily_cost if today.budget is None else today.budget
+        answers = [answer for level in reversed(scope.levels) for answer in await self._own_limits(sql, level, request)]
+        daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
+        answers.append(self._out_for_today(today, budget, request) if daily == "stop" else daily == "go")
+        if stop := next((answer for answer in answers if isinstance(answer, Handover)), None):
             return stop
-        today = await spending.lock_today(sql, scope.task.agent)
-        budget = scope.today.version.limits.daily_cost if today.budget is None else today.budget
-        match budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go":
-            case "stop":
-                return self._out_for_today(today, budget, request)
-            case "wait":
-                return False
-        await spending.reserve(sql, scope.key, scope.task.agent, request.worst, request.lasts)
-        self._open = request.worst
-        return True
+        if all(answers):
+            await spending.reserve(sql, scope.key, top.version.name, request.worst, request.lasts)
+            self._open = request.worst
+        return all(answers)
 
-    def _over(self, name: str, quote: Quote | None, used: float) -> Handover | None:
-        """The handover for the task's own limit on `tokens` or `cost`, unless the request fits it."""
+    async def _own_limits(self, sql: Session, level: Level, request: _Request) -> list[Handover | bool]:
+        limits = level.version.limits
+        quotes = {name: getattr(request, name) for name in ("tokens", "cost") if getattr(limits, name) is not None}
+        used = await spending.used_below(sql, level.key) if quotes else {}
+        return [self._admit(level, name, quote, *used[name]) for name, quote in quotes.items() if quote]
+
+    def _admit(self, level: Level, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
+        """By one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
         scope, step = self._scope, self._scope.task.step
-        limit, today = getattr(scope.version.limits, name), getattr(scope.today.version.limits, name)
-        if limit is None or quote is None:
-            return None
+        limit, today = (getattr(each.limits, name) for each in (level.version, level.today or level.version))
+        whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
         if quote.estimated > limit and quote.estimated > (limit := max(limit, today or 0)):
-            reason = f"The {name} limit of {limit:,.10g} is less than one model call may take ({quote.estimated:,.6g})."
-            return handover(scope.key, step, f"{reason} Raise it, deploy, and resume.")
-        while budgets.admit(quote, limit, spent := used - getattr(self.allowance, f"{name}_after")) == "stop":
-            item = item_id(scope.key, "limits", step, name, getattr(self.allowance, f"{name}_after"))
+            reason = f"The {name} limit of {limit:,.10g}{whose} is less than one model call may take"
+            return handover(scope.key, step, f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
+        while (answer := budgets.admit(quote, limit, spent := used - self._start(level, name), reserved)) == "stop":
+            item = item_id(scope.key, "limits", step, name, self._start(level, name), *filter(None, [whose]))
             if item not in self._decisions:
                 figures = f"{spent:,.6g} is used, and the next model call may take {quote.estimated:,.6g}"
-                return Handover(id=item, step=step, reason=f"The {name} limit of {limit:,.10g} is reached: {figures}.")
-            self.allowance = self.allowance.model_copy(update={f"{name}_after": used})
-        return None
+                reason = f"The {name} limit of {limit:,.10g}{whose} is reached: {figures}."
+                return Handover(id=item, step=step, reason=reason)
+            renewed = {"above": self.allowance.above | {f"{level.key} {name}": used}}
+            own = {f"{name}_after": int(used) if name == "tokens" else used}
+            self.allowance = self.allowance.model_copy(update=renewed if level.above else own)
+        return answer == "go"
+
+    def _start(self, level: Level, name: str) -> float:
+        """Where a limit counts from."""
+        start: float = getattr(level.above.allowance if level.above else self.allowance, f"{name}_after")
+        return self.allowance.above.get(f"{level.key} {name}", start)
 
     def _out_for_today(self, today: Spending, budget: float, request: _Request) -> Handover:
         reason = (
@@ -122,7 +151,7 @@ class Meter:
         if self._open:
             await spending.settle(sql, self._open.id, cost)
 
-    async def fail(self, *, billed: bool) -> None:
+    async def _fail(self, *, billed: bool) -> None:
         """End a request that gave no reply. Unless the provider refused it, nobody knows what it cost."""
 
         async def closing(sql: Session, worst: Reservation) -> None:

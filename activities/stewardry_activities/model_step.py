@@ -8,19 +8,23 @@ from functools import partial
 from temporalio import activity
 
 from stewardry.calls import Call
-from stewardry.events import Called, Event, Planned
+from stewardry.events import Called, Compacted, Event, Planned, Recalled
 from stewardry.items import Handover, item_id
-from stewardry.steps import Allowance, Prompt, PromptMessage, Step
-from stewardry.store import calls, knowledge, steps
+from stewardry.steps import Allowance, Step
+from stewardry.store import calls, knowledge, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
-from stewardry.values import as_text, cut, digest
-from stewardry_activities import notices, transcript
+from stewardry.values import cut
+from stewardry_activities import notices, reflection
 from stewardry_activities.asking import Exchange, ask
+from stewardry_activities.consulting import Consultant
+from stewardry_activities.context import transcript
+from stewardry_activities.context.prompter import Prompter
+from stewardry_activities.context.window import Window
 from stewardry_activities.intake import take_in
+from stewardry_activities.memory.recalling import recall
 from stewardry_activities.meter import Meter
 from stewardry_activities.models import prices
-from stewardry_activities.models.replies import Tokens
 from stewardry_activities.scope import Scope
 from stewardry_activities.screen import Screen
 
@@ -43,28 +47,35 @@ class _Step:
     async def take(self) -> LatestStep | Handover:
         scope, latest = self.scope, self.latest
         told = notices.for_model(scope, latest.step)
-        adding = partial(transcript.additions, latest, self.screen, told.values())
+        adding = partial(transcript.window, latest, self.screen, told.values())
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
-        added = await asyncio.to_thread(adding) if scope.masking.kinds else adding()
+        window = await asyncio.to_thread(adding) if scope.masking.kinds else adding()
         for reason in self.screen.handovers:
             if (name := item_id(scope.key, "filter", latest.task.step, reason)) not in latest.decisions:
                 return Handover(id=name, step=latest.task.step, reason=reason)
-        ceilings = latest.step.ceilings if latest.step else {}
-        exchange = await ask(scope, self.meter, latest.task.step + 1, [*latest.transcript, *added], ceilings)
+        consultant = Consultant(scope, self.meter)
+        if stalled := await reflection.on_progress(consultant, latest, window):
+            return stalled
+        recalled = await recall(scope, self.screen, latest)
+        prompter = Prompter(scope, self.screen, consultant, window, latest.lead, latest.state.after(recalled))
+        models = scope.version.model.chain(routine=_is_routine(latest))
+        exchange = await ask(prompter, self.meter, models, latest.step.ceilings if latest.step else {})
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
-        return await asyncio.shield(scope.runtime.detach(self._keep(exchange, added, list(told))))
+        return await asyncio.shield(scope.runtime.detach(self._keep(exchange, window, list(told), recalled)))
 
-    async def _keep(self, exchange: Exchange, added: list[PromptMessage], told: list[str]) -> LatestStep:
+    async def _keep(self, exchange: Exchange, window: Window, told: list[str], recalled: list[Recalled]) -> LatestStep:
         scope, latest, before = self.scope, self.latest, self.latest.step
-        number, head = latest.task.step + 1, exchange.prompt.head
+        number, fitted, prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
+        if any(memory.untrusted for event in recalled for memory in event.memories):
+            await scope.database.write(knowledge.taint, scope.key, "a memory", latest.task.step)
+            scope = replace(scope, task=await scope.database.read(tasks.row, scope.key))
         planned = _planned(number, exchange)
-        streak = before.ending.streak if before and before.ending else 0
-        intake = await take_in(scope, self.screen, exchange.reply, transcript.call_ids(latest), streak)
-        ranges = [(1, len(latest.transcript) + len(added))]
-        prompt = Prompt(head=digest(head.model_dump_json()), ranges=ranges, cuts=exchange.prompt.cuts)
+        intake = await take_in(scope, self.screen, exchange.reply, latest)
         alerts = notices.alerts(scope, before, planned)
+        shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
+        reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
         new = NewStep(
             step=Step(
                 number=number,
@@ -75,11 +86,19 @@ class _Step:
                 ceilings=exchange.ceilings,
                 noted=[*(before.noted if before else []), *told, *alerts],
             ),
-            head=None if prompt.head in scope.runtime.stored_heads else head,
-            messages=[*added, PromptMessage(body=intake.message, origin=head.origin)],
+            head=None if prompt.head in scope.runtime.stored_heads else fitted.head,
+            messages=[*window.messages[len(latest.transcript) :], reply],
+            texts=fitted.texts,
             calls=intake.calls,
             reply=intake.text and cut(intake.text, MAX_REPLY_IN_STATUS),
-            events=[planned, *self.screen.events, *alerts.values(), *call_events(intake.calls, planned.attempt)],
+            events=[
+                *recalled,
+                *(shrunk if fitted.window != window else []),
+                planned,
+                *self.screen.events,
+                *alerts.values(),
+                *call_events(intake.calls, planned.attempt),
+            ],
         )
         if await scope.database.write(self._save, new, planned.cost):
             scope.runtime.stored_heads.add(prompt.head)
@@ -93,14 +112,16 @@ class _Step:
         return saved
 
 
+def _is_routine(latest: LatestStep) -> bool:
+    """Whether the step only carries on. The first one does not, nor one after an error or a person's word."""
+    went_well = all(call.result and call.result.status == "ok" for call in latest.calls)
+    quiet = not latest.unread and latest.step is not None and latest.step.ending is None
+    return bool(latest.calls) and went_well and quiet and not latest.state.replan
+
+
 def _planned(number: int, exchange: Exchange) -> Planned:
     reply = exchange.reply
-    counted = reply.tokens or Tokens(input=0, output=0)
-    # Neither a prompt nor a reply is ever empty, so a count of none is no count.
-    said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
-    tokens = replace(
-        counted, input=counted.input or exchange.prompt.tokens, output=counted.output or prices.estimate_tokens(said)
-    )
+    tokens = prices.counted(reply, exchange.prompt.tokens)
     return Planned(
         step=number,
         attempt=activity.info().attempt,
@@ -108,7 +129,7 @@ def _planned(number: int, exchange: Exchange) -> Planned:
         input_tokens=tokens.input,
         output_tokens=tokens.output,
         cached_tokens=tokens.cached,
-        estimated=tokens != counted,
+        estimated=tokens != reply.tokens,
         cost=prices.cost(exchange.model, tokens),
         thought=reply.reasoning or (reply.text if reply.calls else None),
         model=exchange.model.name,

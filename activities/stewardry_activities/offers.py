@@ -1,16 +1,23 @@
 """The agent as the model is shown it: its instructions and its tools."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from stewardry.values import JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.context import toolbox
+from stewardry_activities.context.window import tokens_in
+from stewardry_activities.inner import catalogue
+from stewardry_activities.inner.tool import Occasion
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.builtins import BUILTINS, PHASE_PARAMETERS, READ_RESULT, SET_PHASE
-from stewardry_policies import access, gate
+from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_policies import gate
 
 _REASON = {"type": "string", "description": "Why this call is right, for the person who must approve it."}
+_FEWEST = 5
+"""Tools that are offered even if they pass the instructions' share of the prompt."""
 
 
 @dataclass(frozen=True)
@@ -47,36 +54,44 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     return next((name for name in ("reason", "reason_for_approver") if name not in own), None)
 
 
-def available(scope: Scope) -> dict[str, Offer]:
-    return {
-        name: offer
-        for name, offer in offers(scope.version).items()
-        if scope.task.has_grant(offer.tool.name) or not access.unavailable(offer.tool, scope.phase)
-    }
+def definitions(scope: Scope, occasion: Occasion, found: Sequence[str]) -> list[JsonObject]:
+    """`found` are the tools that the model has searched for."""
+    version, available = scope.version, scope.available
+    occasion = replace(occasion, many_tools=len(available) > version.context.tools)
+    chosen = _chosen(scope, available, found) if occasion.many_tools else available
+    described = [_definition(tool, version) for tool in chosen]
+    described += [_described(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
+    inner = ((tool, tool.describe(scope, occasion)) for tool in catalogue.of(scope).values())
+    return described + [_described(tool.name, text, tool.parameters) for tool, text in inner if text]
 
 
-def definitions(scope: Scope, *, paging: bool) -> list[JsonObject]:
-    version = scope.version
-    described = [
-        (name, _description(offer.tool, version), offer.parameters) for name, offer in available(scope).items()
-    ]
-    described += [(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
-    if scope.phase and version.policy.phases[scope.phase].next:
-        described.append((SET_PHASE, _ways_on(version, scope.phase), PHASE_PARAMETERS))
-    tools = [{"name": name, "description": text, "parameters": parameters} for name, text, parameters in described]
-    return [*tools, READ_RESULT] if paging else tools
+def _chosen(scope: Scope, available: list[Tool], found: Sequence[str]) -> list[Tool]:
+    """It goes by the goal, which never changes, so that the start of the prompt changes only with a search."""
+    context, by_name = scope.version.context, {tool.name: tool for tool in available}
+    wanted = [name for name in [*reversed(found), *scope.task.grants] if name in by_name]
+    fitting = [tool.name for tool, _ in toolbox.ranked(available, scope.task.goal)]
+    room = context.share("instructions") - tokens_in(scope.version.instructions)
+    chosen: set[str] = set()
+    for name in list(dict.fromkeys([*wanted, *fitting]))[: context.tools]:
+        room -= tokens_in(_definition(by_name[name], scope.version))
+        if room >= 0 or len(chosen) < _FEWEST:
+            chosen.add(name)
+    return [tool for tool in available if tool.name in chosen]
 
 
-def _ways_on(version: AgentVersion, phase: str) -> str:
-    lines = [f"Move on to another phase, which has other tools. You are in {phase}, and can go to:"]
-    for name in version.policy.phases[phase].next:
-        tools = [alias(tool.name) for tool in version.tools.values() if not access.unavailable(tool, name)]
-        lines.append(f"- {name}, with {', '.join(tools) or 'no tools'}")
-    return "\n".join(lines)
+def _definition(tool: Tool, version: AgentVersion) -> JsonObject:
+    offer = Offer(tool, _reason_argument(tool, version))
+    return _described(alias(tool.name), _description(tool, version), offer.parameters)
+
+
+def _described(name: str, description: str, parameters: JsonObject) -> JsonObject:
+    return {"name": name, "description": description, "parameters": parameters}
 
 
 def _description(tool: Tool, version: AgentVersion) -> str:
     risk = "It changes something." if tool.writes else "It changes nothing."
+    if tool.subagent:
+        risk = "It is another agent, which sees only the goal that you give it, and may change things."
     if gate.at_least(tool, version.mode).asks:
         risk += " A person approves each call before it runs."
     examples = (f"Example: {as_text(example)}" for example in tool.examples)

@@ -1,6 +1,7 @@
 """The `plan` activity: say what the task does next, asking the model only if the journal does not already say."""
 
 import asyncio
+from dataclasses import replace
 
 from stewardry.calls import Call
 from stewardry.items import Handover, Question, item_id
@@ -10,13 +11,14 @@ from stewardry.store import agents, steps
 from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import cut
-from stewardry_activities import judging, notices, undoing
+from stewardry_activities import judging, notices, undoing, wrapping_up
 from stewardry_activities.approvals import approval_for
+from stewardry_activities.inner import catalogue
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.retries import halted
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
-from stewardry_policies import limits
+from stewardry_policies import authority, limits
 
 MAX_CORRECTIONS = 3
 
@@ -33,14 +35,20 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
     if following is None and latest.task.step <= request.after:
         match await _advance(scope, latest):
             case LatestStep() as after:
-                following = await _unfinished(scope, after)
+                following = await _unfinished(replace(scope, task=after.task), after)
             case Handover() as handover:
                 following = Wait(item=handover)
             case ending:
                 following = ending
     text = after.step.text if after.step and after.step.number != request.after else None
     reply = text and cut(text, MAX_REPLY_IN_STATUS)
-    return Plan(step=after.task.step, reply=reply, deadline=notices.deadline(scope), next=following or Run(calls=[]))
+    return Plan(
+        step=after.task.step,
+        reply=reply,
+        deadline=notices.deadline(scope),
+        wraps_up=wrapping_up.when(scope),
+        next=following or Run(calls=[]),
+    )
 
 
 async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
@@ -60,7 +68,10 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
-    await runtime.database.write(agents.pin, latest.task.key, (await runtime.today(name, to_pin=True)).version)
+    version = (await runtime.today(name, to_pin=True)).version
+    for parent in latest.task.lineage[-1:]:
+        version = authority.under(version, await runtime.pinned(parent.version), parent.phase, bound=parent.binds)
+    await runtime.database.write(agents.pin, latest.task.key, version)
     return None
 
 
@@ -75,7 +86,7 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
     name = item_id(scope.key, ending.kind, number)
     match ending.kind:
         case "answer" if not latest.unread:
-            return Complete(output=ending.content)
+            return Complete(output=ending.content) if await wrapping_up.may_complete(scope, latest) else Run(calls=[])
         case "question" if not latest.unread:
             idle = scope.version.idle_timeout if scope.version.conversation else None
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
@@ -92,7 +103,11 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
 async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
     """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
     approval, name = None, call.approval_id(scope.key)
-    if call.verdict.asks and name not in latest.decisions and scope.tool(call.tool):
+    if (
+        call.verdict.asks
+        and name not in latest.decisions
+        and (scope.tool(call.tool) or call.tool in catalogue.of(scope))
+    ):
         approval = await approval_for(scope, call, call.verdict, name)
     tool = scope.version.tools.get(call.tool)
     return CallRef(

@@ -6,12 +6,14 @@ from datetime import datetime
 from pydantic import TypeAdapter, ValidationError
 
 from stewardry.calls import Call, Result
-from stewardry.store import calls, knowledge
+from stewardry.errors import InvalidInput
+from stewardry.store import calls, knowledge, tasks
 from stewardry.store.database import Session
 from stewardry.values import Json, picked
 from stewardry.versions import Tool
+from stewardry_activities.inner.tool import Inner
 from stewardry_activities.scope import Scope
-from stewardry_activities.tools.builtins import SET_PHASE
+from stewardry_activities.tools.bound import invalid_arguments
 from stewardry_policies import facts
 
 _TIME = TypeAdapter(datetime)
@@ -25,14 +27,28 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
     if not await calls.finish(sql, scope.key, call, shown, attempt=attempt, latency_ms=latency_ms) or not from_tool:
         return
     if tool is None:
-        if call.tool == SET_PHASE:
-            await knowledge.enter(sql, scope.key, call.arguments["phase"])
         return
+    if scope.untrusted(call.tool) or result.untrusted:
+        await knowledge.taint(sql, scope.key, call.tool, call.step)
     today = scope.today.version.tools.get(call.tool, tool)
-    if scope.untrusted(call.tool):
-        await knowledge.taint(sql, scope.key, call)
     if result.status == "ok" and not result.cached and (lifts := {**today.facts, **tool.facts}):
         await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
+
+
+async def run_inner(sql: Session, scope: Scope, inner: Inner, call: Call, told: str | None, attempt: int) -> None:
+    """Its effect and its result are stored together, so it happens once."""
+    await tasks.lock(sql, scope.key)
+    if await calls.result(sql, scope.key, call.step, call.position):
+        return
+    try:
+        result = await inner.run(sql, scope, call)
+    except InvalidInput as error:
+        result = invalid_arguments(error)
+    await calls.finish(sql, scope.key, call, with_message(result, told), attempt=attempt)
+
+
+def with_message(result: Result, first: str | None) -> Result:
+    return result.model_copy(update={"message": f"{first} {result.message or ''}".strip()}) if first else result
 
 
 def shaped(tool: Tool, result: Result) -> Result:

@@ -1,5 +1,6 @@
 """A task as one attempt of an activity sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -8,9 +9,10 @@ from stewardry.policy import Masking
 from stewardry.store import agents, knowledge
 from stewardry.store.database import Database, Session
 from stewardry.store.tasks import TaskRow
+from stewardry.tasks import Ancestor
 from stewardry.tools import ToolContext
 from stewardry.values import JsonObject
-from stewardry.versions import AgentVersion
+from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.agents import Served
 from stewardry_activities.retries import try_again
 from stewardry_activities.runtime import Runtime
@@ -21,17 +23,49 @@ from stewardry_policies.proposal import Situation
 
 
 @dataclass(frozen=True)
+class Level:
+    """The task itself, or one above it."""
+
+    key: UUID
+    version: AgentVersion
+    today: AgentVersion | None
+    """None if this worker does not serve its agent."""
+    phase: str | None
+    above: Ancestor | None = None
+
+    @property
+    def binds(self) -> bool:
+        return self.above is None or self.above.binds
+
+
+@dataclass(frozen=True)
 class Scope:
     runtime: Runtime
     task: TaskRow
     version: AgentVersion
     """The one that the task has pinned."""
     today: Served
+    ancestors: Sequence[Level] = ()
 
     @classmethod
     async def of(cls, runtime: Runtime, task: TaskRow) -> "Scope":
         assert task.version is not None, "a task pins its version before its first step"
-        return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent))
+        ancestors = []
+        for above in task.lineage:
+            today = (await runtime.today(above.agent)).version if above.agent in runtime.agents else None
+            ancestors.append(Level(above.key, await runtime.pinned(above.version), today, above.phase, above))
+        return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent), ancestors)
+
+    @property
+    def levels(self) -> list[Level]:
+        """The topmost first, and the task's own last."""
+        return [*self.ancestors, Level(self.key, self.version, self.today.version, self.phase)]
+
+    @property
+    def available(self) -> list[Tool]:
+        """The tools that the task has at this moment."""
+        tools = self.version.tools.values()
+        return [tool for tool in tools if self.task.has_grant(tool.name) or not access.unavailable(tool, self.phase)]
 
     @property
     def key(self) -> UUID:
@@ -64,7 +98,8 @@ class Scope:
         return Masking(kinds=sorted(kinds), regions=sorted(regions))
 
     def untrusted(self, name: str) -> bool:
-        return any(name in each.tools and each.tools[name].untrusted for each in (self.version, self.today.version))
+        versions = (each for level in self.levels if level.binds for each in (level.version, level.today) if each)
+        return any(name in each.tools and each.tools[name].untrusted for each in versions)
 
     async def situation(self, sql: Session, *, with_facts: bool = True) -> Situation:
         facts = await knowledge.facts(sql, self.key) if with_facts else {}

@@ -7,7 +7,6 @@ from stewardry.errors import InvalidInput
 from stewardry.events import Filtered
 from stewardry.store import knowledge
 from stewardry.values import Json, as_text, in_strings
-from stewardry_activities.models.replies import Reply
 from stewardry_activities.scope import Scope
 from stewardry_policies import filters, masking
 
@@ -25,6 +24,8 @@ class Screen:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._masking = scope, scope.masking
+        self.room = scope.version.context.tokens
+        """Characters of one result: in English, a third of the ceiling."""
         self.meanings: dict[str, str] = {}
         """Of the placeholders that this step has made or used."""
         self.events: list[Filtered] = []
@@ -60,9 +61,8 @@ class Screen:
     def safe_cut(self, text: str, at: int) -> int:
         return masking.safe_cut(text, at, self._masking)
 
-    async def look_up(self, reply: Reply) -> None:
-        """Learn what the placeholders in a reply stand for."""
-        said = " ".join([reply.text or "", *(call.arguments for call in reply.calls)])
+    async def look_up(self, said: str) -> None:
+        """Learn what the placeholders in something that a model said stand for."""
         if unknown := set(masking.PLACEHOLDER.findall(said)) - self.meanings.keys():
             self.meanings |= await self._scope.database.read(knowledge.placeholders, self._scope.key, unknown)
 

@@ -59,6 +59,8 @@ def _declared(settings: AgentSettings) -> Iterator[str]:
     yield from settings.secrets
     named = [model.headers for model in settings.model.chain()]
     yield from (model.api_key_env for model in settings.model.chain() if model.api_key_env != "OPENAI_API_KEY")
+    if embeddings := settings.memory and settings.memory.embeddings:
+        named.append(embeddings.headers)
     for source in settings.tools:
         if source.mcp:
             named += [source.mcp.headers, source.mcp.env]

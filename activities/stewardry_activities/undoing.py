@@ -43,6 +43,7 @@ async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestSt
         return Complete(output=_account([(planned, tried.get(write.idempotency_key)) for write, planned in plans]))
     if latest.step is None:
         await knowledge.inherit(sql, scope.key, original.key)
+        await knowledge.enter(sql, scope.key, original.phase)
     call = await _compensation(sql, scope, left[0])
     step = Step(number=call.step, prompt=None, text=None, ending=None, allowance=Allowance())
     new = NewStep(step=step, head=None, messages=[], calls=[call], reply=None, events=call_events([call]))

@@ -10,7 +10,7 @@ from uuid import uuid4
 from stewardry.calls import SEND_WINDOW, Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.events import WriteChecked, WriteClaimed
 from stewardry.items import Handover, Item
-from stewardry.store import events, holds, knowledge, ledger
+from stewardry.store import events, knowledge, ledger, tasks
 from stewardry.store.database import Session
 from stewardry.values import as_text, cut
 from stewardry.versions import Tool
@@ -129,8 +129,8 @@ class Write:
         if claim == "ending":
             raise Barred(handover(scope.key, write.step, "The task was ending, so this write was not sent."))
         if claim == "halted":
-            halts = await scope.database.read(holds.halts, scope.task.agent)
-            raise Barred(halted(scope.key, write.step, next(iter(halts), None), self.call))
+            halt = (await scope.database.read(tasks.row, scope.key)).halt
+            raise Barred(halted(scope.key, write.step, halt, self.call))
         if claim == "overtaken":
             return None
         if claim == "taken":
@@ -175,7 +175,7 @@ class Write:
         if landed is None:
             return recovery.Ask(f"The write's outcome is unknown, and its check {name} gave no yes or no: {detail}")
         if landed and scope.untrusted(name):  # What it found becomes the write's result.
-            await scope.database.write(knowledge.taint, scope.key, call.model_copy(update={"tool": name}))
+            await scope.database.write(knowledge.taint, scope.key, name, call.step)
         found = success(said.get("result")).model_copy(update={"message": f"{name} confirmed that this call landed."})
         return recovery.after_check(self._tool, attempts, found if landed else None)
 

@@ -33,7 +33,7 @@ def check(
         from stewardry_cli.explaining import explain
 
         files = load_agents(paths)
-        if len(files) > 1:
+        if len(agent_paths(paths)) > 1:
             raise InvalidInput("--call is for one agent; name its file.")
         arguments, known = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
         served = running.run(_served(files[0]))
@@ -87,6 +87,7 @@ async def _served(file: AgentFile) -> "Served":
 
 def _describe(file: AgentFile, served: "Served") -> None:
     from stewardry_activities.models import prices
+    from stewardry_policies import authority
 
     version = served.version
     say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
@@ -106,6 +107,15 @@ def _describe(file: AgentFile, served: "Served") -> None:
         ensure_credentials(file)
     except InvalidInput as error:
         notes.append(str(error))
+    for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
+        child = running.run(_served(load_agent(file.path.parent / source.file))).version
+        if lost := [
+            name for name in child.tools if name not in authority.under(child, version, None, bound=True).tools
+        ]:
+            notes.append(
+                f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "
+                "Add that here, or set delegate: true."
+            )
     for note in notes:
         say(f"Note: {note}", "yellow")
 
@@ -119,6 +129,9 @@ def _terms(tool: "Tool", mode: Mode) -> str:
     guards = ("untrusted", "sends", "bind", "facts", "grounded", "requires", "precheck", "once_per", "undo")
     terms += [f"effect: {tool.effect}"] * bool(tool.effect) + [guard for guard in guards if getattr(tool, guard)]
     terms += [f"in {' and '.join(tool.phases)}"] if tool.phases else []
+    if tool.subagent:
+        kind = "a delegate, under its own policy" if tool.subagent.delegate else "a sub-agent, under this policy too"
+        return ", ".join([*terms, kind, f"timeout {spell(tool.subagent.timeout)}"])
     if tool.writes:
         how = f"check with {tool.recovery.check}" if isinstance(tool.recovery, CheckRecovery) else tool.recovery
         terms.append(f"recovery: {how}")

@@ -10,7 +10,7 @@ from stewardry.values import JsonObject, as_text, clean, spell
 from stewardry.versions import Tool
 from stewardry.votes import Ballot
 from stewardry_activities.agents import Served
-from stewardry_activities.tools.builtins import SET_PHASE
+from stewardry_activities.inner.phases import SET_PHASE
 from stewardry_cli.terminal import print_table, say
 from stewardry_policies import access, gate, voting
 from stewardry_policies.expressions import Unevaluable
@@ -28,7 +28,7 @@ def explain(
     tainted: bool,
 ) -> None:
     version = served.version
-    if name == SET_PHASE and version.policy.phases:
+    if name == SET_PHASE.name and version.policy.phases:
         phase = phase if phase in version.policy.phases else next(iter(version.policy.phases))
         situation = Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
         moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))

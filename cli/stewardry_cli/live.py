@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from stewardry.client import Client
 from stewardry.errors import InvalidInput, Refused
-from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
+from stewardry.items import Approval, Handover, Item, Question, Subtask, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.votes import Ballot, Needs
-from stewardry_cli import trajectory
+from stewardry_cli import cards, trajectory
 from stewardry_cli.options import me, parse_json, parse_roles
 from stewardry_cli.terminal import complain, next_line, out, plain, say
 from stewardry_policies import voting
@@ -23,6 +23,7 @@ class LiveView:
     def __init__(self, client: Client, task_id: str, *, approve_all: bool = False) -> None:
         self._client, self._task_id, self._approve_all = client, task_id, approve_all
         self._seen = 0
+        self._followed: set[str] = set()
         self._line: Future[bytes] | None = None
 
     async def follow(self) -> Task:
@@ -37,11 +38,21 @@ class LiveView:
                 trajectory.print_footing(task)
                 return task
             for_people = [item for item in task.pending if item.kind in _PRECEDENCE]
+            below = [
+                item.task for item in task.pending if isinstance(item, Subtask) and item.task not in self._followed
+            ]
+            if below and not for_people:
+                self._followed.add(below[0])
+                say()
+                if not (await LiveView(self._client, below[0], approve_all=self._approve_all).follow()).closed:
+                    return task
+                say()
+                continue
             if not for_people:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             item = min(for_people, key=lambda item: _PRECEDENCE.index(item.kind))
-            trajectory.print_item(task.id, item, with_commands=False)
+            cards.print_item(task.id, item, with_commands=False)
             try:
                 await self._answer(item)
             except (InvalidInput, Refused) as refusal:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry_cli import answering, authoring, checking, demo, overseeing, reading, serving
+from stewardry_cli import answering, authoring, checking, demo, overseeing, reading, remembering, serving
 from stewardry_cli.terminal import complain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -68,3 +68,8 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_without_tracebacks(_command))
+
+_memory = typer.Typer(no_args_is_help=True, help="Load, list, search and forget what agents remember.")
+app.add_typer(_memory, name="memory", rich_help_panel="Oversee agents")
+for _command in (remembering.add, remembering.list_, remembering.search, remembering.forget):
+    _memory.command(_command.__name__.rstrip("_"))(_without_tracebacks(_command))

@@ -3,11 +3,15 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from pydantic import Field
 
 from stewardry.errors import InvalidInput
-from stewardry.tasks import State
+from stewardry.events import Asked, Event
+from stewardry.items import Subtask
+from stewardry.tasks import State, Task
 from stewardry.validation import suggest
-from stewardry_cli import trajectory
+from stewardry.values import Record
+from stewardry_cli import cards, trajectory
 from stewardry_cli.options import Agent, AsJson, Goal, Limit, TaskId, User, parse_place, parse_user
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import complain, one_line, print_json, print_table, say
@@ -70,7 +74,7 @@ def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> N
         return
     for entry in entries:
         say(f"{entry.agent}: {one_line(entry.goal)}", "bold")
-        trajectory.print_item(entry.task, entry.item)
+        cards.print_item(entry.task, entry.item)
         say()
     say(f"The oldest {limit} are shown; --limit shows more." if len(entries) == limit else f"{len(entries)} waiting.")
 
@@ -81,6 +85,10 @@ def show(
     result: Annotated[
         str | None, typer.Option(metavar="STEP.CALL", help="Print all of one result, such as 3.0.")
     ] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="STEP", help="Print the working state after this step, or `now`.")
+    ] = None,
+    aside: Annotated[str | None, typer.Option(metavar="ID", help="Print a request that was not a step's.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a task and everything that has happened in it."""
@@ -92,19 +100,54 @@ def show(
         if result is not None:
             print_json(await client.call_result(task_id, *parse_place(result, "--result")))
             return
-        task = await client.get(task_id)
-        events = await client.events(task_id)
-        if as_json:
-            print_json({"task": task, "events": events})
+        if state is not None:
+            if state != "now" and not (state.isdecimal() and len(state) < 10):
+                raise InvalidInput(f"--state takes a step's number or now, not {state}.")
+            print_json((await client.state(task_id, None if state == "now" else int(state))).shown())
             return
-        trajectory.print_heading(task)
-        day = task.created_at.astimezone().date()
-        for event in events:
-            if event.at and event.at.astimezone().date() != day:
-                say(str(day := event.at.astimezone().date()), "bold")
-            trajectory.print_event(event)
-        trajectory.print_footing(task)
-        for item in task.pending:
-            trajectory.print_item(task.id, item)
+        if aside is not None:
+            print_json(await client.aside(task_id, aside))
+            return
+        tree = await _tree(client, task_id)
+        if as_json:
+            print_json(tree)
+            return
+        trajectory.print_heading(tree.task)
+        _print_events(tree, 0)
+        trajectory.print_footing(tree.task)
+        _print_pending(tree)
 
     with_client(work)
+
+
+class _Tree(Record):
+    task: Task
+    events: list[Event]
+    subtasks: list["_Tree"] = Field(exclude_if=lambda subtasks: not subtasks)
+
+
+def _subtask(event: Event) -> str | None:
+    return event.item.task if isinstance(event, Asked) and isinstance(event.item, Subtask) else None
+
+
+async def _tree(client: "Client", task_id: str) -> _Tree:
+    task, events = await client.get(task_id), await client.events(task_id)
+    below = dict.fromkeys(filter(None, map(_subtask, events)))
+    return _Tree(task=task, events=events, subtasks=[await _tree(client, name) for name in below])
+
+
+def _print_events(tree: _Tree, depth: int) -> None:
+    day, below = tree.task.created_at.astimezone().date(), {each.task.id: each for each in tree.subtasks}
+    for event in tree.events:
+        if event.at and event.at.astimezone().date() != day:
+            say(str(day := event.at.astimezone().date()), "bold")
+        trajectory.print_event(event, depth)
+        if subtask := below.pop(_subtask(event) or "", None):
+            _print_events(subtask, depth + 1)
+
+
+def _print_pending(tree: _Tree) -> None:
+    for item in tree.task.pending:
+        cards.print_item(tree.task.id, item)
+    for subtask in tree.subtasks:
+        _print_pending(subtask)

@@ -65,7 +65,7 @@ def run(
     user: User = None,
 ) -> None:
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
-    from stewardry.agent_file import load_agents
+    from stewardry.agent_file import agent_paths, load_agents
     from stewardry.client import Client
     from stewardry_cli.checking import ensure_credentials
     from stewardry_cli.live import LiveView
@@ -73,9 +73,10 @@ def run(
 
     log_to_terminal(logging.WARNING)
     files, for_user = load_agents([path]), parse_user(user)
-    if len(files) > 1:
-        raise InvalidInput(f"{path} holds {len(files)} agents; name the file of the one to run.")
-    ensure_credentials(files[0])
+    if (count := len(agent_paths([path]))) > 1:
+        raise InvalidInput(f"{path} holds {count} agents; name the file of the one to run.")
+    for file in files:
+        ensure_credentials(file)
 
     async def work(settings: "Settings") -> int:
         async with running_worker(files, settings), await Client.connect(settings) as client:

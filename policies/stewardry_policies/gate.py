@@ -36,7 +36,7 @@ def _taint(proposal: Proposal) -> Iterator[Verdict]:
 
 
 def _reported_before(proposal: Proposal) -> Iterator[Verdict]:
-    if (step := proposal.reported_in) is not None and proposal.tool.errors != "final":
+    if (step := proposal.reported_in) is not None:
         rule = f"the same write got an error in step {step}, which does not prove that it changed nothing"
         yield ask("errors", rule, proposal.tool.approval)
 
@@ -54,8 +54,16 @@ def _required(proposal: Proposal) -> Iterator[Verdict]:
         yield deny("requires", rule, f"Call {first} first.")
 
 
+def _planned(proposal: Proposal) -> Iterator[Verdict]:
+    if proposal.plan == "none":
+        yield deny("strategy", "there is no plan", "Call set_plan first.")
+    if proposal.plan == "stale" and proposal.tool.writes:
+        yield deny("strategy", "a call has failed since the plan was made", "Call set_plan again first.")
+
+
 _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
     access.check,
+    _planned,
     _call_cap,
     _required,
     grounding.check,

@@ -72,6 +72,15 @@ def _grounds(evidence: Evidence, name: str, value: str | float) -> bool:
     return any(as_text(leaf) == text or (text.strip() and word.search(as_text(leaf))) for _, leaf in found)
 
 
+def appears(value: Json, data: Json) -> bool:
+    """More loosely than for an argument: for a fact that the model notes, which no rule relies on."""
+    if isinstance(value, str | bool):
+        return any(as_text(value).casefold() in as_text(leaf).casefold() for leaf in [*leaves(data), as_text(data)])
+    return any(
+        Decimal(str(value)) in (number, -number) for _, leaf in _fields(data) for number in _numbers(leaf, _ANY_NUMBER)
+    )
+
+
 def _folded(text: str) -> str:
     """A tool may tidy what it repeats."""
     return "".join(filter(str.isalnum, text.casefold()))

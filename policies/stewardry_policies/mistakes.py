@@ -94,6 +94,10 @@ class _Proofreader:
             yield f"{where}.cache is for reads, and this tool writes; remove it"
         for key in (key for key in _FOR_WRITES if not tool.writes and getattr(exact, key)):
             yield f"{where}.{key} is for writes, and this tool has the risk read; remove it"
+        if tool.subagent and tool.subagent.delegate and not tool.writes:
+            yield f"{where}.risk cannot be read, since a delegate acts under its own policy; the lowest is write"
+        if tool.subagent and (tool.once_per or tool.precheck or tool.undo or precedents.looks_back(tool)):
+            yield f"{where} is a sub-agent, so once_per, precheck, undo and totals cannot hold; set them on its tools"
         if tool.effect and not tool.writes:
             yield f"{where}.risk cannot be read, since the tool has the effect {tool.effect}; the lowest is write"
         if tool.key_argument and tool.key_argument not in arguments:
@@ -190,7 +194,7 @@ class _Proofreader:
                 yield f"{where} has {name}, which matches no tool of this agent; {remedy}"
 
     def _not_a_read(self, where: str, name: str) -> Iterator[str]:
-        reads = [tool.name for tool in self._tools.values() if not tool.writes]
+        reads = [tool.name for tool in self._tools.values() if not tool.writes and not tool.subagent]
         if name not in reads:
             yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
 

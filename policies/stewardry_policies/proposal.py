@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 from stewardry.calls import Evidence, Tally, Verdict
 from stewardry.policy import ApprovalSettings, Mode, Requirement
@@ -39,7 +40,7 @@ class Proposal:
     taint: str | None = None
     """Where the model had read untrusted text before it planned this call."""
     reported_in: int | None = None
-    """The step in which this same write got an MCP error."""
+    """The step in which this same write got an MCP error that may have changed something."""
     made_before: int = 0
     """How many calls to this tool the task has made."""
     missing: Sequence[Requirement] = ()
@@ -53,6 +54,7 @@ class Proposal:
     """The writes in each of `precedents.buckets`."""
     undone_by: str | None = None
     """For a compensation: the task that has sent it already."""
+    plan: Literal["needless", "none", "stale", "good"] = "needless"
 
 
 def deny(check: str, rule: str, hint: str | None = None) -> Verdict:

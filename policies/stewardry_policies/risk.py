@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from stewardry.policy import Mode, Policy, Risk, ToolPolicy
 from stewardry.values import JsonObject
-from stewardry.versions import Tool, ToolRule
+from stewardry.versions import SubAgent, Tool, ToolRule
 
 PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
 """An argument's place in an `impact` template."""
@@ -26,6 +26,7 @@ class Listed:
     gets_key: bool = True
     """False for a function that takes no context."""
     model_written: bool = False
+    subagent: SubAgent | None = None
 
 
 def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
@@ -58,7 +59,13 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
         "facts": {name: lift for said in (*general, exact) for name, lift in (said.facts or {}).items()},
         "phases": phases if policy.phases else None,
     }
-    return Tool(name=listed.name, parameters=listed.parameters, model_written=listed.model_written, **terms)
+    return Tool(
+        name=listed.name,
+        parameters=listed.parameters,
+        model_written=listed.model_written,
+        subagent=listed.subagent,
+        **terms,
+    )
 
 
 def _layers(listed: Listed, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:

@@ -36,7 +36,8 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
-    return Recorded(usage=tasks.usage(row), standing=dict(pair for pair in standing.items() if pair not in made_here))
+    others = dict(pair for pair in standing.items() if pair not in made_here)
+    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others)
 
 
 async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[Asked]:

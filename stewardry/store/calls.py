@@ -83,10 +83,36 @@ async def accept(sql: Session, task: UUID, call: Call, answer: Result) -> None:
     await sql.run("calls.accept", task, call.step, call.position, answer)
 
 
-async def made_before(sql: Session, task: UUID, call: Call) -> int:
-    """How many earlier calls of the task have run this call's tool, or are about to."""
-    count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool)
+async def made_before(sql: Session, task: UUID, call: Call, under: UUID) -> int:
+    """How many earlier calls have run this call's tool, or are about to, in a task and those below it."""
+    count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool, under)
     return count
+
+
+async def ids_taken(sql: Session, task: UUID, ids: Sequence[str]) -> set[str]:
+    return {row["id"] for row in await sql.rows("calls.ids_taken", task, ids)}
+
+
+async def result_event(sql: Session, task: UUID, call_id: str) -> tuple[int, Result] | None:
+    """A call's whole result, and the `seq` of its event."""
+    row = await sql.row("calls.result_event", task, call_id)
+    return (row["seq"], Result(**row["result"])) if row else None
+
+
+async def first_of_step(sql: Session, task: UUID, step: int) -> str | None:
+    call_id: str | None = await sql.value("calls.of_step", task, step)
+    return call_id
+
+
+async def containing(sql: Session, task: UUID, text: str, tools: Sequence[str], limit: int) -> list[Call]:
+    """The latest calls to some tools whose arguments or result have some text in them."""
+    rows = await sql.rows("calls.containing", task, text, tools, limit)
+    return [Call(**row["body"], result=row["result"]) for row in rows]
+
+
+async def said(sql: Session, task: UUID, text: str, limit: int) -> list[tuple[int, str]]:
+    """The latest of people's messages that have some text in them, each with the `seq` of its event."""
+    return [(row["seq"], row["text"]) for row in await sql.rows("calls.said", task, text, limit)]
 
 
 async def same_since_last_write(sql: Session, task: UUID, call: Call) -> Result | None:

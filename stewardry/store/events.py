@@ -30,10 +30,10 @@ async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:
     rows = await sql.rows("events.after", task, seq, limit)
-    return [_read(row["body"], {column: row[column] for column in _COLUMNS}) for row in rows]
+    return [read(row["body"], {column: row[column] for column in _COLUMNS}) for row in rows]
 
 
-def _read(body: JsonObject, columns: JsonObject) -> Event:
+def read(body: JsonObject, columns: JsonObject) -> Event:
     try:
         return _EVENT.validate_python(body | columns)
     except ValidationError:

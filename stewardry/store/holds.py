@@ -4,12 +4,13 @@ Whoever changes one takes the lock, and whoever acts on one shares it. So no wri
 and a task that is held just as the cause goes is either seen by `released` or sees for itself that it is free.
 """
 
+from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
 from stewardry.events import Decided
 from stewardry.items import Decision
-from stewardry.oversight import Halt, WriteInFlight
+from stewardry.oversight import EVERY_AGENT, Halt, WriteInFlight
 from stewardry.store.database import Session
 
 
@@ -31,10 +32,10 @@ async def halts(sql: Session, agent: str | None = None) -> list[Halt]:
     return [Halt(**row) for row in await sql.rows("holds.halts", agent)]
 
 
-async def halt_on(sql: Session, agent: str) -> bool:
-    """Whether the agent is halted. If not, it will not be before this transaction ends."""
+async def halt_on(sql: Session, agents: Sequence[str]) -> bool:
+    """Whether any of some agents is halted. If not, none will be before this transaction ends."""
     await sql.run("holds.share")
-    return bool(await halts(sql, agent))
+    return any(each.agent in (EVERY_AGENT, *agents) for each in await halts(sql))
 
 
 async def in_flight(sql: Session, agent: str, window: timedelta) -> tuple[list[WriteInFlight], bool]:

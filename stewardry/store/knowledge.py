@@ -5,7 +5,6 @@ from uuid import UUID
 
 from pydantic_core import to_json
 
-from stewardry.calls import Call
 from stewardry.events import SHOWN_IN_EVENT, Lifted, Tainted
 from stewardry.store import events
 from stewardry.store.database import Session
@@ -37,16 +36,17 @@ def _shortened(fact: Lifted) -> Lifted:
 
 
 async def inherit(sql: Session, task: UUID, other: UUID) -> None:
-    """Start a task with another's facts and phase."""
+    """Start a task with another's facts."""
     await sql.run("knowledge.inherit", task, other)
 
 
-async def taint(sql: Session, task: UUID, call: Call) -> None:
-    if await sql.value("knowledge.taint", task, f"{call.tool} in step {call.step}", call.step):
-        await events.append(sql, task, [Tainted(step=call.step, position=call.position, tool=call.tool)])
+async def taint(sql: Session, task: UUID, source: str, step: int) -> None:
+    """What is planned after `step` has been planned with the untrusted text in view."""
+    if await sql.value("knowledge.taint", task, f"{source} in step {step}" if step else source, step):
+        await events.append(sql, task, [Tainted(step=step, tool=source)])
 
 
-async def enter(sql: Session, task: UUID, phase: str) -> None:
+async def enter(sql: Session, task: UUID, phase: str | None) -> None:
     await sql.run("knowledge.enter", task, phase)
 
 

@@ -37,10 +37,12 @@ async def claim(
         return "claimed_before" if holder == token else "taken"
     if row["state"] in CLOSED or (row["cancelling"] and write.basis != "key"):
         return "ending"
-    if await holds.halt_on(sql, row["agent"]):
+    answerable = sorted({row["agent"], *row["above_agents"]})
+    if await holds.halt_on(sql, answerable):
         return "halted"
     if still_cleared:
-        await precedents.lock(sql, row["agent"])
+        for agent in answerable:
+            await precedents.lock(sql, agent)
         if not await still_cleared(sql):
             return "overtaken"
     content = (write.tool, write.arguments, digest(write.tool, write.arguments))

@@ -47,3 +47,9 @@ async def settle(sql: Session, reservation: UUID, cost: float | None) -> bool:
 async def set_budget(sql: Session, agent: str, budget: float) -> None:
     await holds.lock(sql)
     await sql.run("spending.set_budget", agent, budget)
+
+
+async def used_below(sql: Session, task: UUID) -> dict[str, tuple[float, float]]:
+    """The `tokens` and the `cost` of a task with its sub-tasks: what is used, and what is reserved."""
+    (row,) = await sql.rows("spending.family", task)
+    return {name: (row[name], row[f"{name}_held"]) for name in ("tokens", "cost")}

@@ -1,16 +1,17 @@
 """Steps, and the transcript that their prompts refer to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from pydantic_core import to_json
+import asyncpg
 
 from stewardry import prompts
 from stewardry.calls import Call
 from stewardry.events import Event
 from stewardry.items import Decision
-from stewardry.steps import PromptHead, PromptMessage, Step
+from stewardry.state import FOLLOWS, WorkingState
+from stewardry.steps import Allowance, PromptHead, PromptMessage, Step
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
@@ -28,12 +29,18 @@ class LatestStep:
     unread: dict[str, str]
     """What people have said that no prompt has had yet, by id, oldest first."""
     transcript: list[PromptMessage]
+    """Only the part that the latest prompt had, and the reply."""
+    lead: str | None
+    state: WorkingState
 
     def followed_by(self, new: "NewStep") -> "LatestStep":
         """Where the task stands once `new` is stored, but for any message that has come since this was read."""
         task = self.task.model_copy(update={"step": new.step.number})
-        transcript = [*self.transcript, *new.messages]
-        return LatestStep(task=task, step=new.step, calls=new.calls, decisions={}, unread={}, transcript=transcript)
+        kept = new.step.prompt.ranges if new.step.prompt else []
+        earlier = [*self.transcript, *new.messages[:-1]]
+        transcript = [each for each in earlier if any(first <= each.number <= last for first, last in kept)]
+        transcript += new.messages[-1:]
+        return replace(self, task=task, step=new.step, calls=new.calls, decisions={}, unread={}, transcript=transcript)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +53,11 @@ class NewStep:
     calls: list[Call]
     reply: str | None
     events: Sequence[Event]
+    texts: Mapping[str, str] = field(default_factory=dict)
 
 
 async def latest(sql: Session, task: UUID) -> LatestStep:
-    row = tasks.found(await sql.row("steps.latest", task), task)
+    row = tasks.found(await sql.row("steps.latest", task, FOLLOWS), task)
     return LatestStep(
         task=tasks.TaskRow(**row["task"]),
         step=row["last"] and Step(**row["last"]),
@@ -57,7 +65,22 @@ async def latest(sql: Session, task: UUID) -> LatestStep:
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
         unread=row["unread"],
         transcript=[PromptMessage(**message) for message in row["transcript"]],
+        lead=row["lead"],
+        state=_working(row),
     )
+
+
+async def working(sql: Session, task: UUID) -> WorkingState:
+    return _working(tasks.found(await sql.row("steps.working", task, FOLLOWS), task))
+
+
+def _working(row: asyncpg.Record) -> WorkingState:
+    happened = (events.read(body, {"seq": seq}) for seq, body in row["happened"])
+    return WorkingState(**row["working"] or {}).after(happened)
+
+
+async def allowance(sql: Session, task: UUID, step: int) -> Allowance:
+    return Allowance(**await sql.value("steps.allowance", task, step))
 
 
 async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str, int]:
@@ -69,7 +92,7 @@ async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str,
 async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
     """Store a step. False if another attempt stored this step first."""
     task = before.task.key
-    if not await sql.value("steps.advance", task, new.step.number, new.reply):
+    if not await sql.value("steps.advance", task, new.step.number, new.reply, before.state):
         return False
     await sql.run(
         "steps.save",
@@ -79,9 +102,9 @@ async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
         new.step.prompt and new.step.prompt.head,
         new.head,
         list(before.unread),
-        len(before.transcript),
-        [to_json(message.body).decode() for message in new.messages],
-        [message.origin for message in new.messages],
+        new.messages,
+        list(new.texts),
+        list(new.texts.values()),
         [call.digest for call in new.calls],
         [call.model_dump_json(exclude={"result", "accepted"}) for call in new.calls],
         [call.result and call.result.model_dump_json() for call in new.calls],
@@ -102,4 +125,5 @@ async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
         for first, last in prompt.ranges
         for message in await sql.rows("steps.messages", task, first, last)
     ]
-    return prompts.request(PromptHead(**row["head"]), transcript, prompt.cuts)
+    messages = prompts.arranged(transcript, prompt.short_before, row["lead"], row["tail"])
+    return prompts.request(PromptHead(**row["head"]), messages, prompt.cuts)

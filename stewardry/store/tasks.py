@@ -1,5 +1,6 @@
 """Tasks' own rows."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -13,7 +14,7 @@ from stewardry.oversight import Halt
 from stewardry.protocol import Opening
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.tasks import State, Task, Terms, Usage
+from stewardry.tasks import Ancestor, State, Task, Terms, Usage
 from stewardry.values import JsonObject, Record
 
 
@@ -36,6 +37,7 @@ class TaskRow(Record):
     grants: dict[str, datetime]
     """Until when each tool is granted."""
     halt: Halt | None
+    lineage: list[Ancestor]
     created_at: datetime
     now: datetime
     """When the row was read, by Postgres's clock."""
@@ -62,6 +64,26 @@ async def create(sql: Session, task: UUID, opening: Opening) -> None:
     """Make the task's row, unless it is there: the client and the workflow both try."""
     if await sql.value("tasks.create", task, opening.id, opening.agent, opening.goal, opening.user, opening.terms):
         await events.append(sql, task, [StateChanged(state="created")])
+
+
+async def adopt(sql: Session, task: UUID, lineage: Sequence[Ancestor], taint: str | None) -> None:
+    """Make a task that has just been created a sub-task."""
+    keys, names = [each.key for each in lineage], [each.agent for each in lineage]
+    await sql.run("tasks.adopt", task, lineage, keys, names, taint)
+
+
+async def by_key(sql: Session, task: UUID) -> Task | None:
+    row = await sql.row("tasks.by_key", task)
+    return _task(row) if row else None
+
+
+async def set_goal_met(sql: Session, task: UUID, met: bool | None) -> None:
+    await sql.run("tasks.set_goal_met", task, met)
+
+
+async def tell(sql: Session, task: UUID, name: str, text: str) -> None:
+    """Add to the next prompt, once."""
+    await sql.run("tasks.add_input", task, name, text)
 
 
 async def lock_id(sql: Session, task_id: str) -> None:
@@ -112,4 +134,6 @@ def usage(row: asyncpg.Record) -> Usage:
 
 
 def _task(row: asyncpg.Record) -> Task:
-    return Task.model_validate({**row, "usage": usage(row), "pending": [from_json(item) for item in row["pending"]]})
+    parent = row["lineage"][-1]["id"] if row["lineage"] else None
+    pending = [from_json(item) for item in row["pending"]]
+    return Task.model_validate({**row, "usage": usage(row), "pending": pending, "parent": parent})

@@ -61,7 +61,14 @@ class Request:
     @property
     def turn(self) -> int:
         """How many replies the task has had before this one."""
+        if "Stewardry-Step" in self.headers:  # The prompt may no longer have them all.
+            return int(self.headers["Stewardry-Step"]) - (self.purpose == "step")
         return sum(message["role"] == "assistant" for message in self.messages)
+
+    @property
+    def purpose(self) -> str:
+        """`step`, or one of `summary`, `goal`, `progress`, `lesson` and `facts`."""
+        return self.headers.get("Stewardry-Purpose", "step")
 
     @property
     def goal(self) -> str:
@@ -87,11 +94,12 @@ class ScriptedModel:
     """Plays a list of turns, or a function of the request. A turn in a list may be such a function too.
 
     A task gets the turn that follows from how many replies it has had. So every task gets the whole script, and a
-    request that is retried gets the same answer.
+    request that is retried gets the same answer. `asides` answer the requests that are not steps, by their purpose.
     """
 
-    def __init__(self, script: Sequence[Turn | Playing] | Playing) -> None:
+    def __init__(self, script: Sequence[Turn | Playing] | Playing, **asides: Turn | Playing) -> None:
         self.script = script
+        self.asides = asides
         self.requests: list[Request] = []
         self.url = ""
         """The `base_url` to give an agent, while the model is running."""
@@ -127,9 +135,14 @@ class ScriptedModel:
         return web.json_response(turn if isinstance(turn, dict) else _completion(request, _as_reply(turn)))
 
     async def _turn(self, request: Request) -> Turn:
-        if not callable(self.script) and request.turn >= len(self.script):
-            return HttpError(400, f"the script has {len(self.script)} turns, and the agent asked for another")
-        turn = self.script if callable(self.script) else self.script[request.turn]
+        if request.purpose != "step":
+            turn = self.asides.get(request.purpose, HttpError(400, f"the script has no {request.purpose}"))
+        elif callable(self.script):
+            turn = self.script
+        elif request.turn < len(self.script):
+            turn = self.script[request.turn]
+        else:
+            turn = HttpError(400, f"the script has {len(self.script)} turns, and the agent asked for another")
         played = turn(request) if callable(turn) else turn
         return await played if inspect.isawaitable(played) else played
 

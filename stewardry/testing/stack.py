@@ -85,7 +85,9 @@ async def isolated(servers: Addresses) -> Settings:
 
 
 def _played(file: AgentFile) -> AgentFile:
+    here = {"base_url": None, "api_key_env": "OPENAI_API_KEY", "api": "chat"}
+    routine = file.settings.model.routine
     model = file.settings.model.model_copy(
-        update={"base_url": None, "api_key_env": "OPENAI_API_KEY", "api": "chat", "fallback": []}
+        update=here | {"fallback": [], "routine": routine and routine.model_copy(update=here)}
     )
     return replace(file, settings=file.settings.model_copy(update={"model": model}))

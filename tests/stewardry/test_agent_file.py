@@ -36,6 +36,7 @@ def test_three_keys_are_enough_and_the_rest_have_the_stated_defaults(load):
         "active_time": "30m",
         "repeats": 3,
         "errors": 5,
+        "depth": 3,
         "daily_cost": 70,
     }
     assert agent.policy.approval.expires == timedelta(days=3)

@@ -13,7 +13,7 @@ from stewardry import delivery
 from stewardry.agent_file import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
-from stewardry.store import agents, migrations
+from stewardry.store import agents, memories, migrations
 from stewardry.store.database import Database
 from stewardry_activities.agents import Agent
 from stewardry_activities.definitions import activities
@@ -52,6 +52,8 @@ async def running_worker(
         database = await Database.connect(settings.database_url or "")
         stack.push_async_callback(database.close)
         await _prepare(database, migrate=migrate)
+        if any(file.settings.memory and file.settings.memory.embeddings for file in files):
+            await database.write(memories.prepare_for_embeddings)
         temporal = await settings.connect_temporal()
         sources.database = database
         await sources.start()

@@ -33,7 +33,8 @@ class AgentTask:
         opening, problem = (None, None) if continued else _opening(info.workflow_id, inputs)
         self._event_loop = asyncio.get_running_loop()
         queues = Queues()
-        self._recorder = Recorder(task_key(info.workflow_id, info.first_execution_run_id), opening, queues)
+        origin = workflow.memo_value(protocol.PARENT, None) or info.first_execution_run_id
+        self._recorder = Recorder(task_key(info.workflow_id, origin), opening, queues)
         self._desk = Desk(self._recorder, Carried(**inputs[0]["carried"]) if continued else Carried())
         self._dispatch = Dispatch(self._desk, queues)
         self._answers = Answers(self._desk, self._dispatch)
@@ -55,6 +56,8 @@ class AgentTask:
         await self._until(lambda: not self._dispatch.writing and self._quiet())
         if desk.ending is None:
             self._continue_as_new()
+        if desk.wraps_up:
+            await self._until(asyncio.create_task(self._dispatch.wrap_up(desk.ending.state)).done)
         desk.close(desk.ending)
         await self._until(self._quiet)
         return self._result(desk.ending)
@@ -64,7 +67,9 @@ class AgentTask:
         self._event_loop.call_soon(self._desk.restate)  # A call from here would wake nothing that waits.
 
     def _should_renew(self) -> bool:
-        return bool(self._desk.waiting) and not self._dispatch.running and history_is_long()
+        """Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile."""
+        idle = bool(self._desk.waiting) and not self._dispatch.running and not self._desk.has_subtasks
+        return idle and history_is_long()
 
     def _quiet(self) -> bool:
         return workflow.all_handlers_finished() and self._recorder.settled
@@ -89,7 +94,7 @@ class AgentTask:
             raise asyncio.CancelledError
         if end.state == "failed":
             raise ApplicationError(end.reason or "", type="TaskFailed", non_retryable=True)
-        return TaskResult(output=end.output, usage=self._recorder.usage)
+        return TaskResult(output=end.output, usage=self._recorder.usage, goal_met=self._recorder.goal_met)
 
     @workflow.query
     def status(self) -> Status:

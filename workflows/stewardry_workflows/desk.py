@@ -10,13 +10,14 @@ from pydantic import Field
 from temporalio import workflow
 
 from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
-from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, UnknownOutcome
+from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, Subtask, UnknownOutcome
 from stewardry.protocol import Deadline, Plan
 from stewardry.tasks import State, Status
 from stewardry.values import Json, Record, cut, spell
 from stewardry_policies import voting
 from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
+from stewardry_workflows.subtasks import supervise
 
 _REMARKS_SHOWN = 5
 MAX_HISTORY = 10_000
@@ -34,6 +35,7 @@ class Carried(Record):
     grants: int = 0
     deadline: Deadline | None = None
     deadline_stages: int = 0
+    wraps_up: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Desk:
         self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._overdue)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
+        self.wraps_up = carried.wraps_up
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
@@ -85,6 +88,7 @@ class Desk:
             pausing=self.pausing,
             decided=brief,
             grants=self.grants,
+            wraps_up=self.wraps_up,
             deadline=self._deadline.deadline,
             deadline_stages=self._deadline.stages,
         )
@@ -92,6 +96,10 @@ class Desk:
     @property
     def handovers(self) -> list[Handover]:
         return [item for item in self.items.values() if isinstance(item, Handover)]
+
+    @property
+    def has_subtasks(self) -> bool:
+        return any(isinstance(item, Subtask) for item in self.items.values())
 
     @property
     def unknown(self) -> bool:
@@ -106,6 +114,7 @@ class Desk:
 
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
+        self.wraps_up = plan.wraps_up or self.wraps_up
         self._deadline.watch(plan.deadline)
 
     def _warn(self, text: str) -> None:
@@ -205,6 +214,9 @@ class Desk:
     ) -> None:
         """Decide how the task ends. From here on it takes no answers and starts nothing."""
         self.ending = self.ending or End(state, reason, output)
+        for item in self.items.values():
+            if isinstance(item, Subtask):
+                self._stop_timer(item.id)  # Which cancels it.
 
     def close(self, end: End) -> None:
         """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
@@ -242,6 +254,9 @@ class Desk:
             )
 
     def _set_timer(self, item: Item) -> None:
+        if isinstance(item, Subtask):
+            self._timers[item.id] = asyncio.create_task(self._supervise(item))
+            return
         if isinstance(item, UnknownOutcome) or (deadline := item.expires_at) is None:
             return
         due = min(deadline, item.remind_at or deadline) if isinstance(item, Approval) else deadline
@@ -257,6 +272,12 @@ class Desk:
 
         self._stop_timer(item.id)
         self._timers[item.id] = asyncio.create_task(expire())
+
+    async def _supervise(self, item: Subtask) -> None:
+        decision = await supervise(item, self.recorder.task)
+        del self._timers[item.id]
+        if not self.ending:
+            self.decide(item.id, decision)
 
     def _stop_timer(self, name: str) -> None:
         if timer := self._timers.pop(name, None):
@@ -281,7 +302,7 @@ def _state(items: list[Item]) -> tuple[State, str | None]:
         return "paused", stops[0].reason
     if any(isinstance(item, Approval) for item in items):
         return "waiting_approval", None
-    return "waiting_input" if items else "running", None
+    return "running" if all(isinstance(item, Subtask) for item in items) else "waiting_input", None
 
 
 def _with_deadline(item: Item) -> Item:

@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from stewardry import protocol
 from stewardry.calls import idempotency_key
-from stewardry.items import Approval, Handover, Item
+from stewardry.items import Approval, Handover, Item, Question
 from stewardry.protocol import (
     Acted,
     ActRequest,
@@ -21,6 +21,7 @@ from stewardry.protocol import (
     Reviewed,
     ReviewRequest,
     Wait,
+    WrapUpRequest,
 )
 from stewardry.signals import Grant
 from stewardry.values import JsonObject, Record, cut
@@ -34,6 +35,7 @@ _RETRIES = RetryPolicy(
     initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5), maximum_attempts=50
 )
 _REVIEW_TIMEOUT = timedelta(seconds=30)
+_WRAP_UP_TIMEOUT = timedelta(minutes=2)
 
 
 class Dispatch:
@@ -77,6 +79,25 @@ class Dispatch:
     @property
     def writing(self) -> bool:
         return self.write is not None and not self.write.done()
+
+    async def wrap_up(self, ending: str | None = None) -> None:
+        """Have a turn, or the whole task, remembered. No task is held up for long by that, or fails of it."""
+        request = WrapUpRequest(task=self._task, ending=ending)
+        await self._desk.recorder.flush()
+        try:
+            await self._execute(protocol.WRAP_UP, request, Record, schedule_to_close_timeout=_WRAP_UP_TIMEOUT)
+        except ActivityError as error:
+            if is_cancelled_exception(error):
+                raise asyncio.CancelledError from error
+
+    async def ask(self, question: Question) -> None:
+        """Wait for an answer. The turn is remembered while the person reads the question."""
+        if self._desk.wraps_up == "turns":
+            self._desk.open(question)
+            await self.wrap_up()
+            if question.id not in self._desk.items:
+                return
+        await self._desk.wait(question)
 
     async def review(self, approval: Approval, arguments: JsonObject) -> Reviewed:
         place = {"step": approval.step, "position": approval.position}

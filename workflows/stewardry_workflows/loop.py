@@ -25,6 +25,8 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
                 return desk.end("completed", output=output)
             case Fail(reason=reason):
                 return desk.end("failed", reason=reason)
+            case Wait(item=Question() as question):
+                await dispatch.ask(question)
             case Wait(item=item):
                 await desk.wait(item)
             case Run(calls=calls, in_order=in_order) if in_order or any(call.writes or call.approval for call in calls):

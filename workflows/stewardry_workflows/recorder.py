@@ -29,6 +29,7 @@ class Recorder:
         self._queues = queues
         self.task = task
         self.usage = Usage()
+        self.goal_met: bool | None = None
         self._opening = opening
         self._events: list[WorkflowEvent] = []
         self._pending: list[Item] = []
@@ -68,7 +69,7 @@ class Recorder:
             name = UUID(digest(workflow.uuid4(), events, pending, length=32))
             batch = Batch(id=name, task=self.task, opening=self._opening, events=events, pending=pending)
             recorded = await self._execute(protocol.RECORD, batch, Recorded)
-            self._opening, self.usage = None, recorded.usage
+            self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met
             if whole:
                 self._stored = changes
             if recorded.standing:

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import aiohttp
 import httpx2
@@ -27,11 +28,12 @@ class Endpoints:
         self.providers = Providers(environ)
         self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
 
-    async def ask(self, model: Model, request: JsonObject) -> Reply:
+    async def ask(self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None) -> Reply:
+        """`labels` are headers that say what the request is for."""
         url, key = self.providers.credentials(model)
         try:
             async with asyncio.timeout(model.timeout.total_seconds()):
-                return await self._exchange(self._client(url, key), model, request)
+                return await self._exchange(self._client(url, key), model, request, labels or {})
         except ModelError as error:
             failure = error
         except openai.APIStatusError as error:
@@ -45,6 +47,21 @@ class Endpoints:
         said = self.providers.without_secrets(str(failure), model)
         raise ModelError(failure.cause, said, failure.retry_after, billed=failure.billed)
 
+    async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
+        """Raises `ModelError`."""
+        client = self._client(*self.providers.credentials(model))
+        options = {"extra_headers": self.providers.headers(model), "timeout": model.timeout.total_seconds()}
+        try:
+            reply = await client.embeddings.create(model=model.name, input=[*texts], encoding_format="float", **options)  # type: ignore[arg-type]
+            vectors = [
+                [float(x) for x in each.embedding] for each in sorted(reply.data, key=lambda each: each.index or 0)
+            ]
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
+            raise ModelError("passing", self.providers.without_secrets(str(error), model)) from None
+        if len(vectors) != len(texts) or not all(vector and all(map(math.isfinite, vector)) for vector in vectors):
+            raise ModelError("passing", "the reply does not have one vector for each text")
+        return vectors
+
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:
             transport = openai.DefaultAioHttpClient(verify=http.tls())
@@ -53,9 +70,11 @@ class Endpoints:
             )
         return self._clients[url, key]
 
-    async def _exchange(self, client: openai.AsyncOpenAI, model: Model, request: JsonObject) -> Reply:
+    async def _exchange(
+        self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str]
+    ) -> Reply:
         api = responses if model.api == "responses" else chat
-        headers = self.providers.headers(model)
+        headers = {**labels, **self.providers.headers(model)}
         # Bytes in and a raw response out, since the SDK takes milliseconds to walk typed parameters and replies.
         response: httpx2.Response = await client.post(  # type: ignore[call-overload]
             api.PATH, cast_to=httpx2.Response, content=to_json(request), options={"headers": headers}, stream=True

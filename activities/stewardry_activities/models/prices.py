@@ -1,11 +1,13 @@
 """What a model call costs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from genai_prices import Usage, calc_price
 
 from stewardry.agents import Model
-from stewardry_activities.models.replies import Tokens
+from stewardry.values import as_text
+from stewardry_activities.models.replies import Reply, Tokens
 
 
 def cost(model: Model, tokens: Tokens) -> float | None:
@@ -19,6 +21,13 @@ def cost(model: Model, tokens: Tokens) -> float | None:
         return float(calc_price(usage, model.name).total_price)
     except LookupError:
         return None
+
+
+def counted(reply: Reply, estimate: int) -> Tokens:
+    """Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands."""
+    given = reply.tokens or Tokens(input=0, output=0)
+    said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
+    return replace(given, input=given.input or estimate, output=given.output or estimate_tokens(said))
 
 
 def unpriced(models: Sequence[Model]) -> list[str]:

@@ -52,14 +52,14 @@ class Providers:
             # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
             ours |= {"max_output_tokens": model.max_output_tokens, "store": False}
             ours["include"] = ["reasoning.encrypted_content"]
-            ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools]
+            ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools] or None
         else:
             newer = self.host(model).endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)
             ours[model.max_tokens_parameter or ("max_completion_tokens" if newer else "max_tokens")] = (
                 model.max_output_tokens
             )
             ours["stream_options"] = {"include_usage": True} if model.stream else None
-            ours["tools"] = [{"type": "function", "function": tool} for tool in tools]
+            ours["tools"] = [{"type": "function", "function": tool} for tool in tools] or None
         return {name: value for name, value in (ours | model.parameters).items() if value is not None}
 
     def headers(self, model: Model) -> dict[str, str]:

@@ -38,26 +38,4 @@ BUILTINS = {
     ),
 }
 
-READ_RESULT: JsonObject = {
-    "name": "read_result",
-    "description": "Read an earlier result that was shown cut, one page at a time.",
-    "parameters": {
-        "type": "object",
-        "properties": {
-            "call_id": {"type": "string", "description": "As given where the result was cut."},
-            "offset": {"type": "integer", "minimum": 0, "description": "In characters. The default is 0."},
-        },
-        "required": ["call_id"],
-    },
-}
-"""Offered only once a result has been cut."""
-
-RESERVED = {*BUILTINS, READ_RESULT["name"]}
-
-SET_PHASE = "set_phase"
-"""Offered only to an agent that has phases."""
-PHASE_PARAMETERS: JsonObject = {
-    "type": "object",
-    "properties": {"phase": {"type": "string", "maxLength": 200}},
-    "required": ["phase"],
-}
+RESERVED = {*BUILTINS, "read_result"}

@@ -15,6 +15,7 @@ from stewardry.values import digest
 from stewardry_activities.tools.openapi import OpenApiSource
 from stewardry_activities.tools.python import PythonSource, import_tools
 from stewardry_activities.tools.source import ToolSource, Unsent
+from stewardry_activities.tools.subagent import SubAgentSource
 from stewardry_policies.risk import Listed
 
 _TOOLS = TypeAdapter(list[Listed])
@@ -47,6 +48,8 @@ class Sources:
             return source
         if settings.openapi:
             return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self.environ))
+        if settings.agent:
+            return self._once(identity, partial(SubAgentSource, settings.agent, folder, self.environ))
         if settings.builtin:
             from stewardry_activities.tools.compute import ComputeSource
 

@@ -22,7 +22,8 @@ update stewardry.calls set accepted = $4 where task = $1 and step = $2 and posit
 
 -- name: made_before
 select count(*) from stewardry.calls
-where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
+where task = any(array(select key from stewardry.tasks where key = $5 or above @> array[$5::uuid]))
+    and (task <> $1 or (step, position) < ($2, $3)) and body ->> 'tool' = $4
     and (result is null or (result ->> 'status' <> 'not_run' and body -> 'verdict' ->> 'action' <> 'deny'));
 
 -- name: rejudge
@@ -63,3 +64,28 @@ select result from stewardry.calls where task = $1 and step = $2 and position = 
 
 -- name: compensations
 select body ->> 'undoes' as undoes, result from stewardry.calls where task = $1 and body ->> 'undoes' is not null;
+
+-- name: ids_taken
+select body ->> 'id' as id from stewardry.calls where task = $1 and body ->> 'id' = any($2::text[]);
+
+-- name: result_event
+select event.seq, call.result from stewardry.calls call join stewardry.events event using (task)
+where task = $1 and call.body ->> 'id' = $2 and type = 'result' and (event.body ->> 'step')::integer = call.step
+    and (event.body ->> 'position')::integer = call.position;
+
+-- name: of_step
+select body ->> 'id' from stewardry.calls where task = $1 and step = $2 order by position limit 1;
+
+-- name: containing
+select body, result from stewardry.calls
+where task = $1 and body ->> 'tool' = any($3::text[]) and result is not null
+    and strpos(lower(concat(body ->> 'arguments', result ->> 'data', result ->> 'message')), lower($2)) > 0
+order by step desc, position desc limit $4;
+
+-- name: said
+-- What people have said: the goal, under the task's first event, and each message.
+select * from (
+    select 1 as seq, goal as text from stewardry.tasks where key = $1
+    union all
+    select seq, body ->> 'text' from stewardry.events where task = $1 and type = 'message'
+) said where strpos(lower(text), lower($2)) > 0 order by seq desc limit $3;

@@ -19,7 +19,8 @@ select task.id as task, task.agent, tool, arguments, claimed_at,
 from stewardry.tasks task
 join stewardry.writes write on write.task = task.key
 join stewardry.calls call on (call.task, call.step, call.position) = (write.task, write.step, write.position)
-where task.state not in ('failed', 'completed', 'cancelled') and $1 in ('*', task.agent) and call.result is null
+where task.state not in ('failed', 'completed', 'cancelled') and call.result is null
+    and ($1 in ('*', task.agent) or $1 = any(task.above_agents))
     and (settlement is null or settlement ->> 'stopped' = 'false' or outcome = 'accepted')
     and not exists (
         select from stewardry.writes later
@@ -32,10 +33,13 @@ order by claimed_at;
 -- Open holds whose cause is gone.
 select task.id as task, item.id, item.step
 from stewardry.items item join stewardry.tasks task on task.key = item.task
+cross join lateral coalesce(task.above_agents[1], task.agent) as payer
 where item.open and ($1::uuid is null or item.task = $1) and case item.body ->> 'hold'
-    when 'halt' then not exists (select from stewardry.halts where agent in ('*', task.agent))
+    when 'halt' then not exists (
+        select from stewardry.halts where agent in ('*', task.agent) or agent = any(task.above_agents)
+    )
     when 'daily_cost' then (item.body ->> 'budget')::float8 < coalesce(
-        (select budget from stewardry.spending where agent = task.agent and day = (now() at time zone 'UTC')::date),
-        (select daily_cost from stewardry.agents where name = task.agent)
+        (select budget from stewardry.spending where agent = payer and day = (now() at time zone 'UTC')::date),
+        (select daily_cost from stewardry.agents where name = payer)
     )
 end;

@@ -22,10 +22,17 @@ select id, decision from stewardry.items where task = $1 and id = any($2::text[]
 -- name: inbox
 select task.id as task, task.agent, task.goal, item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.body ->> 'kind' <> 'callback' and ($1::text is null or task.agent = $1)
+where item.open and item.body ->> 'kind' not in ('callback', 'subtask') and ($1::text is null or task.agent = $1)
+    and ($3::uuid is null or task.key = $3 or task.above @> array[$3::uuid])
 order by item.opened_at limit $2;
 
 -- name: left_open
 -- An id may have been reused since, so this looks at every closed task that has had it.
 select task.key, item.step from stewardry.items item join stewardry.tasks task on task.key = item.task
 where task.id = $1 and item.id = $2 and item.open and task.state in ('failed', 'completed', 'cancelled');
+
+-- name: corrections
+select body ->> 'tool' as tool, body -> 'arguments' as asked, decision from stewardry.items
+where task = $1 and body ->> 'kind' = 'approval'
+    and (decision ->> 'outcome' = 'rejected' or decision ->> 'arguments' is not null)
+order by opened_at desc limit 10;

@@ -11,7 +11,6 @@ where (fact.step, fact.position) < ($5, $6);
 update stewardry.facts set value = null where task = $1 and name = $2 and (step, position) < ($3, $4);
 
 -- name: inherit
-with phase as (update stewardry.tasks set phase = (select phase from stewardry.tasks where key = $2) where key = $1)
 insert into stewardry.facts select $1, name, keyed, key, value, 0, 0 from stewardry.facts where task = $2
 on conflict do nothing;
 

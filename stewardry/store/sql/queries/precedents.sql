@@ -2,12 +2,12 @@
 select pg_advisory_xact_lock(hashtextextended('stewardry ledger ' || $1, 0));
 
 -- name: tally
--- Each write of the agent that may have landed counts once.
+-- Each write of the agent, or of a sub-agent below it, that may have landed counts once.
 with counted as (
     select distinct on (write.task, write.step, position)
         task.id, write.task as key, write.step, position, arguments, claimed_at
     from stewardry.writes write join stewardry.tasks task on task.key = write.task
-    where task.agent = $4 and tool = any($5::text[]) and (write.task, write.step, position) <> ($1, $2, $3)
+    where (task.agent = $4 or $4 = any(task.above_agents)) and tool = any($5::text[]) and (write.task, write.step, position) <> ($1, $2, $3)
         and coalesce(outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
         and not (outcome is not distinct from 'reported' and tool = any($6::text[]))
         and arguments::jsonb @> $7::json::jsonb
@@ -15,7 +15,7 @@ with counted as (
             select from jsonb_each($8::json::jsonb) shared
             where coalesce(arguments::jsonb -> shared.key, 'null') not in ('null', shared.value)
         )
-        and (not $9 or write.task = $1)
+        and ($9::uuid is null or write.task = $9 or $9 = any(task.above))
         and ($10::text is null or task."user" ->> 'id' = $10)
         and (not $11 or claimed_at >= date_trunc('day', now(), 'UTC'))
         and claimed_at < coalesce((

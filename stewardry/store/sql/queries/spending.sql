@@ -30,3 +30,14 @@ from gone where (spending.agent, spending.day) = (gone.agent, gone.day) returnin
 -- name: set_budget
 insert into stewardry.spending (agent, day, budget) values ($1, (now() at time zone 'UTC')::date, $2)
 on conflict (agent, day) do update set budget = $2;
+
+-- name: family
+-- What a task and those below it have used, and what they have reserved for calls under way.
+with family as (select * from stewardry.tasks where key = $1 or above @> array[$1::uuid])
+select used.*, held.* from
+    (select sum(input_tokens + output_tokens)::float8 as tokens, sum(cost)::float8 as cost from family) used,
+    (
+        select coalesce(sum(open.input_tokens + open.output_tokens), 0)::float8 as tokens_held,
+            coalesce(sum(open.cost), 0) as cost_held
+        from stewardry.reservations open join family on family.key = open.task where expires_at > clock_timestamp()
+    ) held;

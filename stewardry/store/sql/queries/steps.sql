@@ -2,7 +2,7 @@
 -- One statement, so that all of it is from one moment.
 select
     to_json(task.*) as task,
-    (select body from stewardry.steps where steps.task = task.key and number = task.step) as last,
+    last.body as last,
     (
         select coalesce(json_agg(json_build_array(body, result) order by position), '[]')
         from stewardry.calls where calls.task = task.key and step = task.step
@@ -16,10 +16,37 @@ select
         from stewardry.inputs where inputs.task = task.key and step is null
     ) as unread,
     (
-        select coalesce(json_agg(json_build_object('body', body, 'origin', origin) order by number), '[]')
-        from stewardry.messages where messages.task = task.key
-    ) as transcript
-from stewardry.task_rows task where key = $1;
+        -- What the latest prompt had, and the reply that followed it.
+        select coalesce(json_agg(message.* order by number), '[]')
+        from json_array_elements(ranges) with ordinality as run (ends, place)
+        cross join lateral (
+            select number, body, origin, short, passing from stewardry.messages
+            where messages.task = task.key and number >= (ends ->> 0)::integer
+                and number <= (ends ->> 1)::integer + (place = json_array_length(ranges))::integer
+            offset 0
+        ) message
+    ) as transcript,
+    (select text from stewardry.texts where texts.task = task.key and id = last.body -> 'prompt' ->> 'lead') as lead,
+    stored.working,
+    (
+        select coalesce(json_agg(json_build_array(seq, body) order by seq), '[]') from stewardry.events
+        where events.task = task.key and seq > coalesce((stored.working ->> 'seq')::integer, 0) and type = any($2::text[])
+    ) as happened
+from stewardry.task_rows task
+join stewardry.tasks stored using (key)
+left join stewardry.steps last on last.task = task.key and last.number = task.step
+cross join lateral (select last.body -> 'prompt' -> 'ranges' as ranges) prompt
+where key = $1;
+
+-- name: working
+select working, (
+    select coalesce(json_agg(json_build_array(seq, body) order by seq), '[]') from stewardry.events
+    where events.task = $1 and seq > coalesce((working ->> 'seq')::integer, 0) and type = any($2::text[])
+) as happened
+from stewardry.tasks where key = $1;
+
+-- name: allowance
+select body -> 'allowance' from stewardry.steps where task = $1 and number = $2;
 
 -- name: repeats
 -- The call of step $2 that has most often given the same result since step $3.
@@ -31,7 +58,7 @@ from stewardry.calls latest where task = $1 and step = $2
 order by count desc limit 1;
 
 -- name: advance
-update stewardry.tasks set step = $2::integer, reply = coalesce($3, reply)
+update stewardry.tasks set step = $2::integer, reply = coalesce($3, reply), working = $4
 where key = $1 and step = $2::integer - 1 returning true;
 
 -- name: save
@@ -39,10 +66,11 @@ with
     head as (insert into stewardry.prompt_heads (id, body) select $4, $5::json where $5::json is not null on conflict do nothing),
     delivered as (update stewardry.inputs set step = $2 where task = $1 and id = any($6::text[])),
     said as (
-        insert into stewardry.messages (task, number, body, origin)
-        select $1, $7::integer + number, body::json, origin
-        from unnest($8::text[], $9::text[]) with ordinality as message (body, origin, number)
+        insert into stewardry.messages (task, number, body, origin, short, passing)
+        select $1, number, body, origin, short, passing
+        from json_to_recordset($7) as message (number integer, body json, origin text, short text, passing boolean)
     ),
+    texts as (insert into stewardry.texts select $1, * from unnest($8::text[], $9::text[]) on conflict do nothing),
     called as (
         insert into stewardry.calls (task, step, position, digest, body, result, result_digest)
         select $1, $2, number - 1, digest, body::json, result::json, result_digest
@@ -52,9 +80,11 @@ with
 insert into stewardry.steps (task, number, body) values ($1, $2, $3);
 
 -- name: step
-select step.body, head.body as head
+select step.body, head.body as head,
+    (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'lead') as lead,
+    (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'tail') as tail
 from stewardry.steps step join stewardry.prompt_heads head on head.id = step.body -> 'prompt' ->> 'head'
 where task = $1 and number = $2;
 
 -- name: messages
-select body, origin from stewardry.messages where task = $1 and number between $2 and $3 order by number;
+select number, body, origin, short from stewardry.messages where task = $1 and number between $2 and $3 order by number;

@@ -2,7 +2,7 @@
 select pg_advisory_xact_lock(hashtextextended('stewardry task ' || $1, 0));
 
 -- name: lock
-select agent, state, cancelling, step, last_seq, input_tokens, output_tokens, cost
+select agent, above_agents, goal_met, state, cancelling, step, last_seq, input_tokens, output_tokens, cost
 from stewardry.tasks where key = $1 for no key update;
 
 -- name: create
@@ -61,3 +61,12 @@ where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or t
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
     and item.body ->> 'hold' is null and ($2 <> '' or not starts_with(item.body ->> 'reason', $3))
 order by item.opened_at;
+
+-- name: adopt
+update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = $5 where key = $1;
+
+-- name: by_key
+select task.*, '{}'::text[] as pending from stewardry.tasks task where key = $1;
+
+-- name: set_goal_met
+update stewardry.tasks set goal_met = $2 where key = $1;

@@ -1,0 +1,39 @@
+"""What stands in a prompt for the steps that have left it: a line of ids and amounts for each, while there is room."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic_core import from_json
+
+from stewardry.steps import PromptMessage
+from stewardry.values import Json
+from stewardry_activities.context import digests
+from stewardry_activities.context.window import tokens_in
+
+_OPENING = "From the runtime: steps 1 to {} have left this conversation. read_result reads and searches their results."
+_STEP = "- step "
+
+
+def lead(archived: int, lines: Sequence[str], summary: str | None) -> str:
+    return "\n".join([_OPENING.format(archived), *([f"In summary: {summary}"] if summary else []), *lines])
+
+
+def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMessage], tokens: int) -> list[str]:
+    """`earlier` is the lead for the first `archived` steps, and `leaving` are the messages of the next ones."""
+    lines = [line for line in (earlier or "").splitlines() if line.startswith(_STEP)]
+    step, tools = archived, {}
+    for body in (message.body for message in leaving):
+        if body["role"] == "assistant":
+            step, tools = step + 1, {call["id"]: call["function"]["name"] for call in body.get("tool_calls", [])}
+        elif body["role"] == "tool" and (values := digests.essentials(_data(body["content"]), " ".join(lines))):
+            lines.append(f"{_STEP}{step}, {tools.get(body['tool_call_id'])}: {values}")
+    while lines and tokens_in(lines) > tokens:
+        # The first lookups say who and what the task is about, so it is the middle that goes.
+        del lines[min(2, len(lines) - 1)]
+    return lines
+
+
+def _data(content: str) -> Json:
+    with suppress(ValueError, AttributeError):
+        return from_json(content).get("data")
+    return None

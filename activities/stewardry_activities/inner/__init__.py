@@ -1,0 +1,1 @@
+"""The built-in tools that `act` runs. They reach nothing but the task's own journal."""

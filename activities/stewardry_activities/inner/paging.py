@@ -1,0 +1,106 @@
+"""`read_result`: pages and searches what has been cut from the prompt, or has left it."""
+
+import re
+from itertools import islice
+
+from stewardry.calls import Call, Result
+from stewardry.errors import InvalidInput
+from stewardry.store import calls
+from stewardry.store.database import Session
+from stewardry.values import Json, JsonObject, as_text
+from stewardry_activities.context.transcript import the_list
+from stewardry_activities.inner.tool import Inner, taking
+from stewardry_activities.scope import Scope
+from stewardry_activities.screen import Screen
+
+PAGE = 8000
+"""Characters, at most."""
+_MATCHES = 8
+_AROUND = 120
+
+
+async def _run(sql: Session, scope: Scope, call: Call) -> Result:
+    given, screen = call.arguments, Screen(scope)
+    size = min(PAGE, screen.room // 2)
+    call_id = given.get("call_id")
+    if call_id is None and "step" in given:
+        call_id = await calls.first_of_step(sql, scope.key, int(given["step"])) or f"of step {given['step']}"
+    if call_id is None:
+        if "search" not in given:
+            raise InvalidInput("give call_id, step or search")
+        return Result(status="ok", data=_first(await _everywhere(sql, scope, screen, given["search"]), size))
+    if (result := await calls.result_by_id(sql, scope.key, call_id)) is None:
+        raise InvalidInput(f"No call has the id {call_id}.")
+    data = _readable(result, screen)
+    if "search" in given:
+        return Result(status="ok", data=_first(_matches(as_text(data), given["search"], screen, _MATCHES), size))
+    if "item" in given and (listed := the_list(data)):
+        start = int(given["item"])
+        items = _first(listed.items[start:], size)
+        following = start + len(items) if start + len(items) < len(listed.items) else None
+        return Result(status="ok", data={"next_item": following, "count": len(listed.items), "items": items})
+    text, offset = as_text(data), int(given.get("offset", 0))
+    start, end = (screen.safe_cut(text, at) for at in (offset, offset + size))
+    page = {"next_offset": end if end < len(text) else None, "length": len(text), "text": text[start:end]}
+    return Result(status="ok", data=page)
+
+
+def _readable(result: Result, screen: Screen) -> Json:
+    return screen.filtered("results", result.message if result.data is None else result.data)
+
+
+def _first(items: list[Json], size: int) -> list[Json]:
+    """As many as fit, and at least one."""
+    for count, item in enumerate(items):
+        if (size := size - len(as_text(item))) < 0:
+            return items[: max(count, 1)]
+    return items
+
+
+def _matches(text: str, wanted: str, screen: Screen, limit: int) -> list[JsonObject]:
+    found = islice(re.finditer(re.escape(wanted), text, re.IGNORECASE), limit)
+    spans = (
+        [screen.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
+    )
+    return [{"offset": start, "text": text[start:end]} for start, end in spans]
+
+
+async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -> list[JsonObject]:
+    """The latest first. A call also matches by its arguments."""
+    found = []
+    for _, text in await calls.said(sql, scope.key, wanted, _MATCHES // 2):
+        found += [
+            {"from": "user", "text": m["text"]} for m in _matches(screen.filtered("input", text), wanted, screen, 1)
+        ]
+    for call in await calls.containing(sql, scope.key, wanted, list(scope.version.tools), _MATCHES):
+        hidden = scope.version.tools[call.tool].bind
+        arguments = as_text({name: value for name, value in call.arguments.items() if name not in hidden})
+        text = as_text(_readable(call.result, screen)) if call.result else ""
+        matches = _matches(text, wanted, screen, 1)
+        if not matches and wanted.casefold() in arguments.casefold():
+            matches = [{"offset": 0, "text": text[: screen.safe_cut(text, 2 * _AROUND)]}]
+        found += [{"step": call.step, "tool": call.tool, "call_id": call.id} | match for match in matches]
+    return found
+
+
+_NUMBER = {"type": "integer", "minimum": 0, "maximum": 1_000_000_000}
+READ_RESULT = Inner(
+    name="read_result",
+    parameters=taking(
+        call_id={"type": "string"},
+        step=_NUMBER | {"description": "In place of call_id: that step's first call."},
+        offset=_NUMBER | {"description": "In characters."},
+        item=_NUMBER | {"description": "In a list, from 0."},
+        search={
+            "type": "string",
+            "minLength": 1,
+            "maxLength": 200,
+            "description": "Exact text. Alone, it searches all.",
+        },
+    ),
+    describe=lambda scope, occasion: (
+        "Read or search earlier results that are cut, digested or gone." if occasion.paging else None
+    ),
+    run=_run,
+    in_order=False,
+)

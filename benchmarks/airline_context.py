@@ -1,0 +1,155 @@
+"""How much of the prompt a ceiling saves on recorded conversations, and what the model could then no longer see.
+
+    python benchmarks/airline_context.py FOLDER [TOKENS/HISTORY_PERCENT...]
+
+FOLDER has the τ-bench airline recordings. Each recorded turn goes through the prompt code that workers run, with no
+server and no model. A value of the next recorded call counts if it has a digit or is a code in capitals, and the full
+transcript has it as a whole word: that leaves out what the model worked out for itself.
+"""
+
+import asyncio
+import json
+import re
+import sys
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+from uuid import uuid4
+
+from stewardry.agents import AgentSettings, Context
+from stewardry.calls import Call, Result, Verdict
+from stewardry.events import Observed, WriteClaimed
+from stewardry.state import WorkingState
+from stewardry.steps import Allowance, Step
+from stewardry.store.steps import LatestStep
+from stewardry.values import as_text, leaves
+from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.context import transcript
+from stewardry_activities.context.prompter import Prompter
+from stewardry_activities.context.window import tokens_in
+from stewardry_activities.models.providers import Providers
+from stewardry_activities.scope import Scope
+from stewardry_activities.screen import Screen
+from stewardry_activities.secrets import Secrets
+
+UNBOUNDED = (1_000_000, 50)
+CEILINGS = [(32_000, 2), (10_000, 50), (9000, 50), (8000, 50), (7500, 50)]
+ALLOWED = Verdict(action="allow", rule="")
+
+
+def scope_for(folder, ceiling):
+    settings = AgentSettings(name="airline", instructions=(folder / "policy.md").read_text("utf-8"), model="gpt-4o")
+    listed = json.loads((folder / "tools.json").read_text("utf-8"))
+    tools = {t["function"]["name"]: Tool(**t["function"], risk="write" if t["writes"] else "read") for t in listed}
+    version = AgentVersion(
+        **dict(settings) | {"tools": tools, "context": Context(tokens=ceiling[0], split={"history": ceiling[1]})}
+    )
+    task = SimpleNamespace(key=uuid4(), phase=None, step=0, has_grant=lambda tool: False)
+    runtime = SimpleNamespace(endpoints=SimpleNamespace(providers=Providers({})))
+    return Scope(runtime, task, version, SimpleNamespace(version=version, secrets=Secrets(settings, {})))
+
+
+def result_of(text):
+    try:
+        return Result(status="ok", data=json.loads(text))
+    except ValueError:
+        return (
+            Result(status="error", code="tool_error", message=text)
+            if text.startswith("Error")
+            else Result(status="ok", data=text)
+        )
+
+
+async def prompts_of(scope, messages):
+    """Each request, with the recorded reply to it."""
+    task = SimpleNamespace(goal=messages[0]["content"])
+    step, calls, unread, window, lead, state = None, [], {}, [], None, WorkingState()
+    for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
+        if message["role"] == "user":
+            unread = {"said": message["content"]}
+        if message["role"] != "assistant":
+            continue
+        screen = Screen(scope)
+        latest = LatestStep(
+            task=task, step=step, calls=calls, decisions={}, unread=unread, transcript=window, lead=lead, state=state
+        )
+        whole = transcript.window(latest, screen)
+        fitted = await Prompter(scope, screen, None, whole, lead, state).fit(
+            scope.version.model, scope.version.context.tokens
+        )
+        yield fitted, message
+        lead = fitted.lead
+        number = step.number + 1 if step else 1
+        step, calls, unread = (
+            Step(number=number, prompt=fitted.stored, text=None, ending=None, allowance=Allowance()),
+            [],
+            {},
+        )
+        body = {key: message[key] for key in ("role", "content", "tool_calls") if key == "content" or message.get(key)}
+        window = [*fitted.window.messages, transcript.reply_message(body, None, whole.messages[-1].number + 1)]
+        for made in message.get("tool_calls") or []:
+            place = {"step": number, "position": 0, "tool": made["function"]["name"]}
+            arguments, result = json.loads(made["function"]["arguments"]), result_of(following["content"])
+            calls = [Call(**place, id=made["id"], arguments=arguments, verdict=ALLOWED, result=result)]
+            claim = WriteClaimed(**place, arguments=arguments, idempotency_key="", basis="first", approvers=[])
+            if scope.version.tools[place["tool"]].writes:
+                state = state.after([claim, Observed(**place, result=result)])
+
+
+def history(fitted):
+    return as_text(fitted.request["messages"][1:])
+
+
+def continues(before, after):
+    start = before.request["messages"][: -1 if before.tail else None]
+    return after.request["messages"][: len(start)] == start and after.head == before.head
+
+
+def values_of(reply):
+    given = (leaves(json.loads(made["function"]["arguments"])) for made in reply.get("tool_calls") or [])
+    texts = {as_text(value).removesuffix(".0") for each in given for value in each}
+    return [text for text in texts if re.fullmatch(r"[\w.-]*\d[\w.-]*|[A-Z]{6}", text) and len(text) > 1]
+
+
+def has(text, value):
+    return re.search(rf"(?:(?<!\w)|(?<=\\n)){re.escape(value)}(?!\w)", text) is not None
+
+
+async def measure(folder, ceilings, stride=1):
+    totals = {ceiling: Counter() for ceiling in (UNBOUNDED, *ceilings)}
+    scopes = {ceiling: scope_for(folder, ceiling) for ceiling in totals}
+    for line in (folder / "episodes.jsonl").read_text("utf-8").splitlines()[::stride]:
+        messages = json.loads(line)["messages"]
+        full = [history(fitted) async for fitted, _ in prompts_of(scopes[UNBOUNDED], messages)]
+        for ceiling, total in totals.items():
+            turns = [turn async for turn in prompts_of(scopes[ceiling], messages)]
+            total["cached"] += sum(continues(before, after) for (before, _), (after, _) in pairwise(turns))
+            total["later"] += len(turns) - 1
+            for (fitted, reply), whole in zip(turns, full, strict=True):
+                ours, needed = history(fitted), [value for value in values_of(reply) if has(whole, value)]
+                total.update(prompt=fitted.tokens, history=tokens_in(ours), over=fitted.tokens > ceiling[0], requests=1)
+                total.update(values=len(needed), visible=sum(has(ours, value) for value in needed))
+    return totals
+
+
+def main():
+    totals = asyncio.run(
+        measure(Path(sys.argv[1]), [tuple(map(int, each.split("/"))) for each in sys.argv[2:]] or CEILINGS)
+    )
+    full = totals.pop(UNBOUNDED)
+    print(
+        f"{full['requests']:,} requests, {full['values']:,} values; in full, {full['prompt']:,} prompt tokens, ", end=""
+    )
+    print(f"{full['history']:,} of them history")
+    print("tokens/history  prompt saved  history saved  values visible  same start  requests over")
+    for ceiling, total in totals.items():
+        prompt, past = (1 - total[part] / full[part] for part in ("prompt", "history"))
+        visible, cached = total["visible"] / total["values"], total["cached"] / total["later"]
+        print(
+            f"{ceiling[0]:10}/{ceiling[1]:<3}{prompt:14.1%}{past:15.1%}{visible:16.1%}{cached:12.1%}{total['over']:15}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Pending items, as people read them."""
+
+import shlex
+from collections.abc import Iterable
+from datetime import datetime
+
+from rich.panel import Panel
+from rich.table import Table
+
+from stewardry.items import Approval, Callback, Handover, Item, Question, Subtask, UnknownOutcome
+from stewardry.values import as_text, cut
+from stewardry.votes import Vote
+from stewardry_cli.terminal import out, plain, say
+from stewardry_policies import voting
+
+SHOWN = 400
+
+
+def voter(vote: Vote) -> str:
+    return vote.by + (f" ({', '.join(vote.roles)})" if vote.roles else "")
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def joined(text: str, detail: str | None) -> str:
+    return f"{text}: {detail}" if detail else text
+
+
+def summary(item: Item) -> str:
+    match item:
+        case Approval() | UnknownOutcome():
+            return f"{item.tool} {cut(as_text(item.arguments), SHOWN)}"
+        case Question():
+            return cut(item.text, SHOWN)
+        case Handover():
+            return cut(item.reason, SHOWN)
+        case Callback():
+            return joined(f"{item.tool} will call back", item.note)
+        case Subtask():
+            return f"{item.agent} works on it as {item.task}"
+
+
+def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
+    """All that a person needs in order to answer. Arguments are never cut here."""
+    card = Table.grid(padding=(0, 2))
+    card.add_column(style="bold", no_wrap=True)
+    card.add_column(overflow="fold")
+    for name, value in _fields(item):
+        if value:
+            card.add_row(plain(name), plain(value))
+    for remark in item.messages:
+        card.add_row("Message", plain(f"{remark.by}: {remark.text}" if remark.by else remark.text))
+    title = plain(f"{item.kind.replace('_', ' ').capitalize()} {item.id} in {task_id}")
+    out.print(Panel(card, title=title, title_align="left", border_style="yellow", expand=False))
+    if with_commands:
+        for command, rest in _commands(item):
+            say(f"  stewardry {command} {shlex.quote(task_id)} {rest}".rstrip(), "dim")
+
+
+def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
+    match item:
+        case Approval():
+            yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments)), ("Reason", item.reason)]
+            yield from [("Impact", item.impact), ("User", ", ".join(item.ballot.user)), ("Asked as", item.rule)]
+            yield from [("Votes", ", ".join(map(voter, item.ballot.votes))), ("Awaits", item.awaits)]
+            chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
+                item.reminders
+            )
+            yield from [
+                ("Overdue", ", ".join(chased)),
+                ("Expires", local_time(item.expires_at) if item.expires_at else None),
+            ]
+        case UnknownOutcome():
+            yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments))]
+            yield from [("Key", item.idempotency_key), ("Reason", item.reason)]
+        case Question():
+            yield "Question", item.text
+        case Callback():
+            yield from [("Tool", item.tool), ("Note", item.note)]
+        case Subtask():
+            yield from [("Agent", item.agent), ("Task", item.task), ("Until", local_time(item.expires_at))]
+        case Handover():
+            yield "Reason", item.reason
+
+
+def _commands(item: Item) -> list[tuple[str, str]]:
+    if isinstance(item, Subtask) or (isinstance(item, Handover) and item.hold):
+        return []
+    ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
+    roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}
+    who = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
+    if ballot and voting.awaits_user(ballot):
+        who = f" --by {shlex.quote(ballot.user[0])}"
+    return {
+        "approval": [("approve", item.id + who), ("reject", f"{item.id}{who} --note WHY")],
+        "unknown_outcome": [("resolve", f"{item.id} --landed"), ("resolve", f"{item.id}{who} --not-landed")],
+        "question": [("message", "TEXT"), ("finish", "")],
+        "callback": [("complete", f"{item.id} --result JSON"), ("complete", f"{item.id} --error WHY")],
+        "handover": [("resume", ""), ("finish", "")],
+    }[item.kind]

@@ -1,0 +1,123 @@
+"""The `memory` commands."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.agent_file import read_text
+from stewardry.errors import InvalidInput, Unavailable
+from stewardry.memory import Kind, Recollection
+from stewardry.values import cut
+from stewardry_cli.options import AsJson, Limit
+from stewardry_cli.running import with_client
+from stewardry_cli.terminal import complain, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+    from stewardry.library import Embedder
+
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The name in its agent file.")]
+UserId = Annotated[str | None, typer.Option(help="The id of a task's user.")]
+_MAX_BYTES = 2_000_000
+
+
+@asynccontextmanager
+async def _embedder(client: "Client", agent: str) -> AsyncIterator["Embedder | None"]:
+    from stewardry_activities.memory.embedders import embedder
+    from stewardry_activities.models.endpoints import Endpoints
+
+    endpoints = Endpoints(os.environ)
+    try:
+        yield embedder(await client.memory.version(agent), endpoints)
+    finally:
+        await endpoints.close()
+
+
+def add(
+    agent: AgentName,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Text or Markdown, in UTF-8.")],
+    user: Annotated[str | None, typer.Option(help="Only for the tasks of the user with this id.")] = None,
+    source: Annotated[str | None, typer.Option(help="Its name. The default is the file's.")] = None,
+    expires: Annotated[str | None, typer.Option(help="A duration, such as 90d. The default is never.")] = None,
+    untrusted: Annotated[bool, typer.Option("--untrusted", help="It taints a task that recalls it.")] = False,
+) -> None:
+    """Load documents. One with the same name as an earlier one replaces it."""
+    texts = {source or file.name: read_text(file, _MAX_BYTES) for file in files}
+    if len(texts) < len(files):
+        raise InvalidInput("Two of these would have the same name. Add each by itself, with its own --source.")
+    if empty := [name for name, text in texts.items() if not text.strip() or "\0" in text]:
+        raise InvalidInput(f"{empty[0]} is empty, or is not text in UTF-8. Nothing was added.")
+
+    async def work(client: "Client") -> None:
+        for name, text in texts.items():
+            added = await client.memory.add(agent, text, source=name, user=user, expires=expires, untrusted=untrusted)
+            say(f"{name}: {len(added)} passage{'s' * (len(added) > 1)}")
+        async with _embedder(client, agent) as embedder:
+            try:
+                if embedder:
+                    await client.memory.embed_missing(agent, embedder)
+            except Unavailable as error:
+                complain(f"They are stored, and workers will embed them as they recall. {error}", "yellow")
+
+    with_client(work)
+
+
+def list_(
+    agent: AgentName,
+    user: UserId = None,
+    kind: Annotated[Kind | None, typer.Option(help="Only these.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List what an agent remembers, newest first."""
+    _print(with_client(lambda client: client.memory.list(agent, user=user, kind=kind, limit=limit)), as_json)
+
+
+def search(
+    agent: AgentName,
+    query: Annotated[str, typer.Argument(metavar="TEXT")],
+    user: UserId = None,
+    limit: Limit = 8,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a task with this goal and user would find."""
+
+    async def work(client: "Client") -> list[Recollection]:
+        async with _embedder(client, agent) as embedder:
+            return await client.memory.search(agent, query, user=user, limit=limit, embedder=embedder)
+
+    _print(with_client(work), as_json)
+
+
+def forget(
+    agent: AgentName,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One memory's.")] = None,
+    user: UserId = None,
+    source: Annotated[str | None, typer.Option(help="A document's name, or a task's id.")] = None,
+) -> None:
+    """Delete one memory, a user's, or a source's."""
+    say(f"Forgot {with_client(lambda client: client.memory.forget(agent, id=id, user=user, source=source))}.")
+
+
+def _print(memories: Sequence[Recollection], as_json: bool) -> None:
+    if as_json:
+        print_json(memories)
+    elif not memories:
+        say("Nothing.")
+    else:
+        rows = [
+            (
+                each.id,
+                each.kind + " (untrusted)" * each.untrusted,
+                f"{each.at.astimezone():%Y-%m-%d}",
+                "all" if each.user is None else each.user or "none",
+                each.source,
+                cut(" ".join(each.text.split()), 300),
+            )
+            for each in memories
+        ]
+        print_table(["ID", "KIND", "FROM", "USER", "SOURCE", "TEXT"], rows, whole=3)

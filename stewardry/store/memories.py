@@ -1,0 +1,64 @@
+"""Agents' memories. Each query that recalls one is given an agent and a user, and filters by both."""
+
+from collections.abc import Sequence
+
+import asyncpg
+
+from stewardry.errors import Unavailable
+from stewardry.memory import Kind, Recollection
+from stewardry.store.database import Session
+from stewardry.words import for_postgres
+
+_QUERY = 2000
+"""Characters of a query that are searched for."""
+
+
+async def prepare_for_embeddings(sql: Session) -> None:
+    await sql.run("migrations.lock")
+    try:
+        await sql.run("memories.prepare")
+    except (asyncpg.FeatureNotSupportedError, asyncpg.UndefinedFileError, asyncpg.InsufficientPrivilegeError) as error:
+        raise Unavailable(f"memory.embeddings needs pgvector; have `create extension vector` run. {error}") from None
+
+
+async def save(sql: Session, agent: str, memories: Sequence[Recollection]) -> list[Recollection]:
+    """Returns those that were stored. One whose id is there already replaces it only if it is newer."""
+    rows = {each.id: dict(each) | {"words": for_postgres(each.text)} for each in memories}
+    saved = {row["id"] for row in await sql.rows("memories.save", agent, list(rows.values()))}
+    return [each for each in memories if each.id in saved]
+
+
+async def replace_document(sql: Session, agent: str, passages: Sequence[Recollection]) -> None:
+    await sql.run("memories.drop_document", agent, passages[0].user, passages[0].source)
+    await save(sql, agent, passages)
+
+
+async def newest(sql: Session, agent: str, user: str | None, kind: Kind | None, limit: int) -> list[Recollection]:
+    return _memories(await sql.rows("memories.list", agent, user, kind, limit))
+
+
+async def forget(sql: Session, agent: str, id: str | None, user: str | None, source: str | None) -> int:
+    return int(await sql.value("memories.forget", agent, id, user, source))
+
+
+async def by_words(sql: Session, agent: str, user: str, query: str, limit: int) -> list[Recollection]:
+    return _memories(await sql.rows("memories.by_words", agent, user, for_postgres(query[:_QUERY]), limit))
+
+
+async def by_meaning(
+    sql: Session, agent: str, user: str, embedder: str, vector: Sequence[float], similarity: float, limit: int
+) -> list[Recollection]:
+    return _memories(await sql.rows("memories.by_meaning", agent, user, embedder, vector, similarity, limit))
+
+
+async def unembedded(sql: Session, agent: str, user: str | None, embedder: str, limit: int) -> dict[str, str]:
+    return {row["id"]: row["text"] for row in await sql.rows("memories.unembedded", agent, user, embedder, limit)}
+
+
+async def embed(sql: Session, texts: dict[str, str], embedder: str, vectors: Sequence[Sequence[float]]) -> None:
+    for (name, text), vector in sorted(zip(texts.items(), vectors, strict=True)):
+        await sql.run("memories.embed", name, text, embedder, vector)
+
+
+def _memories(rows: Sequence[asyncpg.Record]) -> list[Recollection]:
+    return [Recollection(**row) for row in rows]

@@ -1,0 +1,69 @@
+-- name: prepare
+create extension if not exists vector;
+
+-- name: save
+insert into stewardry.memories as known (id, agent, "user", kind, subject, text, source, untrusted, at, expires_at, words)
+select id, $1, "user", kind, subject, text, source, untrusted, at, expires_at, to_tsvector('english', words)
+from json_to_recordset($2) as new (
+    id text, "user" text, kind text, subject text, text text, source text, untrusted boolean,
+    at timestamptz, expires_at timestamptz, words text
+)
+on conflict (id) do update
+set (text, source, untrusted, at, expires_at, words, embedder, embedding) = (
+    excluded.text, excluded.source, excluded.untrusted, excluded.at, excluded.expires_at, excluded.words, null, null
+)
+where known.at < excluded.at
+returning id;
+
+-- name: drop_document
+delete from stewardry.memories
+where agent = $1 and "user" is not distinct from $2 and kind = 'document' and source = $3;
+
+-- name: list
+select id, "user", kind, subject, text, source, untrusted, at, expires_at from stewardry.memories
+where agent = $1 and ($2::text is null or "user" = $2) and ($3::text is null or kind = $3)
+    and coalesce(expires_at, 'infinity') > now()
+order by at desc, id limit $4;
+
+-- name: forget
+with gone as (
+    delete from stewardry.memories
+    where agent = $1 and ($2::text is null or id = $2) and ($3::text is null or "user" = $3)
+        and ($4::text is null or source = $4)
+    returning 1
+)
+select count(*) from gone;
+
+-- name: by_words
+-- A word counts for more the fewer of these memories have it.
+with mine as not materialized (
+    select * from stewardry.memories
+    where agent = $1 and ("user" = $2 or "user" is null) and coalesce(expires_at, 'infinity') > now()
+), matches as (
+    select mine.id, count(*) over (partition by word) as having_it
+    from unnest(tsvector_to_array(to_tsvector('english', $3))) word
+    join mine on words @@ quote_literal(word)::tsquery
+), scores as (
+    select id, sum(ln(1 + (select count(*) from mine)::float8 / having_it)) as score from matches group by id
+)
+select id, "user", kind, subject, text, source, untrusted, at, expires_at
+from scores join stewardry.memories using (id) order by score desc, at desc, id limit $4;
+
+-- name: by_meaning
+with mine as materialized (
+    select * from stewardry.memories
+    where agent = $1 and ("user" = $2 or "user" is null) and coalesce(expires_at, 'infinity') > now()
+        and embedder = $3 and cardinality(embedding) = cardinality($4::real[])
+)
+select id, "user", kind, subject, text, source, untrusted, at, expires_at
+from mine cross join lateral (select embedding::vector <=> $4::real[]::vector as distance) measured
+where distance <= 1 - $5::float8 order by distance, id limit $6;
+
+-- name: unembedded
+select id, text from stewardry.memories
+where agent = $1 and ($2::text is null or "user" = $2 or "user" is null) and embedder is distinct from $3
+    and coalesce(expires_at, 'infinity') > now()
+order by at desc limit $4;
+
+-- name: embed
+update stewardry.memories set embedder = $3, embedding = $4 where id = $1 and text = $2;
