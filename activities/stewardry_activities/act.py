@@ -81,7 +81,10 @@ class _Action:
     async def take(self) -> Result | Item:
         scope, call = self.scope, self.call
         outcome: Result | Item
-        if subagent := scope.version.tools[call.tool].subagent:
+        subagent = scope.version.tools[call.tool].subagent
+        if (subagent or call.writes) and (skipped := await self._skipped()):
+            return skipped
+        if subagent:
             outcome = await subtasks.take(scope, call, subagent, self.clearance.decisions, self._cleared)
         else:
             outcome = call.accepted or await (self._write() if call.writes else self._read())
@@ -106,7 +109,8 @@ class _Action:
         self.latency_ms = stopwatch.ms
         return settlement.result
 
-    async def _write(self) -> Result | Item:
+    async def _skipped(self) -> Result | None:
+        """The model planned this call on the assumption that the writes before it would go through."""
         scope, call = self.scope, self.call
         unasked = self.clearance.standing.decision is None and not call.verdict.asks
         if (
@@ -116,8 +120,11 @@ class _Action:
         ):
             message = f"It came after {earlier} in the same reply, which did not go through."
             return Result(status="not_run", code="skipped", message=message, suggestion="Plan again.")
+        return None
+
+    async def _write(self) -> Result | Item:
         try:
-            return await Write(scope, self.clearance, self.resumed).carry_out(self._cleared)
+            return await Write(self.scope, self.clearance, self.resumed).carry_out(self._cleared)
         except Unsent as error:
             return await self._failed(str(error), 0, error.retry_after)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from stewardry.agent_file import AgentFile
+from stewardry.agent_file import AgentFile, load_agents
 from stewardry.agents import Context
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.policy import Policy, Safeguards
@@ -71,7 +71,9 @@ class Agent:
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
         limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
-        if limited and (unpriced := prices.unpriced(file.settings.model.chain())):
+        below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
+        models = [model for each in (file, *below) for model in each.settings.model.chain()]
+        if limited and (unpriced := prices.unpriced(models)):
             raise file.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
             )

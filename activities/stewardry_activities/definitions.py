@@ -64,7 +64,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.DOUBTS)
     async def doubts_activity(task: UUID) -> bool:
         async with heartbeats():
-            return bool(await runtime.database.read(ledger.unknown_outcomes, task))
+            return await runtime.database.read(ledger.in_doubt_below, task)
 
     return [
         plan_activity,

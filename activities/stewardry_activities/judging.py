@@ -68,7 +68,7 @@ async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collecti
         arguments=call.arguments,
         granted=bool(call.undoes) or task.has_grant(call.tool),
         taint=task.taint if (task.tainted_in or 0) < call.step else None,
-        reported_in=await ledger.reported_in(sql, task.key, call) if call.writes and not final else None,
+        reported_in=await ledger.reported_in(sql, scope.levels[0].key, call) if call.writes and not final else None,
         vouched=vouched,
         undone_by=next(iter(undone.values()), None),
         plan="needless" if state is None else "none" if not state.plan else "stale" if state.replan else "good",

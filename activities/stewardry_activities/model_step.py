@@ -50,13 +50,13 @@ class _Step:
         adding = partial(transcript.window, latest, self.screen, told.values())
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
         window = await asyncio.to_thread(adding) if scope.masking.kinds else adding()
+        recalled = await recall(scope, self.screen, latest)
         for reason in self.screen.handovers:
             if (name := item_id(scope.key, "filter", latest.task.step, reason)) not in latest.decisions:
                 return Handover(id=name, step=latest.task.step, reason=reason)
         consultant = Consultant(scope, self.meter)
         if stalled := await reflection.on_progress(consultant, latest, window):
             return stalled
-        recalled = await recall(scope, self.screen, latest)
         prompter = Prompter(scope, self.screen, consultant, window, latest.lead, latest.state.after(recalled))
         models = scope.version.model.chain(routine=_is_routine(latest))
         exchange = await ask(prompter, self.meter, models, latest.step.ceilings if latest.step else {})

@@ -69,8 +69,8 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
     version = (await runtime.today(name, to_pin=True)).version
-    for parent in latest.task.lineage[-1:]:
-        version = authority.under(version, await runtime.pinned(parent.version), parent.phase, bound=parent.binds)
+    if latest.task.lineage and (parent := latest.task.lineage[-1]).binds:
+        version = authority.under(version, await runtime.pinned(parent.version), parent.phase)
     await runtime.database.write(agents.pin, latest.task.key, version)
     return None
 

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from stewardry.calls import Call, Result
 from stewardry.errors import InvalidInput
+from stewardry.policy import Lift
 from stewardry.store import calls, knowledge, tasks
 from stewardry.store.database import Session
 from stewardry.values import Json, picked
@@ -30,9 +31,21 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
         return
     if scope.untrusted(call.tool) or result.untrusted:
         await knowledge.taint(sql, scope.key, call.tool, call.step)
-    today = scope.today.version.tools.get(call.tool, tool)
-    if result.status == "ok" and not result.cached and (lifts := {**today.facts, **tool.facts}):
+    if result.status == "ok" and not result.cached and (lifts := _lifts(scope, call.tool)):
         await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
+
+
+def _lifts(scope: Scope, name: str) -> dict[str, Lift]:
+    """A fact belongs to the topmost policy that lifts it, so a sub-agent cannot change what its parent's rules read."""
+    lifts: dict[str, Lift] = {}
+    taken: set[str] = set()
+    for level in (level for level in scope.levels if level.binds):
+        versions = [version for version in (level.today, level.version) if version]
+        for tool in (version.tools[name] for version in versions if name in version.tools):
+            lifts |= {fact: lift for fact, lift in tool.facts.items() if fact not in taken}
+        if level.above:
+            taken |= {fact for version in versions for tool in version.tools.values() for fact in tool.facts}
+    return lifts
 
 
 async def run_inner(sql: Session, scope: Scope, inner: Inner, call: Call, told: str | None, attempt: int) -> None:

@@ -92,9 +92,10 @@ class Scope:
 
     @property
     def masking(self) -> Masking:
-        """Today's counts too, since what has reached a provider cannot be taken back."""
-        both = [each for each in (self.version.policy.mask, self.today.version.policy.mask) if each.kinds]
-        kinds, regions = {kind for each in both for kind in each.kinds}, {r for each in both for r in each.regions}
+        """All masks of every level, and today's too, since what has reached a provider cannot be taken back."""
+        versions = (each for level in self.levels for each in (level.version, level.today) if each)
+        masks = [version.policy.mask for version in versions if version.policy.mask.kinds]
+        kinds, regions = {kind for each in masks for kind in each.kinds}, {r for each in masks for r in each.regions}
         return Masking(kinds=sorted(kinds), regions=sorted(regions))
 
     def untrusted(self, name: str) -> bool:

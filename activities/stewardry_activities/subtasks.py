@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from stewardry.calls import Call, Result, idempotency_key
-from stewardry.items import Decision, Subtask, item_id
+from stewardry.items import Decision, Handover, Subtask, item_id
 from stewardry.protocol import Opening
 from stewardry.store import knowledge, ledger, steps, tasks
 from stewardry.store.database import Session
@@ -20,7 +20,7 @@ async def take(
     subagent: SubAgent,
     decisions: Mapping[str, Decision],
     cleared: Callable[[], Awaitable[object]],
-) -> Result | Subtask:
+) -> Result | Subtask | Handover:
     """A sub-task's rows are keyed by the call, so one that is started again after a reset repeats nothing."""
     name = f"{scope.task.id[:800]}-sub-{idempotency_key(scope.key, call.step, call.position)[:8]}"
     child = await scope.database.read(tasks.by_key, task_key(name, str(scope.key)))
@@ -32,6 +32,13 @@ async def take(
         child = await scope.database.write(_create, scope, call, subagent, name)
     item = item_id(scope.key, "subtask", call.step, call.position)
     if child.closed or item in decisions:
+        unsure = item_id(scope.key, "subtask in doubt", call.step, call.position)
+        if unsure not in decisions and await scope.database.read(ledger.in_doubt_below, child.key):
+            reason = (
+                f"The sub-task {name} has ended with a write whose outcome is unknown, and this task might repeat it. "
+                "Resolve that, and resume with a note that says whether it landed."
+            )
+            return Handover(id=unsure, step=call.step, reason=reason)
         timed_out = item in decisions and decisions[item].outcome == "expired"
         result = await _result(scope, child, f"ran out of its {spell(subagent.timeout)}" if timed_out else None)
         return result.model_copy(update={"untrusted": child.taint is not None})
@@ -74,7 +81,8 @@ async def _result(scope: Scope, child: Task, trouble: str | None) -> Result:
     # The model must not take a failure to mean that nothing has happened.
     writes = [
         {"tool": write.tool, "step": write.step, "landed": write.landed or "unknown"}
-        for write in await scope.database.read(ledger.sent, child.key)
+        for key in await scope.database.read(tasks.family, child.key)
+        for write in await scope.database.read(ledger.sent, key)
     ]
     return Result(
         status="error",

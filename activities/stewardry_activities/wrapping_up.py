@@ -21,7 +21,7 @@ def when(scope: Scope) -> Literal["end", "turns"] | None:
     memory = scope.version.memory
     if scope.task.terms.undoes:
         return None
-    if memory and memory.facts:
+    if memory and memory.facts and scope.task.user:
         return "turns"
     return "end" if (memory and memory.lessons) or (scope.version.success and scope.version.conversation) else None
 
@@ -50,7 +50,7 @@ async def wrap_up(runtime: Runtime, request: WrapUpRequest) -> None:
     remembering = Remembering(consultant, screen, latest, window)
     if request.ending == "completed" and scope.version.conversation:
         await reflection.on_goal(consultant, latest, window, may_go_on=False)
-    if memory and memory.facts:
+    if memory and memory.facts and scope.task.user:  # Those of one anonymous visitor would reach the next.
         await remembering.facts(memory)
     if memory and memory.lessons and request.ending:
         await remembering.lesson(memory, request.ending)

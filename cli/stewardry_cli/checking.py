@@ -109,9 +109,7 @@ def _describe(file: AgentFile, served: "Served") -> None:
         notes.append(str(error))
     for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
         child = running.run(_served(load_agent(file.path.parent / source.file))).version
-        if lost := [
-            name for name in child.tools if name not in authority.under(child, version, None, bound=True).tools
-        ]:
+        if lost := [name for name in child.tools if name not in authority.under(child, version, None).tools]:
             notes.append(
                 f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "
                 "Add that here, or set delegate: true."

@@ -1,24 +1,18 @@
-"""What a sub-agent is left with under the task that calls it.
+"""What a sub-agent that is not a delegate is left with under the task that calls it.
 
 This is only what shapes its prompts and its results. Each call is also judged by the policies above it themselves.
 """
 
 from typing import get_args
 
-from stewardry.policy import Masking, Risk
+from stewardry.policy import Filters, Risk
 from stewardry.versions import AgentVersion, Tool
 from stewardry_policies import access
 
 
-def under(child: AgentVersion, parent: AgentVersion, phase: str | None, *, bound: bool) -> AgentVersion:
-    """Unless it is a delegate, it keeps only those of its tools that the parent has under the same name."""
-    masks = [each for each in (child.policy.mask, parent.policy.mask) if each.kinds]
-    kinds, regions = {kind for each in masks for kind in each.kinds}, {r for each in masks for r in each.regions}
-    # The parent's model writes its goal, with personal data restored, so even a delegate masks what the parent does.
-    policy = child.policy.model_copy(update={"mask": Masking(kinds=sorted(kinds), regions=sorted(regions))})
-    if not bound:
-        return _changed(child, policy=policy)
-    filters = policy.filters.model_copy(update={"results": [*policy.filters.results, *parent.policy.filters.results]})
+def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> AgentVersion:
+    """It keeps only those of its tools that the parent has under the same name, and gets the parent's filters too."""
+    filters = Filters(**{side: [*own, *getattr(parent.policy.filters, side)] for side, own in child.policy.filters})
     tools = {
         name: _shared(tool, parent.tools[name])
         for name, tool in child.tools.items()
@@ -26,7 +20,7 @@ def under(child: AgentVersion, parent: AgentVersion, phase: str | None, *, bound
         and not access.unavailable(parent.tools[name], phase)
         and _same_kind(tool, parent.tools[name])
     }
-    return _changed(child, tools=tools, policy=policy.model_copy(update={"filters": filters}))
+    return _changed(child, tools=tools, policy=child.policy.model_copy(update={"filters": filters}))
 
 
 def _same_kind(own: Tool, parents: Tool) -> bool:
@@ -44,7 +38,6 @@ def _shared(own: Tool, parents: Tool) -> Tool:
     stricter = {
         "risk": max(own.risk, parents.risk, key=get_args(Risk).index),
         "bind": {**own.bind, **parents.bind},
-        "facts": {**own.facts, **parents.facts},
         "pick": parents.pick or own.pick,
         "untrusted": own.untrusted or parents.untrusted,
         "sends": own.sends or parents.sends,

@@ -76,7 +76,7 @@ async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None
 
 
 async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
-    """The step in which this same write got an MCP error, which does not prove that it changed nothing."""
+    """The step in which this same write got an MCP error, in a task or one below it. It may have changed something."""
     step: int | None = await sql.value("ledger.reported", task, call.digest, call.undoes)
     return step
 
@@ -90,6 +90,11 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
     names = [name for item in left for name in (item.id, item.idempotency_key)]
     answered = await items.decisions(sql, task, names) if left else {}
     return [item for item in left if item.id not in answered and item.idempotency_key not in answered]
+
+
+async def in_doubt_below(sql: Session, task: UUID) -> bool:
+    """Whether a task, or one below it, has a write in flight or with an unknown outcome."""
+    return any([await unknown_outcomes(sql, key) for key in await tasks.family(sql, task)])
 
 
 async def resolve_after_close(sql: Session, task_id: str, item_id: str, decision: Decision) -> bool:

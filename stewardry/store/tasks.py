@@ -72,6 +72,11 @@ async def adopt(sql: Session, task: UUID, lineage: Sequence[Ancestor], taint: st
     await sql.run("tasks.adopt", task, lineage, keys, names, taint)
 
 
+async def family(sql: Session, task: UUID) -> list[UUID]:
+    """A task and all below it."""
+    return [row["key"] for row in await sql.rows("tasks.family", task)]
+
+
 async def by_key(sql: Session, task: UUID) -> Task | None:
     row = await sql.row("tasks.by_key", task)
     return _task(row) if row else None

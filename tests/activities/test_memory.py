@@ -181,3 +181,12 @@ async def test_documents_are_added_replaced_searched_and_forgotten_from_the_term
         ["Refunds take a week."],
     )
     assert (listed.ok().out.count("rules.md"), forgot.ok().out) == (3, "Forgot 3.\n")
+
+
+async def test_a_filter_hands_over_before_the_model_reads_a_memory(rig):
+    await rig.worker(rig.agent(memory=True, policy={"filters": {"results": [{"match": "fraud", "then": "handover"}]}}))
+    await rig.client.memory.add("refunds", "This order is fraud.", source="case")
+
+    await (await rig.start()).pending("handover")
+
+    assert rig.model.requests == []

@@ -104,6 +104,22 @@ async def deadline_grant_and_daily_budget(rig):
     return task
 
 
+async def subtask_and_memory(rig):
+    parent = [call("clerk", goal="Look"), "Anything else?", call("clerk", goal="Wait")]
+    scripts = {"Look": ["Seen."], "Wait": [call("ask_user", question="Well?")]}
+    rig.model.script = lambda request: scripts.get(request.goal, parent)[request.turn]
+    rig.agent(name="clerk")
+    settings = {"conversation": True, "memory": {"facts": True}, "policy": {"tools": {}}}
+    await rig.worker(rig.agent(tools=[{"agent": "clerk.yaml"}], **settings))
+    task = await rig.start(user={"id": "u1"})
+    await task.pending("question")
+    await task.message("Yes.")
+    await eventually(lambda: rig.client.inbox(agent="clerk"))
+    await task.cancel()
+    await eventually(lambda: task.history("workflow_execution_canceled"))
+    return task
+
+
 async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
@@ -129,6 +145,7 @@ SCENARIOS = [
     callback_on_a_tools_own_queue,
     escalated_edited_and_halted,
     deadline_grant_and_daily_budget,
+    subtask_and_memory,
     continued_as_new,
 ]
 

@@ -3,6 +3,8 @@ import pytest
 from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, TaskUnderTest
+from harness.tool_server import error
+from stewardry import AgentFileError, Refused
 from stewardry.testing import call
 
 ASK = call("clerk", goal="Settle it")
@@ -114,7 +116,7 @@ async def test_a_sub_agent_is_under_its_parents_halt_and_spends_its_budget(rig):
 
 
 async def test_a_sub_agent_that_runs_out_of_time_is_cancelled_and_the_parent_hears_what_it_wrote(rig):
-    task = await family(rig, [ASK, "Done."], [NOTE, REFUND], how={"timeout": "3s"})
+    task = await family(rig, [ASK, "Done."], [NOTE, REFUND], how={"timeout": "5s"})
 
     await task.completes()
 
@@ -164,3 +166,43 @@ async def test_a_reset_of_the_parent_repeats_none_of_a_sub_agents_writes(rig, en
     await task.message("No.")
     await task.completes()
     assert (len(rig.shop.received), len(await rig.client.list())) == (1, 2)
+
+
+async def test_a_parent_neither_finishes_nor_goes_on_past_a_sub_agents_write_in_doubt(rig):
+    rig.shop.on["add_note"] = lambda request: 1 / 0
+    task = await family(rig, [ASK, NOTE], [NOTE])
+    below = await child_of(rig, task)
+    await below.pending("unknown_outcome")
+    with pytest.raises(Refused, match="outcome is unknown"):
+        await task.finish()
+
+    await below.cancel()
+
+    assert (below.id in (await task.pending("handover")).reason, len(rig.shop.received)) == (True, 1)
+
+
+async def test_a_sub_agent_neither_sets_its_parents_facts_nor_repeats_its_failed_write_nor_passes_its_filters(rig):
+    rig.shop.on |= {"find_refund": lambda request: {"total": 999}, "add_note": lambda request: error("Half done.")}
+    policy = {
+        "rules": [{"tool": "refund", "when": "args.amount > facts.total", "then": "deny"}],
+        "filters": {"output": [{"match": "password", "then": "block"}]},
+    }
+    child = [
+        call("find_refund"),
+        call("refund", order_id="7", amount=999),
+        call("ask_user", question="password?"),
+        NOTE,
+    ]
+    risks = {"refund": "write", "get_order": {"facts": {"total": "result.total"}}}
+    clerk = {"risks": {"refund": "write", "find_refund": {"facts": {"total": "result.total"}}}}
+    await family(rig, [LOOK, [NOTE, ASK], ASK], child, clerk=clerk, risks=risks, policy=policy)
+
+    (entry,) = await eventually(rig.client.inbox)
+
+    assert ("got an error in step 2" in entry.item.rule, len(await rig.client.list())) == (True, 2)
+    assert [request.tool for request in rig.shop.received] == ["get_order", "add_note", "find_refund"]
+
+
+async def test_a_money_limit_needs_the_price_of_a_sub_agents_model_too(rig):
+    with pytest.raises(AgentFileError, match="homemade has no known price"):
+        await family(rig, [], [], clerk={"model": "homemade"}, limits={"cost": 1})

@@ -11,6 +11,7 @@ from temporalio.exceptions import ApplicationError
 from stewardry import protocol
 from stewardry.errors import InvalidInput
 from stewardry.events import Requested
+from stewardry.items import Subtask
 from stewardry.protocol import Opening
 from stewardry.tasks import Status, TaskInput, TaskResult, task_key
 from stewardry.validation import read
@@ -53,7 +54,7 @@ class AgentTask:
             if task.done() and not task.cancelled():
                 task.result()  # A bug fails the workflow task, where Temporal shows it and a fix can be deployed.
         looping.cancel()
-        await self._until(lambda: not self._dispatch.writing and self._quiet())
+        await self._until(lambda: not self._dispatch.writing and not desk.children and self._quiet())
         if desk.ending is None:
             self._continue_as_new()
         if desk.wraps_up:
@@ -68,7 +69,8 @@ class AgentTask:
 
     def _should_renew(self) -> bool:
         """Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile."""
-        idle = bool(self._desk.waiting) and not self._dispatch.running and not self._desk.has_subtasks
+        supervising = any(isinstance(item, Subtask) for item in self._desk.items.values())
+        idle = bool(self._desk.waiting) and not self._dispatch.running and not supervising
         return idle and history_is_long()
 
     def _quiet(self) -> bool:

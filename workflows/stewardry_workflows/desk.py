@@ -66,6 +66,7 @@ class Desk:
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
+        self.children: set[asyncio.Task[None]] = set()
         self._timers: dict[str, asyncio.Task[None]] = {}
 
     def begin(self) -> None:
@@ -96,10 +97,6 @@ class Desk:
     @property
     def handovers(self) -> list[Handover]:
         return [item for item in self.items.values() if isinstance(item, Handover)]
-
-    @property
-    def has_subtasks(self) -> bool:
-        return any(isinstance(item, Subtask) for item in self.items.values())
 
     @property
     def unknown(self) -> bool:
@@ -274,7 +271,7 @@ class Desk:
         self._timers[item.id] = asyncio.create_task(expire())
 
     async def _supervise(self, item: Subtask) -> None:
-        decision = await supervise(item, self.recorder.task)
+        decision = await supervise(item, self.recorder.task, self.children)
         del self._timers[item.id]
         if not self.ending:
             self.decide(item.id, decision)

@@ -14,9 +14,14 @@ from stewardry.items import Decision, Subtask
 _LOOK_AGAIN = (timedelta(seconds=2), timedelta(minutes=10))
 
 
-async def supervise(item: Subtask, parent: UUID) -> Decision:
-    """How it ended is in the journal, which `act` reads. Whatever ends the parent cancels the child."""
+async def supervise(item: Subtask, parent: UUID, children: set[asyncio.Task[None]]) -> Decision:
+    """How it ended is in the journal, which `act` reads. Cancelling this cancels the child.
+
+    It is among the `children` until it has ended, which for one with a write under way takes a moment longer.
+    """
     running = asyncio.create_task(_run(item, parent))
+    children.add(running)
+    running.add_done_callback(children.discard)
     try:
         left = max(item.expires_at - workflow.now(), timedelta(milliseconds=1))
         await workflow.wait_condition(running.done, timeout=left, timeout_summary=f"{item.task} times out")

@@ -69,9 +69,9 @@ async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -
     """The latest first. A call also matches by its arguments."""
     found = []
     for _, text in await calls.said(sql, scope.key, wanted, _MATCHES // 2):
-        found += [
-            {"from": "user", "text": m["text"]} for m in _matches(screen.filtered("input", text), wanted, screen, 1)
-        ]
+        matches = _matches(screen.filtered("input", text), wanted, screen, 1)
+        found += [] if screen.handovers else [{"from": "user", "text": match["text"]} for match in matches]
+        screen.handovers.clear()  # It may be one that nobody has looked at yet.
     for call in await calls.containing(sql, scope.key, wanted, list(scope.version.tools), _MATCHES):
         hidden = scope.version.tools[call.tool].bind
         arguments = as_text({name: value for name, value in call.arguments.items() if name not in hidden})

@@ -22,11 +22,11 @@ _TIMEOUT = timedelta(seconds=30)
 _loading = threading.Lock()
 
 
-def embedder(version: AgentVersion, endpoints: Endpoints) -> Embedder | None:
+def embedder(version: AgentVersion, endpoints: Endpoints, mask: Masking | None = None) -> Embedder | None:
     settings = version.memory and version.memory.embeddings
     if not settings:
         return None
-    return _Local(settings) if settings.local else _Remote(settings, endpoints, version.policy.mask)
+    return _Local(settings) if settings.local else _Remote(settings, endpoints, mask or version.policy.mask)
 
 
 def ensure_installed(settings: Embeddings) -> None:

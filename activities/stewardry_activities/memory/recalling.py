@@ -23,7 +23,7 @@ async def recall(scope: Scope, screen: Screen, latest: LatestStep) -> list[Recal
     query = scope.today.secrets.out_of("\n".join(screen.filtered("input", text) for text in said))
     library, agent, user, error = Library(scope.database), scope.task.agent, owner(scope.task.user), None
     try:
-        by = embedder(scope.version, scope.runtime.endpoints)
+        by = embedder(scope.version, scope.runtime.endpoints, scope.masking)
         found = await library.search(agent, query, user=user, limit=FOUND, embedder=by)
     except Unavailable as trouble:
         found, error = await library.search(agent, query, user=user, limit=FOUND), str(trouble)

@@ -21,7 +21,10 @@ where task = $1 and step = $2 and position = $3 and number = $4
 returning true;
 
 -- name: reported
-select step from stewardry.writes where ((task = $1 and digest = $2) or undoes = $3) and outcome = 'reported'
+select step from stewardry.writes
+where outcome = 'reported' and (undoes = $3 or (
+    digest = $2 and task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
+))
 order by claimed_at desc limit 1;
 
 -- name: unfinished

@@ -70,3 +70,6 @@ select task.*, '{}'::text[] as pending from stewardry.tasks task where key = $1;
 
 -- name: set_goal_met
 update stewardry.tasks set goal_met = $2 where key = $1;
+
+-- name: family
+select key from stewardry.tasks where key = $1 or above @> array[$1::uuid] order by created_at;
