@@ -62,7 +62,9 @@ class Library:
             raise InvalidInput(f"expires {error}") from None
         common = {"source": source, "user": user, "at": now, "expires_at": until, "untrusted": untrusted}
         stored = [
-            Recollection(id=digest(agent, user, source, number), kind="document", text=passage, **common)
+            Recollection(
+                id=f"{digest(agent, user, source, length=12)}{number:04x}", kind="document", text=passage, **common
+            )
             for number, passage in enumerate(_passages(clean(text)))
         ]
         await self._database.write(memories.replace_document, agent, stored)
@@ -120,14 +122,27 @@ class Library:
 
 
 def _passages(text: str) -> Iterator[str]:
-    """Paragraphs stay whole where they fit, and a heading starts a new passage."""
-    passage = ""
-    for paragraph in filter(str.strip, re.split(r"\n\s*\n", "\n".join(text.splitlines()))):
-        size = len(paragraph.encode())
-        for part in [paragraph] if size <= _PASSAGE else textwrap.wrap(paragraph, _PASSAGE * len(paragraph) // size):
-            heading_only = passage.startswith("#") and "\n" not in passage
-            if passage and not heading_only and (part.startswith("#") or len((passage + part).encode()) > _PASSAGE):
-                yield passage
-                passage = ""
-            passage = f"{passage}\n\n{part}".strip()
-    yield passage
+    """Each starts with the headings that it stands under, and with its table's header, so that it is clear alone."""
+    headings: dict[int, str] = {}
+    context, body = "", ""
+    for block in filter(str.strip, re.split(r"\n\s*\n|(?<=\n)(?=#{1,6} )", "\n".join(text.splitlines()))):
+        lines = block.strip("\n").split("\n")
+        if heading := re.match("#{1,6}(?= )", lines[0]):
+            headings = {level: said for level, said in headings.items() if level < heading.end()}
+            headings[heading.end()] = lines.pop(0)[:100]
+        header = lines[0][:300] if len(lines) > 2 and re.fullmatch(r"\|[-:| ]+", lines[1]) else None
+        above = "\n".join(filter(None, [*headings.values(), header]))
+        for part in _pieces(lines[2:] if header else lines):
+            if body and (above != context or len((body + part).encode()) > _PASSAGE):
+                yield f"{context}\n{body}".strip()
+                body = ""
+            context, body = above, f"{body}{part}\n"
+    yield f"{context}\n{body}".strip() or "\n".join(headings.values())
+
+
+def _pieces(lines: Sequence[str]) -> Iterator[str]:
+    """A paragraph whole if it fits, or else line by line, and only a line that is too long in parts."""
+    whole = "\n".join(lines)
+    for line in filter(None, [whole] if len(whole.encode()) <= _PASSAGE else lines):
+        size = len(line.encode())
+        yield from [line] if size <= _PASSAGE else textwrap.wrap(line, _PASSAGE * len(line) // size)

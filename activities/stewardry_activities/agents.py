@@ -9,6 +9,7 @@ from stewardry.agent_file import AgentFile, load_agents
 from stewardry.agents import Context
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.policy import Policy, Safeguards
+from stewardry.values import as_text
 from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
@@ -24,6 +25,8 @@ _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
 _DERIVED = ("tools", "partial", "plan_approval")
 _LONG_INSTRUCTIONS = 800
+_BUILT_IN = 1000
+"""About how many tokens the built-in tools take once a task is long."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,14 @@ class Served:
                 f"the instructions have about {tokens:,} tokens, which every step pays for. Past {_LONG_INSTRUCTIONS}, "
                 "consider moving rules into policy and reference text into memory."
             )
+        listed = sorted(prices.estimate_tokens(as_text([tool.description, tool.parameters])) for tool in tools.values())
+        if (
+            least := tokens + _BUILT_IN + sum(listed[: self.version.context.tools])
+        ) > self.version.context.tokens * 0.8:
+            yield f"the instructions and tools take about {least:,} tokens, which leaves little of context.tokens."
+        embeddings = self.version.memory and self.version.memory.embeddings
+        if embeddings and "/" in (embeddings.name or "") and embeddings.base_url is None:
+            yield f"memories are sent to OpenAI's endpoint for {embeddings.name}. To run it here, write local: NAME."
         if len(tools) > min(Context().tools, most := self.version.context.tools):
             offered = f"Of more than {most}, only those that fit the goal are offered. " if len(tools) > most else ""
             yield f"there are {len(tools)} tools. {offered}Models choose better among few; try phases or sub-agents."

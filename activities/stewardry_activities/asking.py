@@ -26,6 +26,10 @@ class Exchange:
     ceilings: dict[str, int]
 
 
+class _TooLong(Exception):
+    """No model is to blame, so no other is tried."""
+
+
 async def ask(
     prompter: Prompter, meter: Meter, models: Sequence[Model], ceilings: dict[str, int]
 ) -> Exchange | Handover:
@@ -39,6 +43,8 @@ async def ask(
         stopwatch = Stopwatch()
         try:
             return await _ask_one(prompter, meter, model, ceilings, stopwatch)
+        except _TooLong as error:
+            return retries.handover(scope.key, scope.task.step, str(error))
         except OverBudget as over:
             return over.handover
         except ModelError as error:
@@ -60,10 +66,9 @@ async def _ask_one(
     if prompt.tokens > allowed < scope.today.version.context.tokens:  # Raising it frees a task that is stuck.
         prompt = await prompter.fit(model, allowed := scope.today.version.context.tokens)
     if prompt.tokens > allowed:
-        raise ModelError(
-            "request",
-            f"even with its history cut, the prompt has about {prompt.tokens:,} tokens, "
-            f"and context.tokens is {allowed:,}; raise it, deploy, and resume",
+        raise _TooLong(
+            f"The instructions, the tools, the goal and the latest step take about {prompt.tokens:,} tokens even when "
+            f"cut, and context.tokens is {allowed:,}. Raise it, deploy, and resume."
         )
     while True:
         try:

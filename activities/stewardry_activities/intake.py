@@ -53,7 +53,12 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
         return Intake(made, reader.ending, message, _for_user(screen, reply.text) or question)
     ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
-    if ending.kind == "answer" and not streak and (left := [s.text for s in latest.state.plan if not s.done]):
+    if (
+        ending.kind == "answer"
+        and not streak
+        and not latest.state.replan
+        and (left := [s.text for s in latest.state.plan if not s.done])
+    ):
         told = f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
         ending = correction(InvalidInput(told), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"

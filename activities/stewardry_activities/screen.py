@@ -32,10 +32,6 @@ class Screen:
         self.handovers: list[str] = []
         """Why a person must look before the model reads on."""
 
-    def incoming(self, where: Literal["input", "results"], value: Json) -> Json:
-        """What the model may read of something from outside."""
-        return self.masked(self.filtered(where, value))
-
     def filtered(self, where: Literal["input", "results"], value: Json) -> Json:
         """It takes the whole of a value, since a match may lie across any cut."""
         filtered, hits = self._filtered(where, value)

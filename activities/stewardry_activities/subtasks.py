@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from stewardry.calls import Call, Result, idempotency_key
 from stewardry.items import Decision, Handover, Subtask, item_id
 from stewardry.protocol import Opening
+from stewardry.state import brief
 from stewardry.store import knowledge, ledger, steps, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import Ancestor, Task, task_key
@@ -79,8 +80,13 @@ async def _result(scope: Scope, child: Task, trouble: str | None) -> Result:
         f"is {child.state}: {child.reason or 'no reason is known'}" if child.closed else "was terminated"
     )
     # The model must not take a failure to mean that nothing has happened.
+    hidden = {name for tool in scope.version.tools.values() for name in tool.bind}
     writes = [
-        {"tool": write.tool, "step": write.step, "landed": write.landed or "unknown"}
+        {
+            "tool": write.tool,
+            "arguments": brief({name: value for name, value in write.arguments.items() if name not in hidden}),
+            "landed": write.landed or "unknown",
+        }
         for key in await scope.database.read(tasks.family, child.key)
         for write in await scope.database.read(ledger.sent, key)
     ]

@@ -40,7 +40,8 @@ async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestSt
     if stop := _after_failure(scope, latest, len(left)):
         return stop
     if not left:
-        return Complete(output=_account([(planned, tried.get(write.idempotency_key)) for write, planned in plans]))
+        outcomes = [(planned, tried.get(write.idempotency_key)) for write, planned in plans]
+        return Complete(output=_account(outcomes + [(each, None) for each in await ledger.below(sql, original.key)]))
     if latest.step is None:
         await knowledge.inherit(sql, scope.key, original.key)
         await knowledge.enter(sql, scope.key, original.phase)

@@ -31,7 +31,9 @@ async def _the_only(client: "Client", task_id: str, kind: str) -> str:
     task = await client.get(task_id)
     pending = [item for item in task.pending if item.kind == kind]
     if not pending:
-        raise Refused(f"{task_id} has no pending {kind.replace('_', ' ')}; it is {task.state}.")
+        below = [entry.task for entry in await client.inbox(task=task_id) if entry.item.kind == kind]
+        remedy = f" Its sub-task {below[0]} has one." if below else ""
+        raise Refused(f"{task_id} has no pending {kind.replace('_', ' ')}; it is {task.state}.{remedy}")
     if len(pending) > 1:
         choices = "".join(f"\n  {item.id}  {summary(item)}" for item in pending)
         raise InvalidInput(f"{task_id} has {len(pending)} of these pending. Name one after the task's id:{choices}")

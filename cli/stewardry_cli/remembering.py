@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.agent_file import read_text
-from stewardry.errors import InvalidInput, Unavailable
+from stewardry.errors import InvalidInput, Refused, Unavailable
 from stewardry.memory import Kind, Recollection
 from stewardry.values import cut
 from stewardry_cli.options import AsJson, Limit
@@ -53,9 +53,11 @@ def add(
         raise InvalidInput(f"{empty[0]} is empty, or is not text in UTF-8. Nothing was added.")
 
     async def work(client: "Client") -> None:
+        earlier = await client.memory.list(agent, user=user, kind="document", limit=100_000)
         for name, text in texts.items():
             added = await client.memory.add(agent, text, source=name, user=user, expires=expires, untrusted=untrusted)
-            say(f"{name}: {len(added)} passage{'s' * (len(added) > 1)}")
+            replaces = any((each.source, each.user) == (name, user) for each in earlier)
+            say(f"{name}: {len(added)} passage{'s' * (len(added) > 1)}" + ", in place of the earlier one" * replaces)
         async with _embedder(client, agent) as embedder:
             try:
                 if embedder:
@@ -91,6 +93,8 @@ def search(
             return await client.memory.search(agent, query, user=user, limit=limit, embedder=embedder)
 
     _print(with_client(work), as_json)
+    if user is None and not as_json:
+        say("That is for a task with no user. --user also searches one user's memories.", "dim")
 
 
 def forget(
@@ -100,7 +104,9 @@ def forget(
     source: Annotated[str | None, typer.Option(help="A document's name, or a task's id.")] = None,
 ) -> None:
     """Delete one memory, a user's, or a source's."""
-    say(f"Forgot {with_client(lambda client: client.memory.forget(agent, id=id, user=user, source=source))}.")
+    if not (count := with_client(lambda client: client.memory.forget(agent, id=id, user=user, source=source))):
+        raise Refused("No memory fits that. `stewardry memory list` shows each one's id, user and source.")
+    say(f"Forgot {count}.")
 
 
 def _print(memories: Sequence[Recollection], as_json: bool) -> None:
@@ -116,8 +122,9 @@ def _print(memories: Sequence[Recollection], as_json: bool) -> None:
                 f"{each.at.astimezone():%Y-%m-%d}",
                 "all" if each.user is None else each.user or "none",
                 each.source,
+                f"{each.expires_at.astimezone():%Y-%m-%d}" if each.expires_at else "never",
                 cut(" ".join(each.text.split()), 300),
             )
             for each in memories
         ]
-        print_table(["ID", "KIND", "FROM", "USER", "SOURCE", "TEXT"], rows, whole=3)
+        print_table(["ID", "KIND", "FROM", "USER", "SOURCE", "EXPIRES", "TEXT"], rows, whole=3)

@@ -58,7 +58,9 @@ def _planned(proposal: Proposal) -> Iterator[Verdict]:
     if proposal.plan == "none":
         yield deny("strategy", "there is no plan", "Call set_plan first.")
     if proposal.plan == "stale" and (proposal.tool.writes or proposal.tool.subagent):
-        yield deny("strategy", "a call has failed since the plan was made", "Call set_plan again first.")
+        yield deny(
+            "strategy", "a call has failed or been refused since the plan was made", "Call set_plan again first."
+        )
 
 
 _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [

@@ -75,7 +75,11 @@ def _grounds(evidence: Evidence, name: str, value: str | float) -> bool:
 def appears(value: Json, data: Json) -> bool:
     """More loosely than for an argument: for a fact that the model notes, which no rule relies on."""
     if isinstance(value, str | bool):
-        return any(as_text(value).casefold() in as_text(leaf).casefold() for leaf in [*leaves(data), as_text(data)])
+        word = re.compile(rf"(?<!\w){re.escape(as_text(value))}(?!\w)", re.ASCII | re.IGNORECASE)
+        is_word = as_text(value).isascii()
+        return any(
+            word.search(text) if is_word else as_text(value) in text for text in map(as_text, [*leaves(data), data])
+        )
     return any(
         Decimal(str(value)) in (number, -number) for _, leaf in _fields(data) for number in _numbers(leaf, _ANY_NUMBER)
     )

@@ -143,7 +143,21 @@ async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
     writes, version = await sent(sql, task), await agents.current(sql, agent)
     undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
     tools = version.tools if version else {}
-    return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)]
+    return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)] + await below(sql, task)
+
+
+async def below(sql: Session, task: UUID) -> list[Reversal]:
+    """The writes of a task's sub-tasks, which its own undo leaves alone."""
+    found = []
+    for key in (await tasks.family(sql, task))[:0:-1]:
+        writes, name = await sent(sql, key), (await tasks.row(sql, key)).id
+        undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
+        found += [
+            Reversal(step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {name}")
+            for write in writes
+            if write.idempotency_key not in undone
+        ]
+    return found
 
 
 def _pending(attempt: Attempt) -> bool:

@@ -86,6 +86,11 @@ async def set_goal_met(sql: Session, task: UUID, met: bool | None) -> None:
     await sql.run("tasks.set_goal_met", task, met)
 
 
+async def long_inputs(sql: Session, task: UUID) -> dict[str, str]:
+    """The messages that a prompt has had, and may have had to cut, by id."""
+    return {row["id"]: row["text"] for row in await sql.rows("tasks.long_inputs", task)}
+
+
 async def tell(sql: Session, task: UUID, name: str, text: str) -> None:
     """Add to the next prompt, once."""
     await sql.run("tasks.add_input", task, name, text)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from harness.tool_server import schema
 from stewardry import prompts
 from stewardry.steps import PromptMessage
 from stewardry.testing import HttpError, call
-from stewardry_activities.context import digests
+from stewardry_activities.context import archive, digests
 from stewardry_activities.context.window import RECENT, Window, tokens_in
 
 STEP = st.tuples(st.lists(st.integers(10, 3000), max_size=3), st.lists(st.integers(1, 600), max_size=2))
@@ -108,7 +109,7 @@ async def test_a_cheap_model_summarises_what_leaves_and_its_failure_stops_nothin
 
 async def test_a_long_list_shows_five_and_its_count_and_is_paged_and_searched(rig):
     rig.shop.on["get_order"] = lambda request: {"shop": "A", "rows": [{"sku": f"K{n:05}"} for n in range(5000)]}
-    more = [call("read_result", call_id="call_0_0", **how) for how in ({"item": 4998}, {"search": "k03141"})]
+    more = [call("read_result", call_id="call_0_0", **how) for how in ({"item": 4998}, {"search": '"sku":"k03141"'})]
 
     await (await rig.run([LOOK, more, "Done."])).completes()
 
@@ -116,7 +117,35 @@ async def test_a_long_list_shows_five_and_its_count_and_is_paged_and_searched(ri
     assert (first["data"]["shop"], len(first["data"]["rows"])) == ("A", 5)
     assert "first 5 of 5,000 rows" in first["suggestion"]
     assert paged["data"] == {"next_item": None, "count": 5000, "items": [{"sku": "K04998"}, {"sku": "K04999"}]}
-    assert ["K03141" in match["text"] for match in searched["data"]] == [True]
+    assert searched["data"] == [{"item": 3141, "value": {"sku": "K03141"}}]
+
+
+async def test_a_message_too_long_for_the_prompt_is_cut_and_can_be_read_on(rig):
+    def read_on(request):
+        call_id = re.search(r"call_id (\S+) and offset", request.messages[-1]["content"])[1]
+        return call("read_result", call_id=call_id, offset=16_000)
+
+    task = await rig.run([call("ask_user", question="The log?"), read_on, "Done."], context={"tokens": 4000})
+    await task.pending("question")
+
+    await task.message("log " * 4000 + "the end")
+
+    await task.completes()
+    assert rig.model.requests[-1].results[-1]["data"]["text"] == "the end"
+
+
+def test_an_archived_step_keeps_an_amount_that_another_has_too_and_its_currency_and_failure():
+    def step(**result):
+        made = {"id": "c", "function": {"name": "pay"}}
+        yield PromptMessage(body={"role": "assistant", "tool_calls": [made]})
+        yield PromptMessage(body={"role": "tool", "tool_call_id": "c", "content": json.dumps(result)})
+
+    leaving = [*step(data={"amount": 80, "currency": "JPY"}), *step(code="tool_error", data={"amount": 80, "fee": 80})]
+
+    assert archive.lines_after(None, 0, leaving, 1000) == [
+        "- step 1, pay: amount: 80; currency: JPY",
+        "- step 2, pay: (tool_error) amount: 80; fee: 80",
+    ]
 
 
 async def test_of_many_tools_those_that_fit_the_goal_are_offered_and_others_are_found(rig):

@@ -64,7 +64,7 @@ async def test_without_embeddings_recall_is_by_words_in_chinese_and_english_and_
     chinese = await first_request(rig, "我的茶壶破损了，想要退款")
     english = await first_request(rig, "Refund the damage'; -- & !x:*")
 
-    assert chinese.messages[-1]["content"].endswith("- (规则, new) # 退款\n\n商品破损可在三十天内申请退款。")
+    assert chinese.messages[-1]["content"].endswith("- (规则, new) # 退款\n商品破损可在三十天内申请退款。")
     assert ("秘密" in str(chinese.body), recalled(english)) == (
         False,
         ["- (en, new) Damaged goods are refunded in full."],
@@ -177,7 +177,7 @@ async def test_documents_are_added_replaced_searched_and_forgotten_from_the_term
     forgot = await rig.stewardry("memory", "forget", "refunds", "--source", "rules.md")
 
     assert (added.ok().out, [each["text"] for each in found.json]) == (
-        "rules.md: 3 passages\n",
+        "rules.md: 3 passages, in place of the earlier one\n",
         ["Refunds take a week."],
     )
     assert (listed.ok().out.count("rules.md"), forgot.ok().out) == (3, "Forgot 3.\n")
@@ -190,3 +190,14 @@ async def test_a_filter_hands_over_before_the_model_reads_a_memory(rig):
     await (await rig.start()).pending("handover")
 
     assert rig.model.requests == []
+
+
+async def test_each_passage_of_a_long_table_has_its_headings_its_header_and_whole_rows(rig):
+    await rig.worker(rig.agent(memory=True))
+    rows = [f"| Land{number} | {number}.50 |" for number in range(200)]
+    text = "\n".join(["# Fees", "## Gold", "| Country | Fee |", "| --- | --- |", *rows, "## Basic", "", "None."])
+
+    *table, last = [each.text.splitlines() for each in await rig.client.memory.add("refunds", text, source="fees")]
+
+    assert {tuple(lines[:3]) for lines in table} == {("# Fees", "## Gold", "| Country | Fee |")}
+    assert ([row for lines in table for row in lines[3:]], last) == (rows, ["# Fees", "## Basic", "None."])

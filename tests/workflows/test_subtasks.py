@@ -49,6 +49,7 @@ async def test_a_sub_agent_has_its_own_context_the_same_user_and_inbox_and_one_t
     (below,) = (await rig.stewardry("show", task.id, "--json")).json["subtasks"]
     assert (below["task"]["parent"], "write_settled" in [event["type"] for event in below["events"]]) == (task.id, True)
     assert len(await task.history("child_workflow_execution_completed")) == 1
+    assert [write.obstacle for write in (await task.undo(by="ana")).writes] == [f"undo the sub-task {entry.task}"]
 
 
 @pytest.mark.parametrize("delegate", [False, True])
@@ -121,7 +122,10 @@ async def test_a_sub_agent_that_runs_out_of_time_is_cancelled_and_the_parent_hea
     await task.completes()
 
     (result,) = rig.model.requests[-1].results
-    assert (result["code"], result["data"]) == ("timeout", [{"tool": "add_note", "step": 1, "landed": True}])
+    assert (result["code"], result["data"]) == (
+        "timeout",
+        [{"tool": "add_note", "arguments": {"text": "Refunded."}, "landed": True}],
+    )
     assert ((await (await child_of(rig, task)).get()).state, await rig.client.inbox()) == ("cancelled", [])
 
 

@@ -27,7 +27,7 @@ async def supervise(item: Subtask, parent: UUID, children: set[asyncio.Task[None
         await workflow.wait_condition(running.done, timeout=left, timeout_summary=f"{item.task} times out")
     except TimeoutError:
         with suppress(FailureError):
-            await workflow.get_external_workflow_handle(item.task).cancel()
+            await workflow.get_external_workflow_handle(item.task).cancel(reason="The sub-agent's timeout has passed.")
         await running  # It first lets any write under way settle.
         return Decision(outcome="expired")
     finally:

@@ -1,16 +1,17 @@
 """What stands in a prompt for the steps that have left it: a line of ids and amounts for each, while there is room."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from pydantic_core import from_json
 
 from stewardry.steps import PromptMessage
-from stewardry.values import Json
 from stewardry_activities.context import digests
 from stewardry_activities.context.window import tokens_in
 
-_OPENING = "From the runtime: steps 1 to {} have left this conversation. read_result reads and searches their results."
+_OPENING = (
+    "From the runtime: your steps 1 to {} have left this conversation. The user's messages from then were answered, "
+    "and some may have left too. read_result reads and searches all of it."
+)
 _STEP = "- step "
 
 
@@ -25,7 +26,7 @@ def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMess
     for body in (message.body for message in leaving):
         if body["role"] == "assistant":
             step, tools = step + 1, {call["id"]: call["function"]["name"] for call in body.get("tool_calls", [])}
-        elif body["role"] == "tool" and (values := digests.essentials(_data(body["content"]), " ".join(lines))):
+        elif body["role"] == "tool" and (values := _essentials(body["content"])):
             lines.append(f"{_STEP}{step}, {tools.get(body['tool_call_id'])}: {values}")
     while lines and tokens_in(lines) > tokens:
         # The first lookups say who and what the task is about, so it is the middle that goes.
@@ -33,7 +34,8 @@ def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMess
     return lines
 
 
-def _data(content: str) -> Json:
-    with suppress(ValueError, AttributeError):
-        return from_json(content).get("data")
-    return None
+def _essentials(content: str) -> str:
+    result = from_json(content)
+    return " ".join(
+        filter(None, [result.get("code") and f"({result['code']})", digests.essentials(result.get("data"))])
+    )

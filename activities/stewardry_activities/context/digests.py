@@ -1,7 +1,7 @@
 """One line for an old message, made with no model call. It keeps what later calls are made of: ids and amounts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from stewardry.values import Json, as_text
 
@@ -14,6 +14,7 @@ _WHOLE = 40
 """A string up to this long is a value. A longer one is text, from which values are picked."""
 _TOKEN = re.compile(r"\[[a-z_]{1,12}_[0-9a-f]{10}\]|[\w$€£¥#](?:[\w@+/.:,-]{0,100}[\w%])?", re.ASCII)
 _CODE = re.compile(r"(?=.*[\d@])\S+|[A-Z]{5,8}")
+_CUT_MARK = re.compile(r"… \[cut: [\d,]+ more characters\]$")
 _AMOUNT = re.compile(r"[-$€£¥]?\d[\d,]{0,8}(\.\d+)?", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?:\d\d.*")
 _MONEY = re.compile("amount|balance|cost|due|fee|paid|price|total", re.IGNORECASE)
@@ -22,29 +23,29 @@ _MONEY = re.compile("amount|balance|cost|due|fee|paid|price|total", re.IGNORECAS
 def of_data(data: Json) -> str:
     """Values under the names of their fields, as in `id: 7; price: 48.5, 31.5`."""
     opening = f"{_start(data)}… " if isinstance(data, str) else f"{len(data)} items. " if isinstance(data, list) else ""
-    return (opening + _listed(data, LENGTH - len(opening.encode()), opening, _LAST)).strip()
+    return (opening + _listed(data, LENGTH - len(opening.encode()), _LAST, _TOKEN.findall(opening))).strip()
 
 
-def essentials(data: Json, known: str) -> str:
-    """Only the ids, amounts and dates, and of those only the ones that are not in `known`."""
-    return _listed(data, LENGTH * 3 // 4, known, _ESSENTIAL)
+def essentials(data: Json) -> str:
+    """Only the ids, amounts and dates."""
+    return _listed(data, LENGTH * 3 // 4, _ESSENTIAL, ())
 
 
-def _listed(data: Json, room: int, known: str, worst: int) -> str:
-    found: dict[str, tuple[str, int]] = {}
+def _listed(data: Json, room: int, worst: int, said: Collection[str]) -> str:
+    found: dict[tuple[str, str], int] = {}
     for field, value, rank in _values(data, "", 0):
-        found.setdefault(value, (field, rank))
-    kept, named, seen = set(), {""}, set(_TOKEN.findall(known))
-    for value, (field, rank) in sorted(found.items(), key=lambda each: each[1][1]):
+        found.setdefault((field, value), rank)
+    kept, named, ids = set(), {""}, set(said if isinstance(data, str) else ())
+    for (field, value), rank in sorted(found.items(), key=lambda each: each[1]):
         size = len((value if field in named else f"{field}: {value}").encode()) + 2
-        if rank <= worst and value not in seen and size <= room:
+        if rank <= worst and value not in ids and size <= room:
             room -= size
-            kept.add(value)
+            kept.add((field, value))
             named.add(field)
+            ids |= {value} if rank == 0 else set()  # An id is the same thing under any name, and an amount is not.
     fields: dict[str, list[str]] = {}
-    for value, (field, _) in found.items():
-        if value in kept:
-            fields.setdefault(field, []).append(value)
+    for field, value in (each for each in found if each in kept):
+        fields.setdefault(field, []).append(value)
     return "; ".join(f"{field}: {', '.join(values)}".removeprefix(": ") for field, values in fields.items())
 
 
@@ -64,7 +65,7 @@ def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]
         for item in data:
             yield from _values(item, field, depth + 1)
     elif data not in (None, ""):
-        text = as_text(data)
+        text = _CUT_MARK.sub("", as_text(data))
         for value in [" ".join(text.split())] if len(text) <= _WHOLE else filter(_CODE.fullmatch, _TOKEN.findall(text)):
             yield field, value, _rank(value, field, depth)
 
@@ -76,4 +77,6 @@ def _rank(value: str, field: str, depth: int) -> int:
         return _ESSENTIAL if len(value) == len("2030-01-31") else _LAST
     if _CODE.fullmatch(value):
         return 0
+    if field.lower().endswith("currency") or (depth <= 1 and field.lower() in ("status", "state")):
+        return _ESSENTIAL
     return 3 if depth <= 1 else 5

@@ -22,7 +22,7 @@ def tail(scope: Scope, screen: Screen, state: WorkingState, *, with_state: bool)
     if scope.version.strategy == "plan" and not state.plan:
         parts.append("You have no plan. Call set_plan before any other tool.")
     elif scope.version.strategy == "plan" and state.replan:
-        parts.append("A call has failed since you made your plan. Call set_plan again before you change anything.")
+        parts.append("A call has failed or been refused. Call set_plan again before you change anything.")
     return "\n\n".join([_OPENING, *parts]) if parts else None
 
 
@@ -53,7 +53,7 @@ def _for_model(scope: Scope, state: WorkingState) -> JsonObject:
         "facts": [{name: fact.value} for name, fact in state.facts.items() if may_see(fact.tool)],
         "notes": state.notes,
         "waiting for a person": list(map(call, state.confirmations.values())),
-        "done": list(map(call, state.actions)),
+        "actions": list(map(call, state.actions)),
         "failed": list(map(call, state.failed)),
     }
 

@@ -8,14 +8,19 @@ from pydantic_core import to_json
 from stewardry.calls import Result
 from stewardry.steps import PromptMessage
 from stewardry.store.steps import LatestStep
-from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.values import Json, JsonObject, as_text, cut, digest
 from stewardry_activities.context import digests
 from stewardry_activities.context.window import Window
+from stewardry_activities.models.prices import estimate_tokens
 from stewardry_activities.screen import Screen
 
 SHOWN_TO_MODEL = 20_000
 """Characters of one result, at most."""
 FIRST_ITEMS = 5
+SAID = "user-"
+"""How the id by which a long message is paged starts."""
+_LONGEST_MESSAGE = 0.6
+"""Of the ceiling."""
 _READ_ON = "For the rest, call read_result with call_id"
 
 
@@ -26,14 +31,23 @@ def window(latest: LatestStep, screen: Screen, notices: Iterable[str] = ()) -> W
     """
     added = [result_message(call.id, call.result, screen) for call in latest.calls if call.result]
     if latest.step is None:
-        added.append(_from_user(screen.incoming("input", latest.task.goal)))
+        added.append(_from_user(_said("goal", latest.task.goal, screen)))
     elif latest.step.ending and latest.step.ending.kind == "correction":
         added.append(_from_user(screen.masked(latest.step.ending.content), passing=True))
-    added += map(_from_user, [*notices, *(screen.incoming("input", text) for text in latest.unread.values())])
+    added += map(_from_user, [*notices, *(_said(name, text, screen) for name, text in latest.unread.items())])
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
     messages = [*latest.transcript, *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first))]
     prompt = latest.step and latest.step.prompt
     return Window(messages, prompt.short_before, prompt.archived) if prompt else Window(messages)
+
+
+def _said(name: str, text: str, screen: Screen) -> str:
+    """Someone who pastes a log must not be able to stop the task by that."""
+    text = screen.filtered("input", text)
+    if (tokens := estimate_tokens(text)) > screen.room * _LONGEST_MESSAGE:
+        limit = screen.safe_cut(text, int(len(text) * screen.room * _LONGEST_MESSAGE / 2 / tokens))
+        text = f"{cut(text, limit)} {_READ_ON} {SAID}{digest(name, length=8)} and offset {limit}."
+    return str(screen.masked(text))
 
 
 def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
@@ -52,7 +66,7 @@ def _if_shorter(short: str, whole: str) -> str | None:
 
 
 def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
-    return any(message.body["role"] == "tool" and _READ_ON in message.body["content"] for message in messages)
+    return any(message.body["role"] != "assistant" and _READ_ON in message.body["content"] for message in messages)
 
 
 def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:

@@ -103,7 +103,7 @@ class _Compaction:
         """Let go of the oldest things that people said before a step, while they take more than `down_to`."""
         said = [message.number for message in self._said if message.number in self._sizes]
         taken = sum(self._sizes[number] for number in said)
-        for number in said:
+        for number in [*said[2:], *said[:2]]:  # The first ones often set the terms for all that follows.
             if taken > down_to and self.steps and number < self.steps[max(steps, 0)][0].number:
                 taken -= self._sizes[number]
                 self.size -= self._sizes.pop(number)

@@ -15,7 +15,8 @@ _FOUND = 5
 async def _run(sql: Session, scope: Scope, call: Call) -> Result:
     found = [tool for tool, score in toolbox.ranked(scope.available, call.arguments["query"])[:_FOUND] if score]
     if not found:
-        return Result(status="ok", data=[], suggestion="No tool has those words. Try others.")
+        names = cut(", ".join(tool.name for tool in scope.available), 2000)
+        return Result(status="ok", data=[], suggestion=f"No tool has those words. Search for one by name: {names}")
     await events.append(sql, scope.key, [StateUpdated(step=call.step, tools=tuple(tool.name for tool in found[::-1]))])
     data = [{"name": tool.name, "description": cut(tool.description, 200)} for tool in found]
     return Result(status="ok", data=data, message="You now have these tools.")

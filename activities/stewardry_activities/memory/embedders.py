@@ -30,6 +30,8 @@ def embedder(version: AgentVersion, endpoints: Endpoints, mask: Masking | None =
 
 
 def ensure_installed(settings: Embeddings) -> None:
+    if settings.local and settings.local.startswith((".", "/")) and not Path(settings.local).is_dir():
+        raise InvalidInput(f"memory.embeddings.local names {settings.local}, which is no folder from {Path.cwd()}")
     if settings.local and importlib.util.find_spec("fastembed") is None:
         raise InvalidInput("memory.embeddings.local needs the extra: install Stewardry's path or URL with [embeddings]")
 

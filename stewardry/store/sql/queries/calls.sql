@@ -79,7 +79,10 @@ select body ->> 'id' from stewardry.calls where task = $1 and step = $2 order by
 -- name: containing
 select body, result from stewardry.calls
 where task = $1 and body ->> 'tool' = any($3::text[]) and result is not null
-    and strpos(lower(concat(body ->> 'arguments', result ->> 'data', result ->> 'message')), lower($2)) > 0
+    and strpos(
+        replace(lower(concat(body ->> 'arguments', result ->> 'data', result ->> 'message')), ' ', ''),
+        replace(lower($2), ' ', '')
+    ) > 0
 order by step desc, position desc limit $4;
 
 -- name: said

@@ -73,3 +73,6 @@ update stewardry.tasks set goal_met = $2 where key = $1;
 
 -- name: family
 select key from stewardry.tasks where key = $1 or above @> array[$1::uuid] order by created_at;
+
+-- name: long_inputs
+select id, text from stewardry.inputs where task = $1 and step is not null and octet_length(text) > 1000;
