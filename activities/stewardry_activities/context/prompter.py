@@ -1,6 +1,7 @@
 """Making a step's request, within the ceiling. We count for ourselves, since some servers truncate in silence."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from stewardry import prompts
 from stewardry.agents import Model
@@ -86,15 +87,19 @@ class Prompter:
         room = ceiling - bare.tokens + tokens_in(window.messages[0].body) - 10
         room -= context.share("state") if context.summary == "model" else 0
         for_lines = max(0, min(room // 2, max(_ARCHIVE_TOKENS, room // 6)))
-        smaller = window.compacted(room - for_lines, _refill(room) - for_lines)
+        target = _refill(room) - for_lines
+        # The latest steps give way to the lines of archived ones only as far as those really need the room.
+        trial = window.without(window.compacted(room - for_lines, target))
+        for_lines = min(for_lines, tokens_in(archive.lines_after(lead, window.archived, trial, for_lines)))
+        smaller = window.compacted(room - for_lines, target)
         if smaller.archived:
-            kept = {message.number for message in smaller.messages}
-            leaving = [message for message in window.messages if message.number not in kept]
+            leaving = window.without(smaller)
             lines = archive.lines_after(lead, window.archived, leaving, for_lines)
             lead = archive.lead(smaller.archived, lines, await self._summary(smaller.archived, leaving))
         tried = []
-        for cuts in (None, *_CUTS):
-            tried.append(self._made(model, smaller, lead, cuts))
+        least = lead and archive.lead(smaller.archived, [], None)
+        for opening, cuts in product(dict.fromkeys([lead, least]), (None, *_CUTS)):
+            tried.append(self._made(model, smaller, opening, cuts))
             if tried[-1].tokens <= ceiling:
                 break
         return min(tried, key=lambda each: each.tokens)

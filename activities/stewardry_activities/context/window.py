@@ -41,6 +41,10 @@ class Window:
     def has_shrunk(self) -> bool:
         return bool(self.short_before or self.archived)
 
+    def without(self, other: "Window") -> list[PromptMessage]:
+        kept = {message.number for message in other.messages}
+        return [message for message in self.messages if message.number not in kept]
+
     def since(self, step: int) -> list[PromptMessage]:
         """What came after a step's reply."""
         replies = [index for index, message in enumerate(self.messages) if message.body["role"] == "assistant"]
