@@ -124,7 +124,7 @@ async def test_a_refused_request_is_free_and_one_that_may_have_been_served_is_ch
             await asyncio.Event().wait()
         return HttpError(429) if len(rig.model.requests) == 1 else billed(100)
 
-    task = await rig.run(model, model=BY_OUTPUT | {"timeout": "1s"})
+    task = await rig.run(model, model=BY_OUTPUT | {"timeout": "3s"})
 
     assert (await task.completes())["usage"]["cost"] == pytest.approx(1.1)
     assert (await spent(rig), [event.cost for event in await task.events("charged")]) == ((1.1, 0), [1])

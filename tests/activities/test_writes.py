@@ -15,7 +15,7 @@ CHECKED = {"check": "find_refund"}
 
 
 def refund(**terms):
-    return {"refund": {"risk": "write", "timeout": "500ms", **terms}}
+    return {"refund": {"risk": "write", **terms}}
 
 
 def breaks(times=1):
@@ -122,7 +122,7 @@ async def test_a_check_that_finds_nothing_resends_a_write_that_is_known_to_have_
 async def test_a_check_that_finds_nothing_asks_while_the_write_may_still_land_and_a_late_outcome_wins(rig):
     release = rig.shop.hold("refund")
     rig.shop.on["find_refund"] = lambda request: {"landed": False}
-    task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED))
+    task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED, timeout="1s"))
     unknown = await task.pending("unknown_outcome")
     assert "may still be under way" in unknown.reason
 

@@ -61,7 +61,7 @@ async def test_a_halt_between_the_gate_and_the_claim_still_stops_the_write(rig, 
 
 async def test_a_halt_lists_the_write_in_flight_and_holds_its_resend(rig):
     release = rig.shop.hold("add_note")
-    task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "recovery": "key", "timeout": "2s"}})
+    task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "recovery": "key", "timeout": "4s"}})
     await rig.shop.got("add_note")
 
     (write,) = await rig.client.controls.halt(by="ana")

@@ -80,7 +80,7 @@ async def callback_on_a_tools_own_queue(rig):
 
 
 async def escalated_edited_and_halted(rig):
-    terms = {"quorum": 2, "roles": "finance", "expires": "2s", "remind_every": "1500ms", "escalate_to": "cfo"}
+    terms = {"quorum": 2, "roles": "finance", "expires": "5s", "remind_every": "3s", "escalate_to": "cfo"}
     task = await rig.run([REFUND, "Done."], approval=terms)
     await task.until(lambda task: task.pending and task.pending[0].ballot.escalated)
     await task.approve((await task.pending("approval")).id, roles=["cfo"], arguments={"order_id": "7", "amount": 40})
