@@ -86,3 +86,23 @@ async def test_a_server_that_cannot_be_reached_is_named(rig):
 
     assert (postgres.status, "Postgres cannot be used" in postgres.err, "secret" in postgres.err) == (1, True, False)
     assert (temporal.status, f"Temporal cannot be reached at {nowhere}" in temporal.err) == (1, True)
+
+
+def test_a_server_whose_port_is_taken_as_it_starts_takes_another(tmp_path, monkeypatch):
+    servers, thief = at(tmp_path), socket.socket()
+    start = servers.temporal.process.start
+
+    def robbed(command, *arguments, **options):
+        def after_the_theft(port):
+            thief.bind(("127.0.0.1", port))
+            thief.listen()
+            return command(port)
+
+        monkeypatch.undo()
+        start(after_the_theft, *arguments, **options)
+
+    monkeypatch.setattr(servers.temporal.process, "start", robbed)
+
+    with thief, servers as addresses:
+        assert addresses.temporal_address != f"127.0.0.1:{thief.getsockname()[1]}"
+        assert all(processes(servers))

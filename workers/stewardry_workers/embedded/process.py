@@ -78,6 +78,10 @@ class ServerProcess:
                 raise Unavailable(f"The embedded {self.name} server did not start. The end of {self.log}:\n{tail}")
             time.sleep(0.05)
 
+    def lost_its_port(self) -> bool:
+        """Another home's server, starting at the same moment, may have found the same port free."""
+        return not self.running() and not _is_free(self.port)
+
     def stop(self, patience: float = 30) -> None:
         """SIGINT is a clean stop for both servers. Postgres would wait for its clients after SIGTERM."""
         deadline = time.monotonic() + patience

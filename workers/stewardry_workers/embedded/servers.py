@@ -46,7 +46,13 @@ class EmbeddedServers:
                 if not server.process.running():
                     server.start()
             for server in servers:
-                server.process.wait_until(server.ready)
+                try:
+                    server.process.wait_until(server.ready)
+                except Unavailable:
+                    if not server.process.lost_its_port():
+                        raise
+                    server.start()
+                    server.process.wait_until(server.ready)
             addresses = Addresses(temporal_address=self.temporal.address, database_url=self.postgres.url)
             write_privately(self._settings.addresses_file, addresses.model_dump_json())
         return addresses
