@@ -88,6 +88,10 @@ class Tool(Record):
     def writes(self) -> bool:
         return self.risk != "read"
 
+    def unbound(self, arguments: JsonObject) -> JsonObject:
+        """A call's arguments as the model may be shown them."""
+        return {name: value for name, value in arguments.items() if name not in self.bind}
+
     @property
     def hidden(self) -> list[str]:
         """The arguments that the runtime fills, and that the model is not shown."""

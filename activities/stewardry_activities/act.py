@@ -74,9 +74,10 @@ class _Action:
     @property
     def edit(self) -> str | None:
         """What the model is told of an approver's edit."""
-        tool = self.scope.version.tools.get(self.call.tool)
-        shown = {name: value for name, value in self.call.arguments.items() if not tool or name not in tool.bind}
-        return f"The approver changed the arguments to {as_text(shown)}." if self.clearance.edited else None
+        if not self.clearance.edited:
+            return None
+        tool, arguments = self.scope.version.tools.get(self.call.tool), self.call.arguments
+        return f"The approver changed the arguments to {as_text(tool.unbound(arguments) if tool else arguments)}."
 
     async def take(self) -> Result | Item:
         scope, call = self.scope, self.call

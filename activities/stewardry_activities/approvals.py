@@ -91,8 +91,7 @@ async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
         others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"
         remedy = suggest(grant.tool, grantable) or f"{others}. A tool needs a risk and withheld: true"
         return Reviewed(refusal=f"{grant.tool} is not a tool that can be granted; {remedy}")
-    demand = Demand.of(version.tools[grant.tool].approval)
-    ballot = Ballot(needs=Needs(demands=(demand,)), user=voting.names_of(task.user))
+    ballot = voting.ballot_for(version.tools[grant.tool].approval, task.user)
     try:
         voting.ensure_entitled(ballot, voting.vote_of(ballot, grant.by, grant.roles), f"grant {grant.tool}")
     except Refused as refusal:

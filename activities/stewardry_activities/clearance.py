@@ -9,7 +9,7 @@ from stewardry.items import Decision, Handover, Item, item_id
 from stewardry.policy import Precheck
 from stewardry.store import calls, events
 from stewardry.store.database import Session
-from stewardry.votes import Ballot, Demand, Needs
+from stewardry.votes import Ballot, Needs
 from stewardry_activities import judging
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.retries import Stopwatch
@@ -84,8 +84,7 @@ class Clearance:
         ballot = self.standing.ballot
         if ballot and ballot.needs.demands:
             return ballot.model_copy(update={"votes": ()})
-        demand = Demand.of(self._scope.version.tools[self.call.tool].approval)
-        return Ballot(needs=Needs(demands=(demand,)), user=voting.names_of(self._scope.user))
+        return voting.ballot_for(self._scope.version.tools[self.call.tool].approval, self._scope.user)
 
     async def precheck(self) -> None:
         """Raises `Barred` if the world is not as the write needs it, and `Unsent` if that cannot be read just now."""

@@ -84,9 +84,10 @@ class Consultant:
 
     async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
         scope, text, stopwatch = self.scope, as_text(request), Stopwatch()
-        reply = await self.meter.send(model, request, tokens_in(text), len(text.encode()), stopwatch, purpose)
-        said = cut(re.sub(r"^\s*<think>.*?</think>", "", reply.text or "", flags=re.DOTALL).strip(), _LONGEST)
-        tokens = prices.counted(reply, tokens_in(text))
+        estimate = tokens_in(text)
+        reply = await self.meter.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
+        said = cut(reply.answer.strip(), _LONGEST)
+        tokens = prices.counted(reply, estimate)
         consulted = Consulted(
             step=scope.task.step,
             attempt=activity.info().attempt,

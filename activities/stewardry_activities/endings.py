@@ -1,6 +1,5 @@
 """How a step ends when its reply makes no calls."""
 
-import re
 from collections.abc import Sequence
 
 from stewardry.calls import Evidence
@@ -54,7 +53,7 @@ def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
             kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
         )
     try:
-        answer = forgiving.parse(re.sub(r"^\s*<think>.*?</think>", "", text, flags=re.DOTALL), MAX_OUTPUT)
+        answer = forgiving.parse(reply.answer, MAX_OUTPUT)
         answer = forgiving.as_meant(screen.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
     except Blocked:

@@ -31,7 +31,7 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
         latest = await runtime.database.read(steps.latest, request.task)
     scope = await Scope.of(runtime, latest.task)
     after = latest
-    following = await _unfinished(scope, latest)
+    following: Run | Wait | Complete | Fail | None = await _unfinished(scope, latest)
     if following is None and latest.task.step <= request.after:
         match await _advance(scope, latest):
             case LatestStep() as after:
@@ -75,7 +75,7 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
     return None
 
 
-async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | Fail | None:
+async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:
     """What remains to be done of the latest step."""
     if open_calls := [call for call in latest.calls if call.result is None]:
         references = await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls))

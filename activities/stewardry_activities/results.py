@@ -22,12 +22,9 @@ _TIME = TypeAdapter(datetime)
 
 async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
     """One transaction, so that the model can never have read a result whose taint is not on record."""
-    tool = scope.version.tools.get(call.tool)
-    from_tool = result.status != "not_run"
-    shown = shaped(tool, result) if tool and from_tool and not result.cached else result
-    if not await calls.finish(sql, scope.key, call, shown, attempt=attempt, latency_ms=latency_ms) or not from_tool:
-        return
-    if tool is None:
+    tool = None if result.status == "not_run" else scope.version.tools.get(call.tool)
+    shown = shaped(tool, result) if tool and not result.cached else result
+    if not await calls.finish(sql, scope.key, call, shown, attempt=attempt, latency_ms=latency_ms) or tool is None:
         return
     if scope.untrusted(call.tool) or result.untrusted:
         await knowledge.taint(sql, scope.key, call.tool, call.step)

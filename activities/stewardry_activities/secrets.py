@@ -11,7 +11,8 @@ from stewardry.calls import Result
 from stewardry.values import in_strings
 
 _NAMED_LIKE_ONE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASS)$", re.IGNORECASE)
-_CARRIES_ONE = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
+CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
+"""Names of headers and parameters. Other variables, such as an account's id, belong in results."""
 _SHORTEST = 6
 _SHORTEST_UNDECLARED = 12
 """A development password such as "postgres" is also a word, which results must keep."""
@@ -55,7 +56,6 @@ def _password_in(value: str) -> str:
 
 
 def _declared(settings: AgentSettings) -> Iterator[str]:
-    """Other variables that the file uses, such as an account's id, belong in results."""
     yield from settings.secrets
     named = [model.headers for model in settings.model.chain()]
     yield from (model.api_key_env for model in settings.model.chain() if model.api_key_env != "OPENAI_API_KEY")
@@ -67,4 +67,4 @@ def _declared(settings: AgentSettings) -> Iterator[str]:
         if api := source.openapi:
             named += [api.headers, api.query, {"secret": api.oauth.client_secret} if api.oauth else {}]
     for name, template in (pair for each in named for pair in each.items()):
-        yield from variables(template) if _CARRIES_ONE.search(name) else ()
+        yield from variables(template) if CREDENTIAL.search(name) else ()

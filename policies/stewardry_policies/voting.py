@@ -17,6 +17,11 @@ def names_of(user: JsonObject | None) -> tuple[str, ...]:
     return tuple(as_text(user[key]) for key in ("id", "email") if user and user.get(key) not in (None, ""))
 
 
+def ballot_for(terms: ApprovalSettings, user: JsonObject | None) -> Ballot:
+    """One with no votes, on just these terms."""
+    return Ballot(needs=Needs(demands=(Demand.of(terms),)), user=names_of(user))
+
+
 def _person(name: str) -> str:
     """`Ana` and `ana ` are one voter."""
     return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c.isprintable()).strip()

@@ -39,8 +39,7 @@ def _for_model(scope: Scope, state: WorkingState) -> JsonObject:
     def call(action: Action | str) -> Json:
         if isinstance(action, str):
             return action
-        hidden = tools[action.tool].bind if action.tool in tools else ()
-        arguments = {name: value for name, value in action.arguments.items() if name not in hidden}
+        arguments = tools[action.tool].unbound(action.arguments) if action.tool in tools else action.arguments
         return [f"step {action.step}", action.tool, arguments, *filter(None, [action.outcome])]
 
     def may_see(tool: str | None) -> bool:

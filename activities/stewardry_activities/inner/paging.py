@@ -109,8 +109,7 @@ async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -
         found += [] if screen.handovers else [{"from": "user", "text": match["text"]} for match in matches]
         screen.handovers.clear()  # It may be one that nobody has looked at yet.
     for call in await calls.containing(sql, scope.key, wanted, list(scope.version.tools), _MATCHES + 1):
-        hidden = scope.version.tools[call.tool].bind
-        arguments = as_text({name: value for name, value in call.arguments.items() if name not in hidden})
+        arguments = as_text(scope.version.tools[call.tool].unbound(call.arguments))
         text = as_text(_readable(call.result, screen)) if call.result else ""
         matches = _matches(text, wanted, screen, 1)
         if not matches and _pattern(wanted).search(arguments):

@@ -1,5 +1,6 @@
 """A model's reply, whichever API it came through."""
 
+import re
 from dataclasses import dataclass, field
 
 from stewardry.values import JsonObject
@@ -31,3 +32,8 @@ class Reply:
     reasoning: str | None = None
     carried: JsonObject = field(default_factory=dict)
     """What the provider wants back with the reply."""
+
+    @property
+    def answer(self) -> str:
+        """The text, without the reasoning that some models put at its start."""
+        return re.sub(r"^\s*<think>.*?</think>", "", self.text or "", flags=re.DOTALL)

@@ -15,6 +15,7 @@ from stewardry.sources import OpenApiSettings
 from stewardry.tools import Pending, ToolContext, ToolError
 from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut
 from stewardry_activities import http
+from stewardry_activities.secrets import CREDENTIAL
 from stewardry_activities.tools import openapi_spec, schemas
 from stewardry_activities.tools.oauth import Token
 from stewardry_activities.tools.openapi_request import parts
@@ -22,8 +23,6 @@ from stewardry_activities.tools.source import MAX_RESULT, Invocation, Lost, Unse
 from stewardry_policies.risk import Listed
 
 _MAX_REDIRECTS = 3
-_CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
-"""Other variables, such as an account's id, belong in results."""
 
 
 class OpenApiSource:
@@ -40,7 +39,7 @@ class OpenApiSource:
         for operation in openapi_spec.operations(document, ours):
             if self._operations.setdefault(operation.listed.name, operation) is not operation:
                 raise InvalidInput(f"has two operations named {operation.listed.name}")
-        secret = [text for name, text in (settings.headers | settings.query).items() if _CREDENTIAL.search(name)]
+        secret = [text for name, text in (settings.headers | settings.query).items() if CREDENTIAL.search(name)]
         self._credentials = as_text([secret, settings.oauth and settings.oauth.client_secret])
         self._client = http.tool_client()
         self._token = Token(settings.oauth, self._client, environ) if settings.oauth else None
