@@ -22,12 +22,28 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "api_key_env"}
-"""In prose `${…}` is text, as in "Refund ${amount}". In `api_key_env` it would put the key where its name belongs."""
+_NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "goal"}
+"""In prose `${…}` is text, as in "Refund ${amount}"."""
+_NEVER_EXPANDED |= {"api_key_env", "secret_env"}  # It would put the secret where its name belongs.
 _NEVER_ENTERED = {("output",), ("secrets",), ("success",), ("policy", "preferences")}
-_GUARDS = {"rules", "phases", "roles", "bind", "grounded", "requires", "precheck", "once_per", "untrusted", "withheld"}
+_GUARDS: dict[str | int, list[str]] = {
+    "policy": [
+        "rules",
+        "phases",
+        "roles",
+        "signed",
+        "bind",
+        "grounded",
+        "requires",
+        "precheck",
+        "once_per",
+        "untrusted",
+        "withheld",
+    ],
+    "triggers": ["when", "key"],
+}
 """Another key that is left empty takes its default. One of these would look like a guard, and be none."""
-_EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env"}
+_EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env", "apprise"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
 
@@ -179,7 +195,7 @@ def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, st
             for empty in ((*location, k) for k, v in value.items() if v is None):
                 if location == ("policy", "tools"):
                     faults.append(f"{key_path(empty)} is empty; give it a risk")
-                elif len(empty) > 2 and empty[0] == "policy" and not _GUARDS.isdisjoint(empty):
+                elif len(empty) > 2 and not set(empty).isdisjoint(_GUARDS.get(empty[0], ())):
                     faults.append(f"{key_path(empty)} is empty; give it a value, or quote a value that has a comma")
             return {k: _fill(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():

@@ -14,6 +14,7 @@ from pydantic import (
 from stewardry.fields import Amount, Count, Name, VariableName, one_or_many, short_for
 from stewardry.policy import Mode, Policy, Reason
 from stewardry.sources import SourceSettings
+from stewardry.triggers import Channel, Trigger, TriggerName
 from stewardry.validation import Written
 from stewardry.values import Duration, JsonObject
 
@@ -229,6 +230,10 @@ class AgentSettings(Written):
     """steps: a model also judges each step, and two in a row without progress hand the task over."""
     output: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
     """A JSON Schema that the final answer must fit."""
+    requesters: bool = True
+    """false: only staff and triggers may start its tasks."""
+    triggers: dict[TriggerName, Trigger] = Field(default_factory=dict)
+    notify: Annotated[list[Channel], one_or_many(Channel)] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _one_set_of_instructions(self) -> Self:

@@ -41,7 +41,7 @@ class Attachment(Record):
 
 
 class Result(Record):
-    """What the model is told of a call, whichever way it went. `pending` is never told: the task waits."""
+    """What the model is told of a call, whichever way it went. `pending` is told only of a parked call."""
 
     status: Literal["ok", "error", "not_run", "pending"]
     data: Json = None
@@ -87,6 +87,8 @@ class Call(Record):
     """The latest. A call is judged when it is planned, and again just before it runs."""
     undoes: str | None = None
     """The idempotency key of the write that it compensates."""
+    meanwhile: bool = False
+    """It was made while a call of an earlier step waited for approval."""
     result: Result | None = None
     accepted: Result | None = None
     """The tool's answer that the result will come by a callback."""

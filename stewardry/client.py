@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowFailureError
 
 from stewardry import delivery, signals
+from stewardry.browser import Browser
 from stewardry.calls import Result
 from stewardry.controls import Controls
 from stewardry.delivery import Delivery
@@ -23,9 +25,22 @@ from stewardry.library import Library
 from stewardry.settings import Addresses, Settings
 from stewardry.signals import Signed
 from stewardry.state import WorkingState
-from stewardry.store import agents, agreement, asides, calls, events, items, ledger, migrations, steps, tasks
+from stewardry.store import (
+    agents,
+    agreement,
+    asides,
+    calls,
+    events,
+    items,
+    ledger,
+    migrations,
+    signatures,
+    steps,
+    tasks,
+)
 from stewardry.store.database import Database
-from stewardry.tasks import InboxEntry, State, Task, TaskInput, TaskResult
+from stewardry.tasks import InboxEntry, Search, Starter, State, Task, TaskInput, TaskResult
+from stewardry.tokens import Tokens
 from stewardry.undo import Undo
 from stewardry.validation import read
 from stewardry.values import Json, JsonObject, clean, spell
@@ -44,12 +59,16 @@ class Client:
 
     def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
         self.patience = 10.0
+        self.signs = False
+        """Whether its answers count for an agent with `approval.signed`. Only for a service that knows who answers."""
         self._settings = settings
         self._database = database
         self._temporal = temporal
         self.controls = Controls(database, self.temporal)
         """For agents as a whole: the emergency stop, budgets and the report."""
         self.memory = Library(database)
+        self.tokens = Tokens(database)
+        self.browse = Browser(database)
 
     @classmethod
     async def connect(cls, settings: Settings | None = None) -> Self:
@@ -90,12 +109,14 @@ class Client:
         user: JsonObject | None = None,
         deadline: str | timedelta | datetime | None = None,
         expected_tokens: int | None = None,
+        matter: str | None = None,
+        starter: Starter | None = None,
     ) -> str:
         """Start a task and return its id. The same id again is the same task, or `TaskConflict` for other input."""
-        terms = {"deadline": _spelt(deadline), "expected_tokens": expected_tokens}
+        terms = {"deadline": _spelt(deadline), "expected_tokens": expected_tokens, "matter": matter}
         given = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **terms}, "The task")
         task_id = f"task-{uuid4().hex[:12]}" if id is None else _valid(id)
-        await self._database.write(delivery.start, await self.temporal(), self._settings, task_id, given)
+        await self._database.write(delivery.start, await self.temporal(), self._settings, task_id, given, starter)
         return task_id
 
     async def get(self, task_id: str) -> Task:
@@ -110,14 +131,15 @@ class Client:
         """The newest tasks first."""
         if state not in (None, *get_args(State)):
             raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
-        return await self._database.read(tasks.recent, state, clean(agent), limit)
+        return await self._database.read(tasks.recent, Search(state=state, agent=clean(agent)), limit)
 
     async def inbox(
         self, *, agent: str | None = None, task: str | None = None, limit: int = 200
     ) -> builtins.list[InboxEntry]:
-        """What waits for a person, oldest first. `task` narrows it to one task and its sub-tasks."""
-        key = None if task is None else (await self.get(task)).key
-        return await self._database.read(items.inbox, clean(agent), limit, key)
+        """What waits for staff, oldest first; or, in one `task` and its sub-tasks, for anyone."""
+        if task is None:
+            return await self._database.read(items.inbox, clean(agent), limit)
+        return await self._database.read(items.below, (await self.get(task)).key, clean(agent), limit)
 
     async def agents(self) -> builtins.list[str]:
         """The names of the agents that workers have registered."""
@@ -218,16 +240,19 @@ class Client:
         self, task_id: str, id: str, *, by: str, landed: bool, roles: Sequence[str] = (), result: Json = None
     ) -> Delivery:
         """Say whether a write landed. If not, it is sent again, unless its task has ended."""
-        fields = {"id": id, "by": by, "roles": roles, "landed": landed, "result": result}
-        said = read(signals.Resolve, fields, "The answer")
-        decision = Decision(outcome="landed" if landed else "not_landed", by=said.by, result=said.result)
-        if await self._database.write(ledger.resolve_after_close, _valid(task_id), said.id, decision):
-            return "taken"
-        return await self._answer(task_id, "resolve", **said.model_dump())
+        return await self._answer(task_id, "resolve", id=id, by=by, roles=roles, landed=landed, result=result)
 
     async def message(self, task_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Delivery:
         """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
         return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex)
+
+    async def reply(self, task_id: str, text: str, *, by: str, id: str | None = None) -> Delivery:
+        """Answer the user in the agent's place, while the task is handed over."""
+        return await self._answer(task_id, "reply", text=text, by=by, id=id or uuid4().hex)
+
+    async def rate(self, task_id: str, *, good: bool, by: str, correction: str | None = None) -> None:
+        rating = read(signals.Rating, {"good": good, "by": by, "correction": correction}, "The rating")
+        await self._database.write(tasks.rate, (await self.get(task_id)).key, rating)
 
     async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
         return await self._answer(task_id, "pause", by=by, note=note)
@@ -307,9 +332,19 @@ class Client:
             await (await self.temporal()).get_workflow_handle(_valid(task_id)).cancel()
 
     async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
-        signal = read(signals.SIGNALS[name], fields, "The answer")
+        return await self.send(task_id, name, read(signals.SIGNALS[name], fields, "The answer"))
+
+    async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
+        """Any answer, by its signal's name."""
+        if isinstance(signal, signals.Resolve):
+            said = Decision(outcome="landed" if signal.landed else "not_landed", by=signal.by, result=signal.result)
+            if await self._database.write(ledger.resolve_after_close, _valid(task_id), signal.id, said):
+                return "taken"
+        once = secrets.token_hex(16)
+        if self.signs and isinstance(signal, signals.Decisive):
+            await self._database.write(signatures.sign, (await self.get(task_id)).key, once, name, signal)
         try:
-            return await delivery.answer(await self.temporal(), _valid(task_id), name, signal, self.patience)
+            return await delivery.answer(await self.temporal(), _valid(task_id), name, signal, once, self.patience)
         except TaskNotFound:
             await self._ensure_open(task_id)
             raise

@@ -8,11 +8,13 @@ from datetime import timedelta
 from temporalio.client import Client as TemporalClient
 
 from stewardry import delivery
+from stewardry.arrivals import Arrival, Receipt
 from stewardry.calls import SEND_WINDOW
 from stewardry.errors import InvalidInput, Refused
+from stewardry.figures import Overview
 from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending, WriteInFlight
 from stewardry.signals import Signed
-from stewardry.store import agents, agreement, holds, spending
+from stewardry.store import agents, agreement, arrivals, figures, holds, spending
 from stewardry.store.database import Database
 from stewardry.validation import read, suggest
 from stewardry.values import clean, cut, read_duration
@@ -64,11 +66,15 @@ class Controls:
 
     async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
         """By agent and tool, over the tasks that were started in this period."""
-        try:
-            period = read_duration(since)
-        except ValueError as error:
-            raise InvalidInput(f"since {error}") from None
-        return await self._database.read(agreement.by_tool, await self.known(agent), period)
+        return await self._database.read(agreement.by_tool, await self.known(agent), _period(since))
+
+    async def overview(self, agent: str | None = None, *, since: str | timedelta = "30d") -> Overview:
+        """The figures of the tasks that were started in this period."""
+        return await self._database.read(figures.overview, await self.known(agent), _period(since))
+
+    async def receive(self, arrival: Arrival, batch: timedelta | None) -> Receipt:
+        """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
+        return await self._database.write(arrivals.receive, arrival, batch)
 
     async def unmarked(self, agent: str | None = None, *, limit: int = 200) -> list[Proposed]:
         """The calls that were made in shadow and that nobody has marked, oldest first."""
@@ -80,3 +86,10 @@ class Controls:
             remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
             raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
         return agent
+
+
+def _period(since: str | timedelta) -> timedelta:
+    try:
+        return read_duration(since)
+    except ValueError as error:
+        raise InvalidInput(f"since {error}") from None

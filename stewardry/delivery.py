@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Literal
-from uuid import uuid4
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from stewardry import protocol
+from stewardry.arrivals import Errand
 from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
 from stewardry.protocol import Opening
 from stewardry.settings import Settings
 from stewardry.signals import Signal
 from stewardry.store import holds, tasks
 from stewardry.store.database import Database, Session
-from stewardry.tasks import TaskInput, task_key
+from stewardry.tasks import Starter, TaskInput, task_key
 from stewardry.values import Json, JsonObject
 
 Delivery = Literal["taken", "queued"]
@@ -43,7 +43,9 @@ def explained(task_id: str) -> Iterator[None]:
         raise Unavailable(f"Temporal did not take the request for {task_id}: {error.message}") from None
 
 
-async def start(sql: Session, temporal: Client, settings: Settings, task_id: str, given: TaskInput) -> None:
+async def start(
+    sql: Session, temporal: Client, settings: Settings, task_id: str, given: TaskInput, starter: Starter | None = None
+) -> None:
     """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
     await tasks.lock_id(sql, task_id)
     if known := await tasks.find(sql, task_id):
@@ -66,7 +68,10 @@ async def start(sql: Session, temporal: Client, settings: Settings, task_id: str
             # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
             run_id, earlier = await _first_run(temporal, task_id)
             _ensure_same(task_id, given, earlier)
-    return await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
+    await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
+    if starter:
+        await tasks.started_by(sql, task_key(task_id, run_id), starter)
+    return None
 
 
 async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
@@ -81,13 +86,13 @@ def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
         raise TaskConflict(f"The id {task_id} already names a task with other input. Choose another id.")
 
 
-async def answer(temporal: Client, task_id: str, name: str, signal: Signal, patience: float) -> Delivery:
+async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once: str, patience: float) -> Delivery:
     """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps.
 
-    An Update that has timed out may still arrive, so both carry one id, by which the task takes the answer once.
+    An Update that has timed out may still arrive, so both carry the id `once`, by which the task takes only one.
     """
     handle = temporal.get_workflow_handle(task_id)
-    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: uuid4().hex}
+    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: once}
     with explained(task_id):
         await _ensure_first(temporal, task_id, name, payload, patience)
         update = asyncio.create_task(handle.execute_update(name, payload))
@@ -134,6 +139,25 @@ async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: Json
             if not votes:
                 return f"{signal.signal_name} by {earlier.get('by')}"
     return None
+
+
+async def wake(temporal: Client, settings: Settings, errand: Errand) -> bool:
+    """Have a task collect its events, starting it if it is new. False if it has ended."""
+    with suppress(TaskNotFound, WorkflowAlreadyStartedError), explained(errand.address):
+        if errand.first and errand.first.start:
+            await temporal.start_workflow(
+                protocol.WORKFLOW,
+                errand.first.start.model_dump(exclude_none=True),
+                id=errand.address,
+                task_queue=settings.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                start_signal=protocol.WAKE,
+                priority=Priority(priority_key=errand.first.priority),
+            )
+        else:
+            await temporal.get_workflow_handle(errand.address).signal(protocol.WAKE)
+        return True
+    return False
 
 
 async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str, JsonObject]]) -> list[str]:

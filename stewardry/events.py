@@ -45,6 +45,8 @@ class Planned(_Event):
     type: Literal["planned"] = "planned"
     model: str
     text: str | None
+    reply: str | None = None
+    """What it said to the user, who now has the word."""
     tools: list[str]
     cached_tokens: int = 0
     estimated: bool = False
@@ -187,7 +189,7 @@ class Alert(_Event):
     """Worth a person's look. The task goes on."""
 
     type: Literal["alert"] = "alert"
-    about: Literal["tokens", "deadline"]
+    about: Literal["tokens", "deadline", "budget"]
     text: str
 
 
@@ -273,6 +275,33 @@ class MessageReceived(_Event):
     by: str | None = None
 
 
+class Replied(_Event):
+    """Staff answered the user in the agent's place."""
+
+    type: Literal["replied"] = "replied"
+    id: str
+    text: str
+    by: str
+
+
+class Triggered(_Event):
+    """An event came from a webhook. `text` is what the model is told of it."""
+
+    type: Literal["triggered"] = "triggered"
+    trigger: str
+    id: str
+    key: str | None
+    text: str
+
+
+class Rated(_Event):
+    type: Literal["rated"] = "rated"
+    good: bool
+    by: str
+    correction: str | None = None
+    """What the agent should have done or said."""
+
+
 class Requested(_Event):
     """Someone told the task to stop or to go on."""
 
@@ -299,7 +328,17 @@ class Unreadable(_Event):
 
 
 WorkflowEvent = (
-    StateChanged | Asked | Voted | Chased | Granted | Alert | Decided | MessageReceived | Requested | SignalRefused
+    StateChanged
+    | Asked
+    | Voted
+    | Chased
+    | Granted
+    | Alert
+    | Decided
+    | MessageReceived
+    | Replied
+    | Requested
+    | SignalRefused
 )
 """The events that happen in the workflow. The others are stored by the activity in which they happen."""
 
@@ -314,6 +353,8 @@ Event = Annotated[
     | Lifted
     | Tainted
     | Marked
+    | Rated
+    | Triggered
     | Filtered
     | StateUpdated
     | Compacted

@@ -79,6 +79,8 @@ class Handover(_Item):
     """What holds the task from outside. It goes on by itself once that is gone."""
     budget: float | None = None
     """The daily budget that stopped it."""
+    limit: bool = False
+    """One of the agent's `limits` is reached."""
     expires_at: datetime | None = None
     """When the day turns."""
 
@@ -107,7 +109,24 @@ class Subtask(_Item):
     """When it is cancelled."""
 
 
-Item = Annotated[Approval | Question | UnknownOutcome | Handover | Callback | Subtask, Field(discriminator="kind")]
+class Sleep(_Item):
+    """The agent has called `wait`. An event or a message ends that early."""
+
+    kind: Literal["sleep"] = "sleep"
+    note: str | None
+    expires_at: datetime
+
+
+Item = Annotated[
+    Approval | Question | UnknownOutcome | Handover | Callback | Subtask | Sleep, Field(discriminator="kind")
+]
+
+
+def audience(item: Item) -> Literal["staff", "user"] | None:
+    """Who can answer it now. Staff also stand in for a user who is not there."""
+    if isinstance(item, Question) or (isinstance(item, Approval) and item.ballot.awaits_user):
+        return "user"
+    return "staff" if isinstance(item, Approval | UnknownOutcome | Handover) else None
 
 
 def item_id(task: UUID, *subject: Json) -> str:
@@ -119,7 +138,16 @@ class Decision(Record):
     """How an item was closed. The first decision that is stored for an item stands."""
 
     outcome: Literal[
-        "approved", "edited", "rejected", "expired", "landed", "not_landed", "resumed", "completed", "failed"
+        "approved",
+        "edited",
+        "rejected",
+        "withdrawn",
+        "expired",
+        "landed",
+        "not_landed",
+        "resumed",
+        "completed",
+        "failed",
     ]
     """`edited`: the call as it was edited needs more votes, and has an approval of its own."""
     by: str | None = None

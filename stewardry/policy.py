@@ -32,6 +32,8 @@ class ApprovalSettings(Written):
     on_expiry: Literal["reject", "pause"] = "reject"
     """Either way the call does not run. reject: as if rejected; pause: the task is handed over."""
     on_reject: Literal["replan", "pause"] = "replan"
+    signed: bool = False
+    """true, anywhere in the file: all of the agent's decisions count only if they come through the cockpit."""
 
     def changed_by(self, other: "ApprovalSettings | None") -> "ApprovalSettings":
         """These settings, but for the keys that `other` has written out."""
@@ -265,3 +267,8 @@ class Policy(Safeguards):
     tools: dict[str, Annotated[ToolPolicy, short_for("risk", ToolPolicy, Risk)]] = Field(default_factory=dict)
     """By name or pattern. A tool with no risk, here or in its decorator, is neither offered nor run."""
     approval: ApprovalSettings = ApprovalSettings()
+
+    @property
+    def signed(self) -> bool:
+        every = [self.approval, *(tool.approval for tool in self.tools.values()), *(r.approval for r in self.rules)]
+        return any(terms and terms.signed for terms in every)

@@ -18,7 +18,9 @@ from stewardry.values import Json, JsonObject, Record
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
-WRAP_UP = "wrap_up"
+WRAP_UP, VERIFY = "wrap_up", "verify"
+WAKE = "wake"
+"""The signal that has a task collect the events that wait for it in the journal. It carries nothing."""
 PARENT = "stewardry_parent"
 """A key of a sub-task's memo."""
 PREFERRED_QUEUE = "stewardry_preferred_queue"
@@ -49,6 +51,8 @@ class Run(Record):
     calls: list[CallRef]
     in_order: bool = False
     """The verdict on one of them may depend on those before it."""
+    attentive: bool = False
+    """While one of them waits for approval, a message is answered."""
 
 
 class Wait(Record):
@@ -98,6 +102,8 @@ class ActRequest(Record):
 class Acted(Record):
     wait: Item | None = None
     """What must be answered before `act` is run again. None: the call has its result."""
+    decided: dict[str, Decision] = Field(default_factory=dict, exclude_if=lambda decided: not decided)
+    """The items that the call has closed."""
 
 
 class ReviewRequest(Record):
@@ -121,6 +127,16 @@ class Reviewed(Record):
 class GrantRequest(Record):
     task: UUID
     grant: Grant
+
+
+class VerifyRequest(Record):
+    """Whether a decision may be taken: either the task demands no signatures, or this one has its own."""
+
+    task: UUID
+    run: str
+    delivery: str
+    signal: str
+    digest: str
 
 
 class Opening(Record):
@@ -147,6 +163,8 @@ class Batch(Record):
     events: list[Annotated[WorkflowEvent, Field(discriminator="type")]]
     pending: list[Item] | None = None
     """The items that are open after these events. None: more events follow at once."""
+    collect: bool = False
+    """Also take in the events from triggers that wait for the task."""
 
 
 class Recorded(Record):
@@ -154,6 +172,8 @@ class Recorded(Record):
     goal_met: bool | None = None
     standing: dict[str, Decision]
     """Decisions that the journal already held for items in the batch, as it does after a reset."""
+    stirred: bool = False
+    """The model has yet to read an event that was collected."""
 
 
 class _JsonConverter(PydanticJSONPlainPayloadConverter):

@@ -1,11 +1,13 @@
 """Settings, which are environment variables."""
 
 import os
+import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
+from urllib.parse import quote
 
 from platformdirs import site_cache_path, user_cache_path, user_data_path
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.client import Client as TemporalClient
 from temporalio.envconfig import ClientConfig
@@ -16,6 +18,7 @@ from stewardry.validation import problems
 from stewardry.values import Record
 
 DEFAULT_TEMPORAL_ADDRESS = "localhost:7233"
+COCKPIT_PORT = 8700
 
 
 class Addresses(Record):
@@ -23,6 +26,13 @@ class Addresses(Record):
 
     temporal_address: str
     database_url: str = Field(repr=False)
+    temporal_ui: str | None = None
+
+
+def web_address(url: str) -> str:
+    if not re.match(r"https?://[^/\s]", url):
+        raise ValueError("should start with http:// or https://")
+    return url.rstrip("/")
 
 
 def _default_cache() -> Path:
@@ -44,9 +54,12 @@ class Settings(BaseSettings):
     """Where the embedded servers' programs are installed."""
     temporal_address: str | None = None
     """A server that needs no credentials. If unset, Temporal's standard variables and profiles apply."""
+    public_url: Annotated[str, AfterValidator(web_address)] | None = None
+    """Where people reach the cockpit."""
+    temporal_ui: Annotated[str, AfterValidator(web_address)] | None = None
 
     @classmethod
-    def load(cls) -> "Settings":
+    def load(cls) -> Self:
         try:
             return cls()
         except ValidationError as error:
@@ -57,8 +70,13 @@ class Settings(BaseSettings):
         """Holds the `Addresses` of this home's embedded servers while they run."""
         return self.home.expanduser() / "addresses.json"
 
+    def link(self, task_id: str, item: str | None = None) -> str:
+        """To a task in the cockpit, or to one of its cards."""
+        page = self.public_url or f"http://127.0.0.1:{COCKPIT_PORT}"
+        return f"{page}/#/tasks/{quote(task_id, safe='')}" + (f"?item={item}" if item else "")
+
     def at(self, addresses: Addresses) -> "Settings":
-        return self.model_copy(update=addresses.model_dump())
+        return self.model_copy(update=addresses.model_dump(exclude_none=True))
 
     def wants_embedded(self) -> bool:
         """Whether nothing is configured. Half a configuration is an error, so that no task is kept on a laptop."""

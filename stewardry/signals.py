@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, StringConstraints
 from stewardry.fields import Name, Names
 from stewardry.tasks import Bounded, NotBlank
 from stewardry.validation import Written
-from stewardry.values import Duration, Json, JsonObject
+from stewardry.values import Duration, Json, JsonObject, digest
 
 Person = Annotated[Name, NotBlank]
 Roles = Annotated[Names, Field(max_length=200)]
@@ -52,6 +52,13 @@ class Message(Written):
     """Messages with the same id are delivered once."""
 
 
+class Reply(Written):
+    text: Annotated[str, NotBlank, Bounded]
+    by: Person
+    id: Name | None = None
+    """Replies with the same id are delivered once."""
+
+
 class Pause(Written):
     by: Person | None = None
     note: Note | None = None
@@ -86,16 +93,31 @@ class Complete(Written):
     by: Person | None = None
 
 
-Signal = Complete | Approve | Reject | Resolve | Message | Pause | Resume | Finish | Grant
+class Rating(Written):
+    """It is no signal: a task can be rated after its end."""
+
+    good: StrictBool
+    by: Person
+    correction: Note | None = None
+
+
+Decisive = Approve | Reject | Resolve | Resume | Grant | Complete
+"""Those that may need a signature."""
+Signal = Decisive | Message | Reply | Pause | Finish
 
 SIGNALS: dict[str, type[Signal]] = {
     "approve": Approve,
     "reject": Reject,
     "resolve": Resolve,
     "message": Message,
+    "reply": Reply,
     "pause": Pause,
     "resume": Resume,
     "finish": Finish,
     "complete": Complete,
     "grant": Grant,
 }
+
+
+def fingerprint(signal: Signal) -> str:
+    return digest(signal.model_dump(mode="json", exclude_defaults=True), length=64)

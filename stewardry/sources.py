@@ -83,8 +83,8 @@ class SourceSettings(Written):
     """A file, relative to the agent file, or a module. Every @tool in it is taken."""
     mcp: McpSettings | None = None
     openapi: OpenApiSettings | None = None
-    builtin: Literal["compute"] | None = None
-    """compute: runs Python that the model writes, in a sandbox."""
+    builtin: Literal["compute", "wait"] | None = None
+    """compute: runs Python that the model writes, in a sandbox. wait: sleeps until a time, an event or a message."""
     agent: Annotated[SubAgentSettings, short_for("file", SubAgentSettings, str)] | None = None
     prefix: str = ""
     """Put before the name of each of these tools."""

@@ -99,7 +99,7 @@ class WorkingState(BaseModel):
 
     def _observe(self, event: events.Observed) -> bool:
         action, result = self.under_way.pop(str(event.position), None), event.result
-        if action is None or (result.status == "ok" and not action.wrote):
+        if action is None or action.step != event.step or (result.status == "ok" and not action.wrote):
             return False
         if result.status == "ok":
             self.actions = _latest([*self.actions, action], "actions")

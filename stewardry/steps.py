@@ -88,3 +88,5 @@ class Step(Record):
     """By origin: the tokens that later prompts keep within, once that model has refused one as too long."""
     noted: list[str] = Field(default_factory=list)
     """What is said only once in a task, and has been by this step."""
+    parked: list[tuple[int, int]] = Field(default_factory=list)
+    """The step and position of each earlier call that had no result yet, and whose result the model is still owed."""

@@ -18,6 +18,9 @@ CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
 MAX_TEXT = 100_000
 """Characters in a goal, a message, or any JSON that a person sends. All of these go into Temporal's history."""
 
+SCHEDULED = "cron-"
+"""How the id of a task that a schedule started begins."""
+
 _NAMESPACE = UUID("6f0f5b0e-1c1d-4d0b-9a55-3c0de57e3a2d")
 
 
@@ -37,7 +40,8 @@ Bounded = AfterValidator(_within_limit)
 NotBlank = AfterValidator(_not_blank)
 
 
-def _deadline(text: str) -> str:
+def read_moment(text: str) -> str:
+    """A duration or a time, in the one form that `due` reads. Raises `ValueError`."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -52,19 +56,23 @@ def _deadline(text: str) -> str:
         ) from None
 
 
+def due(moment: str, now: datetime) -> datetime:
+    return datetime.fromisoformat(moment) if "T" in moment else now + read_duration(moment)
+
+
 class Terms(Written):
     """What a task may be started with, beyond its agent, goal and user."""
 
-    deadline: Annotated[str, AfterValidator(_deadline)] | None = None
+    deadline: Annotated[str, AfterValidator(read_moment)] | None = None
     """A duration from the start, or a time. Like `expected_tokens`, it replaces the agent's."""
     expected_tokens: Count | None = None
     undoes: Name | None = None
     """The id of an ended task. No model is asked: this task runs the compensations of that one's writes."""
+    matter: Name | None = None
+    """While the task is open, it gets the events whose key is this."""
 
     def due(self, started: datetime) -> datetime | None:
-        if self.deadline is None:
-            return None
-        return datetime.fromisoformat(self.deadline) if "T" in self.deadline else started + read_duration(self.deadline)
+        return due(self.deadline, started) if self.deadline else None
 
 
 class TaskInput(Terms):
@@ -74,6 +82,12 @@ class TaskInput(Terms):
     goal: Annotated[str, NotBlank, Bounded]
     user: Annotated[JsonObject, Bounded] | None = None
     """Whom the task is for. Tools and rules are told; the model is not."""
+
+
+class Starter(Record):
+    name: str
+    attends: bool
+    """They are the task's user, and will answer its questions themselves."""
 
 
 def task_key(task_id: str, first_run_id: str) -> UUID:
@@ -128,6 +142,10 @@ class Task(Status):
     """Where the task first read untrusted text."""
     parent: str | None = None
     """The id of the task that called this one as a sub-agent."""
+    started_by: str | None = None
+    """Who started it through the cockpit."""
+    rating: bool | None = None
+    """The latest thumbs up or down."""
     output: Json
     goal_met: bool | None = None
     """A model's judgement by the agent's `success` criteria. None if there was none."""
@@ -138,6 +156,20 @@ class Task(Status):
     @property
     def closed(self) -> bool:
         return self.state in CLOSED
+
+
+class Search(Record):
+    """Which tasks a list has."""
+
+    state: State | None = None
+    agent: str | None = None
+    user: str | None = None
+    """The id of the tasks' user."""
+    text: str | None = None
+    """Part of the id, the user or the goal, in any case."""
+    rating: bool | None = None
+    top_only: bool = False
+    """Without sub-tasks and undos."""
 
 
 class TaskResult(Record):
@@ -155,5 +187,6 @@ class InboxEntry(Record):
     task: str
     agent: str
     goal: str
+    user: JsonObject | None = None
     opened_at: datetime
     item: Item

@@ -64,6 +64,8 @@ class Tool(Record):
     phases: Sequence[str] | None = None
     """Those that have it. None if the agent has no phases."""
     subagent: SubAgent | None = None
+    sleeps: bool = False
+    """It is the built-in `wait`."""
     model_written: bool = False
     """What it returns is the model's own doing, so it grounds nothing unless it is named."""
     recovery: Recovery = "ask"
@@ -117,9 +119,17 @@ class AgentVersion(Record):
     output: JsonObject | None = None
     tools: dict[str, Tool]
     policy: Safeguards = Safeguards()
+    signed: bool = False
     partial: bool = False
     """One of the agent's servers was down and had never been listed, so its tools are missing."""
 
     @cached_property
     def id(self) -> str:
         return digest(self.model_dump(mode="json"), length=12)
+
+    @cached_property
+    def roles(self) -> frozenset[str]:
+        """Those that its approvals name."""
+        every = [tool.approval for tool in self.tools.values()] + list(filter(None, [self.plan_approval]))
+        every += [rule.approval for tool in self.tools.values() for rule in tool.rules]
+        return frozenset(role for terms in every for role in (*terms.roles, *terms.escalate_to))

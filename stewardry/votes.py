@@ -47,3 +47,7 @@ class Ballot(Record):
     votes: tuple[Vote, ...] = ()
     escalated: tuple[Demand, ...] = ()
     """The demands that were unmet at expiry, and that their `escalate_to` roles may now meet."""
+
+    @property
+    def awaits_user(self) -> bool:
+        return self.needs.confirm and not any(vote.confirms for vote in self.votes)

@@ -5,6 +5,7 @@ wait on; so it is safe to run again after a crash, an answer, continue-as-new or
 """
 
 from dataclasses import dataclass
+from uuid import UUID
 
 from temporalio import activity
 
@@ -13,9 +14,9 @@ from stewardry.errors import InvalidInput
 from stewardry.events import ToolFailed
 from stewardry.items import Item
 from stewardry.protocol import Acted, ActRequest
-from stewardry.store import calls
+from stewardry.store import calls, items
 from stewardry.values import as_text, cut
-from stewardry_activities import callbacks, reads, results, subtasks
+from stewardry_activities import callbacks, reads, results, sleeping, subtasks
 from stewardry_activities.clearance import Barred, Clearance
 from stewardry_activities.inner import catalogue
 from stewardry_activities.judging import forced_handover
@@ -39,7 +40,7 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
         )
         return Acted(wait=handover(task.key, request.step, reason))
     if call.result:
-        return Acted()
+        return await _done(runtime, task.key, call)
     scope = await Scope.of(runtime, task)
     action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed)
     try:
@@ -49,7 +50,7 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
             await runtime.database.write(
                 results.run_inner, scope, inner, action.call, action.edit, activity.info().attempt
             )
-            return Acted()
+            return await _done(runtime, task.key, call)
         outcome = await action.take()
     except Barred as barred:
         outcome = barred.instead
@@ -57,6 +58,11 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
         return Acted(wait=outcome)
     await runtime.database.write(results.store, scope, action.call, outcome, activity.info().attempt, action.latency_ms)
     return Acted()
+
+
+async def _done(runtime: Runtime, task: UUID, call: Call) -> Acted:
+    """A call that is made while an approval waits may have withdrawn it."""
+    return Acted(decided=await runtime.database.read(items.withdrawn, task)) if call.meanwhile else Acted()
 
 
 @dataclass
@@ -87,6 +93,8 @@ class _Action:
             return skipped
         if subagent:
             outcome = await subtasks.take(scope, call, subagent, self.clearance.decisions, self._cleared)
+        elif scope.version.tools[call.tool].sleeps:
+            outcome = await sleeping.take(scope, call, self.clearance.decisions, self._cleared)
         else:
             outcome = call.accepted or await (self._write() if call.writes else self._read())
         if isinstance(outcome, Result) and outcome.status == "pending":

@@ -11,6 +11,7 @@ from stewardry.errors import InvalidInput, Unavailable
 from stewardry.policy import Policy, Safeguards
 from stewardry.values import as_text
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities import channels
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
 from stewardry_activities.secrets import Secrets
@@ -19,11 +20,11 @@ from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.builtins import RESERVED
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.sources import Listing, Sources
-from stewardry_policies import descriptions, mistakes, risk
+from stewardry_policies import descriptions, mistakes, risk, triggering
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
-_DERIVED = ("tools", "partial", "plan_approval")
+_DERIVED = ("tools", "partial", "plan_approval", "signed")
 _LONG_INSTRUCTIONS = 800
 _BUILT_IN = 1000
 """About how many tokens the built-in tools take once a task is long."""
@@ -93,6 +94,8 @@ class Agent:
                 ensure_installed(file.settings.memory.embeddings)
         except InvalidInput as error:
             raise file.error(str(error)) from None
+        if found := [*triggering.mistakes(file.settings.triggers), *channels.mistakes(file, sources.environ)]:
+            raise file.error(*found)
         for index, settings in enumerate(file.settings.tools):
             try:
                 self._sources.append(sources.get(settings, file.path.parent))
@@ -127,7 +130,7 @@ class Agent:
         policy = settings.policy
         permitted = risk.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
-        found = mistakes.mistakes(policy, listed, permitted, partial=partial)
+        found = mistakes.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
         if found := [*found, *_bad_examples(permitted)]:
             raise self.file.error(*found)
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
@@ -136,6 +139,7 @@ class Agent:
             version=AgentVersion(
                 **pinned,
                 plan_approval=policy.approval if settings.approve_plan else None,
+                signed=policy.signed,
                 tools=permitted,
                 partial=partial,
             ),

@@ -58,7 +58,7 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     if call.undoes and request.arguments != call.arguments:
         return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
     try:
-        arguments = await _accepted(scope, call, request.arguments)
+        arguments = await accepted_edit(scope, call, request.arguments)
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
     verdict = await scope.database.read(judging.verdict, scope, call, arguments)
@@ -71,7 +71,7 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     return Reviewed(arguments=arguments, approval=await approval_for(scope, edited, verdict, name))
 
 
-async def _accepted(scope: Scope, call: Call, edit: JsonObject) -> JsonObject:
+async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObject:
     if inner := catalogue.of(scope).get(call.tool):
         return inner.accept(edit)
     bound = scope.tool(call.tool)

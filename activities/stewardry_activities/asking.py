@@ -11,6 +11,7 @@ from stewardry.items import Handover
 from stewardry.store import events
 from stewardry_activities import retries
 from stewardry_activities.context.prompter import Fitted, Prompter
+from stewardry_activities.drafts import drafting
 from stewardry_activities.meter import Meter, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply
@@ -72,7 +73,8 @@ async def _ask_one(
         )
     while True:
         try:
-            reply = await meter.send(model, prompt.request, prompt.tokens, prompt.size, watch)
+            async with drafting(scope, prompter.screen) as on_text:
+                reply = await meter.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:
             if error.cause != "overflow":

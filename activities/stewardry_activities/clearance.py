@@ -10,7 +10,7 @@ from stewardry.policy import Precheck
 from stewardry.store import calls, events
 from stewardry.store.database import Session
 from stewardry.votes import Ballot, Needs
-from stewardry_activities import judging
+from stewardry_activities import judging, signing
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.retries import Stopwatch
 from stewardry_activities.scope import Scope
@@ -36,10 +36,13 @@ class Clearance:
 
     async def ensure_not_declined(self) -> None:
         """Raises `Barred` if people have said no, or have yet to answer."""
-        standing = self.standing
+        standing = await signing.with_signed_votes(self._scope, self._planned, self.standing, list(self.decisions))
+        self.standing = standing
         if standing.open:
             verdict = await self._scope.database.read(self._verdict)
             raise Barred(await approval_for(self._scope, self.call, verdict, standing.id))
+        if self.edited and standing.ballot and not standing.ballot.votes:
+            raise Barred(Result(status="not_run", code="deny", message="Not run: its edit was not signed."))
         if standing.decision and standing.decision.outcome != "approved":
             raise Barred(_declined(standing.decision))
 

@@ -17,9 +17,10 @@ from stewardry.protocol import (
     Recorded,
     Reviewed,
     ReviewRequest,
+    VerifyRequest,
     WrapUpRequest,
 )
-from stewardry.store import batches, ledger
+from stewardry.store import batches, ledger, signatures
 from stewardry.values import Record
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review, review_grant
@@ -66,7 +67,13 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await runtime.database.read(ledger.in_doubt_below, task)
 
+    @activity.defn(name=protocol.VERIFY)
+    async def verify_activity(request: VerifyRequest) -> bool:
+        async with heartbeats():
+            return await runtime.database.read(signatures.verify, request)
+
     return [
+        verify_activity,
         plan_activity,
         act_activity,
         review_activity,

@@ -38,6 +38,8 @@ class Intake:
     """The reply as later prompts repeat it."""
     text: str | None
     """What of it the user may see."""
+    reply: str | None
+    """What it says to the user before it waits."""
 
 
 async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep) -> Intake:
@@ -46,12 +48,16 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
     given = [call.id[:200] for call in reply.calls]
     ids = await scope.database.read(calls.ids_taken, scope.key, given) if given and latest.step else set()
     reader = _CallReader(scope, screen, reply, ids, streak)
-    made = [await _judged(scope, reader.read(position, proposed)) for position, proposed in enumerate(reply.calls)]
+    read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
+    made = [await _judged(scope, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
     if made:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
-        return Intake(made, reader.ending, message, _for_user(screen, reply.text) or question)
+        text = _for_user(screen, reply.text) or question
+        tools = scope.version.tools
+        sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
+        return Intake(made, reader.ending, message, text, question or (text if sleeps else None))
     ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
     if (
         ending.kind == "answer"
@@ -62,9 +68,8 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
         told = f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
         ending = correction(InvalidInput(told), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
-    return Intake(
-        [], ending, message | {"content": said}, None if ending.kind == "correction" else as_text(ending.content)
-    )
+    text = None if ending.kind == "correction" else as_text(ending.content)
+    return Intake([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
 
 
 async def _judged(scope: Scope, call: Call) -> Call:

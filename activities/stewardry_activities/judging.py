@@ -9,6 +9,7 @@ from stewardry.store import calls, items, ledger, precedents, steps
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
+from stewardry_activities import parking
 from stewardry_activities.inner import catalogue
 from stewardry_activities.scope import Level, Scope
 from stewardry_policies import gate, grounding, rules
@@ -48,11 +49,14 @@ async def verdict(
     """
     judged = call if edited is None else call.model_copy(update={"arguments": edited})
     if inner := catalogue.of(scope).get(call.tool):
-        return await inner.judge(sql, scope, judged) if inner.judge else call.verdict
+        if inner.judge is None:
+            return call.verdict
+        return parking.ONLY_READS if call.meanwhile else await inner.judge(sql, scope, judged)
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
     common = await _of_the_task(sql, scope, judged, vouched)
     proposals = [await _under(sql, scope, *each, judged, common, same) for each in policies(scope, call.tool)]
-    return gate.strictest(*(found for proposal in proposals for found in gate.findings(proposal)))
+    strictest = gate.strictest(*(found for proposal in proposals for found in gate.findings(proposal)))
+    return parking.restricted(scope, call, strictest)
 
 
 async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collection[str]) -> Proposal:

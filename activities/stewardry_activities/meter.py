@@ -2,13 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import uuid4
 
 from stewardry.agents import Model
-from stewardry.events import Charged
+from stewardry.events import Alert, Charged
 from stewardry.items import Decision, Handover, item_id
 from stewardry.oversight import Spending
 from stewardry.steps import Allowance
@@ -50,7 +50,14 @@ class Meter:
         self._open: Reservation | None = None
 
     async def send(
-        self, model: Model, request: JsonObject, estimate: int, size: int, stopwatch: Stopwatch, purpose: str = "step"
+        self,
+        model: Model,
+        request: JsonObject,
+        estimate: int,
+        size: int,
+        stopwatch: Stopwatch,
+        purpose: str = "step",
+        on_text: Callable[[str], None] | None = None,
     ) -> Reply:
         """Send a request of `size` bytes and about `estimate` tokens. Raises `OverBudget` or `ModelError`.
 
@@ -60,7 +67,7 @@ class Meter:
         stopwatch.restart()
         labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._scope.task.step + (purpose == "step"))}
         try:
-            return await self._scope.runtime.endpoints.ask(model, request, labels)
+            return await self._scope.runtime.endpoints.ask(model, request, labels, on_text)
         except asyncio.CancelledError:
             await self._fail(billed=True)
             raise
@@ -105,6 +112,9 @@ class Meter:
         if all(answers):
             await spending.reserve(sql, scope.key, top.version.name, request.worst, request.lasts)
             self._open = request.worst
+            if today.spent >= budgets.WARN_AT * budget > 0 and await spending.alert_once(sql, today, budget):
+                text = f"{today.agent} has spent {today.spent:,.6g} of today's budget of {budget:,.10g}."
+                await events.append(sql, scope.key, [Alert(step=scope.task.step, about="budget", text=text)])
         return all(answers)
 
     async def _own_limits(self, sql: Session, level: Level, request: _Request) -> list[Handover | bool]:
@@ -126,7 +136,7 @@ class Meter:
             if item not in self._decisions:
                 figures = f"{spent:,.6g} is used, and the next model call may take {quote.estimated:,.6g}"
                 reason = f"The {name} limit of {limit:,.10g}{whose} is reached: {figures}."
-                return Handover(id=item, step=step, reason=reason)
+                return Handover(id=item, step=step, reason=reason, limit=True)
             renewed = {"above": self.allowance.above | {f"{level.key} {name}": used}}
             own = {f"{name}_after": int(used) if name == "tokens" else used}
             self.allowance = self.allowance.model_copy(update=renewed if level.above else own)
@@ -143,7 +153,7 @@ class Meter:
             f"{today.day} (UTC), and the next model call may take {request.cost and request.cost.estimated:,.6g}. "
             "The task goes on by itself when the day turns or the budget is raised."
         )
-        hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day)}
+        hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day), "limit": True}
         return handover(self._scope.key, self._scope.task.step, reason).model_copy(update=hold)
 
     async def settle(self, sql: Session, cost: float | None) -> None:

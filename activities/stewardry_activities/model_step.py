@@ -15,7 +15,7 @@ from stewardry.store import calls, knowledge, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry.values import cut
-from stewardry_activities import notices, reflection
+from stewardry_activities import drafts, notices, reflection
 from stewardry_activities.asking import Exchange, ask
 from stewardry_activities.consulting import Consultant
 from stewardry_activities.context import transcript
@@ -57,7 +57,8 @@ class _Step:
         consultant = Consultant(scope, self.meter)
         if stalled := await reflection.on_progress(consultant, latest, window):
             return stalled
-        prompter = Prompter(scope, self.screen, consultant, window, latest.lead, latest.state.after(recalled))
+        state = latest.state.after(recalled)
+        prompter = Prompter(scope, self.screen, consultant, window, latest.lead, state, bool(latest.waiting))
         models = scope.version.model.chain(routine=_is_routine(latest))
         exchange = await ask(prompter, self.meter, models, latest.step.ceilings if latest.step else {})
         if isinstance(exchange, Handover):
@@ -71,8 +72,8 @@ class _Step:
         if any(memory.untrusted for event in recalled for memory in event.memories):
             await scope.database.write(knowledge.taint, scope.key, "a memory", latest.task.step)
             scope = replace(scope, task=await scope.database.read(tasks.row, scope.key))
-        planned = _planned(number, exchange)
         intake = await take_in(scope, self.screen, exchange.reply, latest)
+        planned = _planned(number, exchange, intake.reply)
         alerts = notices.alerts(scope, before, planned)
         shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
         reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
@@ -85,6 +86,7 @@ class _Step:
                 allowance=self.meter.allowance,
                 ceilings=exchange.ceilings,
                 noted=[*(before.noted if before else []), *told, *alerts],
+                parked=[(call.step, call.position) for call in latest.waiting],
             ),
             head=None if prompt.head in scope.runtime.stored_heads else fitted.head,
             messages=[*window.messages[len(latest.transcript) :], reply],
@@ -108,6 +110,8 @@ class _Step:
     async def _save(self, sql: Session, new: NewStep, cost: float | None) -> bool:
         if saved := await steps.save(sql, self.latest, new):
             await knowledge.save_placeholders(sql, self.scope.key, self.screen.meanings)
+        if drafts.wanted(self.scope):
+            await tasks.draft(sql, self.scope.key, new.step.number, "")
         await self.meter.settle(sql, cost)
         return saved
 
@@ -119,7 +123,7 @@ def _is_routine(latest: LatestStep) -> bool:
     return bool(latest.calls) and went_well and quiet and not latest.state.replan
 
 
-def _planned(number: int, exchange: Exchange) -> Planned:
+def _planned(number: int, exchange: Exchange, to_user: str | None) -> Planned:
     reply = exchange.reply
     tokens = prices.counted(reply, exchange.prompt.tokens)
     return Planned(
@@ -134,6 +138,7 @@ def _planned(number: int, exchange: Exchange) -> Planned:
         thought=reply.reasoning or (reply.text if reply.calls else None),
         model=exchange.model.name,
         text=reply.text,
+        reply=to_user,
         tools=[cut(call.name, 200) for call in reply.calls],
     )
 

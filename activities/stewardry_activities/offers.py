@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from stewardry.values import JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
+from stewardry_activities import parking
 from stewardry_activities.context import toolbox
 from stewardry_activities.context.window import tokens_in
 from stewardry_activities.inner import catalogue
@@ -56,7 +57,8 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
 
 def definitions(scope: Scope, occasion: Occasion, found: Sequence[str]) -> list[JsonObject]:
     """`found` are the tools that the model has searched for."""
-    version, available = scope.version, scope.available
+    version = scope.version
+    available = [tool for tool in scope.available if parking.usable(tool) or not occasion.waiting]
     occasion = replace(occasion, many_tools=len(available) > version.context.tools)
     chosen = _chosen(scope, available, found) if occasion.many_tools else available
     described = [_definition(tool, version) for tool in chosen]

@@ -11,7 +11,7 @@ from stewardry.store import agents, steps
 from stewardry.store.steps import LatestStep
 from stewardry.validation import suggest
 from stewardry.values import cut
-from stewardry_activities import judging, notices, undoing, wrapping_up
+from stewardry_activities import judging, notices, parking, undoing, wrapping_up
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.inner import catalogue
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
@@ -77,9 +77,10 @@ async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
 
 async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:
     """What remains to be done of the latest step."""
-    if open_calls := [call for call in latest.calls if call.result is None]:
+    if open_calls := await parking.due_calls(scope, latest):
         references = await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls))
-        return Run(calls=references, in_order=any(judging.depends_on_earlier_calls(scope, call) for call in open_calls))
+        in_order = any(judging.depends_on_earlier_calls(scope, call) for call in open_calls)
+        return Run(calls=references, in_order=in_order, attentive=scope.version.conversation)
     if latest.step is None or latest.step.ending is None:
         return None
     number, ending = latest.step.number, latest.step.ending
@@ -87,7 +88,7 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
     match ending.kind:
         case "answer" if not latest.unread:
             return Complete(output=ending.content) if await wrapping_up.may_complete(scope, latest) else Run(calls=[])
-        case "question" if not latest.unread:
+        case "question" if not latest.has_news:
             idle = scope.version.idle_timeout if scope.version.conversation else None
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
         case "escalation" if name not in latest.decisions:
@@ -136,4 +137,8 @@ async def _allowance(scope: Scope, latest: LatestStep) -> Allowance | Handover:
     if trip is None:
         return allowance
     name = item_id(scope.key, "limits", step.number, trip.reason)
-    return trip.renewed if name in latest.decisions else Handover(id=name, step=step.number, reason=trip.reason)
+    return (
+        trip.renewed
+        if name in latest.decisions
+        else Handover(id=name, step=step.number, reason=trip.reason, limit=True)
+    )

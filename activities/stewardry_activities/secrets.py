@@ -57,6 +57,8 @@ def _password_in(value: str) -> str:
 
 def _declared(settings: AgentSettings) -> Iterator[str]:
     yield from settings.secrets
+    yield from (channel.webhook.secret_env for channel in settings.notify if channel.webhook)
+    yield from (name for channel in settings.notify for name in variables(channel.apprise or ""))
     named = [model.headers for model in settings.model.chain()]
     yield from (model.api_key_env for model in settings.model.chain() if model.api_key_env != "OPENAI_API_KEY")
     if embeddings := settings.memory and settings.memory.embeddings:

@@ -14,7 +14,7 @@ from stewardry.store import events, knowledge, ledger, tasks
 from stewardry.store.database import Session
 from stewardry.values import as_text, cut
 from stewardry.versions import Tool
-from stewardry_activities import callbacks, judging
+from stewardry_activities import callbacks, judging, signing
 from stewardry_activities.clearance import Barred, Clearance
 from stewardry_activities.retries import Stopwatch, backoff, halted, handover
 from stewardry_activities.scope import Scope
@@ -63,6 +63,13 @@ class Write:
                 return move.result
             if isinstance(move, recovery.Ask):
                 return self._unknown(attempts, move.reason)
+            if move.basis == "person" and not await signing.may_resend(
+                scope, attempts[-1].unknown_outcome_id(scope.key)
+            ):
+                reason = (
+                    "The word that this write did not land is not signed, so it is not sent again. Cancel the task."
+                )
+                return handover(scope.key, self.call.step, reason)
             try:
                 await self._send(cleared, move.basis, len(attempts) + 1)
             except (Barred, Unsent) as obstacle:

@@ -7,11 +7,10 @@ from datetime import datetime
 from rich.panel import Panel
 from rich.table import Table
 
-from stewardry.items import Approval, Callback, Handover, Item, Question, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.values import as_text, cut
 from stewardry.votes import Vote
 from stewardry_cli.terminal import out, plain, say
-from stewardry_policies import voting
 
 SHOWN = 400
 
@@ -40,6 +39,8 @@ def summary(item: Item) -> str:
             return joined(f"{item.tool} will call back", item.note)
         case Subtask():
             return f"{item.agent} works on it as {item.task}"
+        case Sleep():
+            return joined(f"until {local_time(item.expires_at)}", item.note)
 
 
 def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
@@ -81,17 +82,19 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
             yield from [("Tool", item.tool), ("Note", item.note)]
         case Subtask():
             yield from [("Agent", item.agent), ("Task", item.task), ("Until", local_time(item.expires_at))]
+        case Sleep():
+            yield from [("Until", local_time(item.expires_at)), ("Note", item.note)]
         case Handover():
             yield "Reason", item.reason
 
 
 def _commands(item: Item) -> list[tuple[str, str]]:
-    if isinstance(item, Subtask) or (isinstance(item, Handover) and item.hold):
+    if isinstance(item, Subtask | Sleep) or (isinstance(item, Handover) and item.hold):
         return []
     ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
     roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}
     who = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
-    if ballot and voting.awaits_user(ballot):
+    if ballot and ballot.awaits_user:
         who = f" --by {shlex.quote(ballot.user[0])}"
     return {
         "approval": [("approve", item.id + who), ("reject", f"{item.id}{who} --note WHY")],

@@ -100,7 +100,7 @@ class LiveView:
 
     async def _voter(self, item: Item, ballot: Ballot) -> tuple[str, list[str]]:
         """Where it matters who answers, the one terminal plays each of them in turn."""
-        if voting.awaits_user(ballot):
+        if ballot.awaits_user:
             say(f"You answer as {ballot.user[0]}.")
             return ballot.user[0], []
         if ballot.needs.demands == Needs().demands and not voting.vote_of(ballot, me(), ()).own:

@@ -105,6 +105,12 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "decision", "bold", joined(f"{event.id} {said}{edit}", decision.note)
         case events.MessageReceived():
             return "message", "blue", f"{event.by}: {event.text}" if event.by else event.text
+        case events.Replied():
+            return "reply", "blue", f"{event.by}, to the user: {event.text}"
+        case events.Triggered():
+            return "event", "blue", f"{event.trigger} {event.id}: {cut(event.text, SHOWN)}"
+        case events.Rated():
+            return "rating", "bold", joined(f"{'good' if event.good else 'bad'}, says {event.by}", event.correction)
         case events.Requested():
             return "request", "bold", joined(event.action + (f" by {event.by}" if event.by else ""), event.note)
         case events.SignalRefused():

@@ -6,6 +6,8 @@ from typing import Literal
 
 ALERT_AT = 1.5
 """Times a task's `expected_tokens`."""
+WARN_AT = 0.8
+"""Of an agent's daily budget."""
 
 
 @dataclass(frozen=True)

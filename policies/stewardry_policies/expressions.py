@@ -13,7 +13,7 @@ from stewardry.values import Json, JsonObject, as_text, clean, cut
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _TYPES = {
-    **dict.fromkeys(["args", "user", "facts"], _OBJECT),
+    **dict.fromkeys(["args", "user", "facts", "event"], _OBJECT),
     **dict.fromkeys(["phase", "tool"], cel.Type.STRING),
     "result": cel.Type.DYN,
     "now": cel.Type.TIMESTAMP,

@@ -1,4 +1,4 @@
-"""Lifting facts out of a result."""
+"""Lifting facts out of a result or an event."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,14 +18,18 @@ FOR_KEY = ("result", "args", "user")
 
 
 def lift(lifts: Mapping[str, Lift], call: Call, result: Json, user: JsonObject) -> Iterator[Lifted]:
+    place = Lifted(step=call.step, position=call.position, tool=call.tool, name="")
+    return lift_from(lifts, place, {"result": result, "user": user}, {"args": call.arguments})
+
+
+def lift_from(lifts: Mapping[str, Lift], place: Lifted, variables: JsonObject, for_key: JsonObject) -> Iterator[Lifted]:
     for name, how in lifts.items():
-        fact = Lifted(step=call.step, position=call.position, tool=call.tool, name=name)
+        fact = place.model_copy(update={"name": name})
         try:
             if how.key:
-                key = as_text(expressions.value(how.key, {"result": result, "args": call.arguments, "user": user}))
+                key = as_text(expressions.value(how.key, variables | for_key))
                 fact = fact.model_copy(update={"key": _within(key, MAX_KEY)})
-            value = expressions.value(how.value, {"result": result, "user": user})
-            yield fact.model_copy(update={"value": _within(value, MAX_FACT)})
+            yield fact.model_copy(update={"value": _within(expressions.value(how.value, variables), MAX_FACT)})
         except Unevaluable as error:
             yield fact.model_copy(update={"error": str(error)})
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from stewardry.policy import CheckRecovery, Compensation, ImpactTool, Mode, Policy, Precheck, Risk, Rule, ToolPolicy
+from stewardry.triggers import Trigger
 from stewardry.validation import suggest
 from stewardry.values import cut
 from stewardry.versions import Tool
@@ -14,10 +15,15 @@ _FOR_WRITES = ("once_per", "precheck", "undo", "mode")
 
 
 def mistakes(
-    policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool], *, partial: bool = False
+    policy: Policy,
+    listed: Mapping[str, Listed],
+    permitted: Mapping[str, Tool],
+    *,
+    partial: bool = False,
+    triggers: Mapping[str, Trigger] | None = None,
 ) -> list[str]:
     """`partial`: some tools are not known yet, so only what is wrong whichever they are is found."""
-    reader = _Proofreader(policy, listed, permitted)
+    reader = _Proofreader(policy, listed, permitted, triggers or {})
     return list(dict.fromkeys([*reader.patterns(), *(() if partial else reader.read())]))
 
 
@@ -36,9 +42,16 @@ def _not_arguments(where: str, names: Iterable[str], tool: Tool) -> Iterator[str
 
 
 class _Proofreader:
-    def __init__(self, policy: Policy, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> None:
-        self._policy, self._listed, self._tools = policy, listed, permitted
-        self._facts = {name: lift.key is None for tool in permitted.values() for name, lift in tool.facts.items()}
+    def __init__(
+        self,
+        policy: Policy,
+        listed: Mapping[str, Listed],
+        permitted: Mapping[str, Tool],
+        triggers: Mapping[str, Trigger],
+    ) -> None:
+        self._policy, self._listed, self._tools, self._triggers = policy, listed, permitted, triggers
+        lifts = [*(trigger.facts for trigger in triggers.values()), *(tool.facts for tool in permitted.values())]
+        self._facts = {name: lift.key is None for each in lifts for name, lift in each.items()}
 
     def read(self) -> Iterator[str]:
         policy = self._policy
@@ -49,6 +62,12 @@ class _Proofreader:
             yield from self._guards(f"policy.tools.{tool.name}", tool)
         for number, rule in enumerate(policy.rules):
             yield from self._rule(f"policy.rules[{number}]", rule)
+        for name, trigger in self._triggers.items():
+            if (fact := trigger.match_fact) and fact not in self._facts:
+                remedy = _remedy(fact, self._facts, "facts")
+                yield f"triggers.{name}.match_fact is {fact}, which nothing gives; {remedy}"
+            for fact in (fact for fact, lift in trigger.facts.items() if self._facts[fact] != (lift.key is None)):
+                yield f"triggers.{name}.facts.{fact} is lifted both with a key and without; choose one"
         for name, phase in policy.phases.items():
             where = f"policy.phases.{name}"
             yield from self._no_tools(f"{where}.tools", phase.tools, patterns=True)
@@ -194,7 +213,7 @@ class _Proofreader:
                 yield f"{where} has {name}, which matches no tool of this agent; {remedy}"
 
     def _not_a_read(self, where: str, name: str) -> Iterator[str]:
-        reads = [tool.name for tool in self._tools.values() if not tool.writes and not tool.subagent]
+        reads = [tool.name for tool in self._tools.values() if not (tool.writes or tool.subagent or tool.sleeps)]
         if name not in reads:
             yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
 

@@ -27,6 +27,7 @@ class Listed:
     """False for a function that takes no context."""
     model_written: bool = False
     subagent: SubAgent | None = None
+    sleeps: bool = False
 
 
 def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
@@ -64,6 +65,7 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
         parameters=listed.parameters,
         model_written=listed.model_written,
         subagent=listed.subagent,
+        sleeps=listed.sleeps,
         **terms,
     )
 

@@ -70,12 +70,8 @@ def _unmet(ballot: Ballot) -> list[Demand]:
     return [demand for demand in ballot.needs.demands if _short(demand, ballot) > 0]
 
 
-def awaits_user(ballot: Ballot) -> bool:
-    return ballot.needs.confirm and not any(vote.confirms for vote in ballot.votes)
-
-
 def carried(ballot: Ballot) -> bool:
-    return not awaits_user(ballot) and not _unmet(ballot)
+    return not ballot.awaits_user and not _unmet(ballot)
 
 
 def awaits(ballot: Ballot) -> str:
@@ -85,13 +81,13 @@ def awaits(ballot: Ballot) -> str:
         short, roles = _short(demand, ballot), _roles(demand, ballot)
         number = f"{short}{' more' * (short < demand.quorum)} approval{'s' * (short > 1)}"
         staff.append(number + (f" from {' or '.join(roles)}" if roles else ""))
-    user = [f"the confirmation of the task's user ({', '.join(ballot.user)})"] if awaits_user(ballot) else []
+    user = [f"the confirmation of the task's user ({', '.join(ballot.user)})"] if ballot.awaits_user else []
     return ", then ".join([*user, *filter(None, [" and ".join(staff)])])
 
 
 def vote_of(ballot: Ballot, by: str, roles: Sequence[str], note: str | None = None) -> Vote:
     own = _person(by) in map(_person, ballot.user)
-    return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and awaits_user(ballot))
+    return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and ballot.awaits_user)
 
 
 def ensure_entitled(ballot: Ballot, vote: Vote, to: str, terms: ApprovalSettings | None = None) -> None:
@@ -109,7 +105,7 @@ def ensure_entitled(ballot: Ballot, vote: Vote, to: str, terms: ApprovalSettings
 def cast(ballot: Ballot, vote: Vote) -> Ballot:
     """Raises `Refused` for a vote that would bring the call no nearer to running."""
     if not vote.confirms:
-        if awaits_user(ballot):
+        if ballot.awaits_user:
             raise Refused(f"This call awaits {awaits(ballot)}.")
         ensure_entitled(ballot, vote, "approve this call")
         if any(_voter(other) == _voter(vote) and not other.confirms for other in ballot.votes):
@@ -149,7 +145,7 @@ def at(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
     """What falls due for an open approval, and the approval after that."""
     ballot, every = approval.ballot, approval.terms.remind_every
     if approval.expires_at and now >= approval.expires_at:
-        waiting_for_staff = [] if awaits_user(ballot) or ballot.escalated else _unmet(ballot)
+        waiting_for_staff = [] if ballot.awaits_user or ballot.escalated else _unmet(ballot)
         if not (raised := tuple(demand for demand in waiting_for_staff if demand.escalate_to)):
             return "expired", approval
         return "escalated", opened(with_ballot(approval, ballot.model_copy(update={"escalated": raised})), now)

@@ -2,10 +2,21 @@
 
 from uuid import UUID
 
+from stewardry.agents import AgentSettings
 from stewardry.store import holds, tasks
 from stewardry.store.database import Session
-from stewardry.values import Json
+from stewardry.triggers import Trigger
+from stewardry.values import Json, Record
 from stewardry.versions import AgentVersion
+
+
+class Registered(Record):
+    """An agent as the worker that started last has it."""
+
+    name: str
+    version: str | None
+    triggers: dict[str, Trigger]
+    requesters: bool
 
 
 async def register(sql: Session, name: str, version: AgentVersion | None, daily_cost: float | None = None) -> None:
@@ -14,6 +25,25 @@ async def register(sql: Session, name: str, version: AgentVersion | None, daily_
         await sql.run("agents.save_version", version.id, version)
     await holds.lock(sql)
     await sql.run("agents.register", name, version and version.id, daily_cost)
+
+
+async def publish(sql: Session, settings: AgentSettings) -> None:
+    """What is no part of a version, and what the cockpit and other workers must know."""
+    channels = [channel.stored for channel in settings.notify]
+    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters)
+
+
+async def registered(sql: Session, name: str | None = None) -> list[Registered]:
+    return [Registered(**row) for row in await sql.rows("agents.registered", name)]
+
+
+async def add_schedules(sql: Session, name: str, ids: list[str]) -> list[str]:
+    """Note that these are about to exist, and return the agent's others."""
+    return [row["id"] for row in await sql.rows("agents.add_schedules", name, ids)]
+
+
+async def drop_schedule(sql: Session, schedule_id: str) -> None:
+    await sql.run("agents.drop_schedule", schedule_id)
 
 
 async def names(sql: Session) -> list[str]:
@@ -39,7 +69,7 @@ async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
     """Pin the version unless the task has one, and return the one that it has."""
     await tasks.lock(sql, task)
     await sql.run("agents.save_version", version.id, version)
-    return str(await sql.value("agents.pin", task, version.id))
+    return str(await sql.value("agents.pin", task, version.id, version.conversation))
 
 
 async def listing(sql: Session, source: str) -> Json:

@@ -11,15 +11,17 @@ from stewardry.events import (
     Decided,
     Granted,
     MessageReceived,
+    Replied,
     Requested,
     SignalRefused,
     StateChanged,
     WorkflowEvent,
 )
-from stewardry.items import Handover, Item
+from stewardry.items import Handover, Item, audience
 from stewardry.protocol import Batch, Recorded
-from stewardry.store import events, holds, items, ledger, tasks
+from stewardry.store import arrivals, events, holds, items, ledger, tasks
 from stewardry.store.database import Session
+from stewardry.tasks import CLOSED
 from stewardry.values import cut
 
 
@@ -33,17 +35,23 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
         left = [] if batch.pending is None else await _align(sql, task, batch.pending)
         held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])
         await events.append(sql, task, [*left, *kept, *(await holds.release(sql, task) if held else [])])
+        if any(isinstance(event, StateChanged) and event.state in CLOSED for event in kept):
+            await arrivals.return_unread(sql, task)
+        elif batch.collect and row["state"] not in CLOSED:
+            await arrivals.collect(sql, task)
+        await events.append(sql, task, await items.rouse(sql, task, batch.pending or []))
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
     others = dict(pair for pair in standing.items() if pair not in made_here)
-    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others)
+    stirred = batch.collect and await arrivals.unread(sql, task)
+    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred)
 
 
 async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[Asked]:
     """Make the open items those of the workflow. A closed task keeps one for each write in doubt; returns new ones."""
     for item in pending:
-        await sql.run("items.refresh", task, item.id, item)
+        await sql.run("items.refresh", task, item.id, item, audience(item))
     left = await ledger.unknown_outcomes(sql, task) if await tasks.closed(sql, task) else []
     await sql.run("items.close_others", task, [item.id for item in (*pending, *left)])
     return [asked for item in left if await _apply(sql, task, asked := Asked(step=item.step, item=item))]
@@ -56,7 +64,7 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
             if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
                 return None
         case Asked(item=item):
-            if not await sql.value("items.open", task, item.id, item.step, item):
+            if not await sql.value("items.open", task, item.id, item.step, item, audience(item)):
                 return None
         case Decided():
             return await _decide(sql, task, event)
@@ -64,6 +72,10 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
             if not await sql.value("tasks.add_input", task, event.id, event.text):
                 reason = "This message has been delivered already."
                 return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
+        case Replied():
+            told = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
+            if not await sql.value("tasks.add_input", task, event.id, told):
+                return None
         case Granted():
             if not await sql.value("tasks.grant", task, event.id, event.tool, event.until):
                 return None

@@ -83,6 +83,12 @@ async def accept(sql: Session, task: UUID, call: Call, answer: Result) -> None:
     await sql.run("calls.accept", task, call.step, call.position, answer)
 
 
+async def unsent(sql: Session, task: UUID, call_id: str, before: int) -> Call | None:
+    """A call of an earlier step that has no result, and that the ledger does not have."""
+    row = await sql.row("calls.unsent", task, call_id, before)
+    return Call(**row["body"]) if row and not row["sent"] else None
+
+
 async def made_before(sql: Session, task: UUID, call: Call, under: UUID) -> int:
     """How many earlier calls have run this call's tool, or are about to, in a task and those below it."""
     count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool, under)

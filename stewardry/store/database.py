@@ -49,6 +49,12 @@ class Session:
     async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         return await self.connection.fetch(query(name), *arguments)
 
+    async def fitted(self, name: str, *arguments: object) -> list[asyncpg.Record]:
+        """For a query with optional filters, whose one plan for all arguments would read the whole table."""
+        async with self.connection.transaction():
+            await self.connection.execute("set local plan_cache_mode = force_custom_plan")
+            return await self.rows(name, *arguments)
+
     async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
         return await self.connection.fetchrow(query(name), *arguments)
 

@@ -5,7 +5,9 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
+from stewardry import figures
 from stewardry.events import Event, Unreadable
+from stewardry.store import notices
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 
@@ -14,7 +16,7 @@ _COLUMNS = {"seq", "at", "version"}
 
 
 async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
-    """Number the events, store them, and add what they used to the task's totals."""
+    """Number the events, store them with their notifications, and add them to the task's totals."""
     if events:
         await sql.run(
             "events.append",
@@ -25,7 +27,9 @@ async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
             sum(event.output_tokens for event in events),
             sum(event.cost or 0 for event in events),
             sum(event.latency_ms for event in events),
+            *figures.counts(events),
         )
+        await notices.store(sql, task, events)
 
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:

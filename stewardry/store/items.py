@@ -1,17 +1,47 @@
 """The inbox, and the decisions that have closed its items."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from uuid import UUID
 
-from stewardry.items import Decision
+from stewardry.calls import Call
+from stewardry.events import Decided
+from stewardry.items import Decision, Item, Sleep
 from stewardry.state import brief
 from stewardry.store.database import Session
 from stewardry.tasks import InboxEntry
 from stewardry.values import JsonObject
 
 
-async def inbox(sql: Session, agent: str | None, limit: int, task: UUID | None = None) -> list[InboxEntry]:
-    """`task` narrows it to one task and those below it."""
-    return [InboxEntry(**row) for row in await sql.rows("items.inbox", agent, limit, task)]
+async def inbox(
+    sql: Session, agent: str | None, limit: int, kind: str | None = None, after: tuple[datetime, str] | None = None
+) -> list[InboxEntry]:
+    """What waits for staff. `after` is the `opened_at` and the id of the last item of the page before."""
+    return [InboxEntry(**row) for row in await sql.fitted("items.inbox", agent, kind, *(after or (None, None)), limit)]
+
+
+async def below(sql: Session, task: UUID, agent: str | None = None, limit: int | None = None) -> list[InboxEntry]:
+    """What waits for anyone in a task and those below it."""
+    return [InboxEntry(**row) for row in await sql.rows("items.below", task, agent, limit)]
+
+
+async def withdraw(sql: Session, task: UUID, call: Call, why: str | None) -> list[Decided]:
+    """Close a call's open approvals."""
+    decision = Decision(outcome="withdrawn", note=why)
+    rows = await sql.rows("items.withdraw", task, call.step, call.position, decision)
+    return [Decided(step=call.step, id=row["id"], decision=decision) for row in rows]
+
+
+async def withdrawn(sql: Session, task: UUID) -> dict[str, Decision]:
+    """The approvals that were withdrawn in the latest step that had any."""
+    return {row["id"]: Decision(outcome="withdrawn") for row in await sql.rows("items.withdrawn", task)}
+
+
+async def rouse(sql: Session, task: UUID, pending: Sequence[Item]) -> list[Decided]:
+    """End a task's sleep if it has anything unread, whichever of the two was stored first."""
+    asleep, decision = [item.id for item in pending if isinstance(item, Sleep)], Decision(outcome="resumed")
+    rows = await sql.rows("items.rouse", task, asleep, decision) if asleep else []
+    return [Decided(step=row["step"], id=row["id"], decision=decision) for row in rows]
 
 
 async def decisions(sql: Session, task: UUID, ids: list[str]) -> dict[str, Decision]:

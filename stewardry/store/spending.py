@@ -30,6 +30,11 @@ async def lock_today(sql: Session, agent: str) -> Spending:
     return spending
 
 
+async def alert_once(sql: Session, today: Spending, budget: float) -> bool:
+    """True once a day for each budget."""
+    return bool(await sql.value("spending.alert_once", today.agent, today.day, budget))
+
+
 async def reserve(sql: Session, task: UUID, agent: str, worst: Reservation, lasts: timedelta) -> None:
     amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
     await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts)

@@ -24,14 +24,26 @@ class LatestStep:
     task: tasks.TaskRow
     step: Step | None
     calls: list[Call]
+    parked: list[Call]
+    """Those of an earlier step that the model last saw waiting for approval. Some may have their result by now."""
     decisions: dict[str, Decision]
-    """On the items of this step."""
+    """On the items of this step, and of the parked calls'."""
     unread: dict[str, str]
     """What people have said that no prompt has had yet, by id, oldest first."""
     transcript: list[PromptMessage]
     """Only the part that the latest prompt had, and the reply."""
     lead: str | None
     state: WorkingState
+
+    @property
+    def waiting(self) -> list[Call]:
+        """The calls that the next step would leave parked."""
+        return [call for call in (*self.parked, *self.calls) if call.result is None]
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the model has something to read, though its latest reply ended its turn."""
+        return bool(self.unread) or (bool(self.parked) and not self.waiting)
 
     def followed_by(self, new: "NewStep") -> "LatestStep":
         """Where the task stands once `new` is stored, but for any message that has come since this was read."""
@@ -40,7 +52,9 @@ class LatestStep:
         earlier = [*self.transcript, *new.messages[:-1]]
         transcript = [each for each in earlier if any(first <= each.number <= last for first, last in kept)]
         transcript += new.messages[-1:]
-        return replace(self, task=task, step=new.step, calls=new.calls, decisions={}, unread={}, transcript=transcript)
+        return replace(
+            self, task=task, step=new.step, calls=new.calls, unread={}, transcript=transcript, parked=self.waiting
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +76,7 @@ async def latest(sql: Session, task: UUID) -> LatestStep:
         task=tasks.TaskRow(**row["task"]),
         step=row["last"] and Step(**row["last"]),
         calls=[Call(**body, result=result) for body, result in row["calls"]],
+        parked=[Call(**body, result=result) for body, result in row["parked"]],
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
         unread=row["unread"],
         transcript=[PromptMessage(**message) for message in row["transcript"]],

@@ -8,13 +8,14 @@ import asyncpg
 from pydantic_core import from_json
 
 from stewardry.errors import TaskNotFound
-from stewardry.events import ModelFailed, StateChanged, ToolFailed
+from stewardry.events import ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.items import PAUSED
 from stewardry.oversight import Halt
 from stewardry.protocol import Opening
+from stewardry.signals import Rating
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.tasks import Ancestor, State, Task, Terms, Usage
+from stewardry.tasks import Ancestor, Search, Starter, Task, Terms, Usage
 from stewardry.values import JsonObject, Record
 
 
@@ -111,14 +112,46 @@ async def find(sql: Session, task_id: str, before: datetime | None = None) -> Ta
     return _task(row) if row else None
 
 
-async def recent(sql: Session, state: State | None, agent: str | None, limit: int) -> list[Task]:
-    return [_task(row) for row in await sql.rows("tasks.recent", state, agent, limit)]
+async def recent(sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None) -> list[Task]:
+    """`after` is the `created_at` and the key of the last task of the page before."""
+    filters = (search.state, search.agent, search.user, search.text, search.rating, search.top_only)
+    return [_task(row) for row in await sql.fitted("tasks.recent", *filters, *(after or (None, None)), limit)]
+
+
+async def started_by(sql: Session, task: UUID, starter: Starter) -> None:
+    await sql.run("tasks.started_by", task, starter.name, starter.attends)
+
+
+async def rate(sql: Session, task: UUID, rating: Rating) -> None:
+    step = await sql.value("tasks.rate", task, rating.good)
+    await events.append(sql, task, [Rated(step=step, **rating.model_dump())])
+
+
+async def has_message(sql: Session, task: UUID, message_id: str) -> bool:
+    """Whether it, or a task below it, has taken the message that its sender gave this id."""
+    return bool(await sql.value("tasks.has_input", task, f"given:{message_id}"))
+
+
+async def pulses(sql: Session, keys: Sequence[UUID]) -> dict[UUID, tuple[int, str]]:
+    """For each task: a number that grows with each event in it or below it, and its reply under way."""
+    return {row["key"]: (row["pulse"], row["draft"]) for row in await sql.rows("tasks.pulses", keys)}
+
+
+async def draft(sql: Session, task: UUID, step: int, text: str) -> None:
+    await (sql.run("tasks.draft", task, step, text) if text else sql.run("tasks.drop_draft", task))
+
+
+async def said_last(sql: Session, task: UUID) -> str | None:
+    """To the user, by the agent or by staff."""
+    text: str | None = await sql.value("tasks.said_last", task)
+    return text
 
 
 async def handed_over(sql: Session, agent: str | None, because: str) -> list[tuple[str, str]]:
     """The ids of each task and open handover whose reason has some words in it.
 
-    Holds are left out, since resuming cannot end one; and so are people's own pauses, unless words are given.
+    Holds are left out, since resuming cannot end one; and so are people's own pauses, unless words are given,
+    and the tasks that demand signed decisions.
     """
     return [(row["task"], row["id"]) for row in await sql.rows("tasks.handed_over", agent, because, PAUSED)]
 

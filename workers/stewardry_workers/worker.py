@@ -14,13 +14,15 @@ from stewardry.agent_file import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, memories, migrations
-from stewardry.store.database import Database
+from stewardry.store.database import Database, Session
 from stewardry_activities.agents import Agent
 from stewardry_activities.definitions import activities
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.sources import Sources
+from stewardry_workers import schedules
+from stewardry_workers.couriers import couriers
 from stewardry_workers.logs import redacted_logs
 from stewardry_workflows.agent_task import AgentTask
 
@@ -57,8 +59,11 @@ async def running_worker(
         temporal = await settings.connect_temporal()
         sources.database = database
         await sources.start()
+        trial = settings.preferred_queue is not None
         for agent in served.values():
-            await _register(database, agent, sets_budget=settings.preferred_queue is None)
+            await _register(database, agent, trial=trial)
+            if not trial:
+                await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
         await delivery.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.patient = True
         runtime = Runtime(database, served, endpoints)
@@ -78,12 +83,14 @@ async def running_worker(
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_cached_workflows=cached_workflows,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-            no_remote_activities=settings.preferred_queue is not None,
+            no_remote_activities=trial,
         )
         for queue in polled:
             await stack.enter_async_context(
                 tasks_worker() if queue == settings.task_queue else polling(task_queue=queue)
             )
+        carried = [] if trial else [file.settings for file in files]
+        await stack.enter_async_context(couriers(carried, database, temporal, settings, environ))
         yield
 
 
@@ -106,8 +113,8 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
         _log.info("Applied the migration %s", name)
 
 
-async def _register(database: Database, agent: Agent, *, sets_budget: bool) -> None:
-    """`stewardry run` tries a file out, and must not change the budget of every other task by that."""
+async def _register(database: Database, agent: Agent, *, trial: bool) -> None:
+    """`stewardry run` tries a file out, and must not change every other task's budget, triggers or channels by that."""
     try:
         served = await agent.served()
         version, down = None if served.version.partial else served.version, served.down
@@ -116,4 +123,10 @@ async def _register(database: Database, agent: Agent, *, sets_budget: bool) -> N
     for reason in down:
         _log.warning("%s. It will be tried again.", reason)
     settings = agent.file.settings
-    await database.write(agents.register, settings.name, version, settings.limits.daily_cost if sets_budget else None)
+
+    async def register(sql: Session) -> None:
+        await agents.register(sql, settings.name, version, None if trial else settings.limits.daily_cost)
+        if not trial:
+            await agents.publish(sql, settings)
+
+    await database.write(register)

@@ -8,10 +8,23 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from stewardry.errors import InvalidInput, Refused
-from stewardry.events import Granted, MessageReceived, Requested, SignalRefused, Voted
+from stewardry.events import Granted, MessageReceived, Replied, Requested, SignalRefused, Voted
 from stewardry.items import PAUSED, Approval, Callback, Decision, Handover, Remark, UnknownOutcome
-from stewardry.protocol import DELIVERY, Reviewed
-from stewardry.signals import SIGNALS, Approve, Complete, Finish, Grant, Message, Pause, Reject, Resolve, Resume, Signal
+from stewardry.protocol import DELIVERY, WAKE, Reviewed
+from stewardry.signals import (
+    SIGNALS,
+    Approve,
+    Complete,
+    Finish,
+    Grant,
+    Message,
+    Pause,
+    Reject,
+    Reply,
+    Resolve,
+    Resume,
+    Signal,
+)
 from stewardry.validation import read, suggest
 from stewardry.values import Json, clean, cut, digest
 from stewardry.votes import Needs
@@ -31,6 +44,10 @@ class Answers:
 
     async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
+        if name == WAKE:
+            if not self._desk.ending:
+                self._desk.recorder.collect()
+            return None
         async with self._turn:
             try:
                 payload = _payload(name, payloads)
@@ -38,7 +55,9 @@ class Answers:
                 if delivery and delivery in self._delivered:
                     return None
                 self._delivered.add(delivery)
-                await self._apply(read(SIGNALS[name], payload, f"The payload of {name}"))
+                signal = read(SIGNALS[name], payload, f"The payload of {name}")
+                await self._ensure_signed(clean(delivery[:100]), name, signal)
+                await self._apply(signal)
             except (InvalidInput, Refused) as refusal:
                 sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
                 reason = cut(str(refusal), 2000)
@@ -48,6 +67,22 @@ class Answers:
                 self._desk.recorder.note(event)
                 return reason
         return None
+
+    async def _ensure_signed(self, delivery: str, name: str, signal: Signal) -> None:
+        desk = self._desk
+        match signal:
+            case Resume():  # What ends a halt or a budget's hold is in the journal, which the task reads again.
+                held = any(item.hold and item.id == signal.id for item in desk.handovers)
+                decides = not held or signal.note is not None
+            case Complete():
+                decides = bool(desk.unknown_under(signal.id))
+            case _:
+                decides = isinstance(signal, Approve | Reject | Resolve | Grant)
+        if decides and workflow.patched("signed") and not await desk.recorder.may_count(delivery, name, signal):
+            raise Refused(
+                f"This agent has approval.signed, and the cockpit did not sign this {name}. "
+                "Answer in the cockpit, or through its API."
+            )
 
     async def _apply(self, signal: Signal) -> None:
         desk = self._desk
@@ -69,6 +104,8 @@ class Answers:
                 name = f"given:{signal.id}" if signal.id else digest(desk.messages, signal.text, signal.by)
                 desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
                 desk.hear(Remark(text=signal.text, by=signal.by))
+            case Reply():
+                self._reply(signal)
             case Pause():
                 self._pause(signal)
             case Resume():
@@ -172,6 +209,13 @@ class Answers:
         )
         for name in (signal.id, *desk.unknown_under(signal.id)):
             desk.decide(name, outcome)
+
+    def _reply(self, signal: Reply) -> None:
+        desk = self._desk
+        if not desk.handovers:
+            raise Refused("The agent has the word. Pause the task first, to reply in its place.")
+        name = f"reply:{signal.id or digest(desk.messages, signal.text, signal.by)}"
+        desk.recorder.note(Replied(step=desk.step, id=name, text=signal.text, by=signal.by))
 
     def _pause(self, signal: Pause) -> None:
         desk = self._desk

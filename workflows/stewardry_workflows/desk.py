@@ -10,13 +10,25 @@ from pydantic import Field
 from temporalio import workflow
 
 from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
-from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Remark, Subtask, UnknownOutcome
+from stewardry.items import (
+    Approval,
+    Callback,
+    Decision,
+    Handover,
+    Item,
+    Question,
+    Remark,
+    Sleep,
+    Subtask,
+    UnknownOutcome,
+)
 from stewardry.protocol import Deadline, Plan
-from stewardry.tasks import State, Status
+from stewardry.tasks import Status
 from stewardry.values import Json, Record, cut, spell
 from stewardry_policies import voting
 from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
+from stewardry_workflows.states import state_of, stops_the_task, with_deadline
 from stewardry_workflows.subtasks import supervise
 
 _REMARKS_SHOWN = 5
@@ -59,6 +71,8 @@ class Desk:
         self.decided = dict(carried.decided)
         self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
         """How many of each have come."""
+        self.news = 0
+        """How many messages and events this run has had."""
         self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._overdue)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
@@ -125,10 +139,10 @@ class Desk:
         """A long history holds the loop here until the workflow has continued as new."""
         await self._wait_until(lambda: not history_is_long() and not self.unknown)
 
-    async def wait(self, item: Item) -> None:
-        """Open the item, and return once it is closed and the task is not paused."""
+    async def wait(self, item: Item, unless: Callable[[], bool] = bool) -> None:
+        """Open the item, and return once it is closed, or `unless` holds, and the task is not paused."""
         self.open(item)
-        await self._wait_until(lambda: item.id not in self.items)
+        await self._wait_until(lambda: item.id not in self.items or unless())
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
         def free() -> bool:
@@ -147,7 +161,7 @@ class Desk:
         for item in items:
             called_back = isinstance(item, UnknownOutcome) and item.idempotency_key in self.decided
             if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
-                self.items[item.id] = item = _with_deadline(item)
+                self.items[item.id] = item = with_deadline(item, workflow.now())
                 self._set_timer(item)
                 self.recorder.note(Asked(step=self.step, item=item))
         self._publish()
@@ -165,11 +179,11 @@ class Desk:
         self.recorder.note(Decided(step=self.step, id=name, decision=decision))
         if successor:
             self.open(successor)
-        if isinstance(item, Approval) and _stops_the_task(item, decision):
+        if isinstance(item, Approval) and stops_the_task(item, decision):
             self._hand_over(f"The call to {item.tool} was not approved: {decision}.")
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
             if isinstance(waiting, Question | Callback):
-                self.items[waiting.id] = renewed = _with_deadline(waiting)
+                self.items[waiting.id] = renewed = with_deadline(waiting, workflow.now())
                 self._set_timer(renewed)
         self._publish()
 
@@ -191,11 +205,16 @@ class Desk:
     def hear(self, remark: Remark) -> None:
         """A message answers the open question, and shows on every other item."""
         self.messages += 1
-        for question in self.questions:
-            self._remove(question.id)
         remark = Remark(text=cut(remark.text, 300), by=remark.by)
         for item in self.items.values():
             self.items[item.id] = item.model_copy(update={"messages": (*item.messages, remark)[-_REMARKS_SHOWN:]})
+        self.stir()
+
+    def stir(self) -> None:
+        """The model has something new to read, so it no longer waits for an answer."""
+        self.news += 1
+        for question in self.questions:
+            self._remove(question.id)
         self._publish()
 
     def pause(self, reason: str) -> None:
@@ -242,6 +261,8 @@ class Desk:
                 self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Handover):
             self.decide(item.id, Decision(outcome="resumed", note="The day has turned."))
+        elif isinstance(item, Sleep):
+            self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Question) and not self.handovers:
             self.end("completed", reason="The conversation went idle.", output=item.text)
         elif isinstance(item, Callback):
@@ -287,32 +308,8 @@ class Desk:
     def _publish(self) -> None:
         if self.ending:
             return
-        state, reason = _state(list(self.items.values()))
+        state, reason = state_of(list(self.items.values()))
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
             self.recorder.note(StateChanged(step=self.step, state=state, reason=reason))
         self.recorder.show(list(self.items.values()))
-
-
-def _state(items: list[Item]) -> tuple[State, str | None]:
-    if stops := [item for item in items if isinstance(item, Handover | UnknownOutcome)]:
-        return "paused", stops[0].reason
-    if any(isinstance(item, Approval) for item in items):
-        return "waiting_approval", None
-    return "running" if all(isinstance(item, Subtask) for item in items) else "waiting_input", None
-
-
-def _with_deadline(item: Item) -> Item:
-    if isinstance(item, Approval):
-        return voting.opened(item, workflow.now())
-    if isinstance(item, Callback):
-        return item.model_copy(update={"expires_at": workflow.now() + item.completes_within})
-    if isinstance(item, Question) and item.idle_timeout:
-        return item.model_copy(update={"expires_at": workflow.now() + item.idle_timeout})
-    return item
-
-
-def _stops_the_task(approval: Approval, decision: Decision) -> bool:
-    if decision.outcome == "expired" and approval.terms.on_expiry == "pause":
-        return True
-    return decision.outcome in ("rejected", "expired") and approval.terms.on_reject == "pause"

@@ -68,7 +68,10 @@ class Dispatch:
             summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
             acting = self._execute(protocol.ACT, request, Acted, summary=summary, queue=call.task_queue)
             if not call.writes:
-                return (await acting).wait
+                acted = await acting
+                if acted.decided:
+                    self._desk.adopt(acted.decided)
+                return acted.wait
             self.write = asyncio.create_task(acting)
             return (await asyncio.shield(self.write)).wait
         except ActivityError as error:

@@ -6,7 +6,7 @@ whenever it is not in an activity, which is what continue-as-new does.
 
 import asyncio
 
-from stewardry.items import Handover, Question
+from stewardry.items import Approval, Handover, Question
 from stewardry.protocol import CallRef, Complete, Fail, Run, Wait
 from stewardry_workflows.desk import Desk
 from stewardry_workflows.dispatch import Dispatch
@@ -15,11 +15,11 @@ from stewardry_workflows.dispatch import Dispatch
 async def loop(desk: Desk, dispatch: Dispatch) -> None:
     while True:
         await desk.between_steps()
-        heard = desk.messages
+        heard = desk.news
         plan = await dispatch.plan()
         desk.advance(plan)
         match plan.next:
-            case Complete() | Wait(item=Question()) if desk.messages != heard:
+            case Complete() | Wait(item=Question()) if desk.news != heard:
                 continue  # A message came while the model was thinking, and it must not go unread.
             case Complete(output=output) if not desk.pausing:
                 return desk.end("completed", output=output)
@@ -29,19 +29,28 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
                 await dispatch.ask(question)
             case Wait(item=item):
                 await desk.wait(item)
-            case Run(calls=calls, in_order=in_order) if in_order or any(call.writes or call.approval for call in calls):
+            case Run(calls=calls) as run if run.in_order or any(call.writes or call.approval for call in calls):
                 desk.open(*(call.approval for call in calls if call.approval))
                 for call in calls:
-                    await run_call(desk, dispatch, call)
+                    if not await run_call(desk, dispatch, call, heard if run.attentive else None):
+                        break
             case Run(calls=calls):
                 await asyncio.gather(*(run_call(desk, dispatch, call) for call in calls))
 
 
-async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef) -> None:
-    """Act until the call has a result, waiting for a person each time that one is needed."""
-    if call.approval:
-        await desk.wait(call.approval)
-    resumed = False
-    while item := await dispatch.act(call, resumed=resumed):
-        await desk.wait(item)
-        resumed = isinstance(item, Handover) and not item.hold
+async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, heard: int | None = None) -> bool:
+    """Act until the call has a result, waiting for a person each time that one is needed.
+
+    False if the task is spoken to while it waits for approval. The approval stays open, and `plan` answers first.
+    """
+    item = call.approval or await dispatch.act(call, resumed=False)
+
+    def spoken_to() -> bool:
+        return isinstance(item, Approval) and heard not in (None, desk.news)
+
+    while item:
+        await desk.wait(item, unless=spoken_to)
+        if spoken_to():
+            return False
+        item = await dispatch.act(call, resumed=isinstance(item, Handover) and not item.hold)
+    return True

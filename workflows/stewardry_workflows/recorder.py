@@ -12,7 +12,8 @@ from temporalio.exceptions import FailureError
 from stewardry import protocol
 from stewardry.events import WorkflowEvent
 from stewardry.items import Decision, Item
-from stewardry.protocol import Batch, Opening, Recorded
+from stewardry.protocol import Batch, Opening, Recorded, VerifyRequest
+from stewardry.signals import Signal, fingerprint
 from stewardry.tasks import Usage
 from stewardry.values import digest
 from stewardry_workflows.queues import Queues
@@ -33,6 +34,7 @@ class Recorder:
         self._opening = opening
         self._events: list[WorkflowEvent] = []
         self._pending: list[Item] = []
+        self._collect = False
         self._changes = 0
         self._stored = 0
 
@@ -44,6 +46,11 @@ class Recorder:
         if pending != self._pending:
             self._pending = pending
             self._changes += 1
+
+    def collect(self) -> None:
+        """Have the next batch take in the events from triggers."""
+        self._collect = True
+        self._changes += 1
 
     @property
     def settled(self) -> bool:
@@ -59,21 +66,33 @@ class Recorder:
         await self.flush()
         return await self._execute(protocol.DOUBTS, self.task, bool)
 
-    async def run(self, adopt: Callable[[dict[str, Decision]], None]) -> None:
+    async def may_count(self, delivery: str, name: str, signal: Signal) -> bool:
+        """Whether a decision is signed, or need not be."""
+        run = workflow.info().run_id
+        request = VerifyRequest(task=self.task, run=run, delivery=delivery, signal=name, digest=fingerprint(signal))
+        await self.flush()
+        return await self._execute(protocol.VERIFY, request, bool)
+
+    async def run(self, adopt: Callable[[dict[str, Decision]], None], stir: Callable[[], None]) -> None:
         while True:
             await workflow.wait_condition(lambda: not self.settled)
             changes, events = self._changes, self._take()
             whole = not self._events
             pending = self._pending if whole else None
+            collect, self._collect = self._collect, False
             # If this workflow task is run again it may have more to tell, and must not be taken for a repeat.
-            name = UUID(digest(workflow.uuid4(), events, pending, length=32))
-            batch = Batch(id=name, task=self.task, opening=self._opening, events=events, pending=pending)
+            name = UUID(digest(workflow.uuid4(), events, pending, *["collect"] * collect, length=32))
+            batch = Batch(
+                id=name, task=self.task, opening=self._opening, events=events, pending=pending, collect=collect
+            )
             recorded = await self._execute(protocol.RECORD, batch, Recorded)
             self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met
             if whole:
                 self._stored = changes
             if recorded.standing:
                 adopt(recorded.standing)
+            if recorded.stirred:
+                stir()
 
     def _take(self) -> list[WorkflowEvent]:
         count = size = 0

@@ -74,6 +74,7 @@ class Prompter:
     lead: str | None
     """The latest prompt's."""
     state: WorkingState
+    waiting: bool = False
 
     async def fit(self, model: Model, ceiling: int) -> Fitted:
         """The fullest prompt within the ceiling, or else the shortest."""
@@ -111,7 +112,8 @@ class Prompter:
             shows == "auto" and (window.archived > 0 or scope.version.strategy == "plan")
         )
         paging = bool(cuts) or window.has_shrunk or transcript.has_cut_result(window.messages)
-        tools = offers.definitions(scope, Occasion(paging=paging, with_state=with_state), self.state.tools)
+        occasion = Occasion(paging=paging, with_state=with_state, waiting=self.waiting)
+        tools = offers.definitions(scope, occasion, self.state.tools)
         head = PromptHead(
             origin=providers.origin(model),
             api=model.api,

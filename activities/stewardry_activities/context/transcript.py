@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from stewardry.calls import Result
+from stewardry.calls import Call, Result
 from stewardry.steps import PromptMessage
 from stewardry.store.steps import LatestStep
 from stewardry.values import Json, JsonObject, as_text, cut, digest
@@ -29,7 +29,11 @@ def window(latest: LatestStep, screen: Screen, notices: Iterable[str] = ()) -> W
 
     Results come first, so that each call is followed by exactly one, whatever people said in between.
     """
-    added = [result_message(call.id, call.result, screen) for call in latest.calls if call.result]
+    added = [result_message(call.id, call.result or _waiting(call), screen) for call in latest.calls]
+    for call in latest.parked:
+        if call.result:
+            said = result_message(call.id, call.result, screen).body["content"]
+            added.append(_from_user(f"From the runtime: your call {call.id} has its result: {said}", passing=True))
     if latest.step is None:
         added.append(_from_user(_said("goal", latest.task.goal, screen)))
     elif latest.step.ending and latest.step.ending.kind == "correction":
@@ -39,6 +43,12 @@ def window(latest: LatestStep, screen: Screen, notices: Iterable[str] = ()) -> W
     messages = [*latest.transcript, *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first))]
     prompt = latest.step and latest.step.prompt
     return Window(messages, prompt.short_before, prompt.archived) if prompt else Window(messages)
+
+
+def _waiting(call: Call) -> Result:
+    how = "waits for approval" if call.verdict.asks else "waits for a call before it"
+    message = f"This call, with the id {call.id}, {how} and has not run. You will be told its result."
+    return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
 
 
 def _said(name: str, text: str, screen: Screen) -> str:

@@ -1,10 +1,17 @@
 """The list of them."""
 
-from stewardry_activities.inner import finding, paging, phases, working
+from stewardry_activities.inner import finding, paging, phases, withdrawing, working
 from stewardry_activities.inner.tool import Inner
 from stewardry_activities.scope import Scope
 
-_ALL = [phases.SET_PHASE, working.SET_PLAN, working.UPDATE_STATE, finding.FIND_TOOLS, paging.READ_RESULT]
+_ALL = [
+    phases.SET_PHASE,
+    working.SET_PLAN,
+    working.UPDATE_STATE,
+    finding.FIND_TOOLS,
+    paging.READ_RESULT,
+    withdrawing.WITHDRAW,
+]
 
 
 def of(scope: Scope) -> dict[str, Inner]:

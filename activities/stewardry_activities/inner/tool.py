@@ -17,6 +17,8 @@ class Occasion:
     paging: bool
     with_state: bool
     many_tools: bool = False
+    waiting: bool = False
+    """An earlier call waits for approval."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,9 +20,7 @@ def read(body: Json) -> Reply:
     content = message.get("content")
     reasoning = message.get("reasoning_content") or message.get("reasoning") or _parts(content, "thinking")
     return Reply(
-        text=(_parts(content, "text") if isinstance(content, list) else as_text(content or ""))
-        or message.get("refusal")
-        or None,
+        text=_text(content) or message.get("refusal") or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
         finish_reason="length" if finish_reason in ("model_length", "max_tokens") else finish_reason,
         tokens=_tokens(body.get("usage") or {}),
@@ -84,9 +82,18 @@ def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
     return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
 
 
+def text_in(chunk: JsonObject) -> str:
+    deltas = (choice.get("delta") or {} for choice in chunk.get("choices") or [] if not choice.get("index"))
+    return "".join(_text(delta.get("content")) for delta in deltas)
+
+
+def _text(content: Json) -> str:
+    return _parts(content, "text") if isinstance(content, list) else as_text(content or "")
+
+
 def _add(message: JsonObject, delta: JsonObject) -> None:
     content = delta.get("content") or ""
-    message["content"] += _parts(content, "text") if isinstance(content, list) else content
+    message["content"] += _text(content)
     message["thinking"] += _parts(content, "thinking")
     for key in ("refusal", "reasoning_content", "reasoning"):
         if isinstance(delta.get(key), str):

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import aiohttp
 import httpx2
@@ -19,6 +19,7 @@ from stewardry_activities.models.providers import Providers
 from stewardry_activities.models.replies import Reply
 
 _GATEWAY_TIMEOUTS = (504, 524)
+OnText = Callable[[str], None] | None
 
 
 class Endpoints:
@@ -28,12 +29,14 @@ class Endpoints:
         self.providers = Providers(environ)
         self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
 
-    async def ask(self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None) -> Reply:
-        """`labels` are headers that say what the request is for."""
+    async def ask(
+        self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
+    ) -> Reply:
+        """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
         url, key = self.providers.credentials(model)
         try:
             async with asyncio.timeout(model.timeout.total_seconds()):
-                return await self._exchange(self._client(url, key), model, request, labels or {})
+                return await self._exchange(self._client(url, key), model, request, labels or {}, on_text)
         except ModelError as error:
             failure = error
         except openai.APIStatusError as error:
@@ -71,7 +74,7 @@ class Endpoints:
         return self._clients[url, key]
 
     async def _exchange(
-        self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str]
+        self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str], on_text: OnText
     ) -> Reply:
         api = responses if model.api == "responses" else chat
         headers = {**labels, **self.providers.headers(model)}
@@ -82,7 +85,10 @@ class Endpoints:
         texts: list[str] = []
         try:
             if response.headers.get("content-type", "").startswith("text/event-stream"):
-                texts = [event.data async for event in httpx2.EventSource(response, max_event_size=None) if event.data]
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    texts += filter(None, [event.data])
+                    if on_text and event.data.startswith("{"):
+                        on_text(api.text_in(json.loads(event.data)))
                 body: Json = api.join([json.loads(t) for t in texts if t != "[DONE]"], ended="[DONE]" in texts)
             else:
                 await response.aread()

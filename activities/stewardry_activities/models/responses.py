@@ -47,3 +47,7 @@ def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
         if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):
             return dict(event["response"])
     raise ModelError("passing", "the stream broke off before the reply was complete")
+
+
+def text_in(event: JsonObject) -> str:
+    return as_text(event.get("delta") or "") if event.get("type") == "response.output_text.delta" else ""

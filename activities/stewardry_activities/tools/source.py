@@ -86,3 +86,24 @@ class ToolSource(Protocol):
         """Raises `ToolError` if refused, `Unsent`, `Lost`, or anything else if the tool broke and stopped."""
 
     async def close(self) -> None: ...
+
+
+class ListedOnly:
+    """A source of one tool that the workflow carries out, so that nothing is ever sent."""
+
+    listed: Listed
+
+    async def list_tools(self) -> list[Listed]:
+        return [self.listed]
+
+    async def start(self) -> None:
+        """It has nothing to open."""
+
+    async def connect(self, *, writing: bool) -> None:
+        raise Unsent(f"{self.listed.name} runs only on the model's own call")
+
+    async def call(self, invocation: Invocation) -> Json:
+        raise Unsent(f"{self.listed.name} runs only on the model's own call")
+
+    async def close(self) -> None:
+        """It has nothing to close."""

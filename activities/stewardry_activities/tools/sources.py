@@ -16,6 +16,7 @@ from stewardry_activities.tools.openapi import OpenApiSource
 from stewardry_activities.tools.python import PythonSource, import_tools
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
+from stewardry_activities.tools.wait import WaitSource
 from stewardry_policies.risk import Listed
 
 _TOOLS = TypeAdapter(list[Listed])
@@ -50,6 +51,8 @@ class Sources:
             return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self.environ))
         if settings.agent:
             return self._once(identity, partial(SubAgentSource, settings.agent, folder, self.environ))
+        if settings.builtin == "wait":
+            return self._once(settings.builtin, WaitSource)
         if settings.builtin:
             from stewardry_activities.tools.compute import ComputeSource
 

@@ -56,7 +56,7 @@ class ServerProcess:
             if not self.port or _is_free(self.port):
                 break
             time.sleep(0.05)
-        port = next(filter(_is_free, filter(None, [usual_port, self.port, *random.sample(_PORTS, 100)])))
+        port = free_port(usual_port, self.port)
         with self.log.open("wb") as log:
             child = subprocess.Popen(
                 command(port),
@@ -100,6 +100,10 @@ def write_privately(path: Path, text: str) -> None:
     draft.touch(mode=0o600)
     draft.write_text(text)
     draft.replace(path)
+
+
+def free_port(*preferred: int) -> int:
+    return next(filter(_is_free, filter(None, [*preferred, *random.sample(_PORTS, 100)])))
 
 
 def _is_free(port: int) -> bool:

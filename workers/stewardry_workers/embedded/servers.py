@@ -53,7 +53,9 @@ class EmbeddedServers:
                         raise
                     server.start()
                     server.process.wait_until(server.ready)
-            addresses = Addresses(temporal_address=self.temporal.address, database_url=self.postgres.url)
+            addresses = Addresses(
+                temporal_address=self.temporal.address, database_url=self.postgres.url, temporal_ui=self.temporal.ui
+            )
             write_privately(self._settings.addresses_file, addresses.model_dump_json())
         return addresses
 

@@ -1,9 +1,10 @@
 """The embedded Temporal: its development server, keeping its data in a file."""
 
 import os
+import re
 from pathlib import Path
 
-from stewardry_workers.embedded.process import ServerProcess
+from stewardry_workers.embedded.process import ServerProcess, free_port
 
 USUAL_PORT = 7233
 
@@ -26,10 +27,17 @@ class Temporal:
     def address(self) -> str:
         return f"127.0.0.1:{self.process.port}"
 
+    @property
+    def ui(self) -> str | None:
+        found = re.search(r"UI: +http://[^:]+:(\d+)", self.process.log.read_text(errors="replace"))
+        return f"http://127.0.0.1:{found[1]}" if found else None
+
     def start(self) -> None:
         self.process.folder.mkdir(mode=0o700, exist_ok=True)
-        options = ["--headless", "--ip=127.0.0.1", "--db-filename=temporal.db", *_TUNING]
-        options += ["--sqlite-pragma=synchronous=OFF"] * self._throwaway
+        options = ["--ip=127.0.0.1", "--db-filename=temporal.db", *_TUNING]
+        options += (
+            ["--headless", "--sqlite-pragma=synchronous=OFF"] if self._throwaway else [f"--ui-port={free_port()}"]
+        )
         self.process.start(
             lambda port: [self._program, "server", "start-dev", f"--port={port}", *options],
             0 if self._throwaway else USUAL_PORT,

@@ -17,10 +17,24 @@ select definition from stewardry.agent_versions where id = $1;
 
 -- name: pin
 with earlier as (update stewardry.events set version = $2 where task = $1 and version is null)
-update stewardry.tasks set version = coalesce(version, $2) where key = $1 returning version;
+update stewardry.tasks set version = coalesce(version, $2), attended = attended or ($3 and "user" ->> 'id' is not null)
+where key = $1 returning version;
 
 -- name: listing
 select tools from stewardry.listings where source = $1;
 
 -- name: save_listing
 insert into stewardry.listings (source, tools) values ($1, $2) on conflict (source) do update set tools = $2;
+
+-- name: publish
+update stewardry.agents set triggers = $2, channels = $3, requesters = $4 where name = $1;
+
+-- name: registered
+select name, version, triggers, requesters from stewardry.agents where $1::text is null or name = $1 order by name;
+
+-- name: add_schedules
+with added as (insert into stewardry.schedules select unnest($2::text[]), $1 on conflict do nothing)
+select id from stewardry.schedules where agent = $1 and id <> all($2::text[]);
+
+-- name: drop_schedule
+delete from stewardry.schedules where id = $1;

@@ -14,7 +14,7 @@ where ($1::text is null or task.agent = $1) and result ->> 'code' = 'shadow' and
 order by task.created_at, call.step, position limit $2;
 
 -- name: by_tool
--- A call counts once, however many people voted on it. One that only expired was not judged.
+-- A call counts once, however many people voted on it. One that expired or was withdrawn was not judged.
 with judged as (
     select task.agent, call.body ->> 'tool' as tool, mark.correct as agreed, false as asked
     from stewardry.tasks task
@@ -29,7 +29,7 @@ with judged as (
     join stewardry.items item on item.task = task.key
     where ($1::text is null or task.agent = $1) and task.created_at > now() - $2::interval
         and task.terms ->> 'undoes' is null
-        and item.body ->> 'kind' = 'approval' and decision ->> 'outcome' <> 'expired'
+        and item.body ->> 'kind' = 'approval' and decision ->> 'outcome' not in ('expired', 'withdrawn')
     group by task.key, item.step, item.body ->> 'position', item.body ->> 'tool'
 )
 select agent, tool, count(agreed) as judged, count(*) filter (where agreed) as agreed,

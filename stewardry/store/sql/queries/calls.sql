@@ -92,3 +92,9 @@ select * from (
     union all
     select seq, body ->> 'text' from stewardry.events where task = $1 and type = 'message'
 ) said where strpos(lower(text), lower($2)) > 0 order by seq desc limit $3;
+
+-- name: unsent
+select body, exists (
+    select from stewardry.writes write where (write.task, write.step, write.position) = (call.task, call.step, call.position)
+) as sent
+from stewardry.calls call where task = $1 and body ->> 'id' = $2 and step < $3 and result is null and accepted is null;

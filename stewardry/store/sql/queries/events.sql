@@ -7,6 +7,9 @@ with task as (
         output_tokens = output_tokens + $5,
         cost = cost + $6::float8::numeric,
         active_ms = active_ms + $7,
+        (tool_calls, tool_failures, misuses, retries, trips, takeovers) = (
+            tool_calls + $8, tool_failures + $9, misuses + $10, retries + $11, trips + $12, takeovers + $13
+        ),
         updated_at = clock_timestamp()
     where key = $1
     returning last_seq - cardinality($2::text[]) as before, version

@@ -1,10 +1,14 @@
 -- name: open
-insert into stewardry.items as item (task, id, step, body, open) values ($1, $2, $3, $4, true)
-on conflict (task, id) do update set body = excluded.body, open = true where item.decision is null and not item.open
+insert into stewardry.items as item (task, id, step, body, open, staff)
+select $1, $2, $3, $4, true, $5::text is not null and ($5 = 'staff' or not attended)
+from stewardry.tasks where key = $1
+on conflict (task, id) do update set body = excluded.body, open = true, staff = excluded.staff
+where item.decision is null and not item.open
 returning true;
 
 -- name: refresh
-update stewardry.items set body = $3, open = true where task = $1 and id = $2 and decision is null;
+update stewardry.items set body = $3, open = true, staff = staff or $4::text is not distinct from 'staff'
+where task = $1 and id = $2 and decision is null;
 
 -- name: close_others
 update stewardry.items set open = false where task = $1 and open and id <> all($2::text[]);
@@ -20,11 +24,35 @@ insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 
 -- name: inbox
-select task.id as task, task.agent, task.goal, item.opened_at, item.body as item
+select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.body ->> 'kind' not in ('callback', 'subtask') and ($1::text is null or task.agent = $1)
-    and ($3::uuid is null or task.key = $3 or task.above @> array[$3::uuid])
-order by item.opened_at limit $2;
+where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask')
+    and ($1::text is null or task.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
+    and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
+order by item.opened_at, item.id limit $5;
+
+-- name: below
+select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
+from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep')
+    and ($2::text is null or task.agent = $2) and (task.key = $1 or task.above @> array[$1::uuid])
+order by item.opened_at limit $3;
+
+-- name: withdraw
+update stewardry.items set decision = $4, open = false
+where task = $1 and step = $2 and body ->> 'kind' = 'approval' and (body ->> 'position')::integer = $3
+    and decision is null
+returning id;
+
+-- name: withdrawn
+select id from stewardry.items where task = $1 and decision ->> 'outcome' = 'withdrawn'
+order by rank() over (order by step desc) fetch first 1 row with ties;
+
+-- name: rouse
+update stewardry.items set decision = $3, open = false
+where task = $1 and id = any($2::text[]) and decision is null
+    and exists (select from stewardry.inputs where task = $1 and step is null)
+returning id, step;
 
 -- name: left_open
 -- An id may have been reused since, so this looks at every closed task that has had it.

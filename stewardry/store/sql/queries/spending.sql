@@ -41,3 +41,6 @@ select used.*, held.* from
             coalesce(sum(open.cost), 0) as cost_held
         from stewardry.reservations open join family on family.key = open.task where expires_at > clock_timestamp()
     ) held;
+
+-- name: alert_once
+update stewardry.spending set alerted = $3 where agent = $1 and day = $2 and alerted is distinct from $3 returning true;

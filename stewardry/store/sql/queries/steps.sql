@@ -8,8 +8,14 @@ select
         from stewardry.calls where calls.task = task.key and step = task.step
     ) as calls,
     (
-        select coalesce(json_object_agg(id, decision), '{}')
-        from stewardry.items where items.task = task.key and step = task.step and decision is not null
+        select coalesce(json_agg(json_build_array(body, result) order by position), '[]')
+        from json_array_elements(last.body -> 'parked') place join stewardry.calls
+            on (calls.task, step, position) = (task.key, (place ->> 0)::integer, (place ->> 1)::integer)
+    ) as parked,
+    (
+        select coalesce(json_object_agg(id, decision), '{}') from stewardry.items
+        where items.task = task.key and step in (task.step, (last.body -> 'parked' -> 0 ->> 0)::integer)
+            and decision is not null
     ) as decisions,
     (
         select coalesce(json_object_agg(id, text order by number), '{}')

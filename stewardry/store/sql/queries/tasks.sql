@@ -24,8 +24,43 @@ select task.*, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
 from stewardry.tasks task
-where ($1::text is null or state = $1) and ($2::text is null or agent = $2)
-order by created_at desc limit $3;
+where ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
+    and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
+    and ($5::boolean is null or rating = $5) and (not $6 or (above = '{}' and terms ->> 'undoes' is null))
+    and ($7::timestamptz is null or (created_at <= $7 and (created_at, key::text) < ($7, $8::text)))
+order by created_at desc, key desc limit $9;
+
+-- name: started_by
+update stewardry.tasks set started_by = $2, attended = attended or $3 where key = $1;
+
+-- name: rate
+update stewardry.tasks set rating = $2 where key = $1 returning step;
+
+-- name: has_input
+select exists (
+    select from stewardry.inputs
+    where id = $2 and task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
+);
+
+-- name: pulses
+-- For each task, something that changes whenever it or a task below it does; and its reply under way.
+select task.key, task.last_seq + coalesce(
+    (select sum(last_seq) from stewardry.tasks below where below.above @> array[task.key]), 0
+) as pulse, coalesce(draft.text, '') as draft
+from stewardry.tasks task
+left join stewardry.drafts draft
+    on draft.task = task.key and draft.step > task.step and task.state in ('running', 'waiting_approval')
+where task.key = any($1::uuid[]);
+
+-- name: draft
+insert into stewardry.drafts (task, step, text) values ($1, $2, $3) on conflict (task) do update set step = $2, text = $3;
+
+-- name: drop_draft
+delete from stewardry.drafts where task = $1;
+
+-- name: said_last
+select coalesce(body ->> 'reply', body ->> 'text') from stewardry.events
+where task = $1 and (type = 'replied' or (type = 'planned' and body ->> 'reply' is not null)) order by seq desc limit 1;
 
 -- name: set_state
 -- After a request to cancel, the state changes only when the task ends or is reset.
@@ -60,10 +95,13 @@ select task.id as task, item.id from stewardry.items item join stewardry.tasks t
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
     and item.body ->> 'hold' is null and ($2 <> '' or not starts_with(item.body ->> 'reason', $3))
+    and not stewardry.demands_signatures(task)
 order by item.opened_at;
 
 -- name: adopt
-update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = $5 where key = $1;
+update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = $5,
+    attended = (select attended from stewardry.tasks where key = ($3::uuid[])[1])
+where key = $1;
 
 -- name: by_key
 select task.*, '{}'::text[] as pending from stewardry.tasks task where key = $1;

@@ -1,0 +1,70 @@
+"""What a trigger makes of an event."""
+
+from collections.abc import Iterator, Mapping
+
+from stewardry.arrivals import Arrival
+from stewardry.errors import InvalidInput
+from stewardry.events import Lifted
+from stewardry.tasks import TaskInput
+from stewardry.triggers import Trigger
+from stewardry.validation import read
+from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry_policies import expressions, facts
+from stewardry_policies.expressions import Unevaluable
+
+_MAX_KEY = 200
+
+
+def mistakes(triggers: Mapping[str, Trigger]) -> Iterator[str]:
+    for name, trigger in triggers.items():
+        sources = {part: getattr(trigger, part) for part in ("when", "key", "user", "tell")}
+        for fact, lift in trigger.facts.items():
+            sources |= {f"facts.{fact}": lift.value, f"facts.{fact}.key": lift.key}
+        variables = ["event"] if trigger.webhook else []
+        for part, source in sources.items():
+            if source and (fault := expressions.fault(source, variables, condition=part == "when")):
+                yield f"triggers.{name}.{part} {fault}"
+
+
+def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonObject) -> Arrival | None:
+    """None if the filter drops it. Raises `InvalidInput` for an event that the trigger cannot read."""
+    variables = {"event": event}
+    if trigger.when and (wanted := _value(name, trigger, "when", variables)) is not True:
+        if wanted is False:
+            return None
+        raise InvalidInput(f"triggers.{name}.when is neither true nor false for this event.")
+    key = _key(name, _value(name, trigger, "key", variables)) if trigger.key else None
+    place = Lifted(position=0, tool=f"the trigger {name}", name="")
+    return Arrival(
+        agent=agent,
+        trigger=name,
+        id=event_id,
+        key=key,
+        match_fact=trigger.match_fact,
+        text=as_text(_value(name, trigger, "tell", variables) if trigger.tell else event),
+        untrusted=trigger.untrusted,
+        facts=list(facts.lift_from(trigger.facts, place, variables, {})),
+        start=task_input(agent, name, trigger, variables, key) if trigger.goal else None,
+        priority=trigger.priority,
+    )
+
+
+def task_input(agent: str, name: str, trigger: Trigger, variables: JsonObject, key: str | None = None) -> TaskInput:
+    user = _value(name, trigger, "user", variables) if trigger.user else None
+    user = user if isinstance(user, dict | None) else {"id": user}
+    return read(TaskInput, {"agent": agent, "goal": trigger.goal, "user": user, "matter": key}, f"The task of {name}")
+
+
+def _value(name: str, trigger: Trigger, part: str, variables: JsonObject) -> Json:
+    try:
+        return expressions.value(getattr(trigger, part), variables)
+    except Unevaluable as error:
+        raise InvalidInput(f"triggers.{name}.{part} cannot be evaluated, since {error}.") from None
+
+
+def _key(name: str, value: Json) -> str:
+    """Events that all lack their key must not be taken for one matter."""
+    if isinstance(value, bool) or not isinstance(value, str | int) or not 0 < len(str(value)) <= _MAX_KEY:
+        said = cut(as_text([value])[1:-1], 60)
+        raise InvalidInput(f"triggers.{name}.key should give 1 to {_MAX_KEY} characters or a whole number, not {said}.")
+    return str(value)

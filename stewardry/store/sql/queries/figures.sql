@@ -1,0 +1,15 @@
+-- name: by_group
+select agent, version, day,
+    case grouping(agent, version, day) when 7 then 'total' when 6 then 'days' when 3 then 'agents' else 'versions' end as by,
+    count(*) as tasks, count(*) filter (where ended) as ended,
+    count(*) filter (where state = 'completed' and goal_met is not false) as succeeded,
+    coalesce(sum(step) filter (where ended), 0) as steps,
+    sum(tool_calls) as tool_calls, sum(tool_failures) as tool_failures, sum(misuses) as misuses,
+    sum(retries) as retries, sum(trips) as trips, count(*) filter (where takeovers > 0) as taken_over,
+    sum(input_tokens + output_tokens)::bigint as tokens, sum(cost)::float8 as cost
+from stewardry.tasks cross join lateral (
+    select (created_at at time zone 'UTC')::date as day, state in ('failed', 'completed', 'cancelled') as ended
+) derived
+where ($1::text is null or agent = $1) and created_at > now() - $2::interval and terms ->> 'undoes' is null
+group by grouping sets ((), (day), (agent), (agent, version)) having count(*) > 0
+order by agent, day, min(created_at);

@@ -1,0 +1,90 @@
+"""Carrying what waits in Postgres to where it belongs: events to their tasks, and notifications to their channels.
+
+Every worker does this for its own agents. A claim is a lease, so whatever a dead worker held is carried by another.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+
+from temporalio.client import Client as TemporalClient
+
+from stewardry import delivery
+from stewardry.agents import AgentSettings
+from stewardry.arrivals import Errand
+from stewardry.errors import Unavailable
+from stewardry.settings import Settings
+from stewardry.store import arrivals, notices
+from stewardry.store.database import Database
+from stewardry.triggers import Channel
+from stewardry_activities import channels
+
+_IDLE = 0.3
+_AT_ONCE = 50
+_LEASE = timedelta(seconds=channels.TIMEOUT * 4)
+_PAUSES = [timedelta(seconds=seconds) for seconds in (1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)]
+_log = logging.getLogger("stewardry.worker")
+
+
+@asynccontextmanager
+async def couriers(
+    agents: Sequence[AgentSettings],
+    database: Database,
+    temporal: TemporalClient,
+    settings: Settings,
+    environ: Mapping[str, str],
+) -> AsyncIterator[None]:
+    """Each channel has its own, so one that hangs holds up no other."""
+    hooked = [agent.name for agent in agents if any(trigger.webhook for trigger in agent.triggers.values())]
+    rounds = [partial(_wake, database, temporal, settings, hooked)] if hooked else []
+    for agent in agents:
+        rounds += [partial(_notify, database, settings, environ, agent, channel) for channel in agent.notify]
+    running = [asyncio.create_task(_repeat(each)) for each in rounds]
+    try:
+        yield
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+async def _repeat(one_round: Callable[[], Awaitable[bool]]) -> None:
+    while True:
+        try:
+            busy = await one_round()
+        except Exception:
+            _log.exception("A delivery failed. It will be tried again.")
+            busy = False
+        await asyncio.sleep(0 if busy else _IDLE)
+
+
+async def _wake(database: Database, temporal: TemporalClient, settings: Settings, agents: Sequence[str]) -> bool:
+    async def run(errand: Errand) -> None:
+        try:
+            if not await delivery.wake(temporal, settings, errand):
+                await database.write(arrivals.reroute, errand)
+        except Unavailable as error:
+            _log.warning("%s. Its events are kept, and it will be tried again.", error)
+
+    errands = await database.read(arrivals.claim, agents, _AT_ONCE)
+    await asyncio.gather(*map(run, errands))
+    return bool(errands)
+
+
+async def _notify(
+    database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
+) -> bool:
+    if (letter := await database.read(notices.claim, agent.name, channel.id, _LEASE)) is None:
+        return False
+    trouble, again_in = None, None
+    try:
+        await channels.send(channel, letter, settings.link(letter.task, letter.notice.item), environ)
+    except Unavailable as error:
+        trouble, again_in = str(error), next(iter(_PAUSES[letter.tries - 1 :]), None)
+        then = "It will be tried again" if again_in else "It is given up"
+        _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
+    await database.read(notices.settle, letter, trouble, again_in)
+    return trouble is None

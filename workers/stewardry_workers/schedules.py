@@ -1,0 +1,68 @@
+"""Keeping Temporal's Schedules in step with agents' cron triggers."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+)
+from temporalio.common import Priority
+
+from stewardry import protocol
+from stewardry.agent_file import AgentFile
+from stewardry.delivery import explained
+from stewardry.errors import TaskNotFound
+from stewardry.store import agents
+from stewardry.store.database import Database
+from stewardry.tasks import SCHEDULED
+from stewardry.triggers import Trigger
+from stewardry_policies import triggering
+
+_CATCH_UP = timedelta(hours=1)
+"""A run that Temporal was down for is made up this long after its time."""
+
+
+async def keep_in_step(temporal: Client, database: Database, queue: str, file: AgentFile) -> None:
+    """Postgres knows of a schedule before it is made and until it is gone, so a crash leaves none behind."""
+    agent = file.settings.name
+    crons = {f"{queue}/{agent}/{name}": name for name, trigger in file.settings.triggers.items() if trigger.cron}
+    for gone in await database.write(agents.add_schedules, agent, list(crons)):
+        with suppress(TaskNotFound), explained(gone):
+            await temporal.get_schedule_handle(gone).delete()
+        await database.write(agents.drop_schedule, gone)
+    for schedule_id, name in crons.items():
+        with explained(schedule_id):
+            await _put(temporal, schedule_id, _schedule(queue, agent, name, file.settings.triggers[name]))
+
+
+def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
+    overlap = ScheduleOverlapPolicy.SKIP if trigger.overlap == "skip" else ScheduleOverlapPolicy.ALLOW_ALL
+    return Schedule(
+        action=ScheduleActionStartWorkflow(
+            protocol.WORKFLOW,
+            triggering.task_input(agent, name, trigger, {}).model_dump(exclude_none=True),
+            id=f"{SCHEDULED}{agent}-{name}",
+            task_queue=queue,
+            priority=Priority(priority_key=trigger.priority),
+        ),
+        spec=ScheduleSpec(cron_expressions=[trigger.cron or ""], time_zone_name=trigger.time_zone),
+        policy=SchedulePolicy(overlap=overlap, catchup_window=_CATCH_UP),
+    )
+
+
+async def _put(temporal: Client, schedule_id: str, schedule: Schedule) -> None:
+    """One that an operator has paused stays paused."""
+    try:
+        await temporal.create_schedule(schedule_id, schedule)
+    except ScheduleAlreadyRunningError:
+        await temporal.get_schedule_handle(schedule_id).update(
+            lambda known: ScheduleUpdate(replace(schedule, state=known.description.schedule.state))
+        )

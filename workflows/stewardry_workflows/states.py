@@ -1,0 +1,31 @@
+"""What follows from the items on the desk: the task's state, their deadlines, and whether a no stops the task."""
+
+from datetime import datetime
+
+from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Subtask, UnknownOutcome
+from stewardry.tasks import State
+from stewardry_policies import voting
+
+
+def state_of(items: list[Item]) -> tuple[State, str | None]:
+    if stops := [item for item in items if isinstance(item, Handover | UnknownOutcome)]:
+        return "paused", stops[0].reason
+    if any(isinstance(item, Approval) for item in items):
+        return "waiting_approval", None
+    return "running" if all(isinstance(item, Subtask) for item in items) else "waiting_input", None
+
+
+def with_deadline(item: Item, now: datetime) -> Item:
+    if isinstance(item, Approval):
+        return voting.opened(item, now)
+    if isinstance(item, Callback):
+        return item.model_copy(update={"expires_at": now + item.completes_within})
+    if isinstance(item, Question) and item.idle_timeout:
+        return item.model_copy(update={"expires_at": now + item.idle_timeout})
+    return item
+
+
+def stops_the_task(approval: Approval, decision: Decision) -> bool:
+    if decision.outcome == "expired" and approval.terms.on_expiry == "pause":
+        return True
+    return decision.outcome in ("rejected", "expired") and approval.terms.on_reject == "pause"
