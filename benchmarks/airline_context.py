@@ -72,7 +72,15 @@ async def prompts_of(scope, messages):
             continue
         screen = Screen(scope)
         latest = LatestStep(
-            task=task, step=step, calls=calls, decisions={}, unread=unread, transcript=window, lead=lead, state=state
+            parked=[],
+            task=task,
+            step=step,
+            calls=calls,
+            decisions={},
+            unread=unread,
+            transcript=window,
+            lead=lead,
+            state=state,
         )
         whole = transcript.window(latest, screen)
         fitted = await Prompter(scope, screen, None, whole, lead, state).fit(

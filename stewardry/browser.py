@@ -14,7 +14,7 @@ from stewardry.events import Event
 from stewardry.store import agents, arrivals, events, items, tasks
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
-from stewardry.tasks import InboxEntry, Search, Task
+from stewardry.tasks import InboxEntry, Pulse, Search, Task
 from stewardry.values import Record, clean
 from stewardry.versions import AgentVersion
 
@@ -78,7 +78,7 @@ class Browser:
     async def has_message(self, task: Task, message_id: str) -> bool:
         return await self._database.read(tasks.has_message, task.key, message_id)
 
-    async def pulses(self, keys: Sequence[UUID]) -> dict[UUID, tuple[int, str]]:
+    async def pulses(self, keys: Sequence[UUID]) -> dict[UUID, Pulse]:
         return await self._database.read(tasks.pulses, keys)
 
 

@@ -136,9 +136,9 @@ class Client:
     async def inbox(
         self, *, agent: str | None = None, task: str | None = None, limit: int = 200
     ) -> builtins.list[InboxEntry]:
-        """What waits for staff, oldest first; or, in one `task` and its sub-tasks, for anyone."""
+        """What waits for a person, oldest first; in one `task` and its sub-tasks, if that is given."""
         if task is None:
-            return await self._database.read(items.inbox, clean(agent), limit)
+            return await self._database.read(items.for_anyone, clean(agent), limit)
         return await self._database.read(items.below, (await self.get(task)).key, clean(agent), limit)
 
     async def agents(self) -> builtins.list[str]:
@@ -325,11 +325,12 @@ class Client:
         """Give a pending call its result, or say that it failed and changed nothing. `id` is its idempotency key."""
         return await self._answer(task_id, "complete", id=id, result=result, error=error, by=by)
 
-    async def cancel(self, task_id: str) -> None:
+    async def cancel(self, task_id: str, *, by: str | None = None) -> None:
         """Ask the task to end. It does once any write under way has settled."""
+        reason = f"Cancelled by {read(Signed, {'by': by}, 'The request').by}." if by else ""
         await self._ensure_open(task_id)
         with delivery.explained(task_id):
-            await (await self.temporal()).get_workflow_handle(_valid(task_id)).cancel()
+            await (await self.temporal()).get_workflow_handle(_valid(task_id)).cancel(reason=reason)
 
     async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
         return await self.send(task_id, name, read(signals.SIGNALS[name], fields, "The answer"))

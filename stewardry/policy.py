@@ -268,7 +268,15 @@ class Policy(Safeguards):
     """By name or pattern. A tool with no risk, here or in its decorator, is neither offered nor run."""
     approval: ApprovalSettings = ApprovalSettings()
 
+    def _terms(self) -> list[ApprovalSettings]:
+        every = [self.approval, *(tool.approval for tool in self.tools.values()), *(r.approval for r in self.rules)]
+        return list(filter(None, every))
+
+    @property
+    def roles(self) -> set[str]:
+        """Those that its approvals name."""
+        return {role for terms in self._terms() for role in (*terms.roles, *terms.escalate_to)}
+
     @property
     def signed(self) -> bool:
-        every = [self.approval, *(tool.approval for tool in self.tools.values()), *(r.approval for r in self.rules)]
-        return any(terms and terms.signed for terms in every)
+        return any(terms.signed for terms in self._terms())

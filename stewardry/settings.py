@@ -75,6 +75,12 @@ class Settings(BaseSettings):
         page = self.public_url or f"http://127.0.0.1:{COCKPIT_PORT}"
         return f"{page}/#/tasks/{quote(task_id, safe='')}" + (f"?item={item}" if item else "")
 
+    def temporal_link(self, task_id: str) -> str | None:
+        if self.temporal_ui is None:
+            return None
+        namespace = self._temporal_options().get("namespace") or "default"
+        return f"{self.temporal_ui}/namespaces/{quote(namespace, safe='')}/workflows/{quote(task_id, safe='')}"
+
     def at(self, addresses: Addresses) -> "Settings":
         return self.model_copy(update=addresses.model_dump(exclude_none=True))
 

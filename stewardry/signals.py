@@ -13,6 +13,8 @@ from stewardry.values import Duration, Json, JsonObject, digest
 Person = Annotated[Name, NotBlank]
 Roles = Annotated[Names, Field(max_length=200)]
 Note = Annotated[str, StringConstraints(max_length=10_000)]
+GIVEN = "given:"
+"""How the stored id of a message begins if its sender gave it one."""
 
 
 class Signed(Written):

@@ -168,8 +168,17 @@ class Search(Record):
     text: str | None = None
     """Part of the id, the user or the goal, in any case."""
     rating: bool | None = None
-    top_only: bool = False
-    """Without sub-tasks and undos."""
+    for_requester: bool = False
+    """Without sub-tasks, undos, and the tasks of agents that are closed to requesters."""
+
+
+class Pulse(Record):
+    """What tells a stream that it has something to send."""
+
+    events: int
+    """Of a task and of those below it."""
+    draft: str
+    """As much of a reply as the model has written."""
 
 
 class TaskResult(Record):

@@ -14,11 +14,11 @@ from stewardry.signals import Person, Roles
 from stewardry.store.database import Database
 from stewardry.validation import Written, read, suggest
 from stewardry.values import Duration, Record, clean, spell
+from stewardry.votes import REQUESTER
 
 PREFIX = "stw_"
 STAFF = ("viewer", "operator", "admin")
 """Each may do all that those before it may."""
-REQUESTER = "requester"
 
 
 class Token(Record):

@@ -126,10 +126,3 @@ class AgentVersion(Record):
     @cached_property
     def id(self) -> str:
         return digest(self.model_dump(mode="json"), length=12)
-
-    @cached_property
-    def roles(self) -> frozenset[str]:
-        """Those that its approvals name."""
-        every = [tool.approval for tool in self.tools.values()] + list(filter(None, [self.plan_approval]))
-        every += [rule.approval for tool in self.tools.values() for rule in tool.rules]
-        return frozenset(role for terms in every for role in (*terms.roles, *terms.escalate_to))

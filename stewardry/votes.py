@@ -3,6 +3,9 @@
 from stewardry.policy import ApprovalSettings
 from stewardry.values import Record
 
+REQUESTER = "requester"
+"""The role of an end user, who may confirm a call but is never one of the staff who approve it."""
+
 
 class Demand(Record):
     """So many different people, each with one of some roles. One check of the gate makes one demand."""

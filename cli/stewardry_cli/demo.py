@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import sys
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ import typer
 
 from stewardry.errors import StewardryError
 from stewardry_cli import running
+from stewardry_cli.cockpit import LocalCockpit, Port
 from stewardry_cli.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
@@ -25,14 +27,16 @@ GOAL = "Settle ticket T-1001."
 def demo(
     yes: Annotated[bool, typer.Option("--yes", help="Approve the refund without asking.")] = False,
     model: Annotated[str, typer.Option(help="Used if OPENAI_API_KEY or OPENAI_BASE_URL is set.")] = "gpt-5-mini",
+    port: Port = None,
 ) -> None:
     """See it work, with nothing set up: an agent settles a ticket, and asks you before it refunds."""
     log_to_terminal(logging.WARNING)
+    cockpit = None if yes else LocalCockpit.on(port)
     with running.servers() as settings, TemporaryDirectory(prefix="stewardry-shop-") as folder:
         shop = Path(folder) / "shop.db"
         # The shop lasts only as long as this command, so no other worker may pick the task up.
         settings = settings.model_copy(update={"task_queue": f"stewardry-demo-{uuid4().hex[:8]}"})
-        completed = running.run(_demo(settings, shop, model, approve_all=yes))
+        completed = running.run(_demo(settings, shop, model, cockpit))
         with closing(sqlite3.connect(shop)) as books:
             refunds = books.execute("select order_id, cents from refunds").fetchall()
     paid = ", ".join(f"{cents / 100:.2f} for order {order}" for order, cents in refunds)
@@ -50,7 +54,8 @@ def _example() -> Path:
     return packaged if packaged.exists() else Path(__file__).parents[2] / "examples" / "after-sales"
 
 
-async def _demo(settings: "Settings", shop: Path, model: str, *, approve_all: bool) -> bool:
+async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCockpit | None) -> bool:
+    """Without a cockpit, nobody is asked."""
     from stewardry.agent_file import load_agents
     from stewardry.client import Client
     from stewardry.testing import ScriptedModel
@@ -72,7 +77,14 @@ async def _demo(settings: "Settings", shop: Path, model: str, *, approve_all: bo
         client = await stack.enter_async_context(await Client.connect(settings))
         task_id = await client.start(files[0].settings.name, GOAL, id=f"demo-{uuid4().hex[:6]}")
         stack.push_async_callback(_cancel_if_open, client, task_id)
-        return (await LiveView(client, task_id, approve_all=approve_all).follow()).state == "completed"
+        if cockpit:
+            token = await stack.enter_async_context(cockpit.running(settings, files[0].settings.policy.roles))
+            say(f"Answer here, or in the cockpit: {cockpit.link(token, f'tasks/{task_id}')}\n", "bold")
+        view = LiveView(client, task_id, approve_all=cockpit is None)
+        task = await view.follow()
+        if cockpit and sys.stdin.isatty():
+            await view.linger("\nThe cockpit is still open. Enter ends the demo.")
+        return task.state == "completed"
 
 
 async def _cancel_if_open(client: "Client", task_id: str) -> None:

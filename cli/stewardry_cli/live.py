@@ -63,6 +63,11 @@ class LiveView:
                 say()
                 return task
 
+    async def linger(self, prompt: str) -> None:
+        """Until a line is typed. A question that was answered elsewhere has left a reader waiting for one."""
+        say(prompt, "bold")
+        await asyncio.wrap_future(self._line if self._line and not self._line.done() else next_line())
+
     async def _answer(self, item: Item) -> None:
         client, task, by = self._client, self._task_id, me()
         if self._approve_all:

@@ -8,14 +8,25 @@ from typing import Annotated, Any
 import typer
 
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry_cli import answering, authoring, checking, demo, overseeing, reading, remembering, serving
+from stewardry_cli import (
+    answering,
+    authoring,
+    checking,
+    cockpit,
+    demo,
+    developing,
+    overseeing,
+    reading,
+    remembering,
+    serving,
+)
 from stewardry_cli.terminal import complain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Build an agent": [demo.demo, authoring.init, checking.check, authoring.schema, serving.run, serving.dev],
-    "Run in production": [serving.worker, serving.migrate],
+    "Build an agent": [demo.demo, authoring.init, checking.check, authoring.schema, serving.run, developing.dev],
+    "Run in production": [serving.worker, cockpit.serve, serving.migrate],
     "Start and read tasks": [reading.start, reading.list_, reading.inbox, reading.show],
     "Answer a task": [
         answering.approve,
@@ -69,7 +80,28 @@ for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_without_tracebacks(_command))
 
-_memory = typer.Typer(no_args_is_help=True, help="Load, list, search and forget what agents remember.")
-app.add_typer(_memory, name="memory", rich_help_panel="Oversee agents")
-for _command in (remembering.add, remembering.list_, remembering.search, remembering.forget):
-    _memory.command(_command.__name__.rstrip("_"))(_without_tracebacks(_command))
+
+def _add_group(name: str, about: str, panel: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(no_args_is_help=True, help=about)
+    app.add_typer(group, name=name, rich_help_panel=panel)
+    for command in commands:
+        group.command(command.__name__.rstrip("_"))(_without_tracebacks(command))
+
+
+_add_group(
+    "token",
+    "Make, list and revoke the cockpit's tokens.",
+    "Run in production",
+    cockpit.create,
+    cockpit.list_,
+    cockpit.revoke,
+)
+_add_group(
+    "memory",
+    "Load, list, search and forget what agents remember.",
+    "Oversee agents",
+    remembering.add,
+    remembering.list_,
+    remembering.search,
+    remembering.forget,
+)

@@ -27,6 +27,7 @@ def start(
     user: User = None,
     deadline: Annotated[str | None, typer.Option(help="A duration such as 4h, or a time with its zone.")] = None,
     expected_tokens: Annotated[int | None, typer.Option(help="At 1.5 times this, the task gets an alert.")] = None,
+    matter: Annotated[str | None, typer.Option(help="The task gets the events whose key is this.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a task, and print its id. A worker runs it."""
@@ -36,7 +37,7 @@ def start(
 
     async def work(client: "Client") -> None:
         task_id = await client.start(
-            agent, goal, id=id, user=for_user, deadline=deadline, expected_tokens=expected_tokens
+            agent, goal, id=id, user=for_user, deadline=deadline, expected_tokens=expected_tokens, matter=matter
         )
         print_json({"id": task_id}) if as_json else say(task_id)
         if agent not in (known := await client.agents()):

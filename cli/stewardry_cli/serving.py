@@ -2,10 +2,7 @@
 
 import asyncio
 import logging
-import os
 import shlex
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -93,46 +90,3 @@ def run(
     with running.servers() as settings:
         own = settings.model_copy(update={"preferred_queue": f"{settings.task_queue}-run-{uuid4().hex[:8]}"})
         raise typer.Exit(running.run(work(own)))
-
-
-def dev(paths: Paths) -> None:
-    """Run a worker, and restart it whenever an agent or its tools change."""
-    from watchfiles import DefaultFilter, watch
-
-    from stewardry.agent_file import agent_paths
-
-    if missing := [path for path in agent_paths(paths) if not path.exists()]:
-        raise InvalidInput(f"{missing[0]}: there is no such file or folder")
-    folders = {path.resolve() if path.is_dir() else path.resolve().parent for path in paths}
-    usual = DefaultFilter()
-
-    def start() -> subprocess.Popen[bytes]:
-        # Python's cache tells two versions of a file apart only by their size and the second in which they were saved.
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        return subprocess.Popen([sys.executable, "-m", "stewardry_cli", "worker", "--", *paths], env=environment)
-
-    with suppress(KeyboardInterrupt), running.servers() as settings:
-        if settings.temporal_address:
-            say(f"Temporal listens on {settings.temporal_address}. Data is kept in {settings.home}.")
-        say('From another terminal: stewardry start AGENT "GOAL", stewardry inbox, stewardry show TASK')
-        child = start()
-        try:
-            for changes in watch(*folders, watch_filter=lambda change, path: usual(change, path) and _is_source(path)):
-                say(f"{', '.join(sorted({Path(path).name for _, path in changes}))} changed; restarting the worker.")
-                _stop(child)
-                child = start()
-        finally:
-            _stop(child)
-
-
-def _is_source(path: str) -> bool:
-    """Tools may keep their data beside the agent, and a change to that is no reason to restart."""
-    return path.endswith((".py", ".yaml", ".yml", ".md"))
-
-
-def _stop(child: subprocess.Popen[bytes]) -> None:
-    child.terminate()
-    try:
-        child.wait()
-    finally:
-        child.kill()  # On a second Ctrl-C. A write that this cuts off is recovered like any other.

@@ -10,7 +10,7 @@ from stewardry.errors import Refused
 from stewardry.items import Approval, Decision
 from stewardry.policy import ApprovalSettings
 from stewardry.values import JsonObject, as_text, digest
-from stewardry.votes import Ballot, Demand, Needs, Vote
+from stewardry.votes import REQUESTER, Ballot, Demand, Needs, Vote
 
 
 def names_of(user: JsonObject | None) -> tuple[str, ...]:
@@ -57,9 +57,8 @@ def _roles(demand: Demand, ballot: Ballot) -> tuple[str, ...]:
 
 def _counts(vote: Vote, demand: Demand, ballot: Ballot) -> bool:
     roles = _roles(demand, ballot)
-    return (
-        not vote.confirms and (demand.self_approval or not vote.own) and (not roles or bool({*roles} & {*vote.roles}))
-    )
+    has_role = bool({*roles} & {*vote.roles}) if roles else REQUESTER not in vote.roles
+    return not vote.confirms and (demand.self_approval or not vote.own) and has_role
 
 
 def _short(demand: Demand, ballot: Ballot) -> int:

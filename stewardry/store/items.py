@@ -20,6 +20,10 @@ async def inbox(
     return [InboxEntry(**row) for row in await sql.fitted("items.inbox", agent, kind, *(after or (None, None)), limit)]
 
 
+async def for_anyone(sql: Session, agent: str | None, limit: int) -> list[InboxEntry]:
+    return [InboxEntry(**row) for row in await sql.rows("items.for_anyone", agent, limit)]
+
+
 async def below(sql: Session, task: UUID, agent: str | None = None, limit: int | None = None) -> list[InboxEntry]:
     """What waits for anyone in a task and those below it."""
     return [InboxEntry(**row) for row in await sql.rows("items.below", task, agent, limit)]

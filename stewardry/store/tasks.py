@@ -12,10 +12,10 @@ from stewardry.events import ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.items import PAUSED
 from stewardry.oversight import Halt
 from stewardry.protocol import Opening
-from stewardry.signals import Rating
+from stewardry.signals import GIVEN, Rating
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.tasks import Ancestor, Search, Starter, Task, Terms, Usage
+from stewardry.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
 from stewardry.values import JsonObject, Record
 
 
@@ -114,7 +114,7 @@ async def find(sql: Session, task_id: str, before: datetime | None = None) -> Ta
 
 async def recent(sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None) -> list[Task]:
     """`after` is the `created_at` and the key of the last task of the page before."""
-    filters = (search.state, search.agent, search.user, search.text, search.rating, search.top_only)
+    filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
     return [_task(row) for row in await sql.fitted("tasks.recent", *filters, *(after or (None, None)), limit)]
 
 
@@ -129,12 +129,11 @@ async def rate(sql: Session, task: UUID, rating: Rating) -> None:
 
 async def has_message(sql: Session, task: UUID, message_id: str) -> bool:
     """Whether it, or a task below it, has taken the message that its sender gave this id."""
-    return bool(await sql.value("tasks.has_input", task, f"given:{message_id}"))
+    return bool(await sql.value("tasks.has_input", task, GIVEN + message_id))
 
 
-async def pulses(sql: Session, keys: Sequence[UUID]) -> dict[UUID, tuple[int, str]]:
-    """For each task: a number that grows with each event in it or below it, and its reply under way."""
-    return {row["key"]: (row["pulse"], row["draft"]) for row in await sql.rows("tasks.pulses", keys)}
+async def pulses(sql: Session, keys: Sequence[UUID]) -> dict[UUID, Pulse]:
+    return {row["key"]: Pulse(**row) for row in await sql.rows("tasks.pulses", keys)}
 
 
 async def draft(sql: Session, task: UUID, step: int, text: str) -> None:

@@ -1,7 +1,9 @@
 """A model that says what it is told to, over the same HTTP path as a real one."""
 
+import asyncio
 import inspect
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
@@ -101,6 +103,8 @@ class ScriptedModel:
         self.script = script
         self.asides = asides
         self.requests: list[Request] = []
+        self.pace = 0.0
+        """Seconds between two words, for an agent whose model has `stream: true`."""
         self.url = ""
         """The `base_url` to give an agent, while the model is running."""
         self._runner: web.AppRunner | None = None
@@ -118,7 +122,7 @@ class ScriptedModel:
         if self._runner:
             await self._runner.cleanup()
 
-    async def _respond(self, http: web.Request) -> web.Response:
+    async def _respond(self, http: web.Request) -> web.StreamResponse:
         request = Request(await http.json(), http.headers)
         self.requests.append(request)
         try:
@@ -132,7 +136,19 @@ class ScriptedModel:
         if isinstance(turn, HttpError):
             body = {"error": {"message": turn.message, "code": turn.code}}
             return web.json_response(body, status=turn.status, headers=turn.headers)
-        return web.json_response(turn if isinstance(turn, dict) else _completion(request, _as_reply(turn)))
+        if isinstance(turn, dict):
+            return web.json_response(turn)
+        completion = _completion(request, _as_reply(turn))
+        return await self._stream(http, completion) if request.body.get("stream") else web.json_response(completion)
+
+    async def _stream(self, http: web.Request, completion: JsonObject) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(http)
+        for chunk in _chunks(completion):
+            await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
+            await asyncio.sleep(self.pace)
+        await response.write(b"data: [DONE]\n\n")
+        return response
 
     async def _turn(self, request: Request) -> Turn:
         if request.purpose != "step":
@@ -171,3 +187,15 @@ def _completion(request: Request, reply: Reply) -> JsonObject:
         "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
         "usage": {"prompt_tokens": len(as_text(request.body)) // 4, "completion_tokens": len(as_text(message)) // 4},
     }
+
+
+def _chunks(completion: JsonObject) -> list[JsonObject]:
+    choice = completion["choices"][0]
+    deltas: list[JsonObject] = [
+        {"content": word} for word in re.findall(r"\S+\s*|\s+", choice["message"]["content"] or "")
+    ]
+    deltas += [{"tool_calls": [made | {"index": n}]} for n, made in enumerate(choice["message"].get("tool_calls", []))]
+    head = {"object": "chat.completion.chunk", "model": completion["model"]}
+    last = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
+    words = [head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    return [*words, head | {"choices": [last], "usage": completion["usage"]}]

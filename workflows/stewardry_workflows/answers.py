@@ -12,6 +12,7 @@ from stewardry.events import Granted, MessageReceived, Replied, Requested, Signa
 from stewardry.items import PAUSED, Approval, Callback, Decision, Handover, Remark, UnknownOutcome
 from stewardry.protocol import DELIVERY, WAKE, Reviewed
 from stewardry.signals import (
+    GIVEN,
     SIGNALS,
     Approve,
     Complete,
@@ -101,7 +102,7 @@ class Answers:
                 await self._grant(signal)
             case Message():
                 # A reset applies the same messages in the same order, which gives them the same ids again.
-                name = f"given:{signal.id}" if signal.id else digest(desk.messages, signal.text, signal.by)
+                name = GIVEN + signal.id if signal.id else digest(desk.messages, signal.text, signal.by)
                 desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
                 desk.hear(Remark(text=signal.text, by=signal.by))
             case Reply():

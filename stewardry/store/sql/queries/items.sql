@@ -31,6 +31,12 @@ where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'sub
     and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
 order by item.opened_at, item.id limit $5;
 
+-- name: for_anyone
+select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
+from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep') and ($1::text is null or task.agent = $1)
+order by item.opened_at limit $2;
+
 -- name: below
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task

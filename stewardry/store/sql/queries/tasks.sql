@@ -26,7 +26,9 @@ select task.*, array(
 from stewardry.tasks task
 where ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
     and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
-    and ($5::boolean is null or rating = $5) and (not $6 or (above = '{}' and terms ->> 'undoes' is null))
+    and ($5::boolean is null or rating = $5) and (not $6 or (
+        above = '{}' and terms ->> 'undoes' is null and agent not in (select name from stewardry.agents where not requesters)
+    ))
     and ($7::timestamptz is null or (created_at <= $7 and (created_at, key::text) < ($7, $8::text)))
 order by created_at desc, key desc limit $9;
 
@@ -46,7 +48,7 @@ select exists (
 -- For each task, something that changes whenever it or a task below it does; and its reply under way.
 select task.key, task.last_seq + coalesce(
     (select sum(last_seq) from stewardry.tasks below where below.above @> array[task.key]), 0
-) as pulse, coalesce(draft.text, '') as draft
+) as events, coalesce(draft.text, '') as draft
 from stewardry.tasks task
 left join stewardry.drafts draft
     on draft.task = task.key and draft.step > task.step and task.state in ('running', 'waiting_approval')
@@ -95,7 +97,7 @@ select task.id as task, item.id from stewardry.items item join stewardry.tasks t
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
     and item.body ->> 'hold' is null and ($2 <> '' or not starts_with(item.body ->> 'reason', $3))
-    and not stewardry.demands_signatures(task)
+    and not stewardry.demands_signatures(task.*)
 order by item.opened_at;
 
 -- name: adopt

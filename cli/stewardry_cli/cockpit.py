@@ -1,0 +1,135 @@
+"""Commands that run the cockpit and make its tokens."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from socket import socket
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import StewardryError, Unavailable
+from stewardry_cli import cards, running
+from stewardry_cli.options import AsJson, Roles, me, parse_roles
+from stewardry_cli.terminal import log_to_terminal, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.settings import Settings
+
+_LOOPBACK = "127.0.0.1"
+_log = logging.getLogger("stewardry.cockpit")
+
+Port = Annotated[int | None, typer.Option(min=0, max=65535, help="The cockpit's. The default is 8700; 0 is any.")]
+
+
+def serve(
+    port: Port = None,
+    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is all of them.")] = _LOOPBACK,
+    migrate: Annotated[bool, typer.Option(help="Bring the database up to date first.")] = True,
+) -> None:
+    """Serve the cockpit: its API, its page and webhooks. Any number may run."""
+    from stewardry.settings import COCKPIT_PORT
+    from stewardry_cockpit.options import Options
+    from stewardry_cockpit.server import address_of, listen, running_cockpit
+
+    log_to_terminal(logging.INFO)
+    options, listener = Options.load(), listen(host, COCKPIT_PORT if port is None else port)
+
+    async def work(settings: "Settings") -> None:
+        if migrate:
+            await running.apply_migrations(settings.database_url or "")
+        async with running_cockpit(listener, settings, options):
+            _log.info("Serving the cockpit at %s", address_of(listener))
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt), running.servers() as settings:
+        running.run(work(settings))
+
+
+@dataclass(frozen=True)
+class LocalCockpit:
+    """One on loopback, for whoever runs the command."""
+
+    listener: socket
+
+    @classmethod
+    def on(cls, port: int | None) -> "LocalCockpit":
+        """If no port is asked for and the usual one is taken, any will do."""
+        from stewardry.settings import COCKPIT_PORT
+        from stewardry_cockpit.server import listen
+
+        if port is None:
+            with suppress(Unavailable):
+                return cls(listen(_LOOPBACK, COCKPIT_PORT))
+        return cls(listen(_LOOPBACK, port or 0))
+
+    @property
+    def address(self) -> str:
+        from stewardry_cockpit.server import address_of
+
+        return address_of(self.listener)
+
+    @asynccontextmanager
+    async def running(
+        self, settings: "Settings", roles: Iterable[str], environ: Mapping[str, str] = os.environ
+    ) -> AsyncIterator[str]:
+        """Gives a token that has these roles and `admin`, and that ends with the cockpit."""
+        from stewardry.client import Client
+        from stewardry.votes import REQUESTER
+        from stewardry_cockpit.options import Options
+        from stewardry_cockpit.server import running_cockpit
+
+        async with (
+            running_cockpit(self.listener, settings, Options.load(), environ),
+            await Client.connect(settings) as client,
+        ):
+            secret = await client.tokens.create(me(), sorted({"admin", *roles} - {REQUESTER}), expires="7d")
+            try:
+                yield secret
+            finally:
+                with suppress(StewardryError):
+                    if token := await client.tokens.find(secret):
+                        await client.tokens.revoke(token.id)
+
+    def link(self, token: str, page: str = "inbox") -> str:
+        """A browser does not send what follows the #, so no log has the token."""
+        return f"{self.address}/#/{page}?token={token}"
+
+
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Whom its answers are recorded as.")],
+    role: Roles = None,
+    expires: Annotated[str | None, typer.Option(help="A duration such as 30d. The default is never.")] = None,
+) -> None:
+    """Print a new token. Roles: viewer, operator, admin, requester, and any that approvals name."""
+    print(running.with_client(lambda client: client.tokens.create(name, parse_roles(role), expires=expires)))
+
+
+def list_(as_json: AsJson = False) -> None:
+    """List the tokens. Their secrets are not kept."""
+    tokens = running.with_client(lambda client: client.tokens.list())
+    if as_json:
+        print_json(tokens)
+    elif not tokens:
+        say("No tokens.")
+    else:
+        rows = [
+            (
+                token.id,
+                token.name,
+                ", ".join(token.roles),
+                cards.local_time(token.expires_at) if token.expires_at else "",
+            )
+            for token in tokens
+        ]
+        print_table(["Id", "Name", "Roles", "Expires"], rows)
+
+
+def revoke(name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or one token's id.")]) -> None:
+    """End one token, or every token and sign-in of a name."""
+    count = running.with_client(lambda client: client.tokens.revoke(name))
+    say(f"Revoked {count} token{'s' * (count != 1)}.")

@@ -1,0 +1,101 @@
+"""The application: its routes, its page, and how its errors read."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable
+from stewardry.values import Record, clean
+from stewardry_cockpit.routes import agents, answers, explanations, hooks, signin, tasks, tokens
+from stewardry_cockpit.service import Service, admitted
+
+API = "/api/v1"
+_PAGE = Path(__file__).parent / "page"
+_STATUS = {InvalidInput: 422, TaskNotFound: 404, Unavailable: 503, StewardryError: 409}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+class Problem(Record):
+    detail: str
+
+
+def application(service: Service) -> ASGIApp:
+    app = FastAPI(
+        title="Stewardry",
+        version=version("stewardry"),
+        docs_url=None,  # Both would load scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    for part in (tasks, explanations, answers, agents, tokens):
+        app.include_router(part.router, prefix=API, dependencies=[Depends(admitted)])
+    app.include_router(hooks.router, prefix=API)
+    app.include_router(signin.router)
+    app.mount("/page", StaticFiles(directory=_PAGE))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        """503 without Postgres. Without Temporal the cockpit still reads, halts and takes webhooks, so it is well."""
+        await service.client.agents()
+        return {"status": "ok"}
+
+    for kind in (StewardryError, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _explained)
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=service.options.cors_origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["Authorization", "Last-Event-ID"],
+        expose_headers=["Retry-After"],
+    )
+    return _Guarded(app)
+
+
+async def _explained(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        said = "; ".join(f"{each['loc'][-1]} {each['msg'].removeprefix('Input ')}" for each in error.errors())
+        error = InvalidInput(f"The request is not valid: {said}.")
+    status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
+    return JSONResponse({"detail": clean(str(error))}, status, {"Retry-After": "5"} if status == 503 else None)
+
+
+class _Guarded:
+    """Has routes matched on the path as it was sent, and gives every response the headers that guard a browser."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["raw_path"].decode(errors="replace")
+        caching = {"Cache-Control": "no-cache" if path.startswith("/page/") else "no-store"}
+
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        await self._app({**scope, "path": path}, receive, guarded)

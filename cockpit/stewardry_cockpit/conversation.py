@@ -1,0 +1,87 @@
+"""All that a requester is shown of a task. It is built up from what is meant for them, never by leaving things out."""
+
+from datetime import datetime
+from typing import Literal
+
+from stewardry import events
+from stewardry.client import Client
+from stewardry.items import Approval, Item, Question
+from stewardry.signals import GIVEN
+from stewardry.tasks import CLOSED, State, Task
+from stewardry.values import Json, JsonObject, Record, as_text
+
+
+class OpenQuestion(Record):
+    kind: Literal["question"] = "question"
+    id: str
+    text: str
+
+
+class Confirmation(Record):
+    kind: Literal["approval"] = "approval"
+    id: str
+    tool: str
+    arguments: JsonObject
+    impact: str | None
+    expires_at: datetime | None
+
+
+class Conversation(Record):
+    id: str
+    agent: str
+    goal: str | None
+    """None unless they wrote it."""
+    state: State
+    reply: str | None
+    pending: list[OpenQuestion | Confirmation]
+    output: Json
+    created_at: datetime
+
+
+def user_of(task: Task) -> str | None:
+    return as_text(task.user["id"]) if task.user and task.user.get("id") is not None else None
+
+
+async def is_own(client: Client, task: Task, name: str) -> bool:
+    if user_of(task) != name or task.parent or task.terms.undoes:
+        return False
+    return all(agent.requesters for agent in await client.browse.agents(task.agent))
+
+
+async def of(client: Client, task: Task) -> Conversation:
+    waiting = [] if task.closed else await client.browse.waiting(task)
+    return Conversation(
+        id=task.id,
+        agent=task.agent,
+        goal=task.goal if task.started_by == user_of(task) else None,
+        state=task.state,
+        reply=await client.browse.said_last(task),
+        pending=[shown for entry in waiting if entry.user == task.user and (shown := _for_user(entry.item))],
+        output=task.output,
+        created_at=task.created_at,
+    )
+
+
+def _for_user(item: Item) -> OpenQuestion | Confirmation | None:
+    if isinstance(item, Question):
+        return OpenQuestion(id=item.id, text=item.text)
+    if isinstance(item, Approval) and item.ballot.awaits_user:
+        return Confirmation(**item.model_dump(include=set(Confirmation.model_fields)))
+    return None
+
+
+def told(event: events.Event, user: str | None) -> JsonObject | None:
+    """What the stream of replies says of an event."""
+    match event:
+        case events.Planned() if event.reply:
+            return {"type": "reply", "from": "agent", "text": event.reply}
+        case events.Replied():
+            return {"type": "reply", "from": "staff", "text": event.text}
+        case events.MessageReceived() if event.by == user:
+            given = event.id.removeprefix(GIVEN) if event.id.startswith(GIVEN) else None
+            return {"type": "message", "id": given, "text": event.text}
+        case events.Asked(item=Approval() as item) if confirmation := _for_user(item):
+            return {"type": "confirmation", **confirmation.model_dump(mode="json", exclude={"kind"})}
+        case events.StateChanged() if event.state in CLOSED:
+            return {"type": "end", "state": event.state, "output": event.output}
+    return None

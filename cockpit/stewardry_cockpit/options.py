@@ -1,0 +1,75 @@
+"""The cockpit's own settings, which are environment variables."""
+
+from typing import Annotated, Self
+
+import limits
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from stewardry.errors import InvalidInput
+from stewardry.settings import web_address
+from stewardry.validation import problems
+
+
+def _rate(text: str) -> str:
+    try:
+        limits.parse(text)
+    except ValueError:
+        raise ValueError(f"should be a rate such as 600/minute, not {text!r}") from None
+    return text
+
+
+def _listed(text: object) -> object:
+    return [part.strip() for part in text.split(",") if part.strip()] if isinstance(text, str) else text
+
+
+def _pair(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    group, _, role = (part.strip() for part in text.rpartition("="))
+    if not group or not role:
+        raise ValueError(f"should be GROUP=ROLE, not {text!r}")
+    return group, role
+
+
+Rate = Annotated[str, AfterValidator(_rate)]
+Address = Annotated[str, AfterValidator(web_address)]
+GroupRole = Annotated[tuple[str, str], BeforeValidator(_pair)]
+
+
+class Options(BaseSettings):
+    """Each field is read from `STEWARDRY_<FIELD>`, unless it is passed."""
+
+    model_config = SettingsConfigDict(env_prefix="STEWARDRY_", env_ignore_empty=True, frozen=True)
+
+    max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(1_000_000)
+    rate_limit: Rate = "3000/minute"
+    requester_rate_limit: Rate = "300/minute"
+    cors_origins: Annotated[list[Address], NoDecode, BeforeValidator(_listed)] = []
+    oidc_issuer: Address | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = Field(default=None, repr=False)
+    oidc_audience: str | None = None
+    """Of bearer tokens. The default is the client's id."""
+    oidc_scopes: str = "openid email profile"
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    oidc_roles: Annotated[list[GroupRole], NoDecode, BeforeValidator(_listed)] = []
+
+    @model_validator(mode="after")
+    def _oidc_is_whole(self) -> Self:
+        parts = {
+            "ISSUER": self.oidc_issuer,
+            "CLIENT_ID or STEWARDRY_OIDC_AUDIENCE": self.oidc_client_id or self.oidc_audience,
+            "ROLES": self.oidc_roles,
+        }
+        if any(parts.values()) and (missing := [name for name, value in parts.items() if not value]):
+            raise ValueError(f"for OIDC is missing: STEWARDRY_OIDC_{missing[0]}")
+        return self
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None

@@ -1,0 +1,120 @@
+"""The inbox, and agents as a whole. These are for staff."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Depends
+from pydantic import StrictFloat
+
+from stewardry.arrivals import Logged
+from stewardry.browser import Page
+from stewardry.fields import Name
+from stewardry.figures import Overview
+from stewardry.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
+from stewardry.signals import Signed
+from stewardry.tasks import InboxEntry
+from stewardry.validation import Written, read
+from stewardry.values import Record
+from stewardry_cockpit.service import Admin, Body, Cockpit, Limit, Operator, Segment, ranking, taking
+
+router = APIRouter(tags=["agents"], dependencies=[Depends(ranking("viewer"))])
+
+
+class AgentSummary(Record):
+    name: str
+    version: str | None
+    requesters: bool
+    triggers: dict[str, str]
+    """Each is `webhook`, or its cron expression."""
+
+
+class HaltRequest(Signed):
+    agent: Name | None = None
+    """The default is every agent."""
+
+
+class Budget(Written):
+    today: StrictFloat
+
+
+class Halted(Record):
+    in_flight: list[WriteInFlight]
+
+
+class Released(Record):
+    resumed: list[str]
+
+
+@router.get("/inbox")
+async def inbox(
+    service: Cockpit,
+    agent: str | None = None,
+    kind: Literal["approval", "question", "unknown_outcome", "handover"] | None = None,
+    limit: Limit = 50,
+    cursor: str | None = None,
+) -> Page[InboxEntry]:
+    """What waits for staff, the oldest first."""
+    return await service.client.browse.inbox(agent=agent, kind=kind, limit=limit, cursor=cursor)
+
+
+@router.get("/agents")
+async def agents(service: Cockpit) -> list[AgentSummary]:
+    return [
+        AgentSummary(**dict(agent) | {"triggers": {name: t.cron or "webhook" for name, t in agent.triggers.items()}})
+        for agent in await service.client.browse.agents()
+    ]
+
+
+@router.get("/overview")
+async def overview(service: Cockpit, agent: str | None = None, since: str = "30d") -> Overview:
+    """The figures of the tasks that were started in a period."""
+    return await service.client.controls.overview(agent, since=since)
+
+
+@router.get("/spending")
+async def spending(service: Cockpit, agent: str | None = None) -> list[Spending]:
+    """Today's, in UTC."""
+    return await service.client.controls.spending(agent)
+
+
+@router.post("/agents/{agent}/budget", openapi_extra=taking(Budget))
+async def budget(_: Admin, agent: Segment, body: Body, service: Cockpit) -> Released:
+    """Replaces an agent's `daily_cost` until the day turns."""
+    return Released(resumed=await service.client.controls.set_budget(agent, read(Budget, body, "The budget").today))
+
+
+@router.get("/agreement")
+async def agreement(service: Cockpit, agent: str | None = None, since: str = "30d") -> list[Agreement]:
+    """How often people have agreed with each tool's calls."""
+    return await service.client.controls.agreement(agent, since=since)
+
+
+@router.get("/proposals")
+async def proposals(service: Cockpit, agent: str | None = None, limit: Limit = 50) -> list[Proposed]:
+    """The oldest calls that were made in shadow and that nobody has marked."""
+    return await service.client.controls.unmarked(agent, limit=limit)
+
+
+@router.get("/arrivals")
+async def arrivals(
+    service: Cockpit, agent: str | None = None, limit: Limit = 50, cursor: str | None = None
+) -> Page[Logged]:
+    """The events that webhooks have brought, the newest first."""
+    return await service.client.browse.arrivals(agent=agent, limit=limit, cursor=cursor)
+
+
+@router.get("/halts")
+async def halts(service: Cockpit) -> list[Halt]:
+    return await service.client.controls.halts()
+
+
+@router.post("/halt", openapi_extra=taking(HaltRequest))
+async def halt(caller: Operator, body: Body, service: Cockpit) -> Halted:
+    """The emergency stop. Once it has answered, no write starts."""
+    said = read(HaltRequest, body | {"by": caller.name}, "The halt")
+    return Halted(in_flight=await service.client.controls.halt(said.agent, by=said.by, note=said.note))
+
+
+@router.post("/lift", openapi_extra=taking(HaltRequest, "note"))
+async def lift(caller: Operator, body: Body, service: Cockpit) -> Released:
+    said = read(HaltRequest, body | {"by": caller.name}, "The lift")
+    return Released(resumed=await service.client.controls.lift(said.agent, by=said.by))

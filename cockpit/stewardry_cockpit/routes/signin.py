@@ -1,0 +1,120 @@
+"""How the page gets its cookie: for a token, or by the OIDC code flow."""
+
+import secrets
+from contextlib import suppress
+from datetime import timedelta
+from typing import Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from stewardry.errors import Refused, StewardryError
+from stewardry.tokens import NewToken, Token
+from stewardry.validation import read
+from stewardry.values import clean, cut, spell
+from stewardry_cockpit.callers import Caller, unknown
+from stewardry_cockpit.oidc import Issuer, Login
+from stewardry_cockpit.service import SESSION_COOKIE, Anyone, Cockpit, Service, bearer, ensure_from_page
+
+router = APIRouter(prefix="/auth", include_in_schema=False)
+
+_SESSION_LASTS = timedelta(hours=12)
+_LOGIN_COOKIE = "stewardry_login"
+_LOGIN_LASTS = timedelta(minutes=10)
+
+
+@router.get("/methods")
+async def methods(service: Cockpit) -> dict[str, bool]:
+    return {"oidc": bool(service.options.oidc_client_id)}
+
+
+@router.post("/session")
+async def sign_in(caller: Anyone, request: Request, response: Response, service: Cockpit) -> Caller:
+    token = await service.client.tokens.find(bearer(request) or "")
+    if token is None or token.session:
+        raise unknown("Sign in with a token from `stewardry token create`.")
+    await _open_session(service, request, response, caller, token)
+    return caller
+
+
+@router.delete("/session", status_code=204)
+async def sign_out(request: Request, response: Response, service: Cockpit) -> None:
+    ensure_from_page(request)
+    await service.count_stranger(request)
+    if (token := await service.client.tokens.find(request.cookies.get(SESSION_COOKIE, ""))) and token.session:
+        with suppress(Refused):
+            await service.client.tokens.revoke(token.id)
+    response.delete_cookie(SESSION_COOKIE)
+
+
+@router.get("/login")
+async def login(request: Request, service: Cockpit) -> Response:
+    flow = _flow(service, request, secrets.token_urlsafe(32))
+    try:
+        response = RedirectResponse(await _issuer(service).login_url(flow), 303)
+    except (HTTPException, StewardryError) as error:
+        return _back(service, request, error)
+    _set_cookie(service, request, response, _LOGIN_COOKIE, flow.secret, _LOGIN_LASTS, "lax")
+    return response
+
+
+@router.get("/callback")
+async def callback(
+    request: Request, service: Cockpit, code: str = "", state: str = "", error: str = "", error_description: str = ""
+) -> Response:
+    flow, response = _flow(service, request, request.cookies.get(_LOGIN_COOKIE, "")), _back(service, request)
+    try:
+        await service.count_stranger(request)
+        if not flow.secret or not secrets.compare_digest(clean(state).encode(), flow.derived("state").encode()):
+            raise unknown("That sign-in was not started in this browser, or it took too long. Try again.")
+        if error:
+            raise unknown(f"The OIDC issuer refused: {error_description or error}")
+        await _open_session(service, request, response, await _issuer(service).redeem(flow, code), None)
+    except (HTTPException, StewardryError) as refusal:
+        response = _back(service, request, refusal)
+    response.delete_cookie(_LOGIN_COOKIE)
+    return response
+
+
+def _issuer(service: Service) -> Issuer:
+    if not (service.issuer and service.options.oidc_client_id):
+        raise Refused("Single sign-on is not set up here.")
+    return service.issuer
+
+
+def _home(service: Service, request: Request) -> str:
+    return service.settings.public_url or str(request.base_url).rstrip("/")
+
+
+def _flow(service: Service, request: Request, secret: str) -> Login:
+    return Login(secret, f"{_home(service, request)}/auth/callback")
+
+
+def _back(service: Service, request: Request, error: Exception | None = None) -> Response:
+    why = error.detail if isinstance(error, HTTPException) else str(error)
+    place = f"#/signin?{urlencode({'error': cut(clean(why), 400)})}" if error else ""
+    return RedirectResponse(f"{_home(service, request)}/{place}", 303)
+
+
+async def _open_session(
+    service: Service, request: Request, response: Response, caller: Caller, made_from: Token | None
+) -> None:
+    if caller.is_requester:
+        raise HTTPException(403, f"The cockpit is for staff, and {caller.name} is a requester.")
+    new = read(NewToken, {**dict(caller), "expires": spell(_SESSION_LASTS)}, "The session")
+    secret = await service.client.tokens.open_session(new, made_from)
+    _set_cookie(service, request, response, SESSION_COOKIE, secret, _SESSION_LASTS, "strict")
+
+
+def _set_cookie(
+    service: Service,
+    request: Request,
+    response: Response,
+    name: str,
+    value: str,
+    lasts: timedelta,
+    same_site: Literal["lax", "strict"],
+) -> None:
+    secure = _home(service, request).startswith("https:")
+    response.set_cookie(name, value, int(lasts.total_seconds()), httponly=True, secure=secure, samesite=same_site)

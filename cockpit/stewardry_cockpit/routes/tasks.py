@@ -1,0 +1,115 @@
+"""Starting, listing and following tasks. A requester may use these too."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+
+from stewardry.browser import Page
+from stewardry.errors import InvalidInput
+from stewardry.fields import Name
+from stewardry.tasks import Search, Starter, State, Task, TaskInput
+from stewardry.validation import read
+from stewardry.values import Record
+from stewardry_cockpit import conversation
+from stewardry_cockpit.callers import Caller
+from stewardry_cockpit.conversation import Conversation
+from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Limit, Service, TheTask, taking
+from stewardry_cockpit.streams import Stream
+
+router = APIRouter(tags=["tasks"])
+_SSE: dict[int | str, dict[str, object]] = {
+    200: {"content": {"text/event-stream": {}}},
+    204: {"description": "The task has ended, and there is nothing more to tell."},
+}
+
+
+class NewTask(TaskInput):
+    id: str | None = None
+    """The same id again is the same task."""
+
+
+class Started(Record):
+    id: Name
+
+
+class LinkedTask(Task):
+    temporal_url: str | None
+
+
+@router.get("/me")
+async def me(caller: Anyone) -> Caller:
+    """The name and the roles of the credential."""
+    return caller
+
+
+@router.post("/tasks", openapi_extra=taking(NewTask, "undoes"))
+async def start(caller: Actor, body: Body, service: Cockpit) -> Started:
+    """A requester's task has the requester as its user, whatever the body says."""
+    new = read(NewTask, body | {"user": {"id": caller.name}} if caller.is_requester else body, "The task")
+    if new.undoes:
+        raise InvalidInput("An undo is started by POST /api/v1/tasks/{id}/undo.")
+    if caller.is_requester:
+        await _ensure_requestable(service, new)
+    starter = Starter(name=caller.name, attends=caller.is_requester)
+    return Started(id=await service.client.start(**new.model_dump(exclude={"undoes"}), starter=starter))
+
+
+async def _ensure_requestable(service: Service, new: NewTask) -> None:
+    """With a `matter`, they would get other people's events."""
+    if terms := new.model_dump(exclude={"id", "agent", "goal", "user"}, exclude_none=True):
+        raise HTTPException(403, f"A requester cannot set {', '.join(terms)}.")
+    agents = await service.client.browse.agents()
+    if agents and not any(agent.name == new.agent and agent.requesters for agent in agents):
+        raise HTTPException(403, f"No agent named {new.agent} takes tasks from requesters.")
+
+
+@router.get("/tasks")
+async def tasks(
+    caller: Anyone,
+    service: Cockpit,
+    state: State | None = None,
+    agent: str | None = None,
+    user: Annotated[str | None, Query(description="The id of the tasks' user.")] = None,
+    q: Annotated[str | None, Query(max_length=200, description="Part of the id, the user or the goal.")] = None,
+    rating: bool | None = None,
+    limit: Limit = 50,
+    cursor: str | None = None,
+) -> Page[Task] | Page[Conversation]:
+    """The newest first. A requester gets their own, and can filter by state and agent."""
+    client = service.client
+    if not caller.is_requester:
+        search = Search(state=state, agent=agent, user=user, text=q, rating=rating)
+        return Page[Task](**dict(await client.browse.tasks(search, limit=limit, cursor=cursor)))
+    search = Search(state=state, agent=agent, user=caller.name, for_requester=True)
+    own = await client.browse.tasks(search, limit=limit, cursor=cursor)
+    return Page[Conversation](items=[await conversation.of(client, task) for task in own.items], next=own.next)
+
+
+@router.get("/tasks/{id}")
+async def task(caller: Anyone, task: TheTask, service: Cockpit) -> LinkedTask | Conversation:
+    """As the `status` query, and more. A requester gets only what is meant for them."""
+    if caller.is_requester:
+        return await conversation.of(service.client, task)
+    return LinkedTask(**dict(task), temporal_url=service.settings.temporal_link(task.id))
+
+
+async def _stream(
+    request: Request,
+    task: TheTask,
+    service: Cockpit,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="Used if there is no Last-Event-ID.")] = 0,
+) -> Stream:
+    return Stream(service, request, task, after if last_event_id is None else last_event_id)
+
+
+@router.get("/tasks/{id}/events", response_class=Response, responses=_SSE)
+async def events(caller: Anyone, stream: Annotated[Stream, Depends(_stream)]) -> Response:
+    """The trajectory, until the task ends. A requester gets the stream of replies in its place."""
+    return await stream.response(stream.replies if caller.is_requester else stream.trajectory)
+
+
+@router.get("/tasks/{id}/replies", response_class=Response, responses=_SSE)
+async def replies(stream: Annotated[Stream, Depends(_stream)]) -> Response:
+    """What a chat shows: replies, token by token if the model streams, and what the user is asked to confirm."""
+    return await stream.response(stream.replies)

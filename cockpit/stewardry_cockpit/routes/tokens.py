@@ -1,0 +1,36 @@
+"""Tokens, for admins. A chat's back end makes its users' tokens here."""
+
+from fastapi import APIRouter, Depends
+
+from stewardry.tokens import NewToken, Token
+from stewardry.validation import read
+from stewardry.values import Record
+from stewardry_cockpit.service import Body, Cockpit, Segment, ranking, taking
+
+router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Depends(ranking("admin"))])
+
+
+class Issued(Record):
+    token: str
+
+
+class Revoked(Record):
+    revoked: int
+
+
+@router.get("")
+async def tokens(service: Cockpit) -> list[Token]:
+    return await service.client.tokens.list()
+
+
+@router.post("", openapi_extra=taking(NewToken))
+async def create(body: Body, service: Cockpit) -> Issued:
+    """The secret cannot be read again."""
+    new = read(NewToken, body, "The token")
+    return Issued(token=await service.client.tokens.create(new.name, new.roles, expires=new.expires))
+
+
+@router.delete("/{name}")
+async def revoke(name: Segment, service: Cockpit) -> Revoked:
+    """One token by its id, or every token and session of a name."""
+    return Revoked(revoked=await service.client.tokens.revoke(name))

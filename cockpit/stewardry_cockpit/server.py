@@ -1,0 +1,78 @@
+"""Running the cockpit, alone or beside a worker."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+
+import httpx2
+import uvicorn
+
+from stewardry.client import Client
+from stewardry.errors import Unavailable
+from stewardry.settings import Settings
+from stewardry_cockpit.app import application
+from stewardry_cockpit.oidc import Issuer
+from stewardry_cockpit.options import Options
+from stewardry_cockpit.service import Service
+from stewardry_cockpit.throttle import Throttle
+from stewardry_cockpit.watch import Watch
+
+_DRAIN = 15
+"""Seconds that requests under way get when the server stops. It is longer than an answer waits for a worker."""
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(f"The cockpit cannot listen on {host}:{port}: {error.strerror}. See --port.") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """They are the command's, which may have more to stop than this."""
+        return nullcontext()
+
+
+@asynccontextmanager
+async def running_cockpit(
+    listener: socket.socket, settings: Settings, options: Options, environ: Mapping[str, str] = os.environ
+) -> AsyncIterator[None]:
+    async with await Client.connect(settings) as client, httpx2.AsyncClient(timeout=10) as http:
+        client.signs = True
+        service = Service(
+            client=client,
+            settings=settings,
+            options=options,
+            environ=environ,
+            issuer=Issuer(options, http) if options.oidc_issuer else None,
+            watch=Watch(client.browse),
+            throttle=Throttle(options.rate_limit),
+            strict_throttle=Throttle(options.requester_rate_limit),
+        )
+        config = uvicorn.Config(
+            application(service),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than a load balancer keeps its own side open.
+            timeout_graceful_shutdown=_DRAIN,
+        )
+        server = _Server(config)
+        running = asyncio.gather(server.serve([listener]), service.watch.run())
+        try:
+            yield
+        finally:
+            service.watch.close()
+            server.should_exit = True
+            await asyncio.shield(running)

@@ -1,0 +1,166 @@
+"""What every route stands on: the client, the caller, the task that is meant, and the request's body."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Depends, HTTPException, Query, Request, Security
+from fastapi.security import HTTPBearer
+from pydantic import AfterValidator, BaseModel
+
+from stewardry import tokens
+from stewardry.client import Client
+from stewardry.errors import InvalidInput, TaskNotFound
+from stewardry.settings import Settings
+from stewardry.tasks import Task
+from stewardry.values import JsonObject
+from stewardry_cockpit import conversation
+from stewardry_cockpit.callers import Caller, unknown
+from stewardry_cockpit.oidc import Issuer
+from stewardry_cockpit.options import Options
+from stewardry_cockpit.throttle import Throttle
+from stewardry_cockpit.watch import Watch
+
+SESSION_COOKIE = "stewardry_session"
+PAGE_HEADER = "X-Stewardry-Page"
+"""Another site can make a browser send a cookie, but not this header."""
+
+
+@dataclass(frozen=True)
+class Service:
+    client: Client
+    settings: Settings
+    options: Options
+    environ: Mapping[str, str]
+    issuer: Issuer | None
+    watch: Watch
+    throttle: Throttle
+    strict_throttle: Throttle
+    """For requesters, and for those who have shown no valid credential."""
+
+    async def identify(self, request: Request) -> Caller:
+        secret = bearer(request)
+        if secret is None:
+            secret = request.cookies.get(SESSION_COOKIE)
+            if not secret:
+                raise unknown("Send a token as `Authorization: Bearer TOKEN`. `stewardry token create` makes one.")
+            if request.method not in ("GET", "HEAD"):
+                ensure_from_page(request)
+        elif self.issuer and not secret.startswith(tokens.PREFIX):
+            return await self.issuer.bearer(secret)
+        if (token := await self.client.tokens.find(secret)) is None:
+            raise unknown("The token is unknown, revoked or expired.")
+        return Caller(name=token.name, roles=token.roles)
+
+    async def count_stranger(self, request: Request) -> None:
+        await self.strict_throttle.count("address", request.client.host if request.client else "")
+
+
+def bearer(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def ensure_from_page(request: Request) -> None:
+    if PAGE_HEADER not in request.headers:
+        raise HTTPException(403, f"A change that is made with a cookie needs the header {PAGE_HEADER}.")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Cockpit = Annotated[Service, Depends(_service)]
+
+
+async def admitted(
+    request: Request, service: Cockpit, _: Annotated[object, Security(HTTPBearer(auto_error=False))]
+) -> Caller:
+    try:
+        caller = await service.identify(request)
+    except HTTPException:
+        await service.count_stranger(request)
+        raise
+    await (service.strict_throttle if caller.is_requester else service.throttle).count("caller", caller.name)
+    return caller
+
+
+Anyone = Annotated[Caller, Depends(admitted)]
+
+
+def ranking(role: str) -> Callable[[Caller], Awaitable[Caller]]:
+    async def check(caller: Anyone) -> Caller:
+        if not caller.ranks_as(role):
+            raise caller.lacks(role)
+        return caller
+
+    return check
+
+
+async def _acting(caller: Anyone) -> Caller:
+    if not caller.is_requester and not caller.ranks_as("operator"):
+        raise caller.lacks("operator")
+    return caller
+
+
+Operator = Annotated[Caller, Depends(ranking("operator"))]
+Admin = Annotated[Caller, Depends(ranking("admin"))]
+Actor = Annotated[Caller, Depends(_acting)]
+"""An operator, or a requester."""
+Segment = Annotated[str, AfterValidator(unquote)]
+"""Routes are matched on the path as it was sent, since an id may hold a slash."""
+Limit = Annotated[int, Query(ge=1, le=200)]
+
+
+async def _task(id: Segment, caller: Anyone, service: Cockpit) -> Task:
+    task = await service.client.get(id)
+    if caller.is_requester and not await conversation.is_own(service.client, task, caller.name):
+        raise TaskNotFound(f"No task has the id {id}.")
+    return task
+
+
+TheTask = Annotated[Task, Depends(_task)]
+
+
+async def _content(request: Request, service: Cockpit) -> bytes:
+    limit, content = service.options.max_body, bytearray()
+    too_large = HTTPException(413, f"The request's body is over the limit of {limit:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > limit:
+            raise too_large
+    return bytes(content)
+
+
+Content = Annotated[bytes, Depends(_content)]
+
+
+def parsed(content: bytes) -> JsonObject:
+    try:
+        body = json.loads(content or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The request's body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise InvalidInput("The request's body should be a JSON object.")
+    return body
+
+
+async def _body(content: Content) -> JsonObject:
+    return parsed(content)
+
+
+Body = Annotated[JsonObject, Depends(_body)]
+"""FastAPI would read and judge a body before it has asked who sends it."""
+
+
+def taking(model: type[BaseModel], *without: str) -> dict[str, Any]:
+    """The OpenAPI description of a `Body`. `by` is never in it: it is the caller."""
+    schema, hidden = model.model_json_schema(), {"by", *without}
+    schema["properties"] = {name: each for name, each in schema["properties"].items() if name not in hidden}
+    schema["required"] = [name for name in schema.get("required", []) if name not in hidden]
+    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}

@@ -1,0 +1,99 @@
+"""Server-sent events. A frame's id is an event's `seq`, so any server can resume any stream."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fastapi import HTTPException, Request, Response
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from stewardry.errors import Unavailable
+from stewardry.events import Event
+from stewardry.tasks import Pulse, Task
+from stewardry_cockpit import conversation
+from stewardry_cockpit.service import Service
+
+_PAGE = 200
+_CHECK_EVERY = 3.0
+"""Seconds for which a stream may outlive its credential."""
+
+
+@dataclass(frozen=True)
+class _Beat:
+    task: Task
+    """As it was before `events` were read."""
+    events: list[Event]
+    draft: str | None
+    """None if it may be older than `events`."""
+
+
+class Stream:
+    def __init__(self, service: Service, request: Request, task: Task, after: int) -> None:
+        self._service, self._request, self._task, self._after = service, request, task, after
+
+    async def response(self, frames: Callable[[], AsyncIterator[ServerSentEvent]]) -> Response:
+        if self._task.closed and not await self._service.client.browse.events(self._task, self._after, 1):
+            return Response(status_code=204)  # Which tells an EventSource not to come back.
+        return EventSourceResponse(frames(), send_timeout=60, sep="\n")
+
+    async def trajectory(self) -> AsyncIterator[ServerSentEvent]:
+        async for beat in self._beats():
+            for event in beat.events:
+                yield _frame(event, event.seq)
+
+    async def replies(self) -> AsyncIterator[ServerSentEvent]:
+        """`status` and `delta` say how things stand now, so they have no id and are sent afresh on each connection."""
+        user, status, drafted, described = conversation.user_of(self._task), None, "", None
+        async for beat in self._beats():
+            for event in beat.events:
+                if said := conversation.told(event, user):
+                    drafted = "" if said["type"] in ("reply", "end") else drafted
+                    yield _frame(said | {"at": event.at}, event.seq)
+            if beat.draft is None or beat.task.closed:
+                continue
+            if beat.draft != drafted:
+                restart = not beat.draft.startswith(drafted)
+                yield _frame(
+                    {"type": "delta", "text": beat.draft[0 if restart else len(drafted) :], "restart": restart}
+                )
+                drafted = beat.draft
+            if beat.task is not described:
+                with suppress(Unavailable):
+                    now = await conversation.of(self._service.client, beat.task)
+                    before, status = status, {"type": "status", "state": now.state, "pending": now.pending}
+                    described = beat.task
+                    if status != before:
+                        yield _frame(status)
+
+    async def _beats(self) -> AsyncIterator[_Beat]:
+        """Until the task has ended and all is told. An outage of Postgres is waited out."""
+        browse, watch = self._service.client.browse, self._service.watch
+        task, after, checked_at = self._task, self._after, time.monotonic()
+        seen: Pulse | None = None
+        while not watch.closed:
+            pulse = await watch.changed(task.key, seen, _CHECK_EVERY)
+            try:
+                if time.monotonic() - checked_at >= _CHECK_EVERY:
+                    await self._service.identify(self._request)
+                    checked_at = time.monotonic()
+                if pulse is None:
+                    continue
+                if not seen or pulse.events != seen.events:
+                    task = await browse.again(task)
+                    while events := await browse.events(task, after, _PAGE):
+                        after, pulse = events[-1].seq, None
+                        yield _Beat(task, events, None)
+                    if task.closed:
+                        return
+                if seen := pulse:
+                    yield _Beat(task, [], seen.draft)
+            except Unavailable:
+                seen = None
+            except HTTPException:
+                return
+
+
+def _frame(data: object, seq: int | None = None) -> ServerSentEvent:
+    return ServerSentEvent(to_json(data, ensure_ascii=True).decode(), id=None if seq is None else str(seq))
