@@ -12,6 +12,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from stewardry.errors import Unavailable
 from stewardry.events import Event
 from stewardry.tasks import Pulse, Task
+from stewardry.values import JsonObject
 from stewardry_cockpit import conversation
 from stewardry_cockpit.service import Service
 
@@ -45,7 +46,8 @@ class Stream:
 
     async def replies(self) -> AsyncIterator[ServerSentEvent]:
         """`status` and `delta` say how things stand now, so they have no id and are sent afresh on each connection."""
-        user, status, drafted, described = conversation.user_of(self._task), None, "", None
+        user, drafted, described = conversation.user_of(self._task), "", None
+        status: JsonObject = {}
         async for beat in self._beats():
             for event in beat.events:
                 if said := conversation.told(event, user):

@@ -12,6 +12,7 @@ from uuid import uuid4
 import asyncpg
 
 from harness import commands
+from harness.cockpit import Cockpit
 from harness.polling import eventually
 from harness.tool_server import ToolServer
 from stewardry import Client, TaskNotFound
@@ -101,6 +102,12 @@ class Rig:
         self._exit.push_async_callback(stop)
         self.stop_worker = stop
         return stop
+
+    async def cockpit(self, **options):
+        return await self._exit.enter_async_context(Cockpit(self, **options))
+
+    def task(self, task_id):
+        return TaskUnderTest(self, task_id)
 
     async def spawn(self, *arguments, ready="Serving", env=None, cwd=None):
         """A `stewardry` command in a process of its own, once it has printed `ready`."""

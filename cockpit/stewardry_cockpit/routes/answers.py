@@ -81,10 +81,9 @@ async def _addressee(client: Client, task: Task, signal: Signal) -> str:
     waiting = [entry for entry in await client.browse.waiting(task) if entry.user == task.user]
     if isinstance(signal, Approve | Reject):
         for entry in waiting:
-            item = entry.item
-            if isinstance(item, Approval) and item.id == signal.id:
-                if item.ballot.awaits_user or (isinstance(signal, Reject) and item.ballot.needs.confirm):
-                    return entry.task
+            ballot = entry.item.ballot if isinstance(entry.item, Approval) and entry.item.id == signal.id else None
+            if ballot and (ballot.needs.confirm if isinstance(signal, Reject) else ballot.awaits_user):
+                return entry.task
         raise Refused(f"Nothing with the id {signal.id} awaits your confirmation.")
     asking = [entry.task for entry in waiting if isinstance(entry.item, Question) and isinstance(signal, Message)]
     return asking[0] if asking else task.id

@@ -1,0 +1,125 @@
+import base64
+import json
+import time
+from urllib.parse import unquote_plus
+
+import pytest
+
+from harness.cockpit import refusal
+from harness.issuer import Issuer, new_key
+from stewardry.errors import InvalidInput
+from stewardry_cockpit import oidc
+from stewardry_cockpit.options import Options
+
+
+@pytest.fixture
+async def issuer():
+    async with Issuer() as made:
+        yield made
+
+
+async def test_a_bearer_token_has_the_roles_of_its_groups(rig, issuer):
+    cockpit = await rig.cockpit(**issuer.options)
+
+    async def roles(*groups):
+        return (await cockpit.caller(issuer.token(groups=groups)).read("/me"))["roles"]
+
+    assert await roles("money", "support", "chess") == ["operator", "finance"]
+    assert await roles("customers") == ["requester"]
+    assert await roles("customers", "support") == ["operator"]
+    assert "no group" in refusal(await cockpit.caller(issuer.token(groups=["admin"])).get("/me"), 403)
+
+
+async def test_a_token_that_the_issuer_did_not_make_for_this_service_is_refused(rig, issuer):
+    cockpit = await rig.cockpit(**issuer.options)
+    _, claims, _ = issuer.token().split(".")
+
+    def headed(header):
+        return f"{base64.urlsafe_b64encode(json.dumps(header).encode()).decode().rstrip('=')}.{claims}."
+
+    bad = [
+        issuer.token(key=new_key()),
+        issuer.token(aud="another"),
+        issuer.token(aud=None),
+        issuer.token(iss="https://other.example"),
+        issuer.token(exp=int(time.time()) - 600),
+        issuer.token(exp=None),
+        issuer.token(nbf=int(time.time()) + 600),
+        issuer.token(email=None),
+        issuer.token(email_verified=False),
+        *map(headed, [{"alg": "none"}, {"alg": "HS256", "kid": issuer.key.kid}, {"alg": ["ES256"]}, [], 7, {}]),
+        "a.b.c",
+        "nonsense",
+    ]
+
+    assert [(await cockpit.caller(token).get("/me")).status_code for token in bad] == [401] * len(bad)
+
+
+async def test_a_new_key_is_fetched_and_the_known_ones_outlast_the_issuer(rig, issuer, monkeypatch):
+    monkeypatch.setattr(oidc, "_KEYS_REST", 0)
+    cockpit, later = await rig.cockpit(**issuer.options), await rig.cockpit(**issuer.options)
+    old = cockpit.caller(issuer.token())
+    await old.read("/me")
+
+    issuer.key = new_key()
+    new = cockpit.caller(issuer.token())
+    await new.read("/me")
+    await issuer.__aexit__()
+
+    refusal(await old.get("/me"), 401)
+    assert (await new.read("/me"))["name"] == "ana@example.com"
+    assert "STEWARDRY_OIDC_ISSUER" in refusal(await later.caller(issuer.token()).get("/me"), 503)
+
+
+async def test_claims_may_be_nested_or_named_by_a_url(rig, issuer):
+    claims = {"oidc_name_claim": "https://example.com/login", "oidc_groups_claim": "realm_access.roles"}
+    cockpit = await rig.cockpit(**issuer.options, **claims)
+    token = issuer.token(**{"https://example.com/login": "fay", "realm_access": {"roles": ["money"]}})
+
+    assert await cockpit.caller(token).read("/me") == {"name": "fay", "roles": ["finance"]}
+
+
+async def test_the_code_flow_may_begin_on_one_server_and_end_on_another(rig, issuer):
+    second = await rig.cockpit(**issuer.options)
+    first = await rig.cockpit(**issuer.options, settings={"public_url": second.url})
+    browser = second.caller(None)
+
+    await browser.get(f"{first.url}/auth/login", follow_redirects=True)
+
+    assert await browser.read("/me") == {"name": "ana@example.com", "roles": ["operator"]}
+
+
+async def test_a_code_signs_in_only_the_browser_that_asked_for_it(rig, issuer):
+    cockpit = await rig.cockpit(**issuer.options)
+    asker, other = cockpit.caller(None), cockpit.caller(None)
+
+    async def callback_of(browser):
+        to_issuer = (await browser.get(f"{cockpit.url}/auth/login")).headers["location"]
+        return (await browser.get(to_issuer)).headers["location"]
+
+    async def outcome(browser, url):
+        return unquote_plus((await browser.get(url)).headers["location"])
+
+    theirs = await callback_of(asker)
+    assert "not started in this browser" in await outcome(other, theirs)
+    own_state = (await callback_of(other)).partition("&")[2]
+    assert "invalid_grant" in await outcome(other, f"{theirs.partition('&')[0]}&{own_state}")
+    issuer.claims |= {"nonce": "of another sign-in"}
+    assert "from another sign-in" in await outcome(other, await callback_of(other))
+    refusal(await other.get("/me"), 401)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("OIDC_ISSUER", "https://id.example", "STEWARDRY_OIDC_CLIENT_ID"),
+        ("OIDC_ROLES", "support", "GROUP=ROLE"),
+        ("RATE_LIMIT", "fast", "such as 600/minute"),
+        ("MAX_BODY", "huge", "max_body"),
+    ],
+)
+def test_a_bad_setting_is_named(monkeypatch, name, value, said):
+    monkeypatch.setenv(f"STEWARDRY_{name}", value)
+
+    with pytest.raises(InvalidInput, match=said):
+        Options.load()
