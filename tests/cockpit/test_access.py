@@ -36,7 +36,7 @@ async def waiting(rig):
     """A cockpit, and a task of the user bo's that waits for an approval."""
     rig.model.script = [LOOK, REFUND, "Refunded."]
     await rig.worker(rig.agent())
-    task = await rig.start("The secret goal", user={"id": "bo"}, id="the-secret-task")
+    task = await rig.start("The secret goal", user={"id": "bo"}, id=f"secret-{rig.settings.task_queue}")
     return await rig.cockpit(), task, await task.pending("approval")
 
 
