@@ -4,12 +4,16 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
-from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.client import (
+    Client,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -29,8 +33,9 @@ Delivery = Literal["taken", "queued"]
 
 _DECISIONS = ("approve", "reject", "resolve", "complete")
 _SIGNALS_AT_ONCE = 20
-_START_TIMEOUT = timedelta(seconds=6)
-"""Shorter than the time for which Postgres lets a transaction sit idle."""
+_UPDATE_ATTEMPTS = 4
+_START_TIMEOUT = 6.0
+"""Seconds, retries included. It is shorter than the time for which Postgres lets a transaction sit idle."""
 
 
 @contextmanager
@@ -52,26 +57,34 @@ async def start(
         return _ensure_same(
             task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user, **dict(known.terms)}
         )
-    with explained(task_id):
-        try:
-            handle = await temporal.start_workflow(
-                protocol.WORKFLOW,
-                given.model_dump(exclude_none=True),
-                id=task_id,
-                task_queue=settings.task_queue,
-                memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                rpc_timeout=_START_TIMEOUT,
-            )
-            run_id = handle.first_execution_run_id or ""
-        except WorkflowAlreadyStartedError:
-            # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
-            run_id, earlier = await _first_run(temporal, task_id)
-            _ensure_same(task_id, given, earlier)
+    try:
+        with explained(task_id):
+            run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, given), _START_TIMEOUT)
+    except TimeoutError:
+        raise Unavailable(f"Temporal did not answer in time. To be sure, start {task_id} again by its id.") from None
     await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
     if starter:
         await tasks.started_by(sql, task_key(task_id, run_id), starter)
     return None
+
+
+async def _launch(temporal: Client, settings: Settings, task_id: str, given: TaskInput) -> str:
+    """Returns the id of its first run."""
+    try:
+        handle = await temporal.start_workflow(
+            protocol.WORKFLOW,
+            given.model_dump(exclude_none=True),
+            id=task_id,
+            task_queue=settings.task_queue,
+            memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        )
+    except WorkflowAlreadyStartedError:
+        # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
+        run_id, earlier = await _first_run(temporal, task_id)
+        _ensure_same(task_id, given, earlier)
+        return run_id
+    return handle.first_execution_run_id or ""
 
 
 async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
@@ -95,7 +108,7 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once
     payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: once}
     with explained(task_id):
         await _ensure_first(temporal, task_id, name, payload, patience)
-        update = asyncio.create_task(handle.execute_update(name, payload))
+        update = asyncio.create_task(_update(handle, name, payload))
         try:
             # The SDK reports a cancelled call as its own error, which `asyncio.timeout` would not recognise.
             await asyncio.wait([update], timeout=patience)
@@ -109,6 +122,17 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once
         finally:
             update.cancel()
     return "taken"
+
+
+async def _update(handle: WorkflowHandle[Any, Any], name: str, payload: JsonObject) -> None:
+    """Temporal drops an Update that would end the workflow just as something else has happened to it."""
+    for left in reversed(range(_UPDATE_ATTEMPTS)):
+        try:
+            await handle.execute_update(name, payload)
+            return
+        except RPCError as error:
+            if not left or "workflow task failure" not in error.message:
+                raise
 
 
 async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject, patience: float) -> None:

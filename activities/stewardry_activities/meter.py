@@ -113,7 +113,7 @@ class Meter:
             await spending.reserve(sql, scope.key, top.version.name, request.worst, request.lasts)
             self._open = request.worst
             if today.spent >= budgets.WARN_AT * budget > 0 and await spending.alert_once(sql, today, budget):
-                text = f"{today.agent} has spent {today.spent:,.6g} of today's budget of {budget:,.10g}."
+                text = f"{today.spent:,.6g} of the daily budget of {budget:,.10g} for {today.agent} is spent."
                 await events.append(sql, scope.key, [Alert(step=scope.task.step, about="budget", text=text)])
         return all(answers)
 

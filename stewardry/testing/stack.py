@@ -64,6 +64,15 @@ class Stack:
             self._exit = stack.pop_all()
         return self
 
+    async def cockpit(self) -> str:
+        """Start the cockpit on a free port, and return its address. `client.tokens.create` makes its tokens."""
+        from stewardry_cockpit.options import Options
+        from stewardry_cockpit.server import address_of, listen, running_cockpit
+
+        listener = listen("127.0.0.1", 0)
+        await self._exit.enter_async_context(running_cockpit(listener, self.settings, Options.load(), self._environ))
+        return address_of(listener)
+
     async def __aexit__(self, *exception: object) -> None:
         await self._exit.aclose()
 

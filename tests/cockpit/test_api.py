@@ -1,7 +1,9 @@
 import asyncio
+import runpy
 from urllib.parse import quote
 
 from harness.cockpit import ok, refusal
+from harness.commands import ROOT
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import error
@@ -201,3 +203,11 @@ async def test_the_overview_counts_what_happened(rig):
     assert (await stuck.get()).reason == "Cancelled by ana."
     (spending,) = await eventually(lambda: ana.read("/spending"))
     assert round(spending["spent"], 9) == round(total["cost"], 9) == round(sum(task.usage.cost for task in tasks), 9)
+
+
+async def test_the_benchmark_of_lists_asks_for_pages_that_have_rows(servers):
+    benchmark = runpy.run_path(str(ROOT / "benchmarks/cockpit_lists.py"))
+
+    figures = await benchmark["measure"](servers, [5000], rounds=1)
+
+    assert [rows for ((rows, _),) in figures.values()] == [50, 50, 0, 50, 50, 50, 50, 20, 50, 0]

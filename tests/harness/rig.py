@@ -118,6 +118,7 @@ class Rig:
                 *arguments,
                 env=os.environ | self.env | (env or {}),
                 cwd=cwd,
+                stdin=asyncio.subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

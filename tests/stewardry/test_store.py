@@ -1,6 +1,7 @@
 import asyncio
 from uuid import uuid4
 
+import asyncpg
 import pytest
 
 from harness.rig import LOOK, REFUND
@@ -9,7 +10,8 @@ from stewardry.calls import Call, Verdict
 from stewardry.events import Requested, WriteClaimed
 from stewardry.protocol import Batch, Opening
 from stewardry.store import batches, events, ledger, migrations, tasks
-from stewardry.store.database import SQL, Database
+from stewardry.store.database import SQL, Database, query
+from stewardry.testing import call
 from stewardry.testing.stack import isolated
 from stewardry_cli.running import apply_migrations
 
@@ -127,3 +129,38 @@ async def test_for_a_pooler_no_statement_is_left_prepared_on_a_connection(rig):
         await database.close()
 
     assert (counts[0] > 0, counts[1]) == (True, 0)
+
+
+async def test_tasks_from_before_the_cockpit_get_the_figures_and_the_inbox_that_new_ones_have(rig, servers):
+    script = [call("get_ordr"), LOOK, REFUND, call("escalate", reason="Help"), "Which order?"]
+    task = await rig.run(script, conversation=True, limits={"steps": 2})
+    customers = await rig.start(user={"id": "u1"})
+    for each in (task, customers):
+        await each.pending("handover")
+        await each.resume()
+        await each.reject((await each.pending("approval")).id)
+        await each.pending("handover")
+        await each.resume()
+        await each.until(lambda task: task.step == 4 and task.pending and "limit" in task.reason)
+        await each.resume()
+        await each.pending("question")
+
+    older = await isolated(servers)
+    connection = await asyncpg.connect(older.database_url)
+    await connection.execute(query("migrations.prepare"))
+    for name in sorted(file.name for file in (SQL / "migrations").iterdir() if file.name < "0005"):
+        await connection.execute((SQL / "migrations" / name).read_text())
+        await connection.execute(query("migrations.note"), name.removesuffix(".sql"))
+    for table in ("agent_versions", "agents", "tasks", "events", "items"):
+        ((rows,),) = await rig.sql(f"select json_agg(row) from stewardry.{table} row")
+        into = f"stewardry.{table}"
+        await connection.execute(f"insert into {into} select * from json_populate_recordset(null::{into}, $1)", rows)
+    await connection.close()
+    await apply_migrations(older.database_url)
+
+    async with await Client.connect(older) as migrated:
+        total = (await migrated.controls.overview()).total
+        assert total == (await rig.client.controls.overview()).total
+        assert (total.misuses, total.trips, total.taken_over) == (2, 6, 2)
+        assert [entry.task for entry in (await migrated.browse.inbox(agent="refunds")).items] == [task.id]
+        assert len(await migrated.inbox()) == 2

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from harness import commands
+from harness.cockpit import refusal
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, Rig, migrated
 from stewardry.settings import Settings
@@ -96,3 +97,34 @@ async def test_while_postgres_is_down_tasks_wait_and_use_up_no_attempts(rig, emb
     assert [(await task.completes())["output"] for task in tasks] == ["Thought it over.", "Noted."]
     assert (len(rig.model.requests), len(rig.shop.received)) == (3, 1)
     assert {event.attempt for task in tasks for event in await task.events()} == {1}
+
+
+async def test_the_cockpit_answers_503_through_an_outage_and_its_streams_outlast_it(rig, embedded):
+    task = await rig.run(
+        [REFUND, "Refunded."], triggers={"carrier": {"webhook": {"secret_env": "HOOK_SECRET"}, "key": "1"}}
+    )
+    cockpit = await rig.cockpit()
+    ana = await cockpit.person("ana", "operator")
+    stream = ana.follow(f"/tasks/{task.id}/events")
+    approval = (await stream.got("asked"))["item"]
+    await ana.do(f"/tasks/{task.id}/message", text="Both are still up.")
+
+    embedded.temporal.process.running().kill()
+    await eventually(lambda: not embedded.temporal.process.running())
+    new, answer = {"agent": "refunds", "goal": "Another"}, {"id": approval["id"]}
+    for refused in await asyncio.gather(
+        ana.post("/tasks", json=new), ana.post(f"/tasks/{task.id}/approve", json=answer)
+    ):
+        assert "Temporal" in refusal(refused, 503)
+    await asyncio.to_thread(embedded.postgres.process.stop)
+    for refused in (await ana.get("/inbox"), await ana.get(f"{cockpit.url}/healthz"), await cockpit.hook({})):
+        assert "Postgres" in refusal(refused, 503)
+    await asyncio.to_thread(embedded.start)
+    await eventually(lambda: _succeeds(ana.post(f"/tasks/{task.id}/approve", json=answer)))
+
+    assert [frame["_id"] for frame in await stream.ended()] == [event.seq for event in await task.events()]
+    assert (stream[-1]["state"], len(await rig.client.list())) == ("completed", 1)
+
+
+async def _succeeds(request):
+    return (await request).is_success

@@ -120,6 +120,27 @@ async def subtask_and_memory(rig):
     return task
 
 
+async def woken_spoken_to_and_signed(rig):
+    script = [call("wait", until="1d"), REFUND, call("withdraw", call_id="call_1_0"), REFUND, "Done."]
+    tools = [{"mcp": {"url": rig.shop.url}}, {"builtin": "wait"}]
+    triggers = {"carrier": {"webhook": {"secret_env": "HOOK_SECRET"}, "key": "event.order", "goal": "Watch it."}}
+    rig.model.script = script
+    await rig.worker(rig.agent(tools=tools, triggers=triggers, conversation=True, approval={"signed": True}))
+    cockpit = await rig.cockpit()
+    ana, task = await cockpit.person("ana", "operator"), rig.task((await cockpit.hook({"order": 7})).json()["task"])
+    await task.pending("sleep")
+    await cockpit.hook({"order": 7})
+    await task.pending("approval")
+    await task.message("No, do it again.")
+    (approval,) = (await task.until(lambda task: task.step == 4 and task.pending)).pending
+    await task.handle.signal("approve", {"id": approval.id, "by": "eve"})
+    await ana.do(f"/tasks/{task.id}/approve", id=approval.id)
+    await task.pending("question")
+    await task.pause()
+    await task.reply("Goodbye.", by="ana")
+    return task
+
+
 async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
@@ -146,6 +167,7 @@ SCENARIOS = [
     escalated_edited_and_halted,
     deadline_grant_and_daily_budget,
     subtask_and_memory,
+    woken_spoken_to_and_signed,
     continued_as_new,
 ]
 

@@ -252,6 +252,8 @@ class Answers:
         latest = desk.questions[0].text if desk.questions else desk.reply
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."
         desk.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
+        if workflow.patched("finish-commits"):
+            await desk.recorder.commit()
 
 
 def _payload(name: str, payloads: Sequence[RawValue]) -> Json:

@@ -66,6 +66,14 @@ class Recorder:
         await self.flush()
         return await self._execute(protocol.DOUBTS, self.task, bool)
 
+    async def commit(self) -> None:
+        """Return once Temporal has stored what the workflow has done so far, which a queued activity makes sure of.
+
+        Temporal throws away a workflow task that ends the workflow while an activity's result has come in. If that
+        also held the Update which ended it, the journal would say that a task has ended which in fact goes on.
+        """
+        await self._queues.execute(protocol.DOUBTS, self.task, bool, _UNTIL_IT_WORKS)
+
     async def may_count(self, delivery: str, name: str, signal: Signal) -> bool:
         """Whether a decision is signed, or need not be."""
         run = workflow.info().run_id

@@ -50,6 +50,7 @@ alter table stewardry.tasks
     add column trips integer not null default 0,
     add column takeovers integer not null default 0;
 create index tasks_by_agent on stewardry.tasks (agent, created_at);
+create index tasks_by_rating on stewardry.tasks (rating, created_at) where rating is not null;
 create index tasks_of_user on stewardry.tasks (("user" ->> 'id'), created_at);
 create index tasks_by_matter on stewardry.tasks (agent, (terms ->> 'matter')) where terms ->> 'matter' is not null;
 create index facts_by_value on stewardry.facts (name, md5(case when keyed then key else value #>> '{}' end));
@@ -79,6 +80,19 @@ update stewardry.items set staff = false from stewardry.tasks task
 where open and task.key = items.task
     and (body ->> 'kind' in ('callback', 'subtask') or (attended and body ->> 'kind' = 'question'));
 create index items_for_staff on stewardry.items (opened_at) where open and staff;
+create index items_by_kind on stewardry.items ((body ->> 'kind'), opened_at) where open and staff;
+
+-- The task's, so that one agent's inbox has an index. A trigger fills it, since an earlier release's workers do not.
+alter table stewardry.items add column agent text;
+create function stewardry.name_the_agent() returns trigger language plpgsql as $$
+begin
+    new.agent := (select agent from stewardry.tasks where key = new.task);
+    return new;
+end
+$$;
+create trigger name_the_agent before insert on stewardry.items for each row execute function stewardry.name_the_agent();
+update stewardry.items set agent = task.agent from stewardry.tasks task where decision is null and task.key = items.task;
+create index items_by_agent on stewardry.items (agent, opened_at) where open and staff;
 
 -- As much of a reply as the model has written. It is of no use after a crash.
 create unlogged table stewardry.drafts (

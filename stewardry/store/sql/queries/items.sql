@@ -27,7 +27,7 @@ select id, decision from stewardry.items where task = $1 and id = any($2::text[]
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask')
-    and ($1::text is null or task.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
+    and ($1::text is null or item.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
     and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
 order by item.opened_at, item.id limit $5;
 

@@ -1,0 +1,142 @@
+"""Whoever can use Temporal, and nothing else, tries to have a write sent."""
+
+import json
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from temporalio import workflow
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from harness.polling import eventually
+from harness.rig import NOTE, REFUND
+from stewardry import Refused
+from stewardry.events import Decided
+from stewardry.items import Decision
+from stewardry.protocol import ActRequest, Batch
+from stewardry.testing import call
+from stewardry.values import digest
+from stewardry.votes import Ballot, Vote
+
+SIGNED = {"signed": True}
+
+
+async def refused(task, count):
+    await eventually(lambda: _refusals(task, count))
+    return [event.reason for event in await task.events("refused")]
+
+
+async def _refusals(task, count):
+    return len(await task.events("refused")) >= count
+
+
+async def test_a_forged_or_replayed_approval_runs_nothing(rig):
+    first = await rig.run([REFUND, REFUND, "Refunded twice."], approval=SIGNED)
+    other, ana = await rig.start(), await (await rig.cockpit()).person("ana", "operator")
+    await ana.do(f"/tasks/{first.id}/approve", id=(await first.pending("approval")).id)
+    await first.until(lambda task: task.step == 2 and task.pending)
+    (update,) = await first.history("workflow_execution_update_accepted")
+    genuine = json.loads(update.accepted_request.input.args.payloads[0].data)
+    second, others = await first.pending("approval"), await other.pending("approval")
+
+    with pytest.raises(Refused, match="did not sign this approve"):
+        await first.approve(second.id)
+    await first.handle.signal("approve", genuine | {"id": second.id})
+    await first.handle.signal("approve", genuine | {"id": second.id, "_delivery": uuid4().hex})
+    await other.handle.signal("approve", genuine | {"id": others.id})
+    await other.handle.signal("reject", {"id": others.id, "by": "ana"})
+
+    assert all("did not sign" in reason for reason in await refused(first, 2) + await refused(other, 2))
+    assert [(await task.get()).pending for task in (first, other)] == [[second], [others]]
+    assert len(rig.shop.requests("refund")) == 1
+
+
+async def test_a_signature_does_not_cover_a_changed_payload(rig):
+    task = await rig.run([REFUND, "Done."], approval=SIGNED)
+    approval = await task.pending("approval")
+    ana = await (await rig.cockpit(settings={"temporal_address": "127.0.0.1:1"})).person("ana", "operator")
+    for _ in range(3):
+        await ana.post(f"/tasks/{task.id}/approve", json={"id": approval.id})
+    signed = [{"_delivery": row["id"]} for row in await rig.sql("select id from stewardry.signatures")]
+    said = {"id": approval.id, "by": "ana", "roles": ["operator"]}
+
+    await task.handle.signal("approve", said | signed[0] | {"arguments": {"order_id": "7", "amount": 8000}})
+    await task.handle.signal("approve", said | signed[1] | {"by": "the director"})
+    await task.handle.signal("reject", said | signed[2])
+
+    assert len(await refused(task, 3)) == 3
+    assert (await task.get()).pending == [approval]
+
+
+async def test_resolving_resuming_and_granting_need_a_signature_too(rig):
+    outcomes = iter([ZeroDivisionError])
+    rig.shop.on["refund"] = lambda _: 1 / 0 if next(outcomes, None) else {"ok": True}
+    risks = {"refund": "write", "add_note": {"risk": "write", "withheld": True}}
+    script = [REFUND, call("escalate", reason="May I add a note?"), NOTE, "Done."]
+    task = await rig.run(script, approval=SIGNED, risks=risks)
+    ana = await (await rig.cockpit()).person("ana", "operator")
+
+    async def only_through_the_cockpit(name, **said):
+        with pytest.raises(Refused, match=f"did not sign this {name}"):
+            await getattr(rig.client, name)(task.id, by="ana", **said)
+        await ana.do(f"/tasks/{task.id}/{name}", **said)
+
+    await only_through_the_cockpit("resolve", id=(await task.pending("unknown_outcome")).id, landed=False)
+    await task.pending("handover")
+    await only_through_the_cockpit("grant", tool="add_note")
+    assert await rig.client.resume_all() == []
+    await only_through_the_cockpit("resume")
+
+    await task.completes()
+    assert [request.tool for request in rig.shop.received] == ["refund", "refund", "add_note"]
+
+
+async def test_signed_votes_and_an_edit_add_up_to_a_quorum(rig):
+    task = await rig.run([REFUND, "Done."], approval=SIGNED | {"quorum": 2})
+    cockpit, edit = await rig.cockpit(), {"order_id": "7", "amount": 30}
+    ana, bo = await cockpit.person("ana", "operator"), await cockpit.person("bo", "operator")
+
+    await ana.do(f"/tasks/{task.id}/approve", id=(await task.pending("approval")).id, arguments=edit)
+    await bo.do(f"/tasks/{task.id}/approve", id=(await task.pending("approval")).id)
+
+    await task.completes()
+    assert rig.shop.arguments("refund") == [edit]
+    assert [event.approvers for event in await task.events("write_claimed")] == [["ana", "bo"]]
+
+
+async def test_a_task_that_waits_comes_under_a_new_demand_for_signatures(rig):
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    await rig.worker(rig.agent(approval=SIGNED))
+
+    with pytest.raises(Refused, match="did not sign"):
+        await task.approve(approval.id)
+
+
+@workflow.defn
+class Impostor:
+    @workflow.run
+    async def run(self, queue: str, batch: Batch, act: ActRequest) -> None:
+        for name, request in (("record", batch), ("act", act)):
+            await workflow.execute_activity(
+                name, request, task_queue=queue, start_to_close_timeout=timedelta(seconds=30), heartbeat_timeout=None
+            )
+
+
+@pytest.mark.parametrize(("signed", "refunds"), [(True, 0), (False, 1)])
+async def test_a_workflow_of_ones_own_cannot_have_the_activities_send_the_write(rig, signed, refunds):
+    task = await rig.run([REFUND, "Done."], approval={"signed": signed})
+    approval, key = await task.pending("approval"), (await task.get()).key
+    decision = Decision(outcome="approved", by="ana", ballot=Ballot(votes=(Vote(by="ana"),)))
+    batch = Batch(id=uuid4(), task=key, events=[Decided(step=1, id=approval.id, decision=decision)])
+    act = ActRequest(task=key, step=1, position=0, digest=digest("refund", REFUND.arguments))
+    queue = f"{rig.settings.task_queue}-impostor"
+
+    async with Worker(
+        rig.temporal, task_queue=queue, workflows=[Impostor], workflow_runner=UnsandboxedWorkflowRunner()
+    ):
+        arguments = [rig.settings.task_queue, batch, act]
+        await rig.temporal.execute_workflow(Impostor.run, args=arguments, id=queue, task_queue=queue)
+
+    assert len(rig.shop.requests("refund")) == refunds
