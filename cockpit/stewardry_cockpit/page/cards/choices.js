@@ -1,0 +1,117 @@
+// How each kind of item can be answered, by whoever is signed in. A choice either sends at once or opens a form.
+
+import { h } from "../core/dom.js";
+import { parseOr } from "../core/json.js";
+import { hasVoteIn, isMe, isNamedBy, isOperator } from "../core/session.js";
+import { field, textarea } from "../parts/forms.js";
+import { editForm } from "./edit.js";
+import { awaitsUser } from "./items.js";
+
+const jsonOrText = (text) => text && parseOr(text, text);
+
+function approval({ task, item }, send) {
+  const { id, ballot } = item;
+  const confirming = awaitsUser(ballot) && ballot.user.some(isMe);
+  if (!confirming && !hasVoteIn(ballot)) return { hint: "Your roles have no vote on this call." };
+  const early = awaitsUser(ballot) && !confirming;
+  const voted = ballot.votes.some((vote) => !vote.confirms && isMe(vote.by));
+  const approve = (body) => send("approve", { id, ...body }, `You approved ${item.tool}.`);
+  const rejection = () => ({
+    fields: field("Why not?", textarea("note"), "The agent reads this note."),
+    submit: "Reject call",
+    tone: "danger",
+    send: ({ note }) => send("reject", { id, note }, `You rejected ${item.tool}.`),
+  });
+  return {
+    choices: [
+      { label: "Approve", tone: "primary", symbol: "check", disabled: early || voted, send: approve },
+      { label: "Edit", symbol: "edit", disabled: early, form: () => editForm(task, item, approve) },
+      { label: "Reject", symbol: "cross", form: rejection },
+    ],
+    hint: (early && "The user has to confirm it first.") || (voted && "You have approved this."),
+  };
+}
+
+function unknownOutcome({ item: { id, tool } }, send) {
+  const landed = () => ({
+    fields: field("What it returned", textarea("result"), "Optional, as JSON or text. The agent reads it."),
+    submit: "Record as landed",
+    send: ({ result }) => send("resolve", { id, landed: true, result: jsonOrText(result) }, "Recorded as landed."),
+  });
+  const lost = () => ({
+    fields: h("p", `Unless the task has ended, ${tool} is sent again. If it did land, it may then happen twice.`),
+    submit: "Send again",
+    tone: "danger",
+    send: () => send("resolve", { id, landed: false }, "Recorded as not landed."),
+  });
+  return {
+    choices: [{ label: "It landed", form: landed }, { label: "It did not land", form: lost }],
+    hint: "Look in the other system first.",
+  };
+}
+
+export const finishForm = (send) => ({
+  fields: field("Output", textarea("output"), "Optional, as JSON or text. The default is the agent’s latest reply."),
+  submit: "Finish task",
+  send: ({ output }) => send("finish", { output: jsonOrText(output) }, "The task is finished."),
+});
+
+export const messageForm = (send, label) => ({
+  fields: field(label, textarea("text", { required: true, rows: 3 }), "The agent reads it at its next step."),
+  submit: "Send",
+  send: ({ text }, id) => send("message", { text, id }, "Sent."),
+});
+
+export const resumeForm = (send, id) => ({
+  fields: field("Note for the agent", textarea("note"), "Optional: what you have done, or what it should do."),
+  submit: "Resume task",
+  send: ({ note }) => send("resume", { id, note }, "The task goes on."),
+});
+
+function question(entry, send) {
+  return {
+    choices: [
+      { label: "Answer", tone: "primary", symbol: "message", form: () => messageForm(send, "Your answer") },
+      { label: "Finish", form: () => finishForm(send) },
+    ],
+  };
+}
+
+function handover({ item }, send) {
+  const replyForm = () => ({
+    fields: field("Your reply", textarea("text", { required: true, rows: 3 }), "The task stays handed over."),
+    submit: "Send reply",
+    send: ({ text }, id) => send("reply", { text, id }, "Your reply is sent."),
+  });
+  const reply = { label: "Reply to user", symbol: "message", form: replyForm };
+  if (item.hold) return { choices: [reply], hint: "It goes on by itself once the hold is gone." };
+  return {
+    choices: [
+      { label: "Resume", tone: "primary", symbol: "play", form: () => resumeForm(send, item.id) },
+      reply,
+      { label: "Finish", form: () => finishForm(send) },
+    ],
+  };
+}
+
+function callback({ item: { id } }, send) {
+  const telling = (name, label, read) => () => ({
+    fields: field(label, textarea(name, { required: true })),
+    submit: "Complete call",
+    send: (values) => send("complete", { id, [name]: read(values[name]) }, "The call is completed."),
+  });
+  return {
+    choices: [
+      { label: "Give its result", form: telling("result", "Result, as JSON or text", jsonOrText) },
+      { label: "It failed", form: telling("error", "Why it failed, having changed nothing", (text) => text) },
+    ],
+  };
+}
+
+const KINDS = { approval, unknown_outcome: unknownOutcome, question, handover, callback };
+
+/** `send(signal, body, done)` answers the task, and says `done` once it has taken the answer. */
+export function choicesFor(entry, send) {
+  const allowed = isOperator() || isNamedBy(entry.item.ballot);
+  return { choices: [], ...(allowed && KINDS[entry.item.kind]?.(entry, send)) };
+}

@@ -1,0 +1,53 @@
+// Approving a call with other arguments. What would change is on screen before it can be sent.
+
+import { get, taskPath } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { same } from "../core/json.js";
+import { Mistake, field, textarea } from "../parts/forms.js";
+import { code, whole } from "../parts/values.js";
+import { argumentsEditor } from "./schema-form.js";
+
+function differences(before, after) {
+  const [was, now] = [before, after].map((each) => new Map(Object.entries(each)));
+  const names = [...new Set([...was.keys(), ...now.keys()])];
+  return names.map((name) => [name, was.get(name), now.get(name)]).filter(([, one, other]) => !same(one, other));
+}
+
+function difference([name, was, now]) {
+  const shown = (value) => (value === undefined ? h("em", "not set") : whole(value));
+  return h("li", code(name), h("del", shown(was)), h("span.faint", "→"), h("ins", shown(now)));
+}
+
+async function toolOf(task, name) {
+  try {
+    return await get(taskPath(task, "tools", name));
+  } catch (error) {
+    if (error.status === 404) return null;
+    throw error;
+  }
+}
+
+export async function editForm(task, item, approve) {
+  const editor = argumentsEditor(await toolOf(task, item.tool), item.arguments);
+  const changes = h("div.changes", { role: "status", "aria-label": "Changes" });
+
+  function preview() {
+    try {
+      const changed = differences(item.arguments, editor.read());
+      fill(changes, changed.length ? h("ul", changed.map(difference)) : h("p.faint", "Nothing is changed yet."));
+    } catch (error) {
+      if (!(error instanceof Mistake)) throw error;
+      fill(changes, h("p.urgent", error.message));
+    }
+  }
+
+  preview();
+  return {
+    fields: [h("div.editor", { oninput: preview }, editor.fields), changes, field("Note", textarea("note", { rows: 1 }))],
+    submit: "Approve with changes",
+    send({ note }) {
+      const edited = editor.read();
+      return approve({ note, arguments: differences(item.arguments, edited).length ? edited : undefined });
+    },
+  };
+}

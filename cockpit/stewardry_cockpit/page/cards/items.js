@@ -1,0 +1,70 @@
+// What each kind of item says. Arguments are never cut here.
+
+import { h } from "../core/dom.js";
+import { dateTime, money, plural, words } from "../core/format.js";
+import { taskLink } from "../core/router.js";
+import { badge, code, facts, prose, whole } from "../parts/values.js";
+
+export const awaitsUser = ({ needs, votes }) => needs.confirm && !votes.some((vote) => vote.confirms);
+export const voter = ({ by, roles }) => (roles.length ? `${by} (${roles.join(", ")})` : by);
+
+const argumentsOf = (item) => Object.keys(item.arguments).length > 0 && h("div.arguments", whole(item.arguments));
+
+function votes({ votes: cast }) {
+  const line = (vote) => h("p", badge(vote.confirms ? "Confirmed" : "Approved", "good"), " ", h("bdi", voter(vote)),
+    vote.note && [": ", h("bdi", vote.note)]);
+  return cast.length > 0 && cast.map(line);
+}
+
+function overdue({ ballot, reminders }) {
+  return [ballot.escalated.length && "Escalated", reminders && plural(reminders, "reminder")].filter(Boolean).join(", ");
+}
+
+const HOLDS = { halt: "Held by the emergency stop", daily_cost: "Held by the daily budget" };
+
+const KINDS = {
+  approval: (item) => ({
+    kind: awaitsUser(item.ballot) ? "Confirmation" : "Approval",
+    tone: "warn",
+    title: code(item.tool),
+    lead: argumentsOf(item),
+    rows: [
+      ["Impact", item.impact && h("strong", prose(item.impact))],
+      ["Agent’s reason", prose(item.reason)],
+      ["Asked because", prose(item.rule)],
+      ["Votes", votes(item.ballot)],
+      ["Awaits", item.awaits],
+      ["Overdue", overdue(item)],
+    ],
+  }),
+  question: (item) => ({ tone: "info", title: "The agent asks", lead: prose(item.text) }),
+  unknown_outcome: (item) => ({
+    tone: "bad",
+    title: ["Did ", code(item.tool), " land?"],
+    lead: argumentsOf(item),
+    rows: [["What happened", prose(item.reason)], ["Idempotency key", code(item.idempotency_key)]],
+  }),
+  handover: (item) => ({
+    tone: "accent",
+    title: HOLDS[item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
+    lead: prose(item.reason),
+    rows: [["Budget", item.budget != null && money(item.budget)]],
+  }),
+  callback: (item) => ({
+    title: [code(item.tool), " will call back"],
+    rows: [["Note", prose(item.note)], ["Idempotency key", code(item.id)]],
+  }),
+  subtask: (item) => ({
+    kind: "Sub-task",
+    title: `${item.agent} is at work`,
+    rows: [["Task", h("a", { href: taskLink(item.task) }, item.task)], ["Goal", prose(item.goal)]],
+  }),
+  sleep: (item) => ({ title: `Until ${dateTime(item.expires_at)}, or an event`, lead: prose(item.note) }),
+};
+
+export function describeItem(item) {
+  const unknown = () => ({ title: "The task waits", lead: whole(item) });
+  const { kind = words(item.kind), tone, title, lead, rows = [] } = (KINDS[item.kind] ?? unknown)(item);
+  const messages = (item.messages ?? []).map(({ by, text }) => [by ? `From ${by}` : "Message", prose(text)]);
+  return { kind, tone, title, body: [lead, facts(...rows, ...messages)] };
+}

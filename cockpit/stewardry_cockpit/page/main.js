@@ -1,0 +1,97 @@
+// Which view is on screen: it follows from the address, and from who is signed in.
+
+import { get, news } from "./core/api.js";
+import { fill, h } from "./core/dom.js";
+import { keepTimesFresh } from "./core/format.js";
+import { exactNumbers } from "./core/json.js";
+import { repeat } from "./core/polling.js";
+import { here, link, replace } from "./core/router.js";
+import { session, signIn } from "./core/session.js";
+import { shell } from "./parts/shell.js";
+import { empty, notice } from "./parts/states.js";
+import { taskView } from "./task/view.js";
+import { arrivalsView } from "./views/arrivals.js";
+import { inboxView } from "./views/inbox.js";
+import { overviewView } from "./views/overview.js";
+import { shadowView } from "./views/shadow.js";
+import { signInView, wantedPlace } from "./views/signin.js";
+import { startView } from "./views/start.js";
+import { tasksView } from "./views/tasks.js";
+import { tokensView } from "./views/tokens.js";
+
+const VIEWS = new Map([
+  ["inbox", ["Inbox", inboxView]],
+  ["tasks", ["Tasks", tasksView]],
+  ["start", ["New task", startView]],
+  ["overview", ["Overview", overviewView]],
+  ["shadow", ["Shadow", shadowView]],
+  ["events", ["Events", arrivalsView]],
+  ["tokens", ["Tokens", tokensView]],
+]);
+
+const app = document.getElementById("app");
+let frame = null;
+let visit = new AbortController();
+
+function leave() {
+  visit.abort();
+  visit = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  return visit.signal;
+}
+
+function withoutShell(content) {
+  frame?.close();
+  frame = null;
+  fill(app, h("main.doorway", content));
+}
+
+function askToSignIn(error) {
+  session.me = null;
+  document.title = "Sign in · Stewardry";
+  const signal = leave();
+  withoutShell(signInView({ signal, error, done: arrive }));
+  app.querySelector("input").focus();
+}
+
+function show(signal) {
+  if (["", "signin"].includes(here().view)) replace(wantedPlace() ?? link("inbox"));
+  const place = here();
+  const lost = () => empty("search", "There is no such page", h("a", { href: link("inbox") }, "Go to the inbox"));
+  const [title, view] = place.id ? [place.id, taskView] : (VIEWS.get(place.view) ?? ["Not found", lost]);
+  frame ??= shell(app, () => askToSignIn());
+  frame.show(place.view, title, view({ ...place, signal }));
+}
+
+async function arrive() {
+  const signal = leave();
+  const { view, id, query } = here();
+  const { token, ...rest } = query;
+  if (token !== undefined) replace(link(view, { id, query: rest }));
+  else if (session.me) return show(signal);
+
+  repeat(signal, 3, async () => {
+    try {
+      if (token) await signIn(token);
+      else session.me = await get("/me");
+    } catch (error) {
+      if (signal.aborted) return;
+      if (error.passing) withoutShell(notice("bad", `${error.message} Trying again…`));
+      else askToSignIn(token || error.status !== 401 ? error.message : query.error);
+      return;
+    }
+    if (signal.aborted) return;
+    frame?.close();
+    frame = null;
+    show(leave());
+  });
+}
+
+if (exactNumbers) {
+  news.addEventListener("unknown", () => session.me && askToSignIn("Your session has ended. Sign in to go on."));
+  addEventListener("hashchange", arrive);
+  keepTimesFresh();
+  arrive();
+} else {
+  withoutShell(notice("bad", "This browser would round large numbers in what you approve. Please update it."));
+}

@@ -1,0 +1,75 @@
+// The emergency stop: making a halt, showing it, and lifting it.
+
+import { get, post } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { ago, plural } from "../core/format.js";
+import { same } from "../core/json.js";
+import { repeat } from "../core/polling.js";
+import { taskLink } from "../core/router.js";
+import { isOperator } from "../core/session.js";
+import { ask, openDialog } from "./dialogs.js";
+import { button, field, textarea } from "./forms.js";
+import { icon } from "./icons.js";
+import { agentChoice } from "./lists.js";
+import { notice, toast } from "./states.js";
+import { code, whole } from "./values.js";
+
+const EVERY_AGENT = "*";
+
+function showInFlight(writes) {
+  openDialog("Stopped", [
+    notice("warn", `No new write will start. ${plural(writes.length, "write")} had been sent and may still land.`),
+    writes.map((write) => h("div.stack.tight",
+      h("p", code(write.tool), " in ", h("a", { href: taskLink(write.task) }, write.task), ", ", ago(write.claimed_at)),
+      whole(write.arguments))),
+  ]);
+}
+
+function askToStop() {
+  ask("Emergency stop", {
+    fields: [
+      h("p", "No write starts until the stop is lifted. Tasks keep their place, and then go on by themselves."),
+      field("Stop", agentChoice({})),
+      field("Note", textarea("note"), "Everyone who opens the cockpit sees it."),
+    ],
+    submit: "Stop now",
+    tone: "danger",
+    async send(values) {
+      const { in_flight: writes } = await post("/halt", values);
+      if (writes.length) showInFlight(writes);
+      else toast("Stopped. No write was in flight.");
+    },
+  });
+}
+
+function askToLift(agent) {
+  ask("Lift the stop", {
+    fields: h("p", `The tasks of ${agent ?? "all agents"} go on, and send the writes that were held.`),
+    submit: "Lift",
+    async send() {
+      const { resumed } = await post("/lift", { agent });
+      toast(`Lifted. ${plural(resumed.length, "task")} resumed.`);
+    },
+  });
+}
+
+export const stopButton = () => button("Emergency stop", askToStop, { tone: "stop", symbol: "stop" });
+
+function haltRow({ agent, by, note, at }) {
+  const one = agent === EVERY_AGENT ? undefined : agent;
+  return h("div.halt", icon("stop"),
+    h("p", h("strong", one ? `${one} is stopped` : "All agents are stopped"), ` by ${by}, `, ago(at),
+      note && [": ", h("bdi", note)]),
+    isOperator() && button("Lift…", () => askToLift(one), { "data-key": agent }));
+}
+
+export function haltBanner(signal) {
+  const banner = h("div.halts", { role: "alert" });
+  let shown = [];
+  repeat(signal, 4, async () => {
+    const halts = await get("/halts").catch(() => shown);
+    if (!same(halts, shown)) fill(banner, halts.map(haltRow));
+    shown = halts;
+  });
+  return banner;
+}

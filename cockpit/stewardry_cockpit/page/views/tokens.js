@@ -1,0 +1,50 @@
+import { get, post, remove } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { ago, timeLeft } from "../core/format.js";
+import { isAdmin } from "../core/session.js";
+import { ask, openDialog } from "../parts/dialogs.js";
+import { button, field } from "../parts/forms.js";
+import { empty, live, notice, toast } from "../parts/states.js";
+import { badge, heading, table } from "../parts/values.js";
+
+function askToCreate() {
+  ask("New token", {
+    fields: [
+      field("Name", h("input", { name: "name", required: true }), "Whom its answers are recorded as."),
+      field("Roles", h("input", { name: "roles", required: true, value: "viewer" }),
+        "With commas: viewer, operator, admin, requester, or any role that approvals name."),
+      field("Expires after", h("input", { name: "expires" }), "Such as 30d. The default is never."),
+    ],
+    submit: "Create token",
+    async send({ roles = "", ...rest }) {
+      const { token } = await post("/tokens", { ...rest, roles: roles.split(",").map((r) => r.trim()).filter(Boolean) });
+      const secret = h("input.mono", { value: token, readonly: true, onfocus: () => secret.select() });
+      openDialog("Your new token", [notice("warn", "Copy it now. It cannot be shown again."), field("Token", secret)]);
+    },
+  });
+}
+
+function askToRevoke({ id, name, session }) {
+  ask("Revoke", {
+    fields: h("p", session ? `${name} is signed out of that browser.` : `This token of ${name} ends, with its sessions.`),
+    submit: "Revoke",
+    tone: "danger",
+    send: () => remove(`/tokens/${encodeURIComponent(id)}`).then(() => toast("Revoked.")),
+  });
+}
+
+const COLUMNS = [
+  ["Name", ({ name, session }) => [h("strong", name), " ", session && badge("Browser session")], "lead"],
+  ["Roles", ({ roles }) => roles.join(", ")],
+  ["Created", (token) => ago(token.created_at), "figure"],
+  ["Expires", (token) => (token.expires_at ? timeLeft(token.expires_at) : "Never"), "figure"],
+  ["Access", (token) => button("Revoke…", () => askToRevoke(token), { tone: "link", "data-key": token.id }), "figure"],
+];
+
+export function tokensView({ signal }) {
+  if (!isAdmin()) return empty("shield", "You cannot see tokens", "That takes the role admin.");
+  return [
+    heading("Tokens", "Who can use the cockpit and its API.", button("New token", askToCreate, { symbol: "plus" })),
+    live(signal, { every: 15, load: () => get("/tokens"), draw: (tokens) => table("Tokens", COLUMNS, tokens) }).node,
+  ];
+}
