@@ -40,11 +40,20 @@ def _default_cache() -> Path:
     return site_cache_path("stewardry") if os.geteuid() == 0 else user_cache_path("stewardry")
 
 
-class Settings(BaseSettings):
+class FromEnvironment(BaseSettings):
     """Each field is read from `STEWARDRY_<FIELD>`, unless it is passed."""
 
     model_config = SettingsConfigDict(env_prefix="STEWARDRY_", env_ignore_empty=True, frozen=True)
 
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None
+
+
+class Settings(FromEnvironment):
     database_url: str | None = Field(default=None, repr=False)
     task_queue: str = "stewardry"
     preferred_queue: str | None = None
@@ -57,13 +66,6 @@ class Settings(BaseSettings):
     public_url: Annotated[str, AfterValidator(web_address)] | None = None
     """Where people reach the cockpit."""
     temporal_ui: Annotated[str, AfterValidator(web_address)] | None = None
-
-    @classmethod
-    def load(cls) -> Self:
-        try:
-            return cls()
-        except ValidationError as error:
-            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None
 
     @property
     def addresses_file(self) -> Path:

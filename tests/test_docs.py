@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import socket
 import sys
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from stewardry_cli.main import app
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md"}
+AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md", "api.md", "events.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)
@@ -29,14 +30,20 @@ async def test_the_examples_run(rig, page):
     if page.name in AFTER_THE_QUICK_START:
         (await rig.stewardry("init", rig.folder / "refunds")).ok()
         await rig.worker(rig.folder / "refunds")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        manual = page.read_text().replace("8700", str(free.getsockname()[1]))
 
-    for language, title, text in BLOCK.findall(page.read_text()):
+    for language, title, text in BLOCK.findall(manual):
         assert title or language in ("console", "sh", ""), f"nothing runs this block:\n{text}"
         if title:
             (rig.folder / title).write_text(text)
         for line in re.findall(r"^\$ (.*)", text, re.MULTILINE) if language == "console" else []:
             if line.endswith(" &"):
-                await rig.spawn(*shlex.split(line)[1:-1], cwd=rig.folder)
+                await rig.spawn(*shlex.split(line)[1:-1], env=env, cwd=rig.folder)
+                continue
+            if line.startswith("export "):
+                name = line.split()[1].partition("=")[0]
+                env[name] = (await commands.execute("bash", "-c", f'{line}; printf %s "${name}"')).ok().out
                 continue
             line = line.replace("-t stewardry", f"-t {rig.settings.task_queue}")
             if "approve" in line:  # A reader takes a moment, in which the request appears.

@@ -3,12 +3,10 @@
 from typing import Annotated, Self
 
 import limits
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
+from pydantic_settings import NoDecode
 
-from stewardry.errors import InvalidInput
-from stewardry.settings import web_address
-from stewardry.validation import problems
+from stewardry.settings import FromEnvironment, web_address
 
 
 def _rate(text: str) -> str:
@@ -37,11 +35,7 @@ Address = Annotated[str, AfterValidator(web_address)]
 GroupRole = Annotated[tuple[str, str], BeforeValidator(_pair)]
 
 
-class Options(BaseSettings):
-    """Each field is read from `STEWARDRY_<FIELD>`, unless it is passed."""
-
-    model_config = SettingsConfigDict(env_prefix="STEWARDRY_", env_ignore_empty=True, frozen=True)
-
+class Options(FromEnvironment):
     max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(1_000_000)
     rate_limit: Rate = "3000/minute"
     requester_rate_limit: Rate = "300/minute"
@@ -66,10 +60,3 @@ class Options(BaseSettings):
         if any(parts.values()) and (missing := [name for name, value in parts.items() if not value]):
             raise ValueError(f"for OIDC is missing: STEWARDRY_OIDC_{missing[0]}")
         return self
-
-    @classmethod
-    def load(cls) -> Self:
-        try:
-            return cls()
-        except ValidationError as error:
-            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None
