@@ -39,7 +39,7 @@ class Options(FromEnvironment):
     max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(1_000_000)
     rate_limit: Rate = "3000/minute"
     requester_rate_limit: Rate = "300/minute"
-    cors_origins: Annotated[list[Address], NoDecode, BeforeValidator(_listed)] = []
+    cors_origins: Annotated[list[Address], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
     oidc_issuer: Address | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: str | None = Field(default=None, repr=False)
@@ -48,7 +48,7 @@ class Options(FromEnvironment):
     oidc_scopes: str = "openid email profile"
     oidc_name_claim: str = "email"
     oidc_groups_claim: str = "groups"
-    oidc_roles: Annotated[list[GroupRole], NoDecode, BeforeValidator(_listed)] = []
+    oidc_roles: Annotated[list[GroupRole], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _oidc_is_whole(self) -> Self:
