@@ -51,7 +51,10 @@ export class Timeline {
     for (const event of events) {
       if (event.step > this.#step) this.#begin(event.step);
       if (event.type === "planned") this.#offerPrompt(event.step);
-      this.#group.rows.append(row(event, this.#task));
+      // A call with no reason of its own has the text of the reply, which is already on screen.
+      const repeats = event.type === "call" && event.thought === this.#group.said;
+      if (event.type === "planned") this.#group.said = event.text;
+      this.#group.rows.append(row(repeats ? { ...event, thought: null } : event, this.#task));
     }
     this.#count += events.length;
     fill(this.#total, plural(this.#count, "event"));
