@@ -9,17 +9,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from stewardry.agents import AgentSettings
 from stewardry.errors import AgentFileError, InvalidInput
+from stewardry.files import file_error, parse_yaml, read_text
 from stewardry.validation import BY_HAND, key_path, problems
 from stewardry.values import Json, JsonObject, clean
-
-MAX_BYTES = 1_000_000
-"""The size of an agent file, and of its instructions."""
-MAX_VALUES = 100_000
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "goal"}
@@ -54,11 +49,7 @@ class AgentFile:
     """With `instructions` filled in, wherever they were written."""
 
     def error(self, *found: str) -> AgentFileError:
-        return _error(self.path, found)
-
-
-def _error(path: Path, found: Iterable[str]) -> AgentFileError:
-    return AgentFileError("\n".join(f"{path}: {problem}" for problem in found))
+        return file_error(self.path, found)
 
 
 def expand(template: str, environ: Mapping[str, str]) -> str:
@@ -114,74 +105,28 @@ def agent_paths(paths: Iterable[Path | str]) -> list[Path]:
         if path.is_dir():
             files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".yaml", ".yml"))
             if not files:
-                raise _error(path, ["has no .yaml file in it; `stewardry init` writes one"])
+                raise file_error(path, ["has no .yaml file in it; `stewardry init` writes one"])
         found |= {file.resolve(): file for file in files}
     return list(found.values())
 
 
 def load_agent(path: Path, environ: Mapping[str, str] = os.environ) -> AgentFile:
-    document = _parse(path)
+    if not isinstance(document := parse_yaml(path, read_text(path)), dict):
+        raise file_error(path, ["should be a mapping with name, instructions and model; `stewardry init` writes one"])
     faults: list[str] = []
     document = _fill(document, (), environ, faults)
     if faults:
-        raise _error(path, faults)
+        raise file_error(path, faults)
     try:
         settings = AgentSettings.model_validate(document, context=BY_HAND)
     except ValidationError as error:
-        raise _error(path, problems(error)) from None
+        raise file_error(path, problems(error)) from None
     if settings.instructions_file:
         text = read_text(path.parent / settings.instructions_file, prefix=f"{path}: instructions_file ")
         if not text.strip():
-            raise _error(path, [f"instructions_file {settings.instructions_file} is empty"])
+            raise file_error(path, [f"instructions_file {settings.instructions_file} is empty"])
         settings = settings.model_copy(update={"instructions": clean(text)})
     return AgentFile(path, settings)
-
-
-def read_text(path: Path, limit: int = MAX_BYTES, prefix: str = "") -> str:
-    try:
-        if path.stat().st_size > limit:
-            raise AgentFileError(f"{prefix}{path}: is larger than the limit of {limit:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise AgentFileError(f"{prefix}{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise AgentFileError(f"{prefix}{path}: is not UTF-8 (byte {error.start}); save it as UTF-8") from None
-
-
-def _parse(path: Path) -> JsonObject:
-    try:
-        _refuse_tags(path, text := read_text(path))
-        document = YAML(typ="safe", pure=True).load(text)
-        _refuse_bulk(document)
-        document = clean(document)
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        problem = ", ".join(filter(None, [error.context, error.problem]))
-        problem = problem.split(" with value")[0] + (
-            '; put a pattern in quotes, as in "*"' if "alias" in problem else ""
-        )
-        raise _error(path, [f"line {mark.line + 1} is not valid YAML: {problem}"]) from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise _error(path, [f"cannot be read as YAML: {str(error).splitlines()[0]}"]) from None
-    if not isinstance(document, dict):
-        raise _error(path, ["should be a mapping with name, instructions and model; `stewardry init` writes one"])
-    return document
-
-
-def _refuse_tags(path: Path, text: str) -> None:
-    """YAML would drop the `!` of `when: ! args.ok`, and so turn the rule round."""
-    for event in YAML(typ="safe", pure=True).parse(text) if "!" in text else ():
-        if (getattr(event, "tag", None) or "").startswith("!"):
-            raise _error(path, [f"line {event.start_mark.line + 1} has a value that starts with !; put it in quotes"])
-
-
-def _refuse_bulk(document: Json) -> None:
-    """Aliases let a small file stand for an enormous or endless document."""
-    values = [document]
-    for value in values:
-        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-        if len(values) > MAX_VALUES:
-            raise ValueError(f"it holds more than {MAX_VALUES:,} values")
 
 
 def _fill(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], faults: list[str]) -> Json:

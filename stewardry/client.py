@@ -14,6 +14,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowFailureError
 
 from stewardry import delivery, signals
+from stewardry.archive import Archive
 from stewardry.browser import Browser
 from stewardry.calls import Result
 from stewardry.controls import Controls
@@ -39,7 +40,7 @@ from stewardry.store import (
     tasks,
 )
 from stewardry.store.database import Database
-from stewardry.tasks import InboxEntry, Search, Starter, State, Task, TaskInput, TaskResult
+from stewardry.tasks import InboxEntry, Provenance, Search, Starter, State, Task, TaskInput, TaskResult
 from stewardry.tokens import Tokens
 from stewardry.undo import Undo
 from stewardry.validation import read
@@ -69,6 +70,7 @@ class Client:
         self.memory = Library(database)
         self.tokens = Tokens(database)
         self.browse = Browser(database)
+        self.archive = Archive(database, self.get)
 
     @classmethod
     async def connect(cls, settings: Settings | None = None) -> Self:
@@ -126,12 +128,17 @@ class Client:
         return task
 
     async def list(
-        self, *, state: State | None = None, agent: str | None = None, limit: int = 50
+        self,
+        *,
+        state: State | None = None,
+        agent: str | None = None,
+        limit: int = 50,
+        origin: Provenance = "production",
     ) -> builtins.list[Task]:
         """The newest tasks first."""
         if state not in (None, *get_args(State)):
             raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
-        return await self._database.read(tasks.recent, Search(state=state, agent=clean(agent)), limit)
+        return await self._database.read(tasks.recent, Search(state=state, agent=clean(agent), origin=origin), limit)
 
     async def inbox(
         self, *, agent: str | None = None, task: str | None = None, limit: int = 200

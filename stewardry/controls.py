@@ -16,8 +16,8 @@ from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending
 from stewardry.signals import Signed
 from stewardry.store import agents, agreement, arrivals, figures, holds, spending
 from stewardry.store.database import Database
-from stewardry.validation import read, suggest
-from stewardry.values import clean, cut, read_duration
+from stewardry.validation import read, read_period, suggest
+from stewardry.values import clean, cut
 
 
 class Controls:
@@ -66,11 +66,11 @@ class Controls:
 
     async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
         """By agent and tool, over the tasks that were started in this period."""
-        return await self._database.read(agreement.by_tool, await self.known(agent), _period(since))
+        return await self._database.read(agreement.by_tool, await self.known(agent), read_period(since))
 
     async def overview(self, agent: str | None = None, *, since: str | timedelta = "30d") -> Overview:
         """The figures of the tasks that were started in this period."""
-        return await self._database.read(figures.overview, await self.known(agent), _period(since))
+        return await self._database.read(figures.overview, await self.known(agent), read_period(since))
 
     async def receive(self, arrival: Arrival, batch: timedelta | None) -> Receipt:
         """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
@@ -86,10 +86,3 @@ class Controls:
             remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
             raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
         return agent
-
-
-def _period(since: str | timedelta) -> timedelta:
-    try:
-        return read_duration(since)
-    except ValueError as error:
-        raise InvalidInput(f"since {error}") from None

@@ -1,5 +1,6 @@
 """How well agents do. Every figure that is shown anywhere is defined here."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import date
 
@@ -87,6 +88,15 @@ class Figures(Record):
     @property
     def takeover_rate(self) -> float | None:
         return _ratio(self.taken_over, self.tasks)
+
+
+def summed(parts: Iterable[Figures]) -> list[Figures]:
+    """By agent and version."""
+    totals: dict[tuple[str | None, str | None], Counter[str]] = {}
+    for part in parts:
+        counted = part.model_dump(include=Figures.model_fields.keys() - {"agent", "version", "day"})
+        totals.setdefault((part.agent, part.version), Counter()).update(counted)
+    return [Figures.model_validate({"agent": key[0], "version": key[1], **total}) for key, total in totals.items()]
 
 
 def _ratio(part: int, whole: int) -> float | None:

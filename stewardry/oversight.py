@@ -59,7 +59,7 @@ class Agreement(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def lower_bound(self) -> float:
-        return _wilson(self.agreed, self.judged)
+        return wilson(self.agreed, self.judged)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -67,12 +67,12 @@ class Agreement(Record):
         """The marks that took a tool out of shadow do not also take it to `auto`."""
         if self.lower_bound <= PROMOTE_ABOVE:
             return None
-        if self.mode == "guarded" and _wilson(self.approved, self.asked) > PROMOTE_ABOVE:
+        if self.mode == "guarded" and wilson(self.approved, self.asked) > PROMOTE_ABOVE:
             return "auto"
         return "guarded" if self.mode == "shadow" else None
 
 
-def _wilson(agreed: int, n: int) -> float:
+def wilson(agreed: float, n: int) -> float:
     """The lower end of Wilson's 95% interval for a rate."""
     if not agreed:
         return 0.0

@@ -126,6 +126,23 @@ class Status(Record):
     pending: list[Item] = Field(default_factory=list)
 
 
+Provenance = Literal["production", "fork", "import"]
+
+
+class Origin(Record):
+    """Where a task comes from that is only a record. None of its writes was sent from here."""
+
+    kind: Literal["fork", "import"]
+    source: str
+    """The id of the task that was forked, or the digest of the line that was imported."""
+    at: int | None = None
+    """A fork's first step of its own."""
+    case: str | None = None
+    reward: float | None = None
+    """Imports with the same `case` are trials of it. One with a reward of 1 has passed."""
+    instructions: str | None = None
+
+
 class Task(Status):
     """A task as Postgres holds it."""
 
@@ -146,6 +163,7 @@ class Task(Status):
     """Who started it through the cockpit."""
     rating: bool | None = None
     """The latest thumbs up or down."""
+    origin: Origin | None = None
     output: Json
     goal_met: bool | None = None
     """A model's judgement by the agent's `success` criteria. None if there was none."""
@@ -168,6 +186,7 @@ class Search(Record):
     text: str | None = None
     """Part of the id, the user or the goal, in any case."""
     rating: bool | None = None
+    origin: Provenance = "production"
     for_requester: bool = False
     """Without sub-tasks, undos, and the tasks of agents that are closed to requesters."""
 

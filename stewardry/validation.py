@@ -1,6 +1,7 @@
 """Checking what people write, and saying in plain words what is wrong with it."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, mod
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Record, clean, cut
+from stewardry.values import Record, clean, cut, read_duration
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -80,3 +81,10 @@ def read(model: type[Model], data: object, what: str) -> Model:
         found = f"it {error}"
     shape = ", ".join(name if field.is_required() else f"{name}?" for name, field in model.model_fields.items())
     raise InvalidInput(f"{what} is not valid: {found}. Expected an object with {shape}.")
+
+
+def read_period(since: str | timedelta) -> timedelta:
+    try:
+        return read_duration(since)
+    except ValueError as error:
+        raise InvalidInput(f"since {error}") from None

@@ -105,7 +105,9 @@ async def _under(
         evidence=await calls.evidence(sql, task, call.step, list(cited)) if cited else (),
         sources=sources,
         earlier={
-            name: await precedents.tally(sql, task, call, bucket, final, under=(level.key, version.name), same=same)
+            name: await precedents.tally(
+                sql, scope.task, call, bucket, final, under=(level.key, version.name), same=same
+            )
             for name, bucket in buckets(tool, call.arguments, scope.user).items()
         },
     )

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.agent_file import read_text
 from stewardry.errors import InvalidInput, Refused, Unavailable
+from stewardry.files import read_text
 from stewardry.memory import Kind, Recollection
 from stewardry.values import cut
 from stewardry_cli.options import AsJson, Limit

@@ -43,7 +43,7 @@ def user_of(task: Task) -> str | None:
 
 
 async def is_own(client: Client, task: Task, name: str) -> bool:
-    if user_of(task) != name or task.parent or task.terms.undoes:
+    if user_of(task) != name or task.parent or task.terms.undoes or task.origin:
         return False
     return all(agent.requesters for agent in await client.browse.agents(task.agent))
 

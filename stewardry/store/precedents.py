@@ -6,6 +6,7 @@ from uuid import UUID
 
 from stewardry.calls import Bucket, Call, EarlierWrite, Tally, idempotency_key
 from stewardry.store.database import Session
+from stewardry.store.tasks import TaskRow
 
 
 async def lock(sql: Session, agent: str) -> None:
@@ -14,15 +15,23 @@ async def lock(sql: Session, agent: str) -> None:
 
 
 async def tally(
-    sql: Session, task: UUID, call: Call, bucket: Bucket, final: Sequence[str], *, under: tuple[UUID, str], same: bool
+    sql: Session,
+    task: TaskRow,
+    call: Call,
+    bucket: Bucket,
+    final: Sequence[str],
+    *,
+    under: tuple[UUID, str],
+    same: bool,
 ) -> Tally:
     """`final` are the tools whose MCP errors prove that nothing changed. `under` is the task whose policy asks, and its
     agent.
 
     `same`: the call is being sent again under its key, which is no new write, so it sees only what it saw at first.
     """
-    own = (task, call.step, call.position, under[1])
-    shared = (bucket.arguments, bucket.optional, under[0] if bucket.task else None, bucket.user, bucket.day)
+    own = (task.key, call.step, call.position, under[1])
+    day = task.now if bucket.day else None
+    shared = (bucket.arguments, bucket.optional, under[0] if bucket.task else None, bucket.user, day)
     path = "lax $" + "".join(f".{json.dumps(name)}" for name in bucket.summed) + "[*]" if bucket.summed else None
     row = await sql.row("precedents.tally", *own, bucket.tools, final, *shared, path, same)
     if row is None or (last := row["last"]) is None:

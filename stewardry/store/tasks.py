@@ -115,7 +115,9 @@ async def find(sql: Session, task_id: str, before: datetime | None = None) -> Ta
 async def recent(sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None) -> list[Task]:
     """`after` is the `created_at` and the key of the last task of the page before."""
     filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
-    return [_task(row) for row in await sql.fitted("tasks.recent", *filters, *(after or (None, None)), limit)]
+    return [
+        _task(row) for row in await sql.fitted("tasks.recent", *filters, *(after or (None, None)), limit, search.origin)
+    ]
 
 
 async def started_by(sql: Session, task: UUID, starter: Starter) -> None:

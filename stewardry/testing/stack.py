@@ -56,7 +56,7 @@ class Stack:
             if self._model:
                 await stack.enter_async_context(self._model)
                 self._environ |= {"OPENAI_BASE_URL": self._model.url, "OPENAI_API_KEY": "scripted"}
-            files = [_played(file) if self._model else file for file in load_agents(self._paths, self._environ)]
+            files = [played(file) if self._model else file for file in load_agents(self._paths, self._environ)]
             servers = self._servers or await asyncio.to_thread(_enter_throwaway, stack)
             self.settings = await isolated(servers)
             await stack.enter_async_context(running_worker(files, self.settings, environ=self._environ, drain=0.0))
@@ -93,7 +93,8 @@ async def isolated(servers: Addresses) -> Settings:
     return Settings(database_url=url, temporal_address=servers.temporal_address, task_queue=name)
 
 
-def _played(file: AgentFile) -> AgentFile:
+def played(file: AgentFile) -> AgentFile:
+    """The agent with all of its models at OPENAI_BASE_URL."""
     here = {"base_url": None, "api_key_env": "OPENAI_API_KEY", "api": "chat"}
     routine = file.settings.model.routine
     model = file.settings.model.model_copy(

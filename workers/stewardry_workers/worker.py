@@ -39,14 +39,16 @@ async def running_worker(
     queues: Collection[str] = (),
     drain: float = 30.0,
     cached_workflows: int = 1000,
+    outside: tuple[Sources, Endpoints] | None = None,
 ) -> AsyncIterator[None]:
     """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
 
-    It polls the tasks' queue and every tool's own, or else only `queues`.
+    It polls the tasks' queue and every tool's own, or else only `queues`. `outside` is how an evaluation
+    stands between the worker and its tools and models.
     """
     polled = queues_to_poll(files, settings, queues)
     async with AsyncExitStack() as stack:
-        sources, endpoints = Sources(environ), Endpoints(environ)
+        sources, endpoints = outside or (Sources(environ), Endpoints(environ))
         stack.push_async_callback(sources.close)
         stack.push_async_callback(endpoints.close)
         served = {file.settings.name: Agent(file, sources) for file in files}

@@ -17,6 +17,7 @@ from stewardry_activities.tools.source import (
     MAX_RESULT,
     Invocation,
     Lost,
+    Rehearsed,
     Reported,
     ToolSource,
     Unsent,
@@ -93,6 +94,8 @@ class BoundTool:
             return _refusal(error)
         except Unsent as error:
             return _unsent(error)
+        except Rehearsed as error:
+            return Settlement(outcome="landed", result=Result(status="not_run", code="shadow", message=str(error)))
         except Lost as error:
             return failure("unknown", _said(error), stopped=False)
         except Exception as error:

@@ -35,6 +35,10 @@ class Lost(Exception):
     """The call was sent, no answer will come, and it may still be running."""
 
 
+class Rehearsed(Exception):
+    """An evaluation or a fork has kept the call from its tool. The ledger counts it, as if it had landed."""
+
+
 @dataclass(frozen=True)
 class WithAttachments:
     data: Json

@@ -8,7 +8,7 @@ on conflict (task, step, position) do update set correct = $4;
 -- name: unmarked
 select task.id as task, task.agent, task.goal, call.step, position, body ->> 'tool' as tool, body -> 'arguments' as arguments
 from stewardry.tasks task join stewardry.calls call on call.task = task.key
-where ($1::text is null or task.agent = $1) and result ->> 'code' = 'shadow' and not exists (
+where ($1::text is null or task.agent = $1) and origin is null and result ->> 'code' = 'shadow' and not exists (
     select from stewardry.marks mark where (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
 )
 order by task.created_at, call.step, position limit $2;
@@ -21,7 +21,7 @@ with judged as (
     join stewardry.calls call on call.task = task.key and call.result ->> 'code' = 'shadow'
     left join stewardry.marks mark on (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
     where ($1::text is null or task.agent = $1) and task.created_at > now() - $2::interval
-        and task.terms ->> 'undoes' is null
+        and task.terms ->> 'undoes' is null and origin is null
     union all
     select task.agent, item.body ->> 'tool',
         bool_and(decision ->> 'outcome' = 'approved' and decision ->> 'arguments' is null), true

@@ -32,11 +32,12 @@ where task = $1 and step = $2 and position = $3 and result is null and (body -> 
 returning true;
 
 -- name: succeeded_before
--- The ledger has the arguments that were really sent, which an approver may have edited.
+-- The ledger has the arguments that were really sent, which an approver may have edited. A call that has
+-- landed there and is in shadow all the same was rehearsed by an evaluation.
 select exists (
     select from stewardry.calls call left join stewardry.writes write using (task, step, position)
     where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
-        and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and $6))
+        and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and ($6 or write.outcome = 'landed')))
         and not exists (
             select from jsonb_each($5::json::jsonb) wanted
             where coalesce(write.arguments, body -> 'arguments')::jsonb -> wanted.key is distinct from wanted.value

@@ -5,7 +5,7 @@ select md5(coalesce(task.above_agents[1], task.agent) || $2), channel ->> 'id', 
 from stewardry.tasks task
 join stewardry.agents agent on agent.name = any(task.above_agents || task.agent)
 cross join json_array_elements(agent.channels) channel
-where task.key = $1 and (channel -> 'about')::jsonb ? $3 and ($3 <> 'finished' or task.above = '{}')
+where task.key = $1 and task.origin is null and (channel -> 'about')::jsonb ? $3 and ($3 <> 'finished' or task.above = '{}')
     and not exists (select from stewardry.items where items.task = $1 and id = $4 and not staff)
 on conflict do nothing;
 

@@ -17,7 +17,7 @@ with counted as (
         )
         and ($9::uuid is null or write.task = $9 or $9 = any(task.above))
         and ($10::text is null or task."user" ->> 'id' = $10)
-        and (not $11 or claimed_at >= date_trunc('day', now(), 'UTC'))
+        and ($11::timestamptz is null or claimed_at >= date_trunc('day', $11, 'UTC'))
         and claimed_at < coalesce((
             select min(claimed_at) from stewardry.writes
             where $13 and task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') = 'unknown'

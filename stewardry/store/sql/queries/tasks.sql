@@ -24,7 +24,8 @@ select task.*, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
 from stewardry.tasks task
-where ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
+where coalesce(origin ->> 'kind', 'production') = $10
+    and ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
     and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
     and ($5::boolean is null or rating = $5) and (not $6 or (
         above = '{}' and terms ->> 'undoes' is null and agent not in (select name from stewardry.agents where not requesters)

@@ -1,0 +1,1 @@
+"""Evaluations, forks and replays, run on the workflow and the gate that production runs."""

@@ -1,0 +1,109 @@
+"""Whole trajectories: reading them, and storing those that were made elsewhere."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from stewardry.calls import Call, Result, idempotency_key
+from stewardry.errors import TaskConflict
+from stewardry.events import Event, Observed, Planned
+from stewardry.store import agents, calls, events, tasks
+from stewardry.store.database import Session
+from stewardry.tasks import Origin, Provenance
+from stewardry.trajectories import LedgerRow, Made, Trajectory
+from stewardry.values import digest
+
+Dump = list[list[str]]
+
+
+async def select(
+    sql: Session, origins: Sequence[Provenance], agent: str | None, since: timedelta | None, troubled: bool
+) -> list[UUID]:
+    return [row["key"] for row in await sql.rows("archive.select", origins, agent, since, troubled)]
+
+
+async def trajectory(sql: Session, key: UUID) -> Trajectory | None:
+    if (task := await tasks.by_key(sql, key)) is None:
+        return None
+    happened = await events.after(sql, key, 0)
+    results = {(row["step"], row["position"]): row["result"] for row in await sql.rows("archive.results", key)}
+    meanings = {row["placeholder"]: row["value"] for row in await sql.rows("archive.placeholders", key)}
+
+    def whole(event: Event) -> Event:
+        if isinstance(event, Observed) and (result := results.get((event.step, event.position))):
+            return event.model_copy(update={"result": Result(**result)})
+        if isinstance(event, Planned) and (text := event.text):
+            for placeholder, value in meanings.items():
+                text = text.replace(placeholder, value)
+            return event.model_copy(update={"text": text})
+        return event
+
+    below = [await trajectory(sql, row["key"]) for row in await sql.rows("archive.children", key)]
+    version = await (agents.version(sql, task.version) if task.version else agents.current(sql, task.agent))
+    return Trajectory(task=task, version=version, events=[*map(whole, happened)], subtasks=tuple(filter(None, below)))
+
+
+async def keep(sql: Session, imported: Trajectory) -> bool:
+    """False if it is there already."""
+    task = imported.task
+    await tasks.lock_id(sql, task.id)
+    if earlier := await tasks.find(sql, task.id):
+        if (earlier.agent, earlier.origin) != (task.agent, task.origin):
+            raise TaskConflict(
+                f"{task.id} is the id of another task already. Nothing was imported; use another prefix."
+            )
+        return False
+    row = (task.key, task.id, task.agent, task.goal, task.user, task.state, task.output, task.step, task.origin)
+    await sql.run("archive.create", *row)
+    made = {(each.step, each.position): await add_call(sql, task.key, each, each.result) for each in imported.calls}
+    shown = [
+        calls.observed(made[e.step, e.position], e.result) if isinstance(e, Observed) else e for e in imported.events
+    ]
+    await events.append(sql, task.key, shown)
+    return True
+
+
+async def add_call(sql: Session, task: UUID, made: Made, result: Result | None = None) -> Call:
+    call = Call(
+        step=made.step,
+        position=made.position,
+        id=f"{made.step}.{made.position}",
+        tool=made.tool,
+        arguments=made.proposed,
+        writes=made.terms is not None and made.terms.writes,
+        verdict=made.verdict,
+    )
+    body = call.model_dump(mode="json", exclude={"result", "accepted"})
+    await sql.run("archive.add_call", task, call.step, call.position, call.digest, body, result)
+    return call
+
+
+async def add_write(sql: Session, task: UUID, made: Made) -> None:
+    content = (made.tool, made.arguments, digest(made.tool, made.arguments))
+    await sql.run("archive.add_write", task, made.step, made.position, *content, made.at, made.outcome)
+
+
+async def origins(sql: Session, agent: str | None, since: timedelta) -> list[Origin]:
+    return [Origin(**row["origin"]) for row in await sql.rows("archive.origins", agent, since)]
+
+
+async def dump(sql: Session, origin: Origin) -> Dump:
+    """All that explains the tasks of a scratch database, and nothing that a limit or an inbox would read."""
+    await sql.run("archive.set_origin", origin)
+    return list((await sql.rows("archive.dump"))[0].values())
+
+
+async def restore(sql: Session, rows: Dump) -> None:
+    await sql.run("archive.restore", *rows)
+
+
+async def wipe(sql: Session) -> None:
+    """For a scratch database."""
+    await sql.run("archive.wipe")
+
+
+async def ledger(sql: Session, agent: str | None, since: timedelta | None) -> list[LedgerRow]:
+    return [
+        LedgerRow(**row, idempotency_key=idempotency_key(row["key"], row["step"], row["position"]))
+        for row in await sql.rows("archive.ledger", agent, since)
+    ]

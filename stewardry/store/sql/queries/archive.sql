@@ -1,0 +1,99 @@
+-- name: select
+-- Whole tasks: no sub-task, and no undo.
+select key from stewardry.tasks task
+where above = '{}' and terms ->> 'undoes' is null and coalesce(origin ->> 'kind', 'production') = any($1::text[])
+    and ($2::text is null or agent = $2) and ($3::interval is null or created_at > now() - $3::interval)
+    and (not $4 or state = 'failed' or goal_met is false or rating is false or takeovers > 0 or exists (
+        select from stewardry.items where items.task = task.key
+            and (decision ->> 'outcome' = 'rejected' or decision ->> 'arguments' is not null)
+    ) or exists (select from stewardry.marks where marks.task = task.key and not correct))
+order by created_at, key;
+
+-- name: results
+select step, position, result from stewardry.calls where task = $1 and result is not null;
+
+-- name: placeholders
+select placeholder, value from stewardry.placeholders where task = $1;
+
+-- name: children
+select key from stewardry.tasks where above @> array[$1::uuid] and above[cardinality(above)] = $1 order by created_at;
+
+-- name: origins
+select origin from stewardry.tasks
+where origin ->> 'kind' = 'import' and ($1::text is null or agent = $1) and created_at > now() - $2::interval;
+
+-- name: create
+insert into stewardry.tasks (key, id, agent, goal, "user", state, output, step, origin)
+values ($1, $2, $3, $4, $5, $6, $7, $8, $9);
+
+-- name: add_call
+insert into stewardry.calls (task, step, position, digest, body, result) values ($1, $2, $3, $4, $5, $6);
+
+-- name: add_write
+insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers, claimed_at, outcome)
+values ($1, $2, $3, 1, gen_random_uuid(), $4, $5, $6, 'first', '{}', $7, $8);
+
+-- name: dump
+-- Each row stays text, so that its JSON columns come back exactly as they are.
+select array(select to_json(each.*)::text from stewardry.agent_versions each) as versions,
+    array(select to_json(each.*)::text from stewardry.prompt_heads each) as heads,
+    array(select to_json(each.*)::text from stewardry.tasks each) as tasks,
+    array(select to_json(each.*)::text from stewardry.events each) as events,
+    array(select to_json(each.*)::text from stewardry.calls each) as calls,
+    array(select to_json(each.*)::text from stewardry.steps each) as steps,
+    array(select to_json(each.*)::text from stewardry.messages each) as messages,
+    array(select to_json(each.*)::text from stewardry.texts each) as texts,
+    array(select to_json(each.*)::text from stewardry.asides each) as asides,
+    array(select to_json(each.*)::text from stewardry.placeholders each) as placeholders;
+
+-- name: set_origin
+update stewardry.tasks set origin = $1;
+
+-- name: restore
+with versions as (
+    insert into stewardry.agent_versions (id, definition)
+    select id, definition from unnest($1::text[]) each, json_populate_record(null::stewardry.agent_versions, each::json)
+    on conflict do nothing
+), heads as (
+    insert into stewardry.prompt_heads
+    select made.* from unnest($2::text[]) each, json_populate_record(null::stewardry.prompt_heads, each::json) made
+    on conflict do nothing
+), tasks as (
+    insert into stewardry.tasks
+    select made.* from unnest($3::text[]) each, json_populate_record(null::stewardry.tasks, each::json) made
+), events as (
+    insert into stewardry.events
+    select made.* from unnest($4::text[]) each, json_populate_record(null::stewardry.events, each::json) made
+), calls as (
+    insert into stewardry.calls
+    select made.* from unnest($5::text[]) each, json_populate_record(null::stewardry.calls, each::json) made
+), steps as (
+    insert into stewardry.steps
+    select made.* from unnest($6::text[]) each, json_populate_record(null::stewardry.steps, each::json) made
+), messages as (
+    insert into stewardry.messages
+    select made.* from unnest($7::text[]) each, json_populate_record(null::stewardry.messages, each::json) made
+), texts as (
+    insert into stewardry.texts
+    select made.* from unnest($8::text[]) each, json_populate_record(null::stewardry.texts, each::json) made
+), asides as (
+    insert into stewardry.asides
+    select made.* from unnest($9::text[]) each, json_populate_record(null::stewardry.asides, each::json) made
+)
+insert into stewardry.placeholders
+select made.* from unnest($10::text[]) each, json_populate_record(null::stewardry.placeholders, each::json) made;
+
+-- name: wipe
+with tasks as (delete from stewardry.tasks), spending as (delete from stewardry.spending)
+delete from stewardry.memories;
+
+-- name: ledger
+select claimed_at as at, task.agent, task.version, task.id as task, task."user" ->> 'id' as "user", write.task as key,
+    write.step, write.position, tool, arguments, number as attempt, basis, coalesce(outcome, 'unknown') as outcome,
+    call.result ->> 'status' as result, approvers, undoes
+from stewardry.writes write
+join stewardry.tasks task on task.key = write.task
+join stewardry.calls call on (call.task, call.step, call.position) = (write.task, write.step, write.position)
+where ($1::text is null or task.agent = $1 or $1 = any(task.above_agents))
+    and ($2::interval is null or claimed_at > now() - $2::interval)
+order by claimed_at;
