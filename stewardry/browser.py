@@ -15,6 +15,7 @@ from stewardry.store import agents, arrivals, events, items, tasks
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
 from stewardry.tasks import InboxEntry, Pulse, Search, Task
+from stewardry.tokens import Token
 from stewardry.values import Record, clean
 from stewardry.versions import AgentVersion
 
@@ -52,6 +53,12 @@ class Browser:
         before = int(place[1]) if place and place[1].isdecimal() and len(place[1]) < 19 else None
         found = await self._database.read(arrivals.newest, clean(agent), before, limit + 1)
         return _page(found, limit, lambda logged: (logged.received_at, str(logged.number)))
+
+    async def tokens(self, *, name: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Token]:
+        """The oldest first."""
+        where = (clean(name), *(_place(cursor) or (None, None)), limit + 1)
+        rows = await self._database.read(lambda sql: sql.rows("tokens.page", *where))
+        return _page([Token(**row) for row in rows], limit, lambda token: (token.created_at, token.id))
 
     async def agents(self, name: str | None = None) -> list[Registered]:
         return await self._database.read(agents.registered, clean(name))

@@ -32,7 +32,10 @@ async def due_calls(scope: Scope, latest: LatestStep) -> list[Call]:
     if not own and not (ending and ending.kind == "question"):
         return []
     waiting = own or latest.waiting
-    return [] if waiting and latest.unread and await _can_wait(scope, latest, waiting[0]) else waiting
+    for index, call in enumerate(waiting if latest.unread else []):
+        if await _can_wait(scope, latest, call):
+            return waiting[:index]
+    return waiting
 
 
 async def _can_wait(scope: Scope, latest: LatestStep, call: Call) -> bool:

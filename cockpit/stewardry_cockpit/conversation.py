@@ -57,9 +57,14 @@ async def of(client: Client, task: Task) -> Conversation:
         state=task.state,
         reply=await client.browse.said_last(task),
         pending=[shown for entry in waiting if entry.user == task.user and (shown := _for_user(entry.item))],
-        output=task.output,
+        output=_output(task),
         created_at=task.created_at,
     )
+
+
+def _output(task: Task) -> Json:
+    """A task that someone finishes ends on the model's latest text, which may not have been meant for the user."""
+    return None if task.reason and task.output == task.reply else task.output
 
 
 def _for_user(item: Item) -> OpenQuestion | Confirmation | None:
@@ -70,18 +75,18 @@ def _for_user(item: Item) -> OpenQuestion | Confirmation | None:
     return None
 
 
-def told(event: events.Event, user: str | None) -> JsonObject | None:
+def told(event: events.Event, task: Task) -> JsonObject | None:
     """What the stream of replies says of an event."""
     match event:
         case events.Planned() if event.reply:
             return {"type": "reply", "from": "agent", "text": event.reply}
         case events.Replied():
             return {"type": "reply", "from": "staff", "text": event.text}
-        case events.MessageReceived() if event.by == user:
+        case events.MessageReceived() if event.by == user_of(task):
             given = event.id.removeprefix(GIVEN) if event.id.startswith(GIVEN) else None
             return {"type": "message", "id": given, "text": event.text}
         case events.Asked(item=Approval() as item) if confirmation := _for_user(item):
             return {"type": "confirmation", **confirmation.model_dump(mode="json", exclude={"kind"})}
         case events.StateChanged() if event.state in CLOSED:
-            return {"type": "end", "state": event.state, "output": event.output}
+            return {"type": "end", "state": event.state, "output": _output(task)}
     return None

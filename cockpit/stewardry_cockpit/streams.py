@@ -46,11 +46,11 @@ class Stream:
 
     async def replies(self) -> AsyncIterator[ServerSentEvent]:
         """`status` and `delta` say how things stand now, so they have no id and are sent afresh on each connection."""
-        user, drafted, described = conversation.user_of(self._task), "", None
+        drafted, described = "", None
         status: JsonObject = {}
         async for beat in self._beats():
             for event in beat.events:
-                if said := conversation.told(event, user):
+                if said := conversation.told(event, beat.task):
                     drafted = "" if said["type"] in ("reply", "end") else drafted
                     yield _frame(said | {"at": event.at}, event.seq)
             if beat.draft is None or beat.task.closed:
@@ -85,8 +85,9 @@ class Stream:
                 if not seen or pulse.events != seen.events:
                     task = await browse.again(task)
                     while events := await browse.events(task, after, _PAGE):
+                        latest = await browse.again(task)  # It may have ended since, and its end is told from it.
                         after, pulse = events[-1].seq, None
-                        yield _Beat(task, events, None)
+                        yield _Beat(latest, events, None)
                     if task.closed:
                         return
                 if seen := pulse:

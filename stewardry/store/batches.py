@@ -76,7 +76,11 @@ async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEven
             told = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
             if not await sql.value("tasks.add_input", task, event.id, told):
                 return None
+            if root := await sql.row("tasks.root", task):  # The user follows that one.
+                await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])
         case Granted():
+            if not await sql.value("signatures.backs_grant", task, event.tool):
+                return None
             if not await sql.value("tasks.grant", task, event.id, event.tool, event.until):
                 return None
         case Requested(action="cancel"):

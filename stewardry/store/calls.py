@@ -89,6 +89,11 @@ async def unsent(sql: Session, task: UUID, call_id: str, before: int) -> Call | 
     return Call(**row["body"]) if row and not row["sent"] else None
 
 
+async def unasked_after(sql: Session, task: UUID, call: Call) -> list[Call]:
+    """The later calls of its reply that have yet to run, and need nobody."""
+    return [Call(**row["body"]) for row in await sql.rows("calls.unasked_after", task, call.step, call.position)]
+
+
 async def made_before(sql: Session, task: UUID, call: Call, under: UUID) -> int:
     """How many earlier calls have run this call's tool, or are about to, in a task and those below it."""
     count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool, under)

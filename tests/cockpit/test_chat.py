@@ -222,3 +222,67 @@ async def test_a_sub_agents_question_and_confirmation_are_answered_through_the_r
 
     assert (await stream.got("reply"))["text"] == "All done."
     assert len((await bo.read("/tasks"))["items"]) == 1
+
+
+async def test_finishing_does_not_show_the_user_what_the_model_wrote_beside_a_call(rig, chat):
+    bo, task, stream = await chat([Reply("Their fraud score is 0.93", [call("escalate", reason="Fraud")])])
+    await task.pending("handover")
+    await bo.do(f"/tasks/{task.id}/finish")
+
+    assert "0.93" not in str([await stream.ended(), await bo.read(f"/tasks/{task.id}")])
+    assert "0.93" in (await task.get()).output
+
+
+async def test_a_message_is_read_before_the_second_of_two_approvals_runs(rig, chat):
+    go = asyncio.Event()
+
+    async def slowly(request):
+        await go.wait()
+        return "Both still wait."
+
+    bo, task, stream = await chat([[REFUND, call("refund", order_id="8", amount=5)], slowly, "I have read that."])
+    waiting = (await task.until(lambda now: len(now.pending) == 2)).pending
+    await bo.do(f"/tasks/{task.id}/message", text="Any news?")
+    await eventually(lambda: len(rig.model.requests) == 2)
+    await task.reject(next(item.id for item in waiting if item.position == 0))
+    await bo.do(f"/tasks/{task.id}/message", text="Cancel the other one too")
+    go.set()
+
+    assert (await stream.got("reply", 2))["text"] == "I have read that."
+
+
+async def test_a_withdrawn_call_takes_the_rest_of_its_reply_along_so_that_it_can_be_replaced(rig, chat):
+    smaller = call("refund", order_id="7", amount=50)
+    bo, task, _ = await chat([[REFUND, NOTE], call("withdraw", call_id="call_0_0"), smaller])
+    await task.pending("approval")
+    await bo.do(f"/tasks/{task.id}/message", text="Make it 50")
+
+    await task.until(lambda now: [item.arguments for item in now.pending] == [smaller.arguments])
+    assert rig.shop.received == []
+
+
+async def test_the_user_gets_what_staff_reply_in_a_sub_task(rig, chat):
+    rig.agent(name="clerk")
+    turns = {"Refund": call("escalate", reason="Help")}
+    _, _, stream = await chat(
+        lambda r: turns.get(r.goal, call("clerk", goal="Refund")),
+        tools=[{"mcp": {"url": rig.shop.url}}, {"agent": "clerk.yaml"}],
+    )
+    [entry] = await eventually(rig.client.inbox)
+    await rig.client.reply(entry.task, "I am looking into it.", by="ana")
+
+    assert (await stream.got("reply"))["text"] == "I am looking into it."
+
+
+async def test_staff_get_the_questions_of_an_agent_that_is_closed_to_requesters(rig):
+    rig.model.script = ["Which order?"]
+    await rig.worker(rig.agent(conversation=True, requesters=False))
+    await (await rig.start(user={"id": "bo"})).pending("question")
+
+    assert [entry.item.kind for entry in (await rig.client.browse.inbox()).items] == ["question"]
+
+
+async def test_a_requester_cannot_take_the_id_of_a_scheduled_run(rig):
+    bo = await (await rig.cockpit()).person("bo", "requester")
+    taking = {"agent": "refunds", "goal": "Hello", "id": "cron-refunds-books-2030-01-01T00:00:00Z"}
+    assert "schedules" in refusal(await bo.post("/tasks", json=taking), 403)

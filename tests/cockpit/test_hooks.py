@@ -209,3 +209,12 @@ async def test_what_cannot_be_trusted_or_read_is_not_acknowledged(rig, hooked):
     ]:
         assert said in refusal(answer, status)
     assert await rig.sql("select from stewardry.arrivals") == []
+
+
+async def test_an_accepted_event_is_delivered_though_its_trigger_has_since_left_the_file(rig, hooked):
+    cockpit = await hooked(["Done."], NEW)
+    await rig.stop_worker()
+    task = rig.task(ok(await cockpit.hook(delay()))["task"])
+    await rig.worker(rig.agent())
+
+    assert (await task.completes())["output"] == "Done."

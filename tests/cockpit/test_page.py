@@ -156,3 +156,16 @@ async def test_a_shadow_call_is_marked_and_its_task_rated_until_the_cockpit_goes
     await cockpit.stop()
     await expect(page.get_by_role("alert").filter(has_text="Trying again").first).to_be_visible()
     await expect(region(page, "Output")).to_contain_text("Refunded.")
+
+
+async def test_an_admin_pages_through_tokens_and_revokes_one(rig, visitors):
+    for number in range(50):
+        await rig.client.tokens.create(f"user-{number}", ["requester"])
+    last = await rig.client.tokens.create("last", ["viewer"])
+    page = await visitors.person(await rig.cockpit(), "ana", "admin", at="tokens")
+
+    await button(page, "Show more").click()
+    await button(page.get_by_role("row", name="last"), "Revoke…").click()
+    await button(page, "Revoke").click()
+    await expect(page.get_by_role("row", name="last")).to_have_count(0)
+    assert await rig.client.tokens.find(last) is None

@@ -1,5 +1,6 @@
 """Whoever can use Temporal, and nothing else, tries to have a write sent."""
 
+import asyncio
 import json
 from datetime import timedelta
 from uuid import uuid4
@@ -11,12 +12,15 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from harness.polling import eventually
 from harness.rig import NOTE, REFUND
 from stewardry import Refused
-from stewardry.events import Decided
+from stewardry.events import Decided, Granted
 from stewardry.items import Decision
 from stewardry.protocol import ActRequest, Batch
+from stewardry.store import batches
+from stewardry.store.database import Database
 from stewardry.testing import call
 from stewardry.values import digest
 from stewardry.votes import Ballot, Vote
+from stewardry_workflows.answers import Answers
 
 SIGNED = {"signed": True}
 
@@ -140,3 +144,29 @@ async def test_a_workflow_of_ones_own_cannot_have_the_activities_send_the_write(
         await rig.temporal.execute_workflow(Impostor.run, args=arguments, id=queue, task_queue=queue)
 
     assert len(rig.shop.requests("refund")) == refunds
+
+
+async def test_a_grant_is_recorded_only_with_a_signature_of_its_own(rig):
+    withheld = {"add_note": {"risk": "write", "withheld": True}}
+    task = await rig.run(["Hello?"], conversation=True, approval={"signed": True}, risks=withheld)
+    await task.pending("question")
+    await (await (await rig.cockpit()).person("ana", "operator")).do(f"/tasks/{task.id}/grant", tool="add_note")
+    forged = Granted(step=1, id="forged", tool="add_note", by="ana", until="2100-01-01T00:00:00Z")
+    database = await Database.connect(rig.settings.database_url)
+    await database.write(batches.apply, Batch(id=uuid4(), task=(await task.get()).key, events=[forged]))
+    await database.close()
+
+    assert [event.id == "forged" for event in await task.events("granted")] == [False]
+
+
+async def test_a_run_that_took_a_decision_before_signatures_existed_demands_them_too(rig, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(Answers, "_ensure_signed", lambda *_: asyncio.sleep(0))
+        task = await rig.run([REFUND, call("escalate", reason="Help")])
+        await task.approve((await task.pending("approval")).id)
+        await task.pending("handover")
+        await rig.stop_worker()
+    await rig.worker(rig.agent(approval={"signed": True}))
+
+    with pytest.raises(Refused, match="did not sign"):
+        await task.resume()

@@ -23,6 +23,7 @@ from stewardry.triggers import Channel
 from stewardry_activities import channels
 
 _IDLE = 0.3
+_SELDOM = 10.0
 _AT_ONCE = 50
 _LEASE = timedelta(seconds=channels.TIMEOUT * 4)
 _PAUSES = [timedelta(seconds=seconds) for seconds in (1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)]
@@ -38,11 +39,13 @@ async def couriers(
     environ: Mapping[str, str],
 ) -> AsyncIterator[None]:
     """Each channel has its own, so one that hangs holds up no other."""
-    hooked = [agent.name for agent in agents if any(trigger.webhook for trigger in agent.triggers.values())]
-    rounds = [partial(_wake, database, temporal, settings, hooked)] if hooked else []
+    # An event may have been accepted before its trigger left the file.
+    hooked = any(trigger.webhook for agent in agents for trigger in agent.triggers.values())
+    waking = partial(_wake, database, temporal, settings, [agent.name for agent in agents])
+    rounds = [(waking, _IDLE if hooked else _SELDOM)] if agents else []
     for agent in agents:
-        rounds += [partial(_notify, database, settings, environ, agent, channel) for channel in agent.notify]
-    running = [asyncio.create_task(_repeat(each)) for each in rounds]
+        rounds += [(partial(_notify, database, settings, environ, agent, each), _IDLE) for each in agent.notify]
+    running = [asyncio.create_task(_repeat(*each)) for each in rounds]
     try:
         yield
     finally:
@@ -51,14 +54,14 @@ async def couriers(
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def _repeat(one_round: Callable[[], Awaitable[bool]]) -> None:
+async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None:
     while True:
         try:
             busy = await one_round()
         except Exception:
             _log.exception("A delivery failed. It will be tried again.")
             busy = False
-        await asyncio.sleep(0 if busy else _IDLE)
+        await asyncio.sleep(0 if busy else idle)
 
 
 async def _wake(database: Database, temporal: TemporalClient, settings: Settings, agents: Sequence[str]) -> bool:

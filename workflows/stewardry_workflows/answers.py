@@ -42,6 +42,7 @@ class Answers:
         self._dispatch = dispatch
         self._turn = asyncio.Lock()
         self._delivered: set[str] = set()
+        self._decisions = 0
 
     async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
@@ -79,7 +80,12 @@ class Answers:
                 decides = bool(desk.unknown_under(signal.id))
             case _:
                 decides = isinstance(signal, Approve | Reject | Resolve | Grant)
-        if decides and workflow.patched("signed") and not await desk.recorder.may_count(delivery, name, signal):
+        if not decides:
+            return
+        self._decisions += 1
+        # A run that replayed a decision from before signatures keeps its no to the first patch for good.
+        checks = workflow.patched("signed") or workflow.patched(f"signed-{self._decisions}")
+        if checks and not await desk.recorder.may_count(delivery, name, signal):
             raise Refused(
                 f"This agent has approval.signed, and the cockpit did not sign this {name}. "
                 "Answer in the cockpit, or through its API."

@@ -15,6 +15,9 @@ async def _run(sql: Session, scope: Scope, call: Call) -> Result:
     await events.append(sql, scope.key, await items.withdraw(sql, scope.key, parked, call.reason))
     withdrawn = Result(status="not_run", code="withdrawn", message="You withdrew this call.")
     await calls.finish(sql, scope.key, parked, withdrawn, attempt=1)
+    skipped = Result(status="not_run", code="skipped", message=f"It came after {parked.tool}, which you withdrew.")
+    for later in await calls.unasked_after(sql, scope.key, parked):
+        await calls.finish(sql, scope.key, later, skipped, attempt=1)
     return Result(status="ok", message=f"The call to {parked.tool} is withdrawn, and will not run.")
 
 

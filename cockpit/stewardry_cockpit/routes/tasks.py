@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from stewardry.browser import Page
 from stewardry.errors import InvalidInput
 from stewardry.fields import Name
-from stewardry.tasks import Search, Starter, State, Task, TaskInput
+from stewardry.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
 from stewardry.validation import read
 from stewardry.values import Record
 from stewardry_cockpit import conversation
@@ -48,6 +48,8 @@ async def start(caller: Actor, body: Body, service: Cockpit) -> Started:
     new = read(NewTask, body | {"user": {"id": caller.name}} if caller.is_requester else body, "The task")
     if new.undoes:
         raise InvalidInput("An undo is started by POST /api/v1/tasks/{id}/undo.")
+    if new.id in (".", ".."):
+        raise InvalidInput(f"No URL could name a task with the id {new.id}")
     if caller.is_requester:
         await _ensure_requestable(service, new)
     starter = Starter(name=caller.name, attends=caller.is_requester)
@@ -58,6 +60,8 @@ async def _ensure_requestable(service: Service, new: NewTask) -> None:
     """With a `matter`, they would get other people's events."""
     if terms := new.model_dump(exclude={"id", "agent", "goal", "user"}, exclude_none=True):
         raise HTTPException(403, f"A requester cannot set {', '.join(terms)}.")
+    if new.id and new.id.startswith(SCHEDULED):
+        raise HTTPException(403, f"Ids that begin with {SCHEDULED} are those of schedules.")
     agents = await service.client.browse.agents()
     if agents and not any(agent.name == new.agent and agent.requesters for agent in agents):
         raise HTTPException(403, f"No agent named {new.agent} takes tasks from requesters.")

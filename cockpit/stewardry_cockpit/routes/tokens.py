@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter, Depends
 
+from stewardry.browser import Page
 from stewardry.tokens import NewToken, Token
 from stewardry.validation import read
 from stewardry.values import Record
-from stewardry_cockpit.service import Body, Cockpit, Segment, ranking, taking
+from stewardry_cockpit.service import Body, Cockpit, Limit, Segment, ranking, taking
 
 router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Depends(ranking("admin"))])
 
@@ -19,8 +20,10 @@ class Revoked(Record):
 
 
 @router.get("")
-async def tokens(service: Cockpit) -> list[Token]:
-    return await service.client.tokens.list()
+async def tokens(
+    service: Cockpit, name: str | None = None, limit: Limit = 50, cursor: str | None = None
+) -> Page[Token]:
+    return await service.client.browse.tokens(name=name, limit=limit, cursor=cursor)
 
 
 @router.post("", openapi_extra=taking(NewToken))

@@ -1,11 +1,12 @@
-import { get, post, remove } from "../core/api.js";
+import { post, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { ago, timeLeft } from "../core/format.js";
 import { isAdmin } from "../core/session.js";
 import { ask, openDialog } from "../parts/dialogs.js";
 import { button, field } from "../parts/forms.js";
-import { empty, live, notice, toast } from "../parts/states.js";
-import { badge, heading, table } from "../parts/values.js";
+import { paged } from "../parts/lists.js";
+import { empty, notice, toast } from "../parts/states.js";
+import { heading, table } from "../parts/values.js";
 
 function askToCreate() {
   ask("New token", {
@@ -24,9 +25,9 @@ function askToCreate() {
   });
 }
 
-function askToRevoke({ id, name, session }) {
+function askToRevoke({ id, name }) {
   ask("Revoke", {
-    fields: h("p", session ? `${name} is signed out of that browser.` : `This token of ${name} ends, with its sessions.`),
+    fields: h("p", `This token of ${name} ends, with its sessions.`),
     submit: "Revoke",
     tone: "danger",
     send: () => remove(`/tokens/${encodeURIComponent(id)}`).then(() => toast("Revoked.")),
@@ -34,7 +35,7 @@ function askToRevoke({ id, name, session }) {
 }
 
 const COLUMNS = [
-  ["Name", ({ name, session }) => [h("strong", name), " ", session && badge("Browser session")], "lead"],
+  ["Name", ({ name }) => h("strong", name), "lead"],
   ["Roles", ({ roles }) => roles.join(", ")],
   ["Created", (token) => ago(token.created_at), "figure"],
   ["Expires", (token) => (token.expires_at ? timeLeft(token.expires_at) : "Never"), "figure"],
@@ -45,6 +46,6 @@ export function tokensView({ signal }) {
   if (!isAdmin()) return empty("shield", "You cannot see tokens", "That takes the role admin.");
   return [
     heading("Tokens", "Who can use the cockpit and its API.", button("New token", askToCreate, { symbol: "plus" })),
-    live(signal, { every: 15, load: () => get("/tokens"), draw: (tokens) => table("Tokens", COLUMNS, tokens) }).node,
+    paged(signal, { path: "/tokens", every: 15, draw: (tokens) => table("Tokens", COLUMNS, tokens) }),
   ];
 }

@@ -157,3 +157,6 @@ create index notices_by_task on stewardry.notices (task);
 
 -- The budget for which the day's alert has been given.
 alter table stewardry.spending add column alerted float8;
+
+-- It has used up a signature.
+alter table stewardry.grants add column signed boolean not null default false;

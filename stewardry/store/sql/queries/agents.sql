@@ -17,7 +17,9 @@ select definition from stewardry.agent_versions where id = $1;
 
 -- name: pin
 with earlier as (update stewardry.events set version = $2 where task = $1 and version is null)
-update stewardry.tasks set version = coalesce(version, $2), attended = attended or ($3 and "user" ->> 'id' is not null)
+update stewardry.tasks set version = coalesce(version, $2), attended = attended or (
+    $3 and "user" ->> 'id' is not null and agent not in (select name from stewardry.agents where not requesters)
+)
 where key = $1 returning version;
 
 -- name: listing

@@ -99,3 +99,9 @@ select body, exists (
     select from stewardry.writes write where (write.task, write.step, write.position) = (call.task, call.step, call.position)
 ) as sent
 from stewardry.calls call where task = $1 and body ->> 'id' = $2 and step < $3 and result is null and accepted is null;
+
+-- name: unasked_after
+select body from stewardry.calls
+where task = $1 and step = $2 and position > $3 and result is null
+    and body -> 'verdict' ->> 'action' not in ('ask', 'confirm')
+order by position;

@@ -10,3 +10,12 @@ where task = $1 and id = $2 and signal = $3 and coalesce(run, $4) = $4 returning
 
 -- name: on_items
 select signal, payload from stewardry.signatures where task = $1 and payload ->> 'id' = any($2::text[]);
+
+-- name: backs_grant
+-- Each signature is good for one grant of its tool.
+select not stewardry.demands_signatures(task) or (
+    select count(*) from stewardry.signatures
+    where signatures.task = $1 and signal = 'grant' and run is not null and payload ->> 'tool' = $2
+) > (
+    select count(*) from stewardry.grants where grants.task = $1 and tool = $2 and signed
+) from stewardry.tasks task where key = $1;

@@ -91,7 +91,9 @@ select error from stewardry.failures where task = $1 and activity = $2 and count
 select to_json(task.*) as task from stewardry.task_rows task where key = $1;
 
 -- name: grant
-insert into stewardry.grants (task, id, tool, until) values ($1, $2, $3, $4) on conflict do nothing returning true;
+insert into stewardry.grants (task, id, tool, until, signed)
+select $1, $2, $3, $4, stewardry.demands_signatures(task) from stewardry.tasks task where key = $1
+on conflict do nothing returning true;
 
 -- name: handed_over
 select task.id as task, item.id from stewardry.items item join stewardry.tasks task on task.key = item.task
@@ -117,3 +119,6 @@ select key from stewardry.tasks where key = $1 or above @> array[$1::uuid] order
 
 -- name: long_inputs
 select id, text from stewardry.inputs where task = $1 and step is not null and octet_length(text) > 1000;
+
+-- name: root
+select root.key, root.step from stewardry.tasks task join stewardry.tasks root on root.key = task.above[1] where task.key = $1;

@@ -14,3 +14,9 @@ select * from stewardry.tokens where not session and coalesce(expires_at, 'infin
 
 -- name: revoke
 with gone as (delete from stewardry.tokens where $1 in (id, name) returning 1) select count(*) from gone;
+
+-- name: page
+select * from stewardry.tokens
+where not session and coalesce(expires_at, 'infinity') > now() and ($1::text is null or name = $1)
+    and ($2::timestamptz is null or (created_at, id) > ($2, $3::text))
+order by created_at, id limit $4;
