@@ -88,11 +88,11 @@ class ModelSettings(Model):
 
     @model_validator(mode="after")
     def _inherit(self) -> Self:
-        self.fallback[:] = map(self._beside, self.fallback)
-        object.__setattr__(self, "routine", self.routine and self._beside(self.routine))
+        self.fallback[:] = map(self.beside, self.fallback)
+        object.__setattr__(self, "routine", self.routine and self.beside(self.routine))
         return self
 
-    def _beside(self, other: Model) -> Model:
+    def beside(self, other: Model) -> Model:
         inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
         return other.model_copy(update=inherited) if other.base_url is None else other
 

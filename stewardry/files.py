@@ -1,5 +1,7 @@
-"""Reading the files that people write, with errors that name the file."""
+"""Reading and writing people's files, with errors that name the file."""
 
+import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -62,3 +64,20 @@ def _refuse_bulk(document: Json) -> None:
         values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
         if len(values) > MAX_VALUES:
             raise ValueError(f"it holds more than {MAX_VALUES:,} values")
+
+
+def write_text(path: Path, text: str) -> None:
+    """All of it, or else the file stays as it was."""
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_text(text, encoding="utf-8", newline="")
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        draft.write_text(text, encoding="utf-8", newline="")
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise file_error(path, [f"cannot be written: {error.strerror}"]) from None

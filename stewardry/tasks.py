@@ -218,3 +218,5 @@ class InboxEntry(Record):
     user: JsonObject | None = None
     opened_at: datetime
     item: Item
+    events: list[str] = Field(default_factory=list, exclude_if=lambda events: not events)
+    """In the cockpit's inbox: what webhooks have told the task since the item was opened."""

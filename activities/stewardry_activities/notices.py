@@ -1,8 +1,10 @@
 """What a task is told once, or tells once: its deadline, and that it is using more tokens than expected."""
 
+from collections.abc import Collection
 from datetime import UTC
 
 from stewardry.events import Alert, Planned
+from stewardry.items import Handover, item_id
 from stewardry.protocol import Deadline
 from stewardry.steps import Step
 from stewardry_activities.scope import Scope
@@ -16,6 +18,15 @@ def deadline(scope: Scope) -> Deadline | None:
     started, usual = scope.task.created_at, scope.version.limits.deadline
     due = scope.task.terms.due(started) or (started + usual if usual else None)
     return Deadline(warn_at=min(due, started + (due - started) * WARN_AFTER), at=due) if due else None
+
+
+def too_late(scope: Scope, decided: Collection[str]) -> Handover | None:
+    """The workflow learns of the deadline from the first plan, and by then that step would be under way."""
+    due, name = deadline(scope), item_id(scope.key, "deadline")
+    if scope.task.step or due is None or scope.task.now < due.at or name in decided:
+        return None
+    when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return Handover(id=name, step=0, reason=f"The deadline had passed before the first step: it was {when}.")
 
 
 def for_model(scope: Scope, before: Step | None) -> dict[str, str]:

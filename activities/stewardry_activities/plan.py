@@ -57,7 +57,7 @@ async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | 
         return halted(scope.key, scope.task.step, scope.task.halt)
     if scope.task.terms.undoes:
         return await undoing.take_step(scope, latest)
-    if forced := await judging.forced_handover(scope):
+    if forced := notices.too_late(scope, latest.decisions) or await judging.forced_handover(scope):
         return forced
     allowance = await _allowance(scope, latest)
     return allowance if isinstance(allowance, Handover) else await take_step(scope, latest, allowance)

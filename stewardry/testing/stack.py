@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,9 @@ import asyncpg
 
 from stewardry.agent_file import AgentFile, load_agents
 from stewardry.client import Client
+from stewardry.errors import Unavailable
 from stewardry.settings import Addresses, Settings
+from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
 from stewardry_workers.embedded.servers import EmbeddedServers
 from stewardry_workers.worker import running_worker
@@ -83,14 +85,36 @@ def _enter_throwaway(stack: AsyncExitStack) -> Addresses:
 
 async def isolated(servers: Addresses) -> Settings:
     """Settings for a new, empty database and task queue on some servers."""
-    name = f"test_{uuid4().hex[:12]}"
-    connection = await asyncpg.connect(servers.database_url)
+    return await _apart(Settings(database_url=servers.database_url, temporal_address=servers.temporal_address), "test")
+
+
+@asynccontextmanager
+async def scratch_database(servers: Settings) -> AsyncIterator[Settings]:
+    """As `isolated`, and the database is dropped afterwards."""
+    settings = await _apart(servers, "scratch")
     try:
-        await connection.execute(f"create database {name}")
+        yield settings
     finally:
-        await connection.close()
-    url = urlsplit(servers.database_url)._replace(path=name).geturl()
-    return Settings(database_url=url, temporal_address=servers.temporal_address, task_queue=name)
+        await _administer(servers, f"drop database {settings.task_queue} with (force)")
+
+
+async def _apart(servers: Settings, kind: str) -> Settings:
+    name = f"{kind}_{uuid4().hex[:12]}"
+    await _administer(servers, f"create database {name}")
+    url = urlsplit(servers.database_url or "")._replace(path=f"/{name}").geturl()
+    return servers.model_copy(update={"database_url": url, "task_queue": name})
+
+
+async def _administer(servers: Settings, statement: str) -> None:
+    database = await Database.connect(servers.database_url or "", size=1)
+    try:
+        await database.read(lambda sql: sql.connection.execute(statement))
+    except asyncpg.InsufficientPrivilegeError:
+        raise Unavailable(
+            "This takes a database of its own, and STEWARDRY_DATABASE_URL's user may not create one."
+        ) from None
+    finally:
+        await database.close()
 
 
 def played(file: AgentFile) -> AgentFile:

@@ -119,6 +119,8 @@ async def test_the_emergency_stop_holds_a_write_until_it_is_lifted_and_a_viewer_
         visitors.person(cockpit, "ana", "operator"), visitors.person(cockpit, "vic", "viewer")
     )
     await expect(card(viewer, task)).to_contain_text("refund")
+    await viewer.keyboard.press("j")
+    await expect(card(viewer, task)).to_be_focused()
     assert await viewer.get_by_role("main").get_by_role("button").count() == 0
 
     await button(page, "Emergency stop").click()
@@ -169,3 +171,14 @@ async def test_an_admin_pages_through_tokens_and_revokes_one(rig, visitors):
     await button(page, "Revoke").click()
     await expect(page.get_by_role("row", name="last")).to_have_count(0)
     assert await rig.client.tokens.find(last) is None
+
+
+async def test_a_card_shows_what_a_webhook_has_said_since_it_was_asked(rig, visitors):
+    rig.model.script = [REFUND]
+    await rig.worker(rig.agent(triggers={"carrier": {"webhook": {"secret_env": "HOOK_SECRET"}, "key": "'order-7'"}}))
+    task, cockpit = await rig.start(matter="order-7"), await rig.cockpit()
+    await task.pending("approval")
+    await cockpit.hook({"said": "The bank has paid them back"})
+    page = await visitors.person(cockpit, "ana", "operator")
+
+    await expect(card(page, task)).to_contain_text("The bank has paid them back")

@@ -223,3 +223,14 @@ async def test_a_deadline_is_shown_to_the_model_warns_and_hands_over_while_an_ap
     assert "This task has a deadline" in (await unhurried.prompt(1))["messages"][-1]["content"]
     timers = [timer.start_to_fire_timeout.ToTimedelta() for timer in await unhurried.history("timer_started")]
     assert sorted(round(timer / timedelta(days=1)) for timer in timers) == [3, 24]
+
+
+async def test_a_task_that_starts_after_its_deadline_takes_no_step_until_it_is_resumed(rig):
+    rig.model.script = [NOTE, "Done."]
+    await rig.worker(rig.agent())
+    task = await rig.start(deadline="2001-01-02T00:00:00Z")
+
+    assert "deadline" in (await task.pending("handover")).reason
+    assert rig.model.requests == []
+    await task.resume()
+    await task.completes()

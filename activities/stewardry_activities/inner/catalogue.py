@@ -14,6 +14,9 @@ _ALL = [
 ]
 
 
+NAMES = [tool.name for tool in _ALL]
+
+
 def of(scope: Scope) -> dict[str, Inner]:
     """An agent's own tool of the same name comes first, so that a new one here breaks no agent."""
     return {tool.name: tool for tool in _ALL if tool.exists(scope) and tool.name not in scope.version.tools}

@@ -95,6 +95,8 @@ async def _roles_named(client: Client, task: Task, signal: Signal) -> list[str]:
         tool = (await client.browse.version(task.version)).tools.get(signal.tool) if task.version else None
         return list(tool.approval.roles) if tool else []
     named = getattr(signal, "id", None)
+    if all(item.id != named for item in task.pending):
+        raise Refused(f"Nothing with the id {named} is pending. It may have been answered already.")
     ballots = [item.ballot for item in task.pending if isinstance(item, Approval | UnknownOutcome) and item.id == named]
     demands = [demand for ballot in ballots if ballot for demand in ballot.needs.demands]
     return [role for demand in demands for role in (*demand.roles, *demand.escalate_to)]

@@ -49,7 +49,8 @@ export class Card {
     this.node.ariaLabel = `${kind} in ${entry.task}`;
     fill(this.#header, badge(kind, tone), h("h2", title),
       h("p.when.faint", openedAt && ago(openedAt), item.expires_at && timeLeft(item.expires_at)));
-    fill(this.#body, !this.inTask && origin(entry), body);
+    const news = (entry.events ?? []).map((text) => notice("warn", h("strong", "Since this was asked: "), h("bdi", text)));
+    fill(this.#body, !this.inTask && origin(entry), body, news);
     fill(this.#buttons, choices.map((choice) => this.#button(choice)), hint && h("p.hint", hint));
     this.#footer.hidden = !choices.length && !hint;
     for (const each of this.#footer.querySelectorAll("form button")) each.disabled = false;

@@ -15,7 +15,8 @@ function approval({ task, item }, send) {
   if (!confirming && !hasVoteIn(ballot)) return { hint: "Your roles have no vote on this call." };
   const early = awaitsUser(ballot) && !confirming;
   const voted = ballot.votes.some((vote) => !vote.confirms && isMe(vote.by));
-  const approve = (body) => send("approve", { id, ...body }, `You approved ${item.tool}.`);
+  const approve = (body) => send("approve", { id, ...body },
+    body?.arguments ? "Your edit is recorded. It runs once it has the votes that it needs." : `You approved ${item.tool}.`);
   const rejection = () => ({
     fields: field("Why not?", textarea("note"), "The agent reads this note."),
     submit: "Reject call",

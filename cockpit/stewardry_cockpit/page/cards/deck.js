@@ -7,7 +7,7 @@ import { Card } from "./card.js";
 const SETTLING_MS = 500;
 
 export class Deck {
-  node = h("div.deck.stack", { onpointerleave: () => this.#settle(), onkeydown: (event) => this.#move(event) });
+  node = h("div.deck.stack", { onpointerleave: () => this.#settle() });
   #cards = new Map();
   #entries = new Map();
   #settling;
@@ -66,11 +66,11 @@ export class Deck {
     if (this.#cards.size) this.whenEmpty?.remove();
     else if (this.whenEmpty) this.node.append(this.whenEmpty);
   }
-
-  #move({ key, target, ctrlKey, metaKey, altKey }) {
-    if (ctrlKey || metaKey || altKey || target.closest("form")) return;
-    const card = target.closest(".card");
-    if (key === "j") card?.nextElementSibling?.focus();
-    if (key === "k") card?.previousElementSibling?.focus();
-  }
 }
+
+addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
+  if (ctrlKey || metaKey || altKey || !["j", "k"].includes(key) || target.closest("form, dialog")) return;
+  const card = target.closest(".deck .card");
+  const next = card ? card[key === "j" ? "nextElementSibling" : "previousElementSibling"] : document.querySelector(".deck .card");
+  next?.focus();
+});

@@ -31,6 +31,7 @@ const OUTCOMES = [
 const COLUMNS = [
   ["Tasks", (row) => number(row.tasks), "figure"],
   ...MEASURES.map(({ name, key, format }) => [name, (row) => format(row[key]), "figure"]),
+  ["Misuse", (row) => percent(row.misuse_rate), "figure"],
   ["Cost", (row) => money(row.cost), "figure"],
 ];
 

@@ -24,7 +24,10 @@ insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 
 -- name: inbox
-select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
+select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item, array(
+    select body ->> 'text' from stewardry.events
+    where events.task = task.key and seq > task.last_seq - 100 and type = 'triggered' and at > item.opened_at order by seq
+) as events
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask')
     and ($1::text is null or item.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
