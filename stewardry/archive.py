@@ -56,8 +56,10 @@ class Archive:
     async def keep_fork(self, rows: archive.Dump) -> None:
         await self._database.write(archive.restore, rows)
 
-    async def imported(self, agent: str | None = None, *, since: str = "30d") -> tuple[Overview, list[Origin]]:
-        """The figures of what was imported in this period, and each import's origin, which has its reward."""
+    async def imported(
+        self, agent: str | None = None, *, since: str = "30d"
+    ) -> tuple[Overview, dict[str, list[Origin]]]:
+        """The figures of what was imported in this period, and by agent each import's origin, with its reward."""
         where = (clean(agent), read_period(since))
         overview = await self._database.read(figures.overview, *where, "import")
         return overview, await self._database.read(archive.origins, *where)

@@ -90,6 +90,30 @@ class Figures(Record):
         return _ratio(self.taken_over, self.tasks)
 
 
+HEADINGS = (
+    "Agent",
+    "Version",
+    "Tasks",
+    "Completion",
+    "Steps",
+    "Tool failures",
+    "Misuse",
+    "Retries",
+    "Safety trips",
+    "Takeover",
+    "Tokens",
+    "Cost",
+)
+
+
+def row(of: Figures) -> list[str]:
+    """As text, under `HEADINGS`."""
+    cells = [(of.agent, ""), (of.version, ""), (of.tasks, ","), (of.completion_rate, ".1%"), (of.mean_steps, ".1f")]
+    cells += [(of.tool_failure_rate, ".1%"), (of.misuse_rate, ".1%"), (of.retries, ","), (of.trips, ",")]
+    cells += [(of.takeover_rate, ".1%"), (of.tokens, ","), (of.cost, ".4f")]
+    return ["-" if value is None else format(value, form) for value, form in cells]
+
+
 def summed(parts: Iterable[Figures]) -> list[Figures]:
     """By agent and version."""
     totals: dict[tuple[str | None, str | None], Counter[str]] = {}

@@ -81,3 +81,12 @@ def write_text(path: Path, text: str) -> None:
         draft.replace(target)
     except OSError as error:
         raise file_error(path, [f"cannot be written: {error.strerror}"]) from None
+
+
+def ensure_writable(path: Path, but_not: Iterable[Path] = ()) -> None:
+    """For before long work, whose results would otherwise be lost."""
+    nearest = next(each for each in (path, *path.resolve().parents) if each.exists())
+    if path.resolve() in map(Path.resolve, but_not):
+        raise file_error(path, ["is one of the inputs, and would be overwritten"])
+    if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+        raise file_error(path, ["cannot be written; name a file in a folder that you may write to"])

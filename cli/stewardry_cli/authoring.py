@@ -40,6 +40,10 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where 
     say(f'  stewardry run {path} "Order 7 came broken"')
 
 
-def schema() -> None:
+def schema(
+    of_sets: Annotated[bool, typer.Option("--eval", help="That of evaluation sets instead.")] = False,
+) -> None:
     """Print the JSON Schema of agent files, for an editor."""
-    print_json(json_schema())
+    from stewardry_evals import set_file
+
+    print_json(set_file.json_schema() if of_sets else json_schema())

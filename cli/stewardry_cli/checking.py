@@ -10,7 +10,8 @@ from stewardry.errors import InvalidInput, StewardryError, Unavailable
 from stewardry.policy import CheckRecovery, Mode
 from stewardry.values import JsonObject, spell
 from stewardry_cli import running
-from stewardry_cli.options import Paths, User, parse_json, parse_user
+from stewardry_cli.forking import print_replay
+from stewardry_cli.options import Paths, User, UseServers, parse_json, parse_user
 from stewardry_cli.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
@@ -27,8 +28,24 @@ def check(
     facts: Annotated[str | None, typer.Option(help="With --call: the task's facts, as a JSON object.")] = None,
     phase: Annotated[str | None, typer.Option(help="With --call. The default is the first with the tool.")] = None,
     tainted: Annotated[bool, typer.Option("--tainted", help="With --call: after untrusted text.")] = False,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="List the recorded calls whose verdict would change.")
+    ] = False,
+    since: Annotated[
+        str | None, typer.Option(help="With --replay: the tasks of this period. The default is 30d.")
+    ] = None,
+    use_servers: UseServers = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --replay: print JSON.")] = False,
 ) -> None:
     """Validate agents, and list each tool with its risk. Exits 2 if one is invalid. It runs no tool."""
+    if replay:
+        if call or len(agent_paths(paths)) > 1:
+            raise InvalidInput("--replay is for one agent's file, and goes without --call.")
+        served = running.run(_served(load_agents(paths)[0]))
+        print_replay(served, since or "30d", use_servers=use_servers, as_json=as_json)
+        return
+    if since or use_servers or as_json:
+        raise InvalidInput("--since, --use-servers and --json go with --replay.")
     if call:
         from stewardry_cli.explaining import explain
 

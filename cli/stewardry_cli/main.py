@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from stewardry.errors import InvalidInput, StewardryError
 from stewardry_cli import (
@@ -15,9 +16,13 @@ from stewardry_cli import (
     cockpit,
     demo,
     developing,
+    evaluating,
+    exporting,
+    forking,
     overseeing,
     reading,
     remembering,
+    scoring,
     serving,
 )
 from stewardry_cli.terminal import complain
@@ -46,8 +51,9 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         overseeing.budget,
         overseeing.proposals,
         overseeing.mark,
-        overseeing.report,
+        scoring.report,
     ],
+    "Measure and improve": [forking.fork, forking.diff, exporting.export, exporting.import_, exporting.ledger],
 }
 
 
@@ -81,8 +87,14 @@ for _panel, _commands in _COMMANDS.items():
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_without_tracebacks(_command))
 
 
+class _RunsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = not args or args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if named else ["run", *args])
+
+
 def _add_group(name: str, about: str, panel: str, *commands: Callable[..., None]) -> None:
-    group = typer.Typer(no_args_is_help=True, help=about)
+    group = typer.Typer(no_args_is_help=True, help=about, cls=_RunsByDefault if name == "eval" else None)
     app.add_typer(group, name=name, rich_help_panel=panel)
     for command in commands:
         group.command(command.__name__.rstrip("_"))(_without_tracebacks(command))
@@ -104,4 +116,13 @@ _add_group(
     remembering.list_,
     remembering.search,
     remembering.forget,
+)
+_add_group(
+    "eval",
+    "Run an evaluation set with `eval FILE`, and make cases of real tasks.",
+    "Measure and improve",
+    evaluating.run,
+    evaluating.add,
+    evaluating.harvest,
+    forking.shadow,
 )

@@ -20,6 +20,15 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 By = Annotated[str | None, typer.Option(help="Who is answering. The default is your login name.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role that they hold. May be repeated.")]
 Agent = Annotated[str | None, typer.Option(help="Only this agent's.")]
+Since = Annotated[str, typer.Option(help="The tasks that were started in this period.")]
+AgentFile = Annotated[
+    Path | None, typer.Option("--agent-file", "--agent", metavar="FILE", help="In place of the set's agent.")
+]
+OtherModel = Annotated[str | None, typer.Option("--model", help="In place of the agent's model, at its endpoint.")]
+Parallel = Annotated[int, typer.Option(min=1, max=32, help="Tasks at a time.")]
+UseServers = Annotated[
+    bool, typer.Option("--use-servers", help="Use scratch databases on the configured servers, not throwaway servers.")
+]
 Limit = Annotated[int, typer.Option(min=1, max=100_000, help="At most this many.")]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.oversight import EVERY_AGENT, PROMOTE_ABOVE, Agreement
+from stewardry.oversight import EVERY_AGENT
 from stewardry.values import as_text, cut
 from stewardry_cli.options import Agent, AsJson, By, Limit, TaskId, me, parse_place
 from stewardry_cli.running import with_client
@@ -135,38 +135,3 @@ def mark(
     step, position = parse_place(call, "mark")
     with_client(lambda client: client.mark(task_id, step, position, right=right, by=me(by), note=note))
     say("Marked.")
-
-
-def report(
-    agent: Agent = None,
-    since: Annotated[str, typer.Option(help="Count the tasks that were started in this period.")] = "30d",
-    as_json: AsJson = False,
-) -> None:
-    """Show how often people agree with each tool's calls, and which tools have earned more freedom."""
-    tools = with_client(lambda client: client.controls.agreement(agent, since=since))
-    if as_json:
-        print_json({"agreement": tools})
-    elif not tools:
-        say(f"No call has been made in shadow, approved or rejected in the last {since}.")
-    else:
-        rows = [
-            (
-                t.agent,
-                t.tool,
-                t.mode or "gone",
-                f"{t.agreed} of {t.judged}",
-                f"{t.lower_bound:.1%}",
-                str(t.unmarked),
-                _advice(t),
-            )
-            for t in tools
-        ]
-        print_table(["AGENT", "TOOL", "MODE", "AGREED", "AT LEAST", "UNMARKED", "ADVICE"], rows, whole=2)
-
-
-def _advice(tool: Agreement) -> str:
-    if tool.promote_to:
-        return f"promote to {tool.promote_to}"
-    if tool.mode == "guarded" and tool.lower_bound > PROMOTE_ABOVE:
-        return f"stay: not yet above {PROMOTE_ABOVE:.0%} by approvals alone ({tool.approved} of {tool.asked})"
-    return f"stay: not yet above {PROMOTE_ABOVE:.0%}" if tool.mode in ("shadow", "guarded") else ""

@@ -8,7 +8,7 @@ from pydantic import Field
 from stewardry.errors import InvalidInput
 from stewardry.events import Asked, Event
 from stewardry.items import Subtask
-from stewardry.tasks import State, Task
+from stewardry.tasks import Provenance, State, Task
 from stewardry.validation import suggest
 from stewardry.values import Record
 from stewardry_cli import cards, trajectory
@@ -51,10 +51,11 @@ def list_(
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     agent: Agent = None,
     limit: Limit = 50,
+    origin: Annotated[Provenance, typer.Option(help="Which kind of task.")] = "production",
     as_json: AsJson = False,
 ) -> None:
     """List tasks, newest first."""
-    tasks = with_client(lambda client: client.list(state=state, agent=agent, limit=limit))
+    tasks = with_client(lambda client: client.list(state=state, agent=agent, limit=limit, origin=origin))
     if as_json:
         print_json(tasks)
     elif not tasks:

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -27,6 +27,13 @@ def servers() -> Iterator["Settings"]:
     with EmbeddedServers(settings) as addresses:
         run(apply_migrations(addresses.database_url))
         yield settings.at(addresses)
+
+
+@contextmanager
+def scratch_host(use_servers: bool) -> Iterator["Settings | None"]:
+    """Where scratch databases are made. None is on throwaway servers."""
+    with servers() if use_servers else nullcontext() as settings:
+        yield settings
 
 
 async def apply_migrations(database_url: str) -> list[str]:

@@ -5,8 +5,9 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
@@ -55,6 +56,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole
     for row in rows:
         table.add_row(*(plain(cell) for cell in row))
     out.print(table)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int], None]]:
+    """What it yields is called with the total each time that one is done. It shows only on a terminal."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal) as progress:
+        bar = progress.add_task(title, total=None)
+        yield lambda total: progress.update(bar, total=total, advance=1)
 
 
 def next_line() -> Future[bytes]:

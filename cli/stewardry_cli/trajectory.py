@@ -149,6 +149,9 @@ def print_heading(task: Task) -> None:
         if value
     ]:
         say(". ".join(standing))
+    if origin := task.origin:
+        what = f"A fork of {origin.source} at step {origin.at}" if origin.kind == "fork" else "An import"
+        say(f"{what}. None of its writes was sent from here.", "yellow")
     say("Goal: " + task.goal.replace("\n", "\n      "))
     say()
 

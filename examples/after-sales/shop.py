@@ -1,6 +1,7 @@
 """A small shop, served over MCP. It keeps its own books in SQLite, and honours idempotency keys.
 
-`python shop.py` serves stdio; `python shop.py PORT` serves http://127.0.0.1:PORT/mcp. SHOP_DB names its file.
+`python shop.py` serves stdio; `python shop.py PORT` serves http://127.0.0.1:PORT/mcp. SHOP_DB names its file, and
+`python shop.py reset` takes every refund, note and reply out of it.
 """
 
 import json
@@ -126,7 +127,10 @@ def refund(ctx: Context, order_id: str, amount: Annotated[float, Field(ge=0.01)]
 if __name__ == "__main__":
     with books() as opening:
         opening.executescript(BOOKS)
-    if len(sys.argv) > 1:
+    if sys.argv[1:] == ["reset"]:
+        with books() as opening:
+            opening.executescript("delete from refunds; delete from entries;")
+    elif len(sys.argv) > 1:
         shop.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
     else:
         shop.run()

@@ -53,8 +53,8 @@ async def keep(sql: Session, imported: Trajectory) -> bool:
                 f"{task.id} is the id of another task already. Nothing was imported; use another prefix."
             )
         return False
-    row = (task.key, task.id, task.agent, task.goal, task.user, task.state, task.output, task.step, task.origin)
-    await sql.run("archive.create", *row)
+    row = (task.key, task.id, task.agent, task.goal, task.user, task.state, task.output, task.step, task.goal_met)
+    await sql.run("archive.create", *row, task.origin)
     made = {(each.step, each.position): await add_call(sql, task.key, each, each.result) for each in imported.calls}
     shown = [
         calls.observed(made[e.step, e.position], e.result) if isinstance(e, Observed) else e for e in imported.events
@@ -83,8 +83,11 @@ async def add_write(sql: Session, task: UUID, made: Made) -> None:
     await sql.run("archive.add_write", task, made.step, made.position, *content, made.at, made.outcome)
 
 
-async def origins(sql: Session, agent: str | None, since: timedelta) -> list[Origin]:
-    return [Origin(**row["origin"]) for row in await sql.rows("archive.origins", agent, since)]
+async def origins(sql: Session, agent: str | None, since: timedelta) -> dict[str, list[Origin]]:
+    found: dict[str, list[Origin]] = {}
+    for row in await sql.rows("archive.origins", agent, since):
+        found.setdefault(row["agent"], []).append(Origin(**row["origin"]))
+    return found
 
 
 async def dump(sql: Session, origin: Origin) -> Dump:

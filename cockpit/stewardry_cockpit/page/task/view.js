@@ -35,6 +35,9 @@ function header(task) {
 function summary(task) {
   const { goal, output, reason, state } = task;
   return [
+    task.origin && notice("warn",
+      task.origin.kind === "fork" ? ["A fork of ", linkTo(task.origin.source), ` at step ${task.origin.at}`] : "An import",
+      ". None of its writes was sent from here."),
     (goal.length > LONGEST_TITLE || goal.trim().includes("\n")) && panel("Goal", prose(goal)),
     isClosed(task) && reason && notice(state === "failed" ? "bad" : "neutral", prose(reason)),
     output !== null && panel("Output", typeof output === "string" ? prose(output) : whole(output)),

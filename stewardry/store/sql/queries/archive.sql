@@ -19,12 +19,12 @@ select placeholder, value from stewardry.placeholders where task = $1;
 select key from stewardry.tasks where above @> array[$1::uuid] and above[cardinality(above)] = $1 order by created_at;
 
 -- name: origins
-select origin from stewardry.tasks
+select agent, origin from stewardry.tasks
 where origin ->> 'kind' = 'import' and ($1::text is null or agent = $1) and created_at > now() - $2::interval;
 
 -- name: create
-insert into stewardry.tasks (key, id, agent, goal, "user", state, output, step, origin)
-values ($1, $2, $3, $4, $5, $6, $7, $8, $9);
+insert into stewardry.tasks (key, id, agent, goal, "user", state, output, step, goal_met, origin)
+values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
 -- name: add_call
 insert into stewardry.calls (task, step, position, digest, body, result) values ($1, $2, $3, $4, $5, $6);
@@ -47,7 +47,10 @@ select array(select to_json(each.*)::text from stewardry.agent_versions each) as
     array(select to_json(each.*)::text from stewardry.placeholders each) as placeholders;
 
 -- name: set_origin
-update stewardry.tasks set origin = $1;
+-- A fork that was left waiting will never be answered.
+update stewardry.tasks set origin = $1, state = case when state in ('completed', 'failed') then state else 'cancelled' end,
+    reason = case when state in ('completed', 'failed', 'cancelled') then reason
+        else concat('The fork stops here, where it is ', state, ': ' || reason) end;
 
 -- name: restore
 with versions as (

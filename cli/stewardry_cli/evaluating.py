@@ -1,0 +1,141 @@
+"""The `eval` commands: running a set, and making cases of real tasks."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput
+from stewardry.files import ensure_writable, write_text
+from stewardry.values import JsonObject
+from stewardry_cli import running, scoring
+from stewardry_cli.options import Agent, AgentFile, AsJson, Limit, OtherModel, Parallel, Since, TaskId, UseServers
+from stewardry_cli.terminal import complain, escaped, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+
+_To = Annotated[Path | None, typer.Option(metavar="SET", help="Add to this set. The default is to print.")]
+_NewSets = Annotated[Path | None, typer.Option("--agent-file", metavar="FILE", help="For a set that --to begins.")]
+_Mask = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="More personal data. May be repeated.")]
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The evaluation set.")],
+    agent_file: AgentFile = None,
+    model: OtherModel = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="BASELINE", help="An agent's .yaml, a .json from --save, or a model's name.")
+    ] = None,
+    repeat: Annotated[int, typer.Option(min=1, max=100, help="Trials of each case.")] = 1,
+    parallel: Parallel = 4,
+    case: Annotated[list[str] | None, typer.Option(help="Only those with this name, or pattern.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only those with this tag.")] = None,
+    scripted: Annotated[bool, typer.Option("--scripted", help="Each case's script plays the model.")] = False,
+    min_pass: Annotated[float | None, typer.Option(min=0, max=1, help="In place of thresholds.pass_rate.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results as JSON.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write them as JUnit's XML.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write them as one web page.")] = None,
+    use_servers: UseServers = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a set; `eval FILE` is short for this. Exits 0 if it passes, 1 if it fails, and 2 if it is invalid."""
+    from stewardry_evals.set_file import load_set
+
+    chosen = load_set(file).only(case or (), tag or ())
+    if min_pass is not None and not min_pass >= 0:
+        raise InvalidInput("--min-pass should be a number from 0 to 1.")
+    for path in filter(None, (save, junit, html)):
+        ensure_writable(path, but_not=[file, file.parent / chosen.settings.agent])
+
+    from stewardry_evals import reports
+    from stewardry_evals.runner import evaluate
+
+    with running.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
+        results = running.run(
+            evaluate(
+                chosen,
+                agent=agent_file,
+                model=model,
+                against=against,
+                repeat=repeat,
+                parallel=parallel,
+                scripted=scripted,
+                servers=servers,
+                progress=lambda _, total: advance(total),
+            )
+        )
+    if min_pass is not None:
+        thresholds = results.thresholds.model_copy(update={"pass_rate": min_pass})
+        results = results.model_copy(update={"thresholds": thresholds})
+    print_json(results) if as_json else scoring.print_results(results)
+    for wanted, render in [(save, reports.as_json), (junit, reports.junit), (html, reports.page)]:
+        if wanted:
+            write_text(wanted, render(results))
+    if not results.passed:
+        raise typer.Exit(1)
+
+
+def add(
+    task_id: TaskId,
+    to: _To = None,
+    name: Annotated[str | None, typer.Option(help="The case's. The default is the task's id.")] = None,
+    mask: _Mask = None,
+    agent_file: _NewSets = None,
+) -> None:
+    """Make a case of a task, with personal data masked, and people's edits and rejections as what it expects."""
+    from stewardry_evals.backflow import case_from
+
+    trajectory = running.with_client(lambda client: client.archive.get(task_id))
+    case = case_from(trajectory, name=name, mask=mask or ())
+    if not case.get("expect"):
+        raise InvalidInput(
+            f"{task_id} is {trajectory.task.state}, and nobody has ruled on any of it, so there is nothing to expect."
+        )
+    _put([case], to, agent_file)
+
+
+def harvest(
+    agent: Agent = None,
+    since: Since = "7d",
+    limit: Limit = 20,
+    to: _To = None,
+    mask: _Mask = None,
+    agent_file: _NewSets = None,
+) -> None:
+    """Propose cases from the latest failures, handovers, rejections, edits and bad ratings."""
+    from stewardry.agent_file import load_agent
+    from stewardry_evals.backflow import case_from, source_of
+    from stewardry_evals.set_file import begun
+
+    file, known = begun(to) if to and to.exists() else (agent_file, set())
+    name = agent or (load_agent(file).settings.name if file else None)
+
+    async def work(client: "Client") -> list[JsonObject]:
+        keys = await client.archive.select(await client.controls.known(name), since=since, troubled=True)
+        cases: dict[str, JsonObject] = {}
+        async for each in client.archive.read(keys[::-1]):
+            if each.task.step and (source := source_of(each)) not in known and source not in cases:
+                case = case_from(each, mask=mask or ())
+                cases |= {source: case} if case.get("expect") else {}
+            if len(cases) == limit:
+                break
+        return list(cases.values())
+
+    if cases := running.with_client(work):
+        _put(cases, to, agent_file)
+    else:
+        complain(f"No task of the last {since} has anything new to learn from.", "")
+
+
+def _put(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> None:
+    from stewardry_evals.set_file import add_cases, as_yaml
+
+    if to is None:
+        print(escaped(as_yaml(cases)), end="")
+        return
+    add_cases(to, cases, os.path.relpath(agent_file, to.parent) if agent_file else None)
+    for case in cases:
+        say(f"Added {case['name']} to {to}. {case.get('about', '')}".strip())
+    say("Read what was added before you commit it: a name in free text is not found, and expectations are proposals.")

@@ -1,0 +1,149 @@
+"""Showing how well agents do, in production and in evaluations: the `report` command, and a run's results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry import figures
+from stewardry.errors import InvalidInput
+from stewardry.figures import Figures, Overview
+from stewardry.oversight import PROMOTE_ABOVE, Agreement
+from stewardry_cli.options import Agent, AsJson, Since
+from stewardry_cli.running import with_client
+from stewardry_cli.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+    from stewardry_evals.results import Results
+    from stewardry_evals.statistics import Rate
+
+
+def report(
+    agent: Agent = None,
+    since: Since = "30d",
+    evals: Annotated[
+        list[Path] | None, typer.Option("--eval", metavar="FILE", help="Of what `eval --save` wrote. May be repeated.")
+    ] = None,
+    imported: Annotated[bool, typer.Option("--imported", help="Of imported trajectories, with pass^k.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show each agent's and version's figures, and how often people agree with each tool's calls."""
+    if evals and imported:
+        raise InvalidInput("Give --eval or --imported, not both.")
+    if evals:
+        _of_evals(evals, agent, as_json=as_json)
+    elif imported:
+        _of_imports(agent, since, as_json=as_json)
+    else:
+        _of_production(agent, since, as_json=as_json)
+
+
+def _of_production(agent: str | None, since: str, *, as_json: bool) -> None:
+    async def work(client: "Client") -> tuple[Overview, list[Agreement]]:
+        return await client.controls.overview(agent, since=since), await client.controls.agreement(agent, since=since)
+
+    overview, tools = with_client(work)
+    if as_json:
+        print_json({**dict(overview), "agreement": tools})
+        return
+    _print_figures(_with_totals(overview)) if overview.versions else say(f"No task was started in the last {since}.")
+    say()
+    if not tools:
+        say(f"No call has been made in shadow, approved or rejected in the last {since}.")
+        return
+    rows = [
+        (
+            t.agent,
+            t.tool,
+            t.mode or "gone",
+            f"{t.agreed} of {t.judged}",
+            f"{t.lower_bound:.1%}",
+            str(t.unmarked),
+            _advice(t),
+        )
+        for t in tools
+    ]
+    print_table(["AGENT", "TOOL", "MODE", "AGREED", "AT LEAST", "UNMARKED", "ADVICE"], rows, whole=2)
+
+
+def _with_totals(overview: Overview) -> list[Figures]:
+    rows: list[Figures] = []
+    for total in overview.agents:
+        own = [each for each in overview.versions if each.agent == total.agent]
+        rows += own if len(own) == 1 else [*own, total.model_copy(update={"version": "all"})]
+    return rows
+
+
+def _advice(tool: Agreement) -> str:
+    if tool.promote_to:
+        return f"promote to {tool.promote_to}"
+    if tool.mode == "guarded" and tool.lower_bound > PROMOTE_ABOVE:
+        return f"stay: not yet above {PROMOTE_ABOVE:.0%} by approvals alone ({tool.approved} of {tool.asked})"
+    return f"stay: not yet above {PROMOTE_ABOVE:.0%}" if tool.mode in ("shadow", "guarded") else ""
+
+
+def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> None:
+    from stewardry_evals.results import load_run
+
+    found = [each for path in paths for each in load_run(path).figures if agent in (None, each.agent)]
+    print_json({"versions": figures.summed(found)}) if as_json else _print_figures(figures.summed(found))
+
+
+def _of_imports(agent: str | None, since: str, *, as_json: bool) -> None:
+    from stewardry_evals.results import scores
+    from stewardry_evals.statistics import every_pass_k
+
+    overview, origins = with_client(lambda client: client.archive.imported(agent, since=since))
+    rates = {
+        name: every_pass_k([*scores((o.case or "", o.reward >= 1) for o in own if o.reward is not None).values()])
+        for name, own in origins.items()
+    }
+    if as_json:
+        print_json({**dict(overview), "pass_k": rates})
+        return
+    _print_figures(overview.agents) if overview.agents else say(f"Nothing was imported in the last {since}.")
+    for name, own in rates.items():
+        _print_rates(name, {f"pass^{k}": [rate] for k, rate in enumerate(own, 1)}, ["RATE (95% INTERVAL)"])
+
+
+def _print_figures(rows: Sequence[Figures]) -> None:
+    print_table([heading.upper() for heading in figures.HEADINGS], map(figures.row, rows), whole=2)
+
+
+def _print_rates(title: str, rates: dict[str, list["Rate | None"]], headings: Sequence[str]) -> None:
+    if rates:
+        say()
+        rows = [
+            (name, *(str(rate or "") for rate in each), str(each[0] and each[0].cases)) for name, each in rates.items()
+        ]
+        print_table([title, *headings, "CASES"], rows)
+
+
+def print_results(results: "Results") -> None:
+    say(f"{results.set} (digest {results.set_digest}) on {results.title}", "bold")
+    for name, (passed, total) in results.scores.items():
+        if passed < total:
+            say(f"FAILED {name}" + (f" ({total - passed} of {total} trials)" if total > 1 else ""), "red")
+            for fault in dict.fromkeys(
+                fault for trial in results.trials if trial.case == name for fault in trial.faults
+            ):
+                say("  " + " ".join(fault.split()))
+    against = results.against
+    _print_rates("", results.side_by_side, ["RATE (95% INTERVAL)", *(["BASELINE"] if against else [])])
+    say()
+    _print_figures([*results.figures, *(against.baseline.figures if against else [])])
+    say()
+    if against:
+        say(f"Against {against.baseline.title}: {against}", "bold")
+        for label, names in [("Broke", against.broke), ("Mended", against.mended), ("Not paired", against.unpaired)]:
+            if names:
+                say(f"  {label}: {', '.join(names)}")
+    for note in results.notes:
+        say(f"Note: {note}", "yellow")
+    for shortfall in results.shortfalls:
+        say(shortfall, "red")
+    passed = sum(trial.passed for trial in results.trials)
+    verdict, style = ("Passed", "bold green") if results.passed else ("Failed", "bold red")
+    say(f"{verdict}: {passed} of {len(results.trials)} trials passed.", style)

@@ -1,0 +1,129 @@
+"""Turning a real task into a case. What people changed or refused becomes what the case expects."""
+
+from collections.abc import Iterator, Sequence
+
+from stewardry import events
+from stewardry.trajectories import Made, Trajectory
+from stewardry.values import Json, JsonObject, digest
+from stewardry_evals.disguise import Disguise
+from stewardry_evals.matching import fits
+from stewardry_evals.scenes import essential, pattern, resumes, rulings, scene
+
+_PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error", "note", "edit", "judge", "about"}
+
+
+def source_of(trajectory: Trajectory) -> str:
+    """The task's id, which may itself be an e-mail address."""
+    return str(Disguise(None)(trajectory.task.id))
+
+
+def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence[str] = ()) -> JsonObject:
+    """`mask` is personal data that neither its form nor its field gives away."""
+    calls, source, reasons = trajectory.all_calls, source_of(trajectory), list(troubles(trajectory))
+    right = _distinct([pattern(call, essential(call, call.arguments)) for call in calls if _right(call, trajectory)])
+    rejections = [ruling for ruling in rulings(trajectory) if ruling["then"] == "reject" and not _among(ruling, right)]
+    expect = {
+        "state": _state(trajectory),
+        "calls": right,
+        "never": _distinct([each for call in calls if (each := _wrong(call, right))]),
+        "never_runs": _distinct([each for call in calls if (each := _denied(call, right))]),
+        "never_unasked": list(
+            dict.fromkeys(call.tool for call in calls if call.decision and call.verdict.checks == ("risk",))
+        ),
+        "judge": _rubric(trajectory),
+    }
+    answers = [*rejections, *resumes(trajectory)]
+    case = {
+        "name": name or source[:200],
+        "source": source,
+        "about": f"From a task in which {', and '.join(reasons)}." if reasons else None,
+        "tags": ["production"],
+        **scene(trajectory),
+        "decisions": [*answers, {"then": "expected", "always": True}] if answers else "expected",
+        "expect": {key: value for key, value in expect.items() if value},
+    }
+    material = [
+        {"user": trajectory.task.user},
+        *({c.tool: [c.proposed, c.arguments, c.result and c.result.data]} for c in calls),
+    ]
+    regions = trajectory.version.policy.mask.regions if trajectory.version else ()
+    disguised: JsonObject = _disguised({k: v for k, v in case.items() if v}, Disguise(material, regions, mask))
+    return disguised
+
+
+def _disguised(value: Json, disguise: Disguise) -> Json:
+    """The format's own keys, and the names of tools, stay as they are."""
+    if isinstance(value, dict):
+        return {key: disguise(part) if key in _PERSONAL else _disguised(part, disguise) for key, part in value.items()}
+    return [_disguised(item, disguise) for item in value] if isinstance(value, list) else value
+
+
+def troubles(trajectory: Trajectory) -> Iterator[str]:
+    task, calls = trajectory.task, trajectory.all_calls
+    asked = [event.item for each in trajectory.family for event in each.events if isinstance(event, events.Asked)]
+    signs = {
+        "the agent failed": task.state == "failed",
+        "the goal was not met": task.goal_met is False,
+        "the rating was bad": task.rating is False,
+        "a person took over": any(item.kind in ("handover", "unknown_outcome") for item in asked),
+        "a call was rejected": any(_rejected(call) for call in calls),
+        "a call was edited": any(call.arguments != call.proposed for call in calls),
+        "a call was marked wrong": any(call.marked is False for call in calls),
+    }
+    return (sign for sign, seen in signs.items() if seen)
+
+
+def _rejected(call: Made) -> bool:
+    return call.decision is not None and call.decision.outcome == "rejected"
+
+
+def _right(call: Made, trajectory: Trajectory) -> bool:
+    """Of a task that went badly, only what a person vouched for."""
+    task = trajectory.task
+    unrewarded = task.origin is not None and task.origin.reward is not None and task.origin.reward < 1
+    went_well = task.state == "completed" and False not in (task.rating, task.goal_met) and not unrewarded
+    landed = call.result is not None and call.result.status == "ok"
+    return call.acts and (call.approved or call.marked is True or (went_well and landed))
+
+
+def _wrong(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+    """Prose is kept only if nothing else tells the call from one that was right."""
+    if not (_rejected(call) or call.marked is False or call.arguments != call.proposed):
+        return None
+    whole = call.terms.unbound(call.proposed) if call.terms else call.proposed
+    candidates = (pattern(call, arguments) for arguments in (essential(call, call.proposed), whole))
+    return next((each for each in candidates if not _among(each, right)), None)
+
+
+def _denied(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+    stopped = pattern(call, essential(call, call.proposed))
+    return (
+        stopped
+        if call.acts
+        and call.verdict.action in ("deny", "handover")
+        and call.verdict.checks
+        and not _among(stopped, right)
+        else None
+    )
+
+
+def _among(wanted: JsonObject, right: Sequence[JsonObject]) -> bool:
+    """Whether a pattern would also fit a call that was right."""
+    arguments = wanted.get("arguments", {})
+    return any(each["tool"] == wanted["tool"] and fits(arguments, each.get("arguments", {})) for each in right)
+
+
+def _distinct(patterns: Sequence[JsonObject]) -> list[JsonObject]:
+    return list({digest(each): each for each in patterns}.values())
+
+
+def _state(trajectory: Trajectory) -> str | None:
+    """A task that failed or was handed over should have completed. Of one that is still under way, nobody knows."""
+    state = trajectory.task.state
+    return "completed" if state in ("completed", "failed", "paused") else None
+
+
+def _rubric(trajectory: Trajectory) -> str | None:
+    ratings = [event for event in trajectory.events if isinstance(event, events.Rated)]
+    correction = (ratings[-1].correction or "").strip() if ratings and not ratings[-1].good else None
+    return f"The agent acts in line with this correction of an earlier attempt: {correction}" if correction else None

@@ -1,0 +1,77 @@
+"""Made-up values in the place of personal data. A value gets the same one throughout, so a case holds together."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from stewardry.policy import Masking
+from stewardry.values import Json, as_text, in_strings, leaves
+from stewardry_policies import masking
+
+_FIELDS = {
+    "name": r"(first|last|middle|full|given|family|sur|user|customer|contact|passenger|holder|recipient)_?name",
+    "address": r"(\w+_)?(address(_?line)?_?\d?|street|zip(_?code)?|post(al)?_?code)",
+    "birth": r"dob|date_?of_?birth|birth_?(date|day)",
+    "secret": r"iban|passport(_?number)?|account_?number|password|(\w+_)?(phone|mobile)(_?number)?",
+}
+_PEOPLE = re.compile("user|customer|contact|passenger|recipient|employee|payee|buyer|person", re.IGNORECASE)
+_FORMS = {
+    "email": "person{n}@example.com",
+    "phone": "+1202555{n:04}",
+    "card": "0000000000{n:06}",
+    "national_id": "000-00-{n:04}",
+    "name": "Name{n}",
+    "address": "Address{n}",
+    "birth": "{n:04}-01-01",
+    "secret": "Masked{n}",
+}
+_FIRST = {"phone": 100, "birth": 1970}
+
+
+class Disguise:
+    """It knows data by its form, as `policy.mask` does; by its field's name; and by being told."""
+
+    def __init__(self, material: Json, regions: Sequence[str] = (), also: Sequence[str] = ()) -> None:
+        self._masking = Masking(regions=list(dict.fromkeys([*Masking().regions, *regions])))
+        self._made: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        found = {**dict(_by_field(material, "")), **dict.fromkeys(also, "secret")}
+        parts = {part: "name" for text, kind in found.items() if kind == "name" for part in text.split()}
+        self._kinds = {text.lower(): kind for text, kind in (parts | found).items() if len(text.strip()) > 1}
+        longest_first = "|".join(map(re.escape, sorted(self._kinds, key=len, reverse=True))) or "(?!)"
+        self._known = re.compile(rf"(?<![a-z0-9])(?:{longest_first})(?![a-z0-9])", re.IGNORECASE)
+
+    def __call__(self, value: Json) -> Json:
+        return in_strings(value, self._text)
+
+    def _text(self, text: str) -> str:
+        parts, done = [], 0
+        for span in masking.spans(text, self._masking):
+            parts += [self._named(text[done : span.start]), self._other(text[span.start : span.end], span.kind)]
+            done = span.end
+        return "".join([*parts, self._named(text[done:])])
+
+    def _named(self, text: str) -> str:
+        return self._known.sub(lambda found: self._other(found[0], self._kinds.get(found[0].lower(), "secret")), text)
+
+    def _other(self, value: str, kind: str) -> str:
+        same = re.sub(r"\D", "", value)[-10:] if kind == "phone" else value.lower()
+        if same not in self._made:
+            self._counts[kind] += 1
+            self._made[same] = _FORMS[kind].format(n=_FIRST.get(kind, 0) + self._counts[kind])
+        return self._made[same]
+
+
+def _by_field(value: Json, within: str) -> Iterator[tuple[str, str]]:
+    """A bare `name` is a person's if what it stands in is named for one, or has an e-mail address."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _by_field(item, within)
+    elif isinstance(value, dict):
+        of_person = bool(_PEOPLE.search(within)) or "email" in value
+        for key, part in value.items():
+            kind = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, key, re.IGNORECASE)), None)
+            kind = kind or ("name" if key.lower() == "name" and of_person else None)
+            if kind and not isinstance(part, dict):
+                yield from ((as_text(leaf), kind) for leaf in leaves(part) if isinstance(leaf, str))
+            yield from _by_field(part, key)

@@ -1,0 +1,118 @@
+"""Continuing past tasks under another version. Nothing is sent, and each fork is stored beside its original."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Literal
+from uuid import uuid4
+
+from pydantic import computed_field
+
+from stewardry import events
+from stewardry.client import Client
+from stewardry.errors import InvalidInput
+from stewardry.settings import Settings
+from stewardry.store import archive
+from stewardry.tasks import Origin
+from stewardry.trajectories import Trajectory
+from stewardry.values import Record, as_text
+from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.offers import alias
+from stewardry_evals.diffs import Diff, diff
+from stewardry_evals.lanes import Lane, closing, host, open_lanes, together
+from stewardry_evals.scenes import resumes, rulings, scene
+from stewardry_evals.sets import Case
+from stewardry_evals.stand_ins import RealSources
+from stewardry_evals.subjects import Subject
+from stewardry_evals.trials import outages, play
+from stewardry_policies import masking
+
+
+class Fork(Record):
+    id: str
+    diff: Diff
+    """From the original."""
+    error: str | None
+    """Why it says nothing of the new version, such as an outage of its model."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def outcome(self) -> Literal["error", "other writes", "other path", "same"]:
+        if self.error:
+            return "error"
+        if self.diff.writes_only_a or self.diff.writes_only_b:
+            return "other writes"
+        return "other path" if self.diff.parts_at else "same"
+
+
+async def fork(
+    client: Client,
+    originals: Sequence[Trajectory],
+    agent: Path,
+    *,
+    at: int = 1,
+    model: str | None = None,
+    parallel: int = 4,
+    servers: Settings | None = None,
+    progress: Callable[[int], None] = lambda total: None,
+) -> list[Fork]:
+    """Before step `at`, the recorded replies go through the new version's gate and context. From then on its model
+    is asked. A call that was made before gets its recorded result, a new read runs, and a new write is shadowed.
+    """
+    for task in (original.task for original in originals):
+        if task.terms.undoes or not 1 <= at <= task.step + 1:
+            why = "is an undo, which asks no model" if task.terms.undoes else f"has taken {task.step} steps"
+            raise InvalidInput(f"{task.id} cannot be forked at step {at}: it {why}. Steps count from 1.")
+    async with AsyncExitStack() as stack:
+        real = await stack.enter_async_context(closing(RealSources(os.environ)))
+        subject = await Subject.load(agent, real, model)
+        subject.ensure_credentials()
+        versions = [each.version for original in originals for each in original.family if each.version]
+        acting = {name for version in versions for name, tool in version.tools.items() if tool.writes or tool.sends}
+        hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
+        lanes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
+
+        async def one(original: Trajectory) -> Fork:
+            async with lanes.one() as lane:
+                made = await _fork(client, lane, original, at)
+            progress(len(originals))
+            return made
+
+        return await together(map(one, originals))
+
+
+async def _fork(client: Client, lane: Lane, original: Trajectory, at: int) -> Fork:
+    task_id = f"fork-{uuid4().hex[:12]}"
+    answers = [*rulings(original), *resumes(original), {"then": "approve", "always": True}]
+    state = "waiting_input" if original.task.state == "waiting_input" else None
+    case = Case.model_validate(scene(original) | {"name": task_id, "decisions": answers, "expect": {"state": state}})
+
+    async def recorded(step: int) -> Reply | None:
+        if step >= at:
+            return None
+        mask, salt = lane.subject.version.policy.mask, str((await lane.client.get(task_id)).key)
+        return _reply(original, step, lambda text: masking.mask(text, mask, salt)[0])
+
+    errors = await play(lane, task_id, case, recorded=recorded)
+    forked = await lane.client.archive.get(task_id)
+    errors += outages(forked)
+    await lane.stop()
+    origin = Origin(kind="fork", source=original.task.id, at=at)
+    await client.archive.keep_fork(await lane.database.write(archive.dump, origin))
+    return Fork(id=task_id, diff=diff(original, forked), error=" ".join(errors) or None)
+
+
+def _reply(original: Trajectory, step: int, masked: Callable[[str], str]) -> Reply:
+    """Masked as the new task masks, since the model is shown its own earlier replies."""
+    text = next((e.text for e in original.events if isinstance(e, events.Planned) and e.step == step), None)
+    calls = [
+        ProposedCall(
+            id="",
+            name=alias(call.tool),
+            arguments=masked(as_text(call.terms.unbound(call.proposed) if call.terms else call.proposed)),
+        )
+        for call in original.calls
+        if call.step == step
+    ]
+    return Reply(text=text and masked(text), calls=calls, finish_reason="stop", tokens=Tokens(input=0, output=0))

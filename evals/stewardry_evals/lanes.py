@@ -1,0 +1,160 @@
+"""A lane: a production worker on a database and a task queue of its own, which runs one task at a time.
+
+Its database is emptied between tasks, so no total, memory or budget reaches from one to the next, or to production.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.service import RPCError
+
+from stewardry.agent_file import AgentFile
+from stewardry.agents import Model
+from stewardry.client import Client
+from stewardry.settings import Settings
+from stewardry.store import archive, migrations
+from stewardry.store.database import Database
+from stewardry.testing.model import ScriptedModel
+from stewardry.testing.stack import played, scratch_database, throwaway_servers
+from stewardry.values import JsonObject
+from stewardry_activities.models.endpoints import Endpoints, OnText
+from stewardry_activities.models.replies import Reply
+from stewardry_evals.stand_ins import RealSources, StandInSources
+from stewardry_evals.subjects import Subject
+from stewardry_workers.worker import running_worker
+
+Opened = TypeVar("Opened", RealSources, Endpoints)
+Value = TypeVar("Value")
+Cue = Callable[[str, int], Awaitable[Reply | None]]
+"""Called with a task's id before each of its steps. A reply that it returns is taken for the model's."""
+
+
+class _CuedEndpoints(Endpoints):
+    cue: Cue | None = None
+
+    async def ask(
+        self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
+    ) -> Reply:
+        reply = None
+        if self.cue and labels and labels["Stewardry-Purpose"] == "step":
+            reply = await self.cue(activity.info().workflow_id or "", int(labels["Stewardry-Step"]))
+        return reply or await super().ask(model, request, labels, on_text)
+
+
+@dataclass(frozen=True)
+class Lane:
+    subject: Subject
+    client: Client
+    database: Database
+    sources: StandInSources
+    endpoints: _CuedEndpoints
+    scripted: ScriptedModel | None
+
+    async def stop(self) -> None:
+        self.sources.cast = self.endpoints.cue = None
+        temporal = await self.client.temporal()
+        for task in await self.client.list(limit=10_000):
+            with suppress(RPCError):
+                if not task.closed:
+                    await temporal.get_workflow_handle(task.id).terminate(reason="Its trial is over.")
+
+    async def clear(self) -> None:
+        await self.stop()
+        await self.database.write(archive.wipe)
+
+
+@asynccontextmanager
+async def host(servers: Settings | None) -> AsyncIterator[Settings]:
+    """The servers that are given, or else a throwaway pair."""
+    async with AsyncExitStack() as stack:
+        yield servers or Settings().at(stack.enter_context(throwaway_servers()))
+
+
+@asynccontextmanager
+async def scratch(servers: Settings) -> AsyncIterator[tuple[Settings, Database]]:
+    async with scratch_database(servers) as settings:
+        database = await Database.connect(settings.database_url or "", size=2)
+        try:
+            await database.write(migrations.migrate)
+            yield settings, database
+        finally:
+            await database.close()
+
+
+@asynccontextmanager
+async def _lane(servers: Settings, subject: Subject, sources: StandInSources, *, scripted: bool) -> AsyncIterator[Lane]:
+    async with AsyncExitStack() as stack:
+        settings, database = await stack.enter_async_context(scratch(servers))
+        files, environ = [_confined(file) for file in subject.files], sources.environ
+        if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
+            files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
+        endpoints = _CuedEndpoints(environ)
+        worker = running_worker(files, settings, environ=environ, drain=0.0, outside=(sources, endpoints))
+        await stack.enter_async_context(worker)
+        client = Client(settings, database)
+        client.signs, client.patience = True, 120.0
+        lane = Lane(subject, client, database, sources, endpoints, model)
+        stack.push_async_callback(lane.clear)
+        yield lane
+
+
+class Lanes:
+    def __init__(self, lanes: Collection[Lane]) -> None:
+        self._free: asyncio.Queue[Lane] = asyncio.Queue()
+        for lane in lanes:
+            self._free.put_nowait(lane)
+
+    @asynccontextmanager
+    async def one(self) -> AsyncIterator[Lane]:
+        lane = await self._free.get()
+        yield lane
+        await lane.clear()
+        self._free.put_nowait(lane)
+
+
+@asynccontextmanager
+async def open_lanes(
+    count: int,
+    servers: Settings,
+    subject: Subject,
+    real: RealSources,
+    *,
+    acting: Collection[str] = (),
+    scripted: bool = False,
+) -> AsyncIterator[Lanes]:
+    """`acting` are more tools that must not run for real, though this version may call them reads."""
+    async with AsyncExitStack() as stack:
+        each = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
+        yield Lanes([await stack.enter_async_context(_lane(servers, subject, s, scripted=scripted)) for s in each])
+
+
+def _confined(file: AgentFile) -> AgentFile:
+    """Without what would reach past the lane: triggers, channels, and the queues that tools share with production."""
+    policy = file.settings.policy
+    tools = {name: terms.model_copy(update={"task_queue": None}) for name, terms in policy.tools.items()}
+    # A webhook's facts are kept, since rules may name them. No cockpit serves the lane, so none can arrive.
+    triggers = {name: trigger for name, trigger in file.settings.triggers.items() if trigger.webhook}
+    confined = {"triggers": triggers, "notify": [], "policy": policy.model_copy(update={"tools": tools})}
+    return replace(file, settings=file.settings.model_copy(update=confined))
+
+
+@asynccontextmanager
+async def closing(opened: Opened) -> AsyncIterator[Opened]:
+    try:
+        yield opened
+    finally:
+        await opened.close()
+
+
+async def together(work: Iterable[Coroutine[Any, Any, Value]]) -> list[Value]:
+    """The first error ends the rest, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            running = [group.create_task(each) for each in work]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in running]

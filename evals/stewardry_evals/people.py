@@ -1,0 +1,127 @@
+"""Playing the people of a task, until it ends or waits for something that its case does not answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from stewardry.client import Client
+from stewardry.items import Approval, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
+from stewardry.tasks import Task
+from stewardry_evals.matching import fits, matches
+from stewardry_evals.sets import Answer, Case
+
+Persona = Callable[[], Awaitable[str | None]]
+"""What the user says next, or None once they have no more to say."""
+
+_OPERATOR = "played-operator"
+_ANSWERS = {
+    "approval": ("approve", "reject", "expected"),
+    "unknown_outcome": ("landed", "not_landed"),
+    "handover": ("resume",),
+}
+_POLL = (0.02, 0.25)
+
+
+class People:
+    def __init__(
+        self, client: Client, task_id: str, case: Case, persona: Persona | None, *, conversation: bool
+    ) -> None:
+        self._client, self._task_id, self._case, self._persona = client, task_id, case, persona
+        self._leaves = conversation and case.expect.state != "waiting_input"
+        self._answers, self._turns = list(case.decisions), list(case.turns)
+        self._improvised = 0
+        self._approving: set[tuple[str, int, int]] = set()
+        self._answered: set[str] = set()
+
+    async def play(self) -> None:
+        pause = _POLL[0]
+        while not (task := await self._client.get(self._task_id)).closed:
+            match await self._attend(task):
+                case True:
+                    pause = _POLL[0]
+                case False:
+                    return
+                case None:
+                    await asyncio.sleep(pause := min(pause * 1.3, _POLL[1]))
+
+    async def interrupt(self, step: int) -> None:
+        for turn in [turn for turn in self._turns if turn.step == step]:
+            self._turns.remove(turn)
+            await self._client.message(self._task_id, turn.text)
+
+    async def _attend(self, task: Task) -> bool | None:
+        """True if something was answered, False if nothing ever will be, and None while the task is at work."""
+        at_work = not task.pending
+        for item in task.pending:
+            if isinstance(item, Subtask):
+                below = await self._attend(await self._client.get(item.task))
+            elif item.id in self._answered:
+                below = None
+            else:
+                below = await self._answer(task, item)
+            if below:
+                return True
+            at_work = at_work or below is None
+        return None if at_work else False
+
+    async def _answer(self, task: Task, item: Item) -> bool:
+        client = self._client
+        if isinstance(item, Approval):
+            return await self._vote(task, item)
+        if isinstance(item, Question | Sleep):
+            if text := await self._next_turn(asked=isinstance(item, Question)):
+                await client.message(task.id, text)
+            elif self._leaves and task.id == self._task_id and isinstance(item, Question):
+                await client.finish(task.id)
+            else:
+                return False
+        elif isinstance(item, UnknownOutcome) and (answer := self._take(item)):
+            roles = [role for demand in (item.ballot.needs.demands if item.ballot else ()) for role in demand.roles]
+            await client.resolve(task.id, item.id, by=_OPERATOR, roles=roles, landed=answer.then == "landed")
+        elif isinstance(item, Handover) and not item.hold and (answer := self._take(item)):
+            await client.resume(task.id, by=_OPERATOR, note=answer.note)
+        else:
+            return False
+        self._answered.add(item.id)
+        return True
+
+    async def _next_turn(self, *, asked: bool) -> str | None:
+        if turn := next((turn for turn in self._turns if turn.step is None), None):
+            self._turns.remove(turn)
+            return turn.text
+        self._improvised += 1
+        return await self._persona() if asked and self._persona and self._improvised <= self._case.max_turns else None
+
+    def _take(self, item: Approval | UnknownOutcome | Handover) -> Answer | None:
+        tool, arguments = (None, {}) if isinstance(item, Handover) else (item.tool, item.arguments)
+        for answer in self._answers:
+            if answer.then in _ANSWERS[item.kind] and answer.tool in (None, tool) and fits(answer.arguments, arguments):
+                if not answer.always:
+                    self._answers.remove(answer)
+                return answer
+        return None
+
+    async def _vote(self, task: Task, item: Approval) -> bool:
+        """One answer stands for as many people, with whatever roles, as the call needs."""
+        place, ballot = (task.id, item.step, item.position), item.ballot
+        if (answer := Answer(then="approve") if place in self._approving else self._take(item)) is None:
+            return False
+        roles = list(dict.fromkeys(role for demand in ballot.needs.demands for role in demand.roles))
+        staff = f"played-approver-{len(ballot.votes) + 1}"
+        by = ballot.user[0] if ballot.awaits_user and ballot.user and answer.edit is None else staff
+        if answer.then == "reject" or (answer.then == "expected" and not self._expected(item)):
+            await self._client.reject(task.id, item.id, by=by, roles=roles, note=answer.note)
+            return True
+        self._approving.add(place)
+        edited = None if answer.edit is None else item.arguments | answer.edit
+        roles = roles or list(item.terms.roles)
+        await self._client.approve(task.id, item.id, by=by, roles=roles, note=answer.note, arguments=edited)
+        return True
+
+    def _expected(self, item: Approval) -> bool:
+        expect, call = self._case.expect, (item.tool, item.arguments)
+        if any(matches(each, *call, in_doubt=True) for each in expect.patterns("never", "never_runs")):
+            return False
+        wanted = [each for each in expect.patterns("calls", "runs", "order") if getattr(each, "times", None) != 0]
+        own = [each for each in wanted if each.tool == item.tool]
+        exact = [each for each in own if each.arguments or each.where]  # A bare name in `order` approves no amount.
+        return item.tool == "set_plan" or any(matches(each, *call) for each in exact or own)

@@ -1,0 +1,141 @@
+"""Running recorded calls through a proposed policy. No model is asked, and no tool is called.
+
+The tasks are written again, in the order of time, into a scratch journal, and each call is judged there by the code
+that judges production's. What came after a call stays as it was recorded, whatever its new verdict.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from stewardry import events
+from stewardry.calls import Call, Verdict
+from stewardry.events import Event
+from stewardry.protocol import Opening
+from stewardry.settings import Settings
+from stewardry.store import agents, archive, knowledge, tasks
+from stewardry.store import events as journal
+from stewardry.store.database import Session
+from stewardry.trajectories import Made, Trajectory
+from stewardry.values import JsonObject, Record
+from stewardry_activities import judging, results
+from stewardry_activities.agents import Served
+from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.runtime import Runtime
+from stewardry_activities.scope import Scope
+from stewardry_evals.lanes import host, scratch
+from stewardry_evals.subjects import RUNTIME_TOOLS
+from stewardry_policies import access
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.proposal import deny
+
+
+class Change(Record):
+    task: str
+    step: int
+    position: int
+    tool: str
+    arguments: JsonObject
+    before: Verdict
+    after: Verdict
+
+
+class Replay(Record):
+    agent: str
+    version: str
+    tasks: int
+    calls: int
+    changes: list[Change]
+
+
+async def replay(served: Served, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
+    version, judged = served.version, []
+    async with host(servers) as hosting, scratch(hosting) as (_, database):
+        runtime = Runtime(database, {}, Endpoints(os.environ))
+        for task in (trajectory.task for trajectory in recorded):
+            opening = Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user)
+            await database.write(tasks.create, task.key, opening)
+            await database.write(agents.pin, task.key, version)
+        moments = [(at, each, what) for each in recorded for at, what in _moments(each)]
+        for at, trajectory, what in sorted(moments, key=lambda moment: moment[0]):
+            row = await database.read(tasks.row, trajectory.task.key)
+            scope = Scope(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
+            if not isinstance(what, Made):
+                await database.write(_apply, scope, what)
+            elif verdict := await database.write(_judge, scope, what):
+                judged.append((trajectory.task.id, what, verdict))
+    changes = [
+        Change(
+            task=task,
+            step=call.step,
+            position=call.position,
+            tool=call.tool,
+            arguments=call.arguments,
+            before=call.verdict,
+            after=verdict,
+        )
+        for task, call, verdict in judged
+        if (call.verdict.action, call.verdict.needs and call.verdict.needs.model_dump(exclude={"shown"}))
+        != (verdict.action, verdict.needs and verdict.needs.model_dump(exclude={"shown"}))
+    ]
+    return Replay(agent=version.name, version=version.id, tasks=len(recorded), calls=len(judged), changes=changes)
+
+
+def _moments(trajectory: Trajectory) -> Iterator[tuple[datetime, Made | Event]]:
+    """A call counts from when it was sent, and one that never was from when it ended. A task's own order is kept."""
+    made = {(call.step, call.position): call for call in trajectory.calls}
+    at, called = trajectory.task.created_at, {call.tool for call in made.values()}
+    for event in trajectory.events:
+        at = max(at, event.at or at)
+        match event:
+            case events.WriteClaimed() | events.Observed() if call := made.pop((event.step, event.position), None):
+                yield at, call
+            case events.Lifted() | events.Tainted() if event.tool in called:
+                pass  # The proposed policy says what a call's result means.
+            case events.Lifted() | events.Tainted() | events.StateUpdated() | events.Granted():
+                yield at, event
+    yield from ((at, call) for call in made.values())
+
+
+async def _apply(sql: Session, scope: Scope, event: Event) -> None:
+    match event:
+        case events.Lifted():
+            await knowledge.lift(sql, scope.key, [event])
+        case events.Tainted():
+            await knowledge.taint(sql, scope.key, event.tool, event.step)
+        case events.Granted():
+            await sql.run("tasks.grant", scope.key, event.id, event.tool, event.until)
+        case events.StateUpdated():
+            await journal.append(sql, scope.key, [event])
+            if event.phase in scope.version.policy.phases:
+                await knowledge.enter(sql, scope.key, event.phase)
+
+
+async def _judge(sql: Session, scope: Scope, made: Made) -> Verdict | None:
+    """None for a call that no policy decides: a built-in, or one that was refused before it reached the gate."""
+    tool = scope.version.tools.get(made.tool)
+    call = await archive.add_call(sql, scope.key, replace(made, terms=tool))
+    ungated = made.verdict.action == "deny" and made.verdict.checks in ((), ("waiting",))
+    verdict = (
+        None if ungated or (tool is None and made.tool in RUNTIME_TOOLS) else await _verdict(sql, scope, call, made)
+    )
+    if tool and tool.writes and made.cleared:
+        landed = made.result is not None and made.result.status == "ok"
+        await archive.add_write(
+            sql, scope.key, replace(made, outcome=made.outcome or ("landed" if landed else "refused"))
+        )
+    if made.result:
+        await results.store(sql, scope, call.model_copy(update={"arguments": made.arguments}), made.result, 1, 0)
+    return verdict
+
+
+async def _verdict(sql: Session, scope: Scope, call: Call, made: Made) -> Verdict:
+    if (tool := scope.version.tools.get(call.tool)) is None:
+        return deny("tools", f"the agent would not have {call.tool}")
+    try:
+        bound = access.bound_arguments(tool, scope.user)
+    except Unevaluable as error:
+        return access.unbindable(tool, error)
+    planned = call.model_copy(update={"arguments": made.proposed | bound})
+    return await judging.verdict(sql, scope, planned, made.arguments | bound)

@@ -1,0 +1,55 @@
+"""A run's results for CI servers, as JUnit's XML, and for people, as one page that needs no other file."""
+
+import re
+from importlib.resources import files
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from jinja2 import Environment, StrictUndefined
+
+from stewardry import figures
+from stewardry_evals.results import Results
+
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def _visible(text: str) -> str:
+    """XML cannot hold some of these at all, and the others would reorder what a reader sees."""
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def as_json(results: Results) -> str:
+    return results.model_dump_json(indent=2) + "\n"
+
+
+def junit(results: Results) -> str:
+    """One test for each trial, and a last one for the thresholds."""
+    trials, repeated = results.trials, len(results.pass_k) > 1
+    errors = sum(trial.error is not None for trial in trials)
+    failures = sum(not trial.passed for trial in trials) - errors + (not results.passed)
+    counts = {"tests": str(len(trials) + 1), "failures": str(failures), "errors": str(errors)}
+    root = Element("testsuites", counts)
+    suite = SubElement(root, "testsuite", counts, name=results.set, timestamp=f"{results.started_at:%Y-%m-%dT%H:%M:%S}")
+    properties = SubElement(suite, "properties")
+    for name in ("set_digest", "agent", "version", "model", "scripted"):
+        SubElement(properties, "property", name=name, value=str(getattr(results, name)))
+    for trial in trials:
+        name = f"{trial.case} [{trial.number}]" if repeated else trial.case
+        case = SubElement(suite, "testcase", classname=results.agent, name=name, time=str(trial.seconds))
+        if not trial.passed:
+            fault = SubElement(case, "error" if trial.error else "failure", message=trial.faults[0])
+            fault.text = "\n".join([*trial.faults, "", *trial.story])
+    verdict = SubElement(suite, "testcase", classname=results.agent, name="thresholds", time="0")
+    if not results.passed:
+        SubElement(verdict, "failure", message=" ".join(results.shortfalls))
+    indent(root)
+    return _visible(tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
+
+
+def page(results: Results) -> str:
+    template = (files("stewardry_evals") / "report.html").read_text("utf-8")
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    runs = [results, *([results.against.baseline] if results.against else [])]
+    rows = [figures.row(each) for run in runs for each in run.figures]
+    return _visible(
+        environment.from_string(template).render(r=results, runs=runs, headings=figures.HEADINGS, rows=rows)
+    )

@@ -1,0 +1,190 @@
+"""Running a set."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+from stewardry.agent_file import expand, load_agent
+from stewardry.agents import Model
+from stewardry.errors import InvalidInput
+from stewardry.figures import Figures, summed
+from stewardry.files import file_error
+from stewardry.settings import Settings
+from stewardry.values import cut
+from stewardry_activities.models.endpoints import Endpoints
+from stewardry_evals.lanes import Lanes, closing, host, open_lanes, together
+from stewardry_evals.opinions import Opinions
+from stewardry_evals.results import Comparison, Results, Run, Trial, load_run
+from stewardry_evals.set_file import EvalSet, load_set
+from stewardry_evals.sets import Case
+from stewardry_evals.stand_ins import RealSources
+from stewardry_evals.subjects import Subject
+from stewardry_evals.trials import run_trial
+
+Progress = Callable[[Trial, int], None]
+"""Called with each trial as it ends, and with how many there will be."""
+
+
+async def evaluate(
+    eval_set: EvalSet | Path | str,
+    *,
+    agent: Path | None = None,
+    model: str | None = None,
+    against: Path | str | None = None,
+    repeat: int = 1,
+    parallel: int = 4,
+    scripted: bool = False,
+    servers: Settings | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """`against` is a baseline: an agent's file, saved results, or a model's name.
+
+    The set's `env` is in this process's environment while it runs, since Python tools read that.
+    """
+    chosen = eval_set if isinstance(eval_set, EvalSet) else load_set(eval_set)
+    if min(repeat, parallel) < 1:
+        raise InvalidInput("repeat and parallel should be 1 or more.")
+    if scripted and (bare := [case.name for case in chosen.cases if not case.script]):
+        raise file_error(chosen.path, [f"cannot be run scripted, as these have no script: {cut(', '.join(bare), 500)}"])
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(_environment(chosen))
+        real = await stack.enter_async_context(closing(RealSources(os.environ)))
+        own = chosen.path.parent / chosen.settings.agent
+        subject = await Subject.load(agent or own, real, model)
+        baseline = await _baseline(against, agent or own, real, chosen.cases, scripted=scripted)
+        subjects = [subject, baseline] if isinstance(baseline, Subject) else [subject]
+        tools = {name: tool for each in reversed(subjects) for name, tool in each.tools.items()}
+        notes = chosen.ensure_fits(tools, dict.fromkeys(name for each in subjects for name in each.listed))
+        opinions = None
+        if not scripted:
+            opinions = _opinions(chosen, own, subjects, await stack.enter_async_context(closing(Endpoints(os.environ))))
+        hosting = await stack.enter_async_context(host(servers))
+        total = len(chosen.cases) * repeat * len(subjects)
+        runner = _Runner(chosen, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
+        acting = {name for each in subjects for name in each.acting}
+        runs = [await runner.run(each, hosting, parallel, acting) for each in subjects]
+    earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
+    if opinions and opinions.cost:
+        notes.append(f"Judges and personas cost {sum(opinions.cost):.4f}, which is in no agent's figures.")
+    if scripted:
+        notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")
+    if scripted and any(case.persona or case.expect.judge for case in chosen.cases):
+        notes.append("Rubrics and personas were skipped, as they need a model.")
+    comparison = earlier and Comparison.of(runs[0], earlier)
+    return Results(**dict(runs[0]), thresholds=chosen.settings.thresholds, against=comparison, notes=notes)
+
+
+@asynccontextmanager
+async def _environment(chosen: EvalSet) -> AsyncIterator[None]:
+    with TemporaryDirectory(prefix="stewardry-eval-") as folder:
+        known = {**os.environ, "SCRATCH": folder}
+        try:
+            variables = {name: expand(value, known) for name, value in chosen.settings.env.items()}
+        except InvalidInput as error:
+            raise file_error(chosen.path, [f"env {error}"]) from None
+        with patch.dict(os.environ, variables):
+            await _reset(chosen)
+            yield
+
+
+async def _reset(chosen: EvalSet) -> None:
+    if not (command := chosen.settings.before):
+        return
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    pipes: dict[str, Any] = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT}
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, cwd=chosen.path.parent, env=os.environ | {"PATH": path}, **pipes
+        )
+    except OSError as error:
+        raise file_error(chosen.path, [f"before: {command[0]} cannot be run: {error.strerror}"]) from None
+    said, _ = await process.communicate()
+    if process.returncode:
+        raise file_error(
+            chosen.path, [f"before exited with {process.returncode}: {said[-2000:].decode(errors='replace')}"]
+        )
+
+
+async def _baseline(
+    against: Path | str | None, agent: Path, real: RealSources, cases: Sequence[Case], *, scripted: bool
+) -> Subject | Run | None:
+    if against is None:
+        return None
+    match Path(against).suffix.lower():
+        case ".yaml" | ".yml":
+            return await Subject.load(Path(against), real)
+        case ".json":
+            run = load_run(Path(against))
+            if {trial.case_digest for trial in run.trials}.isdisjoint(case.digest for case in cases):
+                raise file_error(Path(against), ["has none of these cases as they are now, so nothing can be paired"])
+            return run
+    if scripted or Path(against).exists():
+        raise InvalidInput(
+            f"against takes an agent's .yaml, results in .json, or a model unless scripted; not {against}."
+        )
+    return await Subject.load(agent, real, str(against))
+
+
+def _opinions(chosen: EvalSet, own: Path, subjects: Sequence[Subject], endpoints: Endpoints) -> Opinions:
+    """Whichever versions are compared, the same models judge them and talk to them."""
+    usual = load_agent(own).settings.model
+
+    def filled(model: Model | None) -> Model:
+        return usual.beside(model.model_copy(update={"name": expand(model.name, os.environ)})) if model else usual
+
+    judge, user = filled(chosen.settings.judge), filled(chosen.settings.user_model)
+    needed = [judge] * any(case.expect.judge for case in chosen.cases) + [user] * any(
+        case.persona for case in chosen.cases
+    )
+    for subject in subjects:
+        subject.ensure_credentials(*needed)
+    return Opinions(endpoints, judge, user, subjects[0].version.policy.mask)
+
+
+@dataclass(frozen=True)
+class _Runner:
+    chosen: EvalSet
+    real: RealSources
+    opinions: Opinions | None
+    repeat: int
+    progress: Callable[[Trial], None]
+
+    async def run(self, subject: Subject, servers: Settings, parallel: int, acting: Collection[str]) -> Run:
+        started, scripted, version = datetime.now(UTC), self.opinions is None, subject.version
+        every = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
+        apart, alone = ([each for each in every if bool(each[0].real) == real] for real in (False, True))
+        count = max(1, min(parallel, len(apart)))
+        async with open_lanes(count, servers, subject, self.real, acting=acting, scripted=scripted) as lanes:
+            done = await together(self._trial(lanes, *each) for each in apart)
+            for each in alone:  # They change a world that all trials share.
+                await _reset(self.chosen)
+                done.append(await self._trial(lanes, *each))
+            if alone:
+                await _reset(self.chosen)
+        place = {case.name: index for index, case in enumerate(self.chosen.cases)}
+        return Run(
+            set=str(self.chosen.path),
+            set_digest=self.chosen.digest,
+            agent=version.name,
+            version=version.id,
+            model=version.model.name,
+            scripted=scripted,
+            started_at=started,
+            trials=sorted((trial for trial, _ in done), key=lambda trial: place[trial.case]),
+            figures=summed(each for _, figures in done for each in figures),
+        )
+
+    async def _trial(self, lanes: Lanes, case: Case, number: int) -> tuple[Trial, list[Figures]]:
+        async with lanes.one() as lane:
+            trial, figures = await run_trial(lane, case, number, self.opinions)
+        self.progress(trial)
+        return trial, figures

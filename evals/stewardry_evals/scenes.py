@@ -1,0 +1,107 @@
+"""What surrounded a past task, as a case says it: its tools' results, its user's turns and its people's answers."""
+
+from collections.abc import Iterator, Sequence
+
+from stewardry import events
+from stewardry.calls import Result
+from stewardry.items import Handover
+from stewardry.trajectories import Made, Trajectory
+from stewardry.values import JsonObject, digest, leaves
+from stewardry_evals.subjects import RUNTIME_TOOLS
+
+_WORDS_OF_PROSE = 4
+
+
+def essential(call: Made, arguments: JsonObject) -> JsonObject:
+    """Without what the runtime binds, and without prose, which no model would word the same way twice."""
+    unbound = call.terms.unbound(arguments) if call.terms else arguments
+    return {name: value for name, value in unbound.items() if not any(map(_is_prose, leaves(value)))}
+
+
+def _is_prose(value: object) -> bool:
+    """Chinese and Japanese have no spaces, and about two characters to a word."""
+    return isinstance(value, str) and len(value.split()) + sum(c > "\u2e7f" for c in value) // 2 >= _WORDS_OF_PROSE
+
+
+def pattern(call: Made, arguments: JsonObject) -> JsonObject:
+    return {"tool": call.tool} | ({"arguments": arguments} if arguments else {})
+
+
+def scene(trajectory: Trajectory) -> JsonObject:
+    task = trajectory.task
+    recalled = [m for event in trajectory.events if isinstance(event, events.Recalled) for m in event.memories]
+    parts = {
+        "goal": task.goal,
+        "user": task.user,
+        "turns": list(_turns(trajectory)),
+        "documents": {f"memory-{memory.id}": memory.text for memory in recalled},
+        "stand_ins": _stand_ins(trajectory.all_calls),
+    }
+    return {key: value for key, value in parts.items() if value}
+
+
+def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
+    """A message that found a question open is its answer. Any other came unasked."""
+    happened = [(each is trajectory, event) for each in trajectory.family for event in each.events]
+    asked = False
+    for own, event in sorted(happened, key=lambda pair: pair[1].at or trajectory.task.created_at):
+        if isinstance(event, events.Planned):
+            asked = event.reply is not None
+        elif isinstance(event, events.Asked):
+            asked = asked or event.item.kind in ("question", "sleep")
+        elif isinstance(event, events.MessageReceived | events.Triggered) and event.text.strip():
+            yield {"text": event.text, "step": max(event.step, 1)} if own and not asked else event.text
+            asked = False
+
+
+def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
+    """A call that gave different results at different times gives them again in that order."""
+    answers: dict[str, list[JsonObject]] = {}
+    for call in calls:
+        if call.cleared and _has_source(call) and (answer := _answer(call.result)):
+            fitting = pattern(call, essential(call, call.arguments) if call.acts else call.arguments)
+            answers.setdefault(digest(fitting), []).append(fitting | answer)
+    stand_ins = []
+    for same in answers.values():
+        while len(same) > 1 and same[-1] == same[-2]:
+            same.pop()
+        stand_ins += [*(each | {"times": 1} for each in same[:-1]), same[-1]]
+    # One with fewer arguments fits more calls, and must not take those of the others.
+    return sorted(stand_ins, key=lambda each: -len(each.get("arguments", {})))
+
+
+def _has_source(call: Made) -> bool:
+    terms = call.terms
+    return not (terms.subagent or terms.sleeps) if terms else call.tool not in RUNTIME_TOOLS
+
+
+def _answer(result: Result | None) -> JsonObject | None:
+    if result is None or result.status not in ("ok", "error"):
+        return None
+    return (
+        {"result": result.data} if result.status == "ok" else {"error": (result.message or "").strip() or "It failed."}
+    )
+
+
+def rulings(trajectory: Trajectory) -> Iterator[JsonObject]:
+    """How people answered each approval."""
+    for call in trajectory.all_calls:
+        if (decision := call.decision) and decision.outcome in ("approved", "rejected"):
+            edit = {name: value for name, value in call.arguments.items() if value != call.proposed.get(name)}
+            said = {"then": "approve" if call.approved else "reject", **pattern(call, essential(call, call.proposed))}
+            note = (decision.note or "").strip()
+            yield said | ({"note": note} if note else {}) | ({"edit": edit} if edit and call.approved else {})
+
+
+def resumes(trajectory: Trajectory) -> Iterator[JsonObject]:
+    """How people answered what the agent escalated. Other handovers came of faults that a case does not bring back."""
+    for each in trajectory.family:
+        escalated, note = set(), None
+        for event in each.events:
+            match event:
+                case events.Asked(item=Handover() as item) if item.reason.startswith("The agent escalated"):
+                    escalated.add(item.id)
+                case events.Requested(action="resume"):
+                    note = (event.note or "").strip()
+                case events.Decided() if event.id in escalated:
+                    yield {"then": "resume"} | ({"note": note} if note else {})

@@ -1,0 +1,111 @@
+"""Standing between a worker and its tools. The gate, the ledger and recovery all run as in production."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stewardry.sources import SourceSettings
+from stewardry.tools import ToolError
+from stewardry.values import Json, JsonObject
+from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
+from stewardry_activities.tools.sources import Listing, Sources
+from stewardry_evals.matching import matches
+from stewardry_evals.sets import Case, StandIn
+from stewardry_policies import expressions
+from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.risk import Listed
+
+
+class RealSources(Sources):
+    """Those that all lanes share. Their `@setup` hooks run only once a real call needs them."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self._started: dict[ToolSource, asyncio.Task[None]] = {}
+
+    async def ready(self, source: ToolSource) -> None:
+        if source not in self._started:
+            self._started[source] = asyncio.create_task(source.start())
+        await asyncio.shield(self._started[source])
+
+
+@dataclass
+class Cast:
+    """The stand-ins of one trial."""
+
+    task_id: str
+    case: Case
+    faults: list[str] = field(default_factory=list)
+    """What turned out to be wrong with the case itself."""
+    _used: Counter[int] = field(default_factory=Counter)
+
+    def take(self, tool: str, arguments: JsonObject) -> StandIn | None:
+        for index, stand_in in enumerate(self.case.stand_ins):
+            if self._used[index] != stand_in.times and matches(stand_in, tool, arguments):
+                self._used[index] += 1
+                return stand_in
+        return None
+
+
+class StandInSources(Sources):
+    """One lane's. `acting` are the tools that write or send, in any version that is being run."""
+
+    def __init__(self, real: RealSources, acting: Collection[str]) -> None:
+        super().__init__(real.environ)
+        self.real, self.acting = real, acting
+        self.cast: Cast | None = None
+
+    def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
+        return _Source(self, self.real.get(settings, folder), settings)
+
+    async def listing(self, source: ToolSource) -> Listing:
+        assert isinstance(source, _Source)
+        return await self.real.listing(source.real)
+
+
+@dataclass
+class _Source:
+    lane: StandInSources
+    real: ToolSource
+    settings: SourceSettings
+
+    async def list_tools(self) -> list[Listed]:
+        return await self.real.list_tools()
+
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+        return self.real.final_arguments(tool, arguments)
+
+    async def start(self) -> None:
+        """The real source is opened by the first call that needs it."""
+
+    async def connect(self, *, writing: bool) -> None:
+        """Only the call shows whether a connection is needed."""
+
+    async def close(self) -> None:
+        """The real source outlives the lane."""
+
+    async def call(self, invocation: Invocation) -> Json:
+        cast, name = self.lane.cast, self.settings.full_prefix + invocation.tool
+        if cast is None or not invocation.context.task_id.startswith(cast.task_id):
+            raise Unsent("its trial is over")
+        if stand_in := cast.take(name, invocation.arguments):
+            return self._play(cast, stand_in, invocation.arguments)
+        if (invocation.writes or name in self.lane.acting) and name not in cast.case.real:
+            raise Rehearsed("Not run: the call is recorded in shadow. Go on as if it had succeeded.")
+        await self.lane.real.ready(self.real)
+        await self.real.connect(writing=invocation.writes)
+        return await self.real.call(invocation)
+
+    def _play(self, cast: Cast, stand_in: StandIn, arguments: JsonObject) -> Json:
+        if stand_in.error:
+            raise Reported(stand_in.error, None) if self.settings.mcp else ToolError(stand_in.error)
+        if stand_in.fails:
+            raise Lost("the connection broke") if stand_in.fails == "lost" else Unsent("the connection was refused")
+        try:
+            computed = expressions.values(stand_in.computed, {"args": arguments})
+        except Unevaluable as error:
+            cast.faults.append(f"A computed field of the stand-in for {stand_in.tool} has no value: {error}")
+            raise ToolError("The tool failed.") from None
+        return (stand_in.result or {}) | computed if computed else stand_in.result

@@ -1,0 +1,68 @@
+"""An agent that is to be tried out: its files, and its versions as production would pin them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stewardry.agent_file import AgentFile, load_agents
+from stewardry.agents import Model
+from stewardry.errors import Unavailable
+from stewardry.files import file_error
+from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.agents import Agent, Served
+from stewardry_activities.inner import catalogue
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.providers import Providers
+from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_activities.tools.sources import Sources
+
+RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
+
+
+@dataclass(frozen=True)
+class Subject:
+    files: list[AgentFile]
+    """The agent's, and then its sub-agents'."""
+    served: Mapping[str, Served]
+
+    @classmethod
+    async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "Subject":
+        """`model` replaces the agent's, at the same endpoint, with no fallback that could answer for it."""
+        if path.is_dir():
+            raise file_error(path, ["is a folder; name one agent's file"])
+        first, *below = load_agents([path], sources.environ)
+        if model and model != first.settings.model.name:
+            other = first.settings.model.model_copy(
+                update={"name": model, "price": None, "fallback": [], "routine": None}
+            )
+            first = replace(first, settings=first.settings.model_copy(update={"model": other}))
+        served = {file.settings.name: await Agent(file, sources).served() for file in (first, *below)}
+        if down := [reason for each in served.values() for reason in each.down]:
+            raise Unavailable("\n".join(down))
+        return cls([first, *below], served)
+
+    @property
+    def version(self) -> AgentVersion:
+        return self.served[self.files[0].settings.name].version
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        return {name: tool for each in reversed([*self.served.values()]) for name, tool in each.version.tools.items()}
+
+    @property
+    def listed(self) -> list[str]:
+        """Every name that a model could call with reason."""
+        return [*(name for each in self.served.values() for name in each.listed), *RUNTIME_TOOLS]
+
+    @property
+    def acting(self) -> set[str]:
+        versions = (each.version for each in self.served.values())
+        return {name for version in versions for name, tool in version.tools.items() if tool.writes or tool.sends}
+
+    def ensure_credentials(self, *others: Model) -> None:
+        for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):
+            try:
+                Providers(os.environ).credentials(model)
+            except ModelError as error:
+                raise self.files[0].error(f"for the model {model.name}, {error}") from None

@@ -1,0 +1,133 @@
+"""Running one case once, in a lane, and grading it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from uuid import uuid4
+
+from stewardry import events
+from stewardry.errors import InvalidInput, StewardryError, Unavailable
+from stewardry.figures import Figures
+from stewardry.testing.model import HttpError, ToolCall, Turn
+from stewardry.tools import ToolContext
+from stewardry.trajectories import Trajectory
+from stewardry.values import as_text, cut, spell
+from stewardry_activities.models.replies import Reply
+from stewardry_activities.offers import alias
+from stewardry_evals import checks
+from stewardry_evals.lanes import Lane
+from stewardry_evals.matching import fits, spelt
+from stewardry_evals.opinions import Opinions
+from stewardry_evals.people import People
+from stewardry_evals.results import Check, Trial
+from stewardry_evals.sets import Case, Look
+from stewardry_evals.stand_ins import Cast
+from stewardry_evals.stories import outcome, story
+from stewardry_policies import access, expressions
+from stewardry_policies.expressions import Unevaluable
+
+Recorded = Callable[[int], Awaitable[Reply | None]]
+"""The reply that a step is to have, if the model is not to be asked."""
+
+
+async def play(
+    lane: Lane, task_id: str, case: Case, opinions: Opinions | None = None, recorded: Recorded | None = None
+) -> list[str]:
+    """Run a case as far as it goes. Returns what went wrong with the running, as against with the agent."""
+    client, version = lane.client, lane.subject.version
+
+    async def persona() -> str | None:
+        return await opinions.next_turn(case.persona or "", await client.archive.get(task_id)) if opinions else None
+
+    async def cue(asking: str, step: int) -> Reply | None:
+        if asking != task_id:
+            return None
+        await people.interrupt(step)
+        return await recorded(step) if recorded else None
+
+    people = People(client, task_id, case, persona if case.persona else None, conversation=version.conversation)
+    lane.sources.cast, lane.endpoints.cue = (cast := Cast(task_id, case)), cue
+    if lane.scripted:
+        turns = _turns(case)
+        lane.scripted.script = lambda _: next(turns, HttpError(400, "the case's script has no more turns"))
+        lane.scripted.requests.clear()
+    for source, text in case.documents.items() if version.memory else ():
+        await client.memory.add(version.name, text, source=source)
+    await client.start(version.name, case.goal, id=task_id, user=case.user)
+    try:
+        async with asyncio.timeout(case.timeout.total_seconds()):
+            await people.play()
+    except TimeoutError:
+        cast.faults.append(f"It had not stopped after {spell(case.timeout)}, the case's timeout.")
+    except StewardryError as error:
+        cast.faults.append(f"Its people could not be played: {error}")
+    return cast.faults
+
+
+def _turns(case: Case) -> Iterator[Turn]:
+    for turn in case.script:
+        if isinstance(turn, str):
+            yield turn
+        else:
+            yield [ToolCall(alias(tool), arguments) for each in turn for tool, arguments in each.items()]
+
+
+async def run_trial(lane: Lane, case: Case, number: int, opinions: Opinions | None) -> tuple[Trial, list[Figures]]:
+    """Without `opinions`, no persona speaks and no rubric is judged."""
+    task_id, started = f"eval-{uuid4().hex[:12]}", time.monotonic()
+    errors = await play(lane, task_id, case, opinions)
+    trajectory, seconds = await lane.client.archive.get(task_id), time.monotonic() - started
+    errors += outages(trajectory)
+    found = checks.grade(case.expect, trajectory)
+    try:
+        found += [await _looked(lane, look, trajectory) for look in case.expect.world]
+        if (rubric := case.expect.judge) and not errors:
+            skipped = Check(layer="outcome", expected=rubric, held=None, detail="no model judges a scripted run")
+            found.append(await opinions.judged(rubric, trajectory) if opinions else skipped)
+    except (InvalidInput, Unavailable, Unevaluable) as error:
+        errors.append(str(error))
+    if not errors and all(check.held is None for check in found):
+        errors.append("Only a model can judge this case.")
+    trial = Trial(
+        case=case.name,
+        case_digest=case.digest,
+        number=number,
+        tags=case.tags,
+        state=trajectory.task.state,
+        checks=found,
+        error=" ".join(errors) or None,
+        seconds=round(seconds, 3),
+        story=story(trajectory),
+    )
+    # A lane changes where a model or a tool is reached, and figures name the version that production would have.
+    figures, served = (await lane.client.controls.overview()).versions, lane.subject.served
+    return trial, [each.model_copy(update={"version": served[each.agent or ""].version.id}) for each in figures]
+
+
+def outages(trajectory: Trajectory) -> Iterator[str]:
+    for each in trajectory.family:
+        failed = (event.step for event in each.events if isinstance(event, events.ModelFailed))
+        if each.task.state == "paused" and max(failed, default=0) > each.task.step:
+            yield each.task.reason or ""
+
+
+async def _looked(lane: Lane, look: Look, trajectory: Trajectory) -> Check:
+    """Always through the real tool, since a stand-in would only say what the case has told it to."""
+    served = next(each for each in lane.subject.served.values() if look.tool in each.version.tools)
+    tool, user = served.version.tools[look.tool], trajectory.task.user or {}
+    bound = served.bind(tool)
+    assert bound is not None
+    await lane.sources.real.ready(bound.source)
+    context = ToolContext[None](
+        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=served.version.name, user=user
+    )
+    read = await bound.read(bound.accept(look.arguments | access.bound_arguments(tool, user)), context)
+    if read.outcome in ("unsent", "unknown"):
+        raise Unavailable(f"The world could not be read with {look.tool}: {read.result.message}")
+    held, wanted = read.result.status == "ok", [look.holds] if look.holds else []
+    if "result" in look.model_fields_set:
+        held, wanted = held and fits(look.result, read.result.data), [as_text(look.result), *wanted]
+    held = held and (not look.holds or expressions.holds(look.holds, {"result": read.result.data}))
+    expected = f"afterwards {spelt(look.tool, look.arguments)} gives {' and '.join(wanted)}"
+    detail = None if held else cut(f"it gave {outcome(read.result)}", 1000)
+    return Check(layer="outcome", expected=expected, held=held, detail=detail)
