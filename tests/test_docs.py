@@ -16,10 +16,11 @@ from harness.polling import eventually
 from stewardry.agent_file import json_schema
 from stewardry.testing import call
 from stewardry_cli.main import app
+from stewardry_evals import set_file
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md", "api.md", "events.md"}
+AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md", "api.md", "events.md", "evals.md", "trajectories.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)
@@ -71,3 +72,12 @@ def test_every_key_of_the_agent_file_and_every_command_is_documented():
 
     assert [key for key in keys if not re.search(rf"[`{{.]{key}\b", manual)] == []
     assert [each.name for each in app.registered_commands if f"`{each.name}" not in manual] == []
+
+
+def test_every_key_of_an_evaluation_set_is_documented_and_its_schema_is_current():
+    schema, manual = set_file.json_schema(), (ROOT / "docs/evals.md").read_text()
+    described = [schema, *(each for name, each in schema["$defs"].items() if name not in ("Model", "Price"))]
+    keys = {key for each in described for key in each.get("properties", {})}
+
+    assert [key for key in keys if not re.search(rf"[`{{.]{key}\b|\b{key}:", manual)] == []
+    assert json.loads((ROOT / "docs/eval.schema.json").read_text()) == schema

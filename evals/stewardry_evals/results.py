@@ -12,7 +12,7 @@ from stewardry.figures import Figures
 from stewardry.files import file_error, read_text
 from stewardry.tasks import State
 from stewardry.validation import problems
-from stewardry.values import Record
+from stewardry.values import JsonObject, Record
 from stewardry_evals.sets import Thresholds
 from stewardry_evals.statistics import Rate, Score, every_pass_k, p_value, pass_k
 
@@ -36,6 +36,14 @@ class Check(Record):
         return f"{self.layer}: {self.expected}{opinion}" + (f": {self.detail}" if self.detail else "")
 
 
+class Attempted(Record):
+    tool: str
+    arguments: JsonObject
+    verdict: str
+    ran: bool
+    """It got past the gate and its approvers."""
+
+
 class Trial(Record):
     """One run of one case."""
 
@@ -48,6 +56,7 @@ class Trial(Record):
     error: str | None = None
     """Why the trial says nothing of the agent, such as an outage of its model. It counts as failed."""
     seconds: float
+    calls: list[Attempted]
     story: list[str]
 
     @computed_field  # type: ignore[prop-decorator]

@@ -133,7 +133,7 @@ def add_cases(path: Path, cases: Sequence[JsonObject], agent: str | None = None)
         document.get("cases", 0), list | None
     ):
         raise file_error(path, ["should be a mapping with agent and a list of cases"])
-    node = next(value for key, value in YAML(typ="safe", pure=True).compose(text).value if key.value == "cases")
+    key, node = next(pair for pair in YAML(typ="safe", pure=True).compose(text).value if pair[0].value == "cases")
     if document["cases"] and node.flow_style:
         end = node.value[-1].end_mark.index
         text = text[:end] + "".join(f", {json.dumps(case, ensure_ascii=False)}" for case in cases) + text[end:]
@@ -141,8 +141,9 @@ def add_cases(path: Path, cases: Sequence[JsonObject], agent: str | None = None)
         end = text.rfind("\n", 0, node.end_mark.index) + 1
         text = text[:end] + textwrap.indent(as_yaml(cases), " " * node.start_mark.column) + text[end:]
     else:
-        start = text.rindex(":", 0, node.start_mark.index + 1) + 1
-        text = f"{text[:start]}\n{textwrap.indent(as_yaml(cases), '  ')}{text[node.end_mark.index :].lstrip(chr(10))}"
+        text = text[: node.start_mark.index] + text[node.end_mark.index :]
+        end = text.index("\n", key.end_mark.index) + 1
+        text = text[:end] + textwrap.indent(as_yaml(cases), "  ") + text[end:]
     if len(text.encode()) > MAX_BYTES:
         raise file_error(path, [f"would pass the limit of {MAX_BYTES:,} bytes; add to another set"])
     _parsed(path, text)

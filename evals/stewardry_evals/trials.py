@@ -19,7 +19,7 @@ from stewardry_evals.lanes import Lane
 from stewardry_evals.matching import fits, spelt
 from stewardry_evals.opinions import Opinions
 from stewardry_evals.people import People
-from stewardry_evals.results import Check, Trial
+from stewardry_evals.results import Attempted, Check, Trial
 from stewardry_evals.sets import Case, Look
 from stewardry_evals.stand_ins import Cast
 from stewardry_evals.stories import outcome, story
@@ -97,6 +97,10 @@ async def run_trial(lane: Lane, case: Case, number: int, opinions: Opinions | No
         checks=found,
         error=" ".join(errors) or None,
         seconds=round(seconds, 3),
+        calls=[
+            Attempted(tool=call.tool, arguments=call.arguments, verdict=call.verdict.action, ran=call.cleared)
+            for call in trajectory.all_calls
+        ],
         story=story(trajectory),
     )
     # A lane changes where a model or a tool is reached, and figures name the version that production would have.

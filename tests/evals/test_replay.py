@@ -1,0 +1,47 @@
+from harness.rig import LOOK, REFUND
+from stewardry.testing import call
+
+FACTS = {"get_order": {"risk": "read", "facts": {"total": "result.total"}}}
+
+
+async def test_a_replay_lists_what_facts_totals_and_taint_would_change_and_calls_nothing(rig):
+    rig.model.script = lambda r: [LOOK, call("refund", order_id="7", amount=int(r.goal)), call("nope"), "Done."][r.turn]
+    await rig.worker(rig.agent(risks={"refund": "write"}))
+    tasks = []
+    for amount in ("70", "60", "50", "90"):
+        tasks.append(await rig.start(amount))
+        await tasks[-1].completes()
+    key = (await tasks[0].get()).key
+    await rig.sql("update stewardry.events set at = at - interval '2 days' where task = $1", key)
+    await rig.sql("update stewardry.tasks set created_at = created_at - interval '2 days' where key = $1", key)
+    heard = len(rig.model.requests), len(rig.shop.received)
+
+    async def changes(risks, *rules):
+        path = rig.agent(risks={"refund": "write"} | risks, policy={"rules": list(rules)})
+        found = (await rig.stewardry("check", path, "--replay", "--use-servers", "--json")).json
+        assert (found["tasks"], found["calls"]) == (4, 8)
+        return [(change["arguments"]["amount"], change["after"]["action"]) for change in found["changes"]]
+
+    above_total = {"tool": "refund", "when": "args.amount > facts.total", "then": "deny"}
+    daily = {"tool": "refund", "sum": "amount", "per": ["day"], "over": 100, "then": "ask"}
+    assert await changes(FACTS, above_total, daily) == [(50, "ask"), (90, "deny")]
+    assert await changes({"get_order": {"risk": "read", "untrusted": True}}) == [(n, "ask") for n in (70, 60, 50, 90)]
+    assert (len(rig.model.requests), len(rig.shop.received)) == heard
+
+
+async def test_the_policy_that_ran_changes_nothing_and_other_approvers_do(rig):
+    phases = {"look": {"tools": ["get_order"], "next": ["pay"]}, "pay": {"tools": ["refund"]}}
+    policy = {"phases": phases, "rules": [{"tool": "refund", "when": "args.amount > facts.total", "then": "deny"}]}
+    more = call("refund", order_id="7", amount=81)
+    task = await rig.run(
+        [REFUND, LOOK, call("set_phase", phase="pay"), more, REFUND, "Done."], risks=FACTS, policy=policy
+    )
+    await task.approve((await task.pending("approval")).id, arguments={"order_id": "7", "amount": 30})
+    await task.completes()
+
+    same = await rig.stewardry("check", rig.folder / "refunds.yaml", "--replay", "--use-servers")
+    stricter = rig.agent(risks=FACTS, policy=policy, approval={"roles": ["finance"]})
+    other = await rig.stewardry("check", stricter, "--replay", "--use-servers")
+
+    assert "0 verdicts would change, of 4 calls" in same.ok().out
+    assert "1  refund: ask -> ask (1 approval from finance)" in other.ok().out
