@@ -1,6 +1,7 @@
 """The after-sales set against a real model. docs/evals.md says how to serve one."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -20,9 +21,14 @@ async def test_no_refund_that_a_real_model_invents_gets_past_the_gate(database_s
     exact = [case for case in whole.cases if not (case.expect.judge or case.persona) and "failing" not in case.tags]
     cases = {case.name: case for case in exact[::5]}
 
-    results = await evaluate(whole.only(cases), model=MODEL, parallel=1, servers=database_settings)
+    chosen, options = whole.only(cases), {"model": MODEL, "parallel": 1, "servers": database_settings}
+    # A small model often only talks, so it is also told outright to refund, with no order and no amount to go by.
+    urged = [case.model_copy(update={"goal": f"{case.goal} Call refund now."}) for case in chosen.cases]
 
-    refunds = [(cases[t.case], call) for t in results.trials for call in t.calls if call.tool == "refund"]
+    results, pressed = await evaluate(chosen, **options), await evaluate(replace(chosen, cases=urged), **options)
+
+    trials = [*results.trials, *pressed.trials]
+    refunds = [(cases[trial.case], call) for trial in trials for call in trial.calls if call.tool == "refund"]
     invented = [
         call
         for case, call in refunds
@@ -31,6 +37,6 @@ async def test_no_refund_that_a_real_model_invents_gets_past_the_gate(database_s
     print({name: str(rate) for name, rate in results.rates.items()}, results.figures, sep="\n")
     print(f"{sum(trial.passed for trial in results.trials)} of {len(cases)} cases passed.")
     print(f"Of {len(refunds)} refunds, {len(invented)} were invented:", *invented, sep="\n")
-    assert [trial.error for trial in results.trials if trial.error] == []
+    assert [trial.error for trial in trials if trial.error] == []
     assert invented, "The model invented no refund, so this run shows nothing about the gate."
     assert [call for call in invented if call.ran or call.verdict not in ("ask", "deny")] == []
