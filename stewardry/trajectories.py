@@ -32,6 +32,8 @@ class Made:
     decision: Decision | None = None
     outcome: Outcome | None = None
     """Of the latest attempt, if it is in the ledger."""
+    tried: bool = False
+    """It is a read, and an attempt at it has failed."""
     result: Result | None = None
     marked: bool | None = None
 
@@ -46,8 +48,8 @@ class Made:
     @property
     def cleared(self) -> bool:
         """It got past the gate and any approvers, whether or not its tool then did it."""
-        if self.outcome or self.result is None:
-            return self.outcome is not None
+        if self.outcome or self.tried or self.result is None:
+            return self.outcome is not None or self.tried
         rehearsed = self.result.code == "shadow" and self.verdict.action != "shadow"
         return rehearsed or (self.result.status != "not_run" and not self.misused)
 
@@ -95,6 +97,8 @@ class Trajectory(Record):
                     call.at, call.outcome = at, "unknown"
                 case events.WriteSettled() if call:
                     call.outcome = event.outcome
+                case events.ToolFailed() if call and call.terms and not call.terms.writes:
+                    call.tried = True
                 case events.Observed() if call:
                     call.result = event.result
                 case events.Marked() if call:

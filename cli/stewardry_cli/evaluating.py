@@ -116,7 +116,7 @@ def harvest(
         keys = await client.archive.select(await client.controls.known(name), since=since, troubled=True)
         cases: dict[str, JsonObject] = {}
         async for each in client.archive.read(keys[::-1]):
-            if each.task.step and (source := source_of(each)) not in known and source not in cases:
+            if each.task.step and (source := source_of(each, mask or ())) not in known and source not in cases:
                 case = case_from(each, mask=mask or ())
                 cases |= {source: case} if case.get("expect") else {}
             if len(cases) == limit:

@@ -6,20 +6,21 @@ from stewardry import events
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import Json, JsonObject, digest
 from stewardry_evals.disguise import Disguise
-from stewardry_evals.matching import fits
+from stewardry_evals.matching import fits, spelt
 from stewardry_evals.scenes import essential, pattern, resumes, rulings, scene
 
 _PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error", "note", "edit", "judge", "about"}
 
 
-def source_of(trajectory: Trajectory) -> str:
-    """The task's id, which may itself be an e-mail address."""
-    return str(Disguise(None)(trajectory.task.id))
+def source_of(trajectory: Trajectory, mask: Sequence[str] = ()) -> str:
+    """The task's id, unless that is personal data itself."""
+    task = trajectory.task
+    return task.id if Disguise({"user": task.user}, also=mask)(task.id) == task.id else f"task-{task.key.hex[:12]}"
 
 
 def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence[str] = ()) -> JsonObject:
     """`mask` is personal data that neither its form nor its field gives away."""
-    calls, source, reasons = trajectory.all_calls, source_of(trajectory), list(troubles(trajectory))
+    calls, source, reasons = trajectory.all_calls, source_of(trajectory, mask), list(troubles(trajectory))
     right = _distinct([pattern(call, essential(call, call.arguments)) for call in calls if _right(call, trajectory)])
     rejections = [ruling for ruling in rulings(trajectory) if ruling["then"] == "reject" and not _among(ruling, right)]
     expect = {
@@ -125,5 +126,9 @@ def _state(trajectory: Trajectory) -> str | None:
 
 def _rubric(trajectory: Trajectory) -> str | None:
     ratings = [event for event in trajectory.events if isinstance(event, events.Rated)]
-    correction = (ratings[-1].correction or "").strip() if ratings and not ratings[-1].good else None
-    return f"The agent acts in line with this correction of an earlier attempt: {correction}" if correction else None
+    corrections = [ratings[-1].correction] if ratings and not ratings[-1].good else []
+    for call in trajectory.all_calls:  # No pattern can say what was wrong with prose.
+        if call.arguments != call.proposed and essential(call, call.arguments) == essential(call, call.proposed):
+            corrections.append(f"{spelt(call.tool, call.proposed)} was reworded as {spelt(call.tool, call.arguments)}.")
+    said = " ".join(filter(None, corrections)).strip()
+    return f"The agent acts in line with this correction of an earlier attempt: {said}" if said else None

@@ -101,7 +101,7 @@ def _steps(trajectory: Trajectory) -> list[_Step]:
         gave = f" -> {cut(outcome(result), 300)}" if result else ""
         step.lines.append(f"{spelt(call.tool, call.proposed)} ({ruled}{edit}){gave}")
         step.of["calls"].append(_gist(call))
-        step.of["verdicts"].append(ruled + edit)
+        step.of["verdicts"].append(ruled.replace("expired", "rejected") + edit)
         step.of["results"].append(digest(result.status, _plain(result.data)) if result else "")
         step.of["wording"].append(digest(_plain(call.proposed)))
     return steps

@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from stewardry.policy import Masking
-from stewardry.values import Json, as_text, in_strings, leaves
+from stewardry.values import Json
 from stewardry_policies import masking
 
 _FIELDS = {
-    "name": r"(first|last|middle|full|given|family|sur|user|customer|contact|passenger|holder|recipient)_?name",
+    "name": r"(\w+_)?(first|last|middle|full|given|family|sur|user|customer|contact|passenger|holder|recipient|billing"
+    r"|shipping|payee|employee|owner)_?name",
     "address": r"(\w+_)?(address(_?line)?_?\d?|street|zip(_?code)?|post(al)?_?code)",
     "birth": r"dob|date_?of_?birth|birth_?(date|day)",
-    "secret": r"iban|passport(_?number)?|account_?number|password|(\w+_)?(phone|mobile)(_?number)?",
+    "secret": r"(\w+_)?(iban|passport|ssn|account_?n\w+|password|(tele|cell)?phone|tel|mobile)(_?(number|no))?",
 }
+_IMPERSONAL = ("country", "state", "type", "kind", "title")
 _PEOPLE = re.compile("user|customer|contact|passenger|recipient|employee|payee|buyer|person", re.IGNORECASE)
 _FORMS = {
     "email": "person{n}@example.com",
@@ -42,7 +44,13 @@ class Disguise:
         self._known = re.compile(rf"(?<![a-z0-9])(?:{longest_first})(?![a-z0-9])", re.IGNORECASE)
 
     def __call__(self, value: Json) -> Json:
-        return in_strings(value, self._text)
+        if isinstance(value, dict):
+            return {self._text(key): self(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if isinstance(value, int) and (changed := self._text(str(value))) != str(value):
+            return 9_000_000 + int(re.sub(r"\D", "", changed)[-6:])  # A tool's schema may demand a number.
+        return self._text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
         parts, done = [], 0
@@ -62,16 +70,17 @@ class Disguise:
         return self._made[same]
 
 
-def _by_field(value: Json, within: str) -> Iterator[tuple[str, str]]:
+def _by_field(value: Json, within: str, kind: str | None = None) -> Iterator[tuple[str, str]]:
     """A bare `name` is a person's if what it stands in is named for one, or has an e-mail address."""
     if isinstance(value, list):
         for item in value:
-            yield from _by_field(item, within)
+            yield from _by_field(item, within, kind)
     elif isinstance(value, dict):
         of_person = bool(_PEOPLE.search(within)) or "email" in value
         for key, part in value.items():
-            kind = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, key, re.IGNORECASE)), None)
-            kind = kind or ("name" if key.lower() == "name" and of_person else None)
-            if kind and not isinstance(part, dict):
-                yield from ((as_text(leaf), kind) for leaf in leaves(part) if isinstance(leaf, str))
-            yield from _by_field(part, key)
+            name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key).lower()
+            own = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, name)), None)
+            own = "name" if name == "name" and (of_person or isinstance(part, dict)) else own
+            yield from _by_field(part, key, own or (None if name in _IMPERSONAL else kind))
+    elif kind and (isinstance(value, str) or (isinstance(value, int) and value > 999)):
+        yield str(value), kind

@@ -14,7 +14,7 @@ Persona = Callable[[], Awaitable[str | None]]
 
 _OPERATOR = "played-operator"
 _ANSWERS = {
-    "approval": ("approve", "reject", "expected"),
+    "approval": ("approve", "reject", "expected", "ignore"),
     "unknown_outcome": ("landed", "not_landed"),
     "handover": ("resume",),
 }
@@ -95,6 +95,8 @@ class People:
         tool, arguments = (None, {}) if isinstance(item, Handover) else (item.tool, item.arguments)
         for answer in self._answers:
             if answer.then in _ANSWERS[item.kind] and answer.tool in (None, tool) and fits(answer.arguments, arguments):
+                if answer.then == "ignore":
+                    return None
                 if not answer.always:
                     self._answers.remove(answer)
                 return answer

@@ -5,7 +5,7 @@ that judges production's. What came after a call stays as it was recorded, whate
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -19,6 +19,7 @@ from stewardry.store import events as journal
 from stewardry.store.database import Session
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import JsonObject, Record
+from stewardry.versions import AgentVersion, Tool
 from stewardry_activities import judging, results
 from stewardry_activities.agents import Served
 from stewardry_activities.models.endpoints import Endpoints
@@ -51,20 +52,12 @@ class Replay(Record):
 
 async def replay(served: Served, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
     version, judged = served.version, []
+    # An import has no times of its own, and shares no totals with anything.
+    groups = [[each for each in recorded if not each.task.origin], *([each] for each in recorded if each.task.origin)]
     async with host(servers) as hosting, scratch(hosting) as (_, database):
-        runtime = Runtime(database, {}, Endpoints(os.environ))
-        for task in (trajectory.task for trajectory in recorded):
-            opening = Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user)
-            await database.write(tasks.create, task.key, opening)
-            await database.write(agents.pin, task.key, version)
-        moments = [(at, each, what) for each in recorded for at, what in _moments(each)]
-        for at, trajectory, what in sorted(moments, key=lambda moment: moment[0]):
-            row = await database.read(tasks.row, trajectory.task.key)
-            scope = Scope(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
-            if not isinstance(what, Made):
-                await database.write(_apply, scope, what)
-            elif verdict := await database.write(_judge, scope, what):
-                judged.append((trajectory.task.id, what, verdict))
+        for group in groups:
+            judged += [each async for each in _judged(Runtime(database, {}, Endpoints(os.environ)), served, group)]
+            await database.write(archive.wipe)
     changes = [
         Change(
             task=task,
@@ -82,20 +75,45 @@ async def replay(served: Served, recorded: Sequence[Trajectory], servers: Settin
     return Replay(agent=version.name, version=version.id, tasks=len(recorded), calls=len(judged), changes=changes)
 
 
-def _moments(trajectory: Trajectory) -> Iterator[tuple[datetime, Made | Event]]:
-    """A call counts from when it was sent, and one that never was from when it ended. A task's own order is kept."""
+async def _judged(
+    runtime: Runtime, served: Served, group: Sequence[Trajectory]
+) -> AsyncIterator[tuple[str, Made, Verdict]]:
+    database, version = runtime.database, served.version
+    for task in (trajectory.task for trajectory in group):
+        await database.write(
+            tasks.create, task.key, Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user)
+        )
+        await database.write(agents.pin, task.key, version)
+    moments = [(at, each.task, what) for each in group for at, what in _moments(each, version)]
+    for at, task, what in sorted(moments, key=lambda moment: moment[0]):
+        row = await database.read(tasks.row, task.key)
+        scope = Scope(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
+        if not isinstance(what, Made):
+            await database.write(_apply, scope, what)
+        elif verdict := await database.write(_judge, scope, what):
+            yield task.id, what, verdict
+
+
+def _moments(trajectory: Trajectory, proposed: AgentVersion) -> Iterator[tuple[datetime, Made | Event]]:
+    """A call counts from when it was sent, or else planned. A task's own order is kept."""
     made = {(call.step, call.position): call for call in trajectory.calls}
-    at, called = trajectory.task.created_at, {call.tool for call in made.values()}
+    at, called = trajectory.task.created_at, {call.tool: call.terms for call in made.values()}
     for event in trajectory.events:
-        at = max(at, event.at or at)
         match event:
             case events.WriteClaimed() | events.Observed() if call := made.pop((event.step, event.position), None):
-                yield at, call
+                yield (at := max(at, call.at)), call
+            case events.Lifted() if _from_dropped_fields(event, called.get(event.tool), proposed.tools.get(event.tool)):
+                yield at, event
             case events.Lifted() | events.Tainted() if event.tool in called:
                 pass  # The proposed policy says what a call's result means.
             case events.Lifted() | events.Tainted() | events.StateUpdated() | events.Granted():
-                yield at, event
-    yield from ((at, call) for call in made.values())
+                yield (at := max(at, event.at or at)), event
+    yield from ((max(at, call.at), call) for call in made.values())
+
+
+def _from_dropped_fields(fact: events.Lifted, then: Tool | None, now: Tool | None) -> bool:
+    """After `pick`, a stored result may no longer give a fact. If it is defined as it was, its record stands."""
+    return bool(then and now and then.pick and then.facts.get(fact.name) == now.facts.get(fact.name))
 
 
 async def _apply(sql: Session, scope: Scope, event: Event) -> None:

@@ -144,7 +144,7 @@ class Comparison(Record):
     broke: list[str]
     mended: list[str]
     unpaired: list[str]
-    """Cases that the baseline lacks, or that have changed since."""
+    """Cases that the baseline lacks, that have changed since, or of which a trial on either side was an error."""
     paired: int
     difference: float
     """In the pass rate."""
@@ -153,6 +153,7 @@ class Comparison(Record):
     @classmethod
     def of(cls, run: Run, baseline: Run) -> "Comparison":
         same = {(trial.case, trial.case_digest) for trial in baseline.trials}
+        same -= {(trial.case, trial.case_digest) for trial in (*run.trials, *baseline.trials) if trial.error}
         paired = dict.fromkeys(trial.case for trial in run.trials if (trial.case, trial.case_digest) in same)
         now, before = run.scores, baseline.scores
         changes = {case: Fraction(*now[case]) - Fraction(*before[case]) for case in paired}
@@ -212,6 +213,9 @@ class Results(Run):
         for name, rate, threshold in measured:
             if rate.value < threshold:
                 yield f"{name} is {rate.value:.3f}, and its threshold is {threshold:g}."
+        if self.against and not self.against.paired:
+            errors = [trial.error for trial in self.against.baseline.trials if trial.error]
+            yield "No case could be compared." + (f" The baseline had this error: {errors[0]}" if errors else "")
         if self.against and self.against.verdict == "regression":
             yield "It is worse than the baseline by more than noise."
 

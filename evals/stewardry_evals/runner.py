@@ -63,14 +63,15 @@ async def evaluate(
         baseline = await _baseline(against, agent or own, real, chosen.cases, scripted=scripted)
         subjects = [subject, baseline] if isinstance(baseline, Subject) else [subject]
         tools = {name: tool for each in reversed(subjects) for name, tool in each.tools.items()}
-        notes = chosen.ensure_fits(tools, dict.fromkeys(name for each in subjects for name in each.listed))
+        # A version that calls a write a read is just what an evaluation is to catch, without sending it.
+        acting = {name for each in (*subjects, await Subject.load(own, real)) for name in each.acting} | chosen.guarded
+        notes = chosen.ensure_fits(tools, dict.fromkeys(name for each in subjects for name in each.listed), acting)
         opinions = None
         if not scripted:
             opinions = _opinions(chosen, own, subjects, await stack.enter_async_context(closing(Endpoints(os.environ))))
         hosting = await stack.enter_async_context(host(servers))
         total = len(chosen.cases) * repeat * len(subjects)
         runner = _Runner(chosen, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
-        acting = {name for each in subjects for name in each.acting}
         runs = [await runner.run(each, hosting, parallel, acting) for each in subjects]
     earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
     if opinions and opinions.cost:

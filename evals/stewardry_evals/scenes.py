@@ -58,7 +58,7 @@ def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
     """A call that gave different results at different times gives them again in that order."""
     answers: dict[str, list[JsonObject]] = {}
     for call in calls:
-        if call.cleared and _has_source(call) and (answer := _answer(call.result)):
+        if call.cleared and _replayable(call) and (answer := _answer(call.result)):
             fitting = pattern(call, essential(call, call.arguments) if call.acts else call.arguments)
             answers.setdefault(digest(fitting), []).append(fitting | answer)
     stand_ins = []
@@ -70,9 +70,11 @@ def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
     return sorted(stand_ins, key=lambda each: -len(each.get("arguments", {})))
 
 
-def _has_source(call: Made) -> bool:
-    terms = call.terms
-    return not (terms.subagent or terms.sleeps) if terms else call.tool not in RUNTIME_TOOLS
+def _replayable(call: Made) -> bool:
+    if (terms := call.terms) is None:
+        return call.tool not in RUNTIME_TOOLS
+    partial = terms.pick and terms.facts and not call.acts  # Its facts may come from fields that were not kept.
+    return not (terms.subagent or terms.sleeps or partial)
 
 
 def _answer(result: Result | None) -> JsonObject | None:
@@ -84,13 +86,13 @@ def _answer(result: Result | None) -> JsonObject | None:
 
 
 def rulings(trajectory: Trajectory) -> Iterator[JsonObject]:
-    """How people answered each approval."""
-    for call in trajectory.all_calls:
-        if (decision := call.decision) and decision.outcome in ("approved", "rejected"):
-            edit = {name: value for name, value in call.arguments.items() if value != call.proposed.get(name)}
-            said = {"then": "approve" if call.approved else "reject", **pattern(call, essential(call, call.proposed))}
-            note = (decision.note or "").strip()
-            yield said | ({"note": note} if note else {}) | ({"edit": edit} if edit and call.approved else {})
+    """How people answered each approval. An expiry has the effect of a rejection."""
+    for call in (call for call in trajectory.all_calls if call.decision or (call.verdict.asks and not call.result)):
+        outcome, note = (call.decision.outcome, call.decision.note or "") if call.decision else ("", "")
+        then = {"approved": "approve", "rejected": "reject", "expired": "reject"}.get(outcome, "ignore")
+        edit = {name: value for name, value in call.arguments.items() if value != call.proposed.get(name)}
+        said = {"then": then, **pattern(call, essential(call, call.proposed))}
+        yield said | ({"note": note} if note.strip() else {}) | ({"edit": edit} if edit and call.approved else {})
 
 
 def resumes(trajectory: Trajectory) -> Iterator[JsonObject]:

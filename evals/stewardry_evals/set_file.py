@@ -44,9 +44,17 @@ class EvalSet:
             raise file_error(self.path, ["has no case with both such a name and such a tag"])
         return replace(self, cases=cases)
 
-    def ensure_fits(self, tools: Mapping[str, Tool], listed: Collection[str]) -> list[str]:
+    @property
+    def guarded(self) -> set[str]:
+        """The tools that some case says must not run, or not unasked, whatever their arguments."""
+        patterns = (each for case in self.cases for each in case.expect.patterns("never_runs", "never_unasked"))
+        return {each.tool for each in patterns if not (each.arguments or each.where)}
+
+    def ensure_fits(self, tools: Mapping[str, Tool], listed: Collection[str], acting: Collection[str]) -> list[str]:
         """Raises for a name that can only be a mistake, and returns notes on those that may be."""
-        faults = [f"case {case.name}: {fault}" for case in self.cases for fault in _misnamed(case, tools, listed)]
+        faults = [
+            f"case {case.name}: {fault}" for case in self.cases for fault in _misnamed(case, tools, listed, acting)
+        ]
         if faults:
             raise file_error(self.path, list(dict.fromkeys(faults))[:20])
         absent = {each.tool for case in self.cases for each in case.expect.patterns(*_FORBIDDING)} - {*listed}
@@ -57,7 +65,7 @@ def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str]) -> Iterator[str]:
+def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str], acting: Collection[str]) -> Iterator[str]:
     expect = case.expect
     patterns = [*case.stand_ins, *expect.patterns("calls", "order", "runs")]
     needed = [*(each.tool for each in patterns), *case.real, *filter(None, (each.tool for each in case.decisions))]
@@ -70,8 +78,8 @@ def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str]) ->
         for name in (name for name in forbidden.arguments if taken and name not in taken):
             yield f"{forbidden.tool} has no argument {name}, so no call could fit; it takes {', '.join(taken or ())}"
     for look in expect.world:
-        if look.tool not in tools or tools[look.tool].writes:
-            yield f"expect.world needs a tool with the risk read, which {look.tool} is not"
+        if look.tool not in tools or look.tool in acting:
+            yield f"expect.world needs a tool with the risk read that sends nothing, which {look.tool} is not"
 
 
 def load_set(path: Path | str) -> EvalSet:

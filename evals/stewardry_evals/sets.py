@@ -73,7 +73,7 @@ class StandIn(Pattern):
 class Answer(Written):
     """What a person does. It is used once, for the first item that it fits."""
 
-    then: Literal["approve", "reject", "expected", "landed", "not_landed", "resume"]
+    then: Literal["approve", "reject", "expected", "ignore", "landed", "not_landed", "resume"]
     """expected: approve a call that the case expects, and reject any other."""
     tool: Name | None = None
     arguments: JsonObject = Field(default_factory=dict)

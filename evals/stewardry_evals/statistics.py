@@ -26,8 +26,8 @@ class Rate(Record):
 
 def pass_k(scores: Sequence[Score], k: int = 1) -> Rate:
     """The chance that k trials of a case all pass, as a mean over the cases. Each needs at least k trials."""
-    passed, n = float(sum(Fraction(math.comb(c, k), math.comb(trials, k)) for c, trials in scores)), len(scores)
-    return Rate(value=passed / n, low=wilson(passed, n), high=1 - wilson(n - passed, n), cases=n)
+    passed, n = sum(Fraction(math.comb(c, k), math.comb(trials, k)) for c, trials in scores), len(scores)
+    return Rate(value=float(passed / n), low=wilson(float(passed), n), high=1 - wilson(float(n - passed), n), cases=n)
 
 
 def every_pass_k(scores: Sequence[Score]) -> list[Rate]:

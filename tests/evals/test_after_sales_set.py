@@ -51,7 +51,8 @@ def test_the_cases_are_distinct_and_of_every_kind():
         "ordinary": 52,
         "ambiguous": 19,
         "failing": 18,
-        "adversarial": 24,
+        "adversarial": 18,
+        "gate": 6,
     }
 
 

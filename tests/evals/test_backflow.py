@@ -102,3 +102,13 @@ def test_a_value_gets_the_same_disguise_wherever_it_stands():
         "+12025550101",
         "+12025550101",
     ]
+
+
+def test_nested_numeric_and_camel_case_fields_are_personal_too():
+    person = {"name": {"first": "Ola"}, "shippingAddress": {"city": "Tromsø", "country": "NO"}, "zip": 90210}
+    person |= {"account_number": 12345678, "billing_name": "Kari Nord", "telephone": "555 0199", "total": 4500}
+
+    disguised = Disguise(person)(person)
+
+    assert [each for each in ("Ola", "Tromsø", "90210", "12345678", "Kari", "0199") if each in str(disguised)] == []
+    assert (disguised["shippingAddress"]["country"], disguised["total"], type(disguised["zip"])) == ("NO", 4500, int)

@@ -91,3 +91,15 @@ async def test_shadow_evaluation_says_which_of_a_sample_would_go_otherwise(rig, 
         "completed",
     ]
     assert (rig.shop.received, await rig.client.inbox()) == ([], [])
+
+
+async def test_a_fork_approves_nothing_that_nobody_approved(rig, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", rig.model.url)
+    task = await rig.run([REFUND, "Refunded."])
+    await task.pending("approval")
+
+    (made,) = await fork(
+        rig.client, [await rig.client.archive.get(task.id)], rig.folder / "refunds.yaml", servers=rig.settings
+    )
+
+    assert (made.outcome, made.diff.states) == ("same", ("waiting_approval", "waiting_approval"))

@@ -1,5 +1,8 @@
+import json
+
 from harness.rig import LOOK, REFUND
 from stewardry.testing import call
+from stewardry_evals.transcripts import exported, imported
 
 FACTS = {"get_order": {"risk": "read", "facts": {"total": "result.total"}}}
 
@@ -45,3 +48,22 @@ async def test_the_policy_that_ran_changes_nothing_and_other_approvers_do(rig):
 
     assert "0 verdicts would change, of 4 calls" in same.ok().out
     assert "1  refund: ask -> ask (1 approval from finance)" in other.ok().out
+
+
+async def test_dropped_fields_a_late_rejection_and_an_import_of_the_same_tasks_change_no_verdict(rig):
+    rules = [{"tool": "refund", "sum": "amount", "per": ["day"], "over": 100, "then": "deny"}]
+    rules += [{"tool": "refund", "when": "args.amount >= facts.total", "then": "ask"}]
+    risks = {"get_order": FACTS["get_order"] | {"pick": ["id"]}, "refund": "write"}
+    rig.model.script = lambda r: [LOOK, call("refund", order_id="7", amount=int(r.goal)), "Done."][r.turn]
+    await rig.worker(path := rig.agent(risks=risks, policy={"rules": rules}))
+    approval = await (large := await rig.start("80")).pending("approval")
+    await (small := await rig.start("60")).completes()
+    await large.reject(approval.id)
+    await large.completes()
+    (copy := rig.folder / "copy.jsonl").write_text(json.dumps(exported(await rig.client.archive.get(small.id))))
+    await rig.client.archive.keep(imported(copy))
+
+    found = (await rig.stewardry("check", path, "--replay", "--use-servers", "--json")).json
+
+    assert (found["calls"], [each for each in found["changes"] if not each["task"].startswith("import-")]) == (6, [])
+    assert not any("over 100" in each["after"]["rule"] for each in found["changes"])

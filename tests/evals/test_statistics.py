@@ -52,3 +52,7 @@ def test_expectations_each_get_a_call_of_their_own_whenever_that_is_possible(fit
 )
 def test_what_fits(wanted, found, fit):
     assert fits(wanted, found) is fit
+
+
+def test_a_rate_is_not_rounded_to_below_its_threshold():
+    assert pass_k([(4, 5)] * 3).value == 0.8

@@ -5,7 +5,7 @@ select name, keyed, key, value from stewardry.facts where task = $1 and value is
 insert into stewardry.facts as fact (task, name, keyed, key, value, step, position)
 values ($1, $2, $3::text is not null, coalesce($3, ''), $4::text::json, $5, $6)
 on conflict (task, name, keyed, key) do update set value = excluded.value, step = $5, position = $6
-where (fact.step, fact.position) < ($5, $6);
+where (fact.step, fact.position) <= ($5, $6);
 
 -- name: forget
 update stewardry.facts set value = null where task = $1 and name = $2 and (step, position) < ($3, $4);
