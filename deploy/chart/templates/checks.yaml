@@ -24,6 +24,11 @@
 {{- if and (eq .autoscaling.kind "cpu") (not (dig "requests" "cpu" "" .worker.resources)) -}}
 {{- $wrong = append $wrong "Scaling on CPU needs worker.resources.requests.cpu." -}}
 {{- end -}}
+{{- if and (eq .autoscaling.kind "keda") (include "stewardry.usesTls" $) (not .temporal.tls.clientSecret) -}}
+{{- if or .temporal.tls.caSecret (not (or .temporal.apiKey.secret .temporal.apiKey.value)) -}}
+{{- $wrong = append $wrong "KEDA uses TLS only with a client certificate, or with an API key and a public authority. Set temporal.tls.clientSecret, or scale on cpu." -}}
+{{- end -}}
+{{- end -}}
 {{- if and .monitoring.alerts.enabled (not .monitoring.podMonitor.enabled) -}}
 {{- $wrong = append $wrong "monitoring.alerts selects the job that monitoring.podMonitor makes; enable that too." -}}
 {{- end -}}

@@ -1,5 +1,5 @@
 {{- if .Values.migration.enabled }}
-{{- $url := omit (include "stewardry.credentials" . | fromYaml).STEWARDRY_DATABASE_URL "value" }}
+{{- $url := omit (include "stewardry.credentials" . | fromYaml | dig "STEWARDRY_DATABASE_URL" dict) "value" }}
 {{- with .Values.database.url.value }}
 {{- $_ := set $url "name" (printf "%s-migrate" (include "stewardry.name" $)) -}}
 apiVersion: v1
