@@ -23,6 +23,7 @@ from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotComplet
 from stewardry.events import Event
 from stewardry.items import Decision
 from stewardry.library import Library
+from stewardry.retention import Retention
 from stewardry.settings import Addresses, Settings
 from stewardry.signals import Signed
 from stewardry.state import WorkingState
@@ -45,6 +46,7 @@ from stewardry.tokens import Tokens
 from stewardry.undo import Undo
 from stewardry.validation import read
 from stewardry.values import Json, JsonObject, clean, spell
+from stewardry.watchdog import Watchdog
 
 _POLL_SECONDS = (0.02, 0.25)
 """The first pause between two looks at Postgres, and the longest."""
@@ -70,6 +72,8 @@ class Client:
         self.memory = Library(database)
         self.tokens = Tokens(database)
         self.browse = Browser(database)
+        self.retention = Retention(database, self.temporal)
+        self.watchdog = Watchdog(database, self.temporal, settings.stalled_after)
         self.archive = Archive(database, self.get)
 
     @classmethod
@@ -80,7 +84,7 @@ class Client:
             if not settings.addresses_file.exists():
                 raise Unavailable("No servers are running. Start `stewardry dev`, or set STEWARDRY_DATABASE_URL.")
             settings = settings.at(Addresses.model_validate_json(settings.addresses_file.read_bytes()))
-        database = await Database.connect(settings.database_url or "")
+        database = await Database.connect(settings.database_url or "", size=settings.pool_size)
         if await database.read(migrations.pending):
             await database.close()
             raise Unavailable(
@@ -321,6 +325,14 @@ class Client:
             if earlier is None or (earlier.terms.undoes == task_id and not earlier.closed):
                 break
         return Undo(task=name, writes=writes)
+
+    async def upgrade(self, task_id: str) -> builtins.list[str]:
+        """Move a task and its sub-tasks to their agents' latest versions, each before its next step.
+
+        Returns the ids of those that were behind.
+        """
+        await self._ensure_open(task_id)
+        return await self._database.write(agents.ask_to_upgrade, (await self.get(task_id)).key, None)
 
     async def finish(self, task_id: str, *, by: str | None = None, output: Json = None) -> Delivery:
         """Complete the task, with its latest reply unless an output is given."""

@@ -72,6 +72,10 @@ class Controls:
         """The figures of the tasks that were started in this period."""
         return await self._database.read(figures.overview, await self.known(agent), read_period(since))
 
+    async def upgrade_all(self, agent: str | None = None) -> list[str]:
+        """As `Client.upgrade`, for every open task."""
+        return await self._database.write(agents.ask_to_upgrade, None, await self.known(agent))
+
     async def receive(self, arrival: Arrival, batch: timedelta | None) -> Receipt:
         """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
         return await self._database.write(arrivals.receive, arrival, batch)

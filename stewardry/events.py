@@ -320,6 +320,13 @@ class SignalRefused(_Event):
     payload: str
 
 
+class Upgraded(_Event):
+    """From here on the task runs under another version, which is this event's."""
+
+    type: Literal["upgraded"] = "upgraded"
+    before: str
+
+
 class Unreadable(_Event):
     """An event that a later release stored, and that this one does not understand."""
 
@@ -367,6 +374,7 @@ Event = Annotated[
     | WriteChecked
     | ToolFailed
     | Observed
+    | Upgraded
     | Unreadable,
     Field(discriminator="type"),
 ]

@@ -33,7 +33,7 @@ def _counters(event: events.Event) -> list[str]:
         case events.Filtered():
             return ["trips"]
         case events.Asked(item=Handover() as handover):
-            return ["trips"] * handover.limit + ["takeovers"] * (handover.hold is None)
+            return ["trips"] * handover.limit + ["takeovers"] * (handover.hold is None and not handover.stalled)
         case events.Asked(item=UnknownOutcome()):
             return ["takeovers"]
     return []

@@ -83,6 +83,8 @@ class Handover(_Item):
     """One of the agent's `limits` is reached."""
     expires_at: datetime | None = None
     """When the day turns."""
+    stalled: bool = Field(default=False, exclude_if=lambda stalled: not stalled)
+    """The watchdog has opened it, and closes it once the task moves. No answer does."""
 
 
 class Callback(_Item):

@@ -61,6 +61,8 @@ def _asked(item: Item) -> Notice | None:
         case Handover(hold="daily_cost"):
             once = f"{item.budget} until {item.expires_at}"
             return Notice(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
+        case Handover(stalled=True):
+            return Notice(topic="handover", summary="has a task that has stalled", item=item.id)
         case Handover(hold=None) if not item.reason.startswith(PAUSED):
             why = ", as it has reached a limit" * item.limit
             return Notice(topic="handover", summary=f"has handed a task over{why}", item=item.id)

@@ -75,12 +75,17 @@ class Deadline(Record):
     at: datetime
 
 
+Local = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
+"""The activities that may run as local ones. A write never does."""
+
+
 class Plan(Record):
     step: int
     reply: str | None = None
     deadline: Deadline | None = None
     wraps_up: Literal["end", "turns"] | None = None
     """When `wrap_up` has something to do: at the task's end, or after each turn too."""
+    local: Local = ()
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
 
 
@@ -97,6 +102,8 @@ class ActRequest(Record):
     digest: str
     resumed: bool = False
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
+    overtaken: bool = Field(default=False, exclude_if=lambda overtaken: not overtaken)
+    """A message was hidden while this write was planned."""
 
 
 class Acted(Record):
@@ -174,6 +181,7 @@ class Recorded(Record):
     """Decisions that the journal already held for items in the batch, as it does after a reset."""
     stirred: bool = False
     """The model has yet to read an event that was collected."""
+    local: Local = ()
 
 
 class _JsonConverter(PydanticJSONPlainPayloadConverter):

@@ -2,20 +2,22 @@
 
 import os
 import re
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
 from platformdirs import site_cache_path, user_cache_path, user_data_path
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.client import Client as TemporalClient
 from temporalio.envconfig import ClientConfig
 
+from stewardry.encryption import encrypting
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.protocol import DATA_CONVERTER
 from stewardry.validation import problems
-from stewardry.values import Record
+from stewardry.values import Duration, Record
 
 DEFAULT_TEMPORAL_ADDRESS = "localhost:7233"
 COCKPIT_PORT = 8700
@@ -66,6 +68,16 @@ class Settings(FromEnvironment):
     public_url: Annotated[str, AfterValidator(web_address)] | None = None
     """Where people reach the cockpit."""
     temporal_ui: Annotated[str, AfterValidator(web_address)] | None = None
+    metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    log_format: Literal["text", "json"] = "text"
+    max_activities: PositiveInt = 100
+    """Steps and calls that a worker runs at once, on each of its queues; and as many local ones."""
+    pool_size: PositiveInt = 10
+    cached_workflows: Annotated[int, Field(ge=0)] = 1000
+    build_id: str | None = None
+    """With it, a worker gets tasks only while its build is its deployment's current version."""
+    payload_keys: str | None = Field(default=None, repr=False)
+    stalled_after: Duration = timedelta(minutes=2)
 
     @property
     def addresses_file(self) -> Path:
@@ -107,8 +119,9 @@ class Settings(FromEnvironment):
 
     async def connect_temporal(self) -> TemporalClient:
         options: dict[str, Any] = {"target_host": DEFAULT_TEMPORAL_ADDRESS, **self._temporal_options()}
+        converter = encrypting(DATA_CONVERTER, self.payload_keys) if self.payload_keys else DATA_CONVERTER
         try:
-            return await TemporalClient.connect(**options, data_converter=DATA_CONVERTER)
+            return await TemporalClient.connect(**options, data_converter=converter)
         except (RuntimeError, ValueError) as error:
             raise Unavailable(
                 f"Temporal cannot be reached at {options['target_host']}; check TEMPORAL_ADDRESS. {error}"

@@ -164,6 +164,8 @@ class Task(Status):
     rating: bool | None = None
     """The latest thumbs up or down."""
     origin: Origin | None = None
+    pruned: bool = False
+    """Of its trajectory, only its writes are left."""
     output: Json
     goal_met: bool | None = None
     """A model's judgement by the agent's `success` criteria. None if there was none."""

@@ -83,8 +83,8 @@ def read(model: type[Model], data: object, what: str) -> Model:
     raise InvalidInput(f"{what} is not valid: {found}. Expected an object with {shape}.")
 
 
-def read_period(since: str | timedelta) -> timedelta:
+def read_period(since: str | timedelta, what: str = "since") -> timedelta:
     try:
         return read_duration(since)
     except ValueError as error:
-        raise InvalidInput(f"since {error}") from None
+        raise InvalidInput(f"{what} {error}") from None

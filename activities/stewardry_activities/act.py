@@ -14,9 +14,9 @@ from stewardry.errors import InvalidInput
 from stewardry.events import ToolFailed
 from stewardry.items import Item
 from stewardry.protocol import Acted, ActRequest
-from stewardry.store import calls, items
+from stewardry.store import calls, items, ledger
 from stewardry.values import as_text, cut
-from stewardry_activities import callbacks, reads, results, sleeping, subtasks
+from stewardry_activities import callbacks, reads, results, sleeping, subtasks, tracing
 from stewardry_activities.clearance import Barred, Clearance
 from stewardry_activities.inner import catalogue
 from stewardry_activities.judging import forced_handover
@@ -30,6 +30,11 @@ from stewardry_activities.writes import Write
 
 async def act(runtime: Runtime, request: ActRequest) -> Acted:
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    with tracing.activity_span("act", loaded.task):
+        return await _act(runtime, request, loaded)
+
+
+async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> Acted:
     task, call = loaded.task, loaded.call
     if call is None or call.digest != request.digest:
         if request.resumed:
@@ -42,7 +47,7 @@ async def act(runtime: Runtime, request: ActRequest) -> Acted:
     if call.result:
         return await _done(runtime, task.key, call)
     scope = await Scope.of(runtime, task)
-    action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed)
+    action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed, request.overtaken)
     try:
         await action.clearance.ensure_not_declined()
         if inner := catalogue.of(scope).get(call.tool):
@@ -70,6 +75,7 @@ class _Action:
     scope: Scope
     clearance: Clearance
     resumed: bool
+    overtaken: bool
     latency_ms: int = 0
     """Of a read. A write's is on the ledger's events."""
 
@@ -122,6 +128,9 @@ class _Action:
         """The model planned this call on the assumption that the writes before it would go through."""
         scope, call = self.scope, self.call
         unasked = self.clearance.standing.decision is None and not call.verdict.asks
+        if unasked and self.overtaken and not await scope.database.read(ledger.attempts, scope.key, call):
+            message = "A message had come that you had not read when you planned it."
+            return Result(status="not_run", code="skipped", message=message, suggestion="Read that, and plan again.")
         if (
             unasked
             and call.position

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from stewardry.agent_file import AgentFile, load_agents
@@ -101,6 +101,11 @@ class Agent:
                 self._sources.append(sources.get(settings, file.path.parent))
             except InvalidInput as error:
                 raise file.error(f"tools[{index}].{settings.kind} {error}") from None
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """As far as they have been listed."""
+        return self._served.version.tools if self._served else {}
 
     async def served(self, *, to_pin: bool = False) -> Served:
         """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.

@@ -25,7 +25,7 @@ from stewardry.values import Record
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review, review_grant
 from stewardry_activities.plan import plan
-from stewardry_activities.retries import heartbeats
+from stewardry_activities.retries import heartbeats, leave_if_draining
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.wrapping_up import wrap_up
 
@@ -33,11 +33,13 @@ from stewardry_activities.wrapping_up import wrap_up
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.PLAN)
     async def plan_activity(request: PlanRequest) -> Plan:
+        leave_if_draining()
         async with heartbeats():
             return await plan(runtime, request)
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
+        leave_if_draining()
         async with heartbeats():
             return await act(runtime, request)
 
@@ -60,7 +62,9 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
         async with heartbeats():
-            return await runtime.database.write(batches.apply, batch)
+            recorded = await runtime.database.write(batches.apply, batch)
+        local = runtime.local_activities(batch.opening.agent) if batch.opening else ()
+        return recorded.model_copy(update={"local": local})
 
     @activity.defn(name=protocol.DOUBTS)
     async def doubts_activity(task: UUID) -> bool:

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from uuid import uuid4
 
 from stewardry.agents import Model
@@ -16,6 +17,7 @@ from stewardry.store import events, spending, tasks
 from stewardry.store.database import Session
 from stewardry.store.spending import Reservation
 from stewardry.values import JsonObject
+from stewardry_activities import tracing
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply, Tokens
@@ -67,7 +69,9 @@ class Meter:
         stopwatch.restart()
         labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._scope.task.step + (purpose == "step"))}
         try:
-            return await self._scope.runtime.endpoints.ask(model, request, labels, on_text)
+            endpoints = self._scope.runtime.endpoints
+            host = partial(endpoints.providers.host, model)
+            return await tracing.chat(model, host, request, partial(endpoints.ask, model, request, labels, on_text))
         except asyncio.CancelledError:
             await self._fail(billed=True)
             raise

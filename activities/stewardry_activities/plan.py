@@ -7,18 +7,17 @@ from stewardry.calls import Call
 from stewardry.items import Handover, Question, item_id
 from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry.steps import Allowance
-from stewardry.store import agents, steps
+from stewardry.store import steps
 from stewardry.store.steps import LatestStep
-from stewardry.validation import suggest
 from stewardry.values import cut
-from stewardry_activities import judging, notices, parking, undoing, wrapping_up
+from stewardry_activities import judging, notices, parking, pinning, tracing, undoing, wrapping_up
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.inner import catalogue
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.retries import halted
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
-from stewardry_policies import authority, limits
+from stewardry_policies import limits
 
 MAX_CORRECTIONS = 3
 
@@ -26,13 +25,20 @@ MAX_CORRECTIONS = 3
 async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
     latest = await runtime.database.read(steps.latest, request.task)
     if latest.task.version is None:
-        if failure := await _pin(runtime, latest):
+        if failure := await pinning.pin(runtime, latest.task):
             return Plan(step=0, next=failure)
         latest = await runtime.database.read(steps.latest, request.task)
-    scope = await Scope.of(runtime, latest.task)
-    after = latest
+    with tracing.activity_span("plan", latest.task):
+        return await _plan(await Scope.of(runtime, latest.task), latest, request)
+
+
+async def _plan(scope: Scope, latest: LatestStep, request: PlanRequest) -> Plan:
+    after, runtime = latest, scope.runtime
     following: Run | Wait | Complete | Fail | None = await _unfinished(scope, latest)
     if following is None and latest.task.step <= request.after:
+        if latest.task.next_version and not latest.waiting:
+            await pinning.upgrade(runtime, latest.task)
+            return await plan(runtime, request)
         match await _advance(scope, latest):
             case LatestStep() as after:
                 following = await _unfinished(replace(scope, task=after.task), after)
@@ -47,6 +53,7 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
         reply=reply,
         deadline=notices.deadline(scope),
         wraps_up=wrapping_up.when(scope),
+        local=runtime.local_activities(scope.task.agent),
         next=following or Run(calls=[]),
     )
 
@@ -61,18 +68,6 @@ async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | 
         return forced
     allowance = await _allowance(scope, latest)
     return allowance if isinstance(allowance, Handover) else await take_step(scope, latest, allowance)
-
-
-async def _pin(runtime: Runtime, latest: LatestStep) -> Fail | None:
-    name = latest.task.agent
-    if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
-        remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
-        return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
-    version = (await runtime.today(name, to_pin=True)).version
-    if latest.task.lineage and (parent := latest.task.lineage[-1]).binds:
-        version = authority.under(version, await runtime.pinned(parent.version), parent.phase)
-    await runtime.database.write(agents.pin, latest.task.key, version)
-    return None
 
 
 async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:

@@ -27,16 +27,17 @@ MAX_RETRY_AFTER = 60.0
 
 @asynccontextmanager
 async def heartbeats() -> AsyncIterator[None]:
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT.total_seconds())
-            activity.heartbeat()
+    loop = asyncio.get_running_loop()
 
-    beating = asyncio.create_task(beat())
+    def beat() -> None:
+        activity.heartbeat()
+        timers[0] = loop.call_later(HEARTBEAT.total_seconds(), beat)
+
+    timers = [loop.call_later(HEARTBEAT.total_seconds(), beat)]
     try:
         yield
     finally:
-        beating.cancel()
+        timers[0].cancel()
 
 
 class Stopwatch:
@@ -52,8 +53,20 @@ class Stopwatch:
 
 
 def try_again(reason: str, after: float | None = None) -> ApplicationError:
-    delay = None if after is None else timedelta(seconds=after)
-    return ApplicationError(reason, type="TryAgain", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
+    """With no `after` it is another worker that should try, so a local activity gives way to a queued one."""
+    return ApplicationError(
+        reason,
+        type="TryAgain",
+        next_retry_delay=None if after is None else timedelta(seconds=after),
+        non_retryable=after is None and activity.in_activity() and activity.info().is_local,
+        category=ApplicationErrorCategory.BENIGN,
+    )
+
+
+def leave_if_draining() -> None:
+    """Local activities are not polled for, so they would go on after polling has stopped."""
+    if activity.info().is_local and activity.is_worker_shutdown():
+        raise try_again("the worker is stopping")
 
 
 def backoff(failures: int) -> float:

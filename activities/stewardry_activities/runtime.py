@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
 from stewardry.errors import StewardryError
+from stewardry.protocol import ACT, PLAN
 from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry.versions import AgentVersion
@@ -35,6 +36,13 @@ class Runtime:
             return await self.agents[name].served(to_pin=to_pin)
         except StewardryError as error:
             raise try_again(str(error)) from None
+
+    def local_activities(self, name: str) -> tuple[str, ...]:
+        """By this worker's file, and by no version. A stream stays queued, since only a heartbeat can cancel it."""
+        settings = self.agents[name].file.settings if name in self.agents else None
+        if settings is None or settings.dispatch != "local":
+            return ()
+        return (ACT,) if any(model.stream for model in settings.model.chain()) else (PLAN, ACT)
 
     async def pinned(self, version_id: str) -> AgentVersion:
         if version_id not in self._versions:

@@ -89,7 +89,7 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
 
 
 def _commands(item: Item) -> list[tuple[str, str]]:
-    if isinstance(item, Subtask | Sleep) or (isinstance(item, Handover) and item.hold):
+    if isinstance(item, Subtask | Sleep) or (isinstance(item, Handover) and (item.hold or item.stalled)):
         return []
     ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
     roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}

@@ -47,7 +47,9 @@ def run(
     if min_pass is not None and not min_pass >= 0:
         raise InvalidInput("--min-pass should be a number from 0 to 1.")
     for path in filter(None, (save, junit, html)):
-        ensure_writable(path, but_not=[file, file.parent / chosen.settings.agent])
+        ensure_writable(
+            path, but_not=[file, file.parent / chosen.settings.agent, *map(Path, filter(None, [against, agent_file]))]
+        )
 
     from stewardry_evals import reports
     from stewardry_evals.runner import evaluate
@@ -109,7 +111,7 @@ def harvest(
     from stewardry_evals.backflow import case_from, source_of
     from stewardry_evals.set_file import begun
 
-    file, known = begun(to) if to and to.exists() else (agent_file, set())
+    file, known = begun(to) if to and to.exists() and to.stat().st_size else (agent_file, set())
     name = agent or (load_agent(file).settings.name if file else None)
 
     async def work(client: "Client") -> list[JsonObject]:
@@ -138,4 +140,6 @@ def _put(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> N
     add_cases(to, cases, os.path.relpath(agent_file, to.parent) if agent_file else None)
     for case in cases:
         say(f"Added {case['name']} to {to}. {case.get('about', '')}".strip())
-    say("Read what was added before you commit it: a name in free text is not found, and expectations are proposals.")
+    say(
+        "Read what was added before you commit it: personal data in free text may be missed, and expectations are proposals."
+    )

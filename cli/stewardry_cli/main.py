@@ -19,6 +19,7 @@ from stewardry_cli import (
     evaluating,
     exporting,
     forking,
+    maintaining,
     overseeing,
     reading,
     remembering,
@@ -31,7 +32,16 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Build an agent": [demo.demo, authoring.init, checking.check, authoring.schema, serving.run, developing.dev],
-    "Run in production": [serving.worker, cockpit.serve, serving.migrate],
+    "Run in production": [
+        serving.worker,
+        cockpit.serve,
+        serving.migrate,
+        maintaining.doctor,
+        maintaining.watchdog,
+        maintaining.upgrade,
+        maintaining.prune,
+        maintaining.erase,
+    ],
     "Start and read tasks": [reading.start, reading.list_, reading.inbox, reading.show],
     "Answer a task": [
         answering.approve,

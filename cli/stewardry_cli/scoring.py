@@ -10,6 +10,7 @@ from stewardry import figures
 from stewardry.errors import InvalidInput
 from stewardry.figures import Figures, Overview
 from stewardry.oversight import PROMOTE_ABOVE, Agreement
+from stewardry.tasks import CLOSED
 from stewardry_cli.options import Agent, AsJson, Since
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import print_json, print_table, say
@@ -125,7 +126,9 @@ def print_results(results: "Results") -> None:
     say(f"{results.set} (digest {results.set_digest}) on {results.title}", "bold")
     for name, (passed, total) in results.scores.items():
         if passed < total:
-            say(f"FAILED {name}" + (f" ({total - passed} of {total} trials)" if total > 1 else ""), "red")
+            waits = {t.state for t in results.trials if t.case == name and not t.passed and t.state not in CLOSED}
+            how = [f"{total - passed} of {total} trials"] * (total > 1) + [f"left {state}" for state in sorted(waits)]
+            say(f"FAILED {name}" + (f" ({', '.join(how)})" if how else ""), "red")
             for fault in dict.fromkeys(
                 fault for trial in results.trials if trial.case == name for fault in trial.faults
             ):
@@ -145,5 +148,5 @@ def print_results(results: "Results") -> None:
     for shortfall in results.shortfalls:
         say(shortfall, "red")
     passed = sum(trial.passed for trial in results.trials)
-    verdict, style = ("Passed", "bold green") if results.passed else ("Failed", "bold red")
-    say(f"{verdict}: {passed} of {len(results.trials)} trials passed.", style)
+    verdict, style = ("passes", "bold green") if results.passed else ("fails", "bold red")
+    say(f"{passed} of {len(results.trials)} trials passed, so by its thresholds the run {verdict}.", style)

@@ -31,6 +31,7 @@ def worker(
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent_file import load_agents
+    from stewardry_workers.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
@@ -45,7 +46,7 @@ def worker(
             except asyncio.CancelledError:
                 _log.info("Stopping, once the work under way has ended")
 
-    with suppress(KeyboardInterrupt), running.servers() as settings:
+    with suppress(KeyboardInterrupt), exporting(), running.servers() as settings:
         running.run(serve(settings))
 
 
@@ -66,6 +67,7 @@ def run(
     from stewardry.client import Client
     from stewardry_cli.checking import ensure_credentials
     from stewardry_cli.live import LiveView
+    from stewardry_workers.traces import exporting
     from stewardry_workers.worker import running_worker
 
     log_to_terminal(logging.WARNING)
@@ -87,6 +89,8 @@ def run(
             say("and `stewardry inbox` shows what it waits for. Stopping, once any call under way has ended.")
             return LEFT_WAITING
 
-    with running.servers() as settings:
-        own = settings.model_copy(update={"preferred_queue": f"{settings.task_queue}-run-{uuid4().hex[:8]}"})
+    with exporting(), running.servers() as settings:
+        own = settings.model_copy(
+            update={"metrics_port": None, "preferred_queue": f"{settings.task_queue}-run-{uuid4().hex[:8]}"}
+        )
         raise typer.Exit(running.run(work(own)))

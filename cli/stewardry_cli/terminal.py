@@ -97,7 +97,14 @@ class _EscapingFormatter(logging.Formatter):
 
 
 def log_to_terminal(level: int) -> None:
+    from stewardry.settings import Settings
+
     handler = logging.StreamHandler()
     handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    if Settings.load().log_format == "json":
+        from stewardry_workers.logs import JsonFormatter
+
+        handler.setFormatter(JsonFormatter())
+        logging.captureWarnings(True)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("stewardry").setLevel(level)

@@ -115,6 +115,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "request", "bold", joined(event.action + (f" by {event.by}" if event.by else ""), event.note)
         case events.SignalRefused():
             return "refused", "red", f"{event.signal}: {event.reason}"
+        case events.Upgraded():
+            return "version", "bold", f"upgraded from {event.before} to {event.version}"
         case events.Unreadable():
             return "other", "dim", cut(as_text(event.body), SHOWN)
 
@@ -149,6 +151,8 @@ def print_heading(task: Task) -> None:
         if value
     ]:
         say(". ".join(standing))
+    if task.pruned:
+        say("It has been pruned. `stewardry ledger` still has its writes.", "yellow")
     if origin := task.origin:
         what = f"A fork of {origin.source} at step {origin.at}" if origin.kind == "fork" else "An import"
         say(f"{what}. None of its writes was sent from here.", "yellow")

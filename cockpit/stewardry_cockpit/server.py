@@ -72,9 +72,13 @@ async def running_cockpit(
         )
         server = _Server(config)
         running = asyncio.gather(server.serve([listener]), service.watch.run())
+        watching = asyncio.create_task(
+            client.watchdog.run()
+        )  # Workers have one too, but this one is there when they are not.
         try:
             yield
         finally:
+            watching.cancel()
             service.watch.close()
             server.should_exit = True
             await asyncio.shield(running)

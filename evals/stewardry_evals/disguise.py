@@ -39,6 +39,8 @@ class Disguise:
         self._counts: Counter[str] = Counter()
         found = {**dict(_by_field(material, "")), **dict.fromkeys(also, "secret")}
         parts = {part: "name" for text, kind in found.items() if kind == "name" for part in text.split()}
+        lines = (line for text, kind in found.items() if kind == "address" for line in re.split("[,\n]", text))
+        parts |= {line.strip(): "address" for line in lines if len(line.strip()) > 3}
         self._kinds = {text.lower(): kind for text, kind in (parts | found).items() if len(text.strip()) > 1}
         longest_first = "|".join(map(re.escape, sorted(self._kinds, key=len, reverse=True))) or "(?!)"
         self._known = re.compile(rf"(?<![a-z0-9])(?:{longest_first})(?![a-z0-9])", re.IGNORECASE)

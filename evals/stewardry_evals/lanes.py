@@ -4,6 +4,7 @@ Its database is emptied between tasks, so no total, memory or budget reaches fro
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from temporalio.service import RPCError
 from stewardry.agent_file import AgentFile
 from stewardry.agents import Model
 from stewardry.client import Client
+from stewardry.errors import TaskNotFound
 from stewardry.settings import Settings
 from stewardry.store import archive, migrations
 from stewardry.store.database import Database
@@ -93,7 +95,8 @@ async def _lane(servers: Settings, subject: Subject, sources: StandInSources, *,
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
             files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
         endpoints = _CuedEndpoints(environ)
-        worker = running_worker(files, settings, environ=environ, drain=0.0, outside=(sources, endpoints))
+        own = settings.model_copy(update={"metrics_port": None, "build_id": None})
+        worker = running_worker(files, own, environ=environ, drain=0.0, outside=(sources, endpoints))
         await stack.enter_async_context(worker)
         client = Client(settings, database)
         client.signs, client.patience = True, 120.0
@@ -128,8 +131,16 @@ async def open_lanes(
 ) -> AsyncIterator[Lanes]:
     """`acting` are more tools that must not run for real, though this version may call them reads."""
     async with AsyncExitStack() as stack:
+        for logger in map(logging.getLogger, ("temporalio.activity", "asyncio")):
+            logger.addFilter(_of_a_living_task)
+            stack.callback(logger.removeFilter, _of_a_living_task)
         each = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
         yield Lanes([await stack.enter_async_context(_lane(servers, subject, s, scripted=scripted)) for s in each])
+
+
+def _of_a_living_task(record: logging.LogRecord) -> bool:
+    """A step that outlasts its trial finds its task gone, which is no fault."""
+    return not (record.exc_info and isinstance(record.exc_info[1], TaskNotFound))
 
 
 def _confined(file: AgentFile) -> AgentFile:

@@ -156,4 +156,7 @@ async def _verdict(sql: Session, scope: Scope, call: Call, made: Made) -> Verdic
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": made.proposed | bound})
-    return await judging.verdict(sql, scope, planned, made.arguments | bound)
+    verdict = await judging.verdict(sql, scope, planned)
+    if made.arguments == made.proposed or not verdict.asks:
+        return verdict
+    return await judging.verdict(sql, scope, planned, made.arguments | bound)  # Only one that asks can be edited.

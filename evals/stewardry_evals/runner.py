@@ -20,6 +20,7 @@ from stewardry.figures import Figures, summed
 from stewardry.files import file_error
 from stewardry.settings import Settings
 from stewardry.values import cut
+from stewardry_activities.models import prices
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_evals.lanes import Lanes, closing, host, open_lanes, together
 from stewardry_evals.opinions import Opinions
@@ -76,6 +77,8 @@ async def evaluate(
     earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
     if opinions and opinions.cost:
         notes.append(f"Judges and personas cost {sum(opinions.cost):.4f}, which is in no agent's figures.")
+    for name in prices.unpriced([model for each in subjects for model in each.version.model.chain()]):
+        notes.append(f"The price of {name} is not known, so its cost is left out of the figures.")
     if scripted:
         notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")
     if scripted and any(case.persona or case.expect.judge for case in chosen.cases):
@@ -166,11 +169,13 @@ class _Runner:
         count = max(1, min(parallel, len(apart)))
         async with open_lanes(count, servers, subject, self.real, acting=acting, scripted=scripted) as lanes:
             done = await together(self._trial(lanes, *each) for each in apart)
-            for each in alone:  # They change a world that all trials share.
-                await _reset(self.chosen)
-                done.append(await self._trial(lanes, *each))
-            if alone:
-                await _reset(self.chosen)
+            try:
+                for each in alone:  # They change a world that all trials share.
+                    await _reset(self.chosen)
+                    done.append(await self._trial(lanes, *each))
+            finally:
+                if alone:
+                    await _reset(self.chosen)
         place = {case.name: index for index, case in enumerate(self.chosen.cases)}
         return Run(
             set=str(self.chosen.path),

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from stewardry.validation import BY_HAND, key_path, problems, suggest
 from stewardry.values import Json, JsonObject, digest
 from stewardry.versions import Tool
 from stewardry_evals.sets import Case, Expect, SetSettings
+from stewardry_policies import mistakes
 
 _FORBIDDING = ("never", "never_runs", "never_unasked")
 _USERS_JSON = {"results", "result", "arguments", "edit", "user", "output", "script", "anchors"}
@@ -77,6 +79,8 @@ def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str], ac
         taken = tools[forbidden.tool].parameters.get("properties") if forbidden.tool in tools else None
         for name in (name for name in forbidden.arguments if taken and name not in taken):
             yield f"{forbidden.tool} has no argument {name}, so no call could fit; it takes {', '.join(taken or ())}"
+    for each in (each for each in (*patterns, *expect.patterns(*_FORBIDDING)) if each.tool in tools):
+        yield from mistakes.about_arguments("where", each.where or "", tools[each.tool])
     for look in expect.world:
         if look.tool not in tools or look.tool in acting:
             yield f"expect.world needs a tool with the risk read that sends nothing, which {look.tool} is not"
@@ -89,6 +93,8 @@ def load_set(path: Path | str) -> EvalSet:
 def _parsed(path: Path, text: str) -> EvalSet:
     if not isinstance(document := parse_yaml(path, text), dict):
         raise file_error(path, ["should be a mapping with agent and cases"])
+    if "cases" not in document and "model" in document:
+        raise file_error(path, ["is an agent's file. Name an evaluation set, which has agent and cases"])
     if empty := [f"{key_path(place)} is empty; give it a value, or remove it" for place in _left_empty(document, ())]:
         raise file_error(path, empty)
     try:
@@ -98,6 +104,11 @@ def _parsed(path: Path, text: str) -> EvalSet:
     cases = [case.over(settings.defaults) for case in settings.cases]
     faults = [f"two cases have the name {name}" for name, n in Counter(case.name for case in cases).items() if n > 1]
     faults += [f"case {case.name} expects nothing, so it could not fail" for case in cases if case.expect == Expect()]
+    faults += [
+        f"case {case.name} has {tool} in both real and results, so it would never really run"
+        for case in settings.cases
+        for tool in case.results.keys() & case.real
+    ]
     tags = {tag for case in cases for tag in case.tags}
     faults += [f"thresholds.tags has {tag}, which no case has" for tag in settings.thresholds.tags if tag not in tags]
     if faults:
@@ -133,20 +144,25 @@ def begun(path: Path) -> tuple[Path, set[str]]:
 
 def add_cases(path: Path, cases: Sequence[JsonObject], agent: str | None = None) -> None:
     """Add to the end of a file's cases, and leave the rest of its text alone. `agent` is for a file that is new."""
-    if not path.exists() and agent is None:
-        raise InvalidInput(f"{path} does not exist. To begin it, name the agent's file with --agent-file.")
-    text = read_text(path) if path.exists() else f"agent: {json.dumps(agent, ensure_ascii=False)}\ncases:\n"
+    text = read_text(path) if path.exists() else ""
+    if not text.strip() and agent is None:
+        raise InvalidInput(f"{path} is missing or empty. To begin it, name the agent's file with --agent-file.")
+    text = text if text.strip() else f"agent: {json.dumps(agent, ensure_ascii=False)}\ncases:\n"
     text = text.rstrip("\n") + "\n"
     if not isinstance(document := parse_yaml(path, text), dict) or not isinstance(
         document.get("cases", 0), list | None
     ):
         raise file_error(path, ["should be a mapping with agent and a list of cases"])
+    taken = [case.get("name") for case in document["cases"] or () if isinstance(case, dict)]
+    for name in (case["name"] for case in cases if case["name"] in taken):
+        raise file_error(path, [f"has a case named {name} already, so nothing was added; --name gives another"])
     key, node = next(pair for pair in YAML(typ="safe", pure=True).compose(text).value if pair[0].value == "cases")
     if document["cases"] and node.flow_style:
         end = node.value[-1].end_mark.index
         text = text[:end] + "".join(f", {json.dumps(case, ensure_ascii=False)}" for case in cases) + text[end:]
     elif document["cases"]:
         end = text.rfind("\n", 0, node.end_mark.index) + 1
+        end = len(re.sub(r"(?<=\n)(#.*\n)+\Z", "", text[:end]))  # A comment at the margin is the next key's.
         text = text[:end] + textwrap.indent(as_yaml(cases), " " * node.start_mark.column) + text[end:]
     else:
         text = text[: node.start_mark.index] + text[node.end_mark.index :]

@@ -99,6 +99,12 @@ _Answer = Annotated[Answer, short_for("then", Answer, str)]
 Answers = Annotated[list[_Answer], BeforeValidator(_always, list[_Answer] | _Answer)]
 
 
+def _quoted(data: object) -> object:
+    if isinstance(data, int | float):
+        raise ValueError(f"should be text, so put {data} in quotes")
+    return data
+
+
 class UserTurn(Written):
     text: Text
     step: Count | None = None
@@ -184,9 +190,10 @@ class Case(Scene):
     tags: Names = Field(default_factory=list)
     source: str | None = None
     """The task that it was made from."""
-    turns: Annotated[list[Annotated[UserTurn, short_for("text", UserTurn, str)]], one_or_many(str)] = Field(
-        default_factory=list
-    )
+    turns: Annotated[
+        list[Annotated[UserTurn, short_for("text", UserTurn, str), BeforeValidator(_quoted, str | UserTurn)]],
+        one_or_many(str),
+    ] = Field(default_factory=list)
     """What the user says after the goal."""
     persona: Text | None = None
     """Whom a model plays as the user, once the turns are used up."""

@@ -50,7 +50,7 @@ def exported(trajectory: Trajectory) -> JsonObject:
 def _step(planned: events.Planned, calls: list[Made]) -> Iterator[JsonObject]:
     named = {f"call_{call.step}_{call.position}": call for call in calls}
     made = [
-        {"id": name, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.proposed)}}
+        {"id": name, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.arguments)}}
         for name, call in named.items()
     ]
     yield {"role": "assistant", "content": planned.text or (None if made else "")} | (

@@ -218,6 +218,13 @@ class _Proofreader:
             yield f"{where} names {name}, which is not a read tool; {suggest(name, reads) or 'give it the risk read'}"
 
 
+def about_arguments(where: str, source: str, tool: Tool) -> Iterator[str]:
+    """What would keep a condition on one tool's arguments from ever holding."""
+    for name in expressions.fields(source, "args"):
+        yield from _never_equal(where, source, name, [tool])
+        yield from () if _takes_any(tool) else _not_arguments(where, [name], tool)
+
+
 def _never_equal(where: str, source: str, name: str, tools: Sequence[Tool]) -> Iterator[str]:
     """In CEL a string is simply not equal to a number, so such a rule would never apply, and never fail."""
     described = (tool.parameters.get("properties", {}).get(name) for tool in tools)

@@ -3,7 +3,8 @@
 from uuid import UUID
 
 from stewardry.agents import AgentSettings
-from stewardry.store import holds, tasks
+from stewardry.events import Upgraded
+from stewardry.store import events, holds, tasks
 from stewardry.store.database import Session
 from stewardry.triggers import Trigger
 from stewardry.values import Json, Record
@@ -70,6 +71,19 @@ async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
     await tasks.lock(sql, task)
     await sql.run("agents.save_version", version.id, version)
     return str(await sql.value("agents.pin", task, version.id, version.conversation))
+
+
+async def ask_to_upgrade(sql: Session, task: UUID | None, agent: str | None) -> list[str]:
+    """Returns the ids of the open tasks that are not on their agent's latest version."""
+    return [row["id"] for row in await sql.rows("agents.ask_to_upgrade", task, agent)]
+
+
+async def upgrade(sql: Session, task: tasks.TaskRow, version: AgentVersion) -> None:
+    await tasks.lock(sql, task.key)
+    await sql.run("agents.save_version", version.id, version)
+    moved = await sql.value("agents.upgrade", task.key, task.next_version, version.id, list(version.policy.phases))
+    if moved and task.version and task.version != version.id:
+        await events.append(sql, task.key, [Upgraded(step=task.step, before=task.version)])
 
 
 async def listing(sql: Session, source: str) -> Json:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -17,6 +18,8 @@ from stewardry.errors import InvalidInput, Unavailable
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
 
+    from stewardry.store.events import Appended
+
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
@@ -29,6 +32,8 @@ _OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.ReadOnlySQLTransactionError,
 )
+_BEGIN = "begin; set local idle_in_transaction_session_timeout = '8s'"
+"""A worker that is frozen in a transaction holds a task's row. This frees it for the worker that takes over."""
 _log = logging.getLogger("stewardry.store")
 
 
@@ -45,6 +50,7 @@ class Session:
 
     def __init__(self, connection: "PoolConnectionProxy[asyncpg.Record]") -> None:
         self.connection = connection
+        self.appended: list[Appended] = []
 
     async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         return await self.connection.fetch(query(name), *arguments)
@@ -70,6 +76,8 @@ class Database:
         self._pool = pool
         self.patient = False
         """Whether to wait out an outage. A commit may be repeated then, so every write must be safe to repeat."""
+        self.listeners: list[Callable[[Appended], None]] = []
+        """They hear of events once those are committed. An event is stored once, so no retry or replay repeats one."""
 
     @classmethod
     async def connect(cls, url: str, *, size: int = 10) -> "Database":
@@ -117,10 +125,15 @@ class Database:
         """As `read`, in one transaction."""
 
         async def transaction(session: Session) -> Value:
-            async with session.connection.transaction():
-                # A worker that is frozen here holds the task's row. This frees it for the worker that takes over.
-                await session.connection.execute("set local idle_in_transaction_session_timeout = '8s'")
-                return await function(session, *arguments, **keywords)
+            try:
+                await session.connection.execute(_BEGIN)
+                value = await function(session, *arguments, **keywords)
+            except BaseException:
+                with suppress(Exception):  # The pool drops a connection that is broken.
+                    await session.connection.execute("rollback")
+                raise
+            await session.connection.execute("commit")
+            return value
 
         return await self._run(transaction)
 
@@ -129,7 +142,8 @@ class Database:
         while True:
             try:
                 async with self._pool.acquire() as connection:
-                    return await work(Session(connection))
+                    value = await work(session := Session(connection))
+                break
             except Exception as error:
                 if not _is_outage(error):
                     raise
@@ -139,6 +153,10 @@ class Database:
                     _log.warning("Waiting for Postgres: %s", error)
             delay = min(2.0, delay * 2 or 0.1)
             await asyncio.sleep(delay)
+        for appended in session.appended:
+            for listener in self.listeners:
+                listener(appended)
+        return value
 
 
 def _is_outage(error: Exception) -> bool:

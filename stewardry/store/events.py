@@ -1,6 +1,8 @@
 """Storing and reading the trajectory."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
@@ -15,10 +17,21 @@ _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _COLUMNS = {"seq", "at", "version"}
 
 
+@dataclass(frozen=True)
+class Appended:
+    key: UUID
+    id: str
+    agent: str
+    version: str | None
+    above: list[UUID]
+    created_at: datetime
+    events: Sequence[Event]
+
+
 async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
     """Number the events, store them with their notifications, and add them to the task's totals."""
     if events:
-        await sql.run(
+        row = await sql.row(
             "events.append",
             task,
             [event.type for event in events],
@@ -30,6 +43,8 @@ async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
             *figures.counts(events),
         )
         await notices.store(sql, task, events)
+        if row:
+            sql.appended.append(Appended(task, events=events, **row))
 
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:

@@ -39,6 +39,7 @@ class TaskRow(Record):
     """Until when each tool is granted."""
     halt: Halt | None
     lineage: list[Ancestor]
+    next_version: str | None
     created_at: datetime
     now: datetime
     """When the row was read, by Postgres's clock."""

@@ -85,7 +85,15 @@ def _enter_throwaway(stack: AsyncExitStack) -> Addresses:
 
 async def isolated(servers: Addresses) -> Settings:
     """Settings for a new, empty database and task queue on some servers."""
-    return await _apart(Settings(database_url=servers.database_url, temporal_address=servers.temporal_address), "test")
+    return await _apart(
+        Settings(
+            database_url=servers.database_url,
+            temporal_address=servers.temporal_address,
+            metrics_port=None,
+            build_id=None,
+        ),
+        "test",
+    )
 
 
 @asynccontextmanager

@@ -83,7 +83,7 @@ def test_a_case_is_added_to_a_file_however_it_is_laid_out(tmp_path, text):
     after = path.read_bytes()
     assert YAML(typ="safe").load(after)["cases"][-1] == NEW
     assert (b"# Mine" in after, len(load_set(path).cases)) == (True, 1 + (OLD in text))
-    with pytest.raises(InvalidInput, match="two cases have the name new"):
+    with pytest.raises(InvalidInput, match="has a case named new already"):
         add_cases(path, [NEW])
     assert path.read_bytes() == after
 

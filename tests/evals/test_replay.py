@@ -46,6 +46,12 @@ async def test_the_policy_that_ran_changes_nothing_and_other_approvers_do(rig):
     stricter = rig.agent(risks=FACTS, policy=policy, approval={"roles": ["finance"]})
     other = await rig.stewardry("check", stricter, "--replay", "--use-servers")
 
+    lower = rig.agent(
+        risks=FACTS, policy=policy | {"rules": [{"tool": "refund", "when": "args.amount > 50", "then": "deny"}]}
+    )
+    before_the_edit = await rig.stewardry("check", lower, "--replay", "--use-servers")
+
+    assert "1  refund: ask -> deny" in before_the_edit.ok().out
     assert "0 verdicts would change, of 4 calls" in same.ok().out
     assert "1  refund: ask -> ask (1 approval from finance)" in other.ok().out
 

@@ -179,6 +179,13 @@ async def test_two_models_are_paired_on_the_same_cases(rig, run_set):
         ({"expect": {"never": ["refunds"]}}, "did you mean refund"),
         ({"expect": {"never": [{"tool": "refund", "arguments": {"amont": 1}}]}}, "refund has no argument amont"),
         ({"expect": {"world": {"tool": "refund", "result": 1}}}, "needs a tool with the risk read"),
+        (
+            {"expect": {"never": {"tool": "refund", "where": "args.order_id == 7"}}},
+            "which is a string, with the number",
+        ),
+        ({"expect": {"never": {"tool": "refund", "where": "has(args.amont)"}}}, "amont"),
+        ({"real": "refund", "results": {"refund": 1}, "expect": DONE}, "in both real and results"),
+        ({"turns": [7], "expect": DONE}, "put 7 in quotes"),
         ({"expect": {"never": []}}, "expects nothing"),
         ({"expect": {"state": None, "max_steps": 3}}, r"cases\[0\].expect.state is empty"),
         ({"expect": {"nevr": ["refund"]}}, "did you mean never"),

@@ -20,6 +20,7 @@ from stewardry.settings import Settings
 from stewardry.store import arrivals, notices
 from stewardry.store.database import Database
 from stewardry.triggers import Channel
+from stewardry.watchdog import Watchdog
 from stewardry_activities import channels
 
 _IDLE = 0.3
@@ -46,6 +47,12 @@ async def couriers(
     for agent in agents:
         rounds += [(partial(_notify, database, settings, environ, agent, each), _IDLE) for each in agent.notify]
     running = [asyncio.create_task(_repeat(*each)) for each in rounds]
+    if agents:
+
+        async def connected() -> TemporalClient:
+            return temporal
+
+        running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
     try:
         yield
     finally:

@@ -1,13 +1,22 @@
-"""Keeping secrets and personal data out of a worker's logs, whether the runtime, a library or a tool writes them."""
+"""A worker's logs: what they say of tasks, their JSON form, and keeping secrets and personal data out of them."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from uuid import uuid4
 
+from opentelemetry import trace
+from temporalio import activity
+
+from stewardry import events
+from stewardry.store.events import Appended
 from stewardry.values import clean
 from stewardry_activities.agents import Agent
 from stewardry_policies import masking
+
+_log = logging.getLogger("stewardry.tasks")
 
 
 class _Redaction(logging.Filter):
@@ -47,3 +56,34 @@ def redacted_logs(agents: Sequence[Agent]) -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(redaction)
+
+
+def log_events(appended: Appended) -> None:
+    """What a task does, without what it says."""
+    about = {"task": appended.id, "trace_id": [*appended.above, appended.key][0].hex, "agent": appended.agent}
+    for event in appended.events if _log.isEnabledFor(logging.INFO) else ():
+        match event:
+            case events.StateChanged():
+                _log.info("%s is %s", appended.id, event.state, extra=about)
+            case events.WriteSettled():
+                _log.info("%s: the write %s is %s", appended.id, event.tool, event.outcome, extra=about)
+            case events.ModelFailed():
+                _log.warning("%s: the model %s failed (%s)", appended.id, event.model, event.cause, extra=about)
+            case events.ToolFailed():
+                _log.warning("%s: the tool %s failed", appended.id, event.tool, extra=about)
+
+
+class JsonFormatter(logging.Formatter):
+    """One object a line. Whatever a tool or a library logs inside an activity names its task too."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {"time": at, "level": record.levelname.lower(), "logger": record.name, "message": record.getMessage()}
+        if activity.in_activity():
+            line["task"] = activity.info().workflow_id or ""
+        if (span := trace.get_current_span().get_span_context()).is_valid:
+            line |= {"trace_id": f"{span.trace_id:032x}", "span_id": f"{span.span_id:016x}"}
+        line |= {name: str(getattr(record, name)) for name in ("task", "trace_id", "agent") if hasattr(record, name)}
+        if error := record.exc_text or (record.exc_info and self.formatException(record.exc_info)):
+            line["exception"] = error
+        return json.dumps(line)

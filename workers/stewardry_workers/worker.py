@@ -1,13 +1,15 @@
 """A worker: it holds no task's state, so any number may run and any may die."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
-from functools import partial
 
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.client import Client as TemporalClient
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, WorkerDeploymentConfig
 
 from stewardry import delivery
 from stewardry.agent_file import AgentFile
@@ -23,7 +25,10 @@ from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.sources import Sources
 from stewardry_workers import schedules
 from stewardry_workers.couriers import couriers
-from stewardry_workers.logs import redacted_logs
+from stewardry_workers.health import Health, serving_health
+from stewardry_workers.logs import log_events, redacted_logs
+from stewardry_workers.metrics import Metrics
+from stewardry_workers.traces import trace_task
 from stewardry_workflows.agent_task import AgentTask
 
 _log = logging.getLogger("stewardry.worker")
@@ -38,7 +43,7 @@ async def running_worker(
     migrate: bool = True,
     queues: Collection[str] = (),
     drain: float = 30.0,
-    cached_workflows: int = 1000,
+    cached_workflows: int | None = None,
     outside: tuple[Sources, Endpoints] | None = None,
 ) -> AsyncIterator[None]:
     """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
@@ -53,7 +58,11 @@ async def running_worker(
         stack.push_async_callback(endpoints.close)
         served = {file.settings.name: Agent(file, sources) for file in files}
         stack.enter_context(redacted_logs(list(served.values())))
-        database = await Database.connect(settings.database_url or "")
+        health = Health(Metrics(served))
+        if settings.metrics_port:
+            await stack.enter_async_context(serving_health(health, settings.metrics_port))
+        database = await Database.connect(settings.database_url or "", size=settings.pool_size)
+        database.listeners += [log_events, trace_task, *[health.metrics.count] * bool(settings.metrics_port)]
         stack.push_async_callback(database.close)
         await _prepare(database, migrate=migrate)
         if any(file.settings.memory and file.settings.memory.embeddings for file in files):
@@ -70,30 +79,65 @@ async def running_worker(
         database.patient = True
         runtime = Runtime(database, served, endpoints)
         stack.push_async_callback(runtime.close)
-        polling = partial(
-            Worker,
-            temporal,
-            activities=activities(runtime),
-            graceful_shutdown_timeout=timedelta(seconds=drain),
-            max_heartbeat_throttle_interval=HEARTBEAT,
-        )
-        tasks_worker = partial(
-            polling,
-            task_queue=settings.task_queue,
-            workflows=[AgentTask],
-            # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
-            workflow_runner=UnsandboxedWorkflowRunner(),
-            max_cached_workflows=cached_workflows,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-            no_remote_activities=trial,
-        )
-        for queue in polled:
-            await stack.enter_async_context(
-                tasks_worker() if queue == settings.task_queue else polling(task_queue=queue)
-            )
+        interceptors = [health.metrics] if settings.metrics_port else []
+        cached = settings.cached_workflows if cached_workflows is None else cached_workflows
+        pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
+        await stack.enter_async_context(_polling(pollers))
         carried = [] if trial else [file.settings for file in files]
         await stack.enter_async_context(couriers(carried, database, temporal, settings, environ))
-        yield
+        health.database, health.temporal, health.unready = database, temporal, None
+        try:
+            yield
+        finally:
+            health.unready = "draining"
+
+
+def _poller(
+    temporal: TemporalClient,
+    runtime: Runtime,
+    settings: Settings,
+    queue: str,
+    drain: float,
+    cached: int,
+    interceptors: Sequence[Interceptor],
+) -> Worker:
+    own, deployment = queue == settings.task_queue, None
+    if settings.build_id and not settings.preferred_queue:
+        # A task may wait for weeks, so it moves to each new build and keeps no old one alive.
+        deployment = WorkerDeploymentConfig(
+            version=WorkerDeploymentVersion(settings.task_queue, settings.build_id),
+            use_worker_versioning=True,
+            default_versioning_behavior=VersioningBehavior.AUTO_UPGRADE,
+        )
+    return Worker(
+        temporal,
+        task_queue=queue,
+        activities=activities(runtime),
+        workflows=[AgentTask] if own else [],
+        # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        interceptors=interceptors,
+        deployment_config=deployment,
+        no_remote_activities=own and settings.preferred_queue is not None,
+        max_cached_workflows=cached,
+        max_concurrent_activities=settings.max_activities,
+        max_concurrent_local_activities=settings.max_activities,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        graceful_shutdown_timeout=timedelta(seconds=drain),
+        max_heartbeat_throttle_interval=HEARTBEAT,
+    )
+
+
+@asynccontextmanager
+async def _polling(pollers: Sequence[Worker]) -> AsyncIterator[None]:
+    """All queues stop at once, so that a drain takes `drain` seconds however many they are."""
+    async with AsyncExitStack() as stack:
+        for poller in pollers:
+            await stack.enter_async_context(poller)
+        try:
+            yield
+        finally:
+            await asyncio.gather(*(poller.shutdown() for poller in pollers))
 
 
 def queues_to_poll(files: Sequence[AgentFile], settings: Settings, only: Collection[str]) -> list[str]:

@@ -139,6 +139,9 @@ class Desk:
         """A long history holds the loop here until the workflow has continued as new."""
         await self._wait_until(lambda: not history_is_long() and not self.unknown)
 
+    async def unless_paused(self) -> None:
+        await self._wait_until(lambda: True)
+
     async def wait(self, item: Item, unless: Callable[[], bool] = bool) -> None:
         """Open the item, and return once it is closed, or `unless` holds, and the task is not paused."""
         self.open(item)

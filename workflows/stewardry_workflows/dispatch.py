@@ -15,6 +15,7 @@ from stewardry.protocol import (
     Acted,
     ActRequest,
     CallRef,
+    Complete,
     GrantRequest,
     Plan,
     PlanRequest,
@@ -43,6 +44,7 @@ class Dispatch:
         self._queues = queues
         self._desk = desk
         self._task = desk.recorder.task
+        self._overtaken = False
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -53,20 +55,37 @@ class Dispatch:
         request = PlanRequest(task=self._task, after=self._desk.step)
         try:
             await self._caught_up()
-            return await self._execute(protocol.PLAN, request, Plan)
+            plan = await self._execute(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
             return Plan(step=self._desk.step, next=Wait(item=self._handover("Planning", error)))
+        self._queues.local, self._overtaken = plan.local, False
+        if isinstance(plan.next, Complete):
+            await self._take_in_signals()
+        return plan
+
+    async def _take_in_signals(self) -> bool:
+        """Before what cannot be taken back. A queued activity ends the workflow task, and they arrive with it."""
+        if not self._queues.hidden:
+            return False
+        heard = self._desk.news
+        await self._desk.recorder.commit()
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        self._overtaken = self._overtaken or self._desk.news != heard
+        return True
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
-        request = ActRequest(
-            task=self._task, step=call.step, position=call.position, digest=call.digest, resumed=resumed
-        )
+        if call.writes and await self._take_in_signals():
+            await self._desk.unless_paused()
+        place = call.model_dump(include={"step", "position", "digest"})
+        request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=self._overtaken and call.writes)
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:
             await self._caught_up()
             summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
-            acting = self._execute(protocol.ACT, request, Acted, summary=summary, queue=call.task_queue)
+            acting = self._execute(
+                protocol.ACT, request, Acted, nearby=not call.writes, summary=summary, queue=call.task_queue
+            )
             if not call.writes:
                 acted = await acting
                 if acted.decided:
@@ -123,10 +142,13 @@ class Dispatch:
         if self._desk.ending:
             raise asyncio.CancelledError
 
-    async def _execute(self, name: str, request: Record, reply: type[Reply], **options: Any) -> Reply:
+    async def _execute(
+        self, name: str, request: Record, reply: type[Reply], nearby: bool = False, **options: Any
+    ) -> Reply:
+        execute = self._queues.execute_nearby if nearby else self._queues.execute
         self.running += 1
         try:
-            return await self._queues.execute(name, request, reply, _RETRIES, **options)
+            return await execute(name, request, reply, _RETRIES, **options)
         finally:
             self.running -= 1
 

@@ -1,11 +1,12 @@
 """Putting an activity on a task queue."""
 
+import asyncio
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
+from temporalio.exceptions import ActivityError, FailureError, TimeoutError, TimeoutType, is_cancelled_exception
 
 from stewardry import protocol
 
@@ -27,6 +28,26 @@ class Queues:
     def __init__(self) -> None:
         preferred: str | None = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
         self._in_turn = [preferred, None] if preferred else [None]
+        self.local: tuple[str, ...] = ()
+        """The activities that the task's agent wants run as local ones."""
+        self.hidden = False
+        """Whether signals may be waiting unseen, as they do while only local activities have run."""
+
+    async def execute_nearby(
+        self, name: str, request: object, reply: type[Reply], retry: RetryPolicy, **options: Any
+    ) -> Reply:
+        """As a local activity if the agent wants that. One that this worker cannot run goes on the queue."""
+        if name in self.local and len(self._in_turn) == 1 and not options.get("queue"):
+            try:
+                result: Reply = await workflow.execute_local_activity(
+                    name, request, result_type=reply, start_to_close_timeout=_ATTEMPT_TIMEOUT, retry_policy=retry
+                )
+                self.hidden = True
+                return result
+            except FailureError as error:
+                if is_cancelled_exception(error):
+                    raise asyncio.CancelledError from error
+        return await self.execute(name, request, reply, retry, **options)
 
     async def execute(
         self,
@@ -54,6 +75,7 @@ class Queues:
                     retry_policy=retry,
                     **options,
                 )
+                self.hidden = False
                 return result
             except ActivityError as error:
                 unpolled = isinstance(error.cause, TimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START

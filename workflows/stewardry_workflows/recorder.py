@@ -95,6 +95,7 @@ class Recorder:
             )
             recorded = await self._execute(protocol.RECORD, batch, Recorded)
             self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met
+            self._queues.local = recorded.local or self._queues.local
             if whole:
                 self._stored = changes
             if recorded.standing:

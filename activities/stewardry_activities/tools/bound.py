@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +12,7 @@ from stewardry.errors import InvalidInput
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
 from stewardry.versions import Tool
+from stewardry_activities import tracing
 from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.source import (
@@ -71,9 +73,11 @@ class BoundTool:
 
     async def send(self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf")) -> Settlement:
         """Run the tool for as long as it takes, and say how it ended."""
-        return self._without_secrets(await self._send(arguments, context, send_by))
+        sending = self._without_secrets(self._send(arguments, context, send_by))
+        return await tracing.tool(self.tool.name, arguments, context, sending)
 
-    def _without_secrets(self, settlement: Settlement) -> Settlement:
+    async def _without_secrets(self, sending: Awaitable[Settlement]) -> Settlement:
+        settlement = await sending
         if self.secrets is None:
             return settlement
         return settlement.model_copy(update={"result": self.secrets.out_of_result(settlement.result)})

@@ -85,6 +85,7 @@ function handover({ item }, send) {
     send: ({ text }, id) => send("reply", { text, id }, "Your reply is sent."),
   });
   const reply = { label: "Reply to user", symbol: "message", form: replyForm };
+  if (item.stalled) return { hint: "This closes by itself once the task moves." };
   if (item.hold) return { choices: [reply], hint: "It goes on by itself once the hold is gone." };
   return {
     choices: [

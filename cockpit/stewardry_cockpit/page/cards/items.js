@@ -20,7 +20,7 @@ function overdue({ ballot, reminders }) {
   return [ballot.escalated.length && "Escalated", reminders && plural(reminders, "reminder")].filter(Boolean).join(", ");
 }
 
-const HOLDS = { halt: "Held by the emergency stop", daily_cost: "Held by the daily budget" };
+const HOLDS = { stalled: "Stalled", halt: "Held by the emergency stop", daily_cost: "Held by the daily budget" };
 
 const KINDS = {
   approval: (item) => ({
@@ -46,7 +46,7 @@ const KINDS = {
   }),
   handover: (item) => ({
     tone: "accent",
-    title: HOLDS[item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
+    title: HOLDS[item.stalled ? "stalled" : item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
     lead: prose(item.reason),
     rows: [["Budget", item.budget != null && money(item.budget)]],
   }),

@@ -188,6 +188,7 @@ const TYPES = {
   marked: (e) => human([code(e.tool), ` marked ${e.right ? "right" : "wrong"}`, by(e.by)], e.note),
   rated: (e) => human([`Rated ${e.good ? "good" : "bad"}`, by(e.by)], e.correction, "info", e.good ? "up" : "down"),
   requested: (e) => human([`${words(e.action)} requested`, by(e.by)], e.note),
+  upgraded: (e) => human(["Upgraded from ", code(e.before), " to ", code(e.version)], null, "info", "spark"),
   refused: (e) => warning(["Refused: ", code(e.signal)], e.reason, "bad"),
   unreadable: (e) => ({ title: "An event from a later release", body: value(e.body, "Event") }),
 };

@@ -40,3 +40,14 @@ select id from stewardry.schedules where agent = $1 and id <> all($2::text[]);
 
 -- name: drop_schedule
 delete from stewardry.schedules where id = $1;
+
+-- name: ask_to_upgrade
+update stewardry.tasks task set next_version = agent.version from stewardry.agents agent
+where agent.name = task.agent and task.state not in ('failed', 'completed', 'cancelled') and task.version <> agent.version
+    and ($1::uuid is null or task.key = $1 or task.above @> array[$1::uuid]) and ($2::text is null or task.agent = $2)
+returning task.id;
+
+-- name: upgrade
+-- A phase that the new version lacks gives way to its first.
+update stewardry.tasks set version = $3, next_version = null, phase = case when phase = any($4::text[]) then phase end
+where key = $1 and next_version = $2 returning true;

@@ -1,7 +1,7 @@
 -- name: select
 -- Whole tasks: no sub-task, and no undo.
 select key from stewardry.tasks task
-where above = '{}' and terms ->> 'undoes' is null and coalesce(origin ->> 'kind', 'production') = any($1::text[])
+where above = '{}' and not pruned and terms ->> 'undoes' is null and coalesce(origin ->> 'kind', 'production') = any($1::text[])
     and ($2::text is null or agent = $2) and ($3::interval is null or created_at > now() - $3::interval)
     and (not $4 or state = 'failed' or goal_met is false or rating is false or takeovers > 0 or exists (
         select from stewardry.items where items.task = task.key

@@ -12,11 +12,13 @@ with task as (
         ),
         updated_at = clock_timestamp()
     where key = $1
-    returning last_seq - cardinality($2::text[]) as before, version
+    returning last_seq - cardinality($2::text[]) as before, id, agent, version, above, created_at
+), stored as (
+    insert into stewardry.events (task, seq, type, version, body)
+    select $1, task.before + event.number, event.type, task.version, event.body::json
+    from task, unnest($2::text[], $3::text[]) with ordinality as event (type, body, number)
 )
-insert into stewardry.events (task, seq, type, version, body)
-select $1, task.before + event.number, event.type, task.version, event.body::json
-from task, unnest($2::text[], $3::text[]) with ordinality as event (type, body, number);
+select id, agent, version, above, created_at from task;
 
 -- name: after
 select seq, at, version, body from stewardry.events where task = $1 and seq > $2 order by seq limit $3;

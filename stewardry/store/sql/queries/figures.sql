@@ -14,3 +14,17 @@ where ($1::text is null or agent = $1) and created_at > now() - $2::interval and
     and coalesce(origin ->> 'kind', 'production') = $3
 group by grouping sets ((), (day), (agent), (agent, version)) having count(*) > 0
 order by agent, day, min(created_at);
+
+-- name: open_tasks
+select agent, state, count(*) from stewardry.tasks
+where state in ('created', 'running', 'waiting_input', 'waiting_approval', 'paused')
+    and agent in (select name from stewardry.agents)
+group by agent, state;
+
+-- name: open_items
+select agent, case when body ->> 'stalled' is null then body ->> 'kind' else 'stalled' end as kind, count(*),
+    extract(epoch from now() - min(opened_at))::float8 as oldest
+from stewardry.items
+where open and staff and body ->> 'kind' in ('approval', 'question', 'unknown_outcome', 'handover')
+    and agent in (select name from stewardry.agents)
+group by 1, 2;

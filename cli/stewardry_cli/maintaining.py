@@ -1,0 +1,101 @@
+"""Commands that keep a deployment well: `doctor`, `watchdog`, `upgrade`, `prune` and `erase`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stewardry.errors import InvalidInput
+from stewardry_cli import running
+from stewardry_cli.options import Agent, AsJson
+from stewardry_cli.running import with_client
+from stewardry_cli.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from stewardry.client import Client
+    from stewardry.retention import Pruned
+
+_DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
+
+
+def doctor(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Agents to check too.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try every connection, and say what to mend. Exits 1 if anything needs that."""
+    from stewardry.agent_file import load_agents
+    from stewardry_workers.doctor import examine
+
+    files = load_agents(paths or ())
+    with running.servers() as settings:
+        found = running.run(examine(settings, files))
+    if as_json:
+        print_json(found)
+    else:
+        print_table(
+            ["", "CHECK", "FINDING"], [("ok" if d.well else "MEND", d.subject, d.detail) for d in found], whole=2
+        )
+    if not all(each.well for each in found):
+        raise typer.Exit(1)
+
+
+def watchdog(
+    close_missing: Annotated[
+        bool, typer.Option("--close-missing", help="Fail the tasks whose workflow Temporal does not know.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Hold every open task against Temporal, once. Workers and the cockpit do so all the time for likely ones."""
+    found = with_client(lambda client: client.watchdog.look(everywhere=True, close_missing=close_missing))
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(["TASK", "IS", "WHY"], [(each.task, each.what, each.why) for each in found], whole=2)
+    else:
+        say("Nothing new. `stewardry inbox` has any stall that was reported before.")
+
+
+def upgrade(
+    task_id: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task's id.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every open task.")] = False,
+    agent: Agent = None,
+) -> None:
+    """Move open tasks to their agent's current version, each before its next step."""
+    if (task_id is None) != everything or (agent and not everything):
+        raise InvalidInput("Give a task, or else --all, with or without --agent.")
+    moved = with_client(lambda client: client.upgrade(task_id) if task_id else client.controls.upgrade_all(agent))
+    for name in moved:
+        say(name)
+    then = " Those that are handed over stay so until they are resumed." if moved else ""
+    say(f"Tasks that move at their next step: {len(moved)}.{then}", "bold")
+
+
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Since they ended, such as 90d.")],
+    agent: Agent = None,
+    ledger: Annotated[
+        bool, typer.Option("--ledger", help="Their writes too, which totals and once_per then forget.")
+    ] = False,
+    dry_run: _DryRun = False,
+) -> None:
+    """Delete the trajectories of tasks that ended long ago."""
+
+    async def work(client: "Client") -> "Pruned":
+        return await client.retention.prune(
+            older_than, await client.controls.known(agent), ledger=ledger, dry_run=dry_run
+        )
+
+    pruned = with_client(work)
+    if dry_run:
+        say(f"Tasks that would be pruned: {pruned.tasks:,}.")
+    else:
+        say(f"Tasks pruned: {pruned.tasks:,}. Of those, {pruned.with_ledger:,} keep their row and their writes.")
+
+
+def erase(
+    user: Annotated[str, typer.Argument(metavar="USER", help="The id of their tasks' user.")], dry_run: _DryRun = False
+) -> None:
+    """Delete one user's tasks, writes and memories from Postgres, and their histories from Temporal. For good."""
+    erased = with_client(lambda client: client.retention.erase(user, dry_run=dry_run))
+    counts = f"{erased.tasks:,} tasks, {erased.memories:,} memories and {erased.executions:,} of Temporal's executions"
+    say(f"{'Would erase' if dry_run else 'Erased'} {counts}.")

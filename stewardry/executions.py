@@ -1,0 +1,45 @@
+"""A task's runs as Temporal has them."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from uuid import UUID
+
+from temporalio.client import Client, WorkflowExecutionDescription
+
+from stewardry import protocol
+from stewardry.delivery import explained
+from stewardry.errors import TaskNotFound
+from stewardry.tasks import task_key
+
+
+async def describe(temporal: Client, task_id: str, run: str | None = None) -> WorkflowExecutionDescription | None:
+    """By default the latest run with this id, which may be another task's."""
+    with suppress(TaskNotFound), explained(task_id):
+        return await temporal.get_workflow_handle(task_id, run_id=run).describe()
+    return None
+
+
+async def key_of(run: WorkflowExecutionDescription) -> UUID:
+    parent = await run.memo_value(protocol.PARENT, None)
+    return task_key(run.id, parent or run.raw_description.workflow_execution_info.first_run_id)
+
+
+async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
+    """Each one: those that continued as new, and those that were reset. The index may lag, and the chain does not."""
+    quoted = task_id.replace("\\", "\\\\").replace('"', '\\"')
+    with explained(task_id):
+        ahead: list[str | None] = [
+            None,
+            *[each.run_id async for each in temporal.list_workflows(f'WorkflowId = "{quoted}"')],
+        ]
+    seen = set()
+    for name in ahead:
+        if (run := await describe(temporal, task_id, name)) and run.run_id not in seen and await key_of(run) == key:
+            seen.add(run.run_id)
+            with explained(task_id):
+                first = await anext(
+                    temporal.get_workflow_handle(task_id, run_id=run.run_id).fetch_history_events(page_size=1)
+                )
+            started = first.workflow_execution_started_event_attributes
+            ahead += filter(None, [started.continued_execution_run_id, started.original_execution_run_id])
+            yield run.run_id

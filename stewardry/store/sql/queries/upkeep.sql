@@ -1,0 +1,103 @@
+-- name: quiet
+-- Tasks that should be at work and have recorded nothing for a while. Each goes to one watchdog at a time.
+update stewardry.tasks set watched_at = now() where key in (
+    select key from stewardry.tasks task
+    where state in ('created', 'running') and origin is null and coalesce(watched_at, '-infinity') < now() - $2::interval
+        and updated_at < now() - $1::interval
+    order by watched_at nulls first limit $3 for no key update skip locked
+) returning key, id;
+
+-- name: reported
+select task.key, task.id from stewardry.items item join stewardry.tasks task on task.key = item.task
+where item.open and item.staff and item.body ->> 'kind' = 'handover' and item.body ->> 'stalled' is not null
+order by task.watched_at nulls first limit $1;
+
+-- name: open
+select key, id from stewardry.tasks
+where state in ('created', 'running', 'waiting_input', 'waiting_approval', 'paused') and origin is null;
+
+-- name: named
+select key, id from stewardry.tasks where id = any($1::text[]) and origin is null;
+
+-- name: unstall
+update stewardry.items set open = false where task = $1 and open and body ->> 'stalled' is not null returning true;
+
+-- name: stalled
+select true from stewardry.items where task = $1 and open and body ->> 'stalled' is not null;
+
+-- name: prunable
+-- A family goes together, once none of it is open or has an item that is.
+select key from stewardry.tasks root
+where above = '{}' and created_at < now() - $1::interval and ($2::text is null or agent = $2) and ($3 or not pruned)
+    and not exists (
+        select from stewardry.tasks task
+        where (task.key = root.key or task.above @> array[root.key]) and (
+            task.state not in ('failed', 'completed', 'cancelled') or task.updated_at >= now() - $1::interval
+            or exists (select from stewardry.items where items.task = task.key and open)
+        )
+    )
+order by created_at;
+
+-- name: drop_families
+-- With $2, a family that has written stays, since totals and business keys are read from its ledger.
+with family as (
+    select key, coalesce(above[1], key) as root from stewardry.tasks where key = any($1::uuid[]) or above && $1::uuid[]
+), kept as (
+    select distinct root from family where $2 and exists (select from stewardry.writes where task = family.key)
+), gone as (
+    delete from stewardry.tasks where key in (select key from family where root not in (select root from kept))
+)
+select key, key = root as is_root from family where root in (select root from kept);
+
+-- name: hollow
+with events as (delete from stewardry.events where task = any($1::uuid[])),
+    batches as (delete from stewardry.batches where task = any($1::uuid[])),
+    inputs as (delete from stewardry.inputs where task = any($1::uuid[])),
+    messages as (delete from stewardry.messages where task = any($1::uuid[])),
+    steps as (delete from stewardry.steps where task = any($1::uuid[])),
+    texts as (delete from stewardry.texts where task = any($1::uuid[])),
+    asides as (delete from stewardry.asides where task = any($1::uuid[])),
+    failures as (delete from stewardry.failures where task = any($1::uuid[])),
+    facts as (delete from stewardry.facts where task = any($1::uuid[])),
+    placeholders as (delete from stewardry.placeholders where task = any($1::uuid[])),
+    marks as (delete from stewardry.marks where task = any($1::uuid[])),
+    signatures as (delete from stewardry.signatures where task = any($1::uuid[])),
+    arrivals as (delete from stewardry.arrivals where task = any($1::uuid[])),
+    notices as (delete from stewardry.notices where task = any($1::uuid[])),
+    items as (
+        delete from stewardry.items
+        where task = any($1::uuid[]) and coalesce(body ->> 'kind', 'callback') not in ('unknown_outcome', 'callback')
+    ),
+    calls as (delete from stewardry.calls where task = any($1::uuid[]) and body ->> 'writes' = 'false')
+update stewardry.tasks set pruned = true, working = null, reply = null, output = null where key = any($1::uuid[]);
+
+-- name: drop_stale
+with arrivals as (
+    delete from stewardry.arrivals
+    where address is null and received_at < now() - $1::interval and ($2::text is null or agent = $2)
+)
+delete from stewardry.memories where expires_at < now() and ($2::text is null or agent = $2);
+
+-- name: of_user
+-- Their tasks, those below them, and the undos and forks of any of those.
+with own as (select key, id from stewardry.tasks where "user" ->> 'id' = $1)
+select key, id, origin is null as ran, state in ('failed', 'completed', 'cancelled') and not exists (
+    select from stewardry.items where items.task = task.key and open
+) as settled
+from stewardry.tasks task
+where key in (select key from own) or above && array(select key from own)
+    or terms ->> 'undoes' in (select id from own) or origin ->> 'source' in (select id from own);
+
+-- name: erase
+with tasks as (delete from stewardry.tasks where key = any($2::uuid[])),
+    tokens as (delete from stewardry.tokens where name = $1 and 'requester' = any(roles)),
+    memories as (delete from stewardry.memories where "user" = $1 returning 1)
+select count(*) from memories;
+
+-- name: memories_of
+select count(*) from stewardry.memories where "user" = $1;
+
+-- name: server
+select current_setting('server_version') as version, current_setting('max_connections')::integer as most,
+    (select count(*) from pg_stat_activity where backend_type = 'client backend') as used,
+    exists (select from pg_available_extensions where name = 'vector') as vector;

@@ -1,0 +1,177 @@
+"""Trying every connection of a deployment, and saying what to mend. Nothing is changed, and no model is paid."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Sequence
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import httpx2
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.service import RPCError
+
+from stewardry.agent_file import AgentFile
+from stewardry.agents import Model
+from stewardry.errors import StewardryError, Unavailable
+from stewardry.settings import Settings
+from stewardry.store import agents, holds, migrations
+from stewardry.store.database import Database
+from stewardry.values import Record
+from stewardry_activities import http
+from stewardry_activities.agents import Agent
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.providers import Providers
+from stewardry_activities.tools.sources import Sources
+from stewardry_workers import traces
+from stewardry_workers.worker import queues_to_poll
+
+_PATIENCE = 15
+_POLLED_WITHIN = timedelta(seconds=70)
+"""A worker renews its poll every minute."""
+
+
+class Diagnosis(Record):
+    subject: str
+    well: bool
+    detail: str
+
+
+async def examine(settings: Settings, files: Sequence[AgentFile]) -> list[Diagnosis]:
+    models = {(m.name, m.base_url, m.api_key_env): m for file in files for m in file.settings.model.chain()}
+    async with httpx2.AsyncClient(timeout=_PATIENCE - 2, verify=http.tls()) as web:
+        checks = {
+            "Postgres": _postgres(settings, files),
+            "Temporal": _temporal(settings),
+            **{f"Workers on {queue}": _workers(settings, queue) for queue in queues_to_poll(files, settings, ())},
+            **{f"Agent {file.settings.name}": _agent(file) for file in files},
+            **{
+                f"Model {model.name}" + f" ({n})" * (n > 1): _model(web, model)
+                for n, model in enumerate(models.values(), 1)
+            },
+            **({"Traces": _collector(web, url)} if (url := traces.endpoint()) else {}),
+            **({"Single sign-on": _issuer(web, url)} if (url := os.environ.get("STEWARDRY_OIDC_ISSUER")) else {}),
+        }
+        return list(await asyncio.gather(*(_diagnosis(*each) for each in checks.items())))
+
+
+async def _diagnosis(subject: str, check: Awaitable[str]) -> Diagnosis:
+    try:
+        return Diagnosis(subject=subject, well=True, detail=await asyncio.wait_for(check, _PATIENCE))
+    except TimeoutError:
+        return Diagnosis(
+            subject=subject, well=False, detail=f"No answer within {_PATIENCE} s. Check its address, and any firewall."
+        )
+    except (StewardryError, ModelError) as error:
+        return Diagnosis(subject=subject, well=False, detail=str(error))
+
+
+async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
+    database = await Database.connect(settings.database_url or "", size=1)
+    try:
+        (server,) = await database.read(lambda sql: sql.rows("upkeep.server"))
+        if await database.read(migrations.pending):
+            raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
+        names, halts = await database.read(agents.names), await database.read(holds.halts)
+    finally:
+        await database.close()
+    if not server["vector"] and any(file.settings.memory and file.settings.memory.embeddings for file in files):
+        raise Unavailable("An agent uses embeddings, and this server lacks pgvector. Install it there.")
+    if server["most"] - server["used"] < settings.pool_size:
+        raise Unavailable(
+            f"{server['used']} of {server['most']} connections are in use. Lower STEWARDRY_POOL_SIZE, or add PgBouncer."
+        )
+    halted = f" Halted: {', '.join(halt.agent for halt in halts)}." if halts else ""
+    return f"Version {server['version'].split()[0]}, up to date. Agents: {', '.join(names) or 'none so far'}.{halted}"
+
+
+async def _temporal(settings: Settings) -> str:
+    temporal = await settings.connect_temporal()
+    try:
+        found = await temporal.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=temporal.namespace)
+        )
+    except RPCError as error:
+        raise Unavailable(f"{error.message} Check TEMPORAL_NAMESPACE, and the API key or the certificate.") from None
+    days, sealed = (
+        found.config.workflow_execution_retention_ttl.seconds / 86_400,
+        "" if settings.payload_keys else "not ",
+    )
+    return f"The namespace {temporal.namespace} keeps histories for {days:g} d. Payloads are {sealed}encrypted."
+
+
+async def _workers(settings: Settings, queue: str) -> str:
+    kind = (
+        TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+        if queue == settings.task_queue
+        else TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+    )
+    try:
+        temporal = await settings.connect_temporal()
+        asked = DescribeTaskQueueRequest(
+            namespace=temporal.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
+        )
+        found = await temporal.workflow_service.describe_task_queue(asked)
+    except (RPCError, Unavailable):
+        raise Unavailable("Temporal cannot be asked.") from None
+    recent = [
+        each for each in found.pollers if datetime.now(UTC) - each.last_access_time.ToDatetime(UTC) < _POLLED_WITHIN
+    ]
+    if not recent:
+        raise Unavailable(
+            "None has polled in the last minute. Run `stewardry worker PATH`, with the same STEWARDRY_TASK_QUEUE."
+        )
+    builds = {each.deployment_options.build_id for each in recent}
+    if (current := found.versioning_info.current_deployment_version.build_id) not in builds:
+        raise Unavailable(
+            f"Tasks go to {f'the build {current}' if current else 'workers with no build'}, and none polls. Run "
+            f"`temporal worker deployment set-current-version --deployment-name {settings.task_queue} "
+            + (f"--build-id {max(builds)}`." if max(builds) else "--unversioned`.")
+        )
+    return f"{len({each.identity for each in recent})} polled in the last minute."
+
+
+async def _agent(file: AgentFile) -> str:
+    sources = Sources(os.environ)
+    try:
+        served = await Agent(file, sources).served()
+    finally:
+        await sources.close()
+    if served.down:
+        raise Unavailable(" ".join(served.down))
+    return f"Version {served.version.id}. Its sources list {len(served.listed)} tools."
+
+
+async def _model(web: httpx2.AsyncClient, model: Model) -> str:
+    providers = Providers(os.environ)
+    url, key = providers.credentials(model)
+    headers = {"Authorization": f"Bearer {key}", **providers.headers(model)}
+    status = await _status(
+        web.get(f"{url.rstrip('/')}/models", headers=headers), providers.host(model), "model.base_url"
+    )
+    if status in (401, 403):
+        raise Unavailable(f"{providers.host(model)} refuses the key in {model.api_key_env} ({status}).")
+    return f"{providers.host(model)} " + (
+        "takes the key." if status == 200 else f"answers, with {status} for its list of models."
+    )
+
+
+async def _collector(web: httpx2.AsyncClient, url: str) -> str:
+    await _status(web.head(url), urlsplit(url).hostname, "OTEL_EXPORTER_OTLP_ENDPOINT")
+    return f"{urlsplit(url).hostname} answers over HTTP."
+
+
+async def _issuer(web: httpx2.AsyncClient, url: str) -> str:
+    asking = web.get(f"{url.rstrip('/')}/.well-known/openid-configuration")
+    if (status := await _status(asking, urlsplit(url).hostname, "STEWARDRY_OIDC_ISSUER")) != 200:
+        raise Unavailable(f"Its discovery document gives {status}. Check STEWARDRY_OIDC_ISSUER.")
+    return "The issuer has a discovery document."
+
+
+async def _status(asking: Awaitable[httpx2.Response], host: str | None, setting: str) -> int:
+    """An error gives only its type, since its text may hold the address, and that a secret."""
+    try:
+        return (await asking).status_code
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise Unavailable(f"{host} cannot be reached ({type(error).__name__}). Check {setting}.") from None

@@ -1,0 +1,153 @@
+"""A worker's Prometheus metrics. Every label's values come from agent files, and none from a user or a model."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from stewardry import events, figures
+from stewardry.errors import Unavailable
+from stewardry.oversight import Spending
+from stewardry.store import spending
+from stewardry.store.database import Database, Session
+from stewardry.store.events import Appended
+from stewardry.tasks import CLOSED, State
+from stewardry_activities.agents import Agent
+from stewardry_activities.inner import catalogue
+from stewardry_activities.tools.builtins import BUILTINS
+
+OTHER = "(other)"
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_KINDS = ("approval", "question", "unknown_outcome", "handover", "stalled")
+_PATIENCE = 3.0
+
+
+class Metrics(Interceptor):
+    def __init__(self, agents: Mapping[str, Agent]) -> None:
+        self._agents = agents
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        here: dict[str, Any] = {"namespace": "stewardry", "registry": self.registry}
+        model, tool = ["agent", "model"], ["agent", "tool"]
+        self._ended = Counter("tasks_ended", "Tasks that have ended.", ["agent", "state"], **here)
+        self._steps = Counter("steps", "Replies of a model.", ["agent"], **here)
+        self._trips = Counter(
+            "trips", "Calls that were stopped, filters that matched, limits reached.", ["agent"], **here
+        )
+        self._model_errors = Counter("model_errors", "Failed requests.", [*model, "cause"], **here)
+        self._tokens = Counter("tokens", "Tokens. Those that are cached are among the input.", [*model, "kind"], **here)
+        self._cost = Counter("cost", "Money, in the currency of the prices.", model, **here)
+        self._calls = Counter("tool_calls", "Calls, by their result.", [*tool, "status"], **here)
+        self._tool_errors = Counter("tool_errors", "Errors, misuses and failed attempts.", [*tool, "kind"], **here)
+        self._writes = Counter("writes", "Attempts to send a write.", [*tool, "outcome"], **here)
+        self._model_seconds = Histogram("model_seconds", "A request's time.", model, buckets=_SECONDS, **here)
+        self._tool_seconds = Histogram("tool_seconds", "An attempt's time.", tool, buckets=_SECONDS, **here)
+        self.delay = Histogram("queue_delay_seconds", "An activity's wait.", ["activity"], buckets=_SECONDS, **here)
+        self._tasks = Gauge("tasks", "Open tasks.", ["agent", "state"], **here)
+        self._waiting = Gauge("items_waiting", "Items in the inbox.", ["agent", "kind"], **here)
+        self._oldest = Gauge("oldest_item_seconds", "The age of the oldest.", ["agent", "kind"], **here)
+        self._budget = Gauge("budget", "Today's budget.", ["agent"], **here)
+        self._spent = Gauge("budget_spent", "What is spent of it.", ["agent"], **here)
+        self._database_up = Gauge("database_up", "Whether Postgres has answered this scrape.", **here)
+        for name, agent in agents.items():  # A rate misses the first rise of a series that did not start at zero.
+            for state in CLOSED:
+                self._ended.labels(name, state)
+            for each in agent.file.settings.model.chain():
+                self._cost.labels(name, each.name)
+            self._steps.labels(name)
+            self._trips.labels(name)
+
+    def count(self, appended: Appended) -> None:
+        agent = appended.agent if appended.agent in self._agents else OTHER
+        if trips := figures.counts(appended.events)[figures.COUNTERS.index("trips")]:
+            self._trips.labels(agent).inc(trips)
+        for event in appended.events:
+            match event:
+                case events.StateChanged() if event.state in CLOSED:
+                    self._ended.labels(agent, event.state).inc()
+                case events.Planned() | events.Consulted() | events.Charged() | events.ModelFailed():
+                    self._of_model(agent, event)
+                case events.Observed() | events.ToolFailed() | events.WriteSettled():
+                    self._of_tool(agent, event)
+
+    def _of_model(
+        self, agent: str, event: events.Planned | events.Consulted | events.Charged | events.ModelFailed
+    ) -> None:
+        labels = (agent, event.model)
+        self._tokens.labels(*labels, "input").inc(event.input_tokens)
+        self._tokens.labels(*labels, "output").inc(event.output_tokens)
+        self._cost.labels(*labels).inc(event.cost or 0)
+        if event.type != "charged":
+            self._model_seconds.labels(*labels).observe(event.latency_ms / 1000)
+        if isinstance(event, events.Planned):
+            self._steps.labels(agent).inc()
+            self._tokens.labels(*labels, "cached").inc(event.cached_tokens)
+        if isinstance(event, events.ModelFailed):
+            self._model_errors.labels(*labels, event.cause).inc()
+
+    def _of_tool(self, agent: str, event: events.Observed | events.ToolFailed | events.WriteSettled) -> None:
+        tool = self._agents[agent].tools.get(event.tool) if agent in self._agents else None
+        labels = (agent, event.tool if tool or event.tool in (*BUILTINS, *catalogue.NAMES) else OTHER)
+        timed = True
+        if isinstance(event, events.Observed):
+            result = event.result
+            self._calls.labels(*labels, result.status).inc()
+            if result.fault:
+                self._tool_errors.labels(*labels, "misuse" if result.fault == "model" else "result").inc()
+            timed = bool(tool and not tool.writes) and result.status != "not_run" and result.fault != "model"
+        elif isinstance(event, events.WriteSettled):
+            self._writes.labels(*labels, event.outcome).inc()
+        else:
+            self._tool_errors.labels(*labels, "attempt").inc()
+        if timed:
+            self._tool_seconds.labels(*labels).observe(event.latency_ms / 1000)
+
+    async def refresh(self, database: Database) -> None:
+        """The gauges are of the whole deployment. Without Postgres they are left out, and never stale."""
+        found = None
+        with suppress(TimeoutError, Unavailable):
+            found = await asyncio.wait_for(database.read(_standing), _PATIENCE)
+        self._database_up.set(found is not None)
+        for gauge in (self._tasks, self._waiting, self._oldest, self._budget, self._spent):
+            gauge.clear()
+        if found is None:
+            return
+        tasks, items, days = found
+        for day in days:
+            for state in (state for state in get_args(State) if state not in CLOSED):
+                self._tasks.labels(day.agent, state).set(tasks.get((day.agent, state), 0))
+            for kind in _KINDS:
+                count, age = items.get((day.agent, kind), (0, 0))
+                self._waiting.labels(day.agent, kind).set(count)
+                self._oldest.labels(day.agent, kind).set(age)
+            self._spent.labels(day.agent).set(day.spent)
+            if day.budget is not None:
+                self._budget.labels(day.agent).set(day.budget)
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _QueueDelay(next, self.delay)
+
+
+_Key = tuple[str, str]
+
+
+async def _standing(sql: Session) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], list[Spending]]:
+    tasks = {(row["agent"], row["state"]): row["count"] for row in await sql.rows("figures.open_tasks")}
+    items = {(row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in await sql.rows("figures.open_items")}
+    return tasks, items, await spending.today(sql)
+
+
+class _QueueDelay(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, delay: Histogram) -> None:
+        super().__init__(next)
+        self._delay = delay
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        if not (info := activity.info()).is_local:
+            waited = info.started_time - info.current_attempt_scheduled_time
+            self._delay.labels(info.activity_type).observe(max(waited.total_seconds(), 0))
+        return await super().execute_activity(input)
