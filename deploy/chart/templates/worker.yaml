@@ -25,7 +25,7 @@ spec:
   {{- if eq .Values.autoscaling.kind "none" }}
   replicas: {{ int .Values.worker.replicas }}
   {{- end }}
-  # A worker that cannot start, as with a faulty agent file, replaces none that runs.
+  # A worker that cannot start, as with an invalid agent file, replaces none that runs.
   strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}}
   minReadySeconds: 5
   selector:
