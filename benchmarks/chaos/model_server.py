@@ -1,0 +1,53 @@
+"""The model. It plays each task's job, reports what it was told is done, and keeps its own count of usage."""
+
+import asyncio
+import json
+
+from benchmarks.chaos.agent_files import OUTPUT_TOKENS, PRICE, WORKER_HEADER
+from benchmarks.chaos.evidence import Evidence, Money
+from benchmarks.chaos.mishaps import HANG, LATENCY, Mishaps
+from benchmarks.chaos.saboteur import Saboteur
+from benchmarks.chaos.workload import FRUGAL, Job
+from stewardry.testing.model import HttpError, Request, ScriptedModel, Turn
+from stewardry.values import JsonObject
+
+STEP_COST = 0.0015
+"""Roughly, for sizing the budget."""
+
+
+class ModelServer(ScriptedModel):
+    def __init__(self, evidence: Evidence, saboteur: Saboteur) -> None:
+        super().__init__(self._play)
+        self._evidence, self._saboteur, self._mishaps = evidence, saboteur, Mishaps(evidence)
+        self._jobs = {job.id: job for job in evidence.jobs}
+
+    async def _play(self, request: Request) -> Turn:
+        job, worker = self._jobs[request.goal], request.headers[WORKER_HEADER]
+        mishap = self._mishaps.now(job, "model") if request.turn == job.mishap_turn else None
+        if mishap == "fails":
+            return HttpError(503, "overloaded")
+        usage = self._bill(job, request)
+        with self._evidence.serving(worker):
+            await self._saboteur.passing("model call", worker)
+            await asyncio.sleep(HANG if mishap else LATENCY)
+        message = _message(job, request)
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+        return {"object": "chat.completion", "model": "played", "choices": [choice], "usage": usage}
+
+    def _bill(self, job: Job, request: Request) -> JsonObject:
+        """On arrival, whether or not the reply is ever read. Replies are as long as allowed, to leave little slack."""
+        prompt = len(json.dumps(request.body)) // 4
+        if job.agent == FRUGAL:
+            self._evidence.bills.append(Money((prompt * PRICE["input"] + OUTPUT_TOKENS * PRICE["output"]) / 1e6))
+        return {"prompt_tokens": prompt, "completion_tokens": OUTPUT_TOKENS}
+
+
+def _message(job: Job, request: Request) -> JsonObject:
+    calls = [("look", {"account": job.id}), *((write.tool, write.arguments) for write in job.writes)]
+    if request.turn < len(calls):
+        tool, arguments = calls[request.turn]
+        call = {"id": "call_0", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+    told = zip(job.writes, request.results[1:], strict=True)
+    done = [write.ref for write, result in told if result["status"] == "ok"]
+    return {"role": "assistant", "content": " ".join(["Done:", *done])}
