@@ -1,31 +1,67 @@
-"""Steps a second of Stewardry and its peers, on the same servers and the same instant model."""
+"""Steps a second of Stewardry and its peers, on the same servers. Exits 1 if a target is missed, and 2 on an error.
+
+An instant model on loopback asks for one page of 2 KB in each step of a task but the last. In each round every
+contender has a turn, alone: a new process and database, and for each workload a warm-up and a measured run. A run
+counts only if the model and the tool both saw every step exactly once.
+"""
 
 import argparse
 import asyncio
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from rig.arguments import positive
+from rig.environment import peers_python, pinned
 from rig.heat import Contender, Sample, Unfinished, heat
 from rig.model import running_model
 from rig.servers import Servers, running_servers
-from rig.standings import Standings
+from rig.standings import Standings, Target
 from rig.work import Workload
 
 CONTENDERS = {
-    "queued": Contender(
-        title="Stewardry, queued", module="rig.entry", arguments=["queued"], on_temporal=True, peer=False
+    "queued": Contender(title="Stewardry, queued", module="rig.entry", arguments=["queued"], on_temporal=True),
+    "local": Contender(title="Stewardry, local", module="rig.entry", arguments=["local"], on_temporal=True),
+    "pydantic-temporal": Contender(
+        title="Pydantic AI on Temporal",
+        module="peers.pydantic_temporal",
+        on_temporal=True,
+        packages=["pydantic-ai-slim", "temporalio"],
     ),
-    "local": Contender(title="Stewardry, local", module="rig.entry", arguments=["local"], on_temporal=True, peer=False),
+    "openai-temporal": Contender(
+        title="OpenAI Agents on Temporal",
+        module="peers.openai_temporal",
+        on_temporal=True,
+        packages=["openai-agents", "temporalio-openai-agents", "temporalio"],
+    ),
+    "pydantic-dbos": Contender(
+        title="Pydantic AI on DBOS",
+        module="peers.pydantic_dbos",
+        on_temporal=False,
+        packages=["pydantic-ai-slim", "dbos"],
+    ),
+    "langgraph": Contender(
+        title="LangGraph on Postgres",
+        module="peers.langgraph_postgres",
+        on_temporal=False,
+        packages=["langgraph", "langgraph-checkpoint-postgres", "langchain", "langchain-openai"],
+    ),
 }
 WORKLOADS = {
     "many": Workload(tasks=60, steps=10, at_once=20),
     "long": Workload(tasks=1, steps=100, at_once=1, compact=True),
 }
+TARGETS = [
+    Target("queued", "many", times=1.5, best_of=["pydantic-temporal", "openai-temporal"]),
+    Target("queued", "long", times=1.5, best_of=["pydantic-temporal", "openai-temporal"]),
+    Target("local", "many", times=1, best_of=["langgraph"]),
+    Target("local", "long", times=2, best_of=["langgraph"]),
+]
 
 
-async def measure(options: argparse.Namespace, servers: Servers) -> Standings:
+async def measure(options: argparse.Namespace, servers: Servers, peers: Path | None) -> Standings:
     contenders = {name: CONTENDERS[name] for name in options.contenders}
     sized = {
         "many": replace(WORKLOADS["many"], tasks=options.tasks),
@@ -35,36 +71,65 @@ async def measure(options: argparse.Namespace, servers: Servers) -> Standings:
     samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     async with running_model() as model:
         for number in range(1, options.rounds + 1):
-            for name, contender in contenders.items():
-                async with heat(contender, Path(sys.executable), servers, model) as turn:
+            # Every other round is reversed, so that servers which slow as they fill favour nobody.
+            for name in contenders if number % 2 else reversed(contenders):
+                contender = contenders[name]
+                python = peers if peers and contender.packages else Path(sys.executable)
+                async with heat(contender, python, servers, model) as turn:
                     for kind, workload in workloads.items():
-                        await turn.run(replace(workload, tasks=min(workload.tasks, workload.at_once), steps=3))
-                        sample = await turn.run(workload, options.profile and options.profile / f"{name}-{kind}.prof")
+                        profiled = options.profile and not contender.packages
+                        await turn.run(_warm_up(workload))
+                        sample = await turn.run(workload, options.profile / f"{name}-{kind}.prof" if profiled else None)
                         samples[name, kind].append(sample)
-                        print(f"round {number}, {name}, {kind}: {sample.steps / sample.seconds:.1f}", file=sys.stderr)
+                        print(f"Round {number}, {name}, {kind}: {sample.steps / sample.seconds:.1f}", file=sys.stderr)
     return Standings(contenders, workloads, samples)
 
 
-def main() -> int:
+def _warm_up(workload: Workload) -> Workload:
+    """Enough to fill the pools of connections, and for a long task to be compacted."""
+    steps = min(workload.steps, 15 if workload.compact else 3)
+    return replace(workload, tasks=min(workload.tasks, workload.at_once), steps=steps)
+
+
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tasks", type=int, default=60, help="of many")
-    parser.add_argument("--steps", type=int, default=100, help="of long")
-    parser.add_argument("--fsync", action="store_true", help="Postgres waits for the disk")
-    parser.add_argument("--profile", type=Path, metavar="FOLDER", help="write CONTENDER-WORKLOAD.prof there")
-    options = parser.parse_args()
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--tasks", type=positive, default=WORKLOADS["many"].tasks, help="how many tasks many has")
+    parser.add_argument("--steps", type=positive, default=WORKLOADS["long"].steps, help="how many steps long has")
+    parser.add_argument("--fsync", action="store_true", help="make Postgres wait for the disk")
+    parser.add_argument("--peers", type=Path, metavar="FOLDER", help="keep the peers' environment there, or reuse it")
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="FOLDER",
+        help="write a cProfile of Stewardry's event loop there, as CONTENDER-WORKLOAD.prof; this slows it",
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = _options()
     if options.profile:
         options.profile.mkdir(parents=True, exist_ok=True)
-    try:
-        with running_servers(fsync=options.fsync) as servers:
-            standings = asyncio.run(measure(options, servers))
-    except Unfinished as error:
-        print(error, file=sys.stderr)
-        return 2
+    packages = sorted({package for name in options.contenders for package in CONTENDERS[name].packages})
+    with (
+        peers_python(options.peers) if packages else nullcontext() as peers,
+        running_servers(fsync=options.fsync) as servers,
+    ):
+        try:
+            standings = asyncio.run(measure(options, servers, peers))
+        except Unfinished as error:
+            print(error, file=sys.stderr)
+            return 2
     print(standings.speeds(), standings.costs(), sep="\n\n")
-    return 0
+    if targets := list(filter(standings.can_judge, TARGETS)):
+        print(f"\n{standings.verdicts(targets)}")
+    print(f"\nRounds: {options.rounds}. Postgres {'waits' if options.fsync else 'does not wait'} for the disk.")
+    if packages:
+        print(f"Peers: {', '.join(map(pinned, packages))}.")
+    return int(not all(map(standings.meets, targets)))
 
 
 if __name__ == "__main__":

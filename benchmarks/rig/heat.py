@@ -34,7 +34,8 @@ class Contender:
     module: str
     arguments: Sequence[str] = ()
     on_temporal: bool
-    peer: bool
+    packages: Sequence[str] = ()
+    """Those of the peers' environment that it is made of. Stewardry has none, and runs in its own."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Temporal and Postgres as `stewardry.testing.throwaway_servers` starts them, with their processes in view."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Servers:
 @contextmanager
 def running_servers(*, fsync: bool = False) -> Iterator[Servers]:
     """With `fsync`, each commit in Postgres waits for the disk. Temporal's never do."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # The servers would outlive a sudden end.
     with TemporaryDirectory(prefix="stewardry-") as folder:
         home = Path(folder).resolve()
         embedded = EmbeddedServers(Settings(home=home), throwaway=True)

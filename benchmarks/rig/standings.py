@@ -1,7 +1,7 @@
 """The tables that `speed.py` prints. Each figure is a median over the rounds."""
 
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rig.heat import Contender, Sample
@@ -40,7 +40,7 @@ class Standings:
     def speeds(self) -> str:
         head = ["steps a second: median (range)", *self.workloads]
         rows = [
-            [contender.title, *(_spread(self._rates(name, workload), ".1f") for workload in self.workloads)]
+            [contender.title, *(_spread(self._rates(name, workload)) for workload in self.workloads)]
             for name, contender in self.contenders.items()
         ]
         if long := self.workloads.get("long"):
@@ -57,24 +57,38 @@ class Standings:
         ]
         return table(["per step", "workload", *_PER_STEP], rows)
 
-    def against(self, targets: Sequence[Target]) -> Iterator[tuple[list[str], bool]]:
-        """A row, and whether the target holds, for each whose contenders all ran."""
+    def can_judge(self, target: Target) -> bool:
+        return all((name, target.workload) in self.samples for name in (target.contender, *target.best_of))
+
+    def meets(self, target: Target) -> bool:
+        return self._ratio(target) >= target.times
+
+    def verdicts(self, targets: Sequence[Target]) -> str:
+        rows = []
         for target in targets:
-            if all((name, target.workload) in self.samples for name in (target.contender, *target.best_of)):
-                peer = max(target.best_of, key=lambda name: statistics.median(self._rates(name, target.workload)))
-                ours, theirs = self._rates(target.contender, target.workload), self._rates(peer, target.workload)
-                ratio = statistics.median(ours) / statistics.median(theirs)
-                by_round = [one / other for one, other in zip(ours, theirs, strict=True)]
-                titles = [self.contenders[target.contender].title, self.contenders[peer].title, target.workload]
-                figures = [f"{ratio:.2f}", f"{min(by_round):.2f} to {max(by_round):.2f}", f"{target.times:g}"]
-                yield [*titles, *figures, "yes" if ratio >= target.times else "no"], ratio >= target.times
+            pair = (target.contender, self._best_peer(target))
+            ours, theirs = (self._rates(name, target.workload) for name in pair)
+            by_round = [one / other for one, other in zip(ours, theirs, strict=True)]
+            figures = [f"{self._ratio(target):.2f}", f"{min(by_round):.2f} to {max(by_round):.2f}", f"{target.times:g}"]
+            titles = [self.contenders[name].title for name in pair]
+            rows.append([*titles, target.workload, *figures, "yes" if self.meets(target) else "no"])
+        return table(["contender", "against", "workload", "ratio of medians", "by round", "target", "met"], rows)
+
+    def _ratio(self, target: Target) -> float:
+        return self._median(target.contender, target.workload) / self._median(self._best_peer(target), target.workload)
+
+    def _best_peer(self, target: Target) -> str:
+        return max(target.best_of, key=lambda name: self._median(name, target.workload))
+
+    def _median(self, contender: str, workload: str) -> float:
+        return statistics.median(self._rates(contender, workload))
 
     def _rates(self, contender: str, workload: str) -> list[float]:
         return [sample.steps / sample.seconds for sample in self.samples[contender, workload]]
 
 
-def _spread(values: Sequence[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+def _spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
 def _per_step(samples: Sequence[Sample], cost: Callable[[Sample], float | None]) -> str:

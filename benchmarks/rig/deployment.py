@@ -1,0 +1,68 @@
+"""Stewardry as it is deployed: `stewardry worker` processes, and a client in this one."""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import psutil
+
+from rig.agents import write_agents
+from rig.heat import Unfinished, own_environment
+from rig.model import Model
+from rig.servers import Servers
+from stewardry.client import Client
+from stewardry.settings import Settings
+from stewardry.testing.stack import isolated
+from stewardry_cli.running import apply_migrations
+
+
+@dataclass(frozen=True)
+class Deployment:
+    client: Client
+    settings: Settings
+    folder: Path
+    stack: AsyncExitStack
+
+    async def add_worker(self, slots: int | None = None) -> psutil.Process:
+        """Returns once it polls. It runs for as long as the deployment does."""
+        environment = own_environment() | {
+            "TEMPORAL_ADDRESS": self.settings.temporal_address or "",
+            "STEWARDRY_DATABASE_URL": self.settings.database_url or "",
+            "STEWARDRY_TASK_QUEUE": self.settings.task_queue,
+        }
+        if slots:
+            environment["STEWARDRY_MAX_ACTIVITIES"] = str(slots)
+        log = self.folder / f"worker-{uuid4().hex[:8]}.log"
+        command = [Path(sys.executable).with_name("stewardry"), "worker", self.folder]
+        with log.open("wb") as output:
+            process = await asyncio.create_subprocess_exec(
+                *command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+        self.stack.push_async_callback(_end, process)
+        while "Serving" not in log.read_text():
+            if process.returncode is not None:
+                raise Unfinished(f"A worker did not start:\n{log.read_text()}")
+            await asyncio.sleep(0.1)
+        return psutil.Process(process.pid)
+
+
+@asynccontextmanager
+async def deployed(servers: Servers, model: Model) -> AsyncIterator[Deployment]:
+    settings = await isolated(servers.addresses)
+    await apply_migrations(settings.database_url or "")
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="stewardry-agents-")))
+        write_agents(folder, model.url)
+        yield Deployment(await stack.enter_async_context(await Client.connect(settings)), settings, folder, stack)
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    if process.returncode is None:
+        process.kill()
+    await process.wait()
