@@ -33,11 +33,11 @@ def _arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="fixes the tasks and the schedule of faults (default: %(default)s)")
     add("--tasks", type=int, default=1000, help="default: %(default)s")
     add("--rounds", type=int, help=f"of the five process faults (default: one for every {TASKS_PER_ROUND} tasks)")
-    add("--dispatch", choices=_DISPATCHES, default="queued", help="of the agents (default: %(default)s)")
+    add("--dispatch", choices=_DISPATCHES, default="mixed", help="of the agents (default: %(default)s)")
     add("--lying-tool", action="store_true", help="declare a tool that ignores keys as `recovery: key`")
     add("--fail-fast", action="store_true", help="stop at the first broken promise")
     add("--json", action="store_true", help="print the report as JSON")
-    add("--evidence", type=Path, metavar="FOLDER", help="where to keep a failed run's records, logs and databases")
+    add("--evidence", type=Path, metavar="FOLDER", help="keep the records, logs and databases there, even on a pass")
     given = parser.parse_args()
     given.rounds = max(1, given.tasks // TASKS_PER_ROUND) if given.rounds is None else given.rounds
     if given.rounds < 1:
@@ -83,7 +83,7 @@ def main() -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
     finally:
-        if passed:
+        if passed and not given.evidence:
             shutil.rmtree(folder)
         else:
             (folder / "evidence.json").write_bytes(to_json(evidence, indent=1))

@@ -16,7 +16,7 @@ Kind = Literal["worker killed", "worker terminated", "worker frozen", "Temporal 
 Aim = Literal["unlanded write", "landed write", "model call", "nothing"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-TASKS_PER_ROUND = 125
+TASKS_PER_ROUND = 150
 REST = 2.0
 _FROZEN_FOR = (12.0, 14.0)
 """Temporal takes a worker for dead after 10 s with no heartbeat."""

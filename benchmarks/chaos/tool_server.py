@@ -77,7 +77,7 @@ class ToolServer:
         await asyncio.wait([call])
         if isinstance(call.exception(), _CutOff):
             for connection in list(self._http.server_state.connections):
-                if connection.client == tuple(context.request.client):
+                if getattr(connection, "client", None) == tuple(context.request.client):
                     connection.transport.abort()
         if isinstance(call.exception(), _Failure):
             raise MCPError(types.INTERNAL_ERROR, "Something went wrong.")
