@@ -20,7 +20,16 @@ from stewardry_evals import set_file
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-AFTER_THE_QUICK_START = {"tasks.md", "python.md", "oversight.md", "api.md", "events.md", "evals.md", "trajectories.md"}
+AFTER_THE_QUICK_START = {
+    "tasks.md",
+    "python.md",
+    "oversight.md",
+    "api.md",
+    "events.md",
+    "evals.md",
+    "operations.md",
+    "trajectories.md",
+}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)

@@ -61,7 +61,10 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> A
         outcome = barred.instead
     if not isinstance(outcome, Result):
         return Acted(wait=outcome)
-    await runtime.database.write(results.store, scope, action.call, outcome, activity.info().attempt, action.latency_ms)
+    alone = not results.teaches(scope, call, outcome)
+    await runtime.database.change(
+        alone, results.store, scope, action.call, outcome, activity.info().attempt, action.latency_ms
+    )
     return Acted()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from stewardry.agents import Model
 from stewardry.events import Alert, Charged
@@ -51,6 +51,11 @@ class Meter:
         """Renewed, if a person has resumed the task past a limit."""
         self._open: Reservation | None = None
 
+    @property
+    def reservation(self) -> UUID | None:
+        """That of the latest reply, for whoever stores it."""
+        return self._open.id if self._open else None
+
     async def send(
         self,
         model: Model,
@@ -90,6 +95,8 @@ class Meter:
             Quote(estimate + output, size + output),
             None if likely is None or most is None else Quote(likely, most),
         )
+        if await self._reserved_with_room(request):
+            return
         pause = 0.05
         while (answer := await self._scope.database.write(self._try, request)) is False:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
@@ -97,12 +104,22 @@ class Meter:
         if isinstance(answer, Handover):
             raise OverBudget(answer)
 
+    async def _reserved_with_room(self, request: _Request) -> bool:
+        """The usual case in one round trip: there is only the daily budget, and it is far from spent."""
+        scope, top = self._scope, self._scope.levels[0]
+        if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in scope.levels):
+            day = (top.version.name, (top.today or top.version).limits.daily_cost, budgets.WARN_AT)
+            if await scope.database.read(spending.reserve_with_room, scope.key, *day, request.worst, request.lasts):
+                self._open = request.worst
+        return self._open is not None
+
     async def _try(self, sql: Session, request: _Request) -> Handover | bool:
         """Whether the request is reserved, or why it never will be."""
         scope = self._scope
         await tasks.lock(sql, scope.key)
         for earlier in await spending.unsettled(sql, scope.key):
             if earlier.id == request.worst.id:
+                self._open = request.worst
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
         top = scope.levels[0]  # A sub-task spends from the budgets of the tasks above it.

@@ -102,17 +102,17 @@ class _Step:
                 *call_events(intake.calls, planned.attempt),
             ],
         )
-        if await scope.database.write(self._save, new, planned.cost):
+        alone = not (alerts or self.screen.meanings or drafts.wanted(scope))
+        if await scope.database.change(alone, self._save, new, planned.cost):
             scope.runtime.stored_heads.add(prompt.head)
             return latest.followed_by(new)
         return await scope.database.read(steps.latest, scope.key)
 
     async def _save(self, sql: Session, new: NewStep, cost: float | None) -> bool:
-        if saved := await steps.save(sql, self.latest, new):
+        if saved := await steps.save(sql, self.latest, new, self.meter.reservation, cost or 0):
             await knowledge.save_placeholders(sql, self.scope.key, self.screen.meanings)
         if drafts.wanted(self.scope):
             await tasks.draft(sql, self.scope.key, new.step.number, "")
-        await self.meter.settle(sql, cost)
         return saved
 
 

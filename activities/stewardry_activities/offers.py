@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from stewardry.values import JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
@@ -26,8 +27,9 @@ class Offer:
     tool: Tool
     reason_argument: str | None
     """An argument that is added for the approver, and taken out again before the call."""
+    description: str
 
-    @property
+    @cached_property
     def parameters(self) -> JsonObject:
         schema: JsonObject = {"type": "object", "properties": {}}
         schema |= schemas.without(self.tool.parameters, self.tool.hidden)
@@ -36,9 +38,18 @@ class Offer:
         return schema
 
 
+_OFFERS: dict[str, dict[str, Offer]] = {}
+"""By version, which never changes."""
+
+
 def offers(version: AgentVersion) -> dict[str, Offer]:
     """By the name that the model calls each. Those that a task does not have just now are the gate's to deny."""
-    return {alias(name): Offer(tool, _reason_argument(tool, version)) for name, tool in version.tools.items()}
+    if version.id not in _OFFERS:
+        made = (
+            Offer(tool, _reason_argument(tool, version), _description(tool, version)) for tool in version.tools.values()
+        )
+        _OFFERS[version.id] = {alias(offer.tool.name): offer for offer in made}
+    return _OFFERS[version.id]
 
 
 def alias(name: str) -> str:
@@ -82,8 +93,8 @@ def _chosen(scope: Scope, available: list[Tool], found: Sequence[str]) -> list[T
 
 
 def _definition(tool: Tool, version: AgentVersion) -> JsonObject:
-    offer = Offer(tool, _reason_argument(tool, version))
-    return _described(alias(tool.name), _description(tool, version), offer.parameters)
+    offer = offers(version)[name := alias(tool.name)]
+    return _described(name, offer.description, offer.parameters)
 
 
 def _described(name: str, description: str, parameters: JsonObject) -> JsonObject:

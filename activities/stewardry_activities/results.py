@@ -32,6 +32,11 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
         await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
 
 
+def teaches(scope: Scope, call: Call, result: Result) -> bool:
+    """Whether storing it takes more than one statement."""
+    return bool(scope.untrusted(call.tool) or result.untrusted or _lifts(scope, call.tool))
+
+
 def _lifts(scope: Scope, name: str) -> dict[str, Lift]:
     """A fact belongs to the topmost policy that lifts it, so a sub-agent cannot change what its parent's rules read."""
     lifts: dict[str, Lift] = {}

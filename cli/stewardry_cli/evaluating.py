@@ -140,6 +140,4 @@ def _put(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> N
     add_cases(to, cases, os.path.relpath(agent_file, to.parent) if agent_file else None)
     for case in cases:
         say(f"Added {case['name']} to {to}. {case.get('about', '')}".strip())
-    say(
-        "Read what was added before you commit it: personal data in free text may be missed, and expectations are proposals."
-    )
+    say("Read it before you commit it: personal data in free text may be missed, and expectations are proposals.")

@@ -31,10 +31,12 @@ def worker(
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent_file import load_agents
+    from stewardry_workers.logs import forward_temporal_logs
     from stewardry_workers.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
+    forward_temporal_logs()
     files = load_agents(paths)
 
     async def serve(settings: "Settings") -> None:

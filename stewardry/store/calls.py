@@ -42,12 +42,9 @@ def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 
 
 
 async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attempt: int, latency_ms: int = 0) -> bool:
-    """Give a call its result. False if it has one, since the first stands."""
-    await tasks.lock(sql, task)
-    if not await sql.value("calls.finish", task, call.step, call.position, result, result.digest):
-        return False
-    await events.append(sql, task, [observed(call, result, attempt=attempt, latency_ms=latency_ms)])
-    return True
+    """Give a call its result, in one statement. False if it has one, since the first stands."""
+    event = observed(call, result, attempt=attempt, latency_ms=latency_ms)
+    return await events.append_by(sql, "calls.finish", task, [event], call.step, call.position, result, result.digest)
 
 
 async def rejudge(sql: Session, task: UUID, call: Call, verdict: Verdict) -> None:

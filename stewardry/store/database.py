@@ -39,10 +39,10 @@ _log = logging.getLogger("stewardry.store")
 
 @cache
 def query(name: str) -> str:
-    """The SQL under `-- name: save` in `steps.sql`, for `steps.save`."""
+    """The SQL under `-- name: save` in `steps.sql`, for `steps.save`. `-- include: NAME` stands for another's."""
     file, title = name.split(".")
     parts = re.split(r"^-- name: (\w+)$", (SQL / "queries" / f"{file}.sql").read_text("utf-8"), flags=re.MULTILINE)
-    return str(parts[parts.index(title) + 1])
+    return re.sub(r"-- include: (\S+)", lambda found: query(found[1]), parts[parts.index(title) + 1])
 
 
 class Session:
@@ -136,6 +136,16 @@ class Database:
             return value
 
         return await self._run(transaction)
+
+    async def change(
+        self,
+        one_statement: bool,
+        function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Value:
+        """As `write`. A function that is known to run one statement is spared a transaction's two round trips."""
+        return await (self.read if one_statement else self.write)(function, *arguments, **keywords)
 
     async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
         delay = 0.0

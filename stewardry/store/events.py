@@ -31,20 +31,27 @@ class Appended:
 async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
     """Number the events, store them with their notifications, and add them to the task's totals."""
     if events:
-        row = await sql.row(
-            "events.append",
-            task,
-            [event.type for event in events],
-            [event.model_dump_json(exclude=_COLUMNS) for event in events],
-            sum(event.input_tokens for event in events),
-            sum(event.output_tokens for event in events),
-            sum(event.cost or 0 for event in events),
-            sum(event.latency_ms for event in events),
-            *figures.counts(events),
-        )
+        await append_by(sql, "events.append", task, events)
+
+
+async def append_by(sql: Session, query: str, task: UUID, events: Sequence[Event], *more: object) -> bool:
+    """By a query that also makes the change which they tell of. False if it finds that made, and stores nothing."""
+    row = await sql.row(
+        query,
+        task,
+        [event.type for event in events],
+        [event.model_dump_json(exclude=_COLUMNS) for event in events],
+        sum(event.input_tokens for event in events),
+        sum(event.output_tokens for event in events),
+        sum(event.cost or 0 for event in events),
+        sum(event.latency_ms for event in events),
+        *figures.counts(events),
+        *more,
+    )
+    if row:
         await notices.store(sql, task, events)
-        if row:
-            sql.appended.append(Appended(task, events=events, **row))
+        sql.appended.append(Appended(task, events=events, **row))
+    return row is not None
 
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:

@@ -40,6 +40,14 @@ async def reserve(sql: Session, task: UUID, agent: str, worst: Reservation, last
     await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts)
 
 
+async def reserve_with_room(
+    sql: Session, task: UUID, agent: str, budget: float, share: float, worst: Reservation, lasts: timedelta
+) -> bool:
+    """Only if the task has nothing unsettled, and the day stays below this share of its budget whatever happens."""
+    amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
+    return bool(await sql.value("spending.reserve_with_room", worst.id, task, agent, *amounts, lasts, budget, share))
+
+
 async def unsettled(sql: Session, task: UUID) -> list[Reservation]:
     return [Reservation(**row) for row in await sql.rows("spending.open", task)]
 

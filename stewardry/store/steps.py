@@ -104,15 +104,21 @@ async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str,
     return (row["tool"], row["count"]) if row else ("", 0)
 
 
-async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
-    """Store a step. False if another attempt stored this step first."""
-    task = before.task.key
-    if not await sql.value("steps.advance", task, new.step.number, new.reply, before.state):
-        return False
-    await sql.run(
+async def save(
+    sql: Session, before: LatestStep, new: NewStep, reservation: UUID | None = None, cost: float = 0
+) -> bool:
+    """Store a step and settle what was reserved for it. False if another attempt stored this step first.
+
+    It is one statement, unless an event has notifications.
+    """
+    return await events.append_by(
+        sql,
         "steps.save",
-        task,
+        before.task.key,
+        new.events,
         new.step.number,
+        new.reply,
+        before.state,
         new.step,
         new.step.prompt and new.step.prompt.head,
         new.head,
@@ -125,9 +131,9 @@ async def save(sql: Session, before: LatestStep, new: NewStep) -> bool:
         [call.result and call.result.model_dump_json() for call in new.calls],
         # A built-in's result is always the same and says nothing of progress, so it never counts as a repeat.
         [call.result.digest if call.result and call.result.status != "ok" else None for call in new.calls],
+        reservation,
+        cost,
     )
-    await events.append(sql, task, new.events)
-    return True
 
 
 async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:

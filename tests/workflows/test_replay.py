@@ -94,7 +94,7 @@ async def escalated_edited_and_halted(rig):
 
 async def deadline_grant_and_daily_budget(rig):
     risks = {"add_note": {"risk": "write", "withheld": True}}
-    task = await rig.run([NOTE, "Done."], risks=risks, limits={"daily_cost": 0, "deadline": "500ms"})
+    task = await rig.run([NOTE, "Done."], risks=risks, limits={"daily_cost": 0, "deadline": "4s"})
     await task.until(lambda task: len(task.pending) == 2)
     await task.grant("add_note", by="ana")
     await rig.client.controls.set_budget("refunds", 1)
@@ -157,7 +157,15 @@ async def _has_continued(task):
     return (await task.history("workflow_execution_started"))[0].continued_execution_run_id
 
 
+async def local_steps_and_a_write(rig):
+    task = await rig.run([LOOK, NOTE, REFUND, "Done."], dispatch="local")
+    await task.approve((await task.pending("approval")).id)
+    await task.completes()
+    return task
+
+
 SCENARIOS = [
+    local_steps_and_a_write,
     approval_edited,
     approval_still_waiting,
     expiry_and_limit,

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from opentelemetry import trace
 from temporalio import activity
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from stewardry import events
 from stewardry.store.events import Appended
@@ -56,6 +57,17 @@ def redacted_logs(agents: Sequence[Agent]) -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(redaction)
+
+
+def forward_temporal_logs() -> None:
+    """Have the SDK's core log through Python, so that its lines get the same format and redaction."""
+    forwarding = LogForwardingConfig(
+        logger=(logger := logging.getLogger("temporalio.core")), append_target_to_name=False
+    )
+    config = LoggingConfig(filter=LoggingConfig.default.filter, forwarding=forwarding)
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=config)), error_if_already_set=False)
+    # A workflow task lasts as long as its local activities, so with `dispatch: local` a long one is as it should be.
+    logger.addFilter(lambda record: "TMPRL1104" not in record.getMessage())
 
 
 def log_events(appended: Appended) -> None:

@@ -20,3 +20,23 @@ select
     ) as halt,
     lineage, next_version
 from stewardry.tasks task;
+
+-- A function, since the reservations must be added up by a statement that starts once the day's row is locked.
+create function stewardry.reserve_with_room(
+    _id uuid, _task uuid, _agent text, _model text, _input integer, _output integer, _cost float8, _lasts interval,
+    _budget float8, _share float8
+) returns boolean language plpgsql as $$
+declare
+    _day date := (now() at time zone 'UTC')::date;
+    _room float8;
+begin
+    perform from stewardry.tasks where key = _task for no key update;
+    select coalesce(budget, _budget) * _share - spent into _room
+    from stewardry.spending where agent = _agent and day = _day for no key update;
+    insert into stewardry.reservations (id, task, agent, day, model, input_tokens, output_tokens, cost, expires_at)
+    select _id, _task, _agent, _day, _model, _input, _output, _cost, clock_timestamp() + _lasts
+    where not exists (select from stewardry.reservations where task = _task)
+        and _cost + (select coalesce(sum(cost), 0) from stewardry.reservations where agent = _agent and day = _day) < _room;
+    return found;
+end
+$$;

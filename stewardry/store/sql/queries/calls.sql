@@ -8,8 +8,17 @@ left join stewardry.calls call on call.task = task.key and call.step = $2 and ca
 where task.key = $1;
 
 -- name: finish
-update stewardry.calls set result = $4, result_digest = $5
-where task = $1 and step = $2 and position = $3 and result is null returning true;
+with finished as (
+    update stewardry.calls set result = $16, result_digest = $17
+    where task = (select key from stewardry.tasks where key = $1 for no key update)
+        and step = $14 and position = $15 and result is null
+    returning 1
+), task as (
+    update stewardry.tasks set
+    -- include: events.totals
+    where key = $1 and exists (select from finished) returning *
+),
+-- include: events.rows
 
 -- name: failed_write_before
 select body ->> 'tool' from stewardry.calls

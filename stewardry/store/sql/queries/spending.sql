@@ -44,3 +44,6 @@ select used.*, held.* from
 
 -- name: alert_once
 update stewardry.spending set alerted = $3 where agent = $1 and day = $2 and alerted is distinct from $3 returning true;
+
+-- name: reserve_with_room
+select stewardry.reserve_with_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);

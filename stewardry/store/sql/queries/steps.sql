@@ -63,27 +63,38 @@ select latest.body ->> 'tool' as tool, (
 from stewardry.calls latest where task = $1 and step = $2
 order by count desc limit 1;
 
--- name: advance
-update stewardry.tasks set step = $2::integer, reply = coalesce($3, reply), working = $4
-where key = $1 and step = $2::integer - 1 returning true;
-
 -- name: save
-with
-    head as (insert into stewardry.prompt_heads (id, body) select $4, $5::json where $5::json is not null on conflict do nothing),
-    delivered as (update stewardry.inputs set step = $2 where task = $1 and id = any($6::text[])),
-    said as (
-        insert into stewardry.messages (task, number, body, origin, short, passing)
-        select $1, number, body, origin, short, passing
-        from json_to_recordset($7) as message (number integer, body json, origin text, short text, passing boolean)
-    ),
-    texts as (insert into stewardry.texts select $1, * from unnest($8::text[], $9::text[]) on conflict do nothing),
-    called as (
-        insert into stewardry.calls (task, step, position, digest, body, result, result_digest)
-        select $1, $2, number - 1, digest, body::json, result::json, result_digest
-        from unnest($10::text[], $11::text[], $12::text[], $13::text[])
-        with ordinality as call (digest, body, result, result_digest, number)
-    )
-insert into stewardry.steps (task, number, body) values ($1, $2, $3);
+-- Only the attempt that moves the task on stores anything. Either way, the reply is paid for.
+with task as (
+    update stewardry.tasks set step = $14::integer, reply = coalesce($15, reply), working = $16,
+    -- include: events.totals
+    where key = $1 and step = $14::integer - 1 returning *
+), step as (
+    insert into stewardry.steps (task, number, body) select $1, $14, $17 from task
+), head as (
+    insert into stewardry.prompt_heads (id, body) select $18, $19::json from task where $19::json is not null
+    on conflict do nothing
+), delivered as (
+    update stewardry.inputs set step = $14 from task where inputs.task = task.key and inputs.id = any($20::text[])
+), said as (
+    insert into stewardry.messages (task, number, body, origin, short, passing)
+    select $1, number, body, message.origin, short, passing
+    from task, json_to_recordset($21) as message (number integer, body json, origin text, short text, passing boolean)
+), texts as (
+    insert into stewardry.texts select $1, text.* from task, unnest($22::text[], $23::text[]) text on conflict do nothing
+), called as (
+    insert into stewardry.calls (task, step, position, digest, body, result, result_digest)
+    select $1, $14, number - 1, digest, body::json, result::json, result_digest
+    from task, unnest($24::text[], $25::text[], $26::text[], $27::text[])
+    with ordinality as call (digest, body, result, result_digest, number)
+), reserved as (
+    -- Counting makes this wait for the task's row, which is always locked before the day's.
+    delete from stewardry.reservations where id = $28 and (select count(*) from task) < 2 returning agent, day
+), paid as (
+    update stewardry.spending set spent = spent + $29::float8::numeric
+    from reserved where (spending.agent, spending.day) = (reserved.agent, reserved.day)
+),
+-- include: events.rows
 
 -- name: step
 select step.body, head.body as head,

@@ -1,0 +1,230 @@
+import asyncio
+import base64
+import os
+import shutil
+import signal
+import socket
+import ssl
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import commands
+from harness.commands import ROOT
+from harness.polling import eventually
+from harness.rig import LOOK, NOTE, REFUND, Rig
+from stewardry import Client, Refused
+from stewardry.testing import HttpError, call
+from stewardry.testing.stack import isolated
+
+EARLIER = "15d6487"
+"""A commit whose workflow takes decisions with no `verify`, and whose schema lacks the cockpit's tables."""
+
+
+@pytest.mark.slow
+async def test_new_workflow_code_and_migrations_are_deployed_while_approvals_wait(rig, servers):
+    unpack = f"mkdir earlier && git -C {ROOT} archive {EARLIER} -o $PWD/earlier.tar && tar -xf earlier.tar -C earlier"
+    if (await commands.execute("bash", "-c", unpack, cwd=rig.folder)).status:
+        pytest.skip(f"This clone lacks the commit {EARLIER}.")
+    packages = [rig.folder / "earlier" / name for name in ("", "cli", "workers", "workflows", "activities", "policies")]
+    rig.settings = (await isolated(servers)).model_copy(update={"task_queue": rig.settings.task_queue})
+    rig.env["STEWARDRY_DATABASE_URL"] = rig.settings.database_url
+    old_code = {"PYTHONPATH": os.pathsep.join(map(str, packages))}
+    rig.model.script = [LOOK, REFUND, call("refund", order_id="8", amount=5), "Refunded."]
+    old = await rig.spawn("worker", path := rig.agent(), env=old_code)
+
+    async def stewardry(*arguments, env):
+        return (await commands.stewardry(*arguments, env=rig.env | env)).ok()
+
+    async def waiting(count, step):
+        query = "select from stewardry.items where open and step = $1"
+        await eventually(lambda: _counts(rig.sql(query, step), count))
+
+    names = [f"{rig.settings.task_queue}-{number}" for number in range(3)]
+    for name in names:
+        await stewardry("start", "refunds", "Order 7 came broken", "--id", name, env=old_code)
+    await waiting(3, 2)
+    assert "0005" in (await stewardry("migrate", env={})).out
+    await stewardry("approve", names[0], env=old_code)  # The old release goes on beside the new schema.
+    await waiting(1, 3)
+    await rig.spawn("worker", path, "--no-migrate")
+    old.send_signal(signal.SIGTERM)
+    assert await old.wait() == 0
+
+    async with await Client.connect(rig.settings) as client:
+        for name in names:
+            while not (task := await client.wait(name)).closed:
+                for item in task.pending:
+                    await client.approve(name, item.id, by="ana")
+            numbers = [event.seq for event in await client.events(name)]
+            assert (task.output, numbers) == ("Refunded.", list(range(1, len(numbers) + 1)))
+    assert (len(rig.shop.requests("refund")), len(rig.model.requests)) == (6, 12)
+
+
+async def _counts(rows, count):
+    return len(await rows) == count
+
+
+async def test_an_upgrade_frees_a_task_whose_model_is_retired_and_a_waiting_call_runs_as_it_was_planned(rig):
+    script = [LOOK, REFUND, "Done."]
+    rig.model.script = lambda r: (
+        HttpError(404) if (r.goal, r.turn, r.body["model"]) == ("Stuck", 1, "played") else script[r.turn]
+    )
+    await rig.worker(rig.agent())
+    stuck, waiting = await rig.start("Stuck"), await rig.start()
+    await stuck.pending("handover")
+    approval, before = await waiting.pending("approval"), (await waiting.get()).version
+    await rig.stop_worker()
+    await rig.worker(rig.agent(instructions="New rules.", model={"name": "newer"}, risks={"get_*": None}))
+
+    assert await stuck.upgrade() == [stuck.id]
+    assert "their next step: 2" in (await rig.stewardry("upgrade", "--all")).ok().out
+    await stuck.resume()
+    await stuck.pending("approval")
+    await waiting.approve(approval.id)
+    await waiting.completes()
+
+    last = rig.model.requests[-1]
+    assert (last.body["model"], last.messages[0]["content"], "get_order" in last.tools) == (
+        "newer",
+        "New rules.",
+        False,
+    )
+    landed, upgraded = await waiting.events("write_settled", "upgraded")
+    assert (landed.version, upgraded.before, upgraded.version) == (before, before, (await stuck.get()).version)
+    assert await rig.client.controls.upgrade_all() == []
+
+
+async def test_a_new_build_gets_tasks_only_once_it_is_made_current_and_then_the_waiting_ones_too(rig):
+    async def deploy(build):
+        rig.settings = rig.settings.model_copy(update={"build_id": build})
+        return await rig.worker(rig.agent())
+
+    async def promote(build):
+        command = ("worker", "deployment", "set-current-version", "--deployment-name", rig.settings.task_queue)
+        ran = await commands.execute(commands.temporal_cli(), *command, "--build-id", build, "--yes", env=rig.env)
+        return ran.status == 0
+
+    async def builds():
+        return [each.deployment_version.build_id for each in await task.history("workflow_task_completed")]
+
+    rig.model.script = [REFUND, "Done."]
+    stop_first = await deploy("one")
+    assert "set-current-version --deployment-name" in (await rig.stewardry("doctor")).out
+    await eventually(lambda: promote("one"))
+    await deploy("two")
+    approval = await (task := await rig.start()).pending("approval")
+    assert set(await builds()) == {"one"}
+
+    await eventually(lambda: promote("two"))
+    await stop_first()
+    await task.approve(approval.id)
+    await task.completes()
+    assert (await builds())[-1] == "two"
+
+
+async def test_history_is_encrypted_and_a_task_outlives_a_change_of_key(servers, database_settings, tmp_path):
+    first, second = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2))
+    async with Rig(database_settings.model_copy(update={"payload_keys": first}), tmp_path) as rig:
+        rig.model.script = [call("refund", order_id="private", amount=1), "A private answer"]
+        await rig.worker(rig.agent())
+        approval = await (task := await rig.start("A private goal")).pending("approval")
+        await rig.stop_worker()
+        rig.settings = rig.settings.model_copy(update={"payload_keys": f"{second},{first}"})
+        await rig.worker(rig.agent())
+        async with await Client.connect(rig.settings) as client:
+            with pytest.raises(Refused, match="private-id"):
+                await client.approve(task.id, "private-id", by="ana")
+            await client.approve(task.id, approval.id, by="ana", note="private")
+            assert (await client.result(task.id)).output == "A private answer"
+
+        assert b"private" not in b"".join(
+            [event.SerializeToString() async for event in task.handle.fetch_history_events()]
+        )
+        wrong = await commands.stewardry("start", "refunds", "x", env=rig.env | {"STEWARDRY_PAYLOAD_KEYS": "short"})
+        assert (wrong.status, "32 bytes" in wrong.err) == (2, True)
+
+
+async def test_a_worker_runs_no_more_at_once_than_it_has_slots(rig):
+    running, most = 0, 0
+
+    async def slowly(request):
+        nonlocal running, most
+        running += 1
+        await asyncio.sleep(0.2)
+        most, running = max(most, running), running - 1
+        return "Done."
+
+    rig.model.script, rig.settings = slowly, rig.settings.model_copy(update={"max_activities": 2, "pool_size": 1})
+    await rig.worker(rig.agent())
+    for task in [await rig.start() for _ in range(6)]:
+        await task.completes()
+
+    assert most <= 2
+
+
+async def test_a_task_runs_through_pgbouncer_in_transaction_mode(rig):
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("PgBouncer is not installed.")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, url = free.getsockname()[1], urlsplit(rig.settings.database_url)
+    with TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={url.port} user={url.username} password={url.password}\n"
+            f"[pgbouncer]\nlisten_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\npool_mode=transaction\n"
+            "default_pool_size=2\n"
+        )
+        as_user = ["-u", "nobody"] * (os.geteuid() == 0)
+        pooler = await asyncio.create_subprocess_exec(program, *as_user, f"{folder}/pgbouncer.ini", stderr=-1)
+        try:
+            await pooler.stderr.readuntil(b"process up")
+            pooled = f"postgresql://{url.username}@127.0.0.1:{port}{url.path}?pgbouncer=true"
+            rig.settings = rig.settings.model_copy(update={"database_url": pooled})
+            rig.model.script = [LOOK, NOTE, "Done."]
+            await rig.worker(rig.agent())
+            for task in [await rig.start() for _ in range(5)]:
+                await task.completes()
+            await rig.stop_worker()
+        finally:
+            pooler.kill()
+            await pooler.wait()
+    assert len(rig.shop.requests("add_note")) == 5
+
+
+async def test_temporal_is_reached_with_a_client_certificate_and_an_api_key(rig):
+    """As Temporal Cloud is. A proxy demands the certificate, and keeps what it is sent."""
+    folder, heard = rig.folder, bytearray()
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+    make += " -addext basicConstraints=CA:FALSE -keyout key.pem -out cert.pem"
+    (await commands.execute(*make.split(), cwd=folder)).ok()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "cert.pem")
+    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.set_alpn_protocols(["h2"])
+
+    async def carry(reader, writer, record):
+        with suppress(OSError), closing(writer):
+            while data := await reader.read(65536):
+                record.extend(data)
+                writer.write(data)
+
+    async def proxy(reader, writer):
+        behind = await asyncio.open_connection(*rig.settings.temporal_address.split(":"))
+        await asyncio.gather(carry(reader, behind[1], heard), carry(behind[0], writer, bytearray()))
+
+    async with await asyncio.start_server(proxy, "127.0.0.1", 0, ssl=context) as server:
+        env = rig.env | {"TEMPORAL_ADDRESS": f"localhost:{server.sockets[0].getsockname()[1]}"}
+        env |= {"TEMPORAL_TLS_SERVER_CA_CERT_PATH": f"{folder}/cert.pem", "TEMPORAL_API_KEY": "k" * 5000}
+        identity = {
+            "TEMPORAL_TLS_CLIENT_CERT_PATH": f"{folder}/cert.pem",
+            "TEMPORAL_TLS_CLIENT_KEY_PATH": f"{folder}/key.pem",
+        }
+        without = await commands.stewardry("start", "refunds", "Hello", env=env)
+        assert (without.status, heard) == (1, b"")
+        (await commands.stewardry("start", "refunds", "Hello", env=env | identity)).ok()
+
+    assert len(heard) > 4000  # HTTP/2 compresses headers, so the key shows only by its length.
