@@ -27,6 +27,9 @@ MAX_RETRY_AFTER = 60.0
 
 @asynccontextmanager
 async def heartbeats() -> AsyncIterator[None]:
+    if activity.info().is_local:  # Its workflow task stands for it.
+        yield
+        return
     loop = asyncio.get_running_loop()
 
     def beat() -> None:
