@@ -1,6 +1,7 @@
 """An agent as a worker serves it today: its file, joined to the tools that its sources list."""
 
 import asyncio
+import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -167,6 +168,18 @@ class Agent:
                     raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
                 places[name] = (source, tool)
         return places
+
+
+async def served_once(file: AgentFile) -> Served:
+    """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
+    sources = Sources(os.environ)
+    try:
+        served = await Agent(file, sources).served()
+    finally:
+        await sources.close()
+    if served.down:
+        raise Unavailable("\n".join(served.down))
+    return served
 
 
 def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.agent_file import AgentFile, agent_paths, load_agent, load_agents
-from stewardry.errors import InvalidInput, StewardryError, Unavailable
+from stewardry.errors import InvalidInput, StewardryError
 from stewardry.policy import CheckRecovery, Mode
 from stewardry.values import JsonObject, spell
 from stewardry_cli import running
@@ -41,7 +41,7 @@ def check(
     if replay:
         if call or len(agent_paths(paths)) > 1:
             raise InvalidInput("--replay is for one agent's file, and goes without --call.")
-        served = running.run(_served(load_agents(paths)[0]))
+        served = _served(load_agents(paths)[0])
         print_replay(served, since or "30d", use_servers=use_servers, as_json=as_json)
         return
     if since or use_servers or as_json:
@@ -53,7 +53,7 @@ def check(
         if len(agent_paths(paths)) > 1:
             raise InvalidInput("--call is for one agent; name its file.")
         arguments, known = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
-        served = running.run(_served(files[0]))
+        served = _served(files[0])
         explain(served, call[0], arguments, user=parse_user(user) or {}, facts=known, phase=phase, tainted=tainted)
         return
     if user or facts or phase or tainted:
@@ -62,7 +62,7 @@ def check(
     for path in agent_paths(paths):
         try:
             file = load_agent(path)
-            _describe(file, running.run(_served(file)))
+            _describe(file, _served(file))
         except StewardryError as error:
             complain(str(error))
             valid = False
@@ -88,18 +88,10 @@ def ensure_credentials(file: AgentFile) -> None:
             raise file.error(f"for the model {model.name}, {error}") from None
 
 
-async def _served(file: AgentFile) -> "Served":
-    from stewardry_activities.agents import Agent
-    from stewardry_activities.tools.sources import Sources
+def _served(file: AgentFile) -> "Served":
+    from stewardry_activities.agents import served_once
 
-    sources = Sources(os.environ)
-    try:
-        served = await Agent(file, sources).served()
-    finally:
-        await sources.close()
-    if served.down:
-        raise Unavailable("\n".join(served.down))
-    return served
+    return running.run(served_once(file))
 
 
 def _describe(file: AgentFile, served: "Served") -> None:
@@ -125,7 +117,7 @@ def _describe(file: AgentFile, served: "Served") -> None:
     except InvalidInput as error:
         notes.append(str(error))
     for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
-        child = running.run(_served(load_agent(file.path.parent / source.file))).version
+        child = _served(load_agent(file.path.parent / source.file)).version
         if lost := [name for name in child.tools if name not in authority.under(child, version, None).tools]:
             notes.append(
                 f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "

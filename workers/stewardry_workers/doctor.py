@@ -20,10 +20,9 @@ from stewardry.store import agents, holds, migrations
 from stewardry.store.database import Database
 from stewardry.values import Record
 from stewardry_activities import http
-from stewardry_activities.agents import Agent
+from stewardry_activities.agents import served_once
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.providers import Providers
-from stewardry_activities.tools.sources import Sources
 from stewardry_workers import traces
 from stewardry_workers.worker import queues_to_poll
 
@@ -133,13 +132,7 @@ async def _workers(settings: Settings, queue: str) -> str:
 
 
 async def _agent(file: AgentFile) -> str:
-    sources = Sources(os.environ)
-    try:
-        served = await Agent(file, sources).served()
-    finally:
-        await sources.close()
-    if served.down:
-        raise Unavailable(" ".join(served.down))
+    served = await served_once(file)
     return f"Version {served.version.id}. Its sources list {len(served.listed)} tools."
 
 
