@@ -22,24 +22,28 @@ from rig.servers import Servers, cpu_seconds, running_servers
 from rig.tables import table
 from rig.work import Workload, perform
 
-_SETTLE_SECONDS = 3
+_SETTLE_SECONDS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     steps_a_second: float
     cores: float
-    """What workers and servers use together. Near the machine's number, the machine is the limit."""
+    """What workers and servers use together."""
+    machine_busy: float
+    """A share of all cores, whoever uses them. Near 1, the machine is the limit."""
 
 
 async def _watch(model: Model, processes: Sequence[psutil.Process], seconds: int) -> Reading:
     await model.take_counts()
     began, used = time.monotonic(), sum(map(cpu_seconds, processes))
+    psutil.cpu_percent()
     await asyncio.sleep(seconds)
     counts, took = await model.take_counts(), time.monotonic() - began
     if not counts.requests or counts.requests != counts.different_steps:
         raise Unfinished(f"The model had {counts.requests} requests, for {counts.different_steps} different steps.")
-    return Reading(steps_a_second=counts.requests / took, cores=(sum(map(cpu_seconds, processes)) - used) / took)
+    cores = (sum(map(cpu_seconds, processes)) - used) / took
+    return Reading(steps_a_second=counts.requests / took, cores=cores, machine_busy=psutil.cpu_percent() / 100)
 
 
 async def measure(servers: Servers, sizes: Sequence[int], slots: int, seconds: int) -> dict[int, Reading]:
@@ -83,10 +87,11 @@ def main() -> int:
             str(size),
             str(size * options.slots),
             *(f"{n:.2f}" for n in (at.steps_a_second, at.steps_a_second / first, at.cores)),
+            f"{at.machine_busy:.0%}",
         ]
         for size, at in readings.items()
     ]
-    print(table(["workers", "slots", "steps a second", "ratio", "cores in use"], rows))
+    print(table(["workers", "slots", "steps a second", "ratio", "cores in use", "machine busy"], rows))
     return 0
 
 

@@ -108,7 +108,7 @@ async def _serve(listener: socket.socket, delay: float) -> None:
     endpoint, application = _Endpoint(delay), web.Application(client_max_size=2**26)
     application.router.add_post("/v1/chat/completions", endpoint.complete)
     application.router.add_post("/v1/counts", endpoint.counts)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=delay + 1)
     await runner.setup()
     await web.SockSite(runner, listener, backlog=1024).start()
     await asyncio.to_thread(sys.stdin.readline)
