@@ -19,6 +19,7 @@ from stewardry.browser import Browser
 from stewardry.calls import Result
 from stewardry.controls import Controls
 from stewardry.delivery import Delivery
+from stewardry.encryption import key_ids
 from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
 from stewardry.items import Decision
@@ -103,7 +104,9 @@ class Client:
 
     async def temporal(self) -> TemporalClient:
         """The underlying Temporal client, connected on first use."""
-        self._temporal = self._temporal or await self._settings.connect_temporal()
+        if self._temporal is None:
+            await self._database.read(agents.ensure_readable, key_ids(self._settings.payload_keys))
+            self._temporal = await self._settings.connect_temporal()
         return self._temporal
 
     async def start(
@@ -364,10 +367,13 @@ class Client:
         if self.signs and isinstance(signal, signals.Decisive):
             await self._database.write(signatures.sign, (await self.get(task_id)).key, once, name, signal)
         try:
-            return await delivery.answer(await self.temporal(), _valid(task_id), name, signal, once, self.patience)
+            how = await delivery.answer(await self.temporal(), _valid(task_id), name, signal, once, self.patience)
         except TaskNotFound:
             await self._ensure_open(task_id)
             raise
+        if how == "queued":
+            await self.watchdog.expect(task_id)
+        return how
 
     async def _ensure_open(self, task_id: str) -> None:
         task = await self._database.read(tasks.find, _valid(task_id))

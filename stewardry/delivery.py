@@ -7,7 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeNamespaceRequest,
+    DescribeNamespaceResponse,
+    GetWorkflowExecutionHistoryReverseRequest,
+)
 from temporalio.client import (
     Client,
     WorkflowHandle,
@@ -46,6 +50,14 @@ def explained(task_id: str) -> Iterator[None]:
         if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
             raise TaskNotFound(f"Temporal has no running task with the id {task_id}.") from None
         raise Unavailable(f"Temporal did not take the request for {task_id}: {error.message}") from None
+
+
+async def namespace(temporal: Client) -> DescribeNamespaceResponse:
+    try:
+        asked = DescribeNamespaceRequest(namespace=temporal.namespace)
+        return await temporal.workflow_service.describe_namespace(asked, retry=True)
+    except RPCError as error:
+        raise Unavailable(f"{error.message} Check TEMPORAL_NAMESPACE, and the API key or the certificate.") from None
 
 
 async def start(

@@ -23,6 +23,11 @@ def encrypting(converter: DataConverter, keys: str) -> DataConverter:
     return replace(converter, payload_codec=_Codec(keys), failure_converter_class=failures)
 
 
+def key_ids(keys: str | None) -> list[str]:
+    """Names that give nothing of the keys away. The one that encrypts is first."""
+    return [name.decode() for name in _Codec(keys).keys] if keys else []
+
+
 class _Codec(PayloadCodec):
     """The first key encrypts, and any decrypts. A payload that is not encrypted is read as it is."""
 
@@ -36,7 +41,7 @@ class _Codec(PayloadCodec):
                 "STEWARDRY_PAYLOAD_KEYS should be keys of 32 bytes in base64, with commas between. "
                 "`openssl rand -base64 32` makes one."
             )
-        self._keys = {hashlib.sha256(secret).hexdigest()[:8].encode(): AESGCM(secret) for secret in secrets}
+        self.keys = {hashlib.sha256(secret).hexdigest()[:8].encode(): AESGCM(secret) for secret in secrets}
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [self._sealed(payload) for payload in payloads]
@@ -45,12 +50,12 @@ class _Codec(PayloadCodec):
         return [self._opened(each) if each.metadata.get("encoding") == _ENCODING else each for each in payloads]
 
     def _sealed(self, payload: Payload) -> Payload:
-        (name, key), nonce = next(iter(self._keys.items())), os.urandom(_NONCE)
+        (name, key), nonce = next(iter(self.keys.items())), os.urandom(_NONCE)
         data = nonce + key.encrypt(nonce, payload.SerializeToString(), None)
         return Payload(metadata={"encoding": _ENCODING, _KEY_ID: name}, data=data)
 
     def _opened(self, payload: Payload) -> Payload:
-        if (key := self._keys.get(name := payload.metadata.get(_KEY_ID, b""))) is None:
+        if (key := self.keys.get(name := payload.metadata.get(_KEY_ID, b""))) is None:
             raise Unavailable(
                 f"STEWARDRY_PAYLOAD_KEYS lacks the key {name.decode(errors='replace')}, which this history needs."
             )

@@ -44,6 +44,8 @@ class CallRef(Record):
     writes: bool
     approval: Approval | None = None
     task_queue: str | None = None
+    delegates: bool = Field(default=False, exclude_if=lambda delegates: not delegates)
+    """It starts a sub-agent, which may write."""
 
 
 class Run(Record):
@@ -103,7 +105,7 @@ class ActRequest(Record):
     resumed: bool = False
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
     overtaken: bool = Field(default=False, exclude_if=lambda overtaken: not overtaken)
-    """A message was hidden while this write was planned."""
+    """With local dispatch, a message has come that the model had not read when it planned this."""
 
 
 class Acted(Record):

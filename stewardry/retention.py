@@ -40,7 +40,7 @@ class Retention:
         self, older_than: str | timedelta, agent: str | None = None, *, ledger: bool = False, dry_run: bool = False
     ) -> Pruned:
         """Delete the tasks that ended that long ago. Unless `ledger` is set, their writes stay, and go on counting."""
-        age = read_period(older_than, "older_than")
+        age = read_period(older_than, "The age")
         rows = await self._database.read(lambda sql: sql.rows("upkeep.prunable", age, clean(agent), ledger))
         keys, kept = [row["key"] for row in rows], 0
         if not dry_run:

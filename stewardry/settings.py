@@ -52,7 +52,11 @@ class FromEnvironment(BaseSettings):
         try:
             return cls()
         except ValidationError as error:
-            raise InvalidInput("\n".join(f"STEWARDRY_* setting {problem}" for problem in problems(error))) from None
+            raise InvalidInput(
+                "\n".join(
+                    re.sub(r"^\w+", lambda name: f"STEWARDRY_{name[0].upper()}", each) for each in problems(error)
+                )
+            ) from None
 
 
 class Settings(FromEnvironment):

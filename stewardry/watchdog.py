@@ -7,6 +7,7 @@ one list of what has been terminated.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NoReturn
@@ -55,11 +56,16 @@ class Watchdog:
             await asyncio.sleep(self._patience.total_seconds() / 4)
             try:
                 for found in await self.look():
-                    _log.warning("%s is %s: %s", found.task, found.what, found.why, extra={"task": found.task})
+                    _log.warning("%s is %s, by the watchdog", found.task, found.what, extra={"task": found.task})
             except Unavailable as error:
                 _log.warning("The watchdog cannot look: %s", error)
             except Exception:
                 _log.exception("The watchdog failed. It will look again.")
+
+    async def expect(self, task_id: str) -> None:
+        """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
+        with suppress(Unavailable):
+            await self._database.read(lambda sql: sql.run("upkeep.nudge", task_id))
 
     async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
         """`everywhere`: ask about every open task, the waiting ones too."""
@@ -71,13 +77,18 @@ class Watchdog:
 
         async def suspects(sql: Session) -> dict[UUID, str]:
             rows = await sql.rows("upkeep.quiet", patience, patience / 4, _AT_ONCE)
+            rows += await sql.rows("upkeep.overdue", patience, _AT_ONCE)
             rows += await sql.rows("upkeep.named", names) + await sql.rows("upkeep.reported", _AT_ONCE)
             return {row["key"]: row["id"] for row in rows + (await sql.rows("upkeep.open") if everywhere else [])}
 
-        found = [
-            await self._examine(temporal, *each, close_missing)
-            for each in (await self._database.read(suspects)).items()
-        ]
+        found = []
+        for key, name in (await self._database.read(suspects)).items():
+            try:
+                found.append(await self._examine(temporal, key, name, close_missing))
+            except Unavailable:
+                raise
+            except Exception:
+                _log.exception("%s cannot be examined.", name)
         self._since = began - timedelta(minutes=1)  # Temporal's index lags.
         return [each for each in found if each]
 
@@ -87,7 +98,7 @@ class Watchdog:
             return None
         change: _State | _Stall | None = None
         run = await executions.describe(temporal, name)
-        ours = run is not None and await executions.key_of(run) == key
+        ours = run is not None and await executions.is_of(run, key)
         if run and ours and run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             if before.closed:
                 was_reset = run.start_time > before.updated_at

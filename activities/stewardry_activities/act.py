@@ -61,10 +61,7 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> A
         outcome = barred.instead
     if not isinstance(outcome, Result):
         return Acted(wait=outcome)
-    alone = not results.teaches(scope, call, outcome)
-    await runtime.database.change(
-        alone, results.store, scope, action.call, outcome, activity.info().attempt, action.latency_ms
-    )
+    await results.keep(scope, action.call, outcome, activity.info().attempt, action.latency_ms)
     return Acted()
 
 
@@ -131,7 +128,7 @@ class _Action:
         """The model planned this call on the assumption that the writes before it would go through."""
         scope, call = self.scope, self.call
         unasked = self.clearance.standing.decision is None and not call.verdict.asks
-        if unasked and self.overtaken and not await scope.database.read(ledger.attempts, scope.key, call):
+        if unasked and self.overtaken and not await self._begun():
             message = "A message had come that you had not read when you planned it."
             return Result(status="not_run", code="skipped", message=message, suggestion="Read that, and plan again.")
         if (
@@ -142,6 +139,12 @@ class _Action:
             message = f"It came after {earlier} in the same reply, which did not go through."
             return Result(status="not_run", code="skipped", message=message, suggestion="Plan again.")
         return None
+
+    async def _begun(self) -> bool:
+        """Whether a write may have been sent, or a sub-task started. The model must then never hear that it was not."""
+        if self.call.writes:
+            return bool(await self.scope.database.read(ledger.attempts, self.scope.key, self.call))
+        return await subtasks.started(self.scope, self.call) is not None
 
     async def _write(self) -> Result | Item:
         try:

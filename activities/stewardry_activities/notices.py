@@ -21,9 +21,12 @@ def deadline(scope: Scope) -> Deadline | None:
 
 
 def too_late(scope: Scope, decided: Collection[str]) -> Handover | None:
-    """The workflow learns of the deadline from the first plan, and by then that step would be under way."""
+    """The workflow learns of the deadline from the first plan, and by then that step would be under way.
+
+    Once anything has been decided, it has had a plan, and keeps the deadline itself.
+    """
     due, name = deadline(scope), item_id(scope.key, "deadline")
-    if scope.task.step or due is None or scope.task.now < due.at or name in decided:
+    if scope.task.step or due is None or scope.task.now < due.at or decided:
         return None
     when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     return Handover(id=name, step=0, reason=f"The deadline had passed before the first step: it was {when}.")

@@ -28,17 +28,17 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
         if failure := await pinning.pin(runtime, latest.task):
             return Plan(step=0, next=failure)
         latest = await runtime.database.read(steps.latest, request.task)
+    elif latest.task.next_version and not latest.waiting:
+        await pinning.upgrade(runtime, latest.task)
+        latest = await runtime.database.read(steps.latest, request.task)
     with tracing.activity_span("plan", latest.task):
         return await _plan(await Scope.of(runtime, latest.task), latest, request)
 
 
 async def _plan(scope: Scope, latest: LatestStep, request: PlanRequest) -> Plan:
-    after, runtime = latest, scope.runtime
+    after = latest
     following: Run | Wait | Complete | Fail | None = await _unfinished(scope, latest)
     if following is None and latest.task.step <= request.after:
-        if latest.task.next_version and not latest.waiting:
-            await pinning.upgrade(runtime, latest.task)
-            return await plan(runtime, request)
         match await _advance(scope, latest):
             case LatestStep() as after:
                 following = await _unfinished(replace(scope, task=after.task), after)
@@ -53,7 +53,7 @@ async def _plan(scope: Scope, latest: LatestStep, request: PlanRequest) -> Plan:
         reply=reply,
         deadline=notices.deadline(scope),
         wraps_up=wrapping_up.when(scope),
-        local=runtime.local_activities(scope.task.agent),
+        local=scope.runtime.local_activities(scope.task.agent),
         next=following or Run(calls=[]),
     )
 
@@ -112,6 +112,7 @@ async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
         position=call.position,
         digest=call.digest,
         writes=call.writes,
+        delegates=bool(tool and tool.subagent),
         approval=approval,
     )
 

@@ -20,6 +20,11 @@ from stewardry_policies import facts
 _TIME = TypeAdapter(datetime)
 
 
+async def keep(scope: Scope, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
+    teaches = scope.untrusted(call.tool) or result.untrusted or _lifts(scope, call.tool)
+    await scope.database.change(not teaches, store, scope, call, result, attempt, latency_ms)
+
+
 async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
     """One transaction, so that the model can never have read a result whose taint is not on record."""
     tool = None if result.status == "not_run" else scope.version.tools.get(call.tool)
@@ -30,11 +35,6 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
         await knowledge.taint(sql, scope.key, call.tool, call.step)
     if result.status == "ok" and not result.cached and (lifts := _lifts(scope, call.tool)):
         await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
-
-
-def teaches(scope: Scope, call: Call, result: Result) -> bool:
-    """Whether storing it takes more than one statement."""
-    return bool(scope.untrusted(call.tool) or result.untrusted or _lifts(scope, call.tool))
 
 
 def _lifts(scope: Scope, name: str) -> dict[str, Lift]:

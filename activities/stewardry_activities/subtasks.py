@@ -15,6 +15,14 @@ from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import success
 
 
+def _name(scope: Scope, call: Call) -> str:
+    return f"{scope.task.id[:800]}-sub-{idempotency_key(scope.key, call.step, call.position)[:8]}"
+
+
+async def started(scope: Scope, call: Call) -> Task | None:
+    return await scope.database.read(tasks.by_key, task_key(_name(scope, call), str(scope.key)))
+
+
 async def take(
     scope: Scope,
     call: Call,
@@ -23,9 +31,8 @@ async def take(
     cleared: Callable[[], Awaitable[object]],
 ) -> Result | Subtask | Handover:
     """A sub-task's rows are keyed by the call, so one that is started again after a reset repeats nothing."""
-    name = f"{scope.task.id[:800]}-sub-{idempotency_key(scope.key, call.step, call.position)[:8]}"
-    child = await scope.database.read(tasks.by_key, task_key(name, str(scope.key)))
-    if child is None:
+    name = _name(scope, call)
+    if (child := await started(scope, call)) is None:
         if any(below >= level.version.limits.depth for below, level in enumerate(reversed(scope.levels))):
             message = "Not run: sub-agents may go no deeper (limits.depth)."
             return Result(status="not_run", code="deny", message=message, suggestion="Do it yourself.")

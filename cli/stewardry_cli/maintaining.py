@@ -97,5 +97,5 @@ def erase(
 ) -> None:
     """Delete one user's tasks, writes and memories from Postgres, and their histories from Temporal. For good."""
     erased = with_client(lambda client: client.retention.erase(user, dry_run=dry_run))
-    counts = f"{erased.tasks:,} tasks, {erased.memories:,} memories and {erased.executions:,} of Temporal's executions"
+    counts = f"tasks: {erased.tasks:,}; memories: {erased.memories:,}; executions in Temporal: {erased.executions:,}"
     say(f"{'Would erase' if dry_run else 'Erased'} {counts}.")

@@ -47,6 +47,7 @@ def worker(
                 await asyncio.Event().wait()
             except asyncio.CancelledError:
                 _log.info("Stopping, once the work under way has ended")
+                raise  # If it was Temporal's worker that failed, leaving it turns this into that error.
 
     with suppress(KeyboardInterrupt), exporting(), running.servers() as settings:
         running.run(serve(settings))

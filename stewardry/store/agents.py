@@ -1,8 +1,10 @@
 """The agents that workers serve, and their versions."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from stewardry.agents import AgentSettings
+from stewardry.errors import Unavailable
 from stewardry.events import Upgraded
 from stewardry.store import events, holds, tasks
 from stewardry.store.database import Session
@@ -28,10 +30,19 @@ async def register(sql: Session, name: str, version: AgentVersion | None, daily_
     await sql.run("agents.register", name, version and version.id, daily_cost)
 
 
-async def publish(sql: Session, settings: AgentSettings) -> None:
+async def publish(sql: Session, settings: AgentSettings, key_ids: Sequence[str] = ()) -> None:
     """What is no part of a version, and what the cockpit and other workers must know."""
     channels = [channel.stored for channel in settings.notify]
-    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters)
+    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters, key_ids)
+
+
+async def ensure_readable(sql: Session, mine: Sequence[str]) -> None:
+    """A payload under a key that workers lack would stop its task for good. One under no key would be in the clear."""
+    theirs = [row["key_ids"] for row in await sql.rows("agents.key_ids")]
+    if theirs and not any(mine[0] in each if mine else not each for each in theirs):
+        have = ", ".join(sorted({name for each in theirs for name in each}))
+        here = f"starts with the key {mine[0]}" if mine else "is not set"
+        raise Unavailable(f"STEWARDRY_PAYLOAD_KEYS {here} here, and workers have {have or 'none'}. Set it as theirs.")
 
 
 async def registered(sql: Session, name: str | None = None) -> list[Registered]:

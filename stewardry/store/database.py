@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -57,7 +57,7 @@ class Session:
 
     async def fitted(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         """For a query with optional filters, whose one plan for all arguments would read the whole table."""
-        async with self.connection.transaction():
+        async with nullcontext() if self.connection.is_in_transaction() else self.connection.transaction():
             await self.connection.execute("set local plan_cache_mode = force_custom_plan")
             return await self.rows(name, *arguments)
 

@@ -24,10 +24,11 @@ async def test_shadow_calls_are_marked_and_the_report_counts_marks_and_approvals
     report, proposals = await asyncio.gather(rig.stewardry("report"), rig.stewardry("proposals", "--json"))
 
     assert (wrong.status, real.status, "not made in shadow" in real.err) == (0, 2, True)
-    assert [line.split()[1:8] for line in report.out.splitlines()[1:]] == [
+    assert [line.split()[1:8] for line in report.out.splitlines()[4:]] == [
         ["add_note", "shadow", "1", "of", "2", "9.5%", "7"],
         ["refund", "guarded", "1", "of", "3", "6.1%", "0"],
     ]
+    assert report.out.splitlines()[1].split()[2:5] == ["3", "100.0%", "3.0"]
     assert (len(proposals.json), rig.shop.requests("add_note")) == (7, [])
 
 

@@ -126,7 +126,7 @@ async def test_erasing_a_user_leaves_nothing_of_them_in_postgres_or_temporal(rig
     (below,) = (await rig.client.archive.get(theirs.id)).subtasks
     assert first_run != (await describe(rig.temporal, theirs.id)).run_id
 
-    assert "Erased 2 tasks, 1 memories" in (await rig.stewardry("erase", "zelda")).ok().out
+    assert "Erased tasks: 2; memories: 1" in (await rig.stewardry("erase", "zelda")).ok().out
 
     async def gone():
         return not any(
@@ -150,3 +150,19 @@ async def test_the_doctor_says_what_to_mend(rig):
     found = {each["subject"].split()[0]: each["detail"] for each in json.loads(ill.out) if not each["well"]}
     assert (ill.status, list(found), well.status) == (1, ["Workers", "Agent", "Model"], 0), well.out
     assert ("stewardry worker" in found["Workers"], "OPENAI_API_KEY is not set" in found["Model"]) == (True, True)
+
+
+async def test_a_waiting_task_that_should_have_woken_is_reported(rig):
+    rig.model.script = lambda request: REFUND if request.goal == "Ask" else call("wait", until="2s")
+    await rig.worker(rig.agent(tools=[{"mcp": {"url": rig.shop.url}}, {"builtin": "wait"}]))
+    approval = await (answered := await rig.start("Ask")).pending("approval")
+    await (untouched := await rig.start("Ask")).pending("approval")
+    await (sleeping := await rig.start("Sleep")).pending("sleep")
+    await rig.stop_worker()
+    await rig.cockpit(settings=SOON)
+    rig.client.patience = 0.2
+
+    assert await answered.approve(approval.id) == "queued"
+    for task in (answered, sleeping):
+        assert (await task.pending("handover")).stalled
+    assert [item.kind for item in (await untouched.get()).pending] == ["approval"]

@@ -144,6 +144,9 @@ async def test_history_is_encrypted_and_a_task_outlives_a_change_of_key(servers,
         assert b"private" not in b"".join(
             [event.SerializeToString() async for event in task.handle.fetch_history_events()]
         )
+        for keys in ("", base64.b64encode(bytes(32)).decode()):
+            refused = await commands.stewardry("start", "refunds", "x", env=rig.env | {"STEWARDRY_PAYLOAD_KEYS": keys})
+            assert (refused.status, "Set it as theirs" in refused.err) == (1, True)
         wrong = await commands.stewardry("start", "refunds", "x", env=rig.env | {"STEWARDRY_PAYLOAD_KEYS": "short"})
         assert (wrong.status, "32 bytes" in wrong.err) == (2, True)
 
@@ -228,3 +231,25 @@ async def test_temporal_is_reached_with_a_client_certificate_and_an_api_key(rig)
         (await commands.stewardry("start", "refunds", "Hello", env=env | identity)).ok()
 
     assert len(heard) > 4000  # HTTP/2 compresses headers, so the key shows only by its length.
+
+
+async def test_an_upgrade_follows_a_rollback_and_never_a_trial(rig):
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+    await (await rig.worker(rig.agent(instructions="A bad prompt.")))()
+    await task.upgrade()
+    await rig.worker(rig.agent())
+    usual, rig.settings = rig.settings, rig.settings.model_copy(update={"preferred_queue": "trial"})
+    await (await rig.worker(rig.agent(instructions="A draft.")))()
+    rig.settings = usual
+
+    assert await task.upgrade() == [task.id]
+    await task.approve(approval.id)
+    await task.completes()
+    assert rig.model.requests[-1].messages[0]["content"] == "You settle tickets."
+
+
+async def test_a_worker_with_an_unknown_namespace_says_so_and_fails(rig):
+    ran = await commands.stewardry("worker", rig.agent(), env=rig.env | {"TEMPORAL_NAMESPACE": "nope"})
+    assert (ran.status, "Check TEMPORAL_NAMESPACE" in ran.err) == (1, True)

@@ -100,7 +100,7 @@ async def test_with_every_step_replayed_each_metric_span_and_log_line_comes_once
 
     lines = [json.loads(line) for line in worker.output().splitlines()]
     told = [line["message"].removeprefix(task.id) for line in lines if line.get("trace_id") == root.trace_id.hex()]
-    assert (told.count(" is completed"), told.count(": the write add_note is landed")) == (1, 1)
+    assert (told.count(" is completed"), told.count(": the write add_note: landed")) == (1, 1)
     assert "Secret words" not in str(spans) + worker.output()
 
 

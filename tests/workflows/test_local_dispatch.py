@@ -77,3 +77,35 @@ async def test_steps_that_temporal_never_heard_of_are_not_bought_or_run_again(ri
         2,
         1,
     )
+
+
+async def test_a_message_during_a_pause_also_stops_the_write_that_was_planned_before_it(rig, hidden):
+    task = await hidden("pause", {})
+    await task.pending("handover")
+    await task.message("Do not write anything")
+    await task.resume()
+
+    await task.completes()
+    assert rig.shop.requests("add_note") == []
+
+
+async def test_a_hidden_pause_holds_a_sub_agent_and_a_later_message_does_not_disown_it(rig):
+    turns = {"Inner": [NOTE, "Noted."]}
+    reading, writing = rig.shop.hold("get_order"), rig.shop.hold("add_note")
+    rig.agent(name="clerk")
+    tools = [{"mcp": {"url": rig.shop.url}}, {"agent": "clerk.yaml"}]
+    task = await rig.run(
+        lambda r: turns.get(r.goal, [LOOK, call("clerk", goal="Inner"), "Done."])[r.turn], dispatch="local", tools=tools
+    )
+    await rig.shop.got("get_order")
+    await task.handle.signal("pause", {})
+    reading.set()
+    await task.pending("handover")
+    assert len(await rig.client.list()) == 1
+
+    await task.resume()
+    await rig.shop.got("add_note")
+    await task.message("Any news?")
+    writing.set()
+    await task.completes()
+    assert rig.model.requests[-1].results[-1]["status"] == "ok"

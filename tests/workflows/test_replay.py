@@ -94,7 +94,7 @@ async def escalated_edited_and_halted(rig):
 
 async def deadline_grant_and_daily_budget(rig):
     risks = {"add_note": {"risk": "write", "withheld": True}}
-    task = await rig.run([NOTE, "Done."], risks=risks, limits={"daily_cost": 0, "deadline": "4s"})
+    task = await rig.run([NOTE, "Done."], risks=risks, limits={"daily_cost": 0, "deadline": "3s"})
     await task.until(lambda task: len(task.pending) == 2)
     await task.grant("add_note", by="ana")
     await rig.client.controls.set_budget("refunds", 1)

@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 import httpx2
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
+from stewardry import delivery
 from stewardry.agent_file import AgentFile
 from stewardry.agents import Model
+from stewardry.encryption import key_ids
 from stewardry.errors import StewardryError, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, holds, migrations
@@ -72,6 +74,7 @@ async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
         (server,) = await database.read(lambda sql: sql.rows("upkeep.server"))
         if await database.read(migrations.pending):
             raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
+        await database.read(agents.ensure_readable, key_ids(settings.payload_keys))
         names, halts = await database.read(agents.names), await database.read(holds.halts)
     finally:
         await database.close()
@@ -87,12 +90,7 @@ async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
 
 async def _temporal(settings: Settings) -> str:
     temporal = await settings.connect_temporal()
-    try:
-        found = await temporal.workflow_service.describe_namespace(
-            DescribeNamespaceRequest(namespace=temporal.namespace)
-        )
-    except RPCError as error:
-        raise Unavailable(f"{error.message} Check TEMPORAL_NAMESPACE, and the API key or the certificate.") from None
+    found = await delivery.namespace(temporal)
     days, sealed = (
         found.config.workflow_execution_retention_ttl.seconds / 86_400,
         "" if settings.payload_keys else "not ",
@@ -128,7 +126,11 @@ async def _workers(settings: Settings, queue: str) -> str:
             f"`temporal worker deployment set-current-version --deployment-name {settings.task_queue} "
             + (f"--build-id {max(builds)}`." if max(builds) else "--unversioned`.")
         )
-    return f"{len({each.identity for each in recent})} polled in the last minute."
+    idle = ", ".join(sorted(build or "unversioned" for build in builds - {current}))
+    return (
+        f"{len({each.identity for each in recent})} polled in the last minute."
+        + f" These get no tasks: {idle}." * bool(idle)
+    )
 
 
 async def _agent(file: AgentFile) -> str:
@@ -143,6 +145,8 @@ async def _model(web: httpx2.AsyncClient, model: Model) -> str:
     status = await _status(
         web.get(f"{url.rstrip('/')}/models", headers=headers), providers.host(model), "model.base_url"
     )
+    if status >= 500:
+        raise Unavailable(f"{providers.host(model)} answers with {status}. Check model.base_url, and the provider.")
     if status in (401, 403):
         raise Unavailable(f"{providers.host(model)} refuses the key in {model.api_key_env} ({status}).")
     return f"{providers.host(model)} " + (

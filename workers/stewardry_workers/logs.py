@@ -78,7 +78,7 @@ def log_events(appended: Appended) -> None:
             case events.StateChanged():
                 _log.info("%s is %s", appended.id, event.state, extra=about)
             case events.WriteSettled():
-                _log.info("%s: the write %s is %s", appended.id, event.tool, event.outcome, extra=about)
+                _log.info("%s: the write %s: %s", appended.id, event.tool, event.outcome, extra=about)
             case events.ModelFailed():
                 _log.warning("%s: the model %s failed (%s)", appended.id, event.model, event.cause, extra=about)
             case events.ToolFailed():

@@ -13,6 +13,7 @@ from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, Wo
 
 from stewardry import delivery
 from stewardry.agent_file import AgentFile
+from stewardry.encryption import key_ids
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, memories, migrations
@@ -68,11 +69,12 @@ async def running_worker(
         if any(file.settings.memory and file.settings.memory.embeddings for file in files):
             await database.write(memories.prepare_for_embeddings)
         temporal = await settings.connect_temporal()
+        await delivery.namespace(temporal)
         sources.database = database
         await sources.start()
         trial = settings.preferred_queue is not None
         for agent in served.values():
-            await _register(database, agent, trial=trial)
+            await _register(database, agent, key_ids(settings.payload_keys), trial=trial)
             if not trial:
                 await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
         await delivery.wake_released(temporal, database)  # This worker may have brought a larger budget.
@@ -159,7 +161,7 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
         _log.info("Applied the migration %s", name)
 
 
-async def _register(database: Database, agent: Agent, *, trial: bool) -> None:
+async def _register(database: Database, agent: Agent, keys: list[str], *, trial: bool) -> None:
     """`stewardry run` tries a file out, and must not change every other task's budget, triggers or channels by that."""
     try:
         served = await agent.served()
@@ -173,6 +175,6 @@ async def _register(database: Database, agent: Agent, *, trial: bool) -> None:
     async def register(sql: Session) -> None:
         await agents.register(sql, settings.name, version, None if trial else settings.limits.daily_cost)
         if not trial:
-            await agents.publish(sql, settings)
+            await agents.publish(sql, settings, keys)
 
     await database.write(register)

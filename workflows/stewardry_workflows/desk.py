@@ -71,8 +71,8 @@ class Desk:
         self.decided = dict(carried.decided)
         self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
         """How many of each have come."""
-        self.news = 0
-        """How many messages and events this run has had."""
+        self.spoken_to = False
+        """Whether a message or an event has come since the latest plan began."""
         self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._overdue)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
@@ -215,7 +215,7 @@ class Desk:
 
     def stir(self) -> None:
         """The model has something new to read, so it no longer waits for an answer."""
-        self.news += 1
+        self.spoken_to = True
         for question in self.questions:
             self._remove(question.id)
         self._publish()

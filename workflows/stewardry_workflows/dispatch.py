@@ -44,7 +44,6 @@ class Dispatch:
         self._queues = queues
         self._desk = desk
         self._task = desk.recorder.task
-        self._overtaken = False
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -58,7 +57,7 @@ class Dispatch:
             plan = await self._execute(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
             return Plan(step=self._desk.step, next=Wait(item=self._handover("Planning", error)))
-        self._queues.local, self._overtaken = plan.local, False
+        self._queues.local = plan.local
         if isinstance(plan.next, Complete):
             await self._take_in_signals()
         return plan
@@ -67,17 +66,17 @@ class Dispatch:
         """Before what cannot be taken back. A queued activity ends the workflow task, and they arrive with it."""
         if not self._queues.hidden:
             return False
-        heard = self._desk.news
         await self._desk.recorder.commit()
         await workflow.wait_condition(workflow.all_handlers_finished)
-        self._overtaken = self._overtaken or self._desk.news != heard
         return True
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
-        if call.writes and await self._take_in_signals():
+        acts = call.writes or call.delegates
+        if acts and await self._take_in_signals():
             await self._desk.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})
-        request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=self._overtaken and call.writes)
+        overtaken = acts and bool(self._queues.local) and self._desk.spoken_to
+        request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=overtaken)
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:

@@ -15,11 +15,11 @@ from stewardry_workflows.dispatch import Dispatch
 async def loop(desk: Desk, dispatch: Dispatch) -> None:
     while True:
         await desk.between_steps()
-        heard = desk.news
+        desk.spoken_to = False
         plan = await dispatch.plan()
         desk.advance(plan)
         match plan.next:
-            case Complete() | Wait(item=Question()) if desk.news != heard:
+            case Complete() | Wait(item=Question()) if desk.spoken_to:
                 continue  # A message came while the model was thinking, and it must not go unread.
             case Complete(output=output) if not desk.pausing:
                 return desk.end("completed", output=output)
@@ -32,13 +32,13 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
             case Run(calls=calls) as run if run.in_order or any(call.writes or call.approval for call in calls):
                 desk.open(*(call.approval for call in calls if call.approval))
                 for call in calls:
-                    if not await run_call(desk, dispatch, call, heard if run.attentive else None):
+                    if not await run_call(desk, dispatch, call, attentive=run.attentive):
                         break
             case Run(calls=calls):
                 await asyncio.gather(*(run_call(desk, dispatch, call) for call in calls))
 
 
-async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, heard: int | None = None) -> bool:
+async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, *, attentive: bool = False) -> bool:
     """Act until the call has a result, waiting for a person each time that one is needed.
 
     False if the task is spoken to while it waits for approval. The approval stays open, and `plan` answers first.
@@ -46,7 +46,7 @@ async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, heard: int | N
     item = call.approval or await dispatch.act(call, resumed=False)
 
     def spoken_to() -> bool:
-        return isinstance(item, Approval) and heard not in (None, desk.news)
+        return attentive and isinstance(item, Approval) and desk.spoken_to
 
     while item:
         await desk.wait(item, unless=spoken_to)

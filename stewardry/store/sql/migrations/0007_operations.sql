@@ -3,8 +3,12 @@ alter table stewardry.tasks
     add column next_version text references stewardry.agent_versions,
     -- When the watchdog last asked Temporal about it.
     add column watched_at timestamptz,
+    -- When an answer was left for it that no worker took.
+    add column nudged_at timestamptz,
     -- Only its writes are left.
     add column pruned boolean not null default false;
+create index tasks_nudged on stewardry.tasks (nudged_at) where nudged_at is not null;
+create index items_by_expiry on stewardry.items ((body ->> 'expires_at')) where open;
 
 create or replace view stewardry.task_rows as
 select
@@ -40,3 +44,6 @@ begin
     return found;
 end
 $$;
+
+-- The ids of the payload keys of the worker that started last, so that nobody sends what it cannot read.
+alter table stewardry.agents add column key_ids text[] not null default '{}';

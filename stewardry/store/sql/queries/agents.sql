@@ -4,7 +4,9 @@ insert into stewardry.agent_versions (id, definition) values ($1, $2) on conflic
 -- name: register
 insert into stewardry.agents as agent (name, version, daily_cost) values ($1, $2, $3)
 on conflict (name) do update
-set version = coalesce(excluded.version, agent.version), daily_cost = coalesce($3, agent.daily_cost), registered_at = now();
+-- A trial has no budget to give, and its draft must not become what tasks are upgraded to.
+set version = case when $3 is null then coalesce(agent.version, $2) else coalesce($2, agent.version) end,
+    daily_cost = coalesce($3, agent.daily_cost), registered_at = now();
 
 -- name: names
 select name from stewardry.agents order by name;
@@ -29,7 +31,7 @@ select tools from stewardry.listings where source = $1;
 insert into stewardry.listings (source, tools) values ($1, $2) on conflict (source) do update set tools = $2;
 
 -- name: publish
-update stewardry.agents set triggers = $2, channels = $3, requesters = $4 where name = $1;
+update stewardry.agents set triggers = $2, channels = $3, requesters = $4, key_ids = $5 where name = $1;
 
 -- name: registered
 select name, version, triggers, requesters from stewardry.agents where $1::text is null or name = $1 order by name;
@@ -43,7 +45,8 @@ delete from stewardry.schedules where id = $1;
 
 -- name: ask_to_upgrade
 update stewardry.tasks task set next_version = agent.version from stewardry.agents agent
-where agent.name = task.agent and task.state not in ('failed', 'completed', 'cancelled') and task.version <> agent.version
+where agent.name = task.agent and task.state not in ('failed', 'completed', 'cancelled') and task.version is not null
+    and coalesce(task.next_version, task.version) <> agent.version
     and ($1::uuid is null or task.key = $1 or task.above @> array[$1::uuid]) and ($2::text is null or task.agent = $2)
 returning task.id;
 
@@ -51,3 +54,6 @@ returning task.id;
 -- A phase that the new version lacks gives way to its first.
 update stewardry.tasks set version = $3, next_version = null, phase = case when phase = any($4::text[]) then phase end
 where key = $1 and next_version = $2 returning true;
+
+-- name: key_ids
+select distinct key_ids from stewardry.agents;

@@ -7,6 +7,22 @@ update stewardry.tasks set watched_at = now() where key in (
     order by watched_at nulls first limit $3 for no key update skip locked
 ) returning key, id;
 
+-- name: overdue
+-- Tasks that wait and should have woken: an answer was queued, or a timer is long past. Times are in UTC, as text.
+with nudged as (
+    update stewardry.tasks set nudged_at = null where key in (
+        select key from stewardry.tasks where nudged_at < now() - $1::interval limit $2 for no key update skip locked
+    ) returning key, id
+)
+select * from nudged union all (
+    select task.key, task.id from stewardry.items item join stewardry.tasks task on task.key = item.task
+    where item.open and item.body ->> 'expires_at' < to_char((now() - $1::interval) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS')
+    order by item.body ->> 'expires_at' desc limit $2
+);
+
+-- name: nudge
+update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where id = $1 and origin is null;
+
 -- name: reported
 select task.key, task.id from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.staff and item.body ->> 'kind' = 'handover' and item.body ->> 'stalled' is not null
@@ -79,14 +95,12 @@ with arrivals as (
 delete from stewardry.memories where expires_at < now() and ($2::text is null or agent = $2);
 
 -- name: of_user
--- Their tasks, those below them, and the undos and forks of any of those.
-with own as (select key, id from stewardry.tasks where "user" ->> 'id' = $1)
+-- A sub-task, an undo and a fork each have the user of the task that they come from.
 select key, id, origin is null as ran, state in ('failed', 'completed', 'cancelled') and not exists (
     select from stewardry.items where items.task = task.key and open
 ) as settled
 from stewardry.tasks task
-where key in (select key from own) or above && array(select key from own)
-    or terms ->> 'undoes' in (select id from own) or origin ->> 'source' in (select id from own);
+where "user" ->> 'id' = $1;
 
 -- name: erase
 with tasks as (delete from stewardry.tasks where key = any($2::uuid[])),
