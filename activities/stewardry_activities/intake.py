@@ -45,8 +45,7 @@ class Intake:
 async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep) -> Intake:
     await screen.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
     streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
-    given = [call.id[:200] for call in reply.calls]
-    ids = await scope.database.read(calls.ids_taken, scope.key, given) if given and latest.step else set()
+    ids = await _ids_taken(scope, reply, latest)
     reader = _CallReader(scope, screen, reply, ids, streak)
     read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
     made = [await _judged(scope, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
@@ -70,6 +69,13 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
     text = None if ending.kind == "correction" else as_text(ending.content)
     return Intake([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
+
+
+async def _ids_taken(scope: Scope, reply: Reply, latest: LatestStep) -> set[str]:
+    """Until steps are archived, the transcript has them all."""
+    if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
+        return await scope.database.read(calls.ids_taken, scope.key, [call.id[:200] for call in reply.calls])
+    return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", ())}
 
 
 async def _judged(scope: Scope, call: Call) -> Call:

@@ -125,9 +125,7 @@ async def _allowance(scope: Scope, latest: LatestStep) -> Allowance | Handover:
     allowance = limits.after_step(step.allowance, step.number, statuses)
     if scope.version.conversation and step.ending and step.ending.kind == "question":
         allowance = limits.next_turn(allowance, step.number)
-    tool, repeats = "", 0
-    if latest.calls:
-        tool, repeats = await scope.database.read(steps.repeats, scope.key, step.number, allowance.repeats_after)
+    tool, repeats = latest.repeats if allowance.repeats_after < step.number else ("", 0)
     progress = limits.Progress(step=step.number, active_ms=latest.task.active_ms, repeated_tool=tool, repeats=repeats)
     trip = limits.trip(scope.version.limits, allowance, progress)
     if trip is None:

@@ -34,6 +34,8 @@ class LatestStep:
     """Only the part that the latest prompt had, and the reply."""
     lead: str | None
     state: WorkingState
+    repeats: tuple[str, int] = ("", 0)
+    """A tool, and how often one of these calls to it has given the same result."""
 
     @property
     def waiting(self) -> list[Call]:
@@ -82,6 +84,7 @@ async def latest(sql: Session, task: UUID) -> LatestStep:
         transcript=[PromptMessage(**message) for message in row["transcript"]],
         lead=row["lead"],
         state=_working(row),
+        repeats=tuple(row["repeats"] or ("", 0)),
     )
 
 
@@ -96,12 +99,6 @@ def _working(row: asyncpg.Record) -> WorkingState:
 
 async def allowance(sql: Session, task: UUID, step: int) -> Allowance:
     return Allowance(**await sql.value("steps.allowance", task, step))
-
-
-async def repeats(sql: Session, task: UUID, step: int, after: int) -> tuple[str, int]:
-    """The tool of the call in `step` that has most often given the same result since step `after`, and how often."""
-    row = await sql.row("steps.repeats", task, step, after)
-    return (row["tool"], row["count"]) if row else ("", 0)
 
 
 async def save(

@@ -33,6 +33,15 @@ select
         ) message
     ) as transcript,
     (select text from stewardry.texts where texts.task = task.key and id = last.body -> 'prompt' ->> 'lead') as lead,
+    (
+        -- The call of the latest step that has most often given the same result within the step's allowance.
+        select json_build_array(latest.body ->> 'tool', count) from stewardry.calls latest cross join lateral (
+            select count(*) from stewardry.calls
+            where calls.task = task.key and digest = latest.digest and result_digest = latest.result_digest
+                and step > (last.body -> 'allowance' ->> 'repeats_after')::integer
+        ) same
+        where latest.task = task.key and latest.step = task.step order by count desc limit 1
+    ) as repeats,
     stored.working,
     (
         select coalesce(json_agg(json_build_array(seq, body) order by seq), '[]') from stewardry.events
@@ -53,15 +62,6 @@ from stewardry.tasks where key = $1;
 
 -- name: allowance
 select body -> 'allowance' from stewardry.steps where task = $1 and number = $2;
-
--- name: repeats
--- The call of step $2 that has most often given the same result since step $3.
-select latest.body ->> 'tool' as tool, (
-    select count(*) from stewardry.calls
-    where task = $1 and digest = latest.digest and step > $3 and result_digest = latest.result_digest
-) as count
-from stewardry.calls latest where task = $1 and step = $2
-order by count desc limit 1;
 
 -- name: save
 -- Only the attempt that moves the task on stores anything. Either way, the reply is paid for.
