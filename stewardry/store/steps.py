@@ -84,7 +84,7 @@ async def latest(sql: Session, task: UUID) -> LatestStep:
         transcript=[PromptMessage(**message) for message in row["transcript"]],
         lead=row["lead"],
         state=_working(row),
-        repeats=tuple(row["repeats"] or ("", 0)),
+        repeats=(row["repeats"][0], row["repeats"][1]) if row["repeats"] else ("", 0),
     )
 
 
