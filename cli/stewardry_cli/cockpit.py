@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import StewardryError, Unavailable
-from stewardry_cli import cards, running
+from stewardry_cli import cards, running, settle_in
 from stewardry_cli.options import AsJson, Roles, me, parse_roles
 from stewardry_cli.terminal import log_to_terminal, print_json, print_table, say
 
@@ -42,6 +42,7 @@ def serve(
         if migrate:
             await running.apply_migrations(settings.database_url or "")
         async with running_cockpit(listener, settings, options):
+            settle_in()
             _log.info("Serving the cockpit at %s", address_of(listener))
             with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()

@@ -11,7 +11,7 @@ from uuid import uuid4
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry_cli import running
+from stewardry_cli import running, settle_in
 from stewardry_cli.options import Goal, Paths, User, parse_user
 from stewardry_cli.terminal import log_to_terminal, say
 
@@ -42,6 +42,7 @@ def worker(
     async def serve(settings: "Settings") -> None:
         async with running_worker(files, settings, migrate=migrate, drain=drain, queues=queue or ()):
             names, polled = (file.settings.name for file in files), queues_to_poll(files, settings, queue or ())
+            settle_in()
             _log.info("Serving %s on %s", ", ".join(names), ", ".join(f"the queue {name}" for name in polled))
             try:
                 await asyncio.Event().wait()

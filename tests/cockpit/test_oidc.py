@@ -115,7 +115,7 @@ async def test_a_code_signs_in_only_the_browser_that_asked_for_it(rig, issuer):
         ("OIDC_ISSUER", "https://id.example", "STEWARDRY_OIDC_CLIENT_ID"),
         ("OIDC_ROLES", "support", "GROUP=ROLE"),
         ("RATE_LIMIT", "fast", "such as 600/minute"),
-        ("MAX_BODY", "huge", "max_body"),
+        ("MAX_BODY", "huge", "STEWARDRY_MAX_BODY"),
     ],
 )
 def test_a_bad_setting_is_named(monkeypatch, name, value, said):

@@ -1,10 +1,19 @@
 import json
 
 from harness.rig import LOOK, REFUND
+from stewardry.agent_file import load_agent
 from stewardry.testing import call
+from stewardry_activities.agents import served_once
+from stewardry_evals.replay import replay
 from stewardry_evals.transcripts import exported, imported
 
 FACTS = {"get_order": {"risk": "read", "facts": {"total": "result.total"}}}
+
+
+async def replayed(rig, path):
+    keys = await rig.client.archive.select("refunds", origins=["production", "import"])
+    recorded = [each async for each in rig.client.archive.read(keys)]
+    return (await replay(await served_once(load_agent(path)), recorded, rig.settings)).model_dump()
 
 
 async def test_a_replay_lists_what_facts_totals_and_taint_would_change_and_calls_nothing(rig):
@@ -21,7 +30,7 @@ async def test_a_replay_lists_what_facts_totals_and_taint_would_change_and_calls
 
     async def changes(risks, *rules):
         path = rig.agent(risks={"refund": "write"} | risks, policy={"rules": list(rules)})
-        found = (await rig.stewardry("check", path, "--replay", "--use-servers", "--json")).json
+        found = await replayed(rig, path)
         assert (found["tasks"], found["calls"]) == (4, 8)
         return [(change["arguments"]["amount"], change["after"]["action"]) for change in found["changes"]]
 
@@ -42,17 +51,17 @@ async def test_the_policy_that_ran_changes_nothing_and_other_approvers_do(rig):
     await task.approve((await task.pending("approval")).id, arguments={"order_id": "7", "amount": 30})
     await task.completes()
 
-    same = await rig.stewardry("check", rig.folder / "refunds.yaml", "--replay", "--use-servers")
+    same = await replayed(rig, rig.folder / "refunds.yaml")
     stricter = rig.agent(risks=FACTS, policy=policy, approval={"roles": ["finance"]})
     other = await rig.stewardry("check", stricter, "--replay", "--use-servers")
 
     lower = rig.agent(
         risks=FACTS, policy=policy | {"rules": [{"tool": "refund", "when": "args.amount > 50", "then": "deny"}]}
     )
-    before_the_edit = await rig.stewardry("check", lower, "--replay", "--use-servers")
+    before_the_edit = await replayed(rig, lower)
 
-    assert "1  refund: ask -> deny" in before_the_edit.ok().out
-    assert "0 verdicts would change, of 4 calls" in same.ok().out
+    assert [(each["step"], each["after"]["action"]) for each in before_the_edit["changes"]] == [(5, "deny")]
+    assert (same["calls"], same["changes"]) == (4, [])
     assert "1  refund: ask -> ask (1 approval from finance)" in other.ok().out
 
 
@@ -69,7 +78,7 @@ async def test_dropped_fields_a_late_rejection_and_an_import_of_the_same_tasks_c
     (copy := rig.folder / "copy.jsonl").write_text(json.dumps(exported(await rig.client.archive.get(small.id))))
     await rig.client.archive.keep(imported(copy))
 
-    found = (await rig.stewardry("check", path, "--replay", "--use-servers", "--json")).json
+    found = await replayed(rig, path)
 
     assert (found["calls"], [each for each in found["changes"] if not each["task"].startswith("import-")]) == (6, [])
     assert not any("over 100" in each["after"]["rule"] for each in found["changes"])

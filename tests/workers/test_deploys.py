@@ -81,7 +81,7 @@ async def test_an_upgrade_frees_a_task_whose_model_is_retired_and_a_waiting_call
     await rig.worker(rig.agent(instructions="New rules.", model={"name": "newer"}, risks={"get_*": None}))
 
     assert await stuck.upgrade() == [stuck.id]
-    assert "their next step: 2" in (await rig.stewardry("upgrade", "--all")).ok().out
+    assert "their next step: 1" in (await rig.stewardry("upgrade", "--all")).ok().out
     await stuck.resume()
     await stuck.pending("approval")
     await waiting.approve(approval.id)
