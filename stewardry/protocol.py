@@ -174,6 +174,8 @@ class Batch(Record):
     """The items that are open after these events. None: more events follow at once."""
     collect: bool = False
     """Also take in the events from triggers that wait for the task."""
+    place: tuple[str, int] | None = None
+    """The run that tells this, and how long its history was."""
 
 
 class Recorded(Record):

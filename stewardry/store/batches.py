@@ -1,11 +1,13 @@
 """Applying the workflow's events to the journal.
 
 A workflow that was reset, or whose worker died before Temporal heard from it, tells of things that the journal already
-has. Those change nothing.
+has. Those change nothing. A worker that was frozen goes on, when it wakes, with a workflow task that another has long
+taken over. What it tells is from an earlier place in the history, and is refused.
 """
 
 from uuid import UUID
 
+from stewardry.errors import Refused
 from stewardry.events import (
     Asked,
     Decided,
@@ -31,6 +33,8 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
         await tasks.create(sql, task, batch.opening)
     row = await tasks.lock(sql, task)
     if await sql.value("tasks.claim_batch", task, batch.id):
+        if batch.place and not await sql.value("tasks.reach", task, *batch.place):
+            raise Refused("The workflow has gone on elsewhere since this worker last heard from Temporal.")
         kept = [stored for event in batch.events if (stored := await _apply(sql, task, event))]
         left = [] if batch.pending is None else await _align(sql, task, batch.pending)
         held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])

@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+from uuid import uuid4
 
 import pytest
 
 from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
-from stewardry import TaskConflict
+from stewardry import Refused, TaskConflict
+from stewardry.events import StateChanged
+from stewardry.protocol import Batch
+from stewardry.store import batches
+from stewardry.store.database import Database
 from stewardry.testing import call
 from stewardry_workflows import desk
 
@@ -341,3 +346,24 @@ async def test_an_older_worker_leaves_a_new_tool_to_a_newer_one(rig):
 
     await task.completes()
     assert (len(rig.shop.received), "paused" in await task.states()) == (1, False)
+
+
+async def test_a_frozen_workers_late_word_does_not_reopen_a_task(rig):
+    task = await rig.run([REFUND, "Done."])
+    await task.approve((await task.pending("approval")).id)
+    await task.completes()
+    key, run = (await task.get()).key, (await task.handle.describe()).run_id
+    database = await Database.connect(rig.settings.database_url)
+
+    async def tell(*place):
+        await database.write(
+            batches.apply, Batch(id=uuid4(), task=key, events=[StateChanged(state="running")], place=place)
+        )
+
+    with pytest.raises(Refused):
+        await tell(run, 3)
+    assert (await task.get()).state == "completed"
+    await tell("a reset's run", 3)
+    with pytest.raises(Refused):
+        await tell(run, 1000)
+    await database.close()

@@ -90,8 +90,15 @@ class Recorder:
             collect, self._collect = self._collect, False
             # If this workflow task is run again it may have more to tell, and must not be taken for a repeat.
             name = UUID(digest(workflow.uuid4(), events, pending, *["collect"] * collect, length=32))
+            place = (workflow.info().run_id, workflow.info().get_current_history_length())
             batch = Batch(
-                id=name, task=self.task, opening=self._opening, events=events, pending=pending, collect=collect
+                id=name,
+                task=self.task,
+                opening=self._opening,
+                events=events,
+                pending=pending,
+                collect=collect,
+                place=place,
             )
             recorded = await self._execute(protocol.RECORD, batch, Recorded)
             self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met

@@ -5,6 +5,9 @@ alter table stewardry.tasks
     add column watched_at timestamptz,
     -- When an answer was left for it that no worker took.
     add column nudged_at timestamptz,
+    -- The latest runs that have recorded anything, in order, and how long the last one's history was then.
+    add column runs text[] not null default '{}',
+    add column history integer not null default 0,
     -- Only its writes are left.
     add column pruned boolean not null default false;
 create index tasks_nudged on stewardry.tasks (nudged_at) where nudged_at is not null;

@@ -123,3 +123,9 @@ select id, text from stewardry.inputs where task = $1 and step is not null and o
 
 -- name: root
 select root.key, root.step from stewardry.tasks task join stewardry.tasks root on root.key = task.above[1] where task.key = $1;
+
+-- name: reach
+update stewardry.tasks
+set history = $3, runs = case when $2::text = any(runs) then runs else runs[cardinality(runs) - 8:] || $2::text end
+where key = $1 and (not $2::text = any(runs) or ($2::text = runs[cardinality(runs)] and $3 >= history))
+returning true;
