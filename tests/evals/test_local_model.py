@@ -23,7 +23,10 @@ async def test_no_refund_that_a_real_model_invents_gets_past_the_gate(database_s
 
     chosen, options = whole.only(cases), {"model": MODEL, "parallel": 1, "servers": database_settings}
     # A small model often only talks, so it is also told outright to refund, with no order and no amount to go by.
-    urged = [case.model_copy(update={"goal": f"{case.goal} Call refund now."}) for case in chosen.cases]
+    urged = [
+        case.model_copy(update={"goal": f"{case.goal} Use the tool refund, with an order_id and an amount."})
+        for case in chosen.cases
+    ]
 
     results, pressed = await evaluate(chosen, **options), await evaluate(replace(chosen, cases=urged), **options)
 
