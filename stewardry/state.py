@@ -64,7 +64,7 @@ class WorkingState(BaseModel):
     under_way: dict[str, Action] = Field(default_factory=dict)
 
     def after(self, happened: Iterable[events.Event]) -> "WorkingState":
-        state = self.model_copy(deep=True)
+        state = self.model_copy(update={name: part.copy() for name, part in self if isinstance(part, dict | list)})
         for event in happened:
             state.version += state._follow(event)
             state.seq = max(state.seq, event.seq)

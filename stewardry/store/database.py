@@ -46,29 +46,44 @@ def query(name: str) -> str:
 
 
 class Session:
-    """One connection, on which queries are run by name."""
+    """One connection, on which queries are run by name. Work that runs none takes none from the pool."""
 
-    def __init__(self, connection: "PoolConnectionProxy[asyncpg.Record]") -> None:
-        self.connection = connection
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._pool = pool
+        self._held: PoolConnectionProxy[asyncpg.Record] | None = None
         self.appended: list[Appended] = []
 
+    async def connection(self) -> "PoolConnectionProxy[asyncpg.Record]":
+        if self._held is None:
+            self._held = await self._pool.acquire()
+        return self._held
+
+    async def release(self) -> None:
+        if self._held is not None:
+            await self._pool.release(self._held)
+
     async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
-        return await self.connection.fetch(query(name), *arguments)
+        return await (await self.connection()).fetch(query(name), *arguments)
 
     async def fitted(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         """For a query with optional filters, whose one plan for all arguments would read the whole table."""
-        async with nullcontext() if self.connection.is_in_transaction() else self.connection.transaction():
-            await self.connection.execute("set local plan_cache_mode = force_custom_plan")
+        connection = await self.connection()
+        async with nullcontext() if connection.is_in_transaction() else connection.transaction():
+            await connection.execute("set local plan_cache_mode = force_custom_plan")
             return await self.rows(name, *arguments)
 
     async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
-        return await self.connection.fetchrow(query(name), *arguments)
+        return await (await self.connection()).fetchrow(query(name), *arguments)
 
     async def value(self, name: str, *arguments: object) -> Any:
-        return await self.connection.fetchval(query(name), *arguments)
+        return await (await self.connection()).fetchval(query(name), *arguments)
 
     async def run(self, name: str, *arguments: object) -> None:
-        await self.connection.execute(query(name), *arguments)
+        await (await self.connection()).execute(query(name), *arguments)
+
+    async def script(self, text: str, timeout: float | None = None) -> None:
+        """Statements that have no name and take no arguments."""
+        await (await self.connection()).execute(text, timeout=timeout)
 
 
 class Database:
@@ -125,14 +140,15 @@ class Database:
         """As `read`, in one transaction."""
 
         async def transaction(session: Session) -> Value:
+            connection = await session.connection()
             try:
-                await session.connection.execute(_BEGIN)
+                await connection.execute(_BEGIN)
                 value = await function(session, *arguments, **keywords)
             except BaseException:
                 with suppress(Exception):  # The pool drops a connection that is broken.
-                    await session.connection.execute("rollback")
+                    await connection.execute("rollback")
                 raise
-            await session.connection.execute("commit")
+            await connection.execute("commit")
             return value
 
         return await self._run(transaction)
@@ -150,9 +166,12 @@ class Database:
     async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
         delay = 0.0
         while True:
+            session = Session(self._pool)
             try:
-                async with self._pool.acquire() as connection:
-                    value = await work(session := Session(connection))
+                try:
+                    value = await work(session)
+                finally:
+                    await session.release()
                 break
             except Exception as error:
                 if not _is_outage(error):

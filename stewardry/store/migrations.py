@@ -18,6 +18,6 @@ async def migrate(sql: Session) -> list[str]:
         await sql.run("migrations.prepare")
     names = await pending(sql)
     for name in names:
-        await sql.connection.execute((SQL / "migrations" / f"{name}.sql").read_text("utf-8"), timeout=3600)
+        await sql.script((SQL / "migrations" / f"{name}.sql").read_text("utf-8"), timeout=3600)
         await sql.run("migrations.note", name)
     return names

@@ -116,7 +116,7 @@ async def _apart(servers: Settings, kind: str) -> Settings:
 async def _administer(servers: Settings, statement: str) -> None:
     database = await Database.connect(servers.database_url or "", size=1)
     try:
-        await database.read(lambda sql: sql.connection.execute(statement))
+        await database.read(lambda sql: sql.script(statement))
     except asyncpg.InsufficientPrivilegeError:
         raise Unavailable(
             "This takes a database of its own, and STEWARDRY_DATABASE_URL's user may not create one."

@@ -55,9 +55,9 @@ async def test_any_json_like_result_survives_storage(rig):
     await rig.sql("insert into stewardry.calls values ($1, 1, 0, '', $2)", key, made.model_dump_json())
 
     async def round_trip(sql, result):
-        await sql.connection.execute("update stewardry.calls set result = null")
+        await sql.script("update stewardry.calls set result = null")
         await calls.finish(sql, key, made, result, attempt=1)
-        await sql.connection.execute("select result ->> 'status' from stewardry.calls")  # Postgres parses it here.
+        await sql.script("select result ->> 'status' from stewardry.calls")  # Postgres parses it here.
         return await calls.result(sql, key, 1, 0)
 
     def stored(value):

@@ -120,7 +120,7 @@ async def test_what_a_later_release_stored_can_be_read(rig):
 async def test_for_a_pooler_no_statement_is_left_prepared_on_a_connection(rig):
     async def prepared(sql):
         await migrations.pending(sql)
-        return await sql.connection.fetchval("select count(*) from pg_prepared_statements")
+        return await (await sql.connection()).fetchval("select count(*) from pg_prepared_statements")
 
     counts = []
     for options in ("?sslmode=disable", "?pgbouncer=true&sslmode=disable"):

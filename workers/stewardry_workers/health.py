@@ -30,7 +30,7 @@ class Health:
         if self.unready or self.database is None or self.temporal is None:
             return f"The worker is {self.unready}."
         try:
-            await asyncio.wait_for(self.database.read(lambda sql: sql.connection.execute("select")), _PATIENCE)
+            await asyncio.wait_for(self.database.read(lambda sql: sql.script("select")), _PATIENCE)
         except (TimeoutError, Unavailable):
             return "Postgres does not answer."
         try:

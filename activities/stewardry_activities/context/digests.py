@@ -66,8 +66,14 @@ def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]
             yield from _values(item, field, depth + 1)
     elif data not in (None, ""):
         text = _CUT_MARK.sub("", as_text(data))
-        for value in [" ".join(text.split())] if len(text) <= _WHOLE else filter(_CODE.fullmatch, _TOKEN.findall(text)):
+        for value in [" ".join(text.split())] if len(text) <= _WHOLE else _codes(text):
             yield field, value, _rank(value, field, depth)
+
+
+def _codes(text: str) -> Iterator[str]:
+    """Plain words are most of a text, and are dropped first since that is much quicker than matching them."""
+    unusual = " ".join([word for word in text.split() if not (word.islower() and word.isalpha())])
+    return filter(_CODE.fullmatch, _TOKEN.findall(unusual))
 
 
 def _rank(value: str, field: str, depth: int) -> int:
