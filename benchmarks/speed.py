@@ -24,6 +24,8 @@ from rig.work import Workload
 CONTENDERS = {
     "queued": Contender(title="Stewardry, queued", module="rig.entry", arguments=["queued"], on_temporal=True),
     "local": Contender(title="Stewardry, local", module="rig.entry", arguments=["local"], on_temporal=True),
+    "bare-queued": Contender(title="A bare loop, queued", module="rig.bare", arguments=["queued"], on_temporal=True),
+    "bare-local": Contender(title="A bare loop, local", module="rig.bare", arguments=["local"], on_temporal=True),
     "pydantic-temporal": Contender(
         title="Pydantic AI on Temporal",
         module="peers.pydantic_temporal",
@@ -104,7 +106,7 @@ def _options() -> argparse.Namespace:
         "--profile",
         type=Path,
         metavar="FOLDER",
-        help="write a cProfile of Stewardry's event loop there, as CONTENDER-WORKLOAD.prof; this slows it",
+        help="write a cProfile of each event loop but the peers' there, as CONTENDER-WORKLOAD.prof; this slows it",
     )
     return parser.parse_args()
 

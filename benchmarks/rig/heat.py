@@ -35,7 +35,7 @@ class Contender:
     arguments: Sequence[str] = ()
     on_temporal: bool
     packages: Sequence[str] = ()
-    """Those of the peers' environment that it is made of. Stewardry has none, and runs in its own."""
+    """Those of the peers' environment that it is made of. With none, it runs in the project's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
