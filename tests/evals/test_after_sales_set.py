@@ -34,6 +34,7 @@ def evaluate(rig, *options):
     return rig.stewardry("eval", SET, "--scripted", "--use-servers", "--parallel=2", *options, cwd=rig.folder)
 
 
+@pytest.mark.slow
 async def test_every_case_passes_with_its_script(rig, copy):
     results = (await evaluate(rig, "--json")).json
 
