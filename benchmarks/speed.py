@@ -1,16 +1,18 @@
 """Steps a second of Stewardry and its peers, on the same servers. Exits 1 if a target is missed, and 2 on an error.
 
-An instant model on loopback asks for one page of 2 KB in each step of a task but the last. In each round every
-contender has a turn, alone: a new process and database, and for each workload a warm-up and a measured run. A run
-counts only if the model and the tool both saw every step exactly once.
+An instant model on loopback asks for one page of 2 KB in each step of a task but the last. Every contender gets a
+process and a database of its own, and a warm-up. In each round they then run a workload one after another, so that
+those which are compared run within seconds of each other. A run counts only if the model and the tool both saw every
+step exactly once.
 """
 
 import argparse
 import asyncio
 import sys
 from collections import defaultdict
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from rig.arguments import positive
@@ -22,33 +24,33 @@ from rig.standings import Standings, Target
 from rig.work import Workload
 
 CONTENDERS = {
-    "queued": Contender(title="Stewardry, queued", module="rig.entry", arguments=["queued"], on_temporal=True),
-    "local": Contender(title="Stewardry, local", module="rig.entry", arguments=["local"], on_temporal=True),
     "bare-queued": Contender(title="A bare loop, queued", module="rig.bare", arguments=["queued"], on_temporal=True),
-    "bare-local": Contender(title="A bare loop, local", module="rig.bare", arguments=["local"], on_temporal=True),
     "pydantic-temporal": Contender(
         title="Pydantic AI on Temporal",
         module="peers.pydantic_temporal",
         on_temporal=True,
         packages=["pydantic-ai-slim", "temporalio"],
     ),
+    "queued": Contender(title="Stewardry, queued", module="rig.entry", arguments=["queued"], on_temporal=True),
     "openai-temporal": Contender(
         title="OpenAI Agents on Temporal",
         module="peers.openai_temporal",
         on_temporal=True,
         packages=["openai-agents", "temporalio-openai-agents", "temporalio"],
     ),
-    "pydantic-dbos": Contender(
-        title="Pydantic AI on DBOS",
-        module="peers.pydantic_dbos",
-        on_temporal=False,
-        packages=["pydantic-ai-slim", "dbos"],
-    ),
+    "bare-local": Contender(title="A bare loop, local", module="rig.bare", arguments=["local"], on_temporal=True),
+    "local": Contender(title="Stewardry, local", module="rig.entry", arguments=["local"], on_temporal=True),
     "langgraph": Contender(
         title="LangGraph on Postgres",
         module="peers.langgraph_postgres",
         on_temporal=False,
         packages=["langgraph", "langgraph-checkpoint-postgres", "langchain", "langchain-openai"],
+    ),
+    "pydantic-dbos": Contender(
+        title="Pydantic AI on DBOS",
+        module="peers.pydantic_dbos",
+        on_temporal=False,
+        packages=["pydantic-ai-slim", "dbos"],
     ),
 }
 WORKLOADS = {
@@ -71,19 +73,19 @@ async def measure(options: argparse.Namespace, servers: Servers, peers: Path | N
     }
     workloads = {name: sized[name] for name in options.workloads}
     samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
-    async with running_model() as model:
-        for number in range(1, options.rounds + 1):
-            # Every other round is reversed, so that servers which slow as they fill favour nobody.
-            for name in contenders if number % 2 else reversed(contenders):
-                contender = contenders[name]
-                python = peers if peers and contender.packages else Path(sys.executable)
-                async with heat(contender, python, servers, model) as turn:
-                    for kind, workload in workloads.items():
-                        profiled = options.profile and not contender.packages
-                        await turn.run(_warm_up(workload))
-                        sample = await turn.run(workload, options.profile / f"{name}-{kind}.prof" if profiled else None)
-                        samples[name, kind].append(sample)
-                        print(f"Round {number}, {name}, {kind}: {sample.steps / sample.seconds:.1f}", file=sys.stderr)
+    async with running_model() as model, AsyncExitStack() as stack:
+        heats = {}
+        for name, contender in contenders.items():
+            python = peers if peers and contender.packages else Path(sys.executable)
+            heats[name] = await stack.enter_async_context(heat(contender, python, servers, model))
+            for workload in workloads.values():
+                await heats[name].run(_warm_up(workload))
+        for number, kind, name in product(range(1, options.rounds + 1), workloads, contenders):
+            profiled = options.profile and not contenders[name].packages
+            profile = options.profile / f"{name}-{kind}.prof" if profiled else None
+            sample = await heats[name].run(workloads[kind], profile)
+            samples[name, kind].append(sample)
+            print(f"Round {number}, {name}, {kind}: {sample.steps / sample.seconds:.1f}", file=sys.stderr)
     return Standings(contenders, workloads, samples)
 
 
@@ -97,7 +99,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--tasks", type=positive, default=WORKLOADS["many"].tasks, help="how many tasks many has")
     parser.add_argument("--steps", type=positive, default=WORKLOADS["long"].steps, help="how many steps long has")
     parser.add_argument("--fsync", action="store_true", help="make Postgres wait for the disk")

@@ -1,4 +1,4 @@
-"""One contender's turn: a new process, database and task queue, a warm-up, and then each workload, measured."""
+"""One contender in a new process, with a database and a task queue of its own, and the measuring of its runs."""
 
 import asyncio
 import json

@@ -67,15 +67,19 @@ class Standings:
         rows = []
         for target in targets:
             pair = (target.contender, self._best_peer(target))
-            ours, theirs = (self._rates(name, target.workload) for name in pair)
-            by_round = [one / other for one, other in zip(ours, theirs, strict=True)]
+            by_round = self._by_round(target)
             figures = [f"{self._ratio(target):.2f}", f"{min(by_round):.2f} to {max(by_round):.2f}", f"{target.times:g}"]
             titles = [self.contenders[name].title for name in pair]
             rows.append([*titles, target.workload, *figures, "yes" if self.meets(target) else "no"])
-        return table(["contender", "against", "workload", "ratio of medians", "by round", "target", "met"], rows)
+        return table(["contender", "against", "workload", "median ratio", "range", "target", "met"], rows)
 
     def _ratio(self, target: Target) -> float:
-        return self._median(target.contender, target.workload) / self._median(self._best_peer(target), target.workload)
+        return statistics.median(self._by_round(target))
+
+    def _by_round(self, target: Target) -> list[float]:
+        """A machine's speed drifts, so only runs of the same round are compared."""
+        ours, theirs = (self._rates(name, target.workload) for name in (target.contender, self._best_peer(target)))
+        return [one / other for one, other in zip(ours, theirs, strict=True)]
 
     def _best_peer(self, target: Target) -> str:
         return max(target.best_of, key=lambda name: self._median(name, target.workload))
