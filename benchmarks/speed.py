@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from itertools import product
@@ -80,13 +81,19 @@ async def measure(options: argparse.Namespace, servers: Servers, peers: Path | N
             heats[name] = await stack.enter_async_context(heat(contender, python, servers, model))
             for workload in workloads.values():
                 await heats[name].run(_warm_up(workload))
-        for number, kind, name in product(range(1, options.rounds + 1), workloads, contenders):
+        for number, kind, name in _turns(options.rounds, list(workloads), list(contenders)):
             profiled = options.profile and not contenders[name].packages
             profile = options.profile / f"{name}-{kind}.prof" if profiled else None
             sample = await heats[name].run(workloads[kind], profile)
             samples[name, kind].append(sample)
             print(f"Round {number}, {name}, {kind}: {sample.steps / sample.seconds:.1f}", file=sys.stderr)
     return Standings(contenders, workloads, samples)
+
+
+def _turns(rounds: int, workloads: list[str], contenders: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Every other round is reversed, so that what one run leaves the servers to do favours nobody."""
+    for number in range(1, rounds + 1):
+        yield from product([number], workloads, contenders if number % 2 else reversed(contenders))
 
 
 def _warm_up(workload: Workload) -> Workload:
@@ -99,7 +106,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=positive, default=5)
+    parser.add_argument("--rounds", type=positive, default=6)
     parser.add_argument("--tasks", type=positive, default=WORKLOADS["many"].tasks, help="how many tasks many has")
     parser.add_argument("--steps", type=positive, default=WORKLOADS["long"].steps, help="how many steps long has")
     parser.add_argument("--fsync", action="store_true", help="make Postgres wait for the disk")

@@ -66,10 +66,10 @@ class Standings:
     def verdicts(self, targets: Sequence[Target]) -> str:
         rows = []
         for target in targets:
-            pair = (target.contender, self._best_peer(target))
             by_round = self._by_round(target)
             figures = [f"{self._ratio(target):.2f}", f"{min(by_round):.2f} to {max(by_round):.2f}", f"{target.times:g}"]
-            titles = [self.contenders[name].title for name in pair]
+            peers = " or ".join(self.contenders[name].title for name in target.best_of)
+            titles = [self.contenders[target.contender].title, peers]
             rows.append([*titles, target.workload, *figures, "yes" if self.meets(target) else "no"])
         return table(["contender", "against", "workload", "median ratio", "range", "target", "met"], rows)
 
@@ -77,15 +77,9 @@ class Standings:
         return statistics.median(self._by_round(target))
 
     def _by_round(self, target: Target) -> list[float]:
-        """A machine's speed drifts, so only runs of the same round are compared."""
-        ours, theirs = (self._rates(name, target.workload) for name in (target.contender, self._best_peer(target)))
-        return [one / other for one, other in zip(ours, theirs, strict=True)]
-
-    def _best_peer(self, target: Target) -> str:
-        return max(target.best_of, key=lambda name: self._median(name, target.workload))
-
-    def _median(self, contender: str, workload: str) -> float:
-        return statistics.median(self._rates(contender, workload))
+        """A machine's speed drifts, so each run is compared with the best peer's of the same round."""
+        rates = (self._rates(name, target.workload) for name in (target.contender, *target.best_of))
+        return [ours / max(theirs) for ours, *theirs in zip(*rates, strict=True)]
 
     def _rates(self, contender: str, workload: str) -> list[float]:
         return [sample.steps / sample.seconds for sample in self.samples[contender, workload]]
