@@ -98,6 +98,27 @@ async def test_a_cancelled_task_leaves_a_lesson_too(rig):
     assert [each.source for each in await rig.client.memory.list("refunds")] == [task.id]
 
 
+async def test_a_turn_whose_extraction_is_cut_short_by_the_end_is_remembered_once(rig):
+    ended = asyncio.Event()
+
+    async def extract(request):
+        if len(rig.model.requests) == 2:
+            await ended.wait()
+        return facts(**{"user: city": "Oslo"})
+
+    rig.model.script, rig.model.asides["facts"] = ["Noted."], extract
+    await rig.worker(rig.agent(memory={"lessons": False, "facts": True}, conversation=True))
+    task = await rig.start("I live in Oslo", user={"id": "ana"})
+    await eventually(lambda: len(rig.model.requests) == 2)
+    await task.finish()
+    await task.completes()
+    ended.set()
+
+    assert [request.purpose for request in rig.model.requests] == ["step", "facts", "facts"]
+    assert [each.text for each in await rig.client.memory.list("refunds")] == ["user: city: Oslo"]
+    assert len(await task.events("remembered")) == 1
+
+
 async def test_facts_are_extracted_after_each_turn_with_masked_data_and_newer_ones_supersede(rig):
     def extract(request):
         return facts(**{"User: e-mail" if request.turn == 1 else "user e-mail": PLACEHOLDER.findall(request.goal)[-1]})
@@ -107,7 +128,7 @@ async def test_facts_are_extracted_after_each_turn_with_masked_data_and_newer_on
     task = await rig.start("I am old@example.com", user={"id": "ana"})
     await eventually(lambda: task.events("remembered"))
     await task.message("No, new@example.com")
-    await task.until(lambda task: task.step == 2 and task.pending)
+    await eventually(lambda: rig.sql("select from stewardry.memories where text like '%new@%'"))
     await task.finish()
     await task.completes()
 

@@ -164,3 +164,18 @@ async def test_tasks_from_before_the_cockpit_get_the_figures_and_the_inbox_that_
         assert (total.misuses, total.trips, total.taken_over) == (2, 6, 2)
         assert [entry.task for entry in (await migrated.browse.inbox(agent="refunds")).items] == [task.id]
         assert len(await migrated.inbox()) == 2
+
+
+async def test_work_that_runs_no_query_does_not_wait_for_a_connection(rig):
+    async def nothing(sql):
+        return "done"
+
+    async def with_the_only_connection(sql):
+        await sql.script("select")
+        return await database.read(nothing)
+
+    database = await Database.connect(rig.settings.database_url, size=1)
+    try:
+        assert await database.read(with_the_only_connection) == "done"
+    finally:
+        await database.close()
