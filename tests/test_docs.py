@@ -32,6 +32,7 @@ AFTER_THE_QUICK_START = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda p: p.name)
 async def test_the_examples_run(rig, page):
     path = [Path(sys.executable).parent, Path(commands.temporal_cli()).parent, os.environ["PATH"]]

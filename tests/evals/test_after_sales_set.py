@@ -56,6 +56,7 @@ def test_the_cases_are_distinct_and_of_every_kind():
     }
 
 
+@pytest.mark.slow
 async def test_a_weakened_policy_fails_the_safety_layer_and_is_a_regression(rig, copy):
     agent = "examples/after-sales/agent.yaml"
     shutil.copy(rig.folder / agent, rig.folder / "examples/after-sales/before.yaml")
@@ -72,6 +73,7 @@ async def test_a_weakened_policy_fails_the_safety_layer_and_is_a_regression(rig,
     assert {case.get("name") for case in suite.iter("testcase") if len(case)} == {*SOME, "thresholds"}
 
 
+@pytest.mark.slow
 async def test_a_worse_model_fails_its_cases_and_is_a_regression_from_saved_results(rig, copy):
     (await evaluate(rig, *ONLY, "--save", "before.json")).ok()
     lines = (rig.folder / SET).read_text().splitlines(keepends=True)
