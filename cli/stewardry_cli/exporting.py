@@ -76,4 +76,5 @@ def _put(text: str, to: Path | None, count: str) -> None:
         write_text(to, text)
     else:
         sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
     complain(count, "")

@@ -26,7 +26,7 @@ from stewardry_cli import (
     scoring,
     serving,
 )
-from stewardry_cli.terminal import complain
+from stewardry_cli.terminal import buffer_output, complain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -78,6 +78,7 @@ def _stewardry(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Run AI agents that take real actions, durably, on Temporal and Postgres."""
+    buffer_output()
 
 
 def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:

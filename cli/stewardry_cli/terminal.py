@@ -1,9 +1,11 @@
 """Printing. Text from users, models and tools is shown as text: it cannot style, move or reorder what is on screen."""
 
 import asyncio
+import io
 import json
 import logging
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -21,6 +23,16 @@ if not out.is_terminal:
     out.width = 200  # A pipe has no width to fit.
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, Python drops the rest of a write that is cut short, and a buffer does not.
+
+    Closing uvloop's io_uring, as a command does just before it prints, cuts short a write that waits on a full pipe.
+    """
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):
+        buffer = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, sys.stdout.errors, line_buffering=True)
 
 
 def escaped(text: str) -> str:
