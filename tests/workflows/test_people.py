@@ -234,3 +234,26 @@ async def test_a_task_that_starts_after_its_deadline_takes_no_step_until_it_is_r
     assert rig.model.requests == []
     await task.resume()
     await task.completes()
+
+
+async def test_a_pause_taken_back_during_a_slow_step_does_not_take_the_deadline_with_it(rig):
+    release = rig.shop.hold("get_order")
+    rig.model.script = [LOOK, NOTE, "Done."]
+    await rig.worker(rig.agent(risks={"get_order": {"risk": "read", "timeout": "2m"}}))
+    deadline = datetime.now(UTC) + timedelta(seconds=8)
+    task = await rig.start(deadline=deadline)
+    await rig.shop.got("get_order")
+    await task.pause(by="ana")
+
+    async def overdue():
+        started, fired = await task.history("timer_started"), await task.history("timer_fired")
+        return datetime.now(UTC) > deadline and len(fired) == len(started)
+
+    await eventually(overdue)
+    await task.resume()
+    release.set()
+
+    assert (await task.pending("handover")).reason.startswith("The deadline has passed")
+    assert rig.shop.requests("add_note") == []
+    await task.resume()
+    await task.completes()

@@ -43,6 +43,7 @@ class Carried(Record):
     messages: int = 0
     resumes: int = 0
     pausing: str | None = None
+    overdue: str | None = None
     decided: dict[str, Decision] = Field(default_factory=dict)
     grants: int = 0
     deadline: Deadline | None = None
@@ -73,9 +74,11 @@ class Desk:
         """How many of each have come."""
         self.spoken_to = False
         """Whether a message or an event has come since the latest plan began."""
-        self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._overdue)
+        self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._pass_deadline)
         self.pausing = carried.pausing
         """The reason for a pause that takes effect after the step under way."""
+        self.overdue = carried.overdue
+        """Likewise for the deadline's handover, which no resume takes back before it has opened."""
         self.wraps_up = carried.wraps_up
         self.ending: End | None = None
         self.waiting = 0
@@ -101,6 +104,7 @@ class Desk:
             messages=self.messages,
             resumes=self.resumes,
             pausing=self.pausing,
+            overdue=self.overdue,
             decided=brief,
             grants=self.grants,
             wraps_up=self.wraps_up,
@@ -132,8 +136,11 @@ class Desk:
         if not self.ending:
             self.recorder.note(Alert(step=self.step, about="deadline", text=text))
 
-    def _overdue(self, reason: str) -> None:
-        self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
+    def _pass_deadline(self, reason: str) -> None:
+        if not self.waiting and workflow.patched("overdue"):
+            self.overdue = reason
+        else:
+            self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
 
     async def between_steps(self) -> None:
         """A long history holds the loop here until the workflow has continued as new."""
@@ -142,7 +149,7 @@ class Desk:
     async def unless_paused(self) -> None:
         await self._wait_until(lambda: True)
 
-    async def wait(self, item: Item, unless: Callable[[], bool] = bool) -> None:
+    async def wait(self, item: Item, unless: Callable[[], bool] = lambda: False) -> None:
         """Open the item, and return once it is closed, or `unless` holds, and the task is not paused."""
         self.open(item)
         await self._wait_until(lambda: item.id not in self.items or unless())
@@ -155,6 +162,9 @@ class Desk:
         try:
             if self.pausing:
                 self.pause(self.pausing)
+            if self.overdue:
+                self._hand_over(self.overdue)
+                self.overdue = None
             while not free():
                 await workflow.wait_condition(free)
         finally:

@@ -5,6 +5,7 @@ whenever it is not in an activity, which is what continue-as-new does.
 """
 
 import asyncio
+from typing import assert_never
 
 from stewardry.items import Approval, Handover, Question
 from stewardry.protocol import CallRef, Complete, Fail, Run, Wait
@@ -21,7 +22,9 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
         match plan.next:
             case Complete() | Wait(item=Question()) if desk.spoken_to:
                 continue  # A message came while the model was thinking, and it must not go unread.
-            case Complete(output=output) if not desk.pausing:
+            case Complete() if desk.pausing or desk.overdue:
+                continue  # A person has the word first.
+            case Complete(output=output):
                 return desk.end("completed", output=output)
             case Fail(reason=reason):
                 return desk.end("failed", reason=reason)
@@ -36,6 +39,8 @@ async def loop(desk: Desk, dispatch: Dispatch) -> None:
                         break
             case Run(calls=calls):
                 await asyncio.gather(*(run_call(desk, dispatch, call) for call in calls))
+            case unknown:
+                assert_never(unknown)
 
 
 async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, *, attentive: bool = False) -> bool:
