@@ -9,12 +9,13 @@ from stewardry.errors import InvalidInput
 from stewardry.store import tasks
 from stewardry.values import clean
 from stewardry_activities.endings import MAX_OUTPUT
+from stewardry_activities.models.replies import without_reasoning
 from stewardry_activities.scope import Scope
 from stewardry_activities.screen import Screen
 
 _EVERY = 0.05
-_UNFINISHED = re.compile(r"\[\w{0,30}$|[\ud800-\udbff]$")
-"""The start of a placeholder, or half a character."""
+_UNFINISHED = re.compile(r"^\s*<\w{0,5}$|\[\w{0,30}$|[\ud800-\udbff]$")
+"""The start of `<think>` or of a placeholder, or half a character."""
 
 
 def wanted(scope: Scope) -> bool:
@@ -39,7 +40,7 @@ async def drafting(scope: Scope, screen: Screen) -> AsyncIterator[Callable[[str]
         shown = 0
         while not ended.is_set():
             if (count := len(pieces)) > shown:
-                shown, said = count, _UNFINISHED.sub("", "".join(pieces))[:MAX_OUTPUT]
+                shown, said = count, _UNFINISHED.sub("", without_reasoning("".join(pieces)))[:MAX_OUTPUT]
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await screen.look_up(said)
                 with suppress(InvalidInput):

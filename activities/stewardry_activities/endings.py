@@ -41,7 +41,7 @@ def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
 
 
 def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
-    text = reply.text or ""
+    text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
     if reply.finish_reason == "content_filter":
@@ -53,7 +53,7 @@ def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
             kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
         )
     try:
-        answer = forgiving.parse(reply.answer, MAX_OUTPUT)
+        answer = forgiving.parse(text, MAX_OUTPUT)
         answer = forgiving.as_meant(screen.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
     except Blocked:

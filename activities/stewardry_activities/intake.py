@@ -53,7 +53,7 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
     if made:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
-        text = _for_user(screen, reply.text) or question
+        text = _for_user(screen, reply.answer) or question
         tools = scope.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
         return Intake(made, reader.ending, message, text, question or (text if sleeps else None))
@@ -84,10 +84,10 @@ async def _judged(scope: Scope, call: Call) -> Call:
     return call.model_copy(update={"verdict": await scope.database.read(judging.verdict, scope, call)})
 
 
-def _for_user(screen: Screen, text: str | None) -> str | None:
+def _for_user(screen: Screen, text: str) -> str | None:
     """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
     with suppress(InvalidInput):
-        return text and screen.outgoing(text)
+        return screen.outgoing(text) if text else None
     return None
 
 
@@ -157,7 +157,7 @@ class _CallReader:
             if offer:
                 return self._accepted(call, offer)
             if inner := self._inner.get(proposed.name):
-                reason = _for_user(self._screen, self._reply.text and cut(self._reply.text, 2000))
+                reason = _for_user(self._screen, cut(self._reply.answer, 2000))
                 return call.model_copy(update={"arguments": inner.accept(call.arguments), "reason": reason})
             return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
         except InvalidInput as error:
@@ -175,7 +175,7 @@ class _CallReader:
             return _denied(call, _TOO_SOON)
         arguments = dict(call.arguments)
         stated = arguments.pop(offer.reason_argument, None) if offer.reason_argument else None
-        reason = stated or self._reply.text or arguments.get("reason")
+        reason = stated or self._reply.answer or arguments.get("reason")
         try:
             arguments |= access.bound_arguments(offer.tool, self._scope.user)
         except Unevaluable as error:

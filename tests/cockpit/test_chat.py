@@ -286,3 +286,18 @@ async def test_a_requester_cannot_take_the_id_of_a_scheduled_run(rig):
     bo = await (await rig.cockpit()).person("bo", "requester")
     taking = {"agent": "refunds", "goal": "Hello", "id": "cron-refunds-books-2030-01-01T00:00:00Z"}
     assert "schedules" in refusal(await bo.post("/tasks", json=taking), 403)
+
+
+async def test_reasoning_at_the_start_of_a_reply_never_reaches_the_user(rig, chat):
+    rig.model.pace = 0.1
+    thought = "<think>Our margin is wide enough for this.</think>\n\n"
+    script = [Reply(f"{thought}I can refund it.", [call("refund", order_id="7", amount=5)]), f"{thought}It is paid."]
+    bo, task, stream = await chat(script, model=STREAMING, risks={"refund": "write"}, policy=CONFIRM)
+    approval = await task.pending("approval")
+
+    await bo.do(f"/tasks/{task.id}/approve", id=approval.id)
+
+    assert (await stream.got("reply"))["text"] == "It is paid."
+    assert approval.reason == "I can refund it."
+    assert not any(word in str(stream) for word in ("<th", "margin"))
+    assert all("margin" in planned.text for planned in await task.events("planned"))

@@ -35,5 +35,9 @@ class Reply:
 
     @property
     def answer(self) -> str:
-        """The text, without the reasoning that some models put at its start."""
-        return re.sub(r"^\s*<think>.*?</think>", "", self.text or "", flags=re.DOTALL)
+        return without_reasoning(self.text or "")
+
+
+def without_reasoning(text: str) -> str:
+    """Some models begin their text with their reasoning. Until its tag is closed, all the text is reasoning."""
+    return re.sub(r"^\s*<think>.*?(</think>\s*|\Z)", "", text, flags=re.DOTALL)
