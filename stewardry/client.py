@@ -42,7 +42,7 @@ from stewardry.store import (
     tasks,
 )
 from stewardry.store.database import Database
-from stewardry.tasks import InboxEntry, Provenance, Search, Starter, State, Task, TaskInput, TaskResult
+from stewardry.tasks import MAX_ID, InboxEntry, Provenance, Search, Starter, State, Task, TaskInput, TaskResult
 from stewardry.tokens import Tokens
 from stewardry.undo import Undo
 from stewardry.validation import read
@@ -382,7 +382,7 @@ class Client:
 
 
 def _valid(task_id: object) -> str:
-    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= 1000):
+    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= MAX_ID):
         raise InvalidInput(f"A task's id should be a string of 1 to 1,000 printable characters, not {task_id!r:.200}.")
     return task_id
 

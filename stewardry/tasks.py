@@ -18,6 +18,8 @@ CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
 MAX_TEXT = 100_000
 """Characters in a goal, a message, or any JSON that a person sends. All of these go into Temporal's history."""
 
+MAX_ID = 1000
+"""Characters in a task's id."""
 SCHEDULED = "cron-"
 """How the id of a task that a schedule started begins."""
 
@@ -66,7 +68,7 @@ class Terms(Written):
     deadline: Annotated[str, AfterValidator(read_moment)] | None = None
     """A duration from the start, or a time. Like `expected_tokens`, it replaces the agent's."""
     expected_tokens: Count | None = None
-    undoes: Name | None = None
+    undoes: Annotated[str, Field(min_length=1, max_length=MAX_ID)] | None = None
     """The id of an ended task. No model is asked: this task runs the compensations of that one's writes."""
     matter: Name | None = None
     """While the task is open, it gets the events whose key is this."""

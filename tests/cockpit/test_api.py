@@ -211,3 +211,11 @@ async def test_the_benchmark_of_lists_asks_for_pages_that_have_rows(servers):
     figures = await benchmark["measure"](servers, [5000], rounds=1)
 
     assert [rows for ((rows, _),) in figures.values()] == [50, 50, 0, 50, 50, 50, 50, 20, 50, 0]
+
+
+async def test_a_task_may_have_the_longest_id(rig):
+    await rig.run(["Done."])
+    ana = await (await rig.cockpit()).person("ana", "operator")
+    longest = rig.folder.name.ljust(1000, "x")
+
+    assert await ana.start(id=longest) == longest

@@ -114,3 +114,14 @@ async def test_a_compensation_in_doubt_is_tried_again_only_on_a_persons_word(rig
     third = await undo(rig, task)
 
     assert ("got an error" in (await third.pending("approval")).rule, len(shop.requests("recall"))) == (True, 2)
+
+
+async def test_a_task_with_the_longest_id_can_be_undone(rig, shop):
+    rig.model.script = [*refunds(1), "Done."]
+    await rig.worker(rig.agent(risks=UNDOABLE))
+    task = await rig.start(id=rig.folder.name.ljust(1000, "x"))
+    await task.completes()
+
+    await (await undo(rig, task)).completes()
+
+    assert shop.arguments("recall") == [{"id": "R1"}]

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 
 from stewardry.browser import Page
 from stewardry.errors import InvalidInput
-from stewardry.fields import Name
 from stewardry.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
 from stewardry.validation import read
 from stewardry.values import Record
@@ -29,7 +28,7 @@ class NewTask(TaskInput):
 
 
 class Started(Record):
-    id: Name
+    id: str
 
 
 class LinkedTask(Task):
