@@ -189,7 +189,7 @@ def complete(
     _send("Completed.", answer)
 
 
-def cancel(task_id: TaskId) -> None:
+def cancel(task_id: TaskId, by: By = None) -> None:
     """Cancel a task."""
-    with_client(lambda client: client.cancel(task_id))
+    with_client(lambda client: client.cancel(task_id, by=me(by)))
     say("A worker will cancel the task, once any write under way has settled.")

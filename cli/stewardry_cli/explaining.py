@@ -28,16 +28,16 @@ def explain(
     tainted: bool,
 ) -> None:
     version = served.version
+    if phase is not None and phase not in version.policy.phases:
+        raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if name == SET_PHASE.name and version.policy.phases:
-        phase = phase if phase in version.policy.phases else next(iter(version.policy.phases))
+        phase = phase or next(iter(version.policy.phases))
         situation = Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
         moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))
         say(f"{moved.action}: {moved.rule}", "bold")
         return
     if name not in served.listed:
         raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, served.listed) or 'check lists them'}")
-    if phase is not None and phase not in version.policy.phases:
-        raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if (tool := version.tools.get(name)) is None or (bound := served.bind(tool)) is None:
         say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
         return

@@ -26,7 +26,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u2
 
 
 def buffer_output() -> None:
-    """Under PYTHONUNBUFFERED, Python drops the rest of a write that is cut short, and a buffer does not.
+    """Give `sys.stdout` a buffer under PYTHONUNBUFFERED, where Python drops the rest of a write that is cut short.
 
     Closing uvloop's io_uring, as a command does just before it prints, cuts short a write that waits on a full pipe.
     """

@@ -145,3 +145,20 @@ async def test_run_uses_the_file_it_is_given_and_another_worker_carries_on_after
     (entry,) = await rig.client.inbox()
     await rig.client.message(entry.task, "No")
     assert (await rig.client.result(entry.task)).output == "Done."
+
+
+async def test_cancel_records_who_asked(rig):
+    task = await rig.run([REFUND])
+    await task.pending("approval")
+
+    (await rig.stewardry("cancel", task.id, "--by", "ana")).ok()
+
+    assert (await task.reaches("cancelled")).reason == "Cancelled by ana."
+
+
+async def test_check_refuses_a_misspelt_phase_for_set_phase_too(rig):
+    agent = rig.agent(policy={"phases": {"triage": {"tools": ["*"]}}})
+
+    ran = await rig.stewardry("check", agent, "--call", "set_phase", '{"phase": "triage"}', "--phase", "triag")
+
+    assert (ran.status, "has no phase triag" in ran.err) == (2, True)
