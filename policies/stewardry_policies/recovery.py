@@ -53,7 +53,7 @@ def next_move(
         return Done(refusal) if refusal and not (mended and refusal.needs_person) else Send("first")
     if resolution and resolution.outcome == "landed":
         return Done(Result(status="ok", data=resolution.result, message="A person confirmed that this call landed."))
-    if resolution:
+    if resolution and resolution.outcome == "not_landed":
         return Send("person")
     if isinstance(tool.recovery, CheckRecovery):
         return Check(tool.recovery.check)

@@ -196,7 +196,7 @@ def _is_outage(error: Exception) -> bool:
 
 
 def _unavailable(error: Exception) -> Unavailable:
-    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {error or type(error).__name__}")
+    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {str(error) or repr(error)}")
 
 
 async def _use_json(connection: "asyncpg.Connection[asyncpg.Record]") -> None:

@@ -100,9 +100,9 @@ class OpenApiSource:
                     break
                 request = httpx2.Request("GET", request.url.join(response.headers["location"]), headers=request.headers)
         except (*http.NEVER_ARRIVED, httpx2.LocalProtocolError) as error:
-            raise Unsent(self._without_secrets(f"the API cannot be reached: {error or type(error).__name__}")) from None
+            raise Unsent(self._without_secrets(f"the API cannot be reached: {str(error) or repr(error)}")) from None
         except httpx2.HTTPError as error:
-            raise Lost(self._without_secrets(f"the connection broke: {error or type(error).__name__}")) from None
+            raise Lost(self._without_secrets(f"the connection broke: {str(error) or repr(error)}")) from None
         return response, content
 
     def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
