@@ -16,7 +16,7 @@ from stewardry.protocol import Reviewed
 from stewardry.signals import Approve, Reject
 from stewardry.votes import Ballot, Demand, Needs
 from stewardry_policies import voting
-from stewardry_workflows import answers, desk
+from stewardry_workflows import answers, desk, watches
 
 PEOPLE = {"f1": ["finance"], "F1 ": ["finance"], "f2": ["finance"], "f3": ["finance"], "boss": ["cfo"], "intern": []}
 PEOPLE["user"] = ["finance"]
@@ -60,8 +60,9 @@ async def play(amount, confirm, script):
         edited = request(voting.next_id(approval.id, arguments), arguments["amount"], confirm)
         return Reviewed(arguments=arguments, approval=edited)
 
-    with patch.object(desk, "workflow", clock):
-        table = desk.Desk(SimpleNamespace(note=lambda event: None, show=lambda items: None), desk.Carried())
+    with patch.object(desk, "workflow", clock), patch.object(watches, "workflow", clock):
+        recorder = SimpleNamespace(task=uuid4(), note=lambda event: None, show=lambda items: None)
+        table = desk.Desk(recorder, desk.Carried())
         taking = answers.Answers(table, SimpleNamespace(review=review, running=0))
         table.open(request("first", amount, confirm))
         seen, backers, days, shown = ["first"], set(), 0, amount

@@ -54,7 +54,7 @@ class AgentTask:
             if task.done() and not task.cancelled():
                 task.result()  # A bug fails the workflow task, where Temporal shows it and a fix can be deployed.
         looping.cancel()
-        await self._until(lambda: not self._dispatch.writing and not desk.children and self._quiet())
+        await self._until(lambda: not self._dispatch.writing and not desk.watches.children and self._quiet())
         if desk.ending is None:
             self._continue_as_new()
         if desk.wraps_up:

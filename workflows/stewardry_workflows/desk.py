@@ -1,6 +1,5 @@
 """The desk: what a task is waiting for. The task's state follows from what lies on it."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,7 +28,7 @@ from stewardry_policies import voting
 from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
 from stewardry_workflows.states import state_of, stops_the_task, with_deadline
-from stewardry_workflows.subtasks import supervise
+from stewardry_workflows.watches import Watches
 
 _REMARKS_SHOWN = 5
 MAX_HISTORY = 10_000
@@ -83,12 +82,11 @@ class Desk:
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
-        self.children: set[asyncio.Task[None]] = set()
-        self._timers: dict[str, asyncio.Task[None]] = {}
+        self.watches = Watches(recorder.task, self._on_due, self._on_subtask_end)
 
     def begin(self) -> None:
         for item in self.items.values():
-            self._set_timer(item)
+            self.watches.start(item)
         self._deadline.watch(None)
         self._publish()
 
@@ -175,7 +173,7 @@ class Desk:
             called_back = isinstance(item, UnknownOutcome) and item.idempotency_key in self.decided
             if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
                 self.items[item.id] = item = with_deadline(item, workflow.now())
-                self._set_timer(item)
+                self.watches.start(item)
                 self.recorder.note(Asked(step=self.step, item=item))
         self._publish()
 
@@ -197,7 +195,7 @@ class Desk:
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
             if isinstance(waiting, Question | Callback):
                 self.items[waiting.id] = renewed = with_deadline(waiting, workflow.now())
-                self._set_timer(renewed)
+                self.watches.start(renewed)
         self._publish()
 
     def restate(self) -> None:
@@ -245,7 +243,7 @@ class Desk:
         self.ending = self.ending or End(state, reason, output)
         for item in self.items.values():
             if isinstance(item, Subtask):
-                self._stop_timer(item.id)  # Which cancels it.
+                self.watches.stop(item.id)
 
     def close(self, end: End) -> None:
         """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
@@ -269,7 +267,7 @@ class Desk:
                 self.decide(item.id, Decision(outcome="approved", by=after.ballot.votes[-1].by, ballot=after.ballot))
             elif happened in ("reminded", "escalated"):
                 self.amend(after, Chased(type=happened, step=self.step, id=item.id, awaits=voting.awaits(after.ballot)))
-                self._set_timer(after)
+                self.watches.start(after)
             elif happened:
                 self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Handover):
@@ -284,39 +282,17 @@ class Desk:
                 f"with complete (its id is {item.id}) and resume, or just resume to wait as long again."
             )
 
-    def _set_timer(self, item: Item) -> None:
-        if isinstance(item, Subtask):
-            self._timers[item.id] = asyncio.create_task(self._supervise(item))
-            return
-        if isinstance(item, UnknownOutcome) or (deadline := item.expires_at) is None:
-            return
-        due = min(deadline, item.remind_at or deadline) if isinstance(item, Approval) else deadline
-
-        async def expire() -> None:
-            if (left := due - workflow.now()).total_seconds() > 0:
-                await workflow.sleep(
-                    left, summary=f"{item.kind} {item.id} {'expires' if due == deadline else 'reminds'}"
-                )
-            del self._timers[item.id]
-            if not self.ending:
-                self._expire(self.items[item.id], due)
-
-        self._stop_timer(item.id)
-        self._timers[item.id] = asyncio.create_task(expire())
-
-    async def _supervise(self, item: Subtask) -> None:
-        decision = await supervise(item, self.recorder.task, self.children)
-        del self._timers[item.id]
+    def _on_due(self, name: str, due: datetime) -> None:
         if not self.ending:
-            self.decide(item.id, decision)
+            self._expire(self.items[name], due)
 
-    def _stop_timer(self, name: str) -> None:
-        if timer := self._timers.pop(name, None):
-            timer.cancel()
+    def _on_subtask_end(self, name: str, decision: Decision) -> None:
+        if not self.ending:
+            self.decide(name, decision)
 
     def _remove(self, name: str) -> None:
         self.items.pop(name, None)
-        self._stop_timer(name)
+        self.watches.stop(name)
 
     def _publish(self) -> None:
         if self.ending:

@@ -1,0 +1,45 @@
+"""What runs beside an open item: the timer that tells when it is due, or the child workflow of a sub-task."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import datetime
+from uuid import UUID
+
+from temporalio import workflow
+
+from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
+from stewardry_workflows.subtasks import supervise
+
+
+class Watches:
+    def __init__(
+        self, task: UUID, due: Callable[[str, datetime], None], ended: Callable[[str, Decision], None]
+    ) -> None:
+        self._task, self._due, self._ended = task, due, ended
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self.children: set[asyncio.Task[None]] = set()
+
+    def start(self, item: Item) -> None:
+        """Start a sub-task, or set an item's timer in place of any that it had."""
+        if isinstance(item, Subtask):
+            self._running[item.id] = asyncio.create_task(self._supervise(item))
+        elif not isinstance(item, UnknownOutcome) and item.expires_at:
+            self.stop(item.id)
+            self._running[item.id] = asyncio.create_task(self._time(item, item.expires_at))
+
+    def stop(self, name: str) -> None:
+        """Cancel an item's timer, or its sub-task."""
+        if watch := self._running.pop(name, None):
+            watch.cancel()
+
+    async def _time(self, item: Item, deadline: datetime) -> None:
+        due = min(deadline, item.remind_at or deadline) if isinstance(item, Approval) else deadline
+        if (left := due - workflow.now()).total_seconds() > 0:
+            await workflow.sleep(left, summary=f"{item.kind} {item.id} {'expires' if due == deadline else 'reminds'}")
+        del self._running[item.id]
+        self._due(item.id, due)
+
+    async def _supervise(self, item: Subtask) -> None:
+        decision = await supervise(item, self._task, self.children)
+        del self._running[item.id]
+        self._ended(item.id, decision)
