@@ -12,6 +12,8 @@ from stewardry.votes import Ballot
 
 PAUSED = "Paused"
 """How the reason of a handover starts when a person has asked for it."""
+ESCALATED = "The agent escalated"
+"""How it starts when the agent has."""
 
 
 class Remark(Record):

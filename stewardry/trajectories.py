@@ -39,7 +39,7 @@ class Made:
 
     @property
     def acts(self) -> bool:
-        return self.terms is not None and (self.terms.writes or self.terms.sends)
+        return self.terms is not None and self.terms.acts
 
     @property
     def misused(self) -> bool:

@@ -73,6 +73,16 @@ def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… [cut: {len(text) - limit:,} more characters]"
 
 
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """The text, with an escape for each character that would move or reorder what is shown, or that XML cannot hold."""
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def leaves(value: Json) -> Iterator[Json]:
     """Each string, number, switch and null in a value. Keys are left out."""
     if isinstance(value, dict | list):

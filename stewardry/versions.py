@@ -90,6 +90,11 @@ class Tool(Record):
     def writes(self) -> bool:
         return self.risk != "read"
 
+    @property
+    def acts(self) -> bool:
+        """Whether a call reaches the world: it writes, or sends what it is given."""
+        return self.writes or self.sends
+
     def unbound(self, arguments: JsonObject) -> JsonObject:
         """A call's arguments as the model may be shown them."""
         return {name: value for name, value in arguments.items() if name not in self.bind}

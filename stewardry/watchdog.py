@@ -65,7 +65,7 @@ class Watchdog:
     async def expect(self, task_id: str) -> None:
         """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
         with suppress(Unavailable):
-            await self._database.read(lambda sql: sql.run("upkeep.nudge", task_id))
+            await self._database.statement(lambda sql: sql.run("upkeep.nudge", task_id))
 
     async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
         """`everywhere`: ask about every open task, the waiting ones too."""

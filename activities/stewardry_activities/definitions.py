@@ -74,7 +74,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.VERIFY)
     async def verify_activity(request: VerifyRequest) -> bool:
         async with heartbeats():
-            return await runtime.database.read(signatures.verify, request)
+            return await runtime.database.statement(signatures.verify, request)
 
     return [
         verify_activity,

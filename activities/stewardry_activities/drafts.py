@@ -44,13 +44,13 @@ async def drafting(scope: Scope, screen: Screen) -> AsyncIterator[Callable[[str]
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await screen.look_up(said)
                 with suppress(InvalidInput):
-                    await scope.database.read(tasks.draft, scope.key, step, screen.restored(said))
+                    await scope.database.statement(tasks.draft, scope.key, step, screen.restored(said))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 
     async def take_back() -> None:
         await publishing
-        await scope.database.read(tasks.draft, scope.key, step, "")
+        await scope.database.statement(tasks.draft, scope.key, step, "")
 
     publishing = scope.runtime.detach(publish())
     try:

@@ -23,7 +23,7 @@ def policies(scope: Scope, name: str) -> list[tuple[Level, AgentVersion]]:
     for level in (level for level in reversed(scope.levels) if level.binds):
         pinned, current = level.version.tools[name], level.today.tools.get(name) if level.today else None
         found.append((level, level.version))
-        acts = current and any(tool.writes or tool.sends for tool in (pinned, current))
+        acts = current and any(tool.acts for tool in (pinned, current))
         if level.today and acts and level.today.id != (level.above or scope.task).version:
             found.append((level, level.today))
     return found

@@ -109,7 +109,9 @@ class Meter:
         scope, top = self._scope, self._scope.levels[0]
         if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in scope.levels):
             day = (top.version.name, (top.today or top.version).limits.daily_cost, budgets.WARN_AT)
-            if await scope.database.read(spending.reserve_with_room, scope.key, *day, request.worst, request.lasts):
+            if await scope.database.statement(
+                spending.reserve_with_room, scope.key, *day, request.worst, request.lasts
+            ):
                 self._open = request.worst
         return self._open is not None
 

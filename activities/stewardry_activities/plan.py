@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from stewardry.calls import Call
-from stewardry.items import Handover, Question, item_id
+from stewardry.items import ESCALATED, Handover, Question, item_id
 from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry.steps import Allowance
 from stewardry.store import steps
@@ -87,7 +87,7 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
             idle = scope.version.idle_timeout if scope.version.conversation else None
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
         case "escalation" if name not in latest.decisions:
-            return Wait(item=Handover(id=name, step=number, reason=f"The agent escalated: {cut(ending.content, 4000)}"))
+            return Wait(item=Handover(id=name, step=number, reason=f"{ESCALATED}: {cut(ending.content, 4000)}"))
         case "correction" if ending.handover and name not in latest.decisions:
             return Wait(item=Handover(id=name, step=number, reason=ending.handover))
         case "correction" if ending.streak % MAX_CORRECTIONS == 0 and name not in latest.decisions:

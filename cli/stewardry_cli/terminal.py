@@ -4,7 +4,6 @@ import asyncio
 import io
 import json
 import logging
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,13 +15,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stewardry.values import visible
+
 out = Console(markup=False, highlight=False, emoji=False)
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 if not out.is_terminal:
     out.width = 200  # A pipe has no width to fit.
-
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def buffer_output() -> None:
@@ -36,7 +35,7 @@ def buffer_output() -> None:
 
 
 def escaped(text: str) -> str:
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+    return visible(text.replace("\r\n", "\n"))
 
 
 def plain(text: str, style: str = "") -> Text:

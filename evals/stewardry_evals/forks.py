@@ -69,7 +69,7 @@ async def fork(
         subject = await Subject.load(agent, real, model)
         subject.ensure_credentials()
         versions = [each.version for original in originals for each in original.family if each.version]
-        acting = {name for version in versions for name, tool in version.tools.items() if tool.writes or tool.sends}
+        acting = {name for version in versions for name, tool in version.tools.items() if tool.acts}
         hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
         lanes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
 

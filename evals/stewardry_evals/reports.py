@@ -1,20 +1,13 @@
 """A run's results for CI servers, as JUnit's XML, and for people, as one page that needs no other file."""
 
-import re
 from importlib.resources import files
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from jinja2 import Environment, StrictUndefined
 
 from stewardry import figures
+from stewardry.values import visible
 from stewardry_evals.results import Results
-
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
-
-
-def _visible(text: str) -> str:
-    """XML cannot hold some of these at all, and the others would reorder what a reader sees."""
-    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def as_json(results: Results) -> str:
@@ -42,7 +35,7 @@ def junit(results: Results) -> str:
     if not results.passed:
         SubElement(verdict, "failure", message=" ".join(results.shortfalls))
     indent(root)
-    return _visible(tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
+    return visible(tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
 
 
 def page(results: Results) -> str:
@@ -50,6 +43,4 @@ def page(results: Results) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     runs = [results, *([results.against.baseline] if results.against else [])]
     rows = [figures.row(each) for run in runs for each in run.figures]
-    return _visible(
-        environment.from_string(template).render(r=results, runs=runs, headings=figures.HEADINGS, rows=rows)
-    )
+    return visible(environment.from_string(template).render(r=results, runs=runs, headings=figures.HEADINGS, rows=rows))

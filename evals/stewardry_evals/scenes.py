@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stewardry import events
 from stewardry.calls import Result
-from stewardry.items import Handover
+from stewardry.items import ESCALATED, Handover
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import JsonObject, digest, leaves
 from stewardry_evals.subjects import RUNTIME_TOOLS
@@ -101,7 +101,7 @@ def resumes(trajectory: Trajectory) -> Iterator[JsonObject]:
         escalated, note = set(), None
         for event in each.events:
             match event:
-                case events.Asked(item=Handover() as item) if item.reason.startswith("The agent escalated"):
+                case events.Asked(item=Handover() as item) if item.reason.startswith(ESCALATED):
                     escalated.add(item.id)
                 case events.Requested(action="resume"):
                     note = (event.note or "").strip()

@@ -58,7 +58,7 @@ class Subject:
     @property
     def acting(self) -> set[str]:
         versions = (each.version for each in self.served.values())
-        return {name for version in versions for name, tool in version.tools.items() if tool.writes or tool.sends}
+        return {name for version in versions for name, tool in version.tools.items() if tool.acts}
 
     def ensure_credentials(self, *others: Model) -> None:
         for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):

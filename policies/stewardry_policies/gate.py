@@ -30,7 +30,7 @@ def _mode(proposal: Proposal) -> Iterator[Verdict]:
 
 
 def _taint(proposal: Proposal) -> Iterator[Verdict]:
-    if proposal.taint and (proposal.tool.writes or proposal.tool.sends):
+    if proposal.taint and proposal.tool.acts:
         rule = f"the task has read untrusted text ({proposal.taint}), which may have asked for this call"
         yield ask("untrusted", rule, proposal.tool.approval)
 
@@ -112,5 +112,5 @@ def may_ask(tool: Tool, version: AgentVersion) -> bool:
     """Whether a call to this tool can be expected to go to a person."""
     if (mildest := at_least(tool, version.mode)).action != "allow":
         return mildest.asks
-    taintable = (tool.writes or tool.sends) and any(other.untrusted for other in version.tools.values())
+    taintable = tool.acts and any(other.untrusted for other in version.tools.values())
     return taintable or bool(tool.once_per) or any(each.rule.then in ("ask", "confirm") for each in tool.rules)

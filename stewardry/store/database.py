@@ -131,6 +131,9 @@ class Database:
     ) -> Value:
         return await self._run(lambda session: function(session, *arguments, **keywords))
 
+    statement = read
+    """For a change that needs no transaction around it."""
+
     async def write(
         self,
         function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],

@@ -79,7 +79,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
 
-    errands = await database.read(arrivals.claim, agents, _AT_ONCE)
+    errands = await database.statement(arrivals.claim, agents, _AT_ONCE)
     await asyncio.gather(*map(run, errands))
     return bool(errands)
 
@@ -87,7 +87,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
 async def _notify(
     database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
 ) -> bool:
-    if (letter := await database.read(notices.claim, agent.name, channel.id, _LEASE)) is None:
+    if (letter := await database.statement(notices.claim, agent.name, channel.id, _LEASE)) is None:
         return False
     trouble, again_in = None, None
     try:
@@ -96,5 +96,5 @@ async def _notify(
         trouble, again_in = str(error), next(iter(_PAUSES[letter.tries - 1 :]), None)
         then = "It will be tried again" if again_in else "It is given up"
         _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
-    await database.read(notices.settle, letter, trouble, again_in)
+    await database.statement(notices.settle, letter, trouble, again_in)
     return trouble is None
