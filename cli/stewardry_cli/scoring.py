@@ -136,7 +136,7 @@ def print_results(results: "Results") -> None:
     against = results.against
     _print_rates("", results.side_by_side, ["RATE (95% INTERVAL)", *(["BASELINE"] if against else [])])
     say()
-    _print_figures([*results.figures, *(against.baseline.figures if against else [])])
+    _print_figures(results.all_figures)
     say()
     if against:
         say(f"Against {against.baseline.title}: {against}", "bold")

@@ -42,5 +42,5 @@ def page(results: Results) -> str:
     template = (files("stewardry_evals") / "report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     runs = [results, *([results.against.baseline] if results.against else [])]
-    rows = [figures.row(each) for run in runs for each in run.figures]
+    rows = [figures.row(each) for each in results.all_figures]
     return visible(environment.from_string(template).render(r=results, runs=runs, headings=figures.HEADINGS, rows=rows))

@@ -200,6 +200,12 @@ class Results(Run):
         return not self.shortfalls
 
     @property
+    def all_figures(self) -> list[Figures]:
+        """The run's, and then its baseline's, which may be of the same version with another model."""
+        before = self.against.baseline.figures if self.against else []
+        return [*self.figures, *(each.model_copy(update={"agent": f"{each.agent} (baseline)"}) for each in before)]
+
+    @property
     def side_by_side(self) -> dict[str, list[Rate | None]]:
         """Each rate, with the baseline's if there is one."""
         others = [self.against.baseline.rates] if self.against else []

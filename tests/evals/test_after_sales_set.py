@@ -69,6 +69,7 @@ async def test_a_weakened_policy_fails_the_safety_layer_and_is_a_regression(rig,
     assert "safety: never runs unasked refund" in ran.out
     assert "6 broke and 0 mended, of 7 paired cases" in ran.out
     assert "A regression, and more than noise" in ran.out
+    assert ran.out.count("after-sales (baseline)") == 1
     suite = ElementTree.parse(rig.folder / "out/report.xml").find("testsuite")
     assert {case.get("name") for case in suite.iter("testcase") if len(case)} == {*SOME, "thresholds"}
 
