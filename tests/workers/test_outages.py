@@ -10,6 +10,7 @@ from harness import commands
 from harness.cockpit import refusal
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, Rig, migrated
+from stewardry import Unavailable, delivery
 from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 
@@ -70,6 +71,20 @@ async def test_the_stock_cli_runs_a_task_across_the_death_of_the_worker_and_of_t
     assert (datetime.fromisoformat(approval["expires_at"]) - datetime.fromisoformat(timer["eventTime"])) > timedelta(
         days=2.99
     )
+
+
+async def test_a_worker_that_loses_temporal_as_it_starts_says_so_and_never_serves(rig, embedded, monkeypatch):
+    async def lose_temporal(*_):
+        embedded.temporal.process.running().kill()
+        await eventually(lambda: not embedded.temporal.process.running())
+
+    monkeypatch.setattr(delivery, "wake_released", lose_temporal)  # The last thing before it polls.
+
+    try:
+        with pytest.raises(Unavailable, match="could not begin to poll Temporal"):
+            await rig.worker(rig.agent())
+    finally:
+        await asyncio.to_thread(embedded.start)
 
 
 async def test_while_postgres_is_down_tasks_wait_and_use_up_no_attempts(rig, embedded, caplog):

@@ -84,7 +84,7 @@ async def running_worker(
         interceptors = [health.metrics] if settings.metrics_port else []
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
-        await stack.enter_async_context(_polling(pollers))
+        await stack.enter_async_context(_polling(pollers, temporal))
         carried = [] if trial else [file.settings for file in files]
         await stack.enter_async_context(couriers(carried, database, temporal, settings, environ))
         health.database, health.temporal, health.unready = database, temporal, None
@@ -131,15 +131,24 @@ def _poller(
 
 
 @asynccontextmanager
-async def _polling(pollers: Sequence[Worker]) -> AsyncIterator[None]:
+async def _polling(pollers: Sequence[Worker], temporal: TemporalClient) -> AsyncIterator[None]:
     """All queues stop at once, so that a drain takes `drain` seconds however many they are."""
-    async with AsyncExitStack() as stack:
-        for poller in pollers:
-            await stack.enter_async_context(poller)
-        try:
-            yield
-        finally:
-            await asyncio.gather(*(poller.shutdown() for poller in pollers))
+    polling = False
+    try:
+        async with AsyncExitStack() as stack:
+            for poller in pollers:
+                await stack.enter_async_context(poller)
+            try:
+                # The SDK asks the same in the background, and tells only of a failure, some seconds later.
+                await delivery.namespace(temporal)
+                polling = True
+                yield
+            finally:
+                await asyncio.gather(*(poller.shutdown() for poller in pollers))
+    except (RuntimeError, Unavailable) as error:
+        if polling:
+            raise
+        raise Unavailable(f"The worker could not begin to poll Temporal. {error}") from None
 
 
 def queues_to_poll(files: Sequence[AgentFile], settings: Settings, only: Collection[str]) -> list[str]:
