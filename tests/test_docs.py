@@ -1,5 +1,6 @@
 """Runs the manual. A block with a title is written to that file, and each `$` line of a console block is run."""
 
+import asyncio
 import json
 import os
 import re
@@ -64,6 +65,23 @@ async def test_the_examples_run(rig, page):
 
     for task in await rig.client.list():
         assert (await rig.client.result(task.id)).output == "Refunded."
+
+
+@pytest.mark.slow
+async def test_the_script_that_plays_the_model_serves_a_command(rig):
+    (script,) = [text for _, title, text in BLOCK.findall((ROOT / "docs/python.md").read_text()) if title == "play.py"]
+    (await rig.stewardry("init", rig.folder / "refunds")).ok()
+    playing = await asyncio.create_subprocess_exec(sys.executable, "-c", script, stdout=asyncio.subprocess.PIPE)
+    try:
+        name, url = (await playing.stdout.readline()).decode().strip().removeprefix("export ").split("=")
+        env = rig.env | {name: url, "OPENAI_API_KEY": ""}
+        ran = await commands.stewardry("run", rig.folder / "refunds/agent.yaml", "Order 7 came broken", env=env)
+    finally:
+        playing.terminate()
+        await playing.wait()
+
+    assert ran.status == 3, ran.out + ran.err
+    assert ([entry.item.tool for entry in await rig.client.inbox()], rig.model.requests) == (["refund"], [])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
