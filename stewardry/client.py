@@ -383,7 +383,9 @@ class Client:
 
 def _valid(task_id: object) -> str:
     if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= MAX_ID):
-        raise InvalidInput(f"A task's id should be a string of 1 to 1,000 printable characters, not {task_id!r:.200}.")
+        raise InvalidInput(
+            f"A task's id should be a string of 1 to {MAX_ID:,} printable characters, not {task_id!r:.200}."
+        )
     return task_id
 
 

@@ -31,3 +31,8 @@ class TaskNotCompleted(StewardryError):
 
 class Refused(StewardryError):
     """The task did not accept an answer, and is unchanged."""
+
+
+def cause(error: BaseException) -> str:
+    """What another library's error says, or else its type: many a timeout and lost connection says nothing."""
+    return str(error) or type(error).__name__

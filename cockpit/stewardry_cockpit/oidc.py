@@ -14,7 +14,7 @@ from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 
-from stewardry.errors import Unavailable
+from stewardry.errors import Unavailable, cause
 from stewardry.values import Json, JsonObject, Record, clean, cut, digest
 from stewardry.votes import REQUESTER
 from stewardry_cockpit.callers import Caller, unknown
@@ -115,7 +115,7 @@ class Issuer:
                 try:
                     self._known = await self._fetch()
                 except (httpx2.HTTPError, JoseError, ValueError, KeyError, TypeError) as error:
-                    self._trouble = cut(str(error) or type(error).__name__, 300)
+                    self._trouble = cut(cause(error), 300)
                 self._tried_at = time.monotonic()
         if self._known is None:
             raise Unavailable(f"The OIDC issuer's keys cannot be read; check STEWARDRY_OIDC_ISSUER. {self._trouble}")

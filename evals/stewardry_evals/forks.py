@@ -24,7 +24,7 @@ from stewardry_evals.lanes import Lane, closing, host, open_lanes, together
 from stewardry_evals.scenes import resumes, rulings, scene
 from stewardry_evals.sets import Case
 from stewardry_evals.stand_ins import RealSources
-from stewardry_evals.subjects import Subject
+from stewardry_evals.subjects import Subject, acting_in
 from stewardry_evals.trials import outages, play
 from stewardry_policies import masking
 
@@ -68,8 +68,7 @@ async def fork(
         real = await stack.enter_async_context(closing(RealSources(os.environ)))
         subject = await Subject.load(agent, real, model)
         subject.ensure_credentials()
-        versions = [each.version for original in originals for each in original.family if each.version]
-        acting = {name for version in versions for name, tool in version.tools.items() if tool.acts}
+        acting = acting_in(each.version for original in originals for each in original.family if each.version)
         hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
         lanes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
 

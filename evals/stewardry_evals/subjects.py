@@ -1,7 +1,7 @@
 """An agent that is to be tried out: its files, and its versions as production would pin them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,10 @@ from stewardry_activities.tools.builtins import BUILTINS
 from stewardry_activities.tools.sources import Sources
 
 RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
+
+
+def acting_in(versions: Iterable[AgentVersion]) -> set[str]:
+    return {name for version in versions for name, tool in version.tools.items() if tool.acts}
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,7 @@ class Subject:
 
     @property
     def acting(self) -> set[str]:
-        versions = (each.version for each in self.served.values())
-        return {name for version in versions for name, tool in version.tools.items() if tool.acts}
+        return acting_in(each.version for each in self.served.values())
 
     def ensure_credentials(self, *others: Model) -> None:
         for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import asyncpg
 from pydantic_core import from_json, to_json
 
-from stewardry.errors import InvalidInput, Unavailable
+from stewardry.errors import InvalidInput, Unavailable, cause
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
@@ -164,7 +164,7 @@ class Database:
         **keywords: Arguments.kwargs,
     ) -> Value:
         """As `write`. A function that is known to run one statement is spared a transaction's two round trips."""
-        return await (self.read if one_statement else self.write)(function, *arguments, **keywords)
+        return await (self.statement if one_statement else self.write)(function, *arguments, **keywords)
 
     async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
         delay = 0.0
@@ -199,7 +199,7 @@ def _is_outage(error: Exception) -> bool:
 
 
 def _unavailable(error: Exception) -> Unavailable:
-    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {str(error) or repr(error)}")
+    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {cause(error)}")
 
 
 async def _use_json(connection: "asyncpg.Connection[asyncpg.Record]") -> None:

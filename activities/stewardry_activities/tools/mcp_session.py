@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from stewardry.agent_file import expand, unexpand
+from stewardry.errors import cause
 from stewardry.sources import McpSettings
 from stewardry_activities import http
 from stewardry_activities.tools.source import Unsent
@@ -69,7 +70,7 @@ class McpSession:
             error = error.exceptions[0]
         if isinstance(error.__cause__, httpx2.RequestError):
             error = error.__cause__
-        return unexpand(str(error) or type(error).__name__, self._settings.model_dump_json(), self._environ)
+        return unexpand(cause(error), self._settings.model_dump_json(), self._environ)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

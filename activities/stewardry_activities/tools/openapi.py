@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx2
 
 from stewardry.agent_file import expand, unexpand
-from stewardry.errors import InvalidInput
+from stewardry.errors import InvalidInput, cause
 from stewardry.sources import OpenApiSettings
 from stewardry.tools import Pending, ToolContext, ToolError
 from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut
@@ -100,9 +100,9 @@ class OpenApiSource:
                     break
                 request = httpx2.Request("GET", request.url.join(response.headers["location"]), headers=request.headers)
         except (*http.NEVER_ARRIVED, httpx2.LocalProtocolError) as error:
-            raise Unsent(self._without_secrets(f"the API cannot be reached: {str(error) or repr(error)}")) from None
+            raise Unsent(self._without_secrets(f"the API cannot be reached: {cause(error)}")) from None
         except httpx2.HTTPError as error:
-            raise Lost(self._without_secrets(f"the connection broke: {str(error) or repr(error)}")) from None
+            raise Lost(self._without_secrets(f"the connection broke: {cause(error)}")) from None
         return response, content
 
     def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
