@@ -36,6 +36,8 @@ class Approval(_Item):
     position: int
     tool: str
     arguments: JsonObject
+    defaults: JsonObject = Field(default_factory=dict)
+    """What the tool will use for that which `arguments` leave out, nested as they are. It is shown, and not sent."""
     reason: str | None
     """Why the model wants it, in the model's words."""
     impact: str | None

@@ -143,6 +143,10 @@ class ToolPolicy(Written):
     """For one attempt. The default is 10s."""
     settles_within: Duration | None = None
     """How long after it is sent a write can still land."""
+    key_lifetime: Duration | None = None
+    """Under recovery: key, how long after its first attempt a write is sent again by itself. The default is 1h."""
+    repeatable: bool | None = None
+    """true: the same arguments may be sent again in one task without asking."""
     errors: Literal["final", "uncertain"] | None = None
     """final: an MCP error from this tool proves that nothing changed."""
     key_argument: Name | None = None

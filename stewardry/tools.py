@@ -95,6 +95,8 @@ def tool(
     recovery: Literal["key", "ask"] | Mapping[str, str] | None = None,
     timeout: str | timedelta | None = None,
     settles_within: str | timedelta | None = None,
+    key_lifetime: str | timedelta | None = None,
+    repeatable: bool | None = None,
     name: str | None = None,
 ) -> Callable[[Function], Function]: ...
 def tool(function: Any = None, /, *, name: str | None = None, **policy: Any) -> Any:

@@ -71,6 +71,8 @@ class Tool(Record):
     recovery: Recovery = "ask"
     timeout: Duration = timedelta(seconds=10)
     settles_within: Duration | None = None
+    key_lifetime: Duration = timedelta(hours=1)
+    repeatable: bool = False
     errors: Literal["final", "uncertain"] = "uncertain"
     key_argument: str | None = None
     impact: Impact | None = None
