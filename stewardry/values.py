@@ -68,6 +68,28 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def read_json(text: str | bytes) -> Json:
+    """As `json.loads`, but a number that a float would round comes as a string, with all its digits."""
+    return json.loads(text, parse_float=lambda written: float(written) if fits_float(written) else written)
+
+
+def fits_float(written: str) -> bool:
+    """Whether a number is still the same number once it has been read as a float and written again."""
+    try:
+        return (again := repr(float(written))) == written or Decimal(again) == Decimal(written)
+    except ArithmeticError:
+        return False
+
+
+def exact_decimal(value: Decimal) -> int | float | str:
+    """A `Decimal` as an argument: a number if that keeps every digit, trailing zeros too, and otherwise a string."""
+    number = _exact_number(value)
+    if not isinstance(number, str) and Decimal(repr(number)).as_tuple() == value.as_tuple():
+        return number
+    exponent = value.as_tuple().exponent
+    return f"{value:f}" if isinstance(exponent, int) and -100 < exponent <= 0 else str(value)
+
+
 def cut(text: str, limit: int) -> str:
     """The text, or its first `limit` characters and a marker that says how much is missing."""
     return text if len(text) <= limit else f"{text[:limit]}… [cut: {len(text) - limit:,} more characters]"
