@@ -22,7 +22,6 @@ from stewardry.delivery import Delivery
 from stewardry.encryption import key_ids
 from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, TaskNotFound, Unavailable
 from stewardry.events import Event
-from stewardry.items import Decision
 from stewardry.library import Library
 from stewardry.retention import Retention
 from stewardry.settings import Addresses, Settings
@@ -251,10 +250,20 @@ class Client:
         return await self._answer(task_id, "reject", id=id, by=by, roles=roles, note=note)
 
     async def resolve(
-        self, task_id: str, id: str, *, by: str, landed: bool, roles: Sequence[str] = (), result: Json = None
+        self,
+        task_id: str,
+        id: str,
+        *,
+        by: str,
+        landed: bool,
+        roles: Sequence[str] = (),
+        result: Json = None,
+        resend: bool = True,
     ) -> Delivery:
-        """Say whether a write landed. If not, it is sent again, unless its task has ended."""
-        return await self._answer(task_id, "resolve", id=id, by=by, roles=roles, landed=landed, result=result)
+        """Say whether a write landed. If not, it is sent again, unless `resend` is false or its task has ended."""
+        return await self._answer(
+            task_id, "resolve", id=id, by=by, roles=roles, landed=landed, result=result, resend=resend
+        )
 
     async def message(self, task_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Delivery:
         """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
@@ -360,8 +369,7 @@ class Client:
     async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
         """Any answer, by its signal's name."""
         if isinstance(signal, signals.Resolve):
-            said = Decision(outcome="landed" if signal.landed else "not_landed", by=signal.by, result=signal.result)
-            if await self._database.write(ledger.resolve_after_close, _valid(task_id), signal.id, said):
+            if await self._database.write(ledger.resolve_after_close, _valid(task_id), signal.id, signal.decision):
                 return "taken"
         once = secrets.token_hex(16)
         if self.signs and isinstance(signal, signals.Decisive):

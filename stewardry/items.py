@@ -1,19 +1,21 @@
 """The items that a task waits on, and the decisions that close them."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stewardry.policy import ApprovalSettings
-from stewardry.values import Duration, Json, JsonObject, Record, digest
-from stewardry.votes import Ballot
+from stewardry.values import Duration, Json, JsonObject, Record, cut, digest
+from stewardry.votes import Ballot, Vote
 
 PAUSED = "Paused"
 """How the reason of a handover starts when a person has asked for it."""
 ESCALATED = "The agent escalated"
 """How it starts when the agent has."""
+_REMARKS_SHOWN = 5
 
 
 class Remark(Record):
@@ -21,12 +23,37 @@ class Remark(Record):
 
     text: str
     by: str | None = None
+    trigger: str | None = Field(default=None, exclude_if=lambda trigger: trigger is None)
+    """The webhook that it came from, if no person sent it."""
 
 
 class _Item(Record):
     id: str
     step: int
     messages: tuple[Remark, ...] = ()
+    """The last few."""
+    message_count: int = 0
+    """How many there have been. An answer gives this back as `seen`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_messages(cls, data: Any) -> Any:
+        """An item that was stored without a count has at least the messages that it shows."""
+        uncounted = isinstance(data, dict) and "message_count" not in data and data.get("messages")
+        return data | {"message_count": len(data["messages"])} if uncounted else data
+
+
+class Edit(Record):
+    """How an approver changed a call."""
+
+    of: str
+    """The id of the approval that was edited."""
+    by: str
+    note: str | None = None
+    before: JsonObject
+    """The arguments that were replaced."""
+    voided: tuple[Vote, ...] = ()
+    """The votes that had been cast for those."""
 
 
 class Approval(_Item):
@@ -50,6 +77,8 @@ class Approval(_Item):
     expires_at: datetime | None = None
     remind_at: datetime | None = None
     reminders: int = 0
+    edit: Edit | None = None
+    """Set if `arguments` are an approver's and not the model's. `reason` is still about the model's."""
 
 
 class Question(_Item):
@@ -72,6 +101,8 @@ class UnknownOutcome(_Item):
     reason: str
     ballot: Ballot | None = None
     """Only someone who could vote on this may have the write sent again."""
+    landed_twice: bool = False
+    """Two attempts both landed. `resolve` with `landed: true` acknowledges that."""
 
 
 class Handover(_Item):
@@ -135,6 +166,13 @@ def audience(item: Item) -> Literal["staff", "user"] | None:
     return "staff" if isinstance(item, Approval | UnknownOutcome | Handover) else None
 
 
+def with_remarks(item: Item, remarks: Sequence[Remark]) -> Item:
+    """The item after more messages have come."""
+    brief = [remark.model_copy(update={"text": cut(remark.text, 300)}) for remark in remarks]
+    messages = (*item.messages, *brief)[-_REMARKS_SHOWN:]
+    return item.model_copy(update={"messages": messages, "message_count": item.message_count + len(remarks)})
+
+
 def item_id(task: UUID, *subject: Json) -> str:
     """An id that only this subject in this task has, so that an answer can never be taken for another item's."""
     return digest(str(task), *subject)
@@ -155,7 +193,10 @@ class Decision(Record):
         "completed",
         "failed",
     ]
-    """`edited`: the call as it was edited needs more votes, and has an approval of its own."""
+    """`edited`: the call as it was edited needs more votes, and has an approval of its own.
+
+    `failed`: a callback brought an error, or a person says that a write did not land and is not to be sent again.
+    """
     by: str | None = None
     note: str | None = None
     arguments: JsonObject | None = None

@@ -3,9 +3,10 @@
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StringConstraints
+from pydantic import Field, StrictBool, StrictInt, StringConstraints
 
 from stewardry.fields import Name, Names
+from stewardry.items import Decision
 from stewardry.tasks import Bounded, NotBlank
 from stewardry.validation import Written
 from stewardry.values import Duration, Json, JsonObject, digest
@@ -13,6 +14,8 @@ from stewardry.values import Duration, Json, JsonObject, digest
 Person = Annotated[Name, NotBlank]
 Roles = Annotated[Names, Field(max_length=200)]
 Note = Annotated[str, StringConstraints(max_length=10_000)]
+Seen = Annotated[StrictInt, Field(ge=0, lt=2**31)]
+"""The `message_count` of the item as its sender was shown it. The answer is refused if more messages have come."""
 GIVEN = "given:"
 """How the stored id of a message begins if its sender gave it one."""
 
@@ -30,6 +33,7 @@ class Approve(Written):
     note: Note | None = None
     arguments: Annotated[JsonObject, Bounded] | None = None
     roles: Roles = Field(default_factory=list)
+    seen: Seen | None = None
 
 
 class Reject(Written):
@@ -45,6 +49,15 @@ class Resolve(Written):
     landed: StrictBool
     result: Annotated[Json, Bounded] = None
     roles: Roles = Field(default_factory=list)
+    resend: StrictBool = True
+    """false: a write that did not land is not sent again, and the model is told that it failed."""
+    seen: Seen | None = None
+
+    @property
+    def decision(self) -> Decision:
+        if self.landed:
+            return Decision(outcome="landed", by=self.by, result=self.result)
+        return Decision(outcome="not_landed" if self.resend else "failed", by=self.by, result=self.result)
 
 
 class Message(Written):
@@ -52,6 +65,8 @@ class Message(Written):
     by: Person | None = None
     id: Name | None = None
     """Messages with the same id are delivered once."""
+    item: Name | None = None
+    """The id of the item that it answers. It is refused if that is closed."""
 
 
 class Reply(Written):
@@ -59,6 +74,8 @@ class Reply(Written):
     by: Person
     id: Name | None = None
     """Replies with the same id are delivered once."""
+    item: Name | None = None
+    """The id of the handover that it answers. It is refused if that is closed."""
 
 
 class Pause(Written):
@@ -71,6 +88,7 @@ class Resume(Written):
     note: Note | None = None
     id: Name | None = None
     """Closes only this handover. The default is all."""
+    seen: Seen | None = None
 
 
 class Grant(Written):
@@ -84,6 +102,9 @@ class Grant(Written):
 class Finish(Written):
     by: Person | None = None
     output: Annotated[Json, Bounded] = None
+    item: Name | None = None
+    """The id of the question or handover that it answers. It is refused if that is closed."""
+    seen: Seen | None = None
 
 
 class Complete(Written):
@@ -122,4 +143,5 @@ SIGNALS: dict[str, type[Signal]] = {
 
 
 def fingerprint(signal: Signal) -> str:
+    """Defaults are left out, so a signature still matches once its signal has gained a field."""
     return digest(signal.model_dump(mode="json", exclude_defaults=True), length=64)

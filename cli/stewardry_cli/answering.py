@@ -95,18 +95,21 @@ def resolve(
     landed: Annotated[
         bool | None, typer.Option("--landed/--not-landed", help="If not, an open task sends it again.")
     ] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="It did not land, and is not to be sent again.")] = False,
     result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
     by: By = None,
     roles: Roles = None,
 ) -> None:
     """Say whether a write with an unknown outcome landed."""
-    if landed is None:
-        raise InvalidInput("Say --landed, or --not-landed to have the write sent again.")
+    if (landed is None and not failed) or (landed and failed):
+        raise InvalidInput("Say --landed, --not-landed to have the write sent again, or --failed to give it up.")
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":
         name = item or await _the_only(client, task_id, "unknown_outcome")
-        return await client.resolve(task_id, name, by=me(by), roles=parse_roles(roles), landed=landed, result=returned)
+        return await client.resolve(
+            task_id, name, by=me(by), roles=parse_roles(roles), landed=bool(landed), result=returned, resend=not failed
+        )
 
     _send("Resolved.", answer)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Literal, TypeVar, assert_never
+from typing import TypeVar, assert_never
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -189,8 +189,7 @@ class Answers:
         if unknown.ballot and not signal.landed:
             vote = voting.vote_of(unknown.ballot, signal.by, signal.roles)
             voting.ensure_entitled(unknown.ballot, vote, "have this write sent again")
-        outcome: Literal["landed", "not_landed"] = "landed" if signal.landed else "not_landed"
-        self._desk.decide(unknown.id, Decision(outcome=outcome, by=signal.by, result=signal.result))
+        self._desk.decide(unknown.id, signal.decision)
 
     async def _grant(self, signal: Grant) -> None:
         desk = self._desk

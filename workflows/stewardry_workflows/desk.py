@@ -20,17 +20,17 @@ from stewardry.items import (
     Sleep,
     Subtask,
     UnknownOutcome,
+    with_remarks,
 )
 from stewardry.protocol import Deadline, Plan
 from stewardry.tasks import Status
-from stewardry.values import Json, Record, cut, spell
+from stewardry.values import Json, Record, spell
 from stewardry_policies import voting
 from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
 from stewardry_workflows.states import state_of, stops_the_task, with_deadline
 from stewardry_workflows.watches import Watches
 
-_REMARKS_SHOWN = 5
 MAX_HISTORY = 10_000
 """Events in one run. The server also suggests continuing as new, by its own count and by size."""
 
@@ -216,9 +216,8 @@ class Desk:
     def hear(self, remark: Remark) -> None:
         """A message answers the open question, and shows on every other item."""
         self.messages += 1
-        remark = Remark(text=cut(remark.text, 300), by=remark.by)
         for item in self.items.values():
-            self.items[item.id] = item.model_copy(update={"messages": (*item.messages, remark)[-_REMARKS_SHOWN:]})
+            self.items[item.id] = with_remarks(item, [remark])
         self.stir()
 
     def stir(self) -> None:
