@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from pydantic import AwareDatetime
 from temporalio.client import Client as TemporalClient
 
 from stewardry import delivery
@@ -13,11 +14,17 @@ from stewardry.calls import SEND_WINDOW
 from stewardry.errors import InvalidInput, Refused
 from stewardry.figures import Overview
 from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending, WriteInFlight
+from stewardry.roles import EVERYTHING, Scope
 from stewardry.signals import Signed
 from stewardry.store import agents, agreement, arrivals, figures, holds, spending
 from stewardry.store.database import Database
 from stewardry.validation import read, read_period, suggest
 from stewardry.values import clean, cut
+
+
+class Lift(Signed):
+    seen: AwareDatetime | None = None
+    """The `at` of the halt's last stop, as its sender was shown it. The lift is refused if a later one has come."""
 
 
 class Controls:
@@ -28,7 +35,8 @@ class Controls:
         """Stop one agent, or all. Once this returns no worker starts a write; it returns those that were sent before.
 
         It needs only Postgres. A write that was claimed an instant ago may still be about to go out, so this waits
-        until that has settled or missed its turn: five seconds at most.
+        until that has settled or missed its turn: five seconds at most. If there is a halt already, this is added to
+        its `stops`.
         """
         said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self.known(agent) or EVERY_AGENT
         await self._database.write(holds.halt, name, said.by, said.note)
@@ -38,10 +46,13 @@ class Controls:
                 return writes
             await asyncio.sleep(0.1)
 
-    async def lift(self, agent: str | None = None, *, by: str) -> list[str]:
-        """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat."""
-        said, temporal = read(Signed, {"by": by}, "The lift"), await self._temporal()
-        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT)
+    async def lift(self, agent: str | None = None, *, by: str, seen: datetime | str | None = None) -> list[str]:
+        """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat.
+
+        `seen` is the `at` of the last stop that you know of. If a later one has come, this raises `Refused`.
+        """
+        said, temporal = read(Lift, {"by": by, "seen": seen}, "The lift"), await self._temporal()
+        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT, said.seen)
         woken = await delivery.wake_released(temporal, self._database, said.by)
         if not lifted and not woken and (others := await self._database.read(holds.halts, agent)):
             names = ", ".join("all agents" if halt.agent == EVERY_AGENT else halt.agent for halt in others)
@@ -68,9 +79,12 @@ class Controls:
         """By agent and tool, over the tasks that were started in this period."""
         return await self._database.read(agreement.by_tool, await self.known(agent), read_period(since))
 
-    async def overview(self, agent: str | None = None, *, since: str | timedelta = "30d") -> Overview:
+    async def overview(
+        self, agent: str | None = None, *, since: str | timedelta = "30d", scope: Scope = EVERYTHING
+    ) -> Overview:
         """The figures of the tasks that were started in this period."""
-        return await self._database.read(figures.overview, await self.known(agent), read_period(since))
+        agent = await self.known(agent, scope)
+        return await self._database.read(figures.overview, agent, read_period(since), among=scope.agents)
 
     async def upgrade_all(self, agent: str | None = None) -> list[str]:
         """As `Client.upgrade`, for every open task."""
@@ -84,9 +98,12 @@ class Controls:
         """The calls that were made in shadow and that nobody has marked, oldest first."""
         return await self._database.read(agreement.unmarked, await self.known(agent), limit)
 
-    async def known(self, agent: str | None) -> str | None:
-        """A halt with a typo in it must not pass for one that has stopped something."""
-        if agent is not None and agent not in (known := await self._database.read(agents.names)):
+    async def known(self, agent: str | None, scope: Scope = EVERYTHING) -> str | None:
+        """`agent`, unless none in the scope has that name. A halt with a typo must not pass for one that has worked."""
+        if agent is None:
+            return None
+        if agent not in (known := list(filter(scope.has, await self._database.read(agents.names)))):
             remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
-            raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
+            missing = "No worker has registered an agent" if scope.agents is None else "Your roles read no agent"
+            raise InvalidInput(f"{missing} named {cut(clean(agent), 200)}; {remedy}")
         return agent

@@ -1,25 +1,59 @@
 """What operators see of agents as a whole: halts, spending, and how often people agree with a tool's calls."""
 
 import math
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
 from stewardry.policy import Mode
-from stewardry.values import JsonObject, Record
+from stewardry.values import JsonObject, Record, cut
 
 EVERY_AGENT = "*"
 PROMOTE_ABOVE = 0.95
 _Z = 1.959964
+_GOES_ON = " The task goes on by itself once the halt is lifted."
+_STOPS_NAMED = 10
 
 
-class Halt(Record):
-    agent: str
-    """`*` is every agent."""
+class Stop(Record):
+    """One use of the emergency stop."""
+
     by: str
     note: str | None
     at: datetime
+
+
+class Halt(Stop):
+    """All the stops on one agent since it was last lifted. Its own `by`, `note` and `at` are those of the first."""
+
+    agent: str
+    """`*` is every agent."""
+    stops: list[Stop]
+    """The oldest first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_row(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "stops" not in data:
+            return data | {"stops": [data, *data.get("later", [])]}
+        return data
+
+
+def authors(stops: Iterable[Stop]) -> str:
+    """Such as `by ana: Bad prompt; by bo`. Of very many, the first and the latest are named."""
+    said = [f"by {stop.by}" + (f": {cut(stop.note, 1000).rstrip('.')}" if stop.note else "") for stop in stops]
+    said = list(dict.fromkeys(said))
+    if (more := len(said) - _STOPS_NAMED) > 0:
+        said[1 : more + 1] = [f"{more} more"]
+    return "; ".join(said)
+
+
+def halt_reason(halts: Sequence[Halt], earlier: str = "") -> str:
+    """Why a task is held by these halts. What an `earlier` reason went on to say, such as the next call, is kept."""
+    stops = sorted((stop for halt in halts for stop in halt.stops), key=lambda stop: stop.at)
+    return f"The agent is halted {authors(stops)}".rstrip() + f".{_GOES_ON}{earlier.partition(_GOES_ON)[2]}"
 
 
 class WriteInFlight(Record):

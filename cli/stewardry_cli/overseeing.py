@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.oversight import EVERY_AGENT
+from stewardry.oversight import EVERY_AGENT, Halt, authors
 from stewardry.values import as_text, cut
 from stewardry_cli.options import Agent, AsJson, By, Limit, TaskId, me, parse_place
 from stewardry_cli.running import with_client
@@ -22,16 +22,26 @@ def halt(
     agent: AnyAgent = None,
     lift: Annotated[bool, typer.Option("--lift", help="End the halt. Its tasks go on.")] = False,
     status: Annotated[bool, typer.Option("--status", help="Only show the halts that are in force.")] = False,
+    seen: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With --lift: refuse if there is a stop from after this time.")
+    ] = None,
     note: Why = None,
     by: By = None,
 ) -> None:
     """The emergency stop. Once this returns, no worker starts a write."""
     if lift and status:
         raise InvalidInput("Give --lift or --status, not both.")
+    if seen is not None and not lift:
+        raise InvalidInput("--seen goes with --lift.")
 
     async def work(client: "Client") -> None:
         if lift:
-            say(f"Tasks that go on: {len(await client.controls.lift(agent, by=me(by)))}.")
+            ending = [each for each in await client.controls.halts() if each.agent == (agent or EVERY_AGENT)]
+            latest = ending[0].stops[-1].at if ending else None
+            woken = await client.controls.lift(agent, by=me(by), seen=latest if seen is None else seen)
+            for each in ending:
+                say(f"Lifted the stop {authors(each.stops)}.")
+            say(f"Tasks that go on: {len(woken)}.")
         elif not status:
             writes = await client.controls.halt(agent, by=me(by), note=note)
             say("These writes were sent before the halt, and may still land:" if writes else "No write is in flight.")
@@ -39,13 +49,19 @@ def halt(
                 say(f"  {write.task}  {write.tool} {cut(as_text(write.arguments), 200)}")
         halts = await client.controls.halts()
         for each in halts:
-            whom = "Every agent" if each.agent == EVERY_AGENT else each.agent
-            why = f": {each.note}" if each.note else "."
-            say(f"{whom} is halted, by {each.by} at {each.at.astimezone():%Y-%m-%d %H:%M %Z}{why}", "bold red")
+            _show(each)
         if not halts:
             say("No halt is in force.")
 
     with_client(work)
+
+
+def _show(halt: Halt) -> None:
+    whom, named = ("Every agent", "") if halt.agent == EVERY_AGENT else (halt.agent, f" {halt.agent}")
+    for number, stop in enumerate(halt.stops):
+        opening, why = "  Again" if number else f"{whom} is halted", f": {stop.note}" if stop.note else "."
+        say(f"{opening}, by {stop.by} at {stop.at.astimezone():%Y-%m-%d %H:%M %Z}{why}", "bold red")
+    say(f"  To end it: stewardry halt{named} --lift --seen {halt.stops[-1].at.isoformat()}")
 
 
 def undo(

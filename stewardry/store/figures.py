@@ -7,7 +7,9 @@ from stewardry.store.database import Session
 from stewardry.tasks import Provenance
 
 
-async def overview(sql: Session, agent: str | None, since: timedelta, origin: Provenance = "production") -> Overview:
-    rows = await sql.rows("figures.by_group", agent, since, origin)
+async def overview(
+    sql: Session, agent: str | None, since: timedelta, origin: Provenance = "production", among: list[str] | None = None
+) -> Overview:
+    rows = await sql.rows("figures.by_group", agent, since, origin, among)
     groups = {name: [Figures(**row) for row in rows if row["by"] == name] for name in Overview.model_fields}
     return Overview.model_validate(groups | {"total": next(iter(groups["total"]), Figures())})

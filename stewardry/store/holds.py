@@ -5,13 +5,16 @@ and a task that is held just as the cause goes is either seen by `released` or s
 """
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import TypeGuard
 from uuid import UUID
 
+from stewardry.errors import Refused
 from stewardry.events import Decided
-from stewardry.items import Decision
-from stewardry.oversight import EVERY_AGENT, Halt, WriteInFlight
+from stewardry.items import Decision, Handover, Item
+from stewardry.oversight import EVERY_AGENT, Halt, WriteInFlight, authors, halt_reason
 from stewardry.store.database import Session
+from stewardry.tasks import InboxEntry, Task
 
 
 async def lock(sql: Session) -> None:
@@ -23,8 +26,12 @@ async def halt(sql: Session, agent: str, by: str, note: str | None) -> None:
     await sql.run("holds.halt", agent, by, note)
 
 
-async def lift(sql: Session, agent: str) -> bool:
+async def lift(sql: Session, agent: str, seen: datetime | None = None) -> bool:
+    """Whether there was a halt to end. Raises `Refused` if it has a stop from after `seen`."""
     await lock(sql)
+    stops = [stop for each in await halts(sql) if each.agent == agent for stop in each.stops]
+    if unseen := [stop for stop in stops if seen and stop.at > seen]:
+        raise Refused(f"Nothing was lifted. Since you looked, there has been another stop, {authors(unseen)}.")
     return bool(await sql.value("holds.lift", agent))
 
 
@@ -36,6 +43,43 @@ async def halt_on(sql: Session, agents: Sequence[str]) -> bool:
     """Whether any of some agents is halted. If not, none will be before this transaction ends."""
     await sql.run("holds.share")
     return any(each.agent in (EVERY_AGENT, *agents) for each in await halts(sql))
+
+
+async def restate_tasks(sql: Session, tasks: list[Task]) -> list[Task]:
+    """The tasks, with the reason of each that is halted naming the stops that are in force now.
+
+    The stored reason is the workflow's, which a later stop cannot change: a halt must not depend on Temporal.
+    """
+    holding = await _holding(sql, [task.id for task in tasks if any(map(_is_halt, task.pending))])
+
+    def restated(task: Task) -> Task:
+        update: dict[str, object] = {"pending": [_restated(item, holding[task.id]) for item in task.pending]}
+        if task.reason and any(_is_halt(item) and item.reason == task.reason for item in task.pending):
+            update["reason"] = halt_reason(holding[task.id], task.reason)
+        return task.model_copy(update=update)
+
+    return [restated(task) if task.id in holding else task for task in tasks]
+
+
+async def restate_entries(sql: Session, entries: list[InboxEntry]) -> list[InboxEntry]:
+    """As `restate_tasks`, for the inbox."""
+    holding = await _holding(sql, [entry.task for entry in entries if _is_halt(entry.item)])
+    return [entry.model_copy(update={"item": _restated(entry.item, holding.get(entry.task, []))}) for entry in entries]
+
+
+async def _holding(sql: Session, task_ids: list[str]) -> dict[str, list[Halt]]:
+    holding: dict[str, list[Halt]] = {}
+    for row in await sql.rows("holds.holding", task_ids) if task_ids else []:
+        holding.setdefault(row["task"], []).append(Halt(**row))
+    return holding
+
+
+def _is_halt(item: Item) -> TypeGuard[Handover]:
+    return isinstance(item, Handover) and item.hold == "halt"
+
+
+def _restated(item: Item, halts: list[Halt]) -> Item:
+    return item.model_copy(update={"reason": halt_reason(halts, item.reason)}) if halts and _is_halt(item) else item
 
 
 async def in_flight(sql: Session, agent: str, window: timedelta) -> tuple[list[WriteInFlight], bool]:

@@ -12,8 +12,9 @@ from stewardry.events import ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.items import PAUSED
 from stewardry.oversight import Halt
 from stewardry.protocol import Opening
+from stewardry.roles import EVERYTHING, Scope
 from stewardry.signals import GIVEN, Rating
-from stewardry.store import events
+from stewardry.store import events, holds
 from stewardry.store.database import Session
 from stewardry.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
 from stewardry.values import JsonObject, Record
@@ -110,15 +111,21 @@ async def closed(sql: Session, task: UUID) -> bool:
 async def find(sql: Session, task_id: str, before: datetime | None = None) -> Task | None:
     """The latest task with this id."""
     row = await sql.row("tasks.find", task_id, before)
-    return _task(row) if row else None
+    return (await holds.restate_tasks(sql, [_task(row)]))[0] if row else None
 
 
-async def recent(sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None) -> list[Task]:
+async def in_scope(sql: Session, task: UUID, scope: Scope) -> bool:
+    return bool(await sql.value("tasks.in_scope", task, scope.agents, scope.versions))
+
+
+async def recent(
+    sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None, scope: Scope = EVERYTHING
+) -> list[Task]:
     """`after` is the `created_at` and the key of the last task of the page before."""
     filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
-    return [
-        _task(row) for row in await sql.fitted("tasks.recent", *filters, *(after or (None, None)), limit, search.origin)
-    ]
+    place = after or (None, None)
+    rows = await sql.fitted("tasks.recent", *filters, *place, limit, search.origin, scope.agents, scope.versions)
+    return await holds.restate_tasks(sql, [_task(row) for row in rows])
 
 
 async def started_by(sql: Session, task: UUID, starter: Starter) -> None:

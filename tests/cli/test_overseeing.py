@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 from harness.commands import ROOT
 from harness.rig import NOTE, REFUND
@@ -65,3 +66,14 @@ async def test_check_explains_a_verdict_and_runs_nothing(rig):
     assert "It needs 1 approval from manager and 2 approvals from finance, within 3d." in known.ok().out
     assert "deny: policy.rules[0] cannot be evaluated" in unknown.ok().out
     assert list(rig.folder.iterdir()) == []
+
+
+async def test_halt_shows_every_stop_and_its_lift_is_refused_once_another_has_come(rig):
+    await rig.client.controls.halt(by="ana", note="Bad prompt")
+    shown = (await rig.stewardry("halt", "--by", "bo", "--note", "Still bad")).out
+    await rig.client.controls.halt(by="cy", note="Do not lift")
+
+    lift = await rig.stewardry(*shown.partition("To end it: stewardry")[2].split())
+
+    assert re.search(r"by ana .*: Bad prompt\n.*by bo .*: Still bad", shown)
+    assert "another stop, by cy: Do not lift" in lift.err

@@ -87,3 +87,56 @@ async def test_a_task_that_is_held_just_as_the_halt_is_lifted_goes_on(rig, monke
     await (await rig.run(["Done."])).completes()
 
     assert await eventually(lambda: lifted) == [[]]
+
+
+async def test_a_second_stop_is_kept_with_its_author_and_note(rig):
+    await rig.client.controls.halt(by="ana", note="Bad prompt")
+    await rig.client.controls.halt(by="bo", note="Do not lift")
+
+    (halt,) = await rig.client.controls.halts()
+
+    assert [(stop.by, stop.note) for stop in halt.stops] == [("ana", "Bad prompt"), ("bo", "Do not lift")]
+    assert (halt.by, halt.note, halt.at) == ("ana", "Bad prompt", halt.stops[0].at)
+
+
+@pytest.mark.parametrize("lifted_between", [False, True])
+async def test_a_lift_that_has_not_seen_the_latest_stop_is_refused(rig, lifted_between):
+    controls = rig.client.controls
+    await controls.halt(by="ana")
+    (shown,) = await controls.halts()
+    if lifted_between:
+        await controls.lift(by="cy")
+    await controls.halt(by="bo", note="Do not lift")
+
+    with pytest.raises(Refused, match="bo: Do not lift"):
+        await controls.lift(by="ana", seen=shown.stops[-1].at)
+
+    (standing,) = await controls.halts()
+    await controls.lift(by="ana", seen=standing.stops[-1].at)
+    assert await controls.halts() == []
+
+
+async def test_a_held_task_names_the_stops_that_hold_it_now(rig):
+    controls = rig.client.controls
+    await controls.halt(by="ana", note="Bad prompt")
+    task = await rig.run(["Done."])
+    await task.pending("handover")
+
+    await controls.halt("refunds", by="bo", note="Do not lift")
+    await controls.halt("refunds", by="cy")
+
+    held, (listed,) = await task.get(), await rig.client.list()
+    assert held.reason.startswith("The agent is halted by ana: Bad prompt; by bo: Do not lift; by cy. The task goes on")
+    assert held.pending[0].reason == listed.reason == held.reason
+    await controls.lift(by="ana")
+    assert (await task.get()).reason.startswith("The agent is halted by bo: Do not lift; by cy.")
+
+
+async def test_a_halt_that_the_first_release_stores_shows_as_one_stop(rig):
+    await rig.sql(
+        """insert into stewardry.halts (agent, "by", note) values ('*', 'ana', 'Old') on conflict do nothing"""
+    )
+
+    (halt,) = await rig.client.controls.halts()
+
+    assert [(stop.by, stop.note) for stop in halt.stops] == [("ana", "Old")]

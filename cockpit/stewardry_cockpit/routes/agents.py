@@ -7,6 +7,7 @@ from pydantic import StrictFloat
 
 from stewardry.arrivals import Logged
 from stewardry.browser import Page
+from stewardry.controls import Lift
 from stewardry.fields import Name
 from stewardry.figures import Overview
 from stewardry.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
@@ -30,6 +31,10 @@ class AgentSummary(Record):
 class HaltRequest(Signed):
     agent: Name | None = None
     """The default is every agent."""
+
+
+class LiftRequest(HaltRequest, Lift):
+    pass
 
 
 class Budget(Written):
@@ -114,7 +119,8 @@ async def halt(caller: Operator, body: Body, service: Cockpit) -> Halted:
     return Halted(in_flight=await service.client.controls.halt(said.agent, by=said.by, note=said.note))
 
 
-@router.post("/lift", openapi_extra=taking(HaltRequest, "note"))
+@router.post("/lift", openapi_extra=taking(LiftRequest, "note"))
 async def lift(caller: Operator, body: Body, service: Cockpit) -> Released:
-    said = read(HaltRequest, body | {"by": caller.name}, "The lift")
-    return Released(resumed=await service.client.controls.lift(said.agent, by=said.by))
+    """Ends a halt, with all of its stops."""
+    said = read(LiftRequest, body | {"by": caller.name}, "The lift")
+    return Released(resumed=await service.client.controls.lift(said.agent, by=said.by, seen=said.seen))

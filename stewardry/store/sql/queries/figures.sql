@@ -11,7 +11,7 @@ from stewardry.tasks cross join lateral (
     select (created_at at time zone 'UTC')::date as day, state in ('failed', 'completed', 'cancelled') as ended
 ) derived
 where ($1::text is null or agent = $1) and created_at > now() - $2::interval and terms ->> 'undoes' is null
-    and coalesce(origin ->> 'kind', 'production') = $3
+    and coalesce(origin ->> 'kind', 'production') = $3 and ($4::text[] is null or agent = any($4))
 group by grouping sets ((), (day), (agent), (agent, version)) having count(*) > 0
 order by agent, day, min(created_at);
 

@@ -8,7 +8,14 @@ select pg_advisory_xact_lock(hashtextextended('stewardry holds', 0));
 select * from stewardry.halts where $1::text is null or agent in ('*', $1) order by at;
 
 -- name: halt
-insert into stewardry.halts (agent, "by", note) values ($1, $2, $3) on conflict do nothing;
+insert into stewardry.halts as halt (agent, "by", note) values ($1, $2, $3)
+on conflict (agent) do update
+set later = (halt.later::jsonb || jsonb_build_object('by', excluded."by", 'note', excluded.note, 'at', excluded.at))::json;
+
+-- name: holding
+select task.id as task, halt.* from stewardry.tasks task
+join stewardry.halts halt on halt.agent in ('*', task.agent) or halt.agent = any(task.above_agents)
+where task.id = any($1::text[]) and task.state not in ('failed', 'completed', 'cancelled');
 
 -- name: lift
 delete from stewardry.halts where agent = $1 returning true;

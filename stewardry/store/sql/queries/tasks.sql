@@ -24,7 +24,7 @@ select task.*, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
 from stewardry.tasks task
-where coalesce(origin ->> 'kind', 'production') = $10
+where coalesce(origin ->> 'kind', 'production') = $10 and stewardry.in_scope(task.*, $11, $12)
     and ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
     and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
     and ($5::boolean is null or rating = $5) and (not $6 or (
@@ -32,6 +32,9 @@ where coalesce(origin ->> 'kind', 'production') = $10
     ))
     and ($7::timestamptz is null or (created_at <= $7 and (created_at, key::text) < ($7, $8::text)))
 order by created_at desc, key desc limit $9;
+
+-- name: in_scope
+select stewardry.in_scope(task.*, $2, $3) from stewardry.tasks task where key = $1;
 
 -- name: started_by
 update stewardry.tasks set started_by = $2, attended = attended or $3 where key = $1;
