@@ -109,8 +109,8 @@ Basis = Literal["first", "key", "check", "person"]
 """Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
 
 Outcome = Literal["landed", "accepted", "refused", "reported", "unsent", "unknown"]
-"""`accepted` waits for its callback. `refused` proves that nothing changed. `reported` is an MCP error, which does
-not."""
+"""`accepted` waits for its callback. `refused` and `unsent` prove that nothing changed. `reported` is an MCP error,
+which does not."""
 
 
 class Settlement(Record):
@@ -118,9 +118,11 @@ class Settlement(Record):
 
     outcome: Outcome
     result: Result
-    stopped: bool = True
-    """False if the attempt may still be under way, as after a timeout."""
+    resend_refused: bool = False
+    """The tool refused it, but it was a resend, so the outcome is unknown."""
     retry_after: float | None = None
+    stopped: bool = False
+    """Never set. A worker of format 1, which may run beside this one, resends an attempt that does not deny it."""
 
 
 class Attempt(Record):

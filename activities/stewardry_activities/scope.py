@@ -16,7 +16,7 @@ from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.agents import Served
 from stewardry_activities.retries import try_again
 from stewardry_activities.runtime import Runtime
-from stewardry_activities.tools.bound import BoundTool, failure
+from stewardry_activities.tools.bound import BoundTool, not_called
 from stewardry_policies import access
 from stewardry_policies.expressions import Unevaluable
 from stewardry_policies.proposal import Situation
@@ -113,11 +113,11 @@ class Scope:
         newer = None if name in self.version.tools else self.today.version.tools.get(name)  # For today's precheck.
         reader = self.today.bind(newer) if newer else self.tool(name)
         if reader is None or reader.tool.writes:
-            return failure("refused", "the tool is gone")
+            return not_called("the tool is gone")
         try:
             bound = access.bound_arguments(reader.tool, self.user)
         except Unevaluable as error:
-            return failure("refused", access.unbindable(reader.tool, error).rule)
+            return not_called(access.unbindable(reader.tool, error).rule)
         return await reader.read((reader.relevant(arguments) if shared else arguments) | bound, context)
 
     async def leave_to_newer_worker(self, tool: str) -> None:

@@ -100,7 +100,7 @@ class _Source:
 
     def _play(self, cast: Cast, stand_in: StandIn, arguments: JsonObject) -> Json:
         if stand_in.error:
-            raise Reported(stand_in.error, None) if self.settings.mcp else ToolError(stand_in.error)
+            raise Reported(stand_in.error) if self.settings.mcp else ToolError(stand_in.error)
         if stand_in.fails:
             raise Lost("the connection broke") if stand_in.fails == "lost" else Unsent("the connection was refused")
         try:

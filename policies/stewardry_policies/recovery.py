@@ -77,9 +77,7 @@ def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -
 
 
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
-    if tool.settles_within is not None:
-        return attempt.age >= SEND_WINDOW + tool.settles_within
-    return attempt.settlement is not None and attempt.settlement.stopped
+    return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
 
 
 def _trouble(doubted: Sequence[Attempt]) -> str:

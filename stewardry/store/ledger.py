@@ -55,7 +55,7 @@ async def claim(
 async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int) -> None:
     await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
-    if await sql.value("ledger.settle", *place, settlement.outcome, settlement, settlement.stopped):
+    if await sql.value("ledger.settle", *place, settlement.outcome, settlement):
         settled = WriteSettled(
             step=write.step,
             position=write.position,

@@ -99,13 +99,17 @@ async def api(tmp_path):
             source := OpenApiSource(written, tmp_path, {"KEY": "very-secret", "ACCOUNT": "100200", "ODD": "a+b/c=="})
         )
         listed = await source.list_tools()
-        return {each.name: BoundTool(Tool(risk="write", **vars(each)), source, each) for each in listed}
+        return {each.name: BoundTool(Tool(risk=risk(each), **vars(each)), source, each) for each in listed}
 
     made.tools = tools
     async with made.server:
         yield made
         for source in sources:
             await source.close()
+
+
+def risk(listed):
+    return "read" if listed.name.startswith("get") else "write"
 
 
 async def send(tool, **arguments):
@@ -192,7 +196,9 @@ async def test_only_credentials_are_taken_out_of_a_result_and_in_any_encoding(ap
     ("status", "outcome"),
     [
         (201, "landed"),
-        (303, "landed"),
+        (303, "unknown"),
+        (408, "unknown"),
+        (499, "unknown"),
         (404, "refused"),
         (422, "refused"),
         (401, "unsent"),
@@ -212,9 +218,9 @@ async def test_only_a_4xx_proves_that_a_write_failed_and_no_secret_comes_back(ap
     assert (settlement.outcome, len(api.seen), settlement.retry_after) == (
         outcome,
         1,
-        7 if outcome == "unsent" else None,
+        None if outcome in ("landed", "refused") else 7,
     )
-    assert "your key is ${KEY}" in settlement.model_dump_json()
+    assert ("your key is ${KEY}" in settlement.model_dump_json()) == (status not in (303, 307))
 
 
 async def test_a_token_is_fetched_once_and_again_when_it_is_refused_or_expires(api):

@@ -109,13 +109,12 @@ async def test_a_refusal_of_the_resend_does_not_prove_that_the_first_failed(rig)
     assert "Already refunded." in (await task.pending("unknown_outcome")).reason
 
 
-async def test_a_check_that_finds_nothing_resends_a_write_that_is_known_to_have_stopped(rig):
+async def test_a_check_that_finds_nothing_is_no_leave_to_resend_a_write_that_broke(rig):
     rig.shop.on |= {"refund": breaks(), "find_refund": lambda request: False}
     task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED))
 
-    await task.completes()
-
-    assert [request.tool for request in rig.shop.received] == ["refund", "find_refund", "refund"]
+    assert "may still be under way" in (await task.pending("unknown_outcome")).reason
+    assert [request.tool for request in rig.shop.received] == ["refund", "find_refund"]
     assert rig.shop.arguments("find_refund") == [{"idempotency_key": rig.shop.received[0].key, "order_id": "7"}]
 
 
@@ -244,11 +243,13 @@ async def test_cancel_leaves_an_unknown_outcome_in_the_inbox_until_it_is_resolve
     assert (await rig.client.inbox(), len(rig.shop.received)) == ([], 1)
 
 
-async def test_a_tool_that_lost_its_connection_is_not_resent_on_a_checks_word(rig):
+async def test_a_tool_that_raises_a_class_of_its_own_is_not_resent_on_a_checks_word(rig):
     tools = """
+        class BankGone(Exception): ...
+
         @tool(risk="write", recovery={"check": "paid"})
         def pay():
-            raise RuntimeError("the bank failed") from ConnectionResetError()
+            raise BankGone("the line went dead")
 
         @tool(risk="read")
         def paid():

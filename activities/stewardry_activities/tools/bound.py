@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from stewardry.calls import Outcome, Result, Settlement
+from stewardry.calls import Result, Settlement
 from stewardry.errors import InvalidInput
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
@@ -17,6 +16,7 @@ from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.source import (
     MAX_RESULT,
+    ErrorStatus,
     Invocation,
     Lost,
     Rehearsed,
@@ -25,10 +25,10 @@ from stewardry_activities.tools.source import (
     Unsent,
     WithAttachments,
 )
+from stewardry_policies.outcomes import Failure, outcome_of
 from stewardry_policies.risk import Listed
 
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
-_NETWORK = re.compile("OSError|Timeout|Connect|Disconnect|Network|Transport|HTTP|Client|API|Rpc")
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -71,9 +71,11 @@ class BoundTool:
     def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
         return arguments | {self.tool.key_argument: key} if self.tool.key_argument else arguments
 
-    async def send(self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf")) -> Settlement:
-        """Run the tool for as long as it takes, and say how it ended."""
-        sending = self._without_secrets(self._send(arguments, context, send_by))
+    async def send(
+        self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf"), *, resend: bool = False
+    ) -> Settlement:
+        """Run the tool for as long as it takes, and say how it ended. `resend` is as `outcome_of` takes it."""
+        sending = self._without_secrets(self._send(arguments, context, send_by, resend))
         return await tracing.tool(self.tool.name, arguments, context, sending)
 
     async def _without_secrets(self, sending: Awaitable[Settlement]) -> Settlement:
@@ -82,7 +84,7 @@ class BoundTool:
             return settlement
         return settlement.model_copy(update={"result": self.secrets.out_of_result(settlement.result)})
 
-    async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float) -> Settlement:
+    async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float, resend: bool) -> Settlement:
         invocation = Invocation(
             tool=self.listed.name,
             writes=self.tool.writes,
@@ -94,17 +96,13 @@ class BoundTool:
         )
         try:
             value = await self.source.call(invocation)
-        except ToolError as error:
-            return _refusal(error)
-        except Unsent as error:
-            return _unsent(error)
         except Rehearsed as error:
             return Settlement(outcome="landed", result=Result(status="not_run", code="shadow", message=str(error)))
-        except Lost as error:
-            return failure("unknown", _said(error), stopped=False)
+        except (ToolError, Reported, Unsent, ErrorStatus, Lost) as error:
+            return self._failed(error, resend=resend)
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
-            return failure("unknown", f"{type(error).__name__}: {_said(error)}", stopped=not _from_the_network(error))
+            return self._failed(Lost(f"{type(error).__name__}: {error}"), resend=resend)
         result = success(value)
         return Settlement(outcome="accepted" if result.status == "pending" else "landed", result=result)
 
@@ -115,41 +113,49 @@ class BoundTool:
             await self.source.connect(writing=False)
             return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
         except Unsent as error:
-            return _unsent(error)
+            return self._failed(error)
         except InvalidInput as error:
             return Settlement(outcome="refused", result=invalid_arguments(error))
         except TimeoutError:
             return timed_out(self.tool.timeout)
 
-
-def _from_the_network(error: BaseException | None) -> bool:
-    """A tool that lost touch with another service has stopped, but that service may be carrying the write out."""
-    for _ in range(20):
-        if error is None:
-            break
-        if isinstance(error, BaseExceptionGroup) or any(_NETWORK.search(kind.__name__) for kind in type(error).__mro__):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
-
-
-def _refusal(error: ToolError) -> Settlement:
-    if error.then == "retry":
-        return failure("unsent", _said(error))
-    result = Result(
-        status="error",
-        data=success(error.data).data if isinstance(error, Reported) else None,
-        code=_said(error.code),
-        needs_person=error.then == "handover",
-        fault="tool",
-        message=_said(error),
-        suggestion=error.suggestion and _said(error.suggestion),
-    )
-    return Settlement(outcome="reported" if isinstance(error, Reported) else "refused", result=result)
+    def _failed(self, error: Exception, *, resend: bool = False) -> Settlement:
+        failure = _seen(error)
+        refusal = outcome_of(failure) in ("refused", "reported")
+        return Settlement(
+            outcome=outcome_of(failure, errors_final=self.tool.errors == "final", resend=resend),
+            result=_refusal(error) if refusal else _unavailable(_said(error)),
+            resend_refused=resend and refusal,
+            retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
+        )
 
 
-def _unsent(error: Unsent) -> Settlement:
-    return failure("unsent", _said(error)).model_copy(update={"retry_after": error.retry_after})
+def _seen(error: Exception) -> Failure:
+    match error:
+        case Unsent():
+            return Failure("never_left")
+        case ToolError():
+            return Failure("tool_error", passing=error.then == "retry")
+        case ErrorStatus():
+            return Failure("http_status", error.status, error.passing)
+        case Reported():
+            return Failure("mcp_error")
+    return Failure("other")
+
+
+def _refusal(error: Exception) -> Result:
+    """What the model is told of a call that its tool answered with an error."""
+    told = Result(status="error", code="tool_error", fault="tool", message=_said(error))
+    match error:
+        case ToolError():
+            suggestion = error.suggestion and _said(error.suggestion)
+            said = {"code": _said(error.code), "suggestion": suggestion, "needs_person": error.then == "handover"}
+            return told.model_copy(update=said)
+        case ErrorStatus():
+            return told.model_copy(update={"code": f"http_{error.status}"})
+        case Reported():
+            return told.model_copy(update={"data": success(error.data).data})
+    return told
 
 
 def success(value: Json) -> Result:
@@ -183,16 +189,17 @@ def invalid_arguments(error: InvalidInput) -> Result:
     )
 
 
-def failure(outcome: Outcome, message: str, *, stopped: bool = True) -> Settlement:
-    return Settlement(
-        outcome=outcome,
-        result=Result(status="error", code="unavailable", fault="tool", message=message),
-        stopped=stopped,
-    )
+def _unavailable(message: str) -> Result:
+    return Result(status="error", code="unavailable", fault="tool", message=message)
+
+
+def not_called(why: str) -> Settlement:
+    """For a call that could not be made at all."""
+    return Settlement(outcome="refused", result=_unavailable(why))
 
 
 def timed_out(timeout: timedelta) -> Settlement:
-    return failure("unknown", f"no answer within {spell(timeout)}", stopped=False)
+    return Settlement(outcome=outcome_of(Failure("other")), result=_unavailable(f"no answer within {spell(timeout)}"))
 
 
 def _said(error: object) -> str:

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mcp import SessionNotFoundError, types
+import httpx2
+from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from stewardry.sources import McpSettings
-from stewardry.tools import Pending, ToolError
-from stewardry.values import Json, JsonObject, as_text, clean, cut
+from stewardry.tools import Pending
+from stewardry.values import Json, JsonObject, as_text, clean, cut, leaves
 from stewardry_activities import http
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway
-from stewardry_activities.tools.source import Invocation, Lost, Reported, Unsent, WithAttachments, attached
+from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
+from stewardry_activities.tools.source import ErrorStatus, Invocation, Lost, Reported, Unsent, WithAttachments, attached
 from stewardry_policies.risk import Listed
 
 _MAX_PAGES = 1000
-_NEVER_ARRIVED = (*http.NEVER_ARRIVED, TurnedAway)
 
 
 class McpSource:
@@ -83,27 +83,32 @@ class McpSource:
         # A server that lets a call run out of time may be hung, so the next call gets a new session.
         overdue = asyncio.get_running_loop().call_later(invocation.timeout * 0.99, session.retire)
         try:
-            with session.in_use():
+            with session.in_use(), requests_made() as requests:
                 invocation.ensure_in_time()
                 result = await client.call_tool(invocation.tool, invocation.arguments, meta=_meta(invocation))
-        except (ConnectionClosedError, SessionNotFoundError) as error:
+        except ConnectionClosedError as error:
             session.retire()
-            if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _NEVER_ARRIVED):
-                raise Unsent(
-                    f"{self._name} did not take the call: {session.cause(error)}",
-                    getattr(error.__cause__, "retry_after", None),
-                ) from None
-            raise Lost(f"the connection to {self._name} broke: {session.cause(error)}") from None
+            raise self._broken(session.cause(error), error.__cause__, requests) from None
         except MCPError as error:
-            if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
-                raise ToolError(session.cause(error)) from None
-            raise RuntimeError(session.cause(error)) from None
+            # Servers refuse a call with these, but the official SDKs also use them once the tool has run.
+            refusal = error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+            raise (Reported if refusal else Lost)(session.cause(error)) from None
         finally:
             overdue.cancel()
         try:
             return _value(result, invocation.may_pend)
         except Reported as error:
             raise Reported(session.cause(error), error.data) from None
+
+    def _broken(self, said: str, cause: BaseException | None, requests: list[httpx2.Request]) -> Exception:
+        """What a failed request says of its call: something only if it was the call's first and only one."""
+        if isinstance(cause, TurnedAway) and requests == [cause.request]:
+            return ErrorStatus(
+                f"{self._name} answered {said}", cause.status, passing=True, retry_after=cause.retry_after
+            )
+        if isinstance(cause, http.NEVER_ARRIVED) and requests == [cause.request]:
+            return Unsent(f"{self._name} did not take the call: {said}")
+        return Lost(f"the connection to {self._name} broke: {said}")
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions))
@@ -129,7 +134,8 @@ def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     text, structured = "\n".join(block.data for block in blocks), result.structured_content
     if result.is_error:
         raise Reported(text or "The tool reported an error.", structured)
-    data = _data(text, structured)
+    words = [block.data for block in blocks if not block.attachments]
+    data = _parsed(text) if structured is None else _structured(structured, words)
     if may_pend and isinstance(data, dict) and data.get("status") == "pending":
         return Pending(cut(as_text(data), 500))
     attachments = tuple(attachment for block in blocks for attachment in block.attachments)
@@ -138,10 +144,27 @@ def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     return WithAttachments(data, attachments)
 
 
-def _data(text: str, structured: Json) -> Json:
-    if structured is not None:
-        # SDKs wrap a value that is not an object, since structured content had to be one.
-        return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+def _structured(structured: Json, words: list[str]) -> Json:
+    """Structured content, with the text blocks that are no mere copy of it as one more field."""
+    # SDKs wrap a value that is not an object, since structured content had to be one.
+    value = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+    values = set(leaves(structured))
+    if not (more := [text for text in words if text.strip() and not _is_among(text, values)]):
+        return value
+    fields = value if isinstance(value, dict) else {"result": value}
+    name = "text"
+    while name in fields:
+        name = f"_{name}"
+    return fields | {name: "\n".join(more)}
+
+
+def _is_among(text: str, values: set[Json]) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text in values or values.issuperset(leaves(json.loads(text)))
+    return False
+
+
+def _parsed(text: str) -> Json:
     with suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(text), dict | list | bool):
             return parsed

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal
 
@@ -21,28 +22,43 @@ from stewardry_activities.tools.source import Unsent
 CONNECT_TIMEOUT = 30.0
 """For a program that must start first. A server over HTTP gets a third of it."""
 Mode = Literal["auto", "legacy"]
+_TURNED_AWAY = (401, 402, 403, 405, 407, 408, 413, 429, 460, 499, 502, 503, 504)
+"""Statuses that come from HTTP's side of a server, or from before it. Others may carry a tool's own error."""
+_requests: ContextVar[list[httpx2.Request]] = ContextVar("requests")
 
 
 class TurnedAway(httpx2.RequestError):
-    """An HTTP status that says the request was not acted on."""
+    """A POST was answered by HTTP, and not by MCP."""
 
-    def __init__(self, status: str, retry_after: float | None) -> None:
-        super().__init__(status)
-        self.retry_after = retry_after
-
-
-class GatewayFailed(httpx2.RequestError):
-    """An HTTP status that says nothing of the server behind the gateway."""
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}", request=response.request)
+        self.status, self.retry_after = response.status_code, http.retry_after(response.headers)
 
 
-async def _classify(response: httpx2.Response) -> None:
-    # The SDK folds every such status into one JSON-RPC error, but passes a request error on as the cause.
-    if response.request.method == "POST":
-        status = f"HTTP {response.status_code} {response.reason_phrase}"
-        if response.status_code in (401, 402, 403, 405, 407, 408, 413, 429):
-            raise TurnedAway(status, http.retry_after(response.headers))
-        if response.status_code in (502, 503, 504):
-            raise GatewayFailed(status)
+@contextmanager
+def requests_made() -> Iterator[list[httpx2.Request]]:
+    """Collect the HTTP requests that the SDK makes for a call. It resumes streams and repeats calls unasked."""
+    made: list[httpx2.Request] = []
+    token = _requests.set(made)
+    try:
+        yield made
+    finally:
+        _requests.reset(token)
+
+
+async def _on_request(request: httpx2.Request) -> None:
+    _requests.get([]).append(request)
+
+
+async def _on_response(response: httpx2.Response) -> None:
+    request, status = response.request, response.status_code
+    if status in (307, 308) and request in (made := _requests.get([])):
+        made.remove(request)  # The one that follows is the same request, at its right address.
+    # The specification has 404 for a session that the server has forgotten; the TypeScript SDK's examples have 400.
+    session_lost = status in (400, 404) and "mcp-session-id" in request.headers
+    if request.method == "POST" and (session_lost or status in _TURNED_AWAY):
+        # The SDK folds every status into one JSON-RPC error, but passes a request error on as the cause.
+        raise TurnedAway(response)
 
 
 class McpSession:
@@ -127,7 +143,7 @@ class McpSession:
         if settings.url is not None:
             client = http.tool_client()
             client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
-            client.event_hooks = {"response": [_classify]}
+            client.event_hooks = {"request": [_on_request], "response": [_on_response]}
             transport = streamable_http_client(
                 expand(settings.url, self._environ),
                 http_client=await stack.enter_async_context(client),

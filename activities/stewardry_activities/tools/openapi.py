@@ -19,10 +19,12 @@ from stewardry_activities.secrets import CREDENTIAL
 from stewardry_activities.tools import openapi_spec, schemas
 from stewardry_activities.tools.oauth import Token
 from stewardry_activities.tools.openapi_request import parts
-from stewardry_activities.tools.source import MAX_RESULT, Invocation, Lost, Unsent, attached
+from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
 from stewardry_policies.risk import Listed
 
 _MAX_REDIRECTS = 3
+_PASSING = (401, 407, 425, 429)
+"""Refusals that are no fault of the call, which is tried again."""
 
 
 class OpenApiSource:
@@ -96,7 +98,7 @@ class OpenApiSource:
                 invocation.ensure_in_time()
                 response = await self._client.send(request, stream=True)
                 content = await _read(response)
-                if not _may_follow(request, response):
+                if invocation.writes or not _may_follow(request, response):
                     break
                 request = httpx2.Request("GET", request.url.join(response.headers["location"]), headers=request.headers)
         except (*http.NEVER_ARRIVED, httpx2.LocalProtocolError) as error:
@@ -109,19 +111,17 @@ class OpenApiSource:
         status, media_type = response.status_code, response.headers.get("content-type", "text/plain")
         readable = re.match(r"text/|.*(json|xml|yaml)", media_type)
         text = content.decode(response.encoding or "utf-8", "replace") if readable else ""
-        if response.is_success or (status == 303 and response.request.method != "GET"):
+        if response.is_success or (status == 303 and response.request.method != "GET" and not invocation.writes):
             if content and not readable:
                 return attached(media_type, content)
             value = _in_strings(_parsed(text, media_type), self._without_secrets)
             return Pending(cut(as_text(value), 500)) if status == 202 and invocation.may_pend else value
         said = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
-        if status in (401, 407, 408, 429):
-            raise Unsent(said, http.retry_after(response.headers))
-        if response.is_client_error or (status < 400 and response.request.method == "GET"):
-            raise ToolError(
-                said if status >= 400 else f"HTTP {status}: a redirect that is not followed", code=f"http_{status}"
-            )
-        raise (RuntimeError if status == 500 else Lost)(said)
+        if status < 400:
+            said = f"HTTP {status}: a redirect that is not followed"
+            if not invocation.writes:
+                raise ToolError(said, code=f"http_{status}")
+        raise ErrorStatus(said, status, passing=status in _PASSING, retry_after=http.retry_after(response.headers))
 
     def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: expand(template, self._environ).strip() for name, template in templates.items()}
@@ -144,7 +144,7 @@ def _who(context: ToolContext) -> dict[str, str]:
 
 
 def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
-    """Only to the same origin, and never a write: a server may redirect after it has acted."""
+    """Only a GET, and only to the same origin."""
     if not response.has_redirect_location or request.method != "GET":
         return False
     target = request.url.join(response.headers["location"])

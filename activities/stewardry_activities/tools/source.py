@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from stewardry.calls import Attachment
-from stewardry.tools import ToolContext, ToolError
+from stewardry.tools import ToolContext
 from stewardry.values import Json, JsonObject
 from stewardry_policies.risk import Listed
 
@@ -15,24 +15,32 @@ MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
 
 
-class Reported(ToolError):
-    """The tool answered with an error, which does not prove that it changed nothing."""
+class Reported(Exception):
+    """An MCP server answered with an error, as it may before or after it has acted."""
 
-    def __init__(self, message: str, data: Json) -> None:
+    def __init__(self, message: str, data: Json = None) -> None:
         super().__init__(message)
         self.data = data
 
 
 class Unsent(Exception):
-    """The call provably never reached the tool, or was turned away in a way that may pass."""
+    """The call's own request provably never left."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
 
 
+class ErrorStatus(Exception):
+    """The call's own request was answered with an HTTP status that is no success."""
+
+    def __init__(self, message: str, status: int, *, passing: bool, retry_after: float | None) -> None:
+        super().__init__(message)
+        self.status, self.passing, self.retry_after = status, passing, retry_after
+
+
 class Lost(Exception):
-    """The call was sent, no answer will come, and it may still be running."""
+    """The call was sent, and no usable answer will come."""
 
 
 class Rehearsed(Exception):
@@ -87,7 +95,7 @@ class ToolSource(Protocol):
         """Get ready to send at once, or raise `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:
-        """Raises `ToolError` if refused, `Unsent`, `Lost`, or anything else if the tool broke and stopped."""
+        """Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised."""
 
     async def close(self) -> None: ...
 

@@ -14,10 +14,10 @@ on conflict do nothing returning true;
 select claim from stewardry.writes where task = $1 and step = $2 and position = $3 and number = $4;
 
 -- name: settle
--- Only an attempt that was still under way can be settled again, by its late outcome.
+-- Only an attempt whose outcome was unknown can be settled again, by its late outcome.
 update stewardry.writes set outcome = $5, settlement = $6, settled_at = clock_timestamp()
 where task = $1 and step = $2 and position = $3 and number = $4
-    and (settlement is null or (settlement ->> 'stopped' = 'false' and $7))
+    and (settlement is null or (settlement ->> 'outcome' = 'unknown' and $5 <> 'unknown'))
 returning true;
 
 -- name: reported
