@@ -368,9 +368,10 @@ class Client:
 
     async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
         """Any answer, by its signal's name."""
-        if isinstance(signal, signals.Resolve):
-            if await self._database.write(ledger.resolve_after_close, _valid(task_id), signal.id, signal.decision):
-                return "taken"
+        if isinstance(signal, signals.Resolve) and await self._database.write(
+            ledger.resolve_after_close, _valid(task_id), signal.id, signal.decision
+        ):
+            return "taken"
         once = secrets.token_hex(16)
         if self.signs and isinstance(signal, signals.Decisive):
             await self._database.write(signatures.sign, (await self.get(task_id)).key, once, name, signal)

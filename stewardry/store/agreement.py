@@ -5,6 +5,7 @@ from uuid import UUID
 
 from stewardry.events import Marked
 from stewardry.oversight import Agreement, Proposed
+from stewardry.roles import EVERYTHING, Scope
 from stewardry.store import agents, events, tasks
 from stewardry.store.database import Session
 
@@ -20,8 +21,8 @@ async def mark(sql: Session, task: UUID, step: int, position: int, right: bool, 
     return True
 
 
-async def unmarked(sql: Session, agent: str | None, limit: int) -> list[Proposed]:
-    return [Proposed(**row) for row in await sql.rows("agreement.unmarked", agent, limit)]
+async def unmarked(sql: Session, agent: str | None, limit: int, scope: Scope = EVERYTHING) -> list[Proposed]:
+    return [Proposed(**row) for row in await sql.rows("agreement.unmarked", agent, limit, scope.agents, scope.versions)]
 
 
 async def by_tool(sql: Session, agent: str | None, since: timedelta) -> list[Agreement]:

@@ -7,26 +7,36 @@ from uuid import UUID
 from stewardry.calls import Call
 from stewardry.events import Decided
 from stewardry.items import Decision, Item, Sleep
+from stewardry.roles import EVERYTHING, Scope
 from stewardry.state import brief
+from stewardry.store import holds
 from stewardry.store.database import Session
 from stewardry.tasks import InboxEntry
 from stewardry.values import JsonObject
 
 
 async def inbox(
-    sql: Session, agent: str | None, limit: int, kind: str | None = None, after: tuple[datetime, str] | None = None
+    sql: Session,
+    agent: str | None,
+    limit: int,
+    kind: str | None = None,
+    after: tuple[datetime, str] | None = None,
+    scope: Scope = EVERYTHING,
 ) -> list[InboxEntry]:
     """What waits for staff. `after` is the `opened_at` and the id of the last item of the page before."""
-    return [InboxEntry(**row) for row in await sql.fitted("items.inbox", agent, kind, *(after or (None, None)), limit)]
+    rows = await sql.fitted("items.inbox", agent, kind, *(after or (None, None)), limit, scope.agents, scope.versions)
+    return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
 
 
 async def for_anyone(sql: Session, agent: str | None, limit: int) -> list[InboxEntry]:
-    return [InboxEntry(**row) for row in await sql.rows("items.for_anyone", agent, limit)]
+    rows = await sql.rows("items.for_anyone", agent, limit)
+    return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
 
 
 async def below(sql: Session, task: UUID, agent: str | None = None, limit: int | None = None) -> list[InboxEntry]:
     """What waits for anyone in a task and those below it."""
-    return [InboxEntry(**row) for row in await sql.rows("items.below", task, agent, limit)]
+    rows = await sql.rows("items.below", task, agent, limit)
+    return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
 
 
 async def withdraw(sql: Session, task: UUID, call: Call, why: str | None) -> list[Decided]:

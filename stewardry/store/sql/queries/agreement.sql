@@ -10,7 +10,7 @@ select task.id as task, task.agent, task.goal, call.step, position, body ->> 'to
 from stewardry.tasks task join stewardry.calls call on call.task = task.key
 where ($1::text is null or task.agent = $1) and origin is null and result ->> 'code' = 'shadow' and not exists (
     select from stewardry.marks mark where (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
-)
+) and stewardry.in_scope(task.*, $3, $4)
 order by task.created_at, call.step, position limit $2;
 
 -- name: by_tool

@@ -32,6 +32,7 @@ from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask')
     and ($1::text is null or item.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
     and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
+    and stewardry.in_scope(task.*, $6, $7)
 order by item.opened_at, item.id limit $5;
 
 -- name: for_anyone
