@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from urllib.parse import quote_plus
 
 import httpx2
-from fastapi import HTTPException
 from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 
 from stewardry.errors import Unavailable, cause
 from stewardry.values import Json, JsonObject, Record, clean, cut, digest
-from stewardry.votes import REQUESTER
 from stewardry_cockpit.callers import Caller, unknown
+from stewardry_cockpit.claims import caller_of
 from stewardry_cockpit.options import Options
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
@@ -54,7 +53,8 @@ class Issuer:
         self._turn = asyncio.Lock()
 
     async def bearer(self, token: str) -> Caller:
-        return self._caller(await self._claims(token, self._options.oidc_audience or self._options.oidc_client_id))
+        claims = await self._claims(token, self._options.oidc_audience or self._options.oidc_client_id)
+        return caller_of(claims, self._options)
 
     async def login_url(self, login: Login) -> str:
         challenge = hashlib.sha256(login.derived("verifier").encode()).digest()
@@ -86,7 +86,7 @@ class Issuer:
         claims = await self._claims(str(answer["id_token"]), client)
         if claims.get("nonce") != login.derived("nonce"):
             raise unknown("The ID token is from another sign-in.")
-        return self._caller(claims)
+        return caller_of(claims, self._options)
 
     async def _claims(self, token: str, audience: str | None) -> JsonObject:
         try:
@@ -130,26 +130,3 @@ class Issuer:
 
     async def _get(self, url: str) -> Json:
         return (await self._http.get(url)).raise_for_status().json()
-
-    def _caller(self, claims: JsonObject) -> Caller:
-        """There is no second choice of claim: a person with two names would have two votes."""
-        options = self._options
-        name = _claim(claims, options.oidc_name_claim)
-        if not isinstance(name, str) or not name.strip():
-            raise unknown(f"The OIDC token has no {options.oidc_name_claim}; see STEWARDRY_OIDC_NAME_CLAIM.")
-        if options.oidc_name_claim == "email" and claims.get("email_verified") in (False, "false"):
-            raise unknown("The OIDC issuer has not verified this e-mail address.")
-        groups = _claim(claims, options.oidc_groups_claim)
-        groups = ["*", *groups] if isinstance(groups, list) else ["*", groups]
-        roles = list(dict.fromkeys(role for group, role in options.oidc_roles if group in groups))
-        if not roles:
-            raise HTTPException(403, f"{clean(name)} is in no group that STEWARDRY_OIDC_ROLES gives a role.")
-        return Caller(name=clean(name), roles=[role for role in roles if role != REQUESTER] or roles)
-
-
-def _claim(claims: Json, path: str) -> Json:
-    """By its whole name, which may be a URL, or else by a path such as `realm_access.roles`."""
-    if not isinstance(claims, dict):
-        return None
-    head, dot, rest = path.partition(".")
-    return claims.get(path) if path in claims or not dot else _claim(claims.get(head), rest)
