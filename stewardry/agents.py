@@ -13,6 +13,7 @@ from pydantic import (
 
 from stewardry.fields import Amount, Count, Name, VariableName, one_or_many, short_for
 from stewardry.policy import Mode, Policy, Reason
+from stewardry.roles import not_misspelt
 from stewardry.sources import SourceSettings
 from stewardry.triggers import Channel, Trigger, TriggerName
 from stewardry.validation import Written
@@ -198,6 +199,13 @@ def _switch(data: object) -> object:
     return ({} if data else None) if isinstance(data, bool) else data
 
 
+def _holdable_roles(policy: Policy) -> Policy:
+    """No credential can hold a near miss of a built-in role, so an approval that named one could not be given."""
+    for role in sorted(policy.roles):
+        not_misspelt(role)
+    return policy
+
+
 class AgentSettings(Written):
     """A Stewardry agent."""
 
@@ -217,7 +225,7 @@ class AgentSettings(Written):
     tools: list[SourceSettings] = Field(default_factory=list)
     secrets: list[VariableName] = Field(default_factory=list)
     """Environment variables whose values are taken out of results and logs, beyond those that are named like keys."""
-    policy: Policy = Policy()
+    policy: Annotated[Policy, AfterValidator(_holdable_roles)] = Policy()
     limits: Limits = Limits()
     context: Context = Context()
     memory: Annotated[MemorySettings | None, BeforeValidator(_switch, bool | MemorySettings)] = None
@@ -231,8 +239,8 @@ class AgentSettings(Written):
     """steps: a model also judges each step, and two in a row without progress hand the task over."""
     output: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
     """A JSON Schema that the final answer must fit."""
-    requesters: bool = True
-    """false: only staff and triggers may start its tasks."""
+    requesters: bool = False
+    """true: end users, who have the role requester, may start its tasks, and see and answer their own."""
     triggers: dict[TriggerName, Trigger] = Field(default_factory=dict)
     notify: Annotated[list[Channel], one_or_many(Channel)] = Field(default_factory=list)
 

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, TypeAdapter
 from stewardry.arrivals import Logged
 from stewardry.errors import InvalidInput
 from stewardry.events import Event
+from stewardry.roles import EVERYTHING, Scope
 from stewardry.store import agents, arrivals, events, items, tasks
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
@@ -35,23 +36,43 @@ class Browser:
         self._database = database
         self._versions: dict[str, AgentVersion] = {}
 
-    async def tasks(self, search: Search, *, limit: int = 50, cursor: str | None = None) -> Page[Task]:
+    async def scope(self, roles: Sequence[str]) -> Scope:
+        """What someone may read who has only these roles of their own."""
+        return await self._database.read(agents.scope, roles)
+
+    async def in_scope(self, task: Task, scope: Scope) -> bool:
+        return scope.has(task.agent) or await self._database.read(tasks.in_scope, task.key, scope)
+
+    async def tasks(
+        self, search: Search, *, limit: int = 50, cursor: str | None = None, scope: Scope = EVERYTHING
+    ) -> Page[Task]:
         """The newest first."""
-        found = await self._database.read(tasks.recent, Search(**clean(search)), limit + 1, _place(cursor))
+        search, place = Search(**clean(search)), _place(cursor)
+        found = [] if scope.empty else await self._database.read(tasks.recent, search, limit + 1, place, scope)
         return _page(found, limit, lambda task: (task.created_at, str(task.key)))
 
     async def inbox(
-        self, *, agent: str | None = None, kind: str | None = None, limit: int = 50, cursor: str | None = None
+        self,
+        *,
+        agent: str | None = None,
+        kind: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+        scope: Scope = EVERYTHING,
     ) -> Page[InboxEntry]:
         """The oldest first."""
-        found = await self._database.read(items.inbox, clean(agent), limit + 1, clean(kind), _place(cursor))
+        found = await self._database.read(items.inbox, clean(agent), limit + 1, clean(kind), _place(cursor), scope)
         return _page(found, limit, lambda entry: (entry.opened_at, entry.item.id))
 
-    async def arrivals(self, *, agent: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Logged]:
+    async def arrivals(
+        self, *, agent: str | None = None, limit: int = 50, cursor: str | None = None, scope: Scope = EVERYTHING
+    ) -> Page[Logged]:
         """The events that webhooks have brought, the newest first."""
         place = _place(cursor)
         before = int(place[1]) if place and place[1].isdecimal() and len(place[1]) < 19 else None
-        found = await self._database.read(arrivals.newest, clean(agent), before, limit + 1)
+        names = [clean(agent)] if scope.agents is None else [name for name in scope.agents if agent in (None, name)]
+        found = [each for name in names for each in await self._database.read(arrivals.newest, name, before, limit + 1)]
+        found.sort(key=lambda logged: logged.number, reverse=True)
         return _page(found, limit, lambda logged: (logged.received_at, str(logged.number)))
 
     async def tokens(self, *, name: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Token]:

@@ -94,9 +94,11 @@ class Controls:
         """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
         return await self._database.write(arrivals.receive, arrival, batch)
 
-    async def unmarked(self, agent: str | None = None, *, limit: int = 200) -> list[Proposed]:
+    async def unmarked(
+        self, agent: str | None = None, *, limit: int = 200, scope: Scope = EVERYTHING
+    ) -> list[Proposed]:
         """The calls that were made in shadow and that nobody has marked, oldest first."""
-        return await self._database.read(agreement.unmarked, await self.known(agent), limit)
+        return await self._database.read(agreement.unmarked, await self.known(agent, scope), limit, scope)
 
     async def known(self, agent: str | None, scope: Scope = EVERYTHING) -> str | None:
         """`agent`, unless none in the scope has that name. A halt with a typo must not pass for one that has worked."""

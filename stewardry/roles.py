@@ -21,6 +21,10 @@ class Scope(Record):
     versions: list[str] = Field(default_factory=list)
     """A task keeps the version that it began on, whose approvals may name a role that its agent has since dropped."""
 
+    @property
+    def empty(self) -> bool:
+        return self.agents == [] and not self.versions
+
     def has(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stewardry.errors import InvalidInput, Refused
+from stewardry.roles import not_misspelt
 from stewardry.signals import Person, Roles
 from stewardry.store.database import Database
 from stewardry.validation import Written, read, suggest
@@ -17,8 +18,6 @@ from stewardry.values import Duration, Record, clean, spell
 from stewardry.votes import REQUESTER
 
 PREFIX = "stw_"
-STAFF = ("viewer", "operator", "admin")
-"""Each may do all that those before it may."""
 
 
 class Token(Record):
@@ -32,10 +31,14 @@ class Token(Record):
     expires_at: datetime | None
 
 
+def _spelt_right(roles: list[str]) -> list[str]:
+    return [not_misspelt(role) for role in roles]
+
+
 class NewToken(Written):
     name: Person
     """Whom its answers are recorded as. For a requester, also the id of their tasks' user."""
-    roles: Annotated[Roles, Field(min_length=1)]
+    roles: Annotated[Roles, Field(min_length=1), AfterValidator(_spelt_right)]
     expires: Duration | None = None
 
 

@@ -14,8 +14,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable
 from stewardry.values import Record, clean
+from stewardry_cockpit.callers import SignedInAsOther
 from stewardry_cockpit.routes import agents, answers, explanations, hooks, signin, tasks, tokens
-from stewardry_cockpit.service import Service, admitted
+from stewardry_cockpit.service import AS_HEADER, Service, guard
 
 API = "/api/v1"
 _PAGE = Path(__file__).parent / "page"
@@ -34,6 +35,8 @@ _HEADERS = {
 
 class Problem(Record):
     detail: str
+    code: str | None = None
+    """Given where a client must tell this error from others with its status."""
 
 
 def application(service: Service) -> ASGIApp:
@@ -48,7 +51,7 @@ def application(service: Service) -> ASGIApp:
     )
     app.state.service = service
     for part in (tasks, explanations, answers, agents, tokens):
-        app.include_router(part.router, prefix=API, dependencies=[Depends(admitted)])
+        app.include_router(part.router, prefix=API, dependencies=[Depends(guard)])
     app.include_router(hooks.router, prefix=API)
     app.include_router(signin.router)
     app.mount("/page", StaticFiles(directory=_PAGE))
@@ -69,7 +72,7 @@ def application(service: Service) -> ASGIApp:
         CORSMiddleware,
         allow_origins=service.options.cors_origins,
         allow_methods=["GET", "POST"],
-        allow_headers=["Authorization", "Last-Event-ID"],
+        allow_headers=["Authorization", "Last-Event-ID", AS_HEADER],
         expose_headers=["Retry-After"],
     )
     return _Guarded(app)
@@ -80,7 +83,8 @@ async def _explained(request: Request, error: Exception) -> Response:
         said = "; ".join(f"{each['loc'][-1]} {each['msg'].removeprefix('Input ')}" for each in error.errors())
         error = InvalidInput(f"The request is not valid: {said}.")
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
-    return JSONResponse({"detail": clean(str(error))}, status, {"Retry-After": "5"} if status == 503 else None)
+    problem = Problem(detail=clean(str(error)), code=error.code if isinstance(error, SignedInAsOther) else None)
+    return JSONResponse(problem.model_dump(exclude_none=True), status, {"Retry-After": "5"} if status == 503 else None)
 
 
 class _Guarded:

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from fastapi import HTTPException
 
-from stewardry.tokens import STAFF
+from stewardry.errors import Refused
+from stewardry.roles import STAFF, near_miss
+from stewardry.tokens import Token
 from stewardry.values import Record
 from stewardry.votes import REQUESTER
 
@@ -13,12 +15,26 @@ class Caller(Record):
     name: str
     roles: list[str]
 
+    @classmethod
+    def holding(cls, token: Token) -> "Caller":
+        """The holder of a token, without any near miss of a built-in role that an earlier release let it have."""
+        if roles := [role for role in token.roles if not near_miss(role)]:
+            return cls(name=token.name, roles=roles)
+        role = token.roles[0]
+        raise HTTPException(
+            403, f"The token's role {role!r} gives nothing; did you mean {near_miss(role)}? Make another."
+        )
+
+    @property
+    def reads_everything(self) -> bool:
+        return not self.is_requester and any(role in STAFF for role in self.roles)
+
     @property
     def is_requester(self) -> bool:
         return REQUESTER in self.roles
 
     def ranks_as(self, role: str) -> bool:
-        """Whoever holds only a role that approvals name reads like a viewer, since they must see what they judge."""
+        """Whoever holds only roles of their own ranks as a viewer, of what their `Reader` gives them."""
         if self.is_requester:
             return False
         return role == STAFF[0] or any(held in self.roles for held in STAFF[STAFF.index(role) :])
@@ -29,6 +45,12 @@ class Caller(Record):
 
     def lacks(self, role: str) -> HTTPException:
         return HTTPException(403, f"This takes the role {role}, and {self.name} has {', '.join(self.roles)}.")
+
+
+class SignedInAsOther(Refused):
+    """The request says whom it is sent as, and its credential is someone else's."""
+
+    code = "signed_in_as_other"
 
 
 def unknown(why: str) -> HTTPException:

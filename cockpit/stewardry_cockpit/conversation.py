@@ -7,7 +7,7 @@ from stewardry import events
 from stewardry.client import Client
 from stewardry.items import Approval, Item, Question
 from stewardry.signals import GIVEN
-from stewardry.tasks import CLOSED, State, Task
+from stewardry.tasks import CLOSED, InboxEntry, State, Task
 from stewardry.values import Json, JsonObject, Record, as_text
 
 
@@ -45,17 +45,16 @@ def user_of(task: Task) -> str | None:
 async def is_own(client: Client, task: Task, name: str) -> bool:
     if user_of(task) != name or task.parent or task.terms.undoes or task.origin:
         return False
-    return all(agent.requesters for agent in await client.browse.agents(task.agent))
+    return any(agent.requesters for agent in await client.browse.agents(task.agent))
 
 
-async def of(client: Client, task: Task) -> Conversation:
-    waiting = [] if task.closed else await client.browse.waiting(task)
+def of(task: Task, waiting: list[InboxEntry], said_last: str | None) -> Conversation:
     return Conversation(
         id=task.id,
         agent=task.agent,
         goal=task.goal if task.started_by == user_of(task) else None,
         state=task.state,
-        reply=await client.browse.said_last(task),
+        reply=said_last,
         pending=[shown for entry in waiting if entry.user == task.user and (shown := _for_user(entry.item))],
         output=_output(task),
         created_at=task.created_at,

@@ -6,6 +6,7 @@ import limits
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 from pydantic_settings import NoDecode
 
+from stewardry.roles import not_misspelt
 from stewardry.settings import FromEnvironment, web_address
 
 
@@ -27,7 +28,7 @@ def _pair(text: object) -> object:
     group, _, role = (part.strip() for part in text.rpartition("="))
     if not group or not role:
         raise ValueError(f"should be GROUP=ROLE, not {text!r}")
-    return group, role
+    return group, not_misspelt(role)
 
 
 Rate = Annotated[str, AfterValidator(_rate)]

@@ -7,25 +7,28 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Query, Request, Security
+from fastapi.dependencies.models import Dependant
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel
 
 from stewardry import tokens
 from stewardry.client import Client
-from stewardry.errors import InvalidInput, TaskNotFound
+from stewardry.errors import InvalidInput
 from stewardry.settings import Settings
 from stewardry.tasks import Task
-from stewardry.values import JsonObject
-from stewardry_cockpit import conversation
-from stewardry_cockpit.callers import Caller, unknown
+from stewardry.values import Json, JsonObject, read_json
+from stewardry_cockpit.callers import Caller, SignedInAsOther, unknown
 from stewardry_cockpit.oidc import Issuer
 from stewardry_cockpit.options import Options
+from stewardry_cockpit.reader import Reader
 from stewardry_cockpit.throttle import Throttle
 from stewardry_cockpit.watch import Watch
 
 SESSION_COOKIE = "stewardry_session"
 PAGE_HEADER = "X-Stewardry-Page"
 """Another site can make a browser send a cookie, but not this header."""
+AS_HEADER = "Stewardry-As"
+"""The percent-encoded name that the sender shows. A browser's tabs share one cookie, so it may have changed hands."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Service:
             return await self.issuer.bearer(secret)
         if (token := await self.client.tokens.find(secret)) is None:
             raise unknown("The token is unknown, revoked or expired.")
-        return Caller(name=token.name, roles=token.roles)
+        return Caller.holding(token)
 
     async def count_stranger(self, request: Request) -> None:
         await self.strict_throttle.count("address", request.client.host if request.client else "")
@@ -66,6 +69,11 @@ def bearer(request: Request) -> str | None:
 def ensure_from_page(request: Request) -> None:
     if PAGE_HEADER not in request.headers:
         raise HTTPException(403, f"A change that is made with a cookie needs the header {PAGE_HEADER}.")
+
+
+def ensure_sent_as(request: Request, name: str) -> None:
+    if AS_HEADER in request.headers and (shown := unquote(request.headers[AS_HEADER])) != name:
+        raise SignedInAsOther(f"This was sent as {shown}, but {name} is signed in now. Nothing was done.")
 
 
 async def _service(request: Request) -> Service:
@@ -89,6 +97,28 @@ async def admitted(
 
 
 Anyone = Annotated[Caller, Depends(admitted)]
+
+
+async def _reader(caller: Anyone, service: Cockpit) -> Reader:
+    return await Reader.of(service.client, caller)
+
+
+Reading = Annotated[Reader, Depends(_reader)]
+
+
+async def guard(request: Request, caller: Anyone) -> None:
+    """Stands before every route that takes a credential.
+
+    A route that takes neither `Reading` nor `TheTask` has not asked what its caller may read, so it is only for those
+    who may read everything.
+    """
+    ensure_sent_as(request, caller.name)
+    if not caller.reads_everything and not _takes_reader(request.scope["route"].dependant):
+        raise HTTPException(403, f"This takes a built-in staff role, and {caller.name} has {', '.join(caller.roles)}.")
+
+
+def _takes_reader(dependant: Dependant) -> bool:
+    return dependant.call is _reader or any(map(_takes_reader, dependant.dependencies))
 
 
 def ranking(role: str) -> Callable[[Caller], Awaitable[Caller]]:
@@ -115,11 +145,8 @@ Segment = Annotated[str, AfterValidator(unquote)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 
 
-async def _task(id: Segment, caller: Anyone, service: Cockpit) -> Task:
-    task = await service.client.get(id)
-    if caller.is_requester and not await conversation.is_own(service.client, task, caller.name):
-        raise TaskNotFound(f"No task has the id {id}.")
-    return task
+async def _task(id: Segment, reader: Reading) -> Task:
+    return await reader.task(id)
 
 
 TheTask = Annotated[Task, Depends(_task)]
@@ -140,9 +167,9 @@ async def _content(request: Request, service: Cockpit) -> bytes:
 Content = Annotated[bytes, Depends(_content)]
 
 
-def parsed(content: bytes) -> JsonObject:
+def parsed(content: bytes, loads: Callable[[bytes], Json] = json.loads) -> JsonObject:
     try:
-        body = json.loads(content or b"{}")
+        body = loads(content or b"{}")
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The request's body is not JSON: {error}") from None
     if not isinstance(body, dict):
@@ -151,7 +178,8 @@ def parsed(content: bytes) -> JsonObject:
 
 
 async def _body(content: Content) -> JsonObject:
-    return parsed(content)
+    """An edited call's numbers keep every digit, as a model's do."""
+    return parsed(content, read_json)
 
 
 Body = Annotated[JsonObject, Depends(_body)]

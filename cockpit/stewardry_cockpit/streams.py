@@ -14,11 +14,12 @@ from stewardry.events import Event
 from stewardry.tasks import Pulse, Task
 from stewardry.values import JsonObject
 from stewardry_cockpit import conversation
+from stewardry_cockpit.reader import Reader
 from stewardry_cockpit.service import Service
 
 _PAGE = 200
 _CHECK_EVERY = 3.0
-"""Seconds for which a stream may outlive its credential."""
+"""Seconds for which a stream may outlive its credential, or its reader's right to the task."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class _Beat:
 
 
 class Stream:
-    def __init__(self, service: Service, request: Request, task: Task, after: int) -> None:
+    def __init__(self, service: Service, request: Request, reader: Reader, task: Task, after: int) -> None:
+        self._reader = reader
         self._service, self._request, self._task, self._after = service, request, task, after
 
     async def response(self, frames: Callable[[], AsyncIterator[ServerSentEvent]]) -> Response:
@@ -63,7 +65,7 @@ class Stream:
                 drafted = beat.draft
             if beat.task is not described:
                 with suppress(Unavailable):
-                    now = await conversation.of(self._service.client, beat.task)
+                    now = await self._reader.conversation(beat.task)
                     before, status = status, {"type": "status", "state": now.state, "pending": now.pending}
                     described = beat.task
                     if status != before:
@@ -78,7 +80,9 @@ class Stream:
             pulse = await watch.changed(task.key, seen, _CHECK_EVERY)
             try:
                 if time.monotonic() - checked_at >= _CHECK_EVERY:
-                    await self._service.identify(self._request)
+                    self._reader = await Reader.of(self._service.client, await self._service.identify(self._request))
+                    if not await self._reader.may_read(task):
+                        return
                     checked_at = time.monotonic()
                 if pulse is None:
                     continue

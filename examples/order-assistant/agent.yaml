@@ -11,6 +11,7 @@ model:
   name: ${ORDERS_MODEL:-gpt-5-mini}
   stream: true
 conversation: true
+requesters: true                        # customers start it, with tokens of their own
 tools:
   - python: orders.py
   - builtin: wait

@@ -6,6 +6,7 @@ from uuid import UUID
 from stewardry.agents import AgentSettings
 from stewardry.errors import Unavailable
 from stewardry.events import Upgraded
+from stewardry.roles import Scope
 from stewardry.store import events, holds, tasks
 from stewardry.store.database import Session
 from stewardry.triggers import Trigger
@@ -32,8 +33,10 @@ async def register(sql: Session, name: str, version: AgentVersion | None, daily_
 
 async def publish(sql: Session, settings: AgentSettings, key_ids: Sequence[str] = ()) -> None:
     """What is no part of a version, and what the cockpit and other workers must know."""
-    channels = [channel.stored for channel in settings.notify]
-    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters, key_ids)
+    channels, roles = [channel.stored for channel in settings.notify], sorted(settings.policy.roles)
+    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters, key_ids, roles)
+    if not settings.requesters:
+        await sql.run("agents.give_to_staff", settings.name)
 
 
 async def ensure_readable(sql: Session, mine: Sequence[str]) -> None:
@@ -47,6 +50,12 @@ async def ensure_readable(sql: Session, mine: Sequence[str]) -> None:
 
 async def registered(sql: Session, name: str | None = None) -> list[Registered]:
     return [Registered(**row) for row in await sql.rows("agents.registered", name)]
+
+
+async def scope(sql: Session, roles: Sequence[str]) -> Scope:
+    """The agents and the versions whose policy names one of these roles."""
+    (row,) = await sql.rows("agents.naming", roles)
+    return Scope(**row)
 
 
 async def add_schedules(sql: Session, name: str, ids: list[str]) -> list[str]:

@@ -1,30 +1,14 @@
 import re
-from contextlib import suppress
 
 import pytest
 
-from harness.cockpit import ok, refusal
+from harness.cockpit import ok, refusal, routes
 from harness.rig import LOOK, REFUND
+from stewardry import InvalidInput
 from stewardry.testing import call
 
 OPEN = {"/healthz"}
 TABLES = ["tasks", "events", "items", "inputs", "halts", "spending", "tokens", "signatures", "arrivals"]
-
-
-async def routes(cockpit, task, item):
-    """A well-formed request for each route of the OpenAPI document."""
-    document = ok(await cockpit.stranger.get(f"{cockpit.url}/openapi.json"))
-    places = {"id": task, "step": 1, "position": 0, "tool": "refund", "aside": "summary-1", "agent": "refunds"}
-    places |= {"name": "ana", "trigger": "carrier"}
-    values = {"id": item, "text": "Hello", "landed": True, "tool": "refund", "good": True, "right": True, "today": 1}
-    values |= {"agent": "refunds", "goal": "Another", "name": "eve", "roles": ["admin"]}
-    for path, methods in document["paths"].items():
-        for method, operation in methods.items():
-            body = None
-            with suppress(KeyError):
-                required = operation["requestBody"]["content"]["application/json"]["schema"]["required"]
-                body = {name: values[name] for name in required}
-            yield path, {"method": method.upper(), "url": cockpit.url + path.format(**places), "json": body}
 
 
 async def everything(rig):
@@ -35,7 +19,7 @@ async def everything(rig):
 async def waiting(rig):
     """A cockpit, and a task of the user bo's that waits for an approval."""
     rig.model.script = [LOOK, REFUND, "Refunded."]
-    await rig.worker(rig.agent())
+    await rig.worker(rig.agent(requesters=True))
     task = await rig.start("The secret goal", user={"id": "bo"}, id=f"secret-{rig.settings.task_queue}")
     return await rig.cockpit(), task, await task.pending("approval")
 
@@ -55,10 +39,9 @@ async def test_no_route_but_the_open_ones_answers_without_a_credential(rig, wait
     assert await everything(rig) == before
 
 
-@pytest.mark.parametrize("role", ["viewer", "finance"])
-async def test_a_viewer_can_change_nothing_and_nor_can_a_role_that_nothing_names(rig, waiting, role):
+async def test_a_viewer_can_change_nothing(rig, waiting):
     cockpit, task, approval = waiting
-    viewer = await cockpit.person("vic", role)
+    viewer = await cockpit.person("vic", "viewer")
     before = await everything(rig)
 
     async for path, request in routes(cockpit, task.id, approval.id):
@@ -161,8 +144,8 @@ async def test_another_origin_may_use_a_token_if_it_is_listed_but_never_the_cook
 
 async def test_a_requester_starts_only_their_own_tasks_on_agents_that_are_open_to_them(rig):
     rig.model.script = [call("ask_user", question="Which order?")]
-    rig.agent(name="fraud", requesters=False)
-    rig.agent()
+    rig.agent(name="fraud")
+    rig.agent(requesters=True)
     await rig.worker(rig.folder)
     cockpit = await rig.cockpit()
     bo = await cockpit.person("bo", "requester")
@@ -176,3 +159,94 @@ async def test_a_requester_starts_only_their_own_tasks_on_agents_that_are_open_t
     assert "fraud" in refusal(await bo.post("/tasks", json={"agent": "fraud", "goal": "Hi"}), 403)
     assert "matter" in refusal(await bo.post("/tasks", json={"agent": "refunds", "goal": "Hi", "matter": "7"}), 403)
     assert "staff" in refusal(await bo.post(f"{cockpit.url}/auth/session"), 403)
+
+
+async def test_a_requester_cannot_tell_a_closed_agent_from_one_that_does_not_exist(rig):
+    bo = await (await rig.cockpit()).person("bo", "requester")
+    start = {"agent": "refunds", "goal": "Hi"}
+    before_any_worker = refusal(await bo.post("/tasks", json=start), 403)
+
+    await rig.worker(rig.agent())
+
+    assert refusal(await bo.post("/tasks", json=start), 403) == before_any_worker
+    assert "requesters: true" in before_any_worker
+
+
+async def test_an_agent_that_the_first_release_stored_as_open_by_default_is_closed(rig):
+    await rig.sql("insert into stewardry.agents (name, requesters) values ('refunds', true)")
+    bo = await (await rig.cockpit()).person("bo", "requester")
+    about_them = await rig.start(user={"id": "bo"})
+
+    refusal(await bo.post("/tasks", json={"agent": "refunds", "goal": "Hi"}), 403)
+    refusal(await bo.get(f"/tasks/{about_them.id}"), 404)
+    assert (await bo.read("/tasks"))["items"] == []
+
+
+async def test_a_requester_does_not_read_a_task_of_an_agent_that_no_worker_has_registered(rig):
+    bo = await (await rig.cockpit()).person("bo", "requester")
+    about_them = await rig.start(agent="fraud", user={"id": "bo"})
+
+    refusal(await bo.get(f"/tasks/{about_them.id}"), 404)
+    assert (await bo.read("/tasks"))["items"] == []
+
+
+async def test_closing_an_agent_gives_staff_the_questions_that_its_requesters_were_to_answer(rig):
+    rig.model.script = ["Which order?"]
+    await rig.worker(rig.agent(conversation=True, requesters=True))
+    await (await rig.start(user={"id": "bo"})).pending("question")
+    assert (await rig.client.browse.inbox()).items == []
+
+    await rig.worker(rig.agent(conversation=True))
+
+    assert [entry.item.kind for entry in (await rig.client.browse.inbox()).items] == ["question"]
+
+
+async def test_no_token_is_made_with_a_near_miss_of_a_built_in_role(rig):
+    admin = await (await rig.cockpit()).person("root", "admin")
+
+    said = refusal(await admin.post("/tokens", json={"name": "al", "roles": ["finance", "opertor"]}), 422)
+
+    assert "did you mean operator?" in said
+    with pytest.raises(InvalidInput, match="did you mean admin"):
+        await rig.client.tokens.create("al", ["Admin"])
+
+
+async def test_a_stored_token_gets_nothing_by_a_near_miss(rig):
+    cockpit = await rig.cockpit()
+    al, fay = await cockpit.person("al", "viewer"), await cockpit.person("fay", "finance")
+    await rig.sql("update stewardry.tokens set roles = array_remove(roles, 'viewer') || '{Admin}'")
+
+    assert "did you mean admin" in refusal(await al.get("/tasks"), 403)
+    assert (await fay.read("/me"))["roles"] == ["finance"]
+
+
+async def test_nothing_is_done_for_a_tab_that_shows_someone_other_than_who_is_signed_in(rig, waiting):
+    cockpit, task, approval = waiting
+    browser = cockpit.caller(None)
+    browser.headers.update({"X-Stewardry-Page": "1", "Stewardry-As": "Zo%C3%AB"})
+    for name in ("Zoë", "bo"):
+        person = await cockpit.person(name, "admin")
+        ok(await browser.post(f"{cockpit.url}/auth/session", headers=person.headers))
+        assert (await browser.get("/me")).is_success == (name == "Zoë")
+    requests = [
+        each async for path, each in routes(cockpit, task.id, approval.id) if not re.search("hooks|health", path)
+    ]
+    before = await everything(rig)
+
+    for request in [*requests, {"method": "DELETE", "url": f"{cockpit.url}/auth/session"}]:
+        answer = await browser.request(**request)
+        assert (answer.status_code, answer.json().get("code")) == (409, "signed_in_as_other"), request
+
+    assert await everything(rig) == before
+
+
+async def test_a_lift_over_http_is_refused_if_a_stop_has_come_since_the_one_that_it_saw(rig):
+    cockpit = await rig.cockpit()
+    ana, bo = await cockpit.person("ana", "operator"), await cockpit.person("bo", "operator")
+    await ana.do("/halt")
+    await bo.do("/halt", note="Do not lift")
+    first, second = (await ana.read("/halts"))[0]["stops"]
+
+    assert "bo: Do not lift" in refusal(await ana.post("/lift", json={"seen": first["at"]}), 409)
+    await ana.do("/lift", seen=second["at"])
+    assert await ana.read("/halts") == []

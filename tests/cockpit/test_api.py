@@ -219,3 +219,12 @@ async def test_a_task_may_have_the_longest_id(rig):
     longest = rig.folder.name.ljust(1000, "x")
 
     assert await ana.start(id=longest) == longest
+
+
+async def test_a_number_in_a_body_keeps_every_digit(rig):
+    ana = await (await rig.cockpit()).person("ana", "operator")
+    body = '{"agent": "refunds", "goal": "Hi", "user": {"credit": 1.234567890123456789}}'
+
+    task = (await ana.post("/tasks", content=body)).json()["id"]
+
+    assert (await rig.client.get(task)).user == {"credit": "1.234567890123456789"}

@@ -15,7 +15,7 @@ CONFIRM = {"rules": [{"tool": "refund", "then": "confirm"}]}
 def chat(rig):
     async def begin(script, **agent):
         rig.model.script = script
-        await rig.worker(rig.agent(**{"conversation": True} | agent))
+        await rig.worker(rig.agent(**{"conversation": True, "requesters": True} | agent))
         rig.front = await rig.cockpit()
         bo = await rig.front.person("bo", "requester")
         task = rig.task(await bo.start())
@@ -276,7 +276,7 @@ async def test_the_user_gets_what_staff_reply_in_a_sub_task(rig, chat):
 
 async def test_staff_get_the_questions_of_an_agent_that_is_closed_to_requesters(rig):
     rig.model.script = ["Which order?"]
-    await rig.worker(rig.agent(conversation=True, requesters=False))
+    await rig.worker(rig.agent(conversation=True))
     await (await rig.start(user={"id": "bo"})).pending("question")
 
     assert [entry.item.kind for entry in (await rig.client.browse.inbox()).items] == ["question"]

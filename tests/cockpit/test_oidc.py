@@ -114,6 +114,7 @@ async def test_a_code_signs_in_only_the_browser_that_asked_for_it(rig, issuer):
     [
         ("OIDC_ISSUER", "https://id.example", "STEWARDRY_OIDC_CLIENT_ID"),
         ("OIDC_ROLES", "support", "GROUP=ROLE"),
+        ("OIDC_ROLES", "money=finance,support=opertor", "STEWARDRY_OIDC_ROLES.*did you mean operator"),
         ("RATE_LIMIT", "fast", "such as 600/minute"),
         ("MAX_BODY", "huge", "STEWARDRY_MAX_BODY"),
     ],

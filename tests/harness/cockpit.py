@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -108,6 +108,22 @@ class Frames(list):
     async def ended(self):
         await self.reading
         return self
+
+
+async def routes(cockpit, task, item):
+    """A well-formed request for each route of the OpenAPI document."""
+    document = ok(await cockpit.stranger.get(f"{cockpit.url}/openapi.json"))
+    places = {"id": task, "step": 1, "position": 0, "tool": "refund", "aside": "summary-1", "agent": "refunds"}
+    places |= {"name": "ana", "trigger": "carrier"}
+    values = {"id": item, "text": "Hello", "landed": True, "tool": "refund", "good": True, "right": True, "today": 1}
+    values |= {"agent": "refunds", "goal": "Another", "name": "eve", "roles": ["admin"]}
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            body = None
+            with suppress(KeyError):
+                required = operation["requestBody"]["content"]["application/json"]["schema"]["required"]
+                body = {name: values[name] for name in required}
+            yield path, {"method": method.upper(), "url": cockpit.url + path.format(**places), "json": body}
 
 
 def ok(response):

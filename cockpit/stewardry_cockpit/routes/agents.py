@@ -15,7 +15,7 @@ from stewardry.signals import Signed
 from stewardry.tasks import InboxEntry
 from stewardry.validation import Written, read
 from stewardry.values import Record
-from stewardry_cockpit.service import Admin, Body, Cockpit, Limit, Operator, Segment, ranking, taking
+from stewardry_cockpit.service import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
 
 router = APIRouter(tags=["agents"], dependencies=[Depends(ranking("viewer"))])
 
@@ -51,34 +51,34 @@ class Released(Record):
 
 @router.get("/inbox")
 async def inbox(
-    service: Cockpit,
+    reader: Reading,
     agent: str | None = None,
     kind: Literal["approval", "question", "unknown_outcome", "handover"] | None = None,
     limit: Limit = 50,
     cursor: str | None = None,
 ) -> Page[InboxEntry]:
     """What waits for staff, the oldest first."""
-    return await service.client.browse.inbox(agent=agent, kind=kind, limit=limit, cursor=cursor)
+    return await reader.inbox(agent, kind, limit, cursor)
 
 
 @router.get("/agents")
-async def agents(service: Cockpit) -> list[AgentSummary]:
+async def agents(reader: Reading) -> list[AgentSummary]:
     return [
         AgentSummary(**dict(agent) | {"triggers": {name: t.cron or "webhook" for name, t in agent.triggers.items()}})
-        for agent in await service.client.browse.agents()
+        for agent in await reader.agents()
     ]
 
 
 @router.get("/overview")
-async def overview(service: Cockpit, agent: str | None = None, since: str = "30d") -> Overview:
+async def overview(reader: Reading, agent: str | None = None, since: str = "30d") -> Overview:
     """The figures of the tasks that were started in a period."""
-    return await service.client.controls.overview(agent, since=since)
+    return await reader.overview(agent, since)
 
 
 @router.get("/spending")
-async def spending(service: Cockpit, agent: str | None = None) -> list[Spending]:
+async def spending(reader: Reading, agent: str | None = None) -> list[Spending]:
     """Today's, in UTC."""
-    return await service.client.controls.spending(agent)
+    return await reader.spending(agent)
 
 
 @router.post("/agents/{agent}/budget", openapi_extra=taking(Budget))
@@ -88,28 +88,28 @@ async def budget(_: Admin, agent: Segment, body: Body, service: Cockpit) -> Rele
 
 
 @router.get("/agreement")
-async def agreement(service: Cockpit, agent: str | None = None, since: str = "30d") -> list[Agreement]:
+async def agreement(reader: Reading, agent: str | None = None, since: str = "30d") -> list[Agreement]:
     """How often people have agreed with each tool's calls."""
-    return await service.client.controls.agreement(agent, since=since)
+    return await reader.agreement(agent, since)
 
 
 @router.get("/proposals")
-async def proposals(service: Cockpit, agent: str | None = None, limit: Limit = 50) -> list[Proposed]:
+async def proposals(reader: Reading, agent: str | None = None, limit: Limit = 50) -> list[Proposed]:
     """The oldest calls that were made in shadow and that nobody has marked."""
-    return await service.client.controls.unmarked(agent, limit=limit)
+    return await reader.proposals(agent, limit)
 
 
 @router.get("/arrivals")
 async def arrivals(
-    service: Cockpit, agent: str | None = None, limit: Limit = 50, cursor: str | None = None
+    reader: Reading, agent: str | None = None, limit: Limit = 50, cursor: str | None = None
 ) -> Page[Logged]:
     """The events that webhooks have brought, the newest first."""
-    return await service.client.browse.arrivals(agent=agent, limit=limit, cursor=cursor)
+    return await reader.arrivals(agent, limit, cursor)
 
 
 @router.get("/halts")
-async def halts(service: Cockpit) -> list[Halt]:
-    return await service.client.controls.halts()
+async def halts(reader: Reading) -> list[Halt]:
+    return await reader.halts()
 
 
 @router.post("/halt", openapi_extra=taking(HaltRequest))

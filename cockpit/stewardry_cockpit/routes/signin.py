@@ -15,7 +15,7 @@ from stewardry.validation import read
 from stewardry.values import clean, cut, spell
 from stewardry_cockpit.callers import Caller, unknown
 from stewardry_cockpit.oidc import Issuer, Login
-from stewardry_cockpit.service import SESSION_COOKIE, Anyone, Cockpit, Service, bearer, ensure_from_page
+from stewardry_cockpit.service import SESSION_COOKIE, Anyone, Cockpit, Service, bearer, ensure_from_page, ensure_sent_as
 
 router = APIRouter(prefix="/auth", include_in_schema=False)
 
@@ -43,6 +43,7 @@ async def sign_out(request: Request, response: Response, service: Cockpit) -> No
     ensure_from_page(request)
     await service.count_stranger(request)
     if (token := await service.client.tokens.find(request.cookies.get(SESSION_COOKIE, ""))) and token.session:
+        ensure_sent_as(request, token.name)
         with suppress(Refused):
             await service.client.tokens.revoke(token.id)
     response.delete_cookie(SESSION_COOKIE)

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 
 from stewardry.browser import Page
+from stewardry.client import Client
 from stewardry.errors import InvalidInput
 from stewardry.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
 from stewardry.validation import read
 from stewardry.values import Record
-from stewardry_cockpit import conversation
 from stewardry_cockpit.callers import Caller
 from stewardry_cockpit.conversation import Conversation
-from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Limit, Service, TheTask, taking
+from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Limit, Reading, TheTask, taking
 from stewardry_cockpit.streams import Stream
 
 router = APIRouter(tags=["tasks"])
@@ -36,13 +36,13 @@ class LinkedTask(Task):
 
 
 @router.get("/me")
-async def me(caller: Anyone) -> Caller:
+async def me(reader: Reading) -> Caller:
     """The name and the roles of the credential."""
-    return caller
+    return reader.caller
 
 
 @router.post("/tasks", openapi_extra=taking(NewTask, "undoes"))
-async def start(caller: Actor, body: Body, service: Cockpit) -> Started:
+async def start(caller: Actor, body: Body, reader: Reading) -> Started:
     """A requester's task has the requester as its user, whatever the body says."""
     new = read(NewTask, body | {"user": {"id": caller.name}} if caller.is_requester else body, "The task")
     if new.undoes:
@@ -50,26 +50,25 @@ async def start(caller: Actor, body: Body, service: Cockpit) -> Started:
     if new.id in (".", ".."):
         raise InvalidInput(f"No URL could name a task with the id {new.id}")
     if caller.is_requester:
-        await _ensure_requestable(service, new)
+        await _ensure_requestable(reader.client, new)
     starter = Starter(name=caller.name, attends=caller.is_requester)
-    return Started(id=await service.client.start(**new.model_dump(exclude={"undoes"}), starter=starter))
+    return Started(id=await reader.client.start(**new.model_dump(exclude={"undoes"}), starter=starter))
 
 
-async def _ensure_requestable(service: Service, new: NewTask) -> None:
+async def _ensure_requestable(client: Client, new: NewTask) -> None:
     """With a `matter`, they would get other people's events."""
     if terms := new.model_dump(exclude={"id", "agent", "goal", "user"}, exclude_none=True):
         raise HTTPException(403, f"A requester cannot set {', '.join(terms)}.")
     if new.id and new.id.startswith(SCHEDULED):
         raise HTTPException(403, f"Ids that begin with {SCHEDULED} are those of schedules.")
-    agents = await service.client.browse.agents()
-    if agents and not any(agent.name == new.agent and agent.requesters for agent in agents):
-        raise HTTPException(403, f"No agent named {new.agent} takes tasks from requesters.")
+    if not any(agent.requesters for agent in await client.browse.agents(new.agent)):
+        remedy = "An agent does once a worker has started on a file that says `requesters: true`."
+        raise HTTPException(403, f"No agent named {new.agent} takes tasks from requesters. {remedy}")
 
 
 @router.get("/tasks")
 async def tasks(
-    caller: Anyone,
-    service: Cockpit,
+    reader: Reading,
     state: State | None = None,
     agent: str | None = None,
     user: Annotated[str | None, Query(description="The id of the tasks' user.")] = None,
@@ -79,31 +78,29 @@ async def tasks(
     cursor: str | None = None,
 ) -> Page[Task] | Page[Conversation]:
     """The newest first. A requester gets their own, and can filter by state and agent."""
-    client = service.client
-    if not caller.is_requester:
-        search = Search(state=state, agent=agent, user=user, text=q, rating=rating)
-        return Page[Task](**dict(await client.browse.tasks(search, limit=limit, cursor=cursor)))
-    search = Search(state=state, agent=agent, user=caller.name, for_requester=True)
-    own = await client.browse.tasks(search, limit=limit, cursor=cursor)
-    return Page[Conversation](items=[await conversation.of(client, task) for task in own.items], next=own.next)
+    found = await reader.tasks(Search(state=state, agent=agent, user=user, text=q, rating=rating), limit, cursor)
+    if not reader.caller.is_requester:
+        return Page[Task](**dict(found))
+    return Page[Conversation](items=[await reader.conversation(task) for task in found.items], next=found.next)
 
 
 @router.get("/tasks/{id}")
-async def task(caller: Anyone, task: TheTask, service: Cockpit) -> LinkedTask | Conversation:
+async def task(reader: Reading, task: TheTask, service: Cockpit) -> LinkedTask | Conversation:
     """As the `status` query, and more. A requester gets only what is meant for them."""
-    if caller.is_requester:
-        return await conversation.of(service.client, task)
+    if reader.caller.is_requester:
+        return await reader.conversation(task)
     return LinkedTask(**dict(task), temporal_url=service.settings.temporal_link(task.id))
 
 
 async def _stream(
     request: Request,
     task: TheTask,
+    reader: Reading,
     service: Cockpit,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
     after: Annotated[int, Query(ge=0, lt=2**31, description="Used if there is no Last-Event-ID.")] = 0,
 ) -> Stream:
-    return Stream(service, request, task, after if last_event_id is None else last_event_id)
+    return Stream(service, request, reader, task, after if last_event_id is None else last_event_id)
 
 
 @router.get("/tasks/{id}/events", response_class=Response, responses=_SSE)

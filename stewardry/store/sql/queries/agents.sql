@@ -20,7 +20,7 @@ select definition from stewardry.agent_versions where id = $1;
 -- name: pin
 with earlier as (update stewardry.events set version = $2 where task = $1 and version is null)
 update stewardry.tasks set version = coalesce(version, $2), attended = attended or (
-    $3 and "user" ->> 'id' is not null and agent not in (select name from stewardry.agents where not requesters)
+    $3 and "user" ->> 'id' is not null and agent in (select name from stewardry.agents where requesters and opted_in)
 )
 where key = $1 returning version;
 
@@ -31,10 +31,31 @@ select tools from stewardry.listings where source = $1;
 insert into stewardry.listings (source, tools) values ($1, $2) on conflict (source) do update set tools = $2;
 
 -- name: publish
-update stewardry.agents set triggers = $2, channels = $3, requesters = $4, key_ids = $5 where name = $1;
+update stewardry.agents set triggers = $2, channels = $3, requesters = $4, opted_in = $4, key_ids = $5, roles = $6
+where name = $1;
+
+-- name: give_to_staff
+-- The questions and confirmations that requesters were to answer. Waiting for a task's row here could deadlock with
+-- the claim of a write, so a task that is busy is left for the next worker that starts.
+with unattended as (
+    update stewardry.tasks set attended = false where key in (
+        select key from stewardry.tasks
+        where state in ('created', 'running', 'waiting_input', 'waiting_approval', 'paused')
+            and attended and coalesce(above_agents[1], agent) = $1
+        for no key update skip locked
+    ) returning key
+)
+update stewardry.items set staff = true
+where open and not staff and body ->> 'kind' in ('question', 'approval') and task in (select key from unattended);
+
+-- name: naming
+with naming as (select id from stewardry.agent_versions where roles ?| $1::text[])
+select array(select id from naming) as versions,
+    array(select name from stewardry.agents where roles && $1::text[] or version in (select id from naming)) as agents;
 
 -- name: registered
-select name, version, triggers, requesters from stewardry.agents where $1::text is null or name = $1 order by name;
+select name, version, triggers, requesters and opted_in as requesters from stewardry.agents
+where $1::text is null or name = $1 order by name;
 
 -- name: add_schedules
 with added as (insert into stewardry.schedules select unnest($2::text[]), $1 on conflict do nothing)

@@ -28,7 +28,8 @@ where coalesce(origin ->> 'kind', 'production') = $10 and stewardry.in_scope(tas
     and ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
     and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
     and ($5::boolean is null or rating = $5) and (not $6 or (
-        above = '{}' and terms ->> 'undoes' is null and agent not in (select name from stewardry.agents where not requesters)
+        above = '{}' and terms ->> 'undoes' is null
+        and agent in (select name from stewardry.agents where requesters and opted_in)
     ))
     and ($7::timestamptz is null or (created_at <= $7 and (created_at, key::text) < ($7, $8::text)))
 order by created_at desc, key desc limit $9;
