@@ -1,11 +1,16 @@
 """Whether a value or a call fits what a case says of it."""
 
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from typing import TypeVar
 
-from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.values import Json, JsonObject, as_text, cut, exact_decimal
 from stewardry_evals.sets import Pattern
 from stewardry_policies import expressions
+from stewardry_policies.cel import numbers
 from stewardry_policies.expressions import Unevaluable
+
+_Value = TypeVar("_Value")
 
 
 def fits(wanted: Json, found: Json) -> bool:
@@ -29,9 +34,26 @@ def matches(pattern: Pattern, tool: str, arguments: JsonObject, *, in_doubt: boo
     if pattern.tool != tool or not fits(pattern.arguments, arguments):
         return False
     try:
-        return pattern.where is None or expressions.holds(pattern.where, {"args": arguments})
+        return pattern.where is None or over_arguments(expressions.holds, pattern.where, arguments)
     except Unevaluable:
         return in_doubt
+
+
+def over_arguments(evaluate: Callable[[str, JsonObject], _Value], source: str, arguments: JsonObject) -> _Value:
+    """Evaluate CEL over `args` without their schema. "80.10" may be a stored `Decimal`, so it is first tried as one."""
+    try:
+        return evaluate(source, {"args": _with_decimals(arguments)})
+    except Unevaluable:
+        return evaluate(source, {"args": arguments})
+
+
+def _with_decimals(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _with_decimals(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_decimals(item) for item in value]
+    number = numbers.written(value)
+    return number if number is not None and exact_decimal(number) == value else value
 
 
 def spelt(tool: str, arguments: JsonObject, where: str | None = None) -> str:

@@ -11,7 +11,7 @@ from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
 from stewardry_activities.tools.sources import Listing, Sources
-from stewardry_evals.matching import matches
+from stewardry_evals.matching import matches, over_arguments
 from stewardry_evals.sets import Case, StandIn
 from stewardry_policies import expressions
 from stewardry_policies.expressions import Unevaluable
@@ -104,7 +104,9 @@ class _Source:
         if stand_in.fails:
             raise Lost("the connection broke") if stand_in.fails == "lost" else Unsent("the connection was refused")
         try:
-            computed = expressions.values(stand_in.computed, {"args": arguments})
+            computed = {
+                name: over_arguments(expressions.value, source, arguments) for name, source in stand_in.computed.items()
+            }
         except Unevaluable as error:
             cast.faults.append(f"A computed field of the stand-in for {stand_in.tool} has no value: {error}")
             raise ToolError("The tool failed.") from None

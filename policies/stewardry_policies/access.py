@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from stewardry.calls import Verdict
+from stewardry.defaults import with_defaults
 from stewardry.policy import Phase
-from stewardry.values import JsonObject, as_text
+from stewardry.values import Json, JsonObject, as_text
 from stewardry.versions import Tool
 from stewardry_policies import expressions
 from stewardry_policies.expressions import Unevaluable
@@ -21,9 +22,14 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
         yield unbindable(tool, error)
         return
     for name, value in bound.items():
-        # The tool's schema may have made 7 of "7".
-        if name not in proposal.arguments or as_text(proposal.arguments[name]) != as_text(value):
+        if name not in proposal.arguments or not _same(tool, name, proposal.arguments[name], value):
             yield deny("bind", f"{name} is bound to {tool.bind[name]}, and cannot be changed")
+
+
+def _same(tool: Tool, name: str, given: Json, bound: Json) -> bool:
+    """The tool's schema may have made 7 of "7" or 80.0 of 80, and filled in an object's defaults."""
+    given, bound = (with_defaults(tool, {name: each})[name] for each in (given, bound))
+    return as_text(given) == as_text(bound) or bool(given == bound)
 
 
 def unavailable(tool: Tool, phase: str | None) -> Verdict | None:

@@ -7,7 +7,8 @@ from stewardry.events import Lifted
 from stewardry.policy import Lift
 from stewardry.values import Json, JsonObject, as_text
 from stewardry_policies import expressions
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel.errors import Absent, Unevaluable
+from stewardry_policies.cel.operators import unreadable
 
 MAX_FACT = 100_000
 """Characters of JSON."""
@@ -31,7 +32,10 @@ def lift_from(lifts: Mapping[str, Lift], place: Lifted, variables: JsonObject, f
                 fact = fact.model_copy(update={"key": _within(key, MAX_KEY)})
             yield fact.model_copy(update={"value": _within(expressions.value(how.value, variables), MAX_FACT)})
         except Unevaluable as error:
-            yield fact.model_copy(update={"error": str(error)})
+            # A rule that tests for the fact with `has` would pass if it were only forgotten.
+            forgotten = isinstance(error, Absent) or (how.key and fact.key is None)
+            stand_in = None if forgotten else unreadable(f"the fact {name} could not be worked out: {error}")
+            yield fact.model_copy(update={"error": str(error), "value": stand_in})
 
 
 def _within(value: Json, limit: int) -> Json:

@@ -226,7 +226,7 @@ def about_arguments(where: str, source: str, tool: Tool) -> Iterator[str]:
 
 
 def _never_equal(where: str, source: str, name: str, tools: Sequence[Tool]) -> Iterator[str]:
-    """In CEL a string is simply not equal to a number, so such a rule would never apply, and never fail."""
+    """Unlike types cannot be compared, so such a rule would deny every call."""
     described = (tool.parameters.get("properties", {}).get(name) for tool in tools)
     types = {str(each.get("type")).replace("integer", "number") for each in described if isinstance(each, dict)}
     for literal in expressions.literals(source, f"args.{name}"):

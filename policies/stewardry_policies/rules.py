@@ -7,7 +7,7 @@ from stewardry.policy import Rule
 from stewardry.versions import ToolRule
 from stewardry.votes import Needs
 from stewardry_policies import expressions, precedents, voting
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.proposal import Proposal, Situation, ask, deny
 
 FOR_TASK = ("user", "facts", "phase", "now")
@@ -15,7 +15,10 @@ FOR_CALL = ("args", "tool", *FOR_TASK)
 
 
 def check(proposal: Proposal) -> Iterator[Verdict]:
-    variables = proposal.situation.variables | {"args": proposal.arguments, "tool": proposal.tool.name}
+    if not proposal.tool.rules:
+        return
+    arguments = expressions.arguments(proposal.tool, proposal.arguments)
+    variables = proposal.situation.variables | {"args": arguments, "tool": proposal.tool.name}
     for applied in proposal.tool.rules:
         rule, name = applied.rule, f"rules[{applied.number}]"
         try:
@@ -23,7 +26,7 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
                 continue
             excess = None if rule.over is None else precedents.excess(proposal, applied)
         except Unevaluable as error:
-            lacks_a_fact = "facts" in (rule.when or "") and str(error).startswith('there is no "')
+            lacks_a_fact = "facts" in (rule.when or "") and isinstance(error, Absent)
             yield deny(
                 name, _unevaluable(name, error), "Look up what the call is about first." if lacks_a_fact else None
             )

@@ -22,10 +22,11 @@ async def facts(sql: Session, task: UUID) -> JsonObject:
 
 async def lift(sql: Session, task: UUID, lifted: Sequence[Lifted]) -> None:
     for fact in lifted:
-        if fact.error and fact.key is None:  # Any of its keys may be the one that is now stale.
+        forgotten = fact.error and fact.value is None
+        if forgotten and fact.key is None:  # Any of its keys may be the one that is now stale.
             await sql.run("knowledge.forget", task, fact.name, fact.step, fact.position)
         else:
-            value = None if fact.error else to_json(fact.value).decode()
+            value = None if forgotten else to_json(fact.value).decode()
             await sql.run("knowledge.lift", task, fact.name, fact.key, value, fact.step, fact.position)
     await events.append(sql, task, [_shortened(fact) for fact in lifted])
 
