@@ -116,7 +116,8 @@ class Clearance:
 
     async def _holds(self, precheck: Precheck) -> bool:
         scope, call = self._scope, self.call
-        variables = (await scope.database.read(scope.situation)).variables | {"args": call.arguments}
+        args = expressions.arguments(scope.version.tools[call.tool], call.arguments)
+        variables = (await scope.database.read(scope.situation)).variables | {"args": args}
         shared = precheck.arguments is None
         arguments = call.arguments if shared else expressions.values(precheck.arguments or {}, variables)
         context = scope.context(call)

@@ -82,7 +82,8 @@ async def _compensation(sql: Session, scope: Scope, write: SentWrite) -> Call:
     try:
         if (bound := scope.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
-        variables = {"args": write.arguments, "result": write.result, "user": scope.user}
+        args = expressions.arguments(scope.version.tools[write.tool], write.arguments)
+        variables = {"args": args, "result": write.result, "user": scope.user}
         arguments = bound.relevant(write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)

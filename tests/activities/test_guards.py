@@ -137,6 +137,16 @@ async def test_a_precheck_reads_again_after_the_approval_past_any_cache(rig, lat
     assert [event.held for event in await task.events("prechecked")] == [code == "ok"]
 
 
+async def test_a_precheck_sees_the_defaults_that_will_apply(rig):
+    rig.shop.schemas["refund"] = schema(order_id="string", amount="number", fee={"type": "number", "default": 0.2})
+    precheck = {"tool": "get_order", "holds": "args.amount + args.fee == 0.3"}
+
+    task = await rig.run([refund(0.1), "Done."], risks={"refund": {"risk": "write", "precheck": precheck}})
+
+    await task.completes()
+    assert codes(rig) == ["ok"]
+
+
 async def test_a_bound_argument_is_hidden_filled_and_out_of_an_editors_reach(rig):
     rig.shop.schemas["refund"] = schema("customer_id", "amount", customer_id="integer", amount="number")
     rig.model.script = [call("refund", customer_id=2, amount=80), "Done."]
