@@ -38,7 +38,7 @@ _GUARDS: dict[str | int, list[str]] = {
     "triggers": ["when", "key"],
 }
 """Another key that is left empty takes its default. One of these would look like a guard, and be none."""
-_EXPANDED_ON_USE = {"base_url", "url", "headers", "query", "oauth", "command", "env", "apprise"}
+_EXPANDED_ON_USE = {"base_url", "url", "servers", "headers", "query", "oauth", "command", "env", "apprise"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
 

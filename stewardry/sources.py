@@ -56,6 +56,8 @@ class OpenApiSettings(Written):
     """An OpenAPI 3.0 or 3.1 document in JSON or YAML, relative to the agent file."""
     url: str | None = None
     """The default is the document's first server."""
+    servers: dict[str, str] = Field(default_factory=dict)
+    """For operations that name a server of their own: its URL in the document, and the address to send them to."""
     headers: dict[str, str] = Field(default_factory=dict)
     query: dict[str, str] = Field(default_factory=dict)
     oauth: OAuthSettings | None = None

@@ -134,7 +134,7 @@ async def test_path_query_header_and_body_each_go_where_they_belong(api):
     assert [
         write.headers[name] for name in ("Idempotency-Key", "Stewardry-Task", "Stewardry-User", "Stewardry-Approvers")
     ] == ["key-1", "%E4%BB%BB%E5%8A%A1%0A1", "u1", "a@b.c,d%2Ce"]
-    assert (json.loads(batch.body), form.body) == ([1, {"any": "thing"}], "note=a%26b&meta%5Bk%5D=1")
+    assert (json.loads(batch.body), form.body) == ([1, {"any": "thing"}], "note=a%26b&meta=%7B%22k%22%3A1%7D")
 
 
 async def test_a_3_1_document_in_json_with_its_own_server(api, tmp_path):

@@ -1,6 +1,5 @@
 """Tools that are the operations of an HTTP API."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,12 +12,14 @@ from stewardry.agent_file import expand, unexpand
 from stewardry.errors import InvalidInput, cause
 from stewardry.sources import OpenApiSettings
 from stewardry.tools import Pending, ToolContext, ToolError
-from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut
+from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
 from stewardry_activities import http
 from stewardry_activities.secrets import CREDENTIAL
-from stewardry_activities.tools import openapi_spec, schemas
+from stewardry_activities.tools import openapi_document, schemas
 from stewardry_activities.tools.oauth import Token
-from stewardry_activities.tools.openapi_request import parts
+from stewardry_activities.tools.openapi_request import parts, url
+from stewardry_activities.tools.openapi_servers import Servers
+from stewardry_activities.tools.openapi_spec import LeftOut, Operation, operations
 from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
 from stewardry_policies.risk import Listed
 
@@ -32,15 +33,17 @@ class OpenApiSource:
         self._settings, self._environ = settings, environ
         if "://" in settings.spec:
             raise InvalidInput("has a URL as its spec; download the document, and name the file")
-        document = openapi_spec.load(folder / settings.spec)
-        self._url = (expand(settings.url or "", environ).strip() or openapi_spec.default_url(document)).rstrip("/")
-        if not re.fullmatch(r"https?://[^/\s?#]+[^\s?#]*", self._url):
-            raise InvalidInput("needs url, the API's address, starting with http:// or https:// and with no query")
-        ours = {name.lower() for name in (*settings.headers, *settings.query)}
-        self._operations: dict[str, openapi_spec.Operation] = {}
-        for operation in openapi_spec.operations(document, ours):
+        document = openapi_document.load(folder / settings.spec, folder)
+        found = list(operations(document, settings, Servers(document, settings, environ)))
+        if not found:
+            raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
+        self._operations: dict[str, Operation] = {}
+        for operation in (each for each in found if isinstance(each, Operation)):
             if self._operations.setdefault(operation.listed.name, operation) is not operation:
                 raise InvalidInput(f"has two operations named {operation.listed.name}")
+        self.left_out = [each for each in found if isinstance(each, LeftOut)]
+        self.unread = {name: each.unread for name, each in self._operations.items() if each.unread}
+        """For each tool with a part of its schema that stands for any value, why it does."""
         secret = [text for name, text in (settings.headers | settings.query).items() if CREDENTIAL.search(name)]
         self._credentials = as_text([secret, settings.oauth and settings.oauth.client_secret])
         self._client = http.tool_client()
@@ -83,9 +86,9 @@ class OpenApiSource:
             headers["Idempotency-Key"] += "-read"  # A check is made under its write's key, and must not use it up.
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        query = (*made.query, *self._expanded(self._settings.query).items())
+        address = url(operation, made, self._expanded(self._settings.query))
         # Made without the client, which would add the cookies that other tasks' calls were given.
-        return httpx2.Request(operation.method, self._url + made.path, params=query, headers=headers, content=made.body)
+        return httpx2.Request(operation.method, address, headers=headers, content=made.body)
 
     async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, bytes]:
         try:
@@ -108,7 +111,7 @@ class OpenApiSource:
         return response, content
 
     def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
-        status, media_type = response.status_code, response.headers.get("content-type", "text/plain")
+        status, media_type = response.status_code, response.headers.get("content-type", "text/plain").lower()
         readable = re.match(r"text/|.*(json|xml|yaml)", media_type)
         text = content.decode(response.encoding or "utf-8", "replace") if readable else ""
         if response.is_success or (status == 303 and response.request.method != "GET" and not invocation.writes):
@@ -144,8 +147,8 @@ def _who(context: ToolContext) -> dict[str, str]:
 
 
 def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
-    """Only a GET, and only to the same origin."""
-    if not response.has_redirect_location or request.method != "GET":
+    """Only a GET with no body, which would be lost on the way, and only to the same origin."""
+    if not response.has_redirect_location or request.method != "GET" or request.content:
         return False
     target = request.url.join(response.headers["location"])
     return (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc)
@@ -167,7 +170,7 @@ async def _read(response: httpx2.Response) -> bytes:
 def _parsed(text: str, media_type: str) -> Json:
     with suppress(ValueError, RecursionError):
         if "json" in media_type:
-            return json.loads(text)
+            return read_json(text)
     return text or None
 
 

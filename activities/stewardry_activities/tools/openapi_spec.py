@@ -1,192 +1,292 @@
 """Reading an OpenAPI 3.0 or 3.1 document as operations, each with one JSON Schema for all its arguments."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json, JsonObject, clean
-from stewardry_activities.tools.schemas import pointed_at
+from stewardry.sources import OpenApiSettings
+from stewardry.values import Json, JsonObject
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.openapi_document import Node, Unsupported
+from stewardry_activities.tools.openapi_schema import Converter
+from stewardry_activities.tools.openapi_servers import Servers
+from stewardry_activities.tools.openapi_styles import STYLES, Encoding, is_json
 from stewardry_policies.risk import Listed
 
-MAX_BYTES = 20_000_000
+JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 _METHODS = ("get", "put", "post", "delete", "patch", "head")
-_OUR_HEADERS = re.compile(
-    r"accept|authorization|connection|content-.*|cookie|host|idempotency-key|proxy-.*|stewardry-.*|transfer-encoding"
-    r"|x-forwarded-.*|x-http-method-override"
+_OTHER_METHODS = ("options", "trace", "query")
+_PROVIDED_HEADERS = re.compile(
+    r"accept|authorization|connection|content-(type|length)|host|idempotency-key|stewardry-.*|transfer-encoding"
 )
-_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
-_NOT_SCHEMAS = ("enum", "const", "default", "examples", "required")
-_OPENAPI_ONLY = ("nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema", "$defs")
+_FORBIDDEN_HEADERS = re.compile(r"content-.*|cookie|proxy-.*|x-forwarded-.*|x-http-method-override")
+_TEMPLATE = re.compile(r"\{([^{}]+)\}")
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameter:
     name: str
     place: str
-    style: str
-    explode: bool
+    encoding: Encoding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Body:
+    media_type: str
+    required: bool
+    argument: str | None
+    """The argument that is the whole body. If None, the arguments that are not parameters are the body's fields."""
+    encodings: dict[str, Encoding] = field(default_factory=dict)
+    """For a form, by field."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Operation:
     listed: Listed
     method: str
+    server: str
     path: str
+    """It may end in a fixed query, as in `/buckets/{name}?acl`."""
     parameters: dict[str, Parameter]
     """By the name of the argument."""
-    media_type: str | None
-    body_argument: str | None
-    """The argument that is the whole body. If None, the arguments that are not parameters are the body's fields."""
+    body: Body | None
+    hidden: frozenset[str]
+    """The names in the query that are not the model's to set."""
+    unread: list[str]
+    """Why each part of its schema that stands for any value does."""
 
 
-def load(path: Path) -> JsonObject:
+@dataclass(frozen=True)
+class LeftOut:
+    """An operation that cannot be sent as its document says, or a path whose operations cannot be read."""
+
+    name: str
+    reason: str
+
+
+def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> Iterator[Operation | LeftOut]:
+    """Every operation of the document, one way or the other. Raises `InvalidInput` if it is not valid OpenAPI."""
+    where = "paths"
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InvalidInput(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-        text = path.read_text(encoding="utf-8-sig")
-        document = clean(json.loads(text) if path.suffix.lower() == ".json" else YAML(typ="safe").load(text))
-    except (OSError, ValueError, YAMLError, RecursionError) as error:
-        raise InvalidInput(f"{path} cannot be read: {' '.join(str(error).split())}") from None
-    if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
-        raise InvalidInput(f"{path} is not an OpenAPI 3.0 or 3.1 document; convert a Swagger 2 one first")
-    return document
-
-
-def default_url(document: JsonObject) -> str:
-    server = (document.get("servers") or [{}])[0]
-    variables = server.get("variables", {})
-    return re.sub(r"\{(\w+)\}", lambda name: str(variables.get(name[1], {}).get("default")), server.get("url", ""))
-
-
-def operations(document: JsonObject, ours: Collection[str]) -> Iterator[Operation]:
-    """`ours` are the headers and query parameters that the agent file sets, in lower case. The model gets none."""
-    for path, written in (document.get("paths") or {}).items():
-        for method in _METHODS if path.startswith("/") else ():
+        for path, item in document.holding(document.value.get("paths")).members().items():
+            where = path
             try:
-                item = _followed(written, document)
-                operation = _Reader(document, ours).operation(method, path, item) if method in item else None
-            except (AttributeError, KeyError, TypeError) as error:
-                raise InvalidInput(f"has {method.upper()} {path}, which is not valid OpenAPI ({error!r})") from None
-            if operation:
-                yield operation
+                members = {} if path.startswith("x-") else item.members()
+            except Unsupported as error:
+                yield LeftOut(path, str(error))
+                continue
+            for method, written in _methods(members):
+                where = f"{method.upper()} {path}"
+                yield _Reader(settings, servers).read(method, path, members, written)
+    except Unsupported as error:
+        raise InvalidInput(f"has {where}, which cannot be followed: {error}") from None
+    except _MALFORMED as error:
+        raise InvalidInput(f"has {where}, which is not valid OpenAPI ({error!r})") from None
 
 
-def _followed(node: Json, document: JsonObject) -> JsonObject:
-    for _ in range(20):
-        if "$ref" not in node:
-            return dict(node)
-        node = pointed_at(node["$ref"], document) or {}
-    return {}
+def _methods(item: dict[str, Node]) -> Iterator[tuple[str, Node]]:
+    yield from ((method, item[method]) for method in _METHODS if method in item)
+    yield from ((key, node) for key, node in item.items() if key not in _METHODS and key.lower() in _METHODS)
+    yield from ((method, item[method]) for method in _OTHER_METHODS if method in item)
+    yield from item["additionalOperations"].members().items() if "additionalOperations" in item else ()
 
 
 class _Reader:
-    """Reads one operation, and gathers the schemas that it refers to."""
+    """Reads one operation."""
 
-    def __init__(self, document: JsonObject, ours: Collection[str]) -> None:
-        self._document, self._ours = document, ours
-        self._names: dict[str, str] = {}
+    def __init__(self, settings: OpenApiSettings, servers: Servers) -> None:
+        self._servers = servers
+        self._set = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
+        """What the agent file sends with every request."""
+        self._hidden = {name.lower() for name in (*settings.headers, *settings.query)}
+        self._converter = Converter()
         self._properties: JsonObject = {}
         self._required: list[str] = []
 
-    def operation(self, method: str, path: str, item: JsonObject) -> Operation | None:
-        """None if it needs a body that is neither JSON nor a form, or if part of it is in another document."""
-        written = item[method]
-        pieces = [*item.get("parameters", []), *written.get("parameters", []), written.get("requestBody") or {}]
-        if any("$ref" in piece and not _followed(piece, self._document) for piece in pieces):
-            return None
-        parameters = self._parameters([*item.get("parameters", []), *written.get("parameters", [])], path)
-        body = _followed(written.get("requestBody") or {}, self._document)
-        kinds = sorted(body.get("content", {}), key=lambda kind: "json" not in kind)
-        media_type = next((kind for kind in kinds if "json" in kind or kind == FORM), None)
-        if body.get("required") and media_type is None:
-            return None
-        body_argument = self._body(body, media_type) if media_type else None
+    def read(self, method: str, path: str, item: dict[str, Node], node: Node) -> Operation | LeftOut:
+        name = re.sub(r"\W+", "_", f"{method} {path}").strip("_")
+        try:
+            written = node.members()
+            name = _prose(written.get("operationId")) or name
+            if method not in _METHODS:
+                raise Unsupported(f"its method is {method}, and not one of {', '.join(_METHODS)}")
+            # Some documents tell two operations on one path apart by a fragment, which is never sent.
+            return self._operation(name, method, path.partition("#")[0], item, written)
+        except Unsupported as error:
+            return LeftOut(name, str(error))
+
+    def _operation(
+        self, name: str, method: str, path: str, item: dict[str, Node], written: dict[str, Node]
+    ) -> Operation:
+        if not path.startswith("/") or re.search(r"\?.*\{", path) or re.search("[{}]", _TEMPLATE.sub("", path)):
+            raise Unsupported("its path should start with /, and have a {parameter} only before any ?")
+        declared = [each for owner in (item, written) if "parameters" in owner for each in owner["parameters"].items()]
+        parameters = self._parameters(declared, path)
+        body = self._body(written["requestBody"]) if "requestBody" in written else None
+        servers = [owner["servers"] for owner in (written, item) if "servers" in owner and owner["servers"].value]
         schema: JsonObject = {"type": "object", "properties": self._properties, "required": self._required}
-        schema |= {"additionalProperties": False} | self._definitions()
-        listed = Listed(
-            name=written.get("operationId") or re.sub(r"\W+", "_", f"{method} {path}").strip("_"),
-            description="\n".join(dict.fromkeys(filter(None, [written.get("summary"), written.get("description")]))),
-            parameters=schema,
-        )
+        schema |= {"additionalProperties": False} | self._converter.definitions()
+        said = [_prose(written.get("summary")), _prose(written.get("description"))]
         return Operation(
-            listed=listed,
+            listed=Listed(name=name, description="\n".join(dict.fromkeys(filter(None, said))), parameters=schema),
             method=method.upper(),
+            server=self._servers.address(next(iter(servers), None)),
             path=path,
             parameters=parameters,
-            media_type=media_type,
-            body_argument=body_argument,
+            body=body,
+            hidden=frozenset([*self._hidden, *re.findall(r"[?&]([^=&]+)", path)]),
+            unread=list(dict.fromkeys(self._converter.unread)),
         )
 
-    def _parameters(self, written: list[JsonObject], path: str) -> dict[str, Parameter]:
-        undeclared = [{"in": "path", "name": name} for name in re.findall(r"\{([^}]+)\}", path)]
-        followed = [_followed(each, self._document) for each in (*undeclared, *written)]
+    def _parameters(self, declared: list[Node], path: str) -> dict[str, Parameter]:
+        in_path = _TEMPLATE.findall(path)
+        latest: dict[tuple[str, str], Node | None] = {("path", name): None for name in in_path}
+        for each in declared:
+            place, name = each.value["in"], each.value["name"]
+            latest[place, name.lower() if place == "header" else name] = each
         parameters = {}
-        for (place, name), each in {(each["in"], each["name"]): each for each in followed if each}.items():
-            reserved = place != "path" and name.lower() in self._ours
-            if place == "cookie" or reserved or (place == "header" and _OUR_HEADERS.fullmatch(name.lower())):
+        for (place, name), node in latest.items():
+            written = node.value if node else {}
+            name = written.get("name", name)
+            if place == "path" and name not in in_path:
+                raise Unsupported(f"its path has no place for the parameter {name}")
+            if place != "path" and not self._is_argument(place, name, required=bool(written.get("required"))):
                 continue
-            argument = f"{name}_{place}" if name in self._properties else name
-            described = {"description": each["description"]} if each.get("description") else {}
-            self._properties[argument] = self._schema(each.get("schema") or {"type": "string"}) | described
-            if each.get("required") or place == "path":
+            argument = name
+            while argument in self._properties:
+                argument += f"_{place}"
+            schema, encoding = self._described(node, place) if node else ({"type": "string"}, Encoding(style="simple"))
+            self._properties[argument] = schema
+            if written.get("required") or place == "path":
                 self._required.append(argument)
-            style = each.get("style", "form" if place == "query" else "simple")
-            parameters[argument] = Parameter(
-                name=name, place=place, style=style, explode=each.get("explode", style == "form")
-            )
+            parameters[argument] = Parameter(name=name, place=place, encoding=encoding)
         return parameters
 
-    def _body(self, body: JsonObject, media_type: str) -> str | None:
+    def _is_argument(self, place: str, name: str, *, required: bool) -> bool:
+        """Whether the model sets a parameter. Raises `Unsupported` for a required one that nothing would set."""
+        if place not in ("query", "header", "cookie"):
+            raise Unsupported(f"its parameter {name} is in {place}, and not in the path, query, headers or cookies")
+        if place == "cookie":
+            place, name = "header", "Cookie"
+        header = name.lower() if place == "header" else ""
+        if (header or name) in self._set[place] or _PROVIDED_HEADERS.fullmatch(header):
+            return False
+        if name.lower() not in self._hidden and not _FORBIDDEN_HEADERS.fullmatch(header):
+            return True
+        if required:
+            key = "headers" if header else "query"
+            raise Unsupported(f"it needs {name}, which the model may not set; set it under {key}")
+        return False
+
+    def _described(self, parameter: Node, place: str) -> tuple[JsonObject, Encoding]:
+        """A parameter's schema, and how its value is written."""
+        members, name = parameter.members(), parameter.value["name"]
+        content = members["content"].members() if "content" in members else {}
+        media_type = next(iter(content), None)
+        written = (content[media_type].members() if media_type else members).get("schema")
+        untyped = {} if media_type and is_json(media_type) else {"type": "string"}
+        schema = _as_object(self._converter.convert(written)) if written and written.value else untyped
+        if description := _prose(members.get("description")):
+            schema |= {"description": description}
+        if media_type is None:
+            return schema, self._styled(name, parameter.value, place, schema)
+        if not is_json(media_type) and self._types(schema) <= {"array", "object"}:
+            raise Unsupported(f"its parameter {name} is a list or an object written as {media_type}")
+        return schema, Encoding(media_type=media_type)
+
+    def _styled(self, name: str, written: JsonObject, place: str, schema: Json) -> Encoding:
+        style = written.get("style") or STYLES[place][0]
+        if style not in STYLES[place]:
+            if style not in ("form", "simple") or self._types(schema) & {"array", "object"}:
+                raise Unsupported(f"{name} has the style {style}, which OpenAPI does not define for its place")
+            style = STYLES[place][0]  # The two write a plain value alike.
+        explode = written.get("explode", style == "form")
+        if not isinstance(explode, bool):
+            raise Unsupported(f"{name} has an explode that is neither true nor false")
+        return Encoding(style=style, explode=explode, allow_reserved=written.get("allowReserved") is True)
+
+    def _types(self, schema: Json) -> set[str]:
+        options = schemas.branches(schema, self._converter.definitions())
+        return {kind for option in options for kind in schemas.types_of(option)}
+
+    def _body(self, node: Node) -> Body | None:
+        written = node.followed().members()
+        required = "required" in written and bool(written["required"].value)
+        if not (content := written["content"].members() if "content" in written else {}):
+            if required:
+                raise Unsupported("it needs a body, and its document does not say of what kind")
+            return None
+        for key, media_type in _sendable(content):
+            media = content[key].members()
+            schema = _as_object(self._converter.inlined(media["schema"]) if "schema" in media else {})
+            if not self._fits(schema, key, media_type):
+                continue
+            if not is_json(media_type) and media_type != FORM:
+                schema |= {"type": "string"}
+            encodings = self._encodings(media["encoding"]) if media_type == FORM and "encoding" in media else {}
+            argument = self._body_arguments(schema, required=required)
+            return Body(media_type=media_type, required=required, argument=argument, encodings=encodings)
+        raise Unsupported(
+            f"its body ({', '.join(content)}) is not JSON, a URL-encoded form or text; write a Python tool for it"
+        )
+
+    def _fits(self, schema: JsonObject, offered: str, media_type: str) -> bool:
+        """Whether a body that the document offers under one media type or range can be written as `media_type`."""
+        if any(option.get("format") == "binary" for option in schemas.branches(schema, self._converter.definitions())):
+            return False
+        if "*" in offered and not is_json(offered):
+            return "string" not in self._types(schema)  # Under a range, a string or no type at all means raw bytes.
+        return is_json(media_type) or ("object" if media_type == FORM else "string") in self._types(schema)
+
+    def _encodings(self, node: Node) -> dict[str, Encoding]:
+        encodings = {}
+        for name, each in node.members().items():
+            written = each.followed().value or {}
+            if written.keys() & {"style", "explode", "allowReserved"}:
+                encodings[name] = self._styled(name, written, "query", True)
+            elif media_type := written.get("contentType", "").partition(",")[0].strip():
+                encodings[name] = Encoding(media_type=None if media_type == "text/plain" else media_type)
+        return encodings
+
+    def _body_arguments(self, schema: JsonObject, *, required: bool) -> str | None:
         """A plain object's fields become arguments, so that a policy and an approver see `amount`, not `body`."""
-        written = body["content"][media_type].get("schema") or {}
-        schema = self._schema(_followed(written, self._document))
-        fields = schema.get("properties")
-        plain = fields and not any(schema.get(key) for key in ("allOf", "anyOf", "oneOf", "additionalProperties"))
+        fields = schema.get("properties") or {}
+        more = ("$ref", "allOf", "anyOf", "oneOf", "additionalProperties", "patternProperties")
+        plain = fields and not any(map(schema.get, more)) and fields.keys() >= set(schema.get("required", []))
         if plain and self._properties.keys().isdisjoint(fields):
             self._properties |= fields
             self._required += schema.get("required", [])
             return None
-        argument = "request_body" if "body" in self._properties else "body"
+        argument = "body"
+        while argument in self._properties:
+            argument = f"request_{argument}"
         self._properties[argument] = schema
-        self._required += [argument] if body.get("required") else []
+        self._required += [argument] * required
         return argument
 
-    def _definitions(self) -> JsonObject:
-        done: JsonObject = {}
-        while waiting := [(ref, name) for ref, name in self._names.items() if name not in done]:
-            done |= {name: self._schema(pointed_at(reference, self._document)) for reference, name in waiting}
-        return {"$defs": done} if done else {}
 
-    def _schema(self, node: Json) -> Json:
-        """An OpenAPI schema as JSON Schema 2020-12. A `$ref` to another document stands for any value."""
-        if isinstance(node, list):
-            return [self._schema(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        schema: JsonObject = {}
-        for key, value in node.items():
-            if key == "$ref" and pointed_at(value, self._document) is not None:
-                name = re.sub(r"\W", "_", value.rpartition("/")[2])
-                unique = f"{name}_{len(self._names)}" if name in self._names.values() else name
-                schema[key] = f"#/$defs/{self._names.setdefault(value, unique)}"
-            elif key in _MAPS_OF_SCHEMAS:
-                taken = {
-                    name: each for name, each in value.items() if not (isinstance(each, dict) and each.get("readOnly"))
-                }
-                schema[key] = {name: self._schema(each) for name, each in taken.items()}
-            elif key not in ("$ref", *_OPENAPI_ONLY) and not key.startswith("x-"):
-                schema[key] = value if key in _NOT_SCHEMAS else self._schema(value)
-        if isinstance(required := schema.pop("required", None), list):
-            read_only = node.get("properties", {}).keys() - schema.get("properties", {}).keys()
-            schema["required"] = [name for name in required if name not in read_only]
-        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-            if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
-                schema[exclusive] = schema.pop(bound)
-        return {"anyOf": [schema, {"type": "null"}]} if node.get("nullable") else schema
+def _sendable(content: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The keys of a body's `content` that can be written, best first, each with the media type to send."""
+    utf8 = [key for key in content if not re.search(r'charset=(?!"?utf-?8)', key, re.IGNORECASE)]
+    bare = {key: key.partition(";")[0].strip().lower() for key in utf8}
+    yield from ((key, key) for key in bare if bare[key] == JSON)
+    yield from ((key, key) for key in bare if is_json(key) and "*" not in key)
+    yield from ((key, FORM) for key in bare if bare[key] == FORM)
+    yield from ((key, JSON) for key in bare if bare[key] in ("application/*+json", "application/*", "*/*"))
+    yield from ((key, "text/plain; charset=utf-8") for key in bare if bare[key] == "text/plain")
+
+
+def _as_object(schema: Json) -> JsonObject:
+    return schema if isinstance(schema, dict) else {"not": {}} if schema is False else {}
+
+
+def _prose(node: Node | None) -> str:
+    """Some documents keep their descriptions in other files. One that cannot be read changes no request."""
+    with suppress(Unsupported):
+        if node and isinstance(text := node.followed().value, str):
+            return text
+    return ""
