@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from stewardry.agent_file import AgentFile, load_agents
 from stewardry.agents import Context
@@ -19,6 +19,7 @@ from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.builtins import RESERVED
+from stewardry_activities.tools.openapi import OpenApiSource
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.sources import Listing, Sources
 from stewardry_policies import descriptions, mistakes, risk, triggering
@@ -42,6 +43,8 @@ class Served:
     """Why each source that did not answer did not."""
     policy: Policy
     secrets: Secrets
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
 
     def bind(self, tool: Tool) -> BoundTool | None:
         """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
@@ -49,6 +52,15 @@ class Served:
 
     def cautions(self) -> Iterator[str]:
         tools = self.version.tools
+        yield from _left_out_notes(self.left_out)
+        unread = [
+            (name, reason)
+            for name, (source, tool) in self.places.items()
+            if isinstance(source, OpenApiSource)
+            for reason in source.unread.get(tool.name, [])
+        ]
+        for reason, names in _by_reason(unread).items():
+            yield f"part of the arguments of {', '.join(names)} may be any value, since {reason}."
         yield from mistakes.cautions(self.policy, self.version.mode, self.listed, tools)
         yield from descriptions.cautions(tools)
         if (tokens := prices.estimate_tokens(self.version.instructions)) > _LONG_INSTRUCTIONS:
@@ -133,12 +145,16 @@ class Agent:
             raise Unavailable("\n".join(down))
         settings, places = self.file.settings, self._places(listings)
         listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
-        policy = settings.policy
+        left_out = list(self._left_out())
+        # Terms for an operation that is left out guard nothing that can run, so the agent's other tools are served.
+        absent = {name for name, _ in left_out} - listed.keys()
+        terms = {key: said for key, said in settings.policy.tools.items() if key not in absent}
+        policy = settings.policy.model_copy(update={"tools": terms})
         permitted = risk.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
         found = mistakes.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
         if found := [*found, *_bad_examples(permitted)]:
-            raise self.file.error(*found)
+            raise self.file.error(*found, *_left_out_notes(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
         self._served = Served(
@@ -154,8 +170,14 @@ class Agent:
             down=down,
             policy=policy,
             secrets=self.secrets,
+            left_out=left_out,
         )
         return self._served
+
+    def _left_out(self) -> Iterator[tuple[str, str]]:
+        for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
+            for each in source.left_out if isinstance(source, OpenApiSource) else ():
+                yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
 
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, risk.Listed]]:
         places: dict[str, tuple[ToolSource, risk.Listed]] = {}
@@ -180,6 +202,18 @@ async def served_once(file: AgentFile) -> Served:
     if served.down:
         raise Unavailable("\n".join(served.down))
     return served
+
+
+def _by_reason(found: list[tuple[str, str]]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, reason in found:
+        names.setdefault(reason, []).append(name)
+    return names
+
+
+def _left_out_notes(left_out: list[tuple[str, str]]) -> Iterator[str]:
+    for reason, names in _by_reason(left_out).items():
+        yield f"{'each of ' * (len(names) > 1)}{', '.join(names)} is left out, since {reason}."
 
 
 def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:
