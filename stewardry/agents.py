@@ -41,6 +41,7 @@ _OWN_KEY = {
     **dict.fromkeys(["max_tokens", "max_completion_tokens", "max_output_tokens"], "max_output_tokens"),
 }
 _INHERITED = ("base_url", "api_key_env", "headers", "api", "stream", "max_output_tokens", "timeout")
+KeyVariable = Annotated[VariableName | None, Field(exclude_if=lambda name: name is None)]
 
 
 def _extra_parameters(parameters: JsonObject) -> JsonObject:
@@ -57,8 +58,9 @@ class Model(Written):
     name: Name
     base_url: str | None = None
     """The default is OPENAI_BASE_URL, or else OpenAI."""
-    api_key_env: VariableName = "OPENAI_API_KEY"
-    """The name of the environment variable that holds the key, never the key itself."""
+    api_key_env: KeyVariable = None
+    """The name of the environment variable that holds the key, never the key itself. The default is OPENAI_API_KEY at
+    OpenAI or OPENAI_BASE_URL, and no key anywhere else."""
     price: Price | None = None
     """Not needed for a model whose price is known."""
     max_output_tokens: Count = 4096
@@ -94,8 +96,12 @@ class ModelSettings(Model):
         return self
 
     def beside(self, other: Model) -> Model:
+        """`other` with this model's endpoint and what goes with it, unless it says that it is somewhere else."""
+        at_openai = "base_url" in other.model_fields_set or other.api_key_env == "OPENAI_API_KEY" != self.api_key_env
+        if other.base_url is not None or (at_openai and self.base_url is not None):
+            return other
         inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
-        return other.model_copy(update=inherited) if other.base_url is None else other
+        return other.model_copy(update=inherited)
 
     def chain(self, *, routine: bool = True) -> list[Model]:
         """In the order that they are tried."""
@@ -168,7 +174,7 @@ class Embeddings(Written):
     name: Name | None = None
     base_url: str | None = None
     """The default is OPENAI_BASE_URL, or else OpenAI."""
-    api_key_env: VariableName = "OPENAI_API_KEY"
+    api_key_env: KeyVariable = None
     headers: dict[str, str] = Field(default_factory=dict)
     local: Name | None = None
     """A Hugging Face repository with onnx/model.onnx, or a folder with a copy. It needs the extra `embeddings`."""

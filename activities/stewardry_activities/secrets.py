@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from stewardry.agent_file import variables
-from stewardry.agents import AgentSettings
+from stewardry.agents import AgentSettings, Embeddings, Model
 from stewardry.calls import Result
 from stewardry.values import in_strings
 
@@ -59,10 +59,12 @@ def _declared(settings: AgentSettings) -> Iterator[str]:
     yield from settings.secrets
     yield from (channel.webhook.secret_env for channel in settings.notify if channel.webhook)
     yield from (name for channel in settings.notify for name in variables(channel.apprise or ""))
-    named = [model.headers for model in settings.model.chain()]
-    yield from (model.api_key_env for model in settings.model.chain() if model.api_key_env != "OPENAI_API_KEY")
-    if embeddings := settings.memory and settings.memory.embeddings:
-        named.append(embeddings.headers)
+    named, embeddings = [], settings.memory.embeddings if settings.memory else None
+    models: list[Model | Embeddings | None] = [*settings.model.chain(), embeddings]
+    for model in filter(None, models):
+        named.append(model.headers)
+        if model.api_key_env and model.api_key_env != "OPENAI_API_KEY":
+            yield model.api_key_env
     for source in settings.tools:
         if source.mcp:
             named += [source.mcp.headers, source.mcp.env]

@@ -127,7 +127,7 @@ async def _administer(servers: Settings, statement: str) -> None:
 
 def played(file: AgentFile) -> AgentFile:
     """The agent with all of its models at OPENAI_BASE_URL."""
-    here = {"base_url": None, "api_key_env": "OPENAI_API_KEY", "api": "chat"}
+    here = {"base_url": None, "api_key_env": None, "api": "chat"}
     routine = file.settings.model.routine
     model = file.settings.model.model_copy(
         update=here | {"fallback": [], "routine": routine and routine.model_copy(update=here)}

@@ -148,7 +148,9 @@ async def _model(web: httpx2.AsyncClient, model: Model) -> str:
     if status >= 500:
         raise Unavailable(f"{providers.host(model)} answers with {status}. Check model.base_url, and the provider.")
     if status in (401, 403):
-        raise Unavailable(f"{providers.host(model)} refuses the key in {model.api_key_env} ({status}).")
+        variable = providers.key_variable(model)
+        fault = f"refuses the key in {variable}" if variable else "wants a key, and model.api_key_env names none"
+        raise Unavailable(f"{providers.host(model)} {fault} ({status}).")
     return f"{providers.host(model)} " + (
         "takes the key." if status == 200 else f"answers, with {status} for its list of models."
     )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 import aiohttp
@@ -20,6 +21,14 @@ from stewardry_activities.models.replies import Reply
 
 _GATEWAY_TIMEOUTS = (504, 524)
 OnText = Callable[[str], None] | None
+
+
+class _ThirdPartyClient(openai.AsyncOpenAI):
+    """Sends none of the headers that the SDK makes of OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
+
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
 
 class Endpoints:
@@ -47,8 +56,7 @@ class Endpoints:
             failure = ModelError("passing", f"no reply within {spell(model.timeout)}", billed=True)
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
             failure = ModelError("passing", f"the connection failed: {error.__cause__ or error}", billed=_sent(error))
-        said = self.providers.without_secrets(str(failure), model)
-        raise ModelError(failure.cause, said, failure.retry_after, billed=failure.billed)
+        raise ModelError(failure.cause, self._described(failure, model), failure.retry_after, billed=failure.billed)
 
     async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
         """Raises `ModelError`."""
@@ -60,15 +68,22 @@ class Endpoints:
                 [float(x) for x in each.embedding] for each in sorted(reply.data, key=lambda each: each.index or 0)
             ]
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
-            raise ModelError("passing", self.providers.without_secrets(str(error), model)) from None
+            raise ModelError("passing", self._described(error, model)) from None
         if len(vectors) != len(texts) or not all(vector and all(map(math.isfinite, vector)) for vector in vectors):
             raise ModelError("passing", "the reply does not have one vector for each text")
         return vectors
 
+    def _described(self, error: Exception, model: Model) -> str:
+        said = self.providers.without_secrets(str(error), model)
+        if self.providers.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
+            return f"it has a base_url of its own, and no api_key_env to name its key: {said}"
+        return said
+
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:
             transport = openai.DefaultAioHttpClient(verify=http.tls())
-            self._clients[url, key] = openai.AsyncOpenAI(
+            client = openai.AsyncOpenAI if self.providers.gets_openai_settings(url) else _ThirdPartyClient
+            self._clients[url, key] = client(
                 base_url=url, api_key=key, max_retries=0, timeout=None, http_client=transport
             )
         return self._clients[url, key]

@@ -13,9 +13,17 @@ from stewardry_activities.models.errors import ModelError
 _OPENAI = "https://api.openai.com/v1"
 
 
+def _is_openai(url: str) -> bool:
+    return bool(re.match(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", url, re.IGNORECASE))
+
+
 class Providers:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
+
+    @property
+    def _default_url(self) -> str:
+        return self._environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
 
     def _expand(self, template: str, key: str) -> str:
         try:
@@ -24,7 +32,7 @@ class Providers:
             raise ModelError("account", f"model.{key} {error}") from None
 
     def _base_url(self, model: Model) -> str:
-        url = self._expand(model.base_url or "", "base_url") or self._environ.get("OPENAI_BASE_URL") or _OPENAI
+        url = self._expand(model.base_url or "", "base_url") or self._default_url
         if not re.match(r"https?://[^/\s]", url):
             raise ModelError("account", "model.base_url (or OPENAI_BASE_URL) should start with http:// or https://")
         return url
@@ -35,10 +43,19 @@ class Providers:
     def credentials(self, model: Model) -> tuple[str, str]:
         """The address and the key. Raises `ModelError` if this worker's environment lacks either."""
         url = self._base_url(model)
-        key = self._environ.get(model.api_key_env, "").strip()
-        if not key and (url == _OPENAI or model.api_key_env != "OPENAI_API_KEY"):
-            raise ModelError("account", f"{model.api_key_env} is not set; export it where the worker runs")
+        variable = self.key_variable(model)
+        key = self._environ.get(variable, "").strip() if variable else ""
+        if not key and (_is_openai(url) or variable not in (None, "OPENAI_API_KEY")):
+            raise ModelError("account", f"{variable} is not set; export it where the worker runs")
         return url, key or "none"  # A local server needs no key, but the SDK wants one.
+
+    def key_variable(self, model: Model) -> str | None:
+        """The environment variable that holds the model's key, if it has one."""
+        return model.api_key_env or ("OPENAI_API_KEY" if self.gets_openai_settings(self._base_url(model)) else None)
+
+    def gets_openai_settings(self, url: str) -> bool:
+        """Whether the `OPENAI_` variables are meant for this address. The path counts, since gateways route by it."""
+        return _is_openai(url) or url.rstrip("/") == self._default_url.rstrip("/")
 
     def origin(self, model: Model) -> str:
         """Names this model at this provider, without giving away an address that may hold a secret."""
