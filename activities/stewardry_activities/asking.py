@@ -14,7 +14,7 @@ from stewardry_activities.context.prompter import Fitted, Prompter
 from stewardry_activities.drafts import drafting
 from stewardry_activities.meter import Meter, OverBudget
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import Reply, tools_in
 from stewardry_activities.retries import Stopwatch
 
 
@@ -73,7 +73,7 @@ async def _ask_one(
         )
     while True:
         try:
-            async with drafting(scope, prompter.screen) as on_text:
+            async with drafting(scope, prompter.screen, tools_in(prompt.request)) as on_text:
                 reply = await meter.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:

@@ -2,20 +2,21 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from stewardry.errors import InvalidInput
 from stewardry.store import tasks
 from stewardry.values import clean
 from stewardry_activities.endings import MAX_OUTPUT
-from stewardry_activities.models.replies import without_reasoning
+from stewardry_activities.models import leaked_calls
+from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.scope import Scope
 from stewardry_activities.screen import Screen
 
 _EVERY = 0.05
-_UNFINISHED = re.compile(r"^\s*<\w{0,5}$|\[\w{0,30}$|[\ud800-\udbff]$")
-"""The start of `<think>` or of a placeholder, or half a character."""
+_UNFINISHED = re.compile(r"\[\w{0,30}$|[\ud800-\udbff]$")
+"""The start of a placeholder, or half a character."""
 
 
 def wanted(scope: Scope) -> bool:
@@ -28,7 +29,7 @@ def wanted(scope: Scope) -> bool:
 
 
 @asynccontextmanager
-async def drafting(scope: Scope, screen: Screen) -> AsyncIterator[Callable[[str], None] | None]:
+async def drafting(scope: Scope, screen: Screen, tools: Sequence[str]) -> AsyncIterator[Callable[[str], None] | None]:
     """Gives what takes each piece of text. The stream never waits for Postgres, and a failed reply is taken back."""
     if not wanted(scope):
         yield None
@@ -40,7 +41,8 @@ async def drafting(scope: Scope, screen: Screen) -> AsyncIterator[Callable[[str]
         shown = 0
         while not ended.is_set():
             if (count := len(pieces)) > shown:
-                shown, said = count, _UNFINISHED.sub("", without_reasoning("".join(pieces)))[:MAX_OUTPUT]
+                shown, said = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
+                said = _UNFINISHED.sub("", said)[:MAX_OUTPUT]
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await screen.look_up(said)
                 with suppress(InvalidInput):

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from stewardry.calls import Evidence
 from stewardry.errors import InvalidInput
 from stewardry.steps import Ending
-from stewardry.values import Json, cut
+from stewardry.values import Json, as_text, cut
 from stewardry.versions import AgentVersion
+from stewardry_activities.models import leaked_calls
+from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
@@ -40,12 +42,28 @@ def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
         )
 
 
+def _has_leaked_call(reply: Reply, version: AgentVersion) -> bool:
+    """An `output` that has a field for arguments asks for JSON that looks like a call."""
+    asked_for = leaked_calls.ARGUMENTS_KEY.search(as_text(version.output or {}))
+    return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
+
+
 def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
     text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
     if reply.finish_reason == "content_filter":
         raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
+    if reply.finish_reason == "refusal":
+        said = cut(without_reasoning(reply.text or ""), 300)
+        raise InvalidInput(f"Your reply was a refusal ({said}). Do what you can of the task, or escalate.")
+    if _has_leaked_call(reply, version):
+        raise InvalidInput(
+            "Your reply has a tool call written as text, and text is never run. If the call is still needed, make it "
+            "as a real tool call. If you meant to quote it, put it in backticks."
+        )
+    if reply.finish_reason == "tool_calls":
+        raise InvalidInput("Your reply announced a tool call, but none arrived. Make the call, or give your answer.")
     if not text.strip():
         raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
     if version.output is None:

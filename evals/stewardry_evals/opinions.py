@@ -86,4 +86,6 @@ class Opinions:
                 await asyncio.sleep(backoff(failures))
             else:
                 self.cost.append(prices.cost(model, prices.counted(reply, len(text) // 3)) or 0)
+                if reply.refused:
+                    raise Unavailable(f"The model {model.name}, asked as the {purpose}, refused: {reply.text}")
                 return masking.restore(reply.answer.strip(), some | more)

@@ -59,6 +59,17 @@ async def test_an_empty_or_cut_reply_is_not_an_answer_and_is_corrected_a_bounded
     assert (await task.completes())["output"] == "Done."
 
 
+async def test_a_reply_that_did_nothing_goes_back_to_the_model_and_is_then_handed_over(rig):
+    leaked = '<tool_call>{"name": "refund", "arguments": {"order_id": "7", "amount": 80}}</tool_call>'
+    refusal = {"choices": [{"message": {"refusal": "I cannot help."}, "finish_reason": "stop"}]}
+
+    task = await rig.run([leaked, Reply("Refunding.", finish_reason="tool_calls"), refusal])
+
+    assert "a refusal (I cannot help.)" in (await task.pending("handover")).reason
+    assert "written as text" in rig.model.requests[1].messages[-1]["content"]
+    assert "none arrived" in rig.model.requests[2].messages[-1]["content"]
+
+
 async def test_empty_and_reused_call_ids_are_made_unique_and_each_call_has_one_result(rig):
     def look(call_id, order):
         return ToolCall("get_order", {"order_id": order}, call_id)

@@ -301,3 +301,15 @@ async def test_reasoning_at_the_start_of_a_reply_never_reaches_the_user(rig, cha
     assert approval.reason == "I can refund it."
     assert not any(word in str(stream) for word in ("<th", "margin"))
     assert all("margin" in planned.text for planned in await task.events("planned"))
+
+
+async def test_neither_untagged_reasoning_nor_a_leaked_call_is_streamed_to_the_user(rig, chat):
+    rig.model.pace = 0.06
+    thought = "Our margin is wide.\n</think>\n\n"
+    leaked = '<tool_call> {"name": "refund", "arguments": {"amount": 5}} </tool_call>'
+    script = [f"{thought}One moment. {leaked}", f"{thought}I cannot pay it."]
+
+    _, _, stream = await chat(script, model=STREAMING | {"name": "deepseek-r1"})
+
+    assert (await stream.got("reply"))["text"] == "I cannot pay it."
+    assert not any(word in str(stream) for word in ("margin", "think", "tool_call", "arguments"))

@@ -1,6 +1,7 @@
 """Reading the chat completions API, as loosely as providers write it."""
 
 import json
+import re
 from collections.abc import Iterable
 
 from stewardry.values import Json, JsonObject, as_text
@@ -9,24 +10,42 @@ from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
 
 PATH = "/chat/completions"
 _CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+_FINISH_REASONS = {
+    "content_filter": "content_filter|safety|sensitive|recitation|prohibited|blocklist|spii|guardrail",
+    "refusal": "refusal",
+    "length": "length|max_tokens|context_window",
+    "tool_calls": "tool_call|tool_use|function_call",
+}
+"""OpenAI's word, and a pattern for those of other providers."""
 
 
 def read(body: Json) -> Reply:
     raise_if_error(body)
     choice = body["choices"][0]
-    message, finish_reason = choice["message"], choice.get("finish_reason")
+    message, finish_reason = choice["message"], _finish_reason(choice)
     if finish_reason in ("error", "insufficient_system_resource", "network_error", "abort"):
         raise ModelError("passing", f"the provider broke the reply off: {finish_reason}")
     content = message.get("content")
     reasoning = message.get("reasoning_content") or message.get("reasoning") or _parts(content, "thinking")
+    if refusal := as_text(message.get("refusal") or _parts(content, "refusal")):
+        finish_reason = "refusal"
+    elif finish_reason == "stop" and any((message.get("function_call") or {}).values()):
+        finish_reason = "tool_calls"  # The older form of a call, which is not asked for. Snowflake sends an empty one.
     return Reply(
-        text=_text(content) or message.get("refusal") or None,
+        text=_text(content) or refusal or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
-        finish_reason="length" if finish_reason in ("model_length", "max_tokens") else finish_reason,
+        finish_reason=finish_reason,
         tokens=_tokens(body.get("usage") or {}),
         reasoning=reasoning if reasoning and isinstance(reasoning, str) else None,
         carried=_carried(message),
     )
+
+
+def _finish_reason(choice: JsonObject) -> str | None:
+    """OpenRouter may say `stop`, and give the real reason as `native_finish_reason`."""
+    given: str | None = choice.get("finish_reason")
+    said = f"{given} {choice.get('native_finish_reason') if given == 'stop' else ''}".lower()
+    return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, said)), given)
 
 
 def _parts(content: Json, kind: str) -> str:
@@ -70,8 +89,9 @@ def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
         for choice in chunk.get("choices") or []:
             if not choice.get("index"):
                 _add(message, choice.get("delta") or {})
-                if choice.get("finish_reason") is not None and not finish_reason:
-                    finish_reason = choice["finish_reason"]
+                # A filter that runs behind the stream gives its verdict after the model's own `stop`.
+                if (reason := _finish_reason(choice)) == "content_filter" or (reason is not None and not finish_reason):
+                    finish_reason = reason
     if not finish_reason and not ended:
         raise ModelError("passing", "the stream broke off before the reply was complete")
     # A character may be split across two chunks, as the two halves of a UTF-16 pair. Parsing JSON joins those.
@@ -98,8 +118,7 @@ def _add(message: JsonObject, delta: JsonObject) -> None:
     for key in ("refusal", "reasoning_content", "reasoning"):
         if isinstance(delta.get(key), str):
             message[key] = message.get(key, "") + delta[key]
-    if delta.get("extra_content"):
-        message["extra_content"] = delta["extra_content"]
+    message |= {key: delta[key] for key in ("extra_content", "function_call") if delta.get(key)}
     for detail in delta.get("reasoning_details") or []:
         _add_detail(message.setdefault("reasoning_details", []), detail)
     for piece in delta.get("tool_calls") or []:

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import aiohttp
 import httpx2
@@ -17,7 +18,8 @@ from stewardry_activities import http
 from stewardry_activities.models import chat, responses
 from stewardry_activities.models.errors import ModelError, classify
 from stewardry_activities.models.providers import Providers
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.reasoning import UntaggedReasoning
+from stewardry_activities.models.replies import Reply, tools_in
 
 _GATEWAY_TIMEOUTS = (504, 524)
 OnText = Callable[[str], None] | None
@@ -37,15 +39,21 @@ class Endpoints:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.providers = Providers(environ)
         self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
+        self._untagged = UntaggedReasoning()
 
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
     ) -> Reply:
         """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
         url, key = self.providers.credentials(model)
+        if on_text and self._untagged.expected(model):
+            on_text("<think>")
         try:
             async with asyncio.timeout(model.timeout.total_seconds()):
-                return await self._exchange(self._client(url, key), model, request, labels or {}, on_text)
+                reply = await self._exchange(self._client(url, key), model, request, labels or {}, on_text)
+            if reply.text and reply.finish_reason in ("stop", "tool_calls"):
+                self._untagged.learn(model, reply.text)
+            return replace(reply, calls=[] if reply.refused else reply.calls, offered=tools_in(request))
         except ModelError as error:
             failure = error
         except openai.APIStatusError as error:

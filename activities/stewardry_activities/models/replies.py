@@ -1,9 +1,12 @@
 """A model's reply, whichever API it came through."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from stewardry.values import JsonObject
+from stewardry_activities.models import leaked_calls
+from stewardry_activities.models.reasoning import without_reasoning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,16 +31,26 @@ class Reply:
     text: str | None
     calls: list[ProposedCall]
     finish_reason: str | None
+    """`length`, `content_filter`, `refusal` and `tool_calls` stand for each provider's own words for these."""
     tokens: Tokens | None
     reasoning: str | None = None
     carried: JsonObject = field(default_factory=dict)
     """What the provider wants back with the reply."""
+    offered: Sequence[str] = ()
+    """The names of the tools in the request."""
 
     @property
+    def refused(self) -> bool:
+        """By the model, or by the provider's filter."""
+        return self.finish_reason in ("refusal", "content_filter")
+
+    @cached_property
     def answer(self) -> str:
-        return without_reasoning(self.text or "")
+        """The text without reasoning, and without any call that has leaked into it beside the real ones."""
+        text = "" if self.refused else without_reasoning(self.text or "")
+        return text[: leaked_calls.find(text, self.offered)] if self.calls else text
 
 
-def without_reasoning(text: str) -> str:
-    """Some models begin their text with their reasoning. Until its tag is closed, all the text is reasoning."""
-    return re.sub(r"^\s*<think>.*?(</think>\s*|\Z)", "", text, flags=re.DOTALL)
+def tools_in(request: JsonObject) -> list[str]:
+    """The names of the tools that a request to either API offers."""
+    return [tool.get("function", tool)["name"] for tool in request.get("tools") or []]

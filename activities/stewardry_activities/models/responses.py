@@ -12,6 +12,8 @@ PATH = "/responses"
 
 def read(body: Json) -> Reply:
     raise_if_error(body)
+    if (status := body.get("status")) in ("failed", "cancelled", "queued", "in_progress"):
+        raise ModelError("passing", f"the provider broke the reply off: {status}")
     items = body["output"]
 
     def of(kind: str) -> list[JsonObject]:
@@ -19,7 +21,7 @@ def read(body: Json) -> Reply:
 
     said = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
     thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
-    cut_by = (body.get("incomplete_details") or {}).get("reason")
+    cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
     usage = body.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
     return Reply(
@@ -30,7 +32,7 @@ def read(body: Json) -> Reply:
             )
             for call in of("function_call")
         ],
-        finish_reason="length" if cut_by == "max_output_tokens" else cut_by or "stop",
+        finish_reason=_finish_reason(of("message"), cut_by),
         tokens=Tokens(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
         if usage.get("input_tokens")
         else None,
@@ -38,6 +40,15 @@ def read(body: Json) -> Reply:
         # Reasoning is accepted back only with the item that followed it, which a reply that was cut off may lack.
         carried={} if cut_by or not (of("message") or of("function_call")) else {RESPONSE_ITEMS: items},
     )
+
+
+def _finish_reason(messages: list[JsonObject], cut_by: str | None) -> str:
+    if cut_by:
+        return cut_by if cut_by == "content_filter" else "length"
+    if any(part.get("type") == "refusal" for message in messages for part in message["content"]):
+        return "refusal"
+    # Commentary says what the model is about to do, and is no answer.
+    return "tool_calls" if messages and messages[-1].get("phase") == "commentary" else "stop"
 
 
 def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
