@@ -1,5 +1,6 @@
 """A call to a tool: the verdict on it, the attempts to send it, and its result."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -105,6 +106,25 @@ def idempotency_key(task: UUID, step: int, position: int) -> str:
     return str(uuid5(task, f"{step}/{position}"))
 
 
+def sameness(tool: str, arguments: JsonObject) -> str:
+    """A digest that two writes share if they differ only in how numbers are spelt, or in nulls."""
+    return digest(tool, _plain(arguments))
+
+
+def _plain(value: Json) -> Json:
+    match value:
+        case dict():
+            return {name: _plain(item) for name, item in value.items() if item is not None}
+        case list():
+            return [_plain(item) for item in value]
+        case str() if re.fullmatch(r"-?\d{1,200}\.\d{1,200}", value, re.ASCII):
+            exact = Decimal(repr(float(value))) == Decimal(value)
+            return _plain(float(value)) if exact else value.rstrip("0")
+        case float() if value.is_integer():
+            return int(value)
+    return value
+
+
 Basis = Literal["first", "key", "check", "person"]
 """Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
 
@@ -138,6 +158,15 @@ class Attempt(Record):
     age: timedelta
     """Since it was claimed, by Postgres's clock."""
     settlement: Settlement | None = None
+
+    @property
+    def landed(self) -> bool:
+        """Whether its tool took it, perhaps with the result to follow by a callback."""
+        return self.settlement is not None and self.settlement.outcome in ("landed", "accepted")
+
+    @property
+    def unknown(self) -> bool:
+        return self.settlement is None or self.settlement.outcome == "unknown"
 
     def unknown_outcome_id(self, task: UUID) -> str:
         return item_id(task, "unknown_outcome", self.step, self.position, self.number)
@@ -179,10 +208,21 @@ class Bucket(Record):
 class EarlierWrite(Record):
     """A write of any task that landed, or may have."""
 
-    task: str
     idempotency_key: str
-    arguments: JsonObject
     at: datetime
+    task: str | None = None
+    """None if only its digest is left, and then so are `step` and `arguments`."""
+    step: int | None = None
+    arguments: JsonObject | None = None
+    outcome: str | None = None
+
+
+class WriteDigest(Record):
+    """What business keys and totals need of a write. It holds no argument but the amounts that a total adds up."""
+
+    keys: dict[str, str | None]
+    amounts: dict[str, str]
+    user: str | None
 
 
 class Tally(Record):
@@ -195,9 +235,7 @@ class Tally(Record):
 
 def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """The attempts at one write that may have landed. One that a check or a person sent clears those before it."""
-    if any(attempt.settlement and attempt.settlement.outcome in ("landed", "accepted") for attempt in attempts):
+    if any(attempt.landed for attempt in attempts):
         return []
     start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
-    return [
-        attempt for attempt in attempts[start:] if not attempt.settlement or attempt.settlement.outcome == "unknown"
-    ]
+    return [attempt for attempt in attempts[start:] if attempt.unknown]

@@ -69,6 +69,8 @@ async def start(
         return _ensure_same(
             task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user, **dict(known.terms)}
         )
+    if await tasks.deleted_after_writing(sql, task_id):
+        raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
     try:
         with explained(task_id):
             run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, given), _START_TIMEOUT)

@@ -67,6 +67,15 @@ Recovery = Literal["key", "ask"] | CheckRecovery
 Impact = str | ImpactTool
 
 
+SCOPES = ("task", "user", "day")
+"""What a total may be `per`, beside arguments."""
+
+
+def argument(name: str) -> str:
+    """`args.` may be put before an argument's name, and must be before one that is named like a scope."""
+    return name.removeprefix("args.")
+
+
 class Lift(Written):
     """How a fact is taken from a tool's result."""
 

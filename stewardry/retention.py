@@ -12,6 +12,7 @@ from temporalio.client import Client as TemporalClient
 from stewardry import executions
 from stewardry.delivery import explained
 from stewardry.errors import InvalidInput, Refused, TaskNotFound
+from stewardry.store import precedents
 from stewardry.store.database import Database, Session
 from stewardry.validation import read_period
 from stewardry.values import Record, clean, cut
@@ -39,7 +40,7 @@ class Retention:
     async def prune(
         self, older_than: str | timedelta, agent: str | None = None, *, ledger: bool = False, dry_run: bool = False
     ) -> Pruned:
-        """Delete the tasks that ended that long ago. Unless `ledger` is set, their writes stay, and go on counting."""
+        """Delete the tasks that ended that long ago. Unless `ledger` is set, their writes stay whole."""
         age = read_period(older_than, "The age")
         rows = await self._database.read(lambda sql: sql.rows("upkeep.prunable", age, clean(agent), ledger))
         keys, kept = [row["key"] for row in rows], 0
@@ -72,16 +73,30 @@ class Retention:
         else:
             for task_id, run in reversed(found):  # The latest last, since the chain is found from it.
                 await _delete(temporal, task_id, run)
-            memories = await self._database.write(
-                lambda sql: sql.value("upkeep.erase", user, [row["key"] for row in rows])
-            )
+            memories = await self._database.write(_erase, user, [row["key"] for row in rows])
         return Erased(tasks=len(rows), memories=memories, executions=len(found))
 
 
 async def _prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
-    kept = await sql.rows("upkeep.drop_families", roots, keep_writes)
+    family = await sql.rows("upkeep.families", roots)
+    kept = [row for row in family if keep_writes and row["wrote"]]
+    await _drop(sql, [row["key"] for row in family if not (keep_writes and row["wrote"])])
+    await sql.run("upkeep.keep_event_digests", [row["key"] for row in kept])
     await sql.run("upkeep.hollow", [row["key"] for row in kept])
     return sum(row["is_root"] for row in kept)
+
+
+async def _erase(sql: Session, user: str, tasks: Sequence[UUID]) -> int:
+    await _drop(sql, tasks)
+    memories: int = await sql.value("upkeep.erase", user)
+    return memories
+
+
+async def _drop(sql: Session, tasks: Sequence[UUID]) -> None:
+    """Delete tasks, and keep digests of what stops a repeat: their ids, their events' ids, business keys and totals."""
+    await precedents.keep_digests(sql, tasks)
+    await sql.run("upkeep.keep_event_digests", tasks)
+    await sql.run("upkeep.drop_tasks", tasks)
 
 
 async def _delete(temporal: TemporalClient, task_id: str, run: str) -> None:

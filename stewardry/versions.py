@@ -68,6 +68,8 @@ class Tool(Record):
     """It is the built-in `wait`."""
     model_written: bool = False
     """What it returns is the model's own doing, so it grounds nothing unless it is named."""
+    null_defaults: bool = False
+    """A default of null is a value that the tool gets, as in Python, and not only a way to say optional."""
     recovery: Recovery = "ask"
     timeout: Duration = timedelta(seconds=10)
     settles_within: Duration | None = None
@@ -132,4 +134,5 @@ class AgentVersion(Record):
 
     @cached_property
     def id(self) -> str:
-        return digest(self.model_dump(mode="json"), length=12)
+        """The order of keys counts: the first phase is where a task starts, and prompts list tools as they come."""
+        return digest(self.model_dump_json(), length=12)

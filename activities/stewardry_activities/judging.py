@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from stewardry.calls import Call, Verdict
+from stewardry.calls import Call, EarlierWrite, Verdict
+from stewardry.defaults import with_defaults
 from stewardry.items import Handover, item_id
-from stewardry.store import calls, items, ledger, precedents, steps
+from stewardry.store import calls, items, precedents, steps
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
@@ -13,7 +14,7 @@ from stewardry_activities import parking
 from stewardry_activities.inner import catalogue
 from stewardry_activities.scope import Level, Scope
 from stewardry_policies import gate, grounding, rules
-from stewardry_policies.precedents import buckets, looks_back
+from stewardry_policies.precedents import buckets, counted_as_repeats, looks_back
 from stewardry_policies.proposal import Proposal
 
 
@@ -30,7 +31,9 @@ def policies(scope: Scope, name: str) -> list[tuple[Level, AgentVersion]]:
 
 
 def depends_on_other_tasks(scope: Scope, call: Call) -> bool:
-    return bool(call.undoes) or any(looks_back(version.tools[call.tool]) for _, version in policies(scope, call.tool))
+    """Sub-tasks run side by side, and one may repeat another's write."""
+    tools = [version.tools[call.tool] for _, version in policies(scope, call.tool)]
+    return bool(call.undoes or scope.ancestors) or any(map(looks_back, tools))
 
 
 def depends_on_earlier_calls(scope: Scope, call: Call) -> bool:
@@ -53,16 +56,15 @@ async def verdict(
             return call.verdict
         return parking.ONLY_READS if call.meanwhile else await inner.judge(sql, scope, judged)
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
-    common = await _of_the_task(sql, scope, judged, vouched)
+    common = await _of_the_task(sql, scope, judged, vouched, same)
     proposals = [await _under(sql, scope, *each, judged, common, same) for each in policies(scope, call.tool)]
     strictest = gate.strictest(*(found for proposal in proposals for found in gate.findings(proposal)))
     return parking.restricted(scope, call, strictest)
 
 
-async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collection[str]) -> Proposal:
+async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collection[str], same: bool) -> Proposal:
     """What is the same under every policy."""
     task, tool = scope.task, scope.version.tools[call.tool]
-    final = scope.today.version.tools.get(call.tool, tool).errors == "final"  # That is a claim about today's code.
     undone = await precedents.undone(sql, [call.undoes], task.key) if call.undoes else {}
     planning = scope.version.strategy == "plan" and not call.undoes
     state = await steps.working(sql, task.key) if planning else None
@@ -72,11 +74,22 @@ async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collecti
         arguments=call.arguments,
         granted=bool(call.undoes) or task.has_grant(call.tool),
         taint=task.taint if (task.tainted_in or 0) < call.step else None,
-        reported_in=await ledger.reported_in(sql, scope.levels[0].key, call) if call.writes and not final else None,
+        same_write=await _same_write(sql, scope, call) if call.writes and not same else None,
         vouched=vouched,
         undone_by=next(iter(undone.values()), None),
         plan="needless" if state is None else "none" if not state.plan else "stale" if state.replan else "good",
     )
+
+
+async def _same_write(sql: Session, scope: Scope, call: Call) -> EarlierWrite | None:
+    """`errors` is a claim about today's code. A repeat is free only if every policy says so."""
+    tools = [version.tools[call.tool] for _, version in policies(scope, call.tool)]
+    today = scope.today.version.tools.get(call.tool, tools[0])
+    repeatable = bool(call.undoes) or all(tool.repeatable for tool in tools)  # An undo has a check of its own.
+    if not (outcomes := counted_as_repeats(repeatable=repeatable, errors_final=today.errors == "final")):
+        return None
+    arguments = with_defaults(tools[0], call.arguments)
+    return await precedents.same_write(sql, scope.key, scope.levels[0].key, call, arguments, outcomes)
 
 
 async def _under(
@@ -90,9 +103,11 @@ async def _under(
     shadowed = gate.at_least(tool, version.mode).action == "shadow"
     final = [name for name, each in version.tools.items() if each.errors == "final"]
     situation = await scope.situation(sql, with_facts=any("facts" in (each.rule.when or "") for each in tool.rules))
+    call = call.model_copy(update={"arguments": with_defaults(tool, call.arguments)})
     return replace(
         common,
         tool=tool,
+        arguments=call.arguments,
         mode=version.mode,
         situation=replace(situation, phase=level.phase),
         granted=common.granted and (level.above is None or bool(call.undoes)),
@@ -100,7 +115,7 @@ async def _under(
         missing=[
             required
             for required in (() if call.undoes else tool.requires)
-            if not await calls.succeeded_before(sql, task, call, required, or_shadow=shadowed)
+            if not await calls.succeeded_before(sql, task, call, required, version, or_shadow=shadowed)
         ],
         evidence=await calls.evidence(sql, task, call.step, list(cited)) if cited else (),
         sources=sources,

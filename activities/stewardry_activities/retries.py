@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from stewardry.calls import Call
 from stewardry.events import ModelFailed, ToolFailed
 from stewardry.items import Handover, item_id
-from stewardry.oversight import Halt
+from stewardry.oversight import Halt, halt_reason
 from stewardry.store import tasks
 from stewardry.store.database import Database
 from stewardry.values import as_text, cut
@@ -110,7 +110,6 @@ def handover(task: UUID, step: int, reason: str) -> Handover:
 
 
 def halted(task: UUID, step: int, halt: Halt | None, call: Call | None = None) -> Handover:
-    how = f" by {halt.by}" + (f": {halt.note.rstrip('.')}" if halt.note else "") if halt else ""
-    reason = f"The agent is halted{how}. The task goes on by itself once the halt is lifted."
+    reason = halt_reason([halt] if halt else [])
     reason += f" Its next call is {call.tool} {cut(as_text(call.arguments), 300)}." if call else ""
     return handover(task, step, reason).model_copy(update={"hold": "halt"})

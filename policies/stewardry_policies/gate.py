@@ -35,12 +35,6 @@ def _taint(proposal: Proposal) -> Iterator[Verdict]:
         yield ask("untrusted", rule, proposal.tool.approval)
 
 
-def _reported_before(proposal: Proposal) -> Iterator[Verdict]:
-    if (step := proposal.reported_in) is not None:
-        rule = f"the same write got an error in step {step}, which does not prove that it changed nothing"
-        yield ask("errors", rule, proposal.tool.approval)
-
-
 def _call_cap(proposal: Proposal) -> Iterator[Verdict]:
     cap = proposal.tool.max_calls
     if cap is not None and proposal.made_before >= cap:
@@ -72,7 +66,7 @@ _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
     rules.check,
     precedents.check,
     _taint,
-    _reported_before,
+    precedents.repeats,
     _risk,
     _mode,
 ]

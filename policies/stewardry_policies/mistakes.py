@@ -3,7 +3,19 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
-from stewardry.policy import CheckRecovery, Compensation, ImpactTool, Mode, Policy, Precheck, Risk, Rule, ToolPolicy
+from stewardry.policy import (
+    SCOPES,
+    CheckRecovery,
+    Compensation,
+    ImpactTool,
+    Mode,
+    Policy,
+    Precheck,
+    Risk,
+    Rule,
+    ToolPolicy,
+    argument,
+)
 from stewardry.triggers import Trigger
 from stewardry.validation import suggest
 from stewardry.values import cut
@@ -126,7 +138,7 @@ class _Proofreader:
     def _guards(self, where: str, tool: Tool) -> Iterator[str]:
         yield from _not_arguments(f"{where}.bind", tool.bind, tool)
         yield from _not_arguments(f"{where}.grounded", tool.grounded, tool)
-        yield from _not_arguments(f"{where}.once_per", map(precedents.argument, tool.once_per), tool)
+        yield from _not_arguments(f"{where}.once_per", map(argument, tool.once_per), tool)
         for name, source in tool.bind.items():
             yield from self._expression(f"{where}.bind.{name}", source, ("user",))
         for name, sources in tool.grounded.items():
@@ -172,8 +184,8 @@ class _Proofreader:
             if tools and not (tools := [tool for tool in tools if tool.writes]):
                 yield f"{where}.over adds up writes, and its tools only read; use max_calls for those"
             for tool in tools:
-                summed = [precedents.argument(rule.sum).split(".")[0]] if rule.sum else []
-                keys = [precedents.argument(name) for name in rule.per if name not in precedents.SCOPES]
+                summed = [argument(rule.sum).split(".")[0]] if rule.sum else []
+                keys = [argument(name) for name in rule.per if name not in SCOPES]
                 yield from _not_arguments(f"{where}.sum", summed, tool)
                 yield from (f"{found} (or task, user or day)" for found in _not_arguments(f"{where}.per", keys, tool))
         variables = rules.FOR_CALL if rule.tool else rules.FOR_TASK

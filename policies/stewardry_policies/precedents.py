@@ -1,4 +1,4 @@
-"""Checks that look at earlier writes, in any task: totals, business keys, and compensations already sent."""
+"""Checks that look at earlier writes, in any task: totals, business keys, repeats, and compensations already sent."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,21 +6,21 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
-from stewardry.calls import Bucket, Tally, Verdict
+from stewardry.calls import Bucket, EarlierWrite, Tally, Verdict
+from stewardry.policy import SCOPES, argument
 from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry.versions import Tool, ToolRule
 from stewardry_policies.expressions import Unevaluable
 from stewardry_policies.proposal import Proposal, ask, deny
 
-SCOPES = ("task", "user", "day")
 _ONCE_PER = "once_per"
+_REPEATS: dict[str | None, tuple[str, str]] = {
+    "landed": ("repeatable", "landed in step {}"),
+    "reported": ("errors", "got an error in step {}, which does not prove that it changed nothing"),
+    "not_landed": ("repeatable", "was given up in step {} by a person, who did not want it sent again"),
+}
 _NUMBER = re.compile(r"-?\d{1,200}(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
 """No form that the ledger's query would leave out of a later total."""
-
-
-def argument(name: str) -> str:
-    """`args.` may be put before an argument's name, and must be before one that is named like a scope."""
-    return name.removeprefix("args.")
 
 
 def looks_back(tool: Tool) -> bool:
@@ -92,8 +92,24 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
     if last := earlier.last:
         key = " and ".join(map(argument, tool.once_per))
         others = f", and {earlier.count - 1} more before that" if earlier.count > 1 else ""
-        rule = (
-            f"{tool.name} runs once per {key}, and {last.task} sent {cut(as_text(last.arguments), 500)} "
-            f"at {last.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC{others}"
-        )
+        rule = f"{tool.name} runs once per {key}, and {_told(last)}{others}"
         yield ask(_ONCE_PER, rule, tool.approval, shown=[last.idempotency_key])
+
+
+def repeats(proposal: Proposal) -> Iterator[Verdict]:
+    """A write that the task has already sent asks, showing the earlier one."""
+    if same := proposal.same_write:
+        check, how = _REPEATS.get(same.outcome, ("repeatable", "was sent in step {}, and may have landed"))
+        rule = f"the same write {how.format(same.step)}: {_told(same)}, under the key {same.idempotency_key}"
+        yield ask(check, rule, proposal.tool.approval, shown=[same.idempotency_key])
+
+
+def counted_as_repeats(*, repeatable: bool, errors_final: bool) -> list[str]:
+    """The outcomes of an earlier write after which the same write asks."""
+    sent = [] if repeatable else ["landed", "accepted", "unknown", "not_landed"]
+    return sent if errors_final else [*sent, "reported"]
+
+
+def _told(write: EarlierWrite) -> str:
+    what = f"{write.task} sent {cut(as_text(write.arguments), 500)}" if write.task else "a task that is gone sent one"
+    return f"{what} at {write.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from stewardry.calls import Evidence, Tally, Verdict
+from stewardry.calls import EarlierWrite, Evidence, Tally, Verdict
 from stewardry.policy import ApprovalSettings, Mode, Requirement
 from stewardry.values import JsonObject
 from stewardry.versions import Tool
@@ -39,8 +39,8 @@ class Proposal:
     """A person has given the task this tool, by a grant or by asking for an undo."""
     taint: str | None = None
     """Where the model had read untrusted text before it planned this call."""
-    reported_in: int | None = None
-    """The step in which this same write got an MCP error that may have changed something."""
+    same_write: EarlierWrite | None = None
+    """The latest write of the task that this one would repeat."""
     made_before: int = 0
     """How many calls to this tool the task has made."""
     missing: Sequence[Requirement] = ()

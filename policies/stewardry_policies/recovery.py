@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
-from stewardry.calls import SEND_WINDOW, Attempt, Basis, Result, doubts
+from stewardry.calls import SEND_WINDOW, Attempt, Basis, Result, Settlement, doubts
 from stewardry.items import Decision
 from stewardry.policy import CheckRecovery
+from stewardry.values import spell
 from stewardry.versions import Tool
 
 KEY_RESENDS = 3
+_RECOVERY_CLAIMS = ("recovery", "settles_within", "key_argument")
+_GIVEN_UP = Result(
+    status="error",
+    code="failed",
+    fault="tool",
+    message="A person found that this call did not land, and chose not to have it sent again.",
+    suggestion="Do not repeat it unless you are asked to.",
+)
 
 
 @dataclass(frozen=True)
@@ -31,37 +41,58 @@ class Done:
     result: Result
 
 
+@dataclass(frozen=True)
+class GiveUp:
+    result: Result
+
+
 def safest(pinned: Tool, today: Tool | None) -> Tool:
-    """`recovery` is a claim about the tool's code, which no task pins. It is relied on only while it is made."""
-    claims = ("recovery", "settles_within", "key_argument")
-    if today and all(getattr(today, claim) == getattr(pinned, claim) for claim in claims):
-        return pinned
-    return pinned.model_copy(update={"recovery": "ask"})
+    """`recovery` and `errors` are claims about code, which no task pins. They hold only while they are made."""
+    if today is None:
+        return pinned.model_copy(update={"recovery": "ask", "errors": "uncertain"})
+    unchanged = all(getattr(today, claim) == getattr(pinned, claim) for claim in _RECOVERY_CLAIMS)
+    safer = {
+        "recovery": pinned.recovery if unchanged else "ask",
+        "key_lifetime": min(pinned.key_lifetime, today.key_lifetime),
+        "errors": today.errors,
+    }
+    return pinned.model_copy(update=safer)
+
+
+def is_resend(attempts: Sequence[Attempt]) -> bool:
+    """Whether the next attempt follows one that may have arrived, whatever anyone has said of that one."""
+    return any(attempt.unknown for attempt in attempts)
+
+
+def key_time_left(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
+    """For how much longer the service can be relied on to know the key of a write that is in doubt."""
+    return tool.key_lifetime - max(attempt.age for attempt in attempts if attempt.unknown)
 
 
 def next_move(
     tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None, *, mended: bool = False
-) -> Send | Check | Ask | Done:
+) -> Send | Check | Ask | Done | GiveUp:
     """`resolution` is a person's answer about the latest attempt. `mended`: one has seen to its refusal."""
-    settlements = [attempt.settlement for attempt in attempts if attempt.settlement]
-    if landed := [settlement for settlement in settlements if settlement.outcome in ("landed", "accepted")]:
+    if landed := [attempt.settlement for attempt in attempts if attempt.landed and attempt.settlement]:
         return Done(landed[0].result)
     latest = attempts[-1].settlement if attempts else None
-    refusal = latest.result if latest and latest.outcome in ("refused", "reported") else None
-    doubted = doubts(attempts)
-    if not doubted:
-        return Done(refusal) if refusal and not (mended and refusal.needs_person) else Send("first")
-    if resolution and resolution.outcome == "landed":
+    if resolution and resolution.outcome == "failed":
+        return GiveUp(_GIVEN_UP)
+    if resolution and resolution.outcome == "landed" and not _refused(attempts):
         return Done(Result(status="ok", data=resolution.result, message="A person confirmed that this call landed."))
+    if not (doubted := doubts(attempts)):
+        refusal = latest.result if latest and _refused(attempts) else None
+        return Done(refusal) if refusal and not (mended and refusal.needs_person) else Send("first")
     if resolution and resolution.outcome == "not_landed":
         return Send("person")
     if isinstance(tool.recovery, CheckRecovery):
         return Check(tool.recovery.check)
-    if refusal:
-        return Ask(f"{_trouble(doubted)} Sent again, it was refused, perhaps for that very reason: {refusal.message}")
-    if tool.recovery == "key" and sum(attempt.basis == "key" for attempt in attempts) < KEY_RESENDS:
-        return Send("key")
-    return Ask(_trouble(doubted))
+    if tool.recovery != "key" or _resend_refused(attempts) or _resends(attempts, "key") >= KEY_RESENDS:
+        return Ask(_trouble(attempts, doubted))
+    if key_time_left(tool, attempts) <= timedelta():
+        lifetime = f"It is older than key_lifetime ({spell(tool.key_lifetime)}), so its key may have been forgotten."
+        return Ask(f"{_trouble(attempts, doubted)} {lifetime}")
+    return Send("key")
 
 
 def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -> Send | Ask | Done:
@@ -70,17 +101,61 @@ def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -
         return Done(found)
     doubted = doubts(attempts)
     if not all(_cannot_land_later(tool, attempt) for attempt in doubted):
-        return Ask(f"{_trouble(doubted)} Its check does not find it, but it may still be under way.")
-    if sum(attempt.basis == "check" for attempt in attempts) >= KEY_RESENDS:
-        return Ask(f"{_trouble(doubted)} Its check does not find it, after {len(attempts)} attempts.")
+        return Ask(f"{_trouble(attempts, doubted)} Its check does not find it, but it may still be under way.")
+    if _resend_refused(attempts) or _resends(attempts, "check") >= KEY_RESENDS:
+        return Ask(f"{_trouble(attempts, doubted)} Its check does not find it, after {len(attempts)} attempts.")
     return Send("check")
+
+
+def surprise(tool: Tool, attempts: Sequence[Attempt], answer: Decision | None) -> str | None:
+    """What staff must be told if late outcomes belie what the task went by. `answer` is on the last attempt."""
+    first = next((index for index, attempt in enumerate(attempts) if attempt.landed), None)
+    said = answer.outcome if answer and answer.by else None
+    if first is None:
+        refused = said == "landed" and _refused(attempts) and attempts[-1].settlement
+        return f"A person said that this write landed, but its answer came late: {_said(refused)}" if refused else None
+    again = [each for each in attempts[first + 1 :] if not _repeats_nothing(tool, attempts[first], each)]
+    if any(attempt.landed for attempt in again):
+        return "This write landed twice: it was sent again, and the first attempt turned out to have landed too."
+    if again:
+        return "This write may have landed twice: it was sent again, and the first attempt turned out to have landed."
+    if said == "failed":
+        return "A person gave this write up as not landed, but its answer came late: it did land."
+    return None
+
+
+def _repeats_nothing(tool: Tool, landed: Attempt, later: Attempt) -> bool:
+    keyed = tool.recovery == "key" and landed.age - later.age < tool.key_lifetime
+    return later.basis == "key" or keyed or not (later.landed or later.unknown) or _resend_refused([later])
+
+
+def _refused(attempts: Sequence[Attempt]) -> bool:
+    """Whether the tool itself turned the write down, and nothing of it is in doubt."""
+    latest = attempts[-1].settlement if attempts else None
+    return latest is not None and latest.outcome in ("refused", "reported") and not doubts(attempts)
+
+
+def _resend_refused(attempts: Sequence[Attempt]) -> bool:
+    """A ledger of format 1 has such an attempt as `refused` or `reported`."""
+    latest = attempts[-1].settlement
+    return latest is not None and (latest.resend_refused or latest.outcome in ("refused", "reported"))
+
+
+def _resends(attempts: Sequence[Attempt], basis: Basis) -> int:
+    return sum(attempt.basis == basis for attempt in attempts)
 
 
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
     return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
 
 
-def _trouble(doubted: Sequence[Attempt]) -> str:
+def _trouble(attempts: Sequence[Attempt], doubted: Sequence[Attempt]) -> str:
+    if _resend_refused(attempts) and (refusal := attempts[-1].settlement):
+        return f"The write was sent again and refused, perhaps because an earlier attempt has landed: {_said(refusal)}"
     if settlement := doubted[-1].settlement:
-        return f"The write was sent and its outcome is unknown: {(settlement.result.message or '').rstrip('.')}."
+        return f"The write was sent and its outcome is unknown: {_said(settlement)}"
     return "The worker that was sending this write stopped before it recorded an outcome."
+
+
+def _said(settlement: Settlement) -> str:
+    return f"{(settlement.result.message or '').rstrip('.')}."

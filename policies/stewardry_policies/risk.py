@@ -28,6 +28,7 @@ class Listed:
     model_written: bool = False
     subagent: SubAgent | None = None
     sleeps: bool = False
+    null_defaults: bool = False
 
 
 def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
@@ -66,6 +67,7 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
         model_written=listed.model_written,
         subagent=listed.subagent,
         sleeps=listed.sleeps,
+        null_defaults=listed.null_defaults,
         **terms,
     )
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from stewardry.calls import Call, Evidence, Result, Verdict
+from stewardry.defaults import defaults_for
 from stewardry.events import SHOWN_IN_EVENT, Judged, Observed
 from stewardry.items import Decision
 from stewardry.policy import Requirement
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
+from stewardry.versions import AgentVersion
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,13 @@ async def rejudge(sql: Session, task: UUID, call: Call, verdict: Verdict) -> Non
         )
 
 
-async def succeeded_before(sql: Session, task: UUID, call: Call, required: Requirement, *, or_shadow: bool) -> bool:
+async def succeeded_before(
+    sql: Session, task: UUID, call: Call, required: Requirement, version: AgentVersion, *, or_shadow: bool
+) -> bool:
     same = {name: call.arguments.get(name) for name in required.same}
+    defaults = defaults_for(version.tools[required.tool], {}) if required.tool in version.tools else {}
     place = (task, call.step, call.position)
-    return bool(await sql.value("calls.succeeded_before", *place, required.tool, same, or_shadow))
+    return bool(await sql.value("calls.succeeded_before", *place, required.tool, same, or_shadow, defaults))
 
 
 async def evidence(sql: Session, task: UUID, step: int, tools: Sequence[str]) -> list[Evidence]:

@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key
+from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
 from stewardry.events import Decided, WriteClaimed, WriteSettled
 from stewardry.items import Decision, UnknownOutcome
 from stewardry.store import agents, events, holds, items, precedents, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
 from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
-from stewardry.values import digest
+from stewardry.values import JsonObject
 
 Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken"]
 StillCleared = Callable[[Session], Awaitable[bool]]
@@ -23,7 +23,12 @@ async def attempts(sql: Session, task: UUID, call: Call) -> list[Attempt]:
 
 
 async def claim(
-    sql: Session, task: UUID, token: UUID, write: WriteClaimed, still_cleared: StillCleared | None = None
+    sql: Session,
+    task: UUID,
+    token: UUID,
+    write: WriteClaimed,
+    with_defaults: JsonObject,
+    still_cleared: StillCleared | None = None,
 ) -> Claim:
     """Take the right to send attempt number `write.attempt`.
 
@@ -45,17 +50,20 @@ async def claim(
             await precedents.lock(sql, agent)
         if not await still_cleared(sql):
             return "overtaken"
-    content = (write.tool, write.arguments, digest(write.tool, write.arguments))
+    applied = None if with_defaults == write.arguments else with_defaults
+    content = (write.tool, write.arguments, applied, sameness(write.tool, with_defaults))
     if not await sql.value("ledger.claim", *place, token, *content, write.basis, write.approvers, write.undoes):
         return "taken"
     await events.append(sql, task, [write])
     return "claimed"
 
 
-async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int) -> None:
+async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int) -> bool:
+    """Record an attempt's outcome. Returns whether the task had gone on without it, as when this worker was frozen."""
     await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
-    if await sql.value("ledger.settle", *place, settlement.outcome, settlement):
+    overtaken = await sql.value("ledger.settle", *place, settlement.outcome, settlement)
+    if overtaken is not None:
         settled = WriteSettled(
             step=write.step,
             position=write.position,
@@ -66,6 +74,7 @@ async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Sett
             detail=settlement.result.message,
         )
         await events.append(sql, task, [settled])
+    return bool(overtaken)
 
 
 async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None:
@@ -75,10 +84,10 @@ async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None
     await sql.run("ledger.conclude", task, call.step, call.position, settlement.outcome, settlement)
 
 
-async def reported_in(sql: Session, task: UUID, call: Call) -> int | None:
-    """The step in which this same write got an MCP error, in a task or one below it. It may have changed something."""
-    step: int | None = await sql.value("ledger.reported", task, call.digest, call.undoes)
-    return step
+async def give_up(sql: Session, task: UUID, call: Call) -> None:
+    """Note a person's word that a write did not land, so that it counts in no total."""
+    await tasks.lock(sql, task)
+    await sql.run("ledger.rule_out", task, call.step, call.position)
 
 
 async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:

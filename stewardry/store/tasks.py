@@ -104,6 +104,10 @@ async def lock_id(sql: Session, task_id: str) -> None:
     await sql.run("tasks.lock_id", task_id)
 
 
+async def deleted_after_writing(sql: Session, task_id: str) -> bool:
+    return bool(await sql.value("upkeep.deleted", task_id))
+
+
 async def closed(sql: Session, task: UUID) -> bool:
     return bool(await sql.value("tasks.closed", task))
 

@@ -118,7 +118,7 @@ async def test_a_check_that_finds_nothing_is_no_leave_to_resend_a_write_that_bro
     assert rig.shop.arguments("find_refund") == [{"idempotency_key": rig.shop.received[0].key, "order_id": "7"}]
 
 
-async def test_a_check_that_finds_nothing_asks_while_the_write_may_still_land_and_a_late_outcome_wins(rig):
+async def test_a_check_that_finds_nothing_asks_and_a_late_outcome_closes_the_item(rig):
     release = rig.shop.hold("refund")
     rig.shop.on["find_refund"] = lambda request: {"landed": False}
     task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED, timeout="1s"))
@@ -126,10 +126,9 @@ async def test_a_check_that_finds_nothing_asks_while_the_write_may_still_land_an
     assert "may still be under way" in unknown.reason
 
     release.set()
-    await eventually(lambda: rig.sql("select 1 from stewardry.writes where outcome = 'landed'"))
-    await task.resolve(unknown.id, landed=False)
 
     await task.completes()
+    assert await rig.client.inbox() == []
     assert [event.outcome for event in await task.events("write_settled")] == ["unknown", "landed"]
     assert len(rig.shop.requests("refund")) == 1
 

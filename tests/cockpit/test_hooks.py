@@ -56,6 +56,19 @@ async def test_a_hundred_deliveries_of_one_webhook_in_parallel_start_one_task(ri
     assert '"days": 4' in str(rig.model.requests[0].messages)
 
 
+async def test_a_webhook_is_still_a_duplicate_once_its_task_has_been_pruned(rig, hooked):
+    cockpit = await hooked(
+        [NOTE, "Told them."], HOOK | {"goal": "Deal with it.", "untrusted": False, "tell": "event.type"}
+    )
+    await rig.task(ok(await cockpit.hook(delay(), id="msg_1"))["task"]).completes()
+
+    for ledger in (False, True):
+        assert (await rig.client.retention.prune("1ms", ledger=ledger)).tasks == 1
+        assert ok(await cockpit.hook(delay(), id="msg_1"))["outcome"] == "duplicate"
+
+    assert (await rig.client.list(), len(rig.shop.received)) == ([], 1)
+
+
 async def test_events_on_one_matter_share_a_task_and_another_matter_gets_its_own(rig, hooked):
     cockpit = await hooked(lambda _: "Noted.", NEW | {"user": "event.data.customer"}, conversation=True)
 

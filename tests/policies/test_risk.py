@@ -58,8 +58,8 @@ def test_a_policy_that_names_what_is_not_there_is_a_mistake(tools, message):
     assert message in found
 
 
-@given(st.sampled_from(["auto", "guarded", "shadow"]), st.sampled_from([None, 1]), st.sampled_from(["final", None]))
-def test_nothing_lets_a_high_risk_call_run_unasked(mode, reported_in, errors):
-    tool = permit(listed(risk="high", errors=errors), Policy())
+@given(st.sampled_from(["auto", "guarded", "shadow"]), st.booleans(), st.sampled_from(["final", None]))
+def test_nothing_lets_a_high_risk_call_run_unasked(mode, repeatable, errors):
+    tool = permit(listed(risk="high", errors=errors, repeatable=repeatable), Policy())
 
-    assert gate.judge(gate.Proposal(tool=tool, mode=mode, reported_in=reported_in)).action in ("ask", "shadow")
+    assert gate.judge(gate.Proposal(tool=tool, mode=mode)).action in ("ask", "shadow")

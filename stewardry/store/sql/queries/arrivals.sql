@@ -1,5 +1,7 @@
 -- name: receive
-insert into stewardry.arrivals (agent, trigger, id, key, body, due, next_try) values ($1, $2, $3, $4, $5, now(), now())
+insert into stewardry.arrivals (agent, trigger, id, key, body, due, next_try)
+select $1, $2, $3, $4, $5, now(), now()
+where not exists (select from stewardry.event_digests where (agent, trigger, id) = ($1::text, $2::text, $3::text))
 on conflict do nothing returning number;
 
 -- name: address

@@ -49,7 +49,8 @@ select exists (
         and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and ($6 or write.outcome = 'landed')))
         and not exists (
             select from jsonb_each($5::json::jsonb) wanted
-            where coalesce(write.arguments, body -> 'arguments')::jsonb -> wanted.key is distinct from wanted.value
+            where ($7::json::jsonb || coalesce(write.arguments, body -> 'arguments')::jsonb) -> wanted.key
+                is distinct from wanted.value
         )
 );
 

@@ -3,8 +3,10 @@ select step, position, number, tool, arguments, basis, clock_timestamp() - claim
 from stewardry.writes where task = $1 and step = $2 and position = $3 order by number;
 
 -- name: claim
-insert into stewardry.writes (task, step, position, number, claim, tool, arguments, digest, basis, approvers, undoes)
-select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11
+insert into stewardry.writes (
+    task, step, position, number, claim, tool, arguments, with_defaults, digest, basis, approvers, undoes
+)
+select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12
 where exists (select from stewardry.calls where task = $1 and step = $2 and position = $3 and result is null)
     and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 
         and outcome in ('landed', 'accepted'))
@@ -18,14 +20,9 @@ select claim from stewardry.writes where task = $1 and step = $2 and position = 
 update stewardry.writes set outcome = $5, settlement = $6, settled_at = clock_timestamp()
 where task = $1 and step = $2 and position = $3 and number = $4
     and (settlement is null or (settlement ->> 'outcome' = 'unknown' and $5 <> 'unknown'))
-returning true;
-
--- name: reported
-select step from stewardry.writes
-where outcome = 'reported' and (undoes = $3 or (
-    digest = $2 and task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
-))
-order by claimed_at desc limit 1;
+returning exists (
+    select from stewardry.items where task = $1 and step = $2 and body ->> 'kind' = 'unknown_outcome' and opened_at > claimed_at
+) or exists (select from stewardry.writes later where (later.task, later.step, later.position) = ($1, $2, $3) and later.number > $4);
 
 -- name: unfinished
 select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement

@@ -23,6 +23,9 @@ select * from nudged union all (
 -- name: nudge
 update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where id = $1 and origin is null;
 
+-- name: nudge_by_key
+update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where key = $1 and origin is null;
+
 -- name: reported
 select task.key, task.id from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.staff and item.body ->> 'kind' = 'handover' and item.body ->> 'stalled' is not null
@@ -54,16 +57,34 @@ where above = '{}' and created_at < now() - $1::interval and ($2::text is null o
     )
 order by created_at;
 
--- name: drop_families
--- With $2, a family that has written stays, since totals and business keys are read from its ledger.
-with family as (
-    select key, coalesce(above[1], key) as root from stewardry.tasks where key = any($1::uuid[]) or above && $1::uuid[]
-), kept as (
-    select distinct root from family where $2 and exists (select from stewardry.writes where task = family.key)
-), gone as (
-    delete from stewardry.tasks where key in (select key from family where root not in (select root from kept))
+-- name: families
+-- `wrote` is for the family as a whole.
+select key, above = '{}' as is_root, bool_or(exists (select from stewardry.writes where writes.task = tasks.key))
+    over (partition by coalesce(above[1], key)) as wrote
+from stewardry.tasks where key = any($1::uuid[]) or above && $1::uuid[];
+
+-- name: keep_event_digests
+insert into stewardry.event_digests (agent, trigger, id)
+select agent, trigger, id from stewardry.arrivals
+where task = any($1::uuid[]) and agent in (select name from stewardry.agents)
+on conflict do nothing;
+
+-- name: drop_tasks
+with gone as (
+    delete from stewardry.tasks task where key = any($1::uuid[])
+    returning id, agent, origin, exists (
+        select from stewardry.writes
+        where writes.task = any(array(select key from stewardry.tasks below where below.above @> array[task.key]) || task.key)
+            and coalesce(outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
+    ) as wrote
 )
-select key, key = root as is_root from family where root in (select root from kept);
+insert into stewardry.task_digests as known (id, agent, wrote)
+select sha256(convert_to(id, 'UTF8')), (select name from stewardry.agents where name = min(agent)), bool_or(wrote)
+from gone where origin is null group by id
+on conflict (id) do update set wrote = known.wrote or excluded.wrote, deleted_at = excluded.deleted_at;
+
+-- name: deleted
+select wrote, deleted_at from stewardry.task_digests where id = sha256(convert_to($1, 'UTF8'));
 
 -- name: hollow
 with events as (delete from stewardry.events where task = any($1::uuid[])),
@@ -91,6 +112,13 @@ update stewardry.tasks set pruned = true, working = null, reply = null, output =
 with arrivals as (
     delete from stewardry.arrivals
     where address is null and received_at < now() - $1::interval and ($2::text is null or agent = $2)
+    returning agent, trigger, id
+), events as (
+    insert into stewardry.event_digests select * from arrivals where agent in (select name from stewardry.agents)
+    on conflict do nothing
+), tasks as (
+    -- These only keep the watchdog from taking a task for lost, while Temporal still has its workflow.
+    delete from stewardry.task_digests where not wrote and deleted_at < now() - interval '100 days'
 )
 delete from stewardry.memories where expires_at < now() and ($2::text is null or agent = $2);
 
@@ -103,8 +131,7 @@ from stewardry.tasks task
 where "user" ->> 'id' = $1;
 
 -- name: erase
-with tasks as (delete from stewardry.tasks where key = any($2::uuid[])),
-    tokens as (delete from stewardry.tokens where name = $1 and 'requester' = any(roles)),
+with tokens as (delete from stewardry.tokens where name = $1 and 'requester' = any(roles)),
     memories as (delete from stewardry.memories where "user" = $1 returning 1)
 select count(*) from memories;
 
