@@ -12,8 +12,9 @@ from stewardry.sources import SourceSettings
 from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry.values import digest
+from stewardry_activities.tools.importing import import_tools
 from stewardry_activities.tools.openapi import OpenApiSource
-from stewardry_activities.tools.python import PythonSource, import_tools
+from stewardry_activities.tools.python import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
 from stewardry_activities.tools.wait import WaitSource
