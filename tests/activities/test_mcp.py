@@ -11,6 +11,7 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE
 from harness.tool_server import ToolServer, schema
 from stewardry.testing import call
+from stewardry_activities.tools.mcp import _structured
 
 # A server of the 2025-11-25 revision, written out since the SDK's own also speaks the newer one.
 OLDER = """
@@ -192,3 +193,29 @@ async def test_a_server_that_is_down_fails_only_its_own_calls(rig, listed_before
         rig.model.script = [call("get_rate"), "Done."]
         await (await rig.start()).completes()
         assert len(rates.received) == 1
+
+
+async def test_a_result_keeps_digits_that_a_float_would_lose(rig):
+    text = '{"balance": 1.234567890123456789, "fee": 0.5}'
+    structured = {"balance": 1.234567890123456789, "fee": 0.5}
+    both = types.CallToolResult(content=[types.TextContent(type="text", text=text)], structured_content=structured)
+    rig.shop.on |= {"get_order": lambda _: text, "add_note": lambda _: both}
+
+    await (await rig.run([LOOK, NOTE, "Done."])).completes()
+
+    exact = {"balance": "1.234567890123456789", "fee": 0.5}
+    assert [result["data"] for result in rig.model.requests[2].results] == [exact, exact]
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "data"),
+    [
+        (["Do not ship."], {"id": 7}, {"id": 7, "text": "Do not ship."}),
+        (['{"on_hold": true}'], {"found": True}, {"found": True, "text": '{"on_hold": true}'}),
+        (['{"id": 7}'], {"id": 7}, {"id": 7}),
+        (["a", '{"id": 7}'], {"result": ["a", {"id": 7}]}, ["a", {"id": 7}]),
+        (["1.234567890123456789"], {"result": 1.234567890123456789}, "1.234567890123456789"),
+    ],
+)
+def test_text_beside_structured_content_is_kept_unless_it_is_a_copy(texts, structured, data):
+    assert _structured(structured, texts) == data

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from stewardry.sources import McpSettings
 from stewardry.tools import Pending
-from stewardry.values import Json, JsonObject, as_text, clean, cut, leaves
+from stewardry.values import Json, JsonObject, as_text, clean, cut, read_json
 from stewardry_activities import http
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
@@ -148,8 +148,9 @@ def _structured(structured: Json, words: list[str]) -> Json:
     """Structured content, with the text blocks that are no mere copy of it as one more field."""
     # SDKs wrap a value that is not an object, since structured content had to be one.
     value = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
-    values = set(leaves(structured))
-    if not (more := [text for text in words if text.strip() and not _is_among(text, values)]):
+    known = {(name, leaf) for key, leaf in _by_key(structured) for name in (key, None)}
+    value = _with_all_digits(value, words)
+    if not (more := [text for text in words if text.strip() and not _is_among(text, known)]):
         return value
     fields = value if isinstance(value, dict) else {"result": value}
     name = "text"
@@ -158,15 +159,33 @@ def _structured(structured: Json, words: list[str]) -> Json:
     return fields | {name: "\n".join(more)}
 
 
-def _is_among(text: str, values: set[Json]) -> bool:
+def _with_all_digits(value: Json, words: list[str]) -> Json:
+    """The SDK has read structured content into floats. A copy of it as text still has the digits that those lost."""
+    for text in words:
+        with suppress(ValueError, RecursionError):
+            if json.loads(text) == value and (exact := read_json(text)) != value:
+                return exact
+    return value
+
+
+def _by_key(value: Json, key: str | None = None) -> Iterator[tuple[str | None, Json]]:
+    """Each value with the key that it is under."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+            yield from _by_key(item, name)
+    else:
+        yield key, value
+
+
+def _is_among(text: str, known: set[tuple[str | None, Json]]) -> bool:
     with suppress(ValueError, RecursionError):
-        return text in values or values.issuperset(leaves(json.loads(text)))
+        return (None, text) in known or known.issuperset(_by_key(json.loads(text)))
     return False
 
 
 def _parsed(text: str) -> Json:
     with suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(text), dict | list | bool):
+        if isinstance(parsed := read_json(text), dict | list | bool):
             return parsed
     return text
 
