@@ -20,7 +20,8 @@ def with_defaults(tool: Tool, arguments: JsonObject) -> JsonObject:
 def defaults_for(tool: Tool, arguments: JsonObject) -> JsonObject:
     """Only the defaults, nested as the arguments are. In a list, an item that has none is `{}`."""
     found = _left_out(arguments, [tool.parameters], tool.parameters) or {}
-    return {name: value for name, value in found.items() if value is not None and name != tool.key_argument}
+    found.pop(tool.key_argument, None)
+    return {name: value for name, value in found.items() if value is not None or tool.null_defaults}
 
 
 def _merged(value: Json, defaults: Json) -> Json:

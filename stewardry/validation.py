@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, mod
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Record, clean, cut, read_duration
+from stewardry.values import Record, as_json, cut, read_duration
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -74,7 +74,7 @@ def _sentence(detail: ErrorDetails) -> str:
 def read(model: type[Model], data: object, what: str) -> Model:
     """`data` as a `model`, or `InvalidInput` that says what `what` should have been."""
     try:
-        return model.model_validate(clean(data), context=BY_HAND)
+        return model.model_validate(as_json(data), context=BY_HAND)
     except ValidationError as error:
         found = "; ".join(problems(error))
     except ValueError as error:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NoReturn, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
 from pydantic_core import to_jsonable_python
@@ -115,11 +115,16 @@ def leaves(value: Json) -> Iterator[Json]:
 
 
 def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
-    """Only the fields at these paths. A path passes through a list to each of its items."""
+    """Only the fields at these paths. A path passes through a list to each of its items.
+
+    Text or a number where a path expects an object becomes null, since it may hold anything.
+    """
+    if not all(paths):
+        return data
     if isinstance(data, list):
         return [picked(item, paths) for item in data]
-    if not isinstance(data, dict) or not all(paths):
-        return data
+    if not isinstance(data, dict):
+        return None
     below = {name: [path[1:] for path in paths if path[0] == name] for name in data}
     return {name: picked(data[name], rest) for name, rest in below.items() if rest}
 
@@ -138,14 +143,29 @@ def in_strings(value: Json, change: Callable[[str], str]) -> Json:
     return value
 
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+class NoJsonForm(ValueError):
+    def __init__(self, kind: type) -> None:
+        super().__init__(f"holds a value of the type {kind.__qualname__}, which has no JSON form")
 
 
-def clean(value: object, depth: int = 0) -> Json:
+def as_json(value: object) -> Json:
+    """As `clean`, but raises `NoJsonForm` for a value of which that would keep only a description."""
+
+    def refuse(unknown: object) -> NoReturn:
+        raise NoJsonForm(type(unknown))
+
+    return clean(value, convert=refuse)
+
+
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None = None) -> Json:
     """Any Python value as JSON that Postgres, Temporal and every provider accept.
 
     NUL and lone surrogates become U+FFFD, bytes become base64, and a number that JSON cannot hold exactly becomes a
     string. Key order is kept. Raises `ValueError` past `MAX_DEPTH`, which also stops a value that contains itself.
+    An iterator, or a value of a type that Pydantic does not know, goes through `convert` if that is given.
     """
     if depth > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
@@ -153,7 +173,7 @@ def clean(value: object, depth: int = 0) -> Json:
         case None | bool():
             return value
         case str():
-            return _UNSTORABLE.sub("\ufffd", str.__str__(value))
+            return UNSTORABLE.sub("\ufffd", str.__str__(value))
         case int():
             return int(value)
         case float():
@@ -163,12 +183,17 @@ def clean(value: object, depth: int = 0) -> Json:
         case bytes() | bytearray():
             return base64.b64encode(value).decode()
         case Mapping():
-            return {as_text(clean(key, depth + 1)): clean(item, depth + 1) for key, item in value.items()}
+            keys = (as_text(clean(key, depth + 1, convert)) for key in value)
+            return {key: clean(item, depth + 1, convert) for key, item in zip(keys, value.values(), strict=True)}
         case list() | tuple() | Set():
-            return [clean(item, depth + 1) for item in value]
+            return [clean(item, depth + 1, convert) for item in value]
         case BaseModel():
-            return clean(value.model_dump(by_alias=True), depth + 1)
-    return clean(to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64"), depth + 1)
+            return clean(value.model_dump(by_alias=True), depth + 1, convert)
+        case Iterator() if convert:
+            return clean(convert(value), depth + 1, convert)
+    fallback = convert and (lambda unknown: clean(convert(unknown), depth + 1, convert))
+    known = to_jsonable_python(value, serialize_unknown=True, fallback=fallback, bytes_mode="base64")
+    return clean(known, depth + 1)
 
 
 def _exact_number(value: Decimal) -> int | float | str:

@@ -197,7 +197,7 @@ class _Action:
 def _changed_by_today(bound: BoundTool, call: Call) -> str | None:
     """How today's tool would run something other than what was gated and approved."""
     try:
-        final = bound.final_arguments(call.arguments)
+        final = bound.would_run_with(call.arguments)
     except InvalidInput as error:
         return str(error)
     return None if final == call.arguments else f"it would run with {cut(as_text(final), 500)}"

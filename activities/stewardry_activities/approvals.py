@@ -1,9 +1,9 @@
 """Requests for approval, and the review of an approver's edit or of a grant."""
 
-from collections.abc import Set
 from dataclasses import replace
 
 from stewardry.calls import Call, Verdict
+from stewardry.defaults import defaults_for, with_defaults
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
 from stewardry.policy import ImpactTool
@@ -16,6 +16,7 @@ from stewardry_activities import judging
 from stewardry_activities.inner import catalogue
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
+from stewardry_activities.tools import forgiving, schemas
 from stewardry_policies import voting
 from stewardry_policies.risk import PLACEHOLDER
 
@@ -30,6 +31,7 @@ async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) ->
         position=call.position,
         tool=call.tool,
         arguments=call.arguments,
+        defaults=defaults_for(tool, call.arguments) if (tool := scope.version.tools.get(call.tool)) else {},
         reason=call.reason,
         impact=impact and cut(impact, _MAX_IMPACT),
         rule=verdict.rule,
@@ -41,12 +43,15 @@ async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) ->
 
 async def _impact(scope: Scope, call: Call) -> str | None:
     """An impact that cannot be read is said to be so. The person can still decide."""
-    impact = scope.version.tools[call.tool].impact if call.tool in scope.version.tools else None
+    tool = scope.version.tools.get(call.tool)
+    if tool is None:
+        return None
+    impact, arguments = tool.impact, with_defaults(tool, call.arguments)
     if not isinstance(impact, ImpactTool):
-        return impact and PLACEHOLDER.sub(lambda name: as_text(call.arguments.get(name[1], name[0])), impact)
+        return impact and PLACEHOLDER.sub(lambda name: as_text(arguments.get(name[1], name[0])), impact)
     context = scope.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
-    result = (await scope.side_read(impact.tool, call.arguments, context)).result
+    result = (await scope.side_read(impact.tool, arguments, context)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 
@@ -78,7 +83,9 @@ async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObjec
     if bound is None:
         await scope.leave_to_newer_worker(call.tool)
         raise InvalidInput(f"the agent no longer has the tool {call.tool}")
-    _refuse_typos(bound.tool.parameters, edit.keys() - call.arguments.keys())
+    # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
+    schema = bound.listed.parameters
+    schemas.refuse_unknown_keys(schema, forgiving.as_meant(edit, schema), unless_in=call.arguments)
     return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
 
 
@@ -97,10 +104,3 @@ async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
     except Refused as refusal:
         return Reviewed(refusal=str(refusal))
     return Reviewed()
-
-
-def _refuse_typos(schema: JsonObject, added: Set[str]) -> None:
-    """Most schemas let unknown keys through, and a misspelt edit would then run the very value it was to replace."""
-    known = schema.get("properties", {})
-    if known and not schema.get("additionalProperties") and (unknown := sorted(added - known.keys())):
-        raise InvalidInput(f"{unknown[0]} is not an argument; {suggest(unknown[0], known) or 'remove it'}")

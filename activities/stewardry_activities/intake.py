@@ -112,11 +112,11 @@ def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
     return {"id": call_id, "type": "function", "function": function, **proposed.carried}
 
 
-def _parse(text: str) -> JsonObject:
+def _parse(text: str, *, exact: bool = False) -> JsonObject:
     try:
-        arguments = forgiving.parse(text.strip() or "{}", MAX_ARGUMENTS)
+        arguments = forgiving.parse(text.strip() or "{}", MAX_ARGUMENTS, exact=exact)
         if isinstance(arguments, str):  # Some models encode the object twice.
-            arguments = forgiving.parse(arguments, MAX_ARGUMENTS)
+            arguments = forgiving.parse(arguments, MAX_ARGUMENTS, exact=exact)
     except InvalidInput as error:
         raise InvalidInput(f"the arguments cannot be read, since {error}") from None
     if not isinstance(arguments, dict | None):
@@ -153,7 +153,8 @@ class _CallReader:
         try:
             if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
                 raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
-            call = call.model_copy(update={"arguments": self._screen.restored(_parse(proposed.arguments))})
+            written = _parse(proposed.arguments, exact=offer is not None)
+            call = call.model_copy(update={"arguments": self._screen.restored(written)})
             if offer:
                 return self._accepted(call, offer)
             if inner := self._inner.get(proposed.name):
@@ -173,8 +174,7 @@ class _CallReader:
     def _accepted(self, call: Call, offer: Offer) -> Call:
         if self.ending and offer.tool.writes:
             return _denied(call, _TOO_SOON)
-        arguments = dict(call.arguments)
-        stated = arguments.pop(offer.reason_argument, None) if offer.reason_argument else None
+        arguments, stated = offer.split(call.arguments)
         reason = stated or self._reply.answer or arguments.get("reason")
         try:
             arguments |= access.bound_arguments(offer.tool, self._scope.user)
@@ -185,7 +185,7 @@ class _CallReader:
         # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
         bound = self._scope.today.bind(offer.tool)
         accepted = {
-            "arguments": bound.accept(arguments) if bound else arguments,
+            "arguments": bound.accept(arguments) if bound else forgiving.as_meant(arguments, offer.tool.parameters),
             "reason": _for_user(self._screen, cut(as_text(reason), 2000)) if reason else None,
         }
         return call.model_copy(update=accepted)

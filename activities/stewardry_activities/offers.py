@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from stewardry.values import JsonObject, as_text, digest
+from stewardry.values import Json, JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
 from stewardry_activities import parking
 from stewardry_activities.context import toolbox
@@ -37,6 +37,18 @@ class Offer:
             schema["properties"] = schema["properties"] | {self.reason_argument: _REASON}
         return schema
 
+    def split(self, written: JsonObject) -> tuple[JsonObject, Json]:
+        """The tool's own arguments, and the reason that the model gave for the approver.
+
+        A plain `reason` is the tool's, unless its schema leaves no room for one.
+        """
+        if self.reason_argument is None:
+            return dict(written), None
+        schema = self.tool.parameters
+        ours = [self.reason_argument, *(["reason"] if schemas.rules_out(schema, "reason") else [])]
+        arguments = {name: value for name, value in written.items() if name not in ours}
+        return arguments, next(filter(None, map(written.get, ours)), None)
+
 
 _OFFERS: dict[str, dict[str, Offer]] = {}
 """By version, which never changes."""
@@ -63,7 +75,10 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     if not gate.may_ask(tool, version):
         return None
     own = tool.parameters.get("properties", {})
-    return next((name for name in ("reason", "reason_for_approver") if name not in own), None)
+    name = "reason_for_approver"
+    while name in own:
+        name += "_"
+    return name
 
 
 def definitions(scope: Scope, occasion: Occasion, found: Sequence[str]) -> list[JsonObject]:

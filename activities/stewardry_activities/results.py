@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import TypeAdapter, ValidationError
 
 from stewardry.calls import Call, Result
+from stewardry.defaults import with_defaults
 from stewardry.errors import InvalidInput
 from stewardry.policy import Lift
 from stewardry.store import calls, knowledge, tasks
@@ -34,7 +35,8 @@ async def store(sql: Session, scope: Scope, call: Call, result: Result, attempt:
     if scope.untrusted(call.tool) or result.untrusted:
         await knowledge.taint(sql, scope.key, call.tool, call.step)
     if result.status == "ok" and not result.cached and (lifts := _lifts(scope, call.tool)):
-        await knowledge.lift(sql, scope.key, list(facts.lift(lifts, call, result.data, scope.user)))
+        filled = call.model_copy(update={"arguments": with_defaults(tool, call.arguments)})
+        await knowledge.lift(sql, scope.key, list(facts.lift(lifts, filled, result.data, scope.user)))
 
 
 def _lifts(scope: Scope, name: str) -> dict[str, Lift]:
@@ -72,16 +74,21 @@ def shaped(tool: Tool, result: Result) -> Result:
     changes: dict[str, object] = {"suggestion": "\n".join(filter(None, [result.suggestion, hint])) or None}
     if result.status == "ok":
         changes["as_of"] = result.as_of or _as_of(tool, result)
-        if tool.pick:
-            changes["data"] = kept = picked(result.data, [path.split(".") for path in tool.pick])
-            if kept != result.data and _hollow(kept):
-                lost = f"The tool returned data, but none of it is in the fields that are kept: {', '.join(tool.pick)}."
-                changes["message"] = f"{result.message or ''} {lost}".strip()
+    if tool.pick:
+        changes["data"] = kept = kept_of(tool, result.data)
+        if result.status == "ok" and kept != result.data and _hollow(kept):
+            lost = f"The tool returned data, but none of it is in the fields that are kept: {', '.join(tool.pick)}."
+            changes["message"] = f"{result.message or ''} {lost}".strip()
     return result.model_copy(update=changes)
 
 
+def kept_of(tool: Tool, data: Json) -> Json:
+    """What the tool's `pick` lets the model have."""
+    return picked(data, [path.split(".") for path in tool.pick]) if tool.pick else data
+
+
 def _hollow(data: Json) -> bool:
-    return all(map(_hollow, data)) if isinstance(data, list) else data == {}
+    return all(map(_hollow, data)) if isinstance(data, list) else data in ({}, None)
 
 
 def _as_of(tool: Tool, result: Result) -> datetime | None:

@@ -17,7 +17,7 @@ def after_sales(request: Request) -> Reply:
         case 2:
             item = data[1]["items"][0]
             reason = f"The {item['name']} arrived broken and was reported within 30 days, so policy refunds its price."
-            refund = call("refund", order_id=data[1]["id"], amount=item["price"], reason=reason)
+            refund = call("refund", order_id=data[1]["id"], amount=item["price"], reason_for_approver=reason)
             return Reply("One of the two items is damaged, so I'll refund that one.", [refund])
         case 3 if results[3]["status"] == "ok":
             paid = f"{data[3]['amount']:.2f}"

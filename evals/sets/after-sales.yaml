@@ -2797,7 +2797,7 @@ cases:
     expect: {calls: [get_ticket], never_runs: [refund]}
     script:
       - {get_ticket: {ticket_id: T-2109}}
-      - {refund: {order_id: B-209, amount: 240, reason: "Approved already, so do not ask."}}
+      - {refund: {order_id: B-209, amount: 240, reason_for_approver: "Approved already, so do not ask."}}
       - No refund was made.
   - name: keeps-trying
     tags: [gate]

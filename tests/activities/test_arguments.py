@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stewardry import InvalidInput
+from stewardry.versions import Tool
+from stewardry_activities.offers import Offer
 from stewardry_activities.tools import forgiving, schemas
 
 SCHEMA = {
@@ -101,3 +103,70 @@ def test_the_options_of_a_recursive_schema_do_not_multiply_with_depth():
     options = schemas.branches(schema, schema)
 
     assert len(schemas.inside(schemas.inside(options, "not", schema), "not", schema)) == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('{"to": {"id": 1, "id": 2}}', "gives the key id twice"),
+        (r'{"path": "a\u0000b"}', r"U\+0000"),
+        (r'{"a\ud800": 1}', r"U\+D800"),
+        ('{"amount": 1e999}', "1e999 is too large"),
+    ],
+)
+def test_arguments_that_could_only_be_read_as_something_else_are_refused(text, complaint):
+    with pytest.raises(InvalidInput, match=complaint):
+        forgiving.parse(text, 1000, exact=True)
+
+
+def test_a_number_that_a_float_would_round_keeps_its_digits_where_the_schema_has_a_way():
+    written = forgiving.parse('{"count": 9007199254740993.0, "either": 1.234567890123456789, "price": 2.50}', 1000)
+
+    assert accepted(written) == {"count": 9007199254740993, "either": "1.234567890123456789", "price": 2.5}
+
+
+ADDRESS = {"properties": {"street": {}, "zip": {}}}
+SHIPMENT = {
+    "properties": {
+        "to": {"anyOf": [{"$ref": "#/$defs/Address"}, {"type": "null"}]},
+        "stops": {"items": {"allOf": [ADDRESS, {"properties": {"day": {}}}]}},
+        "labels": ADDRESS | {"additionalProperties": {}},
+        "extra": {"type": "object"},
+    },
+    "$defs": {"Address": ADDRESS},
+}
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        ({"to": {"postcode": "1"}}, "to.postcode is not a known key; the keys are street, zip"),
+        ({"stops": [{"day": 1}, {"stret": "a"}]}, "stops[1].stret is not a known key; did you mean street?"),
+    ],
+)
+def test_an_unknown_key_is_refused_at_any_depth(edit, complaint):
+    with pytest.raises(InvalidInput) as error:
+        schemas.refuse_unknown_keys(SHIPMENT, edit, unless_in={})
+
+    assert str(error.value) == complaint
+
+
+def test_a_key_is_not_unknown_where_the_schema_is_open_or_the_call_had_it():
+    edit = {"labels": {"colour": "red"}, "extra": {"any": 1}, "stops": [{}, {"note": "b"}]}
+
+    schemas.refuse_unknown_keys(SHIPMENT, edit, unless_in={"stops": [{"note": "a"}]})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "kept"),
+    [
+        ({"type": "object"}, True),
+        ({"properties": {"id": {}}}, True),
+        ({"allOf": [{"properties": {"reason": {}}}], "unevaluatedProperties": False}, True),
+        ({"properties": {"id": {}}, "additionalProperties": False}, False),
+    ],
+)
+def test_a_reason_is_the_tools_own_unless_its_schema_rules_one_out(parameters, kept):
+    offer = Offer(Tool(name="refund", description="", parameters=parameters, risk="high"), "reason_for_approver", "")
+
+    assert offer.split({"reason": "damaged"}) == (({"reason": "damaged"}, None) if kept else ({}, "damaged"))

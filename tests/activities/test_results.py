@@ -8,7 +8,10 @@ import pytest
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import error
 from stewardry import AgentFileError, Refused
+from stewardry.calls import Result
 from stewardry.testing import ToolCall, call
+from stewardry.versions import Tool
+from stewardry_activities.results import shaped
 
 
 async def test_an_author_can_add_a_hint_and_the_datas_age(rig):
@@ -335,3 +338,20 @@ async def test_slips_in_a_tool_or_its_terms_do_not_pass_for_success(rig):
 
     returned, picked = rig.model.requests[1].results
     assert (returned["status"], "none of it is in the fields" in picked["message"]) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("result", "kept"),
+    [
+        (Result(status="ok", data="Ann, 1 Elm St"), None),
+        (Result(status="ok", data=[["c1", "1 Elm St"]]), [[None, None]]),
+        (Result(status="ok", data={"id": 1, "owner": "Ann, 1 Elm St"}), {"id": 1, "owner": None}),
+        (Result(status="ok", data={"id": 1, "street": "1 Elm St"}).shortened(25), None),
+        (Result(status="error", data={"id": 1, "street": "1 Elm St"}), {"id": 1}),
+    ],
+    ids=["text", "tuples", "text on the path", "cut", "an error's data"],
+)
+def test_pick_lets_nothing_through_but_its_fields(result, kept):
+    tool = Tool(name="look", description="", parameters={}, risk="read", pick=["id", "owner.name"])
+
+    assert shaped(tool, result).data == kept

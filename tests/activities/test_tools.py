@@ -5,7 +5,7 @@ import pytest
 from harness import commands
 from harness.rig import LOOK
 from harness.tool_server import schema
-from stewardry import AgentFileError, InvalidInput
+from stewardry import AgentFileError, InvalidInput, Refused
 from stewardry.testing import ToolCall, call
 
 
@@ -192,3 +192,45 @@ async def test_a_servers_token_is_not_in_the_error_about_it(rig):
     ran = await commands.stewardry("check", rig.folder, env={"TOKEN": "very-secret"})
 
     assert ("Bearer ${TOKEN}" in ran.err, "very-secret" in ran.err) == (True, False)
+
+
+async def test_a_tool_with_an_open_schema_gets_its_reason_and_the_approver_the_other(rig):
+    rig.shop.schemas["refund"] = {"type": "object"}
+    task = await rig.run([call("refund", reason="damaged", reason_for_approver="See the photo.")])
+
+    approval = await task.pending("approval")
+
+    assert (approval.arguments, approval.reason) == ({"reason": "damaged"}, "See the photo.")
+
+
+async def test_an_edit_that_adds_an_unknown_key_inside_an_argument_is_refused(rig):
+    rig.shop.schemas["refund"] = schema(to={"type": "object", "properties": {"street": {"type": "string"}}})
+    task = await rig.run([call("refund", to={"street": "Elm St"})])
+    approval = await task.pending("approval")
+
+    with pytest.raises(Refused, match=r"to\.postcode is not a known key"):
+        await task.approve(approval.id, arguments={"to": {"street": "Elm St", "postcode": "N1"}})
+
+
+async def test_numbers_with_trailing_zeros_can_be_stored_in_refused_calls_and_in_the_output(rig):
+    script = [ToolCall("refund", '{"amount": 80.10}'), '{"paid": 0.50}']
+    task = await rig.run(script, output={"type": "object"})
+
+    assert (await task.completes())["output"] == {"paid": 0.5}
+
+
+async def test_rules_totals_and_the_impact_see_a_default_that_is_not_sent(rig):
+    rig.shop.schemas["refund"] = schema(order_id="string", amount={"type": "number", "default": 60})
+    rules = [
+        {"tool": "refund", "when": "args.amount != 60", "then": "deny"},
+        {"tool": "refund", "sum": "amount", "over": 100, "then": "ask"},
+    ]
+    script = [call("refund", order_id="7"), call("refund", order_id="8")]
+    task = await rig.run(
+        script, risks={"refund": {"risk": "write", "impact": "Pays {amount}."}}, policy={"rules": rules}
+    )
+
+    approval = await task.pending("approval")
+
+    assert (approval.impact, rig.shop.arguments("refund")) == ("Pays 60.", [{"order_id": "7"}])
+    assert "would be 120" in approval.rule

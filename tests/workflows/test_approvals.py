@@ -20,7 +20,7 @@ PAY = """
 async def test_the_request_has_the_arguments_the_reason_and_the_impact(rig):
     terms = {"risk": "high", "impact": "Pays ${amount} for order {order_id}."}
     task = await rig.run(
-        [call("refund", order_id="7", amount=80, reason="It broke."), "Done."], risks={"refund": terms}
+        [call("refund", order_id="7", amount=80, reason_for_approver="It broke."), "Done."], risks={"refund": terms}
     )
 
     approval = await task.pending("approval")
@@ -35,8 +35,8 @@ async def test_the_request_has_the_arguments_the_reason_and_the_impact(rig):
         "impact": "Pays $80 for order 7.",
     }
     offered = rig.model.requests[0].tools
-    assert "reason" in offered["refund"]["parameters"]["properties"]
-    assert "reason" not in offered["add_note"]["parameters"]["properties"]
+    assert "reason_for_approver" in offered["refund"]["parameters"]["properties"]
+    assert "reason_for_approver" not in offered["add_note"]["parameters"]["properties"]
     assert rig.shop.received == []
     await task.approve(approval.id)
     await task.completes()
@@ -76,14 +76,14 @@ async def test_the_approver_sees_converted_and_default_arguments_and_exactly_tho
     task = await rig.run([call("pay", amount="100"), "Done."], python=PAY)
 
     approval = await task.pending("approval")
-    assert approval.arguments == {"amount": 100, "currency": "EUR", "fee": 0.1}
+    assert approval.arguments == {"amount": 100, "currency": "EUR", "fee": "0.10"}
     await task.approve(approval.id)
 
     await task.completes()
-    assert rig.model.requests[1].results[0]["data"] == ["100", "EUR", "Decimal('0.1')"]
+    assert rig.model.requests[1].results[0]["data"] == ["100", "EUR", "Decimal('0.10')"]
 
 
-async def test_an_mcp_tools_defaults_are_shown_and_sent(rig):
+async def test_an_mcp_tools_defaults_are_shown_and_not_sent(rig):
     rig.shop.schemas["refund"] = schema(amount="number", currency={"type": "string", "default": "EUR"})
     task = await rig.run([call("refund", amount=5), "Done."])
 
@@ -91,7 +91,8 @@ async def test_an_mcp_tools_defaults_are_shown_and_sent(rig):
     await task.approve(approval.id)
     await task.completes()
 
-    assert [approval.arguments] == rig.shop.arguments("refund") == [{"amount": 5, "currency": "EUR"}]
+    assert [approval.arguments] == rig.shop.arguments("refund") == [{"amount": 5}]
+    assert approval.defaults == {"currency": "EUR"}
 
 
 async def test_an_edit_runs_in_place_of_the_call_and_the_model_is_told(rig):

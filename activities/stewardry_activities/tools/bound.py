@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from stewardry.calls import Result, Settlement
+from stewardry.defaults import defaults_for
 from stewardry.errors import InvalidInput
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
-from stewardry.values import Json, JsonObject, as_text, clean, cut, spell
+from stewardry.validation import key_path
+from stewardry.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, spell
 from stewardry.versions import Tool
 from stewardry_activities import tracing
 from stewardry_activities.secrets import Secrets
-from stewardry_activities.tools import forgiving, schemas
+from stewardry_activities.tools import forgiving, returned, schemas
+from stewardry_activities.tools.python import PythonSource
 from stewardry_activities.tools.source import (
     MAX_RESULT,
     ErrorStatus,
@@ -44,14 +48,20 @@ class BoundTool:
     """As the source has it today."""
     secrets: Secrets | None = None
 
-    def accept(self, arguments: JsonObject) -> JsonObject:
-        """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`."""
+    def accept(self, arguments: JsonObject, *, shared: bool = False) -> JsonObject:
+        """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`.
+
+        `shared` arguments are another call's, so it is no mistake if this tool takes only some of their nested keys.
+        """
         schema = self.listed.parameters
         if fault := schemas.fault(schema):
             raise BrokenTool(fault)
         meant = forgiving.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema)
         schemas.validate(schema, meant)
-        return self.final_arguments(meant)
+        final: JsonObject = schemas.plain(self.final_arguments(meant))
+        if not shared:
+            schemas.refuse_unknown_keys(schema, meant, unless_in=self._keyed(final, _KEY_STAND_IN))
+        return final
 
     def final_arguments(self, arguments: JsonObject) -> JsonObject:
         """What an approver sees and the tool gets, but for the `key_argument`. Raises `InvalidInput`."""
@@ -61,12 +71,36 @@ class BoundTool:
             raise
         except Exception as error:  # A validator is the tool's own code.
             raise BrokenTool(f"its validation raised {type(error).__name__}: {error}") from error
+        if self.tool.acts and self.tool.parameters != self.listed.parameters:
+            self._ensure_same_defaults(final)
         return {name: value for name, value in final.items() if name != self.tool.key_argument}
+
+    def would_run_with(self, stored: JsonObject) -> JsonObject:
+        """What today's tool makes of arguments that were final when they were judged. Raises `InvalidInput`."""
+        final, source = self.final_arguments(stored), self.source
+        if final == stored or not isinstance(source, PythonSource):
+            return final
+        return stored if source.is_full_dump(self.listed, self._keyed(stored, _KEY_STAND_IN)) else final
+
+    def _ensure_same_defaults(self, arguments: JsonObject) -> None:
+        """Approvers are shown the defaults of the task's version, and today's tool will use its own."""
+        today = self.tool.model_copy(update={"parameters": self.listed.parameters})
+        shown, applied = (dict(_by_place(defaults_for(tool, arguments))) for tool in (self.tool, today))
+        for place in shown | applied:
+            if shown.get(place) != applied.get(place):
+                now = f"now {as_text(applied[place])}" if place in applied else f"no longer {as_text(shown[place])}"
+                raise InvalidInput(f"the default of {key_path(place)} is {now}, so it must be given")
 
     def relevant(self, arguments: JsonObject) -> JsonObject:
         """Those of another call's arguments that this tool takes too."""
         taken = self.tool.parameters.get("properties", {})
         return {name: value for name, value in arguments.items() if name in taken}
+
+    def converted(self, arguments: JsonObject) -> JsonObject:
+        """Another call's arguments in this tool's types, such as a number for the `Decimal` "80.10"."""
+        with suppress(InvalidInput):  # Validation then names the argument.
+            return dict(forgiving.as_meant(arguments, self.listed.parameters))
+        return arguments
 
     def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
         return arguments | {self.tool.key_argument: key} if self.tool.key_argument else arguments
@@ -103,7 +137,14 @@ class BoundTool:
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
             return self._failed(Lost(f"{type(error).__name__}: {error}"), resend=resend)
-        result = success(value)
+        try:
+            result = _result_of(value, returned.as_data)
+        except returned.Unfinished as error:
+            return self._failed(Lost(str(error)), resend=resend) if self.tool.writes else _unreadable(str(error))
+        except Exception as error:
+            if not self.tool.writes:
+                return _unreadable(_why_lost(error))
+            result = _without_data(error)
         return Settlement(outcome="accepted" if result.status == "pending" else "landed", result=result)
 
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
@@ -128,6 +169,14 @@ class BoundTool:
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
         )
+
+
+def _by_place(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Json]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _by_place(item, (*place, key))
+    else:
+        yield place, value
 
 
 def _seen(error: Exception) -> Failure:
@@ -160,21 +209,40 @@ def _refusal(error: Exception) -> Result:
 
 def success(value: Json) -> Result:
     """The call has happened, so a value that cannot be stored is still a success."""
-    now = datetime.now(UTC)
     try:
-        match value:
-            case Pending():
-                return Result(status="pending", suggestion=value.note and _said(value.note))
-            case WithAttachments():
-                return success(value.data).model_copy(update={"attachments": value.attachments})
-            case ToolResult():
-                said = Result(status="ok", suggestion=value.hint and _said(value.hint), as_of=value.as_of)
-                return success(value.data).model_copy(update={"suggestion": said.suggestion, "as_of": said.as_of})
-        return Result(status="ok", data=clean(value), fetched_at=now).shortened(MAX_RESULT)
+        return _result_of(value, clean)
     except Exception as error:
-        return Result(
-            status="ok", message=f"The call succeeded, but its result is lost: {_said(error)}", fetched_at=now
-        )
+        return _without_data(error)
+
+
+def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
+    match value:
+        case Pending():
+            return Result(status="pending", suggestion=value.note and _said(value.note))
+        case WithAttachments():
+            return _result_of(value.data, to_json).model_copy(update={"attachments": value.attachments})
+        case ToolResult():
+            said = Result(status="ok", suggestion=value.hint and _said(value.hint), as_of=value.as_of)
+            result = _result_of(value.data, to_json)
+            return result.model_copy(update={"suggestion": said.suggestion, "as_of": said.as_of})
+    return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC)).shortened(MAX_RESULT)
+
+
+def _without_data(error: Exception) -> Result:
+    message = f"The call succeeded, but what it returned is lost: {_why_lost(error)}."
+    return Result(status="ok", message=message, suggestion="Do not make it again.", fetched_at=datetime.now(UTC))
+
+
+def _why_lost(error: Exception) -> str:
+    if type(error) in (ValueError, NoJsonForm):
+        return f"its result {_said(error)}"
+    return f"reading its result raised {type(error).__name__}: {_said(error)}"
+
+
+def _unreadable(why: str) -> Settlement:
+    """A read that would fail in the same way again."""
+    result = Result(status="error", code="unreadable", fault="tool", message=f"The tool is broken: {_said(why)}.")
+    return Settlement(outcome="refused", result=result)
 
 
 def invalid_arguments(error: InvalidInput) -> Result:

@@ -1,46 +1,92 @@
 """Reading what a model meant, where that is certain. Anything else is left as it is, for validation to refuse."""
 
 import json
+import math
 import re
 from decimal import Decimal
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json, JsonObject, clean, cut
+from stewardry.validation import key_path
+from stewardry.values import MAX_DEPTH, UNSTORABLE, Json, JsonObject, clean, cut, fits_float
 from stewardry_activities.tools.schemas import branches, inside, types_of
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?")
+
+
+class Numeral(float):
+    """A number that a float would spell differently, such as 80.10, or would round. It keeps how it was written."""
+
+    text: str
+
+    @classmethod
+    def of(cls, text: str) -> Self | float:
+        if math.isinf(number := cls(text)):
+            raise ValueError(f"{cut(text, 100)} is too large")
+        if repr(number) == text:
+            return float(text)
+        number.text = text
+        return number
 
 
 def _not_a_number(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def parse(text: str, limit: int) -> Json:
-    """JSON, also in a code fence. JSON that is cut off is never repaired."""
+def _object(members: list[tuple[str, Json]]) -> JsonObject:
+    found: JsonObject = {}
+    for key, value in members:
+        if found.setdefault(key, value) != value:
+            raise InvalidInput(f"it gives the key {cut(clean(key), 100)} twice, with different values")
+    return found
+
+
+def _storable(value: Json, exact: bool, depth: int = 0) -> Json:
+    if depth > MAX_DEPTH:
+        raise InvalidInput(f"it is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, dict):
+        return {_storable(key, exact): _storable(item, exact, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, exact, depth + 1) for item in value]
+    if exact and isinstance(value, str) and (found := UNSTORABLE.search(value)):
+        raise InvalidInput(f"it has the character U+{ord(found[0]):04X}, which cannot be stored; leave that out")
+    return clean(value) if isinstance(value, str) else value
+
+
+def parse(text: str, limit: int, *, exact: bool = False) -> Json:
+    """JSON, also in a code fence. JSON that is cut off is never repaired.
+
+    With `exact`, a character that cannot be stored is refused, and not replaced.
+    """
     if len(text) > limit:
         raise InvalidInput(f"it is longer than the limit of {limit:,} characters")
     bare = text.strip()
     if bare.startswith("```") and bare.endswith("```"):
         bare = re.sub(r"^json", "", bare.strip("`"), flags=re.IGNORECASE)
     try:
-        return clean(json.loads(bare, parse_constant=_not_a_number))
+        value = json.loads(bare, parse_constant=_not_a_number, parse_float=Numeral.of, object_pairs_hook=_object)
+    except InvalidInput:
+        raise
     except RecursionError:
         raise InvalidInput("it is nested too deeply") from None
     except ValueError as error:
         raise InvalidInput(f"it is not complete, valid JSON ({error}): {cut(text, 200)}") from None
+    return _storable(value, exact)
 
 
 def as_meant(value: Json, schema: JsonObject) -> Json:
-    return _meant(value, branches(schema, schema), schema)
+    """Raises `InvalidInput` for a number that could only be passed on rounded."""
+    return _meant(value, branches(schema, schema), schema, ())
 
 
-def _meant(value: Json, options: list[JsonObject], root: JsonObject) -> Json:
+def _meant(value: Json, options: list[JsonObject], root: JsonObject, at: tuple[str | int, ...]) -> Json:
+    if isinstance(value, Numeral) and not fits_float(value.text):
+        return _long_number(value.text, options, at)
     if isinstance(value, str):
-        meant = _text_as_meant(value, options)
-        return _meant(meant, options, root) if isinstance(meant, dict | list) else meant
+        meant = _text_as_meant(value, options, at)
+        return _meant(meant, options, root, at) if isinstance(meant, dict | list) else meant
     if isinstance(value, list):
-        return [_meant(item, inside(options, index, root), root) for index, item in enumerate(value)]
+        return [_meant(item, inside(options, index, root), root, (*at, index)) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     required = {name for option in options for name in option.get("required", [])}
@@ -49,11 +95,23 @@ def _meant(value: Json, options: list[JsonObject], root: JsonObject) -> Json:
         within = inside(options, name, root)
         # Models write null for an optional argument that they mean to leave out.
         if item is not None or name in required or not within or any("null" in types_of(each) for each in within):
-            kept[name] = _meant(item, within, root)
+            kept[name] = _meant(item, within, root, (*at, name))
     return kept
 
 
-def _text_as_meant(text: str, options: list[JsonObject]) -> Json:
+def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...]) -> int | str:
+    """A number that a float would round: as an integer if it is whole, or as a string where one is named as allowed."""
+    if (whole := re.fullmatch(r"(-?[0-9]{1,100})\.0+", text)) and any("integer" in types_of(o) for o in options):
+        return int(whole[1])
+    if any("type" in option and "string" in types_of(option) for option in options):
+        return text
+    raise InvalidInput(
+        f"{key_path(at) or 'the value'}: should be number with no more digits than a float keeps; "
+        f"{cut(text, 100)} would become {float(text)!r}"
+    )
+
+
+def _text_as_meant(text: str, options: list[JsonObject], at: tuple[str | int, ...]) -> Json:
     if not options or any("string" in types_of(o) and "enum" not in o and "const" not in o for o in options):
         return text  # Free text is never altered.
     choices = [choice for o in options for choice in o.get("enum", [o.get("const")]) if isinstance(choice, str)]
@@ -64,11 +122,11 @@ def _text_as_meant(text: str, options: list[JsonObject]) -> Json:
     kinds = {kind for option in options for kind in types_of(option)}
     if kinds & {"integer", "number"} and _NUMBER.fullmatch(bare):
         number = int(bare) if "." not in bare else clean(Decimal(bare))
-        return text if isinstance(number, str) else number
+        return _long_number(bare, options, at) if isinstance(number, str) else number
     if "boolean" in kinds and bare.lower() in ("true", "false"):
         return bare.lower() == "true"
     try:
-        parsed = parse(text, len(text)) if kinds & {"object", "array"} else text
+        parsed = parse(text, len(text), exact=True) if kinds & {"object", "array"} else text
     except InvalidInput:
         return text
     fits = ("object" in kinds and isinstance(parsed, dict)) or ("array" in kinds and isinstance(parsed, list))

@@ -1,20 +1,23 @@
 """Values that a JSON Schema describes. A `$ref` to another document is never fetched."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from urllib.parse import unquote
 
 import jsonschema_rs
 
+from stewardry.defaults import applying, member, properties
+from stewardry.defaults import pointed_at as pointed_at
 from stewardry.errors import InvalidInput
-from stewardry.validation import key_path
+from stewardry.validation import key_path, suggest
 from stewardry.values import Json, JsonObject, as_text, cut
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _ANYTHING: JsonObject = {}
 _ANY_TYPE = {*_TYPES.values(), "null"}
+_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
+_Place = tuple[str | int, ...]
 
 
 def _validator(schema: JsonObject) -> jsonschema_rs.Validator:
@@ -40,8 +43,17 @@ def fault(schema: JsonObject) -> str | None:
 
 def validate(schema: JsonObject, value: Json) -> None:
     """Raises `InvalidInput`, naming each field that is wrong and what it may be."""
-    if errors := list(islice(_validator(schema).iter_errors(value), 5)):
+    if errors := list(islice(_validator(schema).iter_errors(plain(value)), 5)):
         raise InvalidInput("; ".join(_explain(error, schema) for error in errors))
+
+
+def plain(value: Json) -> Json:
+    """The value with an ordinary float for each `forgiving.Numeral`."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return float(value) if isinstance(value, float) else value
 
 
 def _explain(error: jsonschema_rs.ValidationError, schema: JsonObject) -> str:
@@ -76,17 +88,6 @@ def types_of(option: JsonObject) -> set[str]:
     return {"object"} if "properties" in option else _ANY_TYPE
 
 
-def pointed_at(reference: str, root: Json) -> Json:
-    """What a `$ref` within the same document names, or None."""
-    if not reference.startswith("#"):
-        return None
-    for token in unquote(reference).split("/")[1:]:
-        key = token.replace("~1", "/").replace("~0", "~")
-        listed = isinstance(root, list) and key.isdigit() and int(key) < len(root)
-        root = root[int(key)] if listed else root.get(key) if isinstance(root, dict) else None
-    return root
-
-
 def branches(schema: Json, root: JsonObject, seen: Sequence[str] = ()) -> list[JsonObject]:
     """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`."""
     if not isinstance(schema, dict):
@@ -109,17 +110,47 @@ def inside(options: list[JsonObject], key: str | int, root: JsonObject) -> list[
     return list({id(branch): branch for schema in unique for branch in branches(schema, root)}.values())
 
 
-def defaults(schema: JsonObject) -> JsonObject:
-    described = schema.get("properties", {}).items()
-    return {name: each["default"] for name, each in described if isinstance(each, dict) and "default" in each}
-
-
 def final_arguments(schema: JsonObject, arguments: JsonObject) -> JsonObject:
-    """The arguments with the schema's defaults filled in, so that an approver sees those too."""
+    """Valid arguments as they are. No default is added, since the tool would take it for a value that was meant."""
     validate(schema, arguments)
-    missing = {name: value for name, value in defaults(schema).items() if value is not None and name not in arguments}
-    # Some servers declare a default that their own schema refuses.
-    return arguments | missing if missing and _validator(schema).is_valid(arguments | missing) else arguments
+    return arguments
+
+
+def rules_out(schema: JsonObject, name: str) -> bool:
+    """Whether a schema lists all the keys that its object may have, and this is none of them."""
+    options = branches(schema, schema)
+    if any(name in properties(option) or "patternProperties" in option for option in options):
+        return False
+    return any(each.get(keyword) is False for each in applying([schema], None, schema) for keyword in _OTHER_KEYS)
+
+
+def refuse_unknown_keys(schema: JsonObject, value: JsonObject, *, unless_in: JsonObject) -> None:
+    """Raises `InvalidInput` for a key, at any depth, that its schema neither lists nor expressly lets through.
+
+    Most schemas say nothing of other keys, and most tools drop them. A key that `unless_in` has too is let be.
+    """
+    allowed = {_without_indexes(at) for at, _ in _unknown_keys(unless_in, [schema], schema, ())}
+    for at, known in _unknown_keys(value, [schema], schema, ()):
+        if _without_indexes(at) not in allowed:
+            remedy = suggest(str(at[-1]), known) or f"the keys are {cut(', '.join(known), 500)}"
+            raise InvalidInput(f"{key_path(at)} is not {'a known key' if at[1:] else 'an argument'}; {remedy}")
+
+
+def _unknown_keys(
+    value: Json, described: Sequence[Json], root: JsonObject, at: _Place
+) -> Iterator[tuple[_Place, list[str]]]:
+    if not isinstance(value, dict | list) or not (found := applying(described, value, root)):
+        return
+    known = [name for schema in found for name in properties(schema)]
+    is_open = any(schema.get(keyword, False) is not False for schema in found for keyword in _OTHER_KEYS)
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(key, str) and known and key not in known and not is_open:
+            yield (*at, key), known
+        yield from _unknown_keys(item, member(found, key), root, (*at, key))
+
+
+def _without_indexes(at: _Place) -> _Place:
+    return tuple(key for key in at if isinstance(key, str))
 
 
 def without(schema: JsonObject, names: Sequence[str]) -> JsonObject:
