@@ -1,6 +1,5 @@
 """What the workflow and its activities say to each other. All of it is in histories, so it may only be added to."""
 
-import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -14,7 +13,7 @@ from stewardry.events import WorkflowEvent
 from stewardry.items import Approval, Decision, Item
 from stewardry.signals import Grant
 from stewardry.tasks import TaskInput, Terms, Usage
-from stewardry.values import Json, JsonObject, Record
+from stewardry.values import Json, JsonObject, Record, read_json
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
@@ -192,7 +191,7 @@ class _JsonConverter(PydanticJSONPlainPayloadConverter):
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
         # Input from outside is validated by the workflow, which can say what is wrong. Pydantic's parser would refuse
         # some of it here (half an emoji), and a workflow whose input cannot be decoded is stuck for good.
-        return json.loads(payload.data) if type_hint in (None, Any) else super().from_payload(payload, type_hint)
+        return read_json(payload.data) if type_hint in (None, Any) else super().from_payload(payload, type_hint)
 
 
 class _PayloadConverter(CompositePayloadConverter):

@@ -63,7 +63,8 @@ def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
 def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
     match item:
         case Approval():
-            yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments)), ("Reason", item.reason)]
+            yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments))]
+            yield from [("Defaults", as_text(item.defaults) if item.defaults else None), ("Reason", item.reason)]
             yield from [("Impact", item.impact), ("User", ", ".join(item.ballot.user)), ("Asked as", item.rule)]
             yield from [("Votes", ", ".join(map(voter, item.ballot.votes))), ("Awaits", item.awaits)]
             chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from stewardry.calls import Verdict
+from stewardry.defaults import with_defaults
 from stewardry.errors import InvalidInput
 from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, clean, spell
@@ -52,7 +53,7 @@ def explain(
     proposal = Proposal(
         tool=tool,
         mode=version.mode,
-        arguments=arguments,
+        arguments=with_defaults(tool, arguments),
         situation=Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
         taint="--tainted" if tainted else None,
         vouched=arguments,

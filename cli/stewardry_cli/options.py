@@ -1,7 +1,6 @@
 """The arguments and options that several commands take."""
 
 import getpass
-import json
 import os
 import re
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json
+from stewardry.values import Json, read_json
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Agent files, or folders of them.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
@@ -41,7 +40,7 @@ def me(by: str | None = None) -> str:
 
 def parse_json(text: str, what: str) -> Json:
     try:
-        return json.loads(text)
+        return read_json(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} is not valid JSON: {error}") from None
 

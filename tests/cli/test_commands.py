@@ -6,7 +6,7 @@ import pytest
 from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
-from stewardry.testing import Reply, call
+from stewardry.testing import Reply, ToolCall, call
 
 
 async def test_check_lists_each_tool_with_its_risk(rig):
@@ -162,3 +162,27 @@ async def test_check_refuses_a_misspelt_phase_for_set_phase_too(rig):
     ran = await rig.stewardry("check", agent, "--call", "set_phase", '{"phase": "triage"}', "--phase", "triag")
 
     assert (ran.status, "has no phase triag" in ran.err) == (2, True)
+
+
+async def test_a_card_has_the_defaults_and_every_digit_and_so_has_an_edit(rig):
+    python = """
+    from pydantic import BaseModel
+
+    class Terms(BaseModel):
+        instant: bool = True
+
+    @tool(risk="high")
+    def transfer(amount: Decimal, terms: Terms):
+        return [str(amount), terms.model_dump(exclude_unset=True)]
+    """
+    rules = [{"tool": "transfer", "when": "args.amount > 100 || !args.terms.instant", "then": "deny"}]
+    script = [ToolCall("transfer", '{"amount": 80.10, "terms": {}}'), "Done."]
+    task = await rig.run(script, python=python, policy={"rules": rules})
+    await task.pending("approval")
+
+    card = (await rig.stewardry("show", task.id)).out
+    (await rig.stewardry("approve", task.id, "--arguments", '{"amount": 1.234567890123456789, "terms": {}}')).ok()
+    await task.completes()
+
+    assert ('"amount": "80.10"' in card, '{"terms": {"instant": true}}' in card) == (True, True)
+    assert rig.model.requests[1].results[0]["data"] == ["1.234567890123456789", {}]
