@@ -118,7 +118,7 @@ class Scope:
             bound = access.bound_arguments(reader.tool, self.user)
         except Unevaluable as error:
             return not_called(access.unbindable(reader.tool, error).rule)
-        return await reader.read((reader.relevant(arguments) if shared else arguments) | bound, context)
+        return await reader.read(reader.converted(reader.relevant(arguments) if shared else arguments) | bound, context)
 
     async def leave_to_newer_worker(self, tool: str) -> None:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""

@@ -1,6 +1,7 @@
 """Planning an undo. It asks no model: each step is the compensation of one write, which `act` runs like any call."""
 
 from stewardry.calls import Call, Result, Verdict
+from stewardry.defaults import defaults_for
 from stewardry.errors import InvalidInput
 from stewardry.items import Handover, item_id
 from stewardry.protocol import Complete, Fail
@@ -82,12 +83,13 @@ async def _compensation(sql: Session, scope: Scope, write: SentWrite) -> Call:
     try:
         if (bound := scope.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
-        args = expressions.arguments(scope.version.tools[write.tool], write.arguments)
-        variables = {"args": args, "result": write.result, "user": scope.user}
-        arguments = bound.relevant(write.arguments)
+        tool = scope.version.tools[write.tool]
+        variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": scope.user}
+        # Inside an argument, such as a patch, what the write left out stays left out.
+        arguments = bound.relevant(defaults_for(tool, write.arguments) | write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)
-        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, scope.user))
+        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, scope.user), shared=True)
     except (InvalidInput, Unevaluable) as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")

@@ -266,3 +266,21 @@ async def test_a_rule_about_the_task_stops_a_write_in_the_reply_that_gave_its_fa
     await task.pending("handover")
 
     assert rig.shop.requests("add_note") == []
+
+
+async def test_a_decimal_that_is_stored_as_a_string_is_a_number_to_a_requirement_and_a_precheck(rig):
+    python = """
+    @tool(risk="write")
+    def pay(amount: Decimal):
+        return str(amount)
+    """
+    rig.shop.schemas["quote"] = schema(amount="number")
+    guards = {"requires": [{"tool": "quote", "same": ["amount"]}], "precheck": {"tool": "quote", "holds": "result.ok"}}
+    tools = [{"python": "tools_0.py"}, {"mcp": {"url": rig.shop.url}}]
+    script = [call("quote", amount=80.1), call("pay", amount="80.10"), "Done."]
+
+    await (
+        await rig.run(script, python=python, tools=tools, policy={"tools": {"quote": "read", "pay": guards}})
+    ).completes()
+
+    assert (codes(rig), rig.shop.arguments("quote")) == (["ok", "ok"], [{"amount": 80.1}] * 2)

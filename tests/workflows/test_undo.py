@@ -125,3 +125,15 @@ async def test_a_task_with_the_longest_id_can_be_undone(rig, shop):
     await (await undo(rig, task)).completes()
 
     assert shop.arguments("recall") == [{"id": "R1"}]
+
+
+async def test_a_compensation_gets_the_default_that_its_write_ran_with(rig):
+    rig.shop.schemas["refund"] = schema(currency={"type": "string", "default": "EUR"})
+    rig.shop.schemas["recall"] = schema(currency={"type": "string", "default": "USD"})
+    risks = {"refund": {"risk": "write", "undo": {"tool": "recall"}}, "recall": "write"}
+    task = await rig.run([call("refund"), "Done."], risks=risks)
+    await task.completes()
+
+    await (await undo(rig, task)).completes()
+
+    assert rig.shop.arguments("recall") == [{"currency": "EUR"}]

@@ -48,9 +48,14 @@ select exists (
     where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
         and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and ($6 or write.outcome = 'landed')))
         and not exists (
-            select from jsonb_each($5::json::jsonb) wanted
-            where ($7::json::jsonb || coalesce(write.arguments, body -> 'arguments')::jsonb) -> wanted.key
-                is distinct from wanted.value
+            select from jsonb_each($5::json::jsonb) wanted,
+                jsonb_extract_path($7::json::jsonb || coalesce(write.arguments, body -> 'arguments')::jsonb, wanted.key) had
+            where had is distinct from wanted.value
+                -- A Decimal may be stored as a string: "80.10" is the number 80.1.
+                and (
+                    jsonb_typeof(had) <> jsonb_typeof(wanted.value) and had::text || wanted.value::text ~ '"-?[0-9]+[.][0-9]+"'
+                    and stewardry.folded(had) = stewardry.folded(wanted.value)
+                ) is not true
         )
 );
 
