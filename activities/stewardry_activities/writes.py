@@ -21,7 +21,7 @@ from stewardry.store import events, knowledge, late_outcomes, ledger, tasks
 from stewardry.store.database import Session
 from stewardry.values import JsonObject, as_text, cut
 from stewardry.versions import Tool
-from stewardry_activities import callbacks, judging, signing
+from stewardry_activities import callbacks, judging, results, signing
 from stewardry_activities.clearance import Barred, Clearance
 from stewardry_activities.retries import Stopwatch, backoff, halted, handover
 from stewardry_activities.scope import Scope
@@ -233,6 +233,8 @@ class Write:
             return recovery.Ask(f"The write's outcome is unknown, and its check {name} gave no yes or no: {detail}")
         if landed and scope.untrusted(name):  # What it found becomes the write's result.
             await scope.database.write(knowledge.taint, scope.key, name, call.step)
+        if checker := scope.version.tools.get(name):
+            said = results.kept_of(checker, said)
         found = success(said.get("result")).model_copy(update={"message": f"{name} confirmed that this call landed."})
         return recovery.after_check(self._tool, attempts, found if landed else None)
 

@@ -109,6 +109,16 @@ async def test_a_refusal_of_the_resend_does_not_prove_that_the_first_failed(rig)
     assert "Already refunded." in (await task.pending("unknown_outcome")).reason
 
 
+async def test_what_a_check_finds_reaches_the_model_only_through_the_checks_pick(rig):
+    found = {"landed": True, "result": {"id": "R1", "street": "1 Elm St"}}
+    rig.shop.on |= {"refund": breaks(), "find_refund": lambda request: found}
+    risks = refund(recovery=CHECKED) | {"find_refund": {"risk": "read", "pick": ["result.id"]}}
+
+    await (await rig.run([PAY, "Done."], risks=risks)).completes()
+
+    assert rig.model.requests[1].results[0]["data"] == {"id": "R1"}
+
+
 async def test_a_check_that_finds_nothing_is_no_leave_to_resend_a_write_that_broke(rig):
     rig.shop.on |= {"refund": breaks(), "find_refund": lambda request: False}
     task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED))
