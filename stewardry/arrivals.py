@@ -5,7 +5,7 @@ from typing import Literal
 
 from stewardry.events import Lifted
 from stewardry.tasks import TaskInput
-from stewardry.values import Record
+from stewardry.values import JsonObject, Record
 
 
 class Arrival(Record):
@@ -22,6 +22,8 @@ class Arrival(Record):
     start: TaskInput | None
     """For a new task, if none is on the matter."""
     priority: int
+    user: JsonObject | None = None
+    """Whom it is about, if the trigger takes its user from the event."""
 
 
 class Receipt(Record):

@@ -61,7 +61,7 @@ class Trigger(Written):
     goal: Annotated[str, NotBlank, Bounded] | None = None
     """For a new task. A webhook without one only wakes tasks."""
     user: Annotated[Expression, BeforeValidator(_as_cel, str | dict[str, str])] | None = None
-    """CEL over event: a new task's user, as an id or as a mapping."""
+    """CEL over event: whom it is about, as an id or as a mapping. It is a new task's user."""
     priority: Annotated[Count, Field(le=5)] = 3
     """Of a new task, on Temporal's queue. 1 goes first."""
     when: Expression | None = None

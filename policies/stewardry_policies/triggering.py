@@ -46,13 +46,22 @@ def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonO
         facts=list(facts.lift_from(trigger.facts, place, variables, {})),
         start=task_input(agent, name, trigger, variables, key) if trigger.goal else None,
         priority=trigger.priority,
+        user=_user(name, trigger, variables) if trigger.user and not _is_constant(trigger.user) else None,
     )
 
 
 def task_input(agent: str, name: str, trigger: Trigger, variables: JsonObject, key: str | None = None) -> TaskInput:
-    user = _value(name, trigger, "user", variables) if trigger.user else None
-    user = user if isinstance(user, dict | None) else {"id": user}
+    user = _user(name, trigger, variables)
     return read(TaskInput, {"agent": agent, "goal": trigger.goal, "user": user, "matter": key}, f"The task of {name}")
+
+
+def _user(name: str, trigger: Trigger, variables: JsonObject) -> JsonObject | None:
+    user = _value(name, trigger, "user", variables) if trigger.user else None
+    return user if isinstance(user, dict | None) else {"id": user}
+
+
+def _is_constant(source: str) -> bool:
+    return expressions.fault(source, []) is None
 
 
 def _value(name: str, trigger: Trigger, part: str, variables: JsonObject) -> Json:

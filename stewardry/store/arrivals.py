@@ -34,7 +34,9 @@ async def _route(
     agent, key, found = arrival.agent, arrival.key, None
     if key is not None or batch:
         await sql.run("arrivals.lock", agent, key or arrival.trigger)
-        found = await sql.row("arrivals.on_matter", agent, key, arrival.match_fact, arrival.trigger, missed_by)
+        found = await sql.row(
+            "arrivals.on_matter", agent, key, arrival.match_fact, arrival.trigger, missed_by, arrival.user
+        )
     if found:
         address, starts = found["id"], found["starts"] and arrival.start is not None
     else:

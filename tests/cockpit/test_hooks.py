@@ -142,6 +142,27 @@ async def test_a_burst_is_delivered_together(rig, hooked):
     assert (await rig.task(task).history("workflow_execution_started"))[0].priority.priority_key == 1
 
 
+async def test_a_batch_with_no_key_keeps_users_apart(hooked):
+    cockpit = await hooked([], HOOK | {"goal": "Tell them.", "batch": "1h", "user": "event.data.customer"})
+
+    bo, al, bo_again = [ok(await cockpit.hook(delay(customer=name)))["task"] for name in ("bo", "al", "bo")]
+
+    assert bo == bo_again != al
+
+
+@pytest.mark.parametrize(
+    ("requesters", "user", "joins"),
+    [(True, "event.data.customer", False), (True, "'books'", True), (False, "event.data.customer", True)],
+)
+async def test_an_event_about_one_user_goes_to_no_task_that_another_can_read(rig, hooked, requesters, user, joins):
+    cockpit = await hooked(lambda _: "Noted.", NEW | {"user": user}, conversation=True, requesters=requesters)
+    of_al = await rig.start(matter="7", user={"id": "al"})
+
+    own, other = [ok(await cockpit.hook(delay(customer=name)))["task"] for name in ("al", "bo")]
+
+    assert (own, other == of_al.id) == (of_al.id, joins)
+
+
 async def test_an_event_that_is_acknowledged_with_no_worker_and_no_temporal_is_delivered_later(rig, hooked):
     await hooked(["Told them."], NEW)
     await rig.stop_worker()

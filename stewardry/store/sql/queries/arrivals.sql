@@ -11,9 +11,10 @@ select address from stewardry.arrivals where agent = $1 and trigger = $2 and id 
 select pg_advisory_xact_lock(hashtextextended('stewardry matter ' || $1 || ' ' || $2, 0));
 
 -- name: on_matter
--- The newest open task on the matter, or else one that is about to start. With no key, only a batch is joined.
+-- The newest open task on the matter, or else one that is about to start. With no key, only a batch of the
+-- same user is joined. Where requesters read their tasks, an event about one user never goes to the task of another.
 select id, starts from (
-    select id, false as starts, created_at as since from stewardry.tasks
+    select id, false as starts, created_at as since, "user" ->> 'id' as user_id from stewardry.tasks
     where agent = $1 and state not in ('failed', 'completed', 'cancelled') and not cancelling
         and above = '{}' and terms ->> 'undoes' is null and key = any(array(
             select key from stewardry.tasks where agent = $1 and terms ->> 'matter' = $2
@@ -22,10 +23,17 @@ select id, starts from (
             where name = $3 and md5(case when keyed then key else value #>> '{}' end) = md5($2) and value is not null
         ))
     union all
-    select address, true, '-infinity' from stewardry.arrivals
+    select address, true, '-infinity', body #>> '{start,user,id}' from stewardry.arrivals
     where agent = $1 and task is null and address is not null and starts
-        and (key = $2 or ($2 is null and key is null and trigger = $4 and due > clock_timestamp()))
-) candidates where id <> all($5::text[]) order by since desc limit 1;
+        and (key = $2 or (
+            $2 is null and key is null and trigger = $4 and due > clock_timestamp()
+            and coalesce(body -> 'user', 'null')::jsonb = coalesce($6::json, 'null')::jsonb
+        ))
+) candidates
+where id <> all($5::text[]) and (
+    user_id <> $6::json ->> 'id' and exists (select from stewardry.agents where name = $1 and requesters and opted_in)
+) is not true
+order by since desc limit 1;
 
 -- name: route
 with burst as (
