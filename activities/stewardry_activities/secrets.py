@@ -1,74 +1,60 @@
-"""The worker's secrets, and keeping them out of what tools return."""
+"""Keeping the worker's secrets out of what tools return."""
 
+import base64
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import unquote
 
-from stewardry.agent_file import variables
-from stewardry.agents import AgentSettings, Embeddings, Model
+from stewardry.agents import AgentSettings
 from stewardry.calls import Result
+from stewardry.sources import McpSettings
 from stewardry.values import in_strings
+from stewardry_activities.secret_values import secret_values
 
-_NAMED_LIKE_ONE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASS)$", re.IGNORECASE)
-CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
-"""Names of headers and parameters. Other variables, such as an account's id, belong in results."""
-_SHORTEST = 6
-_SHORTEST_UNDECLARED = 12
-"""A development password such as "postgres" is also a word, which results must keep."""
+_URL_SAFE = {"+": "-", "/": "_"}
 
 
 class Secrets:
-    def __init__(self, settings: AgentSettings, environ: Mapping[str, str]) -> None:
-        declared = set(_declared(settings))
-        self._names: dict[re.Pattern[str], str] = {}
-        for name, value in environ.items():
-            shortest = _SHORTEST if name in declared else _SHORTEST_UNDECLARED
-            whole = value.strip() if name in declared or _NAMED_LIKE_ONE.search(name) else ""
-            for secret in (secret for secret in (whole, _password_in(value)) if len(secret) >= shortest):
-                self._names[re.compile("".join(map(_spellings, secret)))] = f"${{{name}}}"
+    def __init__(self, settings: AgentSettings | McpSettings, environ: Mapping[str, str]) -> None:
+        """Those that an agent, or one of its servers, is given; and any others that `environ` plainly holds."""
+        names = secret_values(settings, environ)
+        # The longest goes first, or the rest of it would be left beside a shorter one that it holds.
+        self._forms = [
+            (len(form), re.compile("".join(map(_spellings, form))), f"${{{names[secret]}}}")
+            for secret in sorted(names, key=len, reverse=True)
+            for form in (secret, *_in_base64(secret))
+        ]
+        self._shortest = min((length for length, _, _ in self._forms), default=0)
 
     def out_of(self, text: str) -> str:
         """The text with each secret's name in place of its value."""
-        for pattern, name in self._names.items():
-            text = name.join(pattern.split(text))
+        for length, pattern, name in self._forms if len(text) >= self._shortest else ():
+            if len(text) >= length and pattern.search(text):
+                text = name.join(pattern.split(text))
         return text
 
     def out_of_result(self, result: Result) -> Result:
-        if not self._names:
+        if not self._forms:
             return result
         parts = ("data", "code", "message", "suggestion")
         return result.model_copy(update={part: in_strings(getattr(result, part), self.out_of) for part in parts})
 
 
+def _in_base64(secret: str) -> Iterator[str]:
+    """As in HTTP's basic authentication. There is a form for each of the three places in a group of bytes at which the
+    secret may begin, without the characters that also depend on its neighbours."""
+    raw = secret.encode(errors="replace")
+    for before, shared in enumerate((0, 2, 3)):
+        yield base64.b64encode(bytes(before) + raw).decode()[shared : (before + len(raw)) * 8 // 6]
+
+
 def _spellings(character: str) -> str:
-    """Encoders differ in which characters they escape, so each may be itself, or as a URL or JSON writes it."""
+    """Encoders differ in which characters they escape, so each may be itself, or as a URL, JSON or HTML writes it."""
     if character.isascii() and character.isalnum():
         return character
-    percent = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
-    forms = [character, json.dumps(character)[1:-1], "\\" + character, f"\\u{ord(character):04x}", percent]
-    return f"(?i:{'|'.join(map(re.escape, dict.fromkeys(forms + ['+'] * (character == ' '))))})"
-
-
-def _password_in(value: str) -> str:
-    found = re.match(r"[\w+]+://[^/:@]*:([^/@]+)@", value)
-    return unquote(found[1]) if found else ""
-
-
-def _declared(settings: AgentSettings) -> Iterator[str]:
-    yield from settings.secrets
-    yield from (channel.webhook.secret_env for channel in settings.notify if channel.webhook)
-    yield from (name for channel in settings.notify for name in variables(channel.apprise or ""))
-    named, embeddings = [], settings.memory.embeddings if settings.memory else None
-    models: list[Model | Embeddings | None] = [*settings.model.chain(), embeddings]
-    for model in filter(None, models):
-        named.append(model.headers)
-        if model.api_key_env and model.api_key_env != "OPENAI_API_KEY":
-            yield model.api_key_env
-    for source in settings.tools:
-        if source.mcp:
-            named += [source.mcp.headers, source.mcp.env]
-        if api := source.openapi:
-            named += [api.headers, api.query, {"secret": api.oauth.client_secret} if api.oauth else {}]
-    for name, template in (pair for each in named for pair in each.items()):
-        yield from variables(template) if CREDENTIAL.search(name) else ()
+    percent, code = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace")), ord(character)
+    forms = [html.escape(character), f"&#{code};", f"&#x{code:x};", percent.replace("%", "%25"), percent]
+    forms += [f"\\u{code:04x}", json.dumps(character)[1:-1], "\\" + character, character]
+    forms += [_URL_SAFE.get(character, "+" if character == " " else character)]
+    return f"(?i:{'|'.join(map(re.escape, sorted(set(forms), key=len, reverse=True)))})"

@@ -42,13 +42,17 @@ async def test_a_value_at_the_edge_of_a_cut_or_a_page_does_not_leak_in_parts(rig
     assert (re.search("1111", sent(rig)), "[card_" in sent(rig)) == (None, True)
 
 
-async def test_a_secret_that_a_tool_lets_out_reaches_no_row_history_log_or_model(rig, caplog):
+async def test_a_secret_that_a_tool_lets_out_reaches_no_row_history_log_or_model(rig, caplog, capsys):
     tools = f"""
         import logging
 
         @tool(risk="read")
         def settings():
             logging.getLogger("theirs").warning("calling with %s for li@example.cn", {SECRET!r})
+            own = logging.getLogger("with_a_handler")
+            own.propagate, own.handlers = False, [logging.FileHandler({str(rig.folder / "own.log")!r})]
+            own.warning("key %s", {SECRET!r})
+            print("key", {SECRET!r})
             return {{"url": "https://pay.example/?key=sk-live-0123456789%2fabcdef", "plain": "pin-4711"}}
 
         @tool(risk="write")
@@ -66,7 +70,7 @@ async def test_a_secret_that_a_tool_lets_out_reaches_no_row_history_log_or_model
     tables = [row[0] for row in await rig.sql("select tablename from pg_tables where schemaname = 'stewardry'")]
     rows = str([await rig.sql(f"select json_agg(t) from stewardry.{table} t") for table in tables])
     history = str([event.SerializeToString() async for event in task.handle.fetch_history_events()])
-    for place in (rows, history, caplog.text, sent(rig)):
+    for place in (rows, history, caplog.text, sent(rig), (rig.folder / "own.log").read_text(), capsys.readouterr().out):
         assert ("${PAYMENTS_API_KEY}" in place, re.search("sk-live|pin-4711", place)) == (True, None)
     assert ("401 for Bearer" in unknown.reason, "li@example.cn" in caplog.text) == (True, False)
 

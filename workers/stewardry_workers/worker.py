@@ -27,8 +27,9 @@ from stewardry_activities.tools.sources import Sources
 from stewardry_workers import schedules
 from stewardry_workers.couriers import couriers
 from stewardry_workers.health import Health, serving_health
-from stewardry_workers.logs import log_events, redacted_logs
+from stewardry_workers.logs import log_events
 from stewardry_workers.metrics import Metrics
+from stewardry_workers.redaction import redacted_output
 from stewardry_workers.traces import trace_task
 from stewardry_workflows.agent_task import AgentTask
 
@@ -58,7 +59,7 @@ async def running_worker(
         stack.push_async_callback(sources.close)
         stack.push_async_callback(endpoints.close)
         served = {file.settings.name: Agent(file, sources) for file in files}
-        stack.enter_context(redacted_logs(list(served.values())))
+        stack.enter_context(redacted_output(list(served.values())))
         health = Health(Metrics(served))
         if settings.metrics_port:
             await stack.enter_async_context(serving_health(health, settings.metrics_port))

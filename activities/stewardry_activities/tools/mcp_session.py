@@ -11,12 +11,15 @@ from typing import Literal
 
 import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from stewardry.agent_file import expand, unexpand
 from stewardry.errors import cause
 from stewardry.sources import McpSettings
 from stewardry_activities import http
+from stewardry_activities.secrets import Secrets
+from stewardry_activities.tools.mcp_stderr import redacted_stderr
 from stewardry_activities.tools.source import Unsent
 
 CONNECT_TIMEOUT = 30.0
@@ -158,7 +161,9 @@ class McpSession:
         path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
         environment = {"PATH": path, **self._expanded(settings.env)}
         server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=self._folder)
-        return await stack.enter_async_context(Client(server, mode=mode, cache=None, validate_tool_results=False))
+        stderr = await stack.enter_async_context(redacted_stderr(Secrets(settings, self._environ).out_of))
+        stdio = stdio_client(server, stderr)
+        return await stack.enter_async_context(Client(stdio, mode=mode, cache=None, validate_tool_results=False))
 
     def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: expand(template, self._environ) for name, template in templates.items()}

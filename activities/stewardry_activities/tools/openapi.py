@@ -14,7 +14,7 @@ from stewardry.sources import OpenApiSettings
 from stewardry.tools import Pending, ToolContext, ToolError
 from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
 from stewardry_activities import http
-from stewardry_activities.secrets import CREDENTIAL
+from stewardry_activities.secret_values import CREDENTIAL
 from stewardry_activities.tools import openapi_document, schemas
 from stewardry_activities.tools.oauth import Token
 from stewardry_activities.tools.openapi_request import parts, url

@@ -1,0 +1,89 @@
+"""Keeping secrets and personal data out of what a worker logs, and of what its tools print."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TextIO
+from uuid import uuid4
+
+from temporalio import activity
+
+from stewardry.values import clean
+from stewardry_activities.agents import Agent
+from stewardry_policies import masking
+
+_SALT = uuid4().hex
+_served: list[Agent] = []
+"""Of every worker in this process. A line does not say which agent it is about, so it gets the secrets of all."""
+
+
+@contextmanager
+def redacted_output(agents: Sequence[Agent]) -> Iterator[None]:
+    _redact_records()
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and not isinstance(stream, _RedactedStream):
+            setattr(sys, name, _RedactedStream(stream))
+    _served.extend(agents)
+    try:
+        yield
+    finally:
+        for agent in agents:
+            _served.remove(agent)
+        for name in ("stdout", "stderr"):
+            if isinstance(stream := getattr(sys, name), _RedactedStream) and not _served:
+                setattr(sys, name, stream.wrapped)
+
+
+def _redacted(text: str) -> str:
+    for agent in tuple(_served):
+        text = agent.secrets.out_of(text)
+        if (mask := agent.file.settings.policy.mask).kinds:
+            text, _ = masking.mask(clean(text), mask, _SALT)
+    return text
+
+
+@cache
+def _redact_records() -> None:
+    """Records are redacted as they are made, so that no handler gets the original, whoever adds it and when."""
+    make: Callable[..., logging.LogRecord] = logging.getLogRecordFactory()
+
+    def made(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        record = make(*arguments, **keywords)
+        if _served:
+            _redact(record)
+        return record
+
+    logging.setLogRecordFactory(made)
+
+
+def _redact(record: logging.LogRecord) -> None:
+    """A record with nothing to hide keeps its arguments and its exception, which some handlers use."""
+    try:
+        message, sound = record.getMessage(), True
+    except (TypeError, ValueError, KeyError):  # To raise would fail the tool that logged.
+        message, sound = f"{record.msg} {record.args}", False
+    if (redacted := _redacted(message)) != message or not sound:
+        record.msg, record.args = redacted, None
+    if record.exc_info:
+        trace = logging.Formatter().formatException(record.exc_info)
+        if (redacted := _redacted(trace)) != trace:
+            record.exc_text, record.exc_info = redacted, None
+
+
+class _RedactedStream:
+    """Only what is written inside an activity is a tool's. The rest is the command's own, and is left alone."""
+
+    def __init__(self, wrapped: TextIO) -> None:
+        self.wrapped = wrapped
+
+    def write(self, text: str) -> int:
+        self.wrapped.write(_redacted(text) if activity.in_activity() else text)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.wrapped, name)
