@@ -90,9 +90,12 @@ def exact_decimal(value: Decimal) -> int | float | str:
     return f"{value:f}" if isinstance(exponent, int) and -100 < exponent <= 0 else str(value)
 
 
+CUT_MARK = "… [cut: "
+
+
 def cut(text: str, limit: int) -> str:
     """The text, or its first `limit` characters and a marker that says how much is missing."""
-    return text if len(text) <= limit else f"{text[:limit]}… [cut: {len(text) - limit:,} more characters]"
+    return text if len(text) <= limit else f"{text[:limit]}{CUT_MARK}{len(text) - limit:,} more characters]"
 
 
 _UNSEEN = re.compile(

@@ -9,16 +9,17 @@ from collections.abc import Iterator, Mapping
 from stewardry.agents import AgentSettings
 from stewardry.calls import Result
 from stewardry.sources import McpSettings
-from stewardry.values import in_strings
+from stewardry.values import CUT_MARK, in_strings
 from stewardry_activities.secret_values import secret_values
 
 _URL_SAFE = {"+": "-", "/": "_"}
+_SHORTEST_START = 6
 
 
 class Secrets:
     def __init__(self, settings: AgentSettings | McpSettings, environ: Mapping[str, str]) -> None:
         """Those that an agent, or one of its servers, is given; and any others that `environ` plainly holds."""
-        names = secret_values(settings, environ)
+        self._names = names = secret_values(settings, environ)
         # The longest goes first, or the rest of it would be left beside a shorter one that it holds.
         self._forms = [
             (len(form), re.compile("".join(map(_spellings, form))), f"${{{names[secret]}}}")
@@ -32,7 +33,17 @@ class Secrets:
         for length, pattern, name in self._forms if len(text) >= self._shortest else ():
             if len(text) >= length and pattern.search(text):
                 text = name.join(pattern.split(text))
-        return text
+        return self._out_of_cuts(text) if CUT_MARK in text else text
+
+    def _out_of_cuts(self, text: str) -> str:
+        """A long text may have been cut in the middle of a secret before it came here."""
+        *pieces, last = text.split(CUT_MARK)
+        for secret, name in self._names.items():
+            for number, piece in enumerate(pieces):
+                at = piece.find(secret[:_SHORTEST_START], max(0, len(piece) - len(secret)))
+                if at >= 0 and secret.startswith(piece[at:]):
+                    pieces[number] = f"{piece[:at]}${{{name}}}"
+        return CUT_MARK.join([*pieces, last])
 
     def out_of_result(self, result: Result) -> Result:
         if not self._forms:

@@ -8,6 +8,7 @@ import pytest
 
 from stewardry.agents import AgentSettings
 from stewardry.sources import McpSettings
+from stewardry.values import cut
 from stewardry_activities.secrets import Secrets
 from stewardry_activities.tools.mcp_session import McpSession
 
@@ -101,6 +102,12 @@ def test_an_escaped_secret_is_taken_out(encode):
     secret = f"{VALUE}<'\" é&"
 
     assert secrets({"SHOP_KEY": secret}).out_of(encode(secret)) == "${SHOP_KEY}"
+
+
+def test_the_start_of_a_secret_is_taken_out_where_a_text_was_cut():
+    left = secrets({"SHOP_KEY": VALUE}).out_of(cut(f"401 for {VALUE}", 27))
+
+    assert left == "401 for ${SHOP_KEY}… [cut: 1 more characters]"
 
 
 def test_a_secret_that_holds_another_is_taken_out_whole():
