@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
 from stewardry.policy import ApprovalSettings
 from stewardry.values import Duration, Json, JsonObject, Record, cut, digest
@@ -25,6 +25,10 @@ class Remark(Record):
     by: str | None = None
     trigger: str | None = Field(default=None, exclude_if=lambda trigger: trigger is None)
     """The webhook that it came from, if no person sent it."""
+
+    def __str__(self) -> str:
+        sender = f"the trigger {self.trigger}" if self.trigger else self.by
+        return f"{sender}: {self.text}" if sender else self.text
 
 
 class _Item(Record):
@@ -102,7 +106,7 @@ class UnknownOutcome(_Item):
     ballot: Ballot | None = None
     """Only someone who could vote on this may have the write sent again."""
     landed_twice: bool = False
-    """Two attempts both landed. `resolve` with `landed: true` acknowledges that."""
+    """The write did not go as its task takes it to have gone. Nothing waits for this, and `resolve` acknowledges it."""
 
 
 class Handover(_Item):
@@ -166,6 +170,9 @@ def audience(item: Item) -> Literal["staff", "user"] | None:
     return "staff" if isinstance(item, Approval | UnknownOutcome | Handover) else None
 
 
+ITEM: TypeAdapter[Item] = TypeAdapter(Item)
+
+
 def with_remarks(item: Item, remarks: Sequence[Remark]) -> Item:
     """The item after more messages have come."""
     brief = [remark.model_copy(update={"text": cut(remark.text, 300)}) for remark in remarks]
@@ -192,10 +199,12 @@ class Decision(Record):
         "resumed",
         "completed",
         "failed",
+        "answered",
     ]
     """`edited`: the call as it was edited needs more votes, and has an approval of its own.
 
     `failed`: a callback brought an error, or a person says that a write did not land and is not to be sent again.
+    `answered` is never stored: it tells of the message that closed a question, whose text is the `note`.
     """
     by: str | None = None
     note: str | None = None

@@ -10,14 +10,14 @@ from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import BinaryNullPayloadConverter, CompositePayloadConverter, DataConverter
 
 from stewardry.events import WorkflowEvent
-from stewardry.items import Approval, Decision, Item
-from stewardry.signals import Grant
+from stewardry.items import Approval, Decision, Item, Remark
+from stewardry.signals import Grant, Resolve
 from stewardry.tasks import TaskInput, Terms, Usage
 from stewardry.values import Json, JsonObject, Record, read_json
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
-WRAP_UP, VERIFY = "wrap_up", "verify"
+WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
 WAKE = "wake"
 """The signal that has a task collect the events that wait for it in the journal. It carries nothing."""
 PARENT = "stewardry_parent"
@@ -147,6 +147,21 @@ class VerifyRequest(Record):
     digest: str
 
 
+class UnseenRequest(Record):
+    """Whether an item has had more messages than the sender of an answer was shown."""
+
+    task: UUID
+    item: str
+    seen: int
+
+
+class AcknowledgeRequest(Record):
+    """A `resolve` of an item that the workflow does not hold, which may be about a write that landed twice."""
+
+    task: UUID
+    answer: Resolve
+
+
 class Opening(Record):
     """What a task's row is made from. For malformed input, as much as could be read."""
 
@@ -177,6 +192,13 @@ class Batch(Record):
     """The run that tells this, and how long its history was."""
 
 
+class Remarks(Record):
+    """The messages on an item."""
+
+    messages: tuple[Remark, ...]
+    message_count: int
+
+
 class Recorded(Record):
     usage: Usage
     goal_met: bool | None = None
@@ -184,6 +206,10 @@ class Recorded(Record):
     """Decisions that the journal already held for items in the batch, as it does after a reset."""
     stirred: bool = False
     """The model has yet to read an event that was collected."""
+    reopened: dict[str, Item | None] = Field(default_factory=dict, exclude_if=lambda reopened: not reopened)
+    """What the batch closed without the signature that it takes, and so is open still. None if it never was."""
+    remarks: dict[str, Remarks] = Field(default_factory=dict, exclude_if=lambda remarks: not remarks)
+    """Of the open items for which the journal counts other messages than the workflow does."""
     local: Local = ()
 
 

@@ -1,7 +1,7 @@
 """The payloads of the signals, each of which is also an Update of the same name."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StrictInt, StringConstraints
 
@@ -114,6 +114,13 @@ class Complete(Written):
     error: Annotated[Note, NotBlank] | None = None
     """Why the call failed, having changed nothing."""
     by: Person | None = None
+    roles: Roles = Field(default_factory=list)
+    """They matter only for an `error`, while a person is being asked whether the write landed."""
+
+    @property
+    def decision(self) -> Decision:
+        outcome: Literal["failed", "completed"] = "failed" if self.error else "completed"
+        return Decision(outcome=outcome, by=self.by, note=self.error, result=self.result)
 
 
 class Rating(Written):
@@ -140,6 +147,14 @@ SIGNALS: dict[str, type[Signal]] = {
     "complete": Complete,
     "grant": Grant,
 }
+
+
+def unsigned(name: str) -> str:
+    """Why an answer without a signature is refused."""
+    return (
+        f"This agent has approval.signed, and the cockpit did not sign this {name}. "
+        "Answer in the cockpit, or through its API."
+    )
 
 
 def fingerprint(signal: Signal) -> str:

@@ -16,7 +16,7 @@ from stewardry.items import Item
 from stewardry.protocol import Acted, ActRequest
 from stewardry.store import calls, items, ledger
 from stewardry.values import as_text, cut
-from stewardry_activities import callbacks, reads, results, sleeping, subtasks, tracing
+from stewardry_activities import callbacks, reads, results, signing, sleeping, subtasks, tracing
 from stewardry_activities.clearance import Barred, Clearance
 from stewardry_activities.inner import catalogue
 from stewardry_activities.judging import forced_handover
@@ -47,6 +47,8 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> A
     if call.result:
         return await _done(runtime, task.key, call)
     scope = await Scope.of(runtime, task)
+    if unanswered := await signing.open_handover(scope):
+        return Acted(wait=unanswered)
     action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed, request.overtaken)
     try:
         await action.clearance.ensure_not_declined()

@@ -8,6 +8,7 @@ from temporalio import activity
 
 from stewardry import protocol
 from stewardry.protocol import (
+    AcknowledgeRequest,
     Acted,
     ActRequest,
     Batch,
@@ -17,14 +18,16 @@ from stewardry.protocol import (
     Recorded,
     Reviewed,
     ReviewRequest,
+    UnseenRequest,
     VerifyRequest,
     WrapUpRequest,
 )
-from stewardry.store import batches, ledger, signatures
+from stewardry.store import ledger, remarks, resolutions, signatures
 from stewardry.values import Record
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review, review_grant
 from stewardry_activities.plan import plan
+from stewardry_activities.recording import record
 from stewardry_activities.retries import heartbeats, leave_if_draining
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.wrapping_up import wrap_up
@@ -62,7 +65,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
         async with heartbeats():
-            recorded = await runtime.database.write(batches.apply, batch)
+            recorded = await runtime.database.write(record, batch)
         local = runtime.local_activities(batch.opening.agent) if batch.opening else ()
         return recorded.model_copy(update={"local": local})
 
@@ -76,7 +79,19 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await runtime.database.statement(signatures.verify, request)
 
+    @activity.defn(name=protocol.UNSEEN)
+    async def unseen_activity(request: UnseenRequest) -> str:
+        async with heartbeats():
+            return await runtime.database.read(remarks.unseen, request)
+
+    @activity.defn(name=protocol.ACKNOWLEDGE)
+    async def acknowledge_activity(request: AcknowledgeRequest) -> bool:
+        async with heartbeats():
+            return await runtime.database.write(resolutions.acknowledge, request)
+
     return [
+        acknowledge_activity,
+        unseen_activity,
         verify_activity,
         plan_activity,
         act_activity,

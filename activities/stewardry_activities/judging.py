@@ -10,7 +10,7 @@ from stewardry.store import calls, items, precedents, steps
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
-from stewardry_activities import parking
+from stewardry_activities import parking, undo_approval
 from stewardry_activities.inner import catalogue
 from stewardry_activities.scope import Level, Scope
 from stewardry_policies import gate, grounding, rules
@@ -58,7 +58,8 @@ async def verdict(
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
     common = await _of_the_task(sql, scope, judged, vouched, same)
     proposals = [await _under(sql, scope, *each, judged, common, same) for each in policies(scope, call.tool)]
-    strictest = gate.strictest(*(found for proposal in proposals for found in gate.findings(proposal)))
+    findings = [found for proposal in proposals for found in gate.findings(proposal)]
+    strictest = gate.strictest(*findings, *await undo_approval.findings(sql, scope, call))
     return parking.restricted(scope, call, strictest)
 
 

@@ -10,7 +10,7 @@ from stewardry.steps import Allowance
 from stewardry.store import steps
 from stewardry.store.steps import LatestStep
 from stewardry.values import cut
-from stewardry_activities import judging, notices, parking, pinning, tracing, undoing, wrapping_up
+from stewardry_activities import judging, notices, parking, pinning, signing, tracing, undoing, wrapping_up
 from stewardry_activities.approvals import approval_for
 from stewardry_activities.inner import catalogue
 from stewardry_activities.model_step import MAX_REPLY_IN_STATUS, take_step
@@ -62,6 +62,8 @@ async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | 
     """Take the next step, unless something forbids it."""
     if scope.task.halt:
         return halted(scope.key, scope.task.step, scope.task.halt)
+    if unanswered := await signing.open_handover(scope):
+        return unanswered
     if scope.task.terms.undoes:
         return await undoing.take_step(scope, latest)
     if forced := notices.too_late(scope, latest.decisions) or await judging.forced_handover(scope):

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from stewardry.calls import Call
 from stewardry.errors import InvalidInput
+from stewardry.items import Approval, Handover, Item, UnknownOutcome
 from stewardry.policy import ApprovalSettings
 from stewardry.signals import Approve, Resolve
-from stewardry.store import signatures
+from stewardry.store import items, signatures
 from stewardry.votes import Vote
 from stewardry_activities.approvals import accepted_edit
 from stewardry_activities.scope import Scope
@@ -49,6 +50,21 @@ async def _is_for(scope: Scope, planned: Call, standing: Standing, signed: Appro
         edit = await accepted_edit(scope, planned, signed.arguments)
         return edit == standing.arguments and standing.id in (signed.id, voting.next_id(signed.id, edit))
     return False
+
+
+def takes_signature(item: Item | None) -> bool:
+    """Whether only a person can close it, or for an approval its expiry."""
+    if isinstance(item, Handover):
+        return not item.hold and not item.stalled
+    return isinstance(item, Approval | UnknownOutcome)
+
+
+async def open_handover(scope: Scope) -> Handover | None:
+    """The handover that no signed resume has closed. A workflow of someone's own would not wait for that."""
+    if not demanded(scope):
+        return None
+    waiting = (each.item for each in (await scope.database.read(items.unanswered, scope.key)).values())
+    return next((item for item in waiting if isinstance(item, Handover) and takes_signature(item)), None)
 
 
 async def may_resend(scope: Scope, item: str) -> bool:

@@ -6,7 +6,7 @@ from stewardry.errors import InvalidInput
 from stewardry.items import Handover, item_id
 from stewardry.protocol import Complete, Fail
 from stewardry.steps import Allowance, Step
-from stewardry.store import calls, knowledge, ledger, precedents, steps, tasks
+from stewardry.store import approvers, calls, knowledge, ledger, precedents, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
@@ -44,6 +44,7 @@ async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestSt
         outcomes = [(planned, tried.get(write.idempotency_key)) for write, planned in plans]
         return Complete(output=_account(outcomes + [(each, None) for each in await ledger.below(sql, original.key)]))
     if latest.step is None:
+        await approvers.take_undo(sql, original.key, scope.task.id, scope.key)
         await knowledge.inherit(sql, scope.key, original.key)
         await knowledge.enter(sql, scope.key, original.phase)
     call = await _compensation(sql, scope, left[0])

@@ -9,7 +9,7 @@ import typer
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item
 from stewardry_cli.cards import print_item, summary
-from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json, parse_roles
+from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json, parse_place, parse_roles
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import ask, say
 
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 ItemId = Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Its id. Not needed if only one is pending.")]
 Note = Annotated[str | None, typer.Option(help="Kept in the trajectory.")]
 NoteForModel = Annotated[str | None, typer.Option(help="The model reads it.")]
+Answers = Annotated[
+    str | None, typer.Option("--item", help="The id of what you are answering. Refused if someone else has answered.")
+]
+Seen = Annotated[
+    int | None, typer.Option(help="How many messages the item had when you read it. Refused if more have come.")
+]
 _QUEUED = "No worker answered. The answer is kept, and the task takes or refuses it when one runs."
 
 
@@ -27,7 +33,12 @@ def _send(done: str, answer: Callable[["Client"], Awaitable["Delivery"]]) -> Non
     say(done if with_client(answer) == "taken" else _QUEUED)
 
 
-async def _the_only(client: "Client", task_id: str, kind: str) -> str:
+async def _chosen(
+    client: "Client", task_id: str, kind: str, item: str | None, seen: int | None = None
+) -> tuple[str, int | None]:
+    """The id of the item to answer, and how many messages its answerer has seen. One that is not named is shown."""
+    if item:
+        return item, seen
     task = await client.get(task_id)
     pending = [item for item in task.pending if item.kind == kind]
     if not pending:
@@ -41,7 +52,7 @@ async def _the_only(client: "Client", task_id: str, kind: str) -> str:
     # What is pending now need not be what the person read a moment ago.
     if sys.stdin.isatty() and (await ask("Is this the one? [yes/no]")).lower() not in ("y", "yes"):
         raise Refused("Nothing was sent.")
-    return pending[0].id
+    return pending[0].id, pending[0].message_count if seen is None else seen
 
 
 def approve(
@@ -49,6 +60,7 @@ def approve(
     item: ItemId = None,
     arguments: Annotated[str | None, typer.Option(help="A JSON object that replaces all the arguments.")] = None,
     note: Note = None,
+    seen: Seen = None,
     by: By = None,
     roles: Roles = None,
 ) -> None:
@@ -58,12 +70,10 @@ def approve(
         raise InvalidInput("--arguments should be a JSON object.")
 
     async def answer(client: "Client") -> str:
-        name = item or await _the_only(client, task_id, "approval")
+        name, read = await _chosen(client, task_id, "approval", item, seen)
         before = next((each for each in (await client.get(task_id)).pending if each.id == name), None)
-        if (
-            await client.approve(task_id, name, by=me(by), roles=parse_roles(roles), note=note, arguments=edit)
-            != "taken"
-        ):
+        sent = client.approve(task_id, name, by=me(by), roles=parse_roles(roles), note=note, arguments=edit, seen=read)
+        if await sent != "taken":
             return _QUEUED
         for after in (await client.get(task_id)).pending:
             if _same_call(before, after) and isinstance(after, Approval):
@@ -83,7 +93,7 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
     """Reject a call."""
 
     async def answer(client: "Client") -> "Delivery":
-        name = item or await _the_only(client, task_id, "approval")
+        name, _ = await _chosen(client, task_id, "approval", item)
         return await client.reject(task_id, name, by=me(by), roles=parse_roles(roles), note=note)
 
     _send("Rejected.", answer)
@@ -97,6 +107,7 @@ def resolve(
     ] = None,
     failed: Annotated[bool, typer.Option("--failed", help="It did not land, and is not to be sent again.")] = False,
     result: Annotated[str | None, typer.Option(help="What the write returned, as text or JSON.")] = None,
+    seen: Seen = None,
     by: By = None,
     roles: Roles = None,
 ) -> None:
@@ -106,17 +117,26 @@ def resolve(
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":
-        name = item or await _the_only(client, task_id, "unknown_outcome")
+        name, read = await _chosen(client, task_id, "unknown_outcome", item, seen)
         return await client.resolve(
-            task_id, name, by=me(by), roles=parse_roles(roles), landed=bool(landed), result=returned, resend=not failed
+            task_id,
+            name,
+            by=me(by),
+            roles=parse_roles(roles),
+            landed=bool(landed),
+            result=returned,
+            resend=not failed,
+            seen=read,
         )
 
     _send("Resolved.", answer)
 
 
-def message(task_id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")], by: By = None) -> None:
+def message(
+    task_id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")], item: Answers = None, by: By = None
+) -> None:
     """Answer a question, or tell the agent something."""
-    _send("Sent.", lambda client: client.message(task_id, text, by=me(by)))
+    _send("Sent.", lambda client: client.message(task_id, text, by=me(by), item=item))
 
 
 def pause(task_id: TaskId, note: Note = None, by: By = None) -> None:
@@ -130,21 +150,25 @@ def resume(
     agent: Annotated[str | None, typer.Option(help="With --all: only this agent's.")] = None,
     because: Annotated[str, typer.Option(help="With --all: only where the reason has these words.")] = "",
     note: NoteForModel = None,
+    item: Answers = None,
+    seen: Seen = None,
     by: By = None,
 ) -> None:
     """Let a paused task go on, or many, with a fresh allowance of any limit that it reached."""
     if every == (task_id is not None) or (not every and (agent or because)):
         raise InvalidInput("Name one task, or give --all, which --agent and --because narrow.")
+    if every and (item or seen is not None):
+        raise InvalidInput("--item and --seen are about one task, so name that in place of --all.")
     if task_id is not None:
-        say(with_client(lambda client: _resume(client, task_id, me(by), note)))
+        say(with_client(lambda client: _resume(client, task_id, me(by), note, item, seen)))
         return
     resumed = with_client(lambda client: client.resume_all(agent=agent, because=because, by=me(by), note=note))
     say("\n".join([*resumed, f"{len(resumed)} resumed."]))
 
 
-async def _resume(client: "Client", task_id: str, by: str, note: str | None) -> str:
-    holds = [item.hold for item in (await client.get(task_id)).pending if isinstance(item, Handover) and item.hold]
-    if await client.resume(task_id, by=by, note=note) != "taken":
+async def _resume(client: "Client", task_id: str, by: str, note: str | None, item: str | None, seen: int | None) -> str:
+    holds = [each.hold for each in (await client.get(task_id)).pending if isinstance(each, Handover) and each.hold]
+    if await client.resume(task_id, by=by, note=note, id=item, seen=seen) != "taken":
         return _QUEUED
     return f"Resumed, but it pauses again if the {holds[0]} still holds it." if holds else "Resumed."
 
@@ -168,11 +192,13 @@ def grant(
 def finish(
     task_id: TaskId,
     output: Annotated[str | None, typer.Option(help="Text or JSON. The default is the latest reply.")] = None,
+    item: Answers = None,
+    seen: Seen = None,
     by: By = None,
 ) -> None:
     """Complete a task now."""
     given = json_or_text(output, "--output")
-    _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=given))
+    _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=given, item=item, seen=seen))
 
 
 def complete(
@@ -181,13 +207,14 @@ def complete(
     result: Annotated[str | None, typer.Option(help="What the call returned, as text or JSON.")] = None,
     error: Annotated[str | None, typer.Option(help="Why it failed, having changed nothing.")] = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Give a pending call its result, as its tool's callback would."""
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":
-        name = item or await _the_only(client, task_id, "callback")
-        return await client.complete(task_id, name, result=returned, error=error, by=me(by))
+        name, _ = await _chosen(client, task_id, "callback", item)
+        return await client.complete(task_id, name, result=returned, error=error, by=me(by), roles=parse_roles(roles))
 
     _send("Completed.", answer)
 
@@ -196,3 +223,23 @@ def cancel(task_id: TaskId, by: By = None) -> None:
     """Cancel a task."""
     with_client(lambda client: client.cancel(task_id, by=me(by)))
     say("A worker will cancel the task, once any write under way has settled.")
+
+
+def mark(
+    task_id: TaskId,
+    call: Annotated[str, typer.Argument(metavar="STEP.CALL", help="As `stewardry proposals` lists it.")],
+    right: Annotated[bool | None, typer.Option("--right/--wrong", help="Whether you would have made it.")] = None,
+    note: Note = None,
+    replaces: Annotated[
+        int | None, typer.Option(help="The number of someone else's mark, as its refusal gave it.")
+    ] = None,
+    by: By = None,
+) -> None:
+    """Say whether a call that was made in shadow was the right one."""
+    if right is None:
+        raise InvalidInput("Say --right or --wrong.")
+    step, position = parse_place(call, "mark")
+    with_client(
+        lambda client: client.mark(task_id, step, position, right=right, by=me(by), note=note, replaces=replaces)
+    )
+    say("Marked.")

@@ -7,7 +7,7 @@ from datetime import datetime
 from rich.panel import Panel
 from rich.table import Table
 
-from stewardry.items import Approval, Callback, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, Edit, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.values import as_text, cut
 from stewardry.votes import Vote
 from stewardry_cli.terminal import out, plain, say
@@ -51,8 +51,10 @@ def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
     for name, value in _fields(item):
         if value:
             card.add_row(plain(name), plain(value))
+    if earlier := item.message_count - len(item.messages):
+        card.add_row("Messages", f"{earlier} more before these, which `stewardry show` lists")
     for remark in item.messages:
-        card.add_row("Message", plain(f"{remark.by}: {remark.text}" if remark.by else remark.text))
+        card.add_row("Message", plain(str(remark)))
     title = plain(f"{item.kind.replace('_', ' ').capitalize()} {item.id} in {task_id}")
     out.print(Panel(card, title=title, title_align="left", border_style="yellow", expand=False))
     if with_commands:
@@ -65,6 +67,7 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
         case Approval():
             yield from [("Tool", item.tool), ("Arguments", as_text(item.arguments))]
             yield from [("Defaults", as_text(item.defaults) if item.defaults else None), ("Reason", item.reason)]
+            yield from _edit_fields(item.edit) if item.edit else ()
             yield from [("Impact", item.impact), ("User", ", ".join(item.ballot.user)), ("Asked as", item.rule)]
             yield from [("Votes", ", ".join(map(voter, item.ballot.votes))), ("Awaits", item.awaits)]
             chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
@@ -89,6 +92,12 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
             yield "Reason", item.reason
 
 
+def _edit_fields(edit: Edit) -> Iterable[tuple[str, str | None]]:
+    yield "Edited by", joined(edit.by, edit.note)
+    yield "Edited from", f"{as_text(edit.before)}; the reason above is the agent's, for its own arguments"
+    yield "Void votes", ", ".join(map(voter, edit.voided))
+
+
 def _commands(item: Item) -> list[tuple[str, str]]:
     if isinstance(item, Subtask | Sleep) or (isinstance(item, Handover) and (item.hold or item.stalled)):
         return []
@@ -97,10 +106,14 @@ def _commands(item: Item) -> list[tuple[str, str]]:
     who = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
     if ballot and ballot.awaits_user:
         who = f" --by {shlex.quote(ballot.user[0])}"
+    named, seen = f"--item {item.id}", f"--seen {item.message_count}"
+    resolves = [("resolve", f"{item.id} {seen} --landed")]
+    if not (isinstance(item, UnknownOutcome) and item.landed_twice):
+        resolves += [("resolve", f"{item.id}{who} {seen} {how}") for how in ("--not-landed", "--failed")]
     return {
-        "approval": [("approve", item.id + who), ("reject", f"{item.id}{who} --note WHY")],
-        "unknown_outcome": [("resolve", f"{item.id} --landed"), ("resolve", f"{item.id}{who} --not-landed")],
-        "question": [("message", "TEXT"), ("finish", "")],
+        "approval": [("approve", f"{item.id}{who} {seen}"), ("reject", f"{item.id}{who} --note WHY")],
+        "unknown_outcome": resolves,
+        "question": [("message", f"TEXT {named}"), ("finish", named)],
         "callback": [("complete", f"{item.id} --result JSON"), ("complete", f"{item.id} --error WHY")],
-        "handover": [("resume", ""), ("finish", "")],
+        "handover": [("resume", f"{named} {seen}"), ("finish", f"{named} {seen}")],
     }[item.kind]

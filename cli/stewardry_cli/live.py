@@ -37,7 +37,8 @@ class LiveView:
             if task.closed:
                 trajectory.print_footing(task)
                 return task
-            for_people = [item for item in task.pending if item.kind in _PRECEDENCE]
+            waited_for = [item for item in task.pending if not (isinstance(item, UnknownOutcome) and item.landed_twice)]
+            for_people = [item for item in waited_for if item.kind in _PRECEDENCE]
             below = [
                 item.task for item in task.pending if isinstance(item, Subtask) and item.task not in self._followed
             ]
@@ -69,7 +70,7 @@ class LiveView:
         await asyncio.wrap_future(self._line if self._line and not self._line.done() else next_line())
 
     async def _answer(self, item: Item) -> None:
-        client, task, by = self._client, self._task_id, me()
+        client, task, by, seen = self._client, self._task_id, me(), item.message_count
         if self._approve_all:
             if not isinstance(item, Approval):
                 raise EOFError
@@ -88,20 +89,25 @@ class LiveView:
                     if not isinstance(changes, dict):
                         raise InvalidInput('That should be a JSON object, such as {"amount": 20}.')
                     edit = item.arguments | changes
-                await client.approve(task, item.id, by=by, roles=roles, arguments=edit)
+                await client.approve(task, item.id, by=by, roles=roles, arguments=edit, seen=seen)
             case UnknownOutcome():
-                landed = await self._choose(item, "Did it land? If not, it is sent again.", "yes", "no") == "yes"
+                question = "Did it land? With no it is sent again, and with failed it is given up."
+                choice = await self._choose(item, question, "yes", "no", "failed")
+                landed, resend = choice == "yes", choice != "failed"
                 by, roles = (by, []) if landed or not item.ballot else await self._voter(item, item.ballot)
-                await client.resolve(task, item.id, by=by, roles=roles, landed=landed)
+                await client.resolve(task, item.id, by=by, roles=roles, landed=landed, resend=resend, seen=seen)
             case Question():
                 while not (text := await self._ask(item, "Your answer (/finish ends the task):")):
                     pass
-                await (client.finish(task, by=by) if text == "/finish" else client.message(task, text, by=by))
+                if text == "/finish":
+                    await client.finish(task, by=by, item=item.id)
+                else:
+                    await client.message(task, text, by=by, item=item.id)
             case Handover():
                 if await self._choose(item, "Go on?", "resume", "finish") == "finish":
-                    await client.finish(task, by=by)
+                    await client.finish(task, by=by, item=item.id, seen=seen)
                 else:
-                    await client.resume(task, by=by, note=await self._note(item))
+                    await client.resume(task, by=by, note=await self._note(item), id=item.id, seen=seen)
 
     async def _voter(self, item: Item, ballot: Ballot) -> tuple[str, list[str]]:
         """Where it matters who answers, the one terminal plays each of them in turn."""

@@ -25,6 +25,7 @@ from stewardry_cli import (
     remembering,
     scoring,
     serving,
+    undoing,
 )
 from stewardry_cli.terminal import buffer_output, complain
 
@@ -57,10 +58,10 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
     "Oversee agents": [
         overseeing.halt,
-        overseeing.undo,
+        undoing.undo,
         overseeing.budget,
         overseeing.proposals,
-        overseeing.mark,
+        answering.mark,
         scoring.report,
     ],
     "Measure and improve": [forking.fork, forking.diff, exporting.export, exporting.import_, exporting.ledger],

@@ -7,7 +7,7 @@ import typer
 from stewardry.errors import InvalidInput
 from stewardry.oversight import EVERY_AGENT, Halt, authors
 from stewardry.values import as_text, cut
-from stewardry_cli.options import Agent, AsJson, By, Limit, TaskId, me, parse_place
+from stewardry_cli.options import Agent, AsJson, By, Limit, me
 from stewardry_cli.running import with_client
 from stewardry_cli.terminal import one_line, print_json, print_table, say
 
@@ -64,34 +64,6 @@ def _show(halt: Halt) -> None:
     say(f"  To end it: stewardry halt{named} --lift --seen {halt.stops[-1].at.isoformat()}")
 
 
-def undo(
-    task_id: TaskId,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be undone.")] = False,
-    by: By = None,
-    as_json: AsJson = False,
-) -> None:
-    """Start a task that undoes an ended task's writes, the latest first, and list what cannot be undone."""
-    planned = with_client(lambda client: client.undo(task_id, by=me(by), dry_run=dry_run))
-    if as_json:
-        print_json(planned)
-        return
-    rows = [
-        (
-            str(w.step),
-            w.tool,
-            cut(as_text(w.arguments), 200),
-            f"by {w.compensation}" if w.compensation else f"no: {w.obstacle}",
-        )
-        for w in planned.writes
-    ]
-    if rows:
-        print_table(["STEP", "WRITE", "ARGUMENTS", "TO BE UNDONE"], rows, whole=2)
-    if planned.task:
-        say(f"{planned.task} carries this out, and asks where the policy says so. `stewardry show` follows it.")
-    else:
-        say("Nothing was started." if rows else f"{task_id} has no write that landed.")
-
-
 def budget(
     agent: AnyAgent = None,
     today: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Replace daily_cost for this UTC day.")] = None,
@@ -136,18 +108,3 @@ def proposals(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) 
             (p.task, f"{p.step}.{p.position}", p.tool, cut(as_text(p.arguments), 400), one_line(p.goal)) for p in found
         ]
         print_table(["TASK", "CALL", "TOOL", "ARGUMENTS", "GOAL"], rows, whole=3)
-
-
-def mark(
-    task_id: TaskId,
-    call: Annotated[str, typer.Argument(metavar="STEP.CALL", help="As `stewardry proposals` lists it.")],
-    right: Annotated[bool | None, typer.Option("--right/--wrong", help="Whether you would have made it.")] = None,
-    note: Why = None,
-    by: By = None,
-) -> None:
-    """Say whether a call that was made in shadow was the right one."""
-    if right is None:
-        raise InvalidInput("Say --right or --wrong.")
-    step, position = parse_place(call, "mark")
-    with_client(lambda client: client.mark(task_id, step, position, right=right, by=me(by), note=note))
-    say("Marked.")

@@ -1,6 +1,5 @@
-"""Who may answer an approval, and when it has its votes. The workflow and `act` both decide by this."""
+"""When an approval has its votes, and what follows an edit or an expiry. The workflow and `act` both decide by this."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,28 +7,14 @@ from typing import Literal
 
 from stewardry.errors import Refused
 from stewardry.items import Approval, Decision
-from stewardry.policy import ApprovalSettings
-from stewardry.values import JsonObject, as_text, digest
-from stewardry.votes import REQUESTER, Ballot, Demand, Needs, Vote
-
-
-def names_of(user: JsonObject | None) -> tuple[str, ...]:
-    return tuple(as_text(user[key]) for key in ("id", "email") if user and user.get(key) not in (None, ""))
-
-
-def ballot_for(terms: ApprovalSettings, user: JsonObject | None) -> Ballot:
-    """One with no votes, on just these terms."""
-    return Ballot(needs=Needs(demands=(Demand.of(terms),)), user=names_of(user))
-
-
-def _person(name: str) -> str:
-    """`Ana` and `ana ` are one voter."""
-    return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c.isprintable()).strip()
-
-
-def _voter(vote: Vote) -> str | None:
-    """The task's user is one voter under any of their names."""
-    return None if vote.own else _person(vote.by)
+from stewardry.values import JsonObject, digest
+from stewardry.voters import awaits as awaits
+from stewardry.voters import ballot_for as ballot_for
+from stewardry.voters import counts, lacking, unmet, voter
+from stewardry.voters import ensure_entitled as ensure_entitled
+from stewardry.voters import names_of as names_of
+from stewardry.voters import vote_of as vote_of
+from stewardry.votes import Ballot, Demand, Needs, Vote
 
 
 def together(needs: Sequence[Needs]) -> Needs:
@@ -51,54 +36,8 @@ def _implies(one: Demand, other: Demand) -> bool:
     return roles and one.quorum >= other.quorum and one.self_approval <= other.self_approval
 
 
-def _roles(demand: Demand, ballot: Ballot) -> tuple[str, ...]:
-    return demand.roles and demand.roles + (demand.escalate_to if demand in ballot.escalated else ())
-
-
-def _counts(vote: Vote, demand: Demand, ballot: Ballot) -> bool:
-    roles = _roles(demand, ballot)
-    has_role = bool({*roles} & {*vote.roles}) if roles else REQUESTER not in vote.roles
-    return not vote.confirms and (demand.self_approval or not vote.own) and has_role
-
-
-def _short(demand: Demand, ballot: Ballot) -> int:
-    return demand.quorum - len({_voter(vote) for vote in ballot.votes if _counts(vote, demand, ballot)})
-
-
-def _unmet(ballot: Ballot) -> list[Demand]:
-    return [demand for demand in ballot.needs.demands if _short(demand, ballot) > 0]
-
-
 def carried(ballot: Ballot) -> bool:
-    return not ballot.awaits_user and not _unmet(ballot)
-
-
-def awaits(ballot: Ballot) -> str:
-    """Who has yet to answer, in words."""
-    staff = []
-    for demand in _unmet(ballot):
-        short, roles = _short(demand, ballot), _roles(demand, ballot)
-        number = f"{short}{' more' * (short < demand.quorum)} approval{'s' * (short > 1)}"
-        staff.append(number + (f" from {' or '.join(roles)}" if roles else ""))
-    user = [f"the confirmation of the task's user ({', '.join(ballot.user)})"] if ballot.awaits_user else []
-    return ", then ".join([*user, *filter(None, [" and ".join(staff)])])
-
-
-def vote_of(ballot: Ballot, by: str, roles: Sequence[str], note: str | None = None) -> Vote:
-    own = _person(by) in map(_person, ballot.user)
-    return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and ballot.awaits_user)
-
-
-def ensure_entitled(ballot: Ballot, vote: Vote, to: str, terms: ApprovalSettings | None = None) -> None:
-    """Raises `Refused` unless this person is among the staff whose votes count, or would by `terms` if any were due."""
-    demands = ballot.needs.demands or (Demand.of(terms or ApprovalSettings()),)
-    vote = vote.model_copy(update={"confirms": False})
-    if any(_counts(vote, demand, ballot) for demand in demands):
-        return
-    if vote.own and not any(demand.self_approval for demand in demands):
-        raise Refused(f"{vote.by} is this task's own user, so someone else must {to}.")
-    wanted = " or ".join(dict.fromkeys(role for demand in demands for role in _roles(demand, ballot)))
-    raise Refused(f"It takes the role {wanted} to {to}, and {vote.by} has {', '.join(vote.roles) or 'none'}.")
+    return not ballot.awaits_user and not unmet(ballot)
 
 
 def cast(ballot: Ballot, vote: Vote) -> Ballot:
@@ -107,9 +46,9 @@ def cast(ballot: Ballot, vote: Vote) -> Ballot:
         if ballot.awaits_user:
             raise Refused(f"This call awaits {awaits(ballot)}.")
         ensure_entitled(ballot, vote, "approve this call")
-        if any(_voter(other) == _voter(vote) and not other.confirms for other in ballot.votes):
+        if any(voter(other) == voter(vote) and not other.confirms for other in ballot.votes):
             raise Refused(f"{vote.by} has already approved this call. It awaits {awaits(ballot)}.")
-        if not any(_counts(vote, demand, ballot) for demand in _unmet(ballot)):
+        if not any(counts(vote, demand, ballot) for demand in unmet(ballot)):
             raise Refused(
                 f"Enough people with the roles of {vote.by} have approved. This call awaits {awaits(ballot)}."
             )
@@ -121,9 +60,9 @@ def after_edit(ballot: Ballot, needs: Needs, editor: Vote) -> Ballot:
     escalated = tuple(demand for demand in ballot.escalated if demand in needs.demands)
     fresh = Ballot(needs=needs, user=ballot.user, escalated=escalated)
     editor = editor.model_copy(update={"confirms": False})
-    counts = not needs.demands or any(_counts(editor, demand, fresh) for demand in needs.demands)
+    stands = not needs.demands or any(counts(editor, demand, fresh) for demand in needs.demands)
     informed = {*needs.shown} <= {*ballot.needs.shown}  # An edit into a repeat is made without knowing that.
-    return fresh.model_copy(update={"votes": (editor,) if counts and informed else ()})
+    return fresh.model_copy(update={"votes": (editor,) if stands and informed else ()})
 
 
 def with_ballot(approval: Approval, ballot: Ballot) -> Approval:
@@ -144,7 +83,7 @@ def at(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
     """What falls due for an open approval, and the approval after that."""
     ballot, every = approval.ballot, approval.terms.remind_every
     if approval.expires_at and now >= approval.expires_at:
-        waiting_for_staff = [] if ballot.awaits_user or ballot.escalated else _unmet(ballot)
+        waiting_for_staff = [] if ballot.awaits_user or ballot.escalated else unmet(ballot)
         if not (raised := tuple(demand for demand in waiting_for_staff if demand.escalate_to)):
             return "expired", approval
         return "escalated", opened(with_ballot(approval, ballot.model_copy(update={"escalated": raised})), now)
@@ -185,8 +124,8 @@ class Standing:
             return False
         if needs.confirm and not any(vote.confirms for vote in ballot.votes):
             return False
-        met = [demand for demand in ballot.needs.demands if _short(demand, ballot) <= 0]
-        return all(_short(each, ballot) <= 0 or any(_implies(other, each) for other in met) for each in needs.demands)
+        met = [demand for demand in ballot.needs.demands if lacking(demand, ballot) <= 0]
+        return all(lacking(each, ballot) <= 0 or any(_implies(other, each) for other in met) for each in needs.demands)
 
 
 def standing(

@@ -4,21 +4,32 @@ from datetime import timedelta
 from uuid import UUID
 
 from stewardry.events import Marked
+from stewardry.marks import AlreadyMarked, Mark
 from stewardry.oversight import Agreement, Proposed
 from stewardry.roles import EVERYTHING, Scope
 from stewardry.store import agents, events, tasks
 from stewardry.store.database import Session
+from stewardry.voters import person
 
 
-async def mark(sql: Session, task: UUID, step: int, position: int, right: bool, by: str, note: str | None) -> bool:
-    """The latest mark stands. False if that call was not made in shadow."""
+async def mark(sql: Session, task: UUID, step: int, position: int, said: Mark) -> bool:
+    """False if that call was not made in shadow. Raises `AlreadyMarked` over another's mark that was not seen."""
     await tasks.lock(sql, task)
     tool = await sql.value("agreement.shadowed", task, step, position)
     if tool is None:
         return False
-    await sql.run("agreement.mark", task, step, position, right)
-    await events.append(sql, task, [Marked(step=step, position=position, tool=tool, right=right, by=by, note=note)])
+    earlier = await standing(sql, task, step, position)
+    if earlier and said.replaces != earlier.seq and person(earlier.by) != person(said.by):
+        raise AlreadyMarked(earlier)
+    await sql.run("agreement.mark", task, step, position, said.right)
+    marked = Marked(step=step, position=position, tool=tool, right=said.right, by=said.by, note=said.note)
+    await events.append(sql, task, [marked])
     return True
+
+
+async def standing(sql: Session, task: UUID, step: int, position: int) -> Marked | None:
+    row = await sql.row("agreement.standing", task, step, position)
+    return Marked(**row["body"], seq=row["seq"], at=row["at"], version=row["version"]) if row else None
 
 
 async def unmarked(sql: Session, agent: str | None, limit: int, scope: Scope = EVERYTHING) -> list[Proposed]:

@@ -5,6 +5,7 @@ has. Those change nothing. A worker that was frozen goes on, when it wakes, with
 taken over. What it tells is from an earlier place in the history, and is refused.
 """
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from stewardry.errors import Refused
@@ -17,11 +18,12 @@ from stewardry.events import (
     Requested,
     SignalRefused,
     StateChanged,
+    Triggered,
     WorkflowEvent,
 )
-from stewardry.items import Handover, Item, audience
+from stewardry.items import Handover, Item, Remark, audience
 from stewardry.protocol import Batch, Recorded
-from stewardry.store import arrivals, events, holds, items, ledger, tasks
+from stewardry.store import arrivals, events, holds, items, ledger, remarks, resolutions, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
 from stewardry.values import cut
@@ -35,7 +37,9 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     if await sql.value("tasks.claim_batch", task, batch.id):
         if batch.place and not await sql.value("tasks.reach", task, *batch.place):
             raise Refused("The workflow has gone on elsewhere since this worker last heard from Temporal.")
-        kept = [stored for event in batch.events if (stored := await _apply(sql, task, event))]
+        kept: list[WorkflowEvent] = []
+        for event in batch.events:
+            kept += filter(None, [await _apply(sql, task, event, kept)])
         left = [] if batch.pending is None else await _align(sql, task, batch.pending)
         held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])
         await events.append(sql, task, [*left, *kept, *(await holds.release(sql, task) if held else [])])
@@ -43,39 +47,52 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
             await arrivals.return_unread(sql, task)
         elif batch.collect and row["state"] not in CLOSED:
             await arrivals.collect(sql, task)
+            collected = [each for each in await events.after(sql, task, row["last_seq"]) if isinstance(each, Triggered)]
+            if collected:
+                await remarks.add(sql, task, [Remark(text=each.text, trigger=each.trigger) for each in collected])
         await events.append(sql, task, await items.rouse(sql, task, batch.pending or []))
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
     others = dict(pair for pair in standing.items() if pair not in made_here)
     stirred = batch.collect and await arrivals.unread(sql, task)
-    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred)
+    said = await remarks.corrections(sql, task, batch.pending or [])
+    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=said)
 
 
-async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[Asked]:
+async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[WorkflowEvent]:
     """Make the open items those of the workflow. A closed task keeps one for each write in doubt; returns new ones."""
-    for item in pending:
+    for item in await remarks.kept(sql, task, pending):
         await sql.run("items.refresh", task, item.id, item, audience(item))
     left = await ledger.unknown_outcomes(sql, task) if await tasks.closed(sql, task) else []
     await sql.run("items.close_others", task, [item.id for item in (*pending, *left)])
-    return [asked for item in left if await _apply(sql, task, asked := Asked(step=item.step, item=item))]
+    left = [item.model_copy(update={"ballot": await resolutions.ballot(sql, task, item)}) for item in left]
+    return [asked for item in left if (asked := await _apply(sql, task, Asked(step=item.step, item=item)))]
 
 
-async def _apply(sql: Session, task: UUID, event: WorkflowEvent) -> WorkflowEvent | None:
-    """Make the change that an event stands for, and return what the trajectory should say of it."""
+async def _apply(
+    sql: Session, task: UUID, event: WorkflowEvent, before: Sequence[WorkflowEvent] = ()
+) -> WorkflowEvent | None:
+    """Make the change that an event stands for, and return what the trajectory should say of it.
+
+    `before` are the events of the same batch that have been applied.
+    """
     match event:
         case StateChanged():
             if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
                 return None
-        case Asked(item=item):
-            if not await sql.value("items.open", task, item.id, item.step, item, audience(item)):
-                return None
+        case Asked():
+            said = [Remark(text=each.text, by=each.by) for each in before if isinstance(each, MessageReceived)]
+            item = await remarks.opening(sql, task, event.item, said)
+            opened = await sql.value("items.open", task, item.id, item.step, item, audience(item))
+            return event.model_copy(update={"item": item}) if opened else None
         case Decided():
             return await _decide(sql, task, event)
         case MessageReceived():
             if not await sql.value("tasks.add_input", task, event.id, event.text):
                 reason = "This message has been delivered already."
                 return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
+            await remarks.add(sql, task, [Remark(text=event.text, by=event.by)])
         case Replied():
             told = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
             if not await sql.value("tasks.add_input", task, event.id, told):

@@ -1,18 +1,61 @@
 """The inbox, and the decisions that have closed its items."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+import asyncpg
+
 from stewardry.calls import Call
 from stewardry.events import Decided
-from stewardry.items import Decision, Item, Sleep
+from stewardry.items import ITEM, Decision, Item, Sleep
 from stewardry.roles import EVERYTHING, Scope
 from stewardry.state import brief
 from stewardry.store import holds
 from stewardry.store.database import Session
 from stewardry.tasks import InboxEntry
-from stewardry.values import JsonObject
+from stewardry.values import JsonObject, cut
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An item's row."""
+
+    item: Item | None
+    """None for a callback that came before anything waited for it."""
+    open: bool
+    decided: bool
+    opened_at: datetime
+
+
+async def stored(sql: Session, task: UUID, ids: list[str]) -> dict[str, Stored]:
+    return _by_id(await sql.rows("items.stored", task, ids)) if ids else {}
+
+
+async def unanswered(sql: Session, task: UUID) -> dict[str, Stored]:
+    return _by_id(await sql.rows("items.unanswered", task))
+
+
+def _by_id(rows: list[asyncpg.Record]) -> dict[str, Stored]:
+    return {
+        row["id"]: Stored(
+            ITEM.validate_python(row["body"]) if row["body"] else None,
+            row["open"],
+            row["decision"] is not None,
+            row["opened_at"],
+        )
+        for row in rows
+    }
+
+
+async def of_step(sql: Session, task: UUID, step: int) -> list[str]:
+    return [row["id"] for row in await sql.rows("items.of_step", task, step)]
+
+
+async def forget_decisions(sql: Session, task: UUID, holds: list[str]) -> None:
+    """Leave some holds closed, with no decision under their ids."""
+    await sql.run("items.forget_decisions", task, holds)
 
 
 async def inbox(
@@ -60,6 +103,14 @@ async def rouse(sql: Session, task: UUID, pending: Sequence[Item]) -> list[Decid
 
 async def decisions(sql: Session, task: UUID, ids: list[str]) -> dict[str, Decision]:
     return {row["id"]: Decision(**row["decision"]) for row in await sql.rows("items.decisions", task, ids)}
+
+
+async def how_closed(sql: Session, task: UUID, name: str) -> Decision | None:
+    """An item's decision; or for a question, the message or event that came first after it was asked."""
+    if decision := (await decisions(sql, task, [name])).get(name):
+        return decision
+    said = await sql.row("items.answer", task, name)
+    return Decision(outcome="answered", by=said["by"], note=cut(said["text"], 2000)) if said else None
 
 
 async def corrections(sql: Session, task: UUID) -> list[JsonObject]:

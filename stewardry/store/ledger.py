@@ -6,8 +6,8 @@ from typing import Literal
 from uuid import UUID
 
 from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
-from stewardry.events import Decided, WriteClaimed, WriteSettled
-from stewardry.items import Decision, UnknownOutcome
+from stewardry.events import WriteClaimed, WriteSettled
+from stewardry.items import UnknownOutcome
 from stewardry.store import agents, events, holds, items, precedents, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
@@ -104,22 +104,6 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
 async def in_doubt_below(sql: Session, task: UUID) -> bool:
     """Whether a task, or one below it, has a write in flight or with an unknown outcome."""
     return any([await unknown_outcomes(sql, key) for key in await tasks.family(sql, task)])
-
-
-async def resolve_after_close(sql: Session, task_id: str, item_id: str, decision: Decision) -> bool:
-    """Close an unknown outcome that outlived its task. False if there is none such."""
-    row = await sql.row("items.left_open", task_id, item_id)
-    if row is None:
-        return False
-    task = row["key"]
-    await tasks.lock(sql, task)
-    if not await sql.value("items.decide", task, item_id, decision):
-        return False
-    for attempt in (Attempt(**each) for each in await sql.rows("ledger.unfinished", task)):
-        if decision.outcome == "not_landed" and attempt.unknown_outcome_id(task) == item_id:
-            await sql.run("ledger.rule_out", task, attempt.step, attempt.position)  # It no longer counts in totals.
-    await events.append(sql, task, [Decided(step=row["step"], id=item_id, decision=decision)])
-    return True
 
 
 async def sent(sql: Session, task: UUID) -> list[SentWrite]:

@@ -56,14 +56,14 @@ async def test_a_requester_sees_nothing_of_anothers_task(rig, waiting):
     cockpit, task, approval = waiting
     other = await cockpit.person("Bo", "requester")
     before = await everything(rig)
-    of_no_task = {path: request async for path, request in routes(cockpit, "none", approval.id)}
+    of_no_task = {(path, each["method"]): each async for path, each in routes(cockpit, "none", approval.id)}
 
     async for path, request in routes(cockpit, task.id, approval.id):
         if (request["method"], path) == ("POST", "/api/v1/tasks"):
             continue
         answer = await other.request(**request, params={"user": "bo", "q": "secret"})
         if "{id}" in path:
-            missing = await other.request(**of_no_task[path])
+            missing = await other.request(**of_no_task[path, request["method"]])
             assert answer.status_code in (403, 404), request
             assert answer.text.replace(task.id, "none") == missing.text
         else:

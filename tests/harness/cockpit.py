@@ -114,7 +114,7 @@ async def routes(cockpit, task, item):
     """A well-formed request for each route of the OpenAPI document."""
     document = ok(await cockpit.stranger.get(f"{cockpit.url}/openapi.json"))
     places = {"id": task, "step": 1, "position": 0, "tool": "refund", "aside": "summary-1", "agent": "refunds"}
-    places |= {"name": "ana", "trigger": "carrier"}
+    places |= {"name": "ana", "trigger": "carrier", "item": item}
     values = {"id": item, "text": "Hello", "landed": True, "tool": "refund", "good": True, "right": True, "today": 1}
     values |= {"agent": "refunds", "goal": "Another", "name": "eve", "roles": ["admin"]}
     for path, methods in document["paths"].items():

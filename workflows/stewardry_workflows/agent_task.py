@@ -47,7 +47,7 @@ class AgentTask:
     async def run(self, *inputs: Any) -> TaskResult:
         desk = self._desk
         workflow.register_random_seed_callback(self._on_reset)
-        recording = asyncio.create_task(self._recorder.run(desk.adopt, desk.stir))
+        recording = asyncio.create_task(self._recorder.run(desk.follow_journal))
         looping = asyncio.create_task(loop(desk, self._dispatch))
         await self._until(lambda: bool(desk.ending) or looping.done() or recording.done() or self._should_renew())
         for task in (looping, recording):

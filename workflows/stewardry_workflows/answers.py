@@ -9,7 +9,7 @@ from temporalio.common import RawValue
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.events import Granted, MessageReceived, Replied, Requested, SignalRefused, Voted
-from stewardry.items import PAUSED, Approval, Callback, Decision, Handover, Remark, UnknownOutcome
+from stewardry.items import PAUSED, Approval, Callback, Decision, Edit, Handover, Item, Remark, UnknownOutcome
 from stewardry.protocol import DELIVERY, WAKE, Reviewed
 from stewardry.signals import (
     GIVEN,
@@ -25,9 +25,11 @@ from stewardry.signals import (
     Resolve,
     Resume,
     Signal,
+    unsigned,
 )
 from stewardry.validation import read, suggest
 from stewardry.values import Json, clean, cut, digest
+from stewardry.voters import ensure_may_resolve, voter
 from stewardry.votes import Needs
 from stewardry_policies import voting
 from stewardry_workflows.desk import Desk
@@ -43,6 +45,9 @@ class Answers:
         self._turn = asyncio.Lock()
         self._delivered: set[str] = set()
         self._decisions = 0
+        self._with_later_keys = 0
+        self._messages_behind = 0
+        """How many messages wait for their turn."""
 
     async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
@@ -50,7 +55,9 @@ class Answers:
             if not self._desk.ending:
                 self._desk.recorder.collect()
             return None
+        self._messages_behind += name == "message"
         async with self._turn:
+            self._messages_behind -= name == "message"
             try:
                 payload = _payload(name, payloads)
                 delivery = str(payload.pop(DELIVERY, "")) if isinstance(payload, dict) else ""
@@ -58,6 +65,7 @@ class Answers:
                     return None
                 self._delivered.add(delivery)
                 signal = read(SIGNALS[name], payload, f"The payload of {name}")
+                self._ensure_keys_known(name, signal)
                 await self._ensure_signed(clean(delivery[:100]), name, signal)
                 await self._apply(signal)
             except (InvalidInput, Refused) as refusal:
@@ -69,6 +77,13 @@ class Answers:
                 self._desk.recorder.note(event)
                 return reason
         return None
+
+    def _ensure_keys_known(self, name: str, signal: Signal) -> None:
+        """A history in which a worker refused a key that it did not know yet must replay as it ran."""
+        if later := signal.model_fields_set & ({"roles"} if name == "complete" else {"seen", "item", "resend"}):
+            self._with_later_keys += 1
+            if not (workflow.patched("seen") or workflow.patched(f"seen-{self._with_later_keys}")):
+                raise InvalidInput(f"The payload of {name} is not valid: {min(later)} is not a known key.")
 
     async def _ensure_signed(self, delivery: str, name: str, signal: Signal) -> None:
         desk = self._desk
@@ -86,10 +101,7 @@ class Answers:
         # A run that replayed a decision from before signatures keeps its no to the first patch for good.
         checks = workflow.patched("signed") or workflow.patched(f"signed-{self._decisions}")
         if checks and not await desk.recorder.may_count(delivery, name, signal):
-            raise Refused(
-                f"This agent has approval.signed, and the cockpit did not sign this {name}. "
-                "Answer in the cockpit, or through its API."
-            )
+            raise Refused(unsigned(name))
 
     async def _apply(self, signal: Signal) -> None:
         desk = self._desk
@@ -103,20 +115,17 @@ class Answers:
             case Reject():
                 self._reject(signal)
             case Resolve():
-                self._resolve(signal)
+                await self._resolve(signal)
             case Grant():
                 await self._grant(signal)
             case Message():
-                # A reset applies the same messages in the same order, which gives them the same ids again.
-                name = GIVEN + signal.id if signal.id else digest(desk.messages, signal.text, signal.by)
-                desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
-                desk.hear(Remark(text=signal.text, by=signal.by))
+                self._message(signal)
             case Reply():
                 self._reply(signal)
             case Pause():
                 self._pause(signal)
             case Resume():
-                self._resume(signal)
+                await self._resume(signal)
             case Finish():
                 await self._finish(signal)
             case Complete():
@@ -128,23 +137,41 @@ class Answers:
         if self._desk.ending:
             raise Refused(f"The task has ended: it is {self._desk.ending.state}.")
 
-    def _item(self, name: str, kind: type[Answerable]) -> Answerable:
+    def _open(self, name: str) -> Item:
         desk = self._desk
         if name in desk.items:
             desk.expire_if_due(desk.items[name])
         if decision := desk.decided.get(name):
             anew = " Earlier votes are void, and the edited call has a new id." if decision.outcome == "edited" else ""
             raise Refused(f"{name} was already answered: {decision}.{anew}")
-        item = desk.items.get(name)
-        if item is None:
-            pending = ", ".join(f"{other.kind} {other.id}" for other in desk.items.values())
-            raise Refused(f"Nothing with the id {name} is pending. Pending now: {pending or 'nothing'}.")
+        if name in desk.items:
+            return desk.items[name]
+        if answer := desk.answered.get(name):
+            raise Refused(f"{name} was already answered: {answer.how}")
+        pending = ", ".join(f"{other.kind} {other.id}" for other in desk.items.values())
+        raise Refused(f"Nothing with the id {name} is pending. Pending now: {pending or 'nothing'}.")
+
+    def _item(self, name: str, kind: type[Answerable]) -> Answerable:
+        item = self._open(name)
         if not isinstance(item, kind):
             raise Refused(f"{name} is of the kind {item.kind}, which this signal does not answer.")
         return item
 
+    async def _ensure_seen(self, name: str | None, seen: int | None) -> None:
+        """Refuse an answer whose sender has missed a message. The item is still open when this returns."""
+        if seen is None:
+            return
+        if name is None:
+            raise InvalidInput("seen counts the messages of one item, so the answer must name that.")
+        self._open(name)
+        refusal = await self._desk.recorder.unseen(name, seen)
+        self._ensure_not_ending()
+        self._open(name)
+        if refusal or self._messages_behind:
+            raise Refused(refusal or "A message has just come, so your answer was not taken. Read the item again.")
+
     async def _approve(self, signal: Approve) -> None:
-        approval = self._item(signal.id, Approval)
+        approval, reviewed = self._item(signal.id, Approval), None
         if signal.arguments is not None:
             reviewed = await self._dispatch.review(approval, signal.arguments)
             if reviewed.refusal is not None:
@@ -153,9 +180,10 @@ class Answers:
                     "An edit replaces all the arguments."
                 )
             self._ensure_not_ending()
-            approval = self._item(signal.id, Approval)
-            if reviewed.arguments != approval.arguments:
-                return self._edit(approval, signal, reviewed)
+        await self._ensure_seen(signal.id, signal.seen)  # After the review, during which messages can come.
+        approval = self._item(signal.id, Approval)
+        if reviewed and reviewed.arguments != approval.arguments:
+            return self._edit(approval, signal, reviewed)
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
         ballot = voting.cast(approval.ballot, vote)
         if voting.carried(ballot):
@@ -172,7 +200,13 @@ class Answers:
         ballot = voting.after_edit(approval.ballot, successor.ballot.needs if successor else Needs(demands=()), vote)
         edit = Decision(outcome="edited", by=signal.by, note=signal.note, arguments=reviewed.arguments)
         if successor and not voting.carried(ballot):
-            self._desk.decide(approval.id, edit, voting.with_ballot(successor, ballot))
+            voided = tuple(each for each in approval.ballot.votes if each.confirms or voter(each) != voter(vote))
+            shown = {
+                "edit": Edit(of=approval.id, by=signal.by, note=signal.note, before=approval.arguments, voided=voided),
+                "messages": approval.messages,
+                "message_count": approval.message_count,
+            }
+            self._desk.decide(approval.id, edit, voting.with_ballot(successor, ballot).model_copy(update=shown))
         else:
             self._desk.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
 
@@ -184,12 +218,17 @@ class Answers:
             voting.ensure_entitled(approval.ballot, vote, "reject this call", approval.terms)
         self._desk.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
 
-    def _resolve(self, signal: Resolve) -> None:
-        unknown = self._item(signal.id, UnknownOutcome)
-        if unknown.ballot and not signal.landed:
-            vote = voting.vote_of(unknown.ballot, signal.by, signal.roles)
-            voting.ensure_entitled(unknown.ballot, vote, "have this write sent again")
-        self._desk.decide(unknown.id, signal.decision)
+    async def _resolve(self, signal: Resolve) -> None:
+        desk = self._desk
+        held = signal.id in desk.items or signal.id in desk.decided
+        if not held and workflow.patched(f"acknowledge-{self._decisions}"):
+            if await desk.recorder.acknowledge(signal):
+                return
+            self._ensure_not_ending()
+        await self._ensure_seen(signal.id, signal.seen)
+        if ballot := self._item(signal.id, UnknownOutcome).ballot:
+            ensure_may_resolve(ballot, signal)
+        desk.decide(signal.id, signal.decision)
 
     async def _grant(self, signal: Grant) -> None:
         desk = self._desk
@@ -210,14 +249,29 @@ class Answers:
         # A quick callback comes before the tool's own answer, so the key of any call under way will do.
         if signal.id in desk.decided or not (signal.id in self._dispatch.keys or desk.unknown_under(signal.id)):
             self._item(signal.id, Callback)
-        outcome = Decision(
-            outcome="failed" if signal.error else "completed", by=signal.by, note=signal.error, result=signal.result
-        )
+        for name in desk.unknown_under(signal.id):
+            ballot = self._item(name, UnknownOutcome).ballot
+            if ballot and signal.error and workflow.patched(f"failure-takes-roles-{self._decisions}"):
+                ensure_may_resolve(ballot, signal)
         for name in (signal.id, *desk.unknown_under(signal.id)):
-            desk.decide(name, outcome)
+            desk.decide(name, signal.decision)
+
+    def _message(self, signal: Message) -> None:
+        desk = self._desk
+        # A reset applies the same messages in the same order, which gives them the same ids again.
+        name = GIVEN + signal.id if signal.id else digest(desk.messages, signal.text, signal.by)
+        if signal.item:
+            if signal.item in desk.answered and desk.answered[signal.item].message == name:
+                return  # It is the very message that answered it, sent again.
+            self._open(signal.item)
+            self._ensure_not_ending()  # A question whose time is up ends its conversation.
+        desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
+        desk.hear(name, Remark(text=signal.text, by=signal.by))
 
     def _reply(self, signal: Reply) -> None:
         desk = self._desk
+        if signal.item:
+            self._item(signal.item, Handover)
         if not desk.handovers:
             raise Refused("The agent has the word. Pause the task first, to reply in its place.")
         name = f"reply:{signal.id or digest(desk.messages, signal.text, signal.by)}"
@@ -230,9 +284,10 @@ class Answers:
         desk.recorder.note(Requested(step=desk.step, action="pause", by=signal.by, note=signal.note))
         desk.pause(PAUSED + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
 
-    def _resume(self, signal: Resume) -> None:
+    async def _resume(self, signal: Resume) -> None:
         desk = self._desk
         desk.resumes += 1  # Refused ones count too, so that each has the same number when a reset applies it again.
+        await self._ensure_seen(signal.id, signal.seen)
         only = [self._item(signal.id, Handover)] if signal.id else None
         if not desk.pausing and not desk.handovers:
             raise Refused(
@@ -248,6 +303,9 @@ class Answers:
         desk = self._desk
         # The ledger is asked too, since after a reset the desk does not know of earlier writes.
         in_doubt = await desk.recorder.has_writes_in_doubt()
+        await self._ensure_seen(signal.item, signal.seen)
+        if signal.item:
+            self._open(signal.item)
         self._ensure_not_ending()
         if self._dispatch.writing:
             raise Refused("A write is in flight. Finish the task once it has settled.")

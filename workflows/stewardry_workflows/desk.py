@@ -22,17 +22,27 @@ from stewardry.items import (
     UnknownOutcome,
     with_remarks,
 )
-from stewardry.protocol import Deadline, Plan
+from stewardry.protocol import Deadline, Plan, Recorded
 from stewardry.tasks import Status
-from stewardry.values import Json, Record, spell
+from stewardry.values import Json, Record, cut, spell
 from stewardry_policies import voting
 from stewardry_workflows.deadline import DeadlineWatch
 from stewardry_workflows.recorder import Recorder
 from stewardry_workflows.states import state_of, stops_the_task, with_deadline
 from stewardry_workflows.watches import Watches
 
+_REMEMBERED = 20
+"""Closed items of each kind that a new run can still say who answered."""
 MAX_HISTORY = 10_000
 """Events in one run. The server also suggests continuing as new, by its own count and by size."""
+
+
+class Answer(Record):
+    """What closed a question."""
+
+    message: str | None = None
+    """The id of the message, if it was one."""
+    how: str
 
 
 class Carried(Record):
@@ -48,6 +58,7 @@ class Carried(Record):
     deadline: Deadline | None = None
     deadline_stages: int = 0
     wraps_up: str | None = None
+    answered: dict[str, Answer] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,8 @@ class Desk:
         self.step, self.reply = carried.status.step, carried.status.reply
         self.items: dict[str, Item] = {item.id: item for item in carried.status.pending}
         self.decided = dict(carried.decided)
+        self.answered = dict(carried.answered)
+        """The questions that are closed, which have no decision."""
         self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
         """How many of each have come."""
         self.spoken_to = False
@@ -95,7 +108,7 @@ class Desk:
         return Status(state=self.state, reason=self.reason, step=self.step, reply=self.reply, pending=pending)
 
     def carried(self) -> Carried:
-        recent = dict(list(self.decided.items())[-20:])
+        recent = dict(list(self.decided.items())[-_REMEMBERED:])
         brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
         return Carried(
             status=self.status(),
@@ -104,6 +117,7 @@ class Desk:
             pausing=self.pausing,
             overdue=self.overdue,
             decided=brief,
+            answered=dict(list(self.answered.items())[-_REMEMBERED:]),
             grants=self.grants,
             wraps_up=self.wraps_up,
             deadline=self._deadline.deadline,
@@ -202,6 +216,18 @@ class Desk:
         """Tell the journal the state and the open items again, and learn which of them it has decisions for."""
         self.recorder.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
 
+    def follow_journal(self, recorded: Recorded) -> None:
+        """Take over whatever the journal, in storing a batch, has turned out to know better."""
+        for name, remarks in recorded.remarks.items():
+            if name in self.items:
+                self.items[name] = self.items[name].model_copy(update=dict(remarks))
+        if recorded.standing:
+            self.adopt(recorded.standing)
+        if recorded.reopened:
+            self._reopen(recorded.reopened)
+        if recorded.stirred:
+            self.stir()
+
     def adopt(self, standing: dict[str, Decision]) -> None:
         """Take over decisions that the journal holds and this run has not seen, as after a reset."""
         for name, decision in standing.items():
@@ -209,21 +235,30 @@ class Desk:
             self._remove(name)
         self._publish()
 
+    def _reopen(self, reopened: dict[str, Item | None]) -> None:
+        """Take back what the journal has refused to close for want of a signature."""
+        for name in reopened:
+            self.decided.pop(name, None)
+        if not self.ending:
+            self.open(*filter(None, reopened.values()))
+            self.restate()
+
     @property
     def questions(self) -> list[Question]:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
-    def hear(self, remark: Remark) -> None:
+    def hear(self, name: str, remark: Remark) -> None:
         """A message answers the open question, and shows on every other item."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
-        self.stir()
+        self.stir(Answer(message=name, how=cut(str(remark), 300)))
 
-    def stir(self) -> None:
+    def stir(self, answer: Answer | None = None) -> None:
         """The model has something new to read, so it no longer waits for an answer."""
         self.spoken_to = True
         for question in self.questions:
+            self.answered[question.id] = answer or Answer(how="an event came")
             self._remove(question.id)
         self._publish()
 

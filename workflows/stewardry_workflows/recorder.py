@@ -11,9 +11,9 @@ from temporalio.exceptions import FailureError
 
 from stewardry import protocol
 from stewardry.events import WorkflowEvent
-from stewardry.items import Decision, Item
-from stewardry.protocol import Batch, Opening, Recorded, VerifyRequest
-from stewardry.signals import Signal, fingerprint
+from stewardry.items import Item
+from stewardry.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
+from stewardry.signals import Resolve, Signal, fingerprint
 from stewardry.tasks import Usage
 from stewardry.values import digest
 from stewardry_workflows.queues import Queues
@@ -81,7 +81,17 @@ class Recorder:
         await self.flush()
         return await self._execute(protocol.VERIFY, request, bool)
 
-    async def run(self, adopt: Callable[[dict[str, Decision]], None], stir: Callable[[], None]) -> None:
+    async def unseen(self, item: str, seen: int) -> str:
+        """Why an answer is refused whose sender was shown only so many of an item's messages, if it is."""
+        await self.flush()
+        return await self._execute(protocol.UNSEEN, UnseenRequest(task=self.task, item=item, seen=seen), str)
+
+    async def acknowledge(self, answer: Resolve) -> bool:
+        """Whether the answer has closed an item that only the journal holds."""
+        return await self._execute(protocol.ACKNOWLEDGE, AcknowledgeRequest(task=self.task, answer=answer), bool)
+
+    async def run(self, follow: Callable[[Recorded], None]) -> None:
+        """Store batches for as long as the workflow runs. `follow` is given what the journal answers to each."""
         while True:
             await workflow.wait_condition(lambda: not self.settled)
             changes, events = self._changes, self._take()
@@ -105,10 +115,7 @@ class Recorder:
             self._queues.local = recorded.local or self._queues.local
             if whole:
                 self._stored = changes
-            if recorded.standing:
-                adopt(recorded.standing)
-            if recorded.stirred:
-                stir()
+            follow(recorded)
 
     def _take(self) -> list[WorkflowEvent]:
         count = size = 0

@@ -1,20 +1,26 @@
 """Answering tasks. `by` and `roles` are the caller's, whatever the body says."""
 
+from functools import partial
+from typing import Literal
+
 from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import JSONResponse
 from pydantic import StrictBool
 
 from stewardry import signals
 from stewardry.client import Client
 from stewardry.delivery import Delivery
 from stewardry.errors import Refused
-from stewardry.items import Approval, Question, UnknownOutcome
-from stewardry.signals import Approve, Finish, Grant, Message, Rating, Reject, Resolve, Signal, Signed
+from stewardry.events import Marked
+from stewardry.items import Approval, Decision, Question, UnknownOutcome
+from stewardry.marks import AlreadyMarked, Mark
+from stewardry.signals import Approve, Complete, Finish, Grant, Message, Rating, Reject, Resolve, Signal
 from stewardry.tasks import Task
 from stewardry.undo import Undo
 from stewardry.validation import Written, read
-from stewardry.values import Record
+from stewardry.values import Record, read_json
 from stewardry_cockpit.callers import Caller
-from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Operator, TheTask, taking
+from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Content, Operator, Segment, TheTask, parsed, taking
 
 router = APIRouter(prefix="/tasks/{id}", tags=["answers"])
 
@@ -27,8 +33,10 @@ class Answered(Record):
     """`queued`: no worker has responded, so the task takes or refuses it when one does."""
 
 
-class Mark(Signed):
-    right: StrictBool
+class MarkStands(Record):
+    detail: str
+    code: Literal["already_marked"] = "already_marked"
+    mark: Marked
 
 
 class UndoRequest(Written):
@@ -36,10 +44,13 @@ class UndoRequest(Written):
 
 
 def _add_route(name: str, model: type[Signal]) -> None:
-    async def answer(caller: Anyone, task: TheTask, body: Body, service: Cockpit, response: Response) -> Answered:
+    async def answer(caller: Anyone, task: TheTask, content: Content, service: Cockpit, response: Response) -> Answered:
         if not _may_send(caller, model):
             raise caller.lacks("operator")
-        identity = {"by": caller.name} | ({"roles": caller.roles} if "roles" in model.model_fields else {})
+        body = parsed(content) and read_json(content)  # The second reading keeps every digit of an edit.
+        doubted = [item.idempotency_key for item in task.pending if isinstance(item, UnknownOutcome)]
+        with_roles = body.get("id") in doubted if model is Complete else "roles" in model.model_fields
+        identity = {"by": caller.name} | ({"roles": caller.roles} if with_roles else {})
         said = {key: value for key, value in body.items() if key != "roles"}
         signal = read(model, said | identity, f"The body of {name}")
         delivery = await _deliver(service.client, caller, task, name, signal)
@@ -85,6 +96,8 @@ async def _addressee(client: Client, task: Task, signal: Signal) -> str:
             if ballot and (ballot.needs.confirm if isinstance(signal, Reject) else ballot.awaits_user):
                 return entry.task
         raise Refused(f"Nothing with the id {signal.id} awaits your confirmation.")
+    if isinstance(signal, Message) and signal.item:
+        return next((entry.task for entry in waiting if entry.item.id == signal.item), task.id)
     asking = [entry.task for entry in waiting if isinstance(entry.item, Question) and isinstance(signal, Message)]
     return asking[0] if asking else task.id
 
@@ -96,9 +109,13 @@ async def _roles_named(client: Client, task: Task, signal: Signal) -> list[str]:
         return list(tool.approval.roles) if tool else []
     named = getattr(signal, "id", None)
     if all(item.id != named for item in task.pending):
+        if decided := await client.decision(task.id, named or ""):
+            raise Refused(f"{named} was already answered: {decided}.")
         raise Refused(f"Nothing with the id {named} is pending. It may have been answered already.")
-    ballots = [item.ballot for item in task.pending if isinstance(item, Approval | UnknownOutcome) and item.id == named]
-    demands = [demand for ballot in ballots if ballot for demand in ballot.needs.demands]
+    item = next(item for item in task.pending if item.id == named)
+    if not isinstance(item, Approval | UnknownOutcome):
+        return []
+    demands = (item.ballot if isinstance(item, Approval) else await client.resolvers(task, item)).needs.demands
     return [role for demand in demands for role in (*demand.roles, *demand.escalate_to)]
 
 
@@ -116,14 +133,48 @@ async def rate(caller: Actor, task: TheTask, body: Body, service: Cockpit) -> An
     return Answered(delivery="taken")
 
 
-@router.post("/steps/{step}/calls/{position}/mark", openapi_extra=taking(Mark))
-async def mark(caller: Operator, task: TheTask, step: int, position: int, body: Body, service: Cockpit) -> Answered:
+@router.get("/items/{item}/decision")
+async def decision(caller: Anyone, task: TheTask, item: Segment, service: Cockpit) -> Decision | None:
+    """Who closed an item, and how. Null if it is open, or was closed by its task's end."""
+    _ensure_staff(caller)
+    return await service.client.decision(task.id, item)
+
+
+@router.get("/steps/{step}/calls/{position}/mark")
+async def standing_mark(caller: Anyone, task: TheTask, step: int, position: int, service: Cockpit) -> Marked | None:
+    """The mark that stands."""
+    _ensure_staff(caller)
+    return await service.client.standing_mark(task.id, step, position)
+
+
+def _ensure_staff(caller: Caller) -> None:
+    if caller.is_requester:
+        raise caller.lacks("viewer")
+
+
+@router.post(
+    "/steps/{step}/calls/{position}/mark",
+    openapi_extra=taking(Mark),
+    response_model=Answered,
+    responses={409: {"model": MarkStands, "description": "Someone else has marked it."}},
+)
+async def mark(
+    caller: Operator, task: TheTask, step: int, position: int, body: Body, service: Cockpit
+) -> Answered | JSONResponse:
     """Whether a call that was made in shadow was the right one."""
-    await service.client.mark(task.id, step, position, **dict(read(Mark, body | {"by": caller.name}, "The mark")))
+    try:
+        await service.client.mark(task.id, step, position, **dict(read(Mark, body | {"by": caller.name}, "The mark")))
+    except AlreadyMarked as refusal:
+        return JSONResponse(MarkStands(detail=str(refusal), mark=refusal.mark).model_dump(mode="json"), 409)
     return Answered(delivery="taken")
 
 
 @router.post("/undo", openapi_extra=taking(UndoRequest))
-async def undo(caller: Operator, task: TheTask, body: Body, service: Cockpit) -> Undo:
-    """Starts a task that compensates this one's writes."""
-    return await service.client.undo(task.id, by=caller.name, dry_run=read(UndoRequest, body, "The undo").dry_run)
+async def undo(caller: Anyone, task: TheTask, body: Body, service: Cockpit) -> Undo:
+    """Starts a task that compensates this one's writes. Each takes the approval that its write took."""
+    undoing = partial(service.client.undo, task.id, by=caller.name, roles=caller.roles)
+    if not caller.ranks_as("operator"):
+        named = () if caller.is_requester or not task.closed else (await undoing(dry_run=True)).roles
+        if not caller.holds_any(named):
+            raise caller.lacks("operator")
+    return await undoing(dry_run=read(UndoRequest, body, "The undo").dry_run)

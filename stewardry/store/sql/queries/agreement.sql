@@ -36,3 +36,8 @@ select agent, tool, count(agreed) as judged, count(*) filter (where agreed) as a
     count(*) filter (where agreed is null) as unmarked,
     count(*) filter (where asked) as asked, count(*) filter (where asked and agreed) as approved
 from judged group by agent, tool order by agent, tool;
+
+-- name: standing
+select seq, at, version, body from stewardry.events
+where task = $1 and type = 'marked' and (body ->> 'step')::integer = $2 and (body ->> 'position')::integer = $3
+order by seq desc limit 1;

@@ -11,7 +11,9 @@ update stewardry.items set body = $3, open = true, staff = staff or $4::text is 
 where task = $1 and id = $2 and decision is null;
 
 -- name: close_others
-update stewardry.items set open = false where task = $1 and open and id <> all($2::text[]);
+-- No workflow knows of an item about a write that landed twice.
+update stewardry.items set open = false
+where task = $1 and open and id <> all($2::text[]) and body ->> 'landed_twice' is distinct from 'true';
 
 -- name: decide
 update stewardry.items set decision = $3, open = false where task = $1 and id = $2 and decision is null returning true;
@@ -64,13 +66,36 @@ where task = $1 and id = any($2::text[]) and decision is null
     and exists (select from stewardry.inputs where task = $1 and step is null)
 returning id, step;
 
--- name: left_open
--- An id may have been reused since, so this looks at every closed task that has had it.
-select task.key, item.step from stewardry.items item join stewardry.tasks task on task.key = item.task
-where task.id = $1 and item.id = $2 and item.open and task.state in ('failed', 'completed', 'cancelled');
-
 -- name: corrections
 select body ->> 'tool' as tool, body -> 'arguments' as asked, decision from stewardry.items
 where task = $1 and body ->> 'kind' = 'approval'
     and (decision ->> 'outcome' = 'rejected' or decision ->> 'arguments' is not null)
 order by opened_at desc limit 10;
+
+-- name: without_workflow
+-- An id may have been reused since, so this looks at every task that has had it.
+select task.key, item.body from stewardry.items item join stewardry.tasks task on task.key = item.task
+where task.id = $1 and item.id = $2 and item.body ->> 'kind' = 'unknown_outcome' and (item.open or decision is not null)
+    and (task.state in ('failed', 'completed', 'cancelled') or item.body ->> 'landed_twice' = 'true');
+
+-- name: stored
+select id, body, open, decision, opened_at from stewardry.items where task = $1 and id = any($2::text[]);
+
+-- name: unanswered
+-- A handover is among these even if a reset or the task's end has taken it out of the inbox.
+select id, body, open, decision, opened_at from stewardry.items
+where task = $1 and decision is null and (open or body ->> 'kind' = 'handover') order by opened_at;
+
+-- name: of_step
+select id from stewardry.items where task = $1 and step = $2;
+
+-- name: forget_decisions
+update stewardry.items set decision = null where task = $1 and id = any($2::text[]) and body ->> 'hold' is not null;
+
+-- name: answer
+select body ->> 'by' as "by", body ->> 'text' as text from stewardry.events
+where task = $1 and type in ('message', 'triggered') and seq > (
+    select max(seq) from stewardry.events
+    where task = $1 and type = 'asked' and body -> 'item' ->> 'id' = $2 and body -> 'item' ->> 'kind' = 'question'
+)
+order by seq limit 1;

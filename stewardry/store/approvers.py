@@ -1,0 +1,59 @@
+"""Who answers for a write once it has been sent, as the journal tells it: who may resolve it, and who may undo it."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from stewardry import voters
+from stewardry.calls import Verdict, idempotency_key
+from stewardry.policy import ApprovalSettings
+from stewardry.store import agents, tasks
+from stewardry.store.database import Session
+from stewardry.undo import UndoStarter
+from stewardry.votes import Ballot, Demand, Needs
+
+
+@dataclass(frozen=True)
+class Approvers:
+    """Of one write. The ballots have no votes."""
+
+    position: int
+    terms: ApprovalSettings
+    took: Ballot | None
+    """What its approval or its grant demanded. None if it ran on nobody's word."""
+    to_resolve: Ballot
+    """Those who approved it or could have, or else its tool's approvers."""
+
+
+async def by_write(sql: Session, task: UUID, step: int | None = None) -> dict[str, Approvers]:
+    """For the writes of a task or of one step, by idempotency key. Pruning leaves all that this needs."""
+    row = await tasks.row(sql, task)
+    tools = (await agents.version(sql, row.version)).tools if row.version else {}
+    found = {}
+    for call in await sql.rows("approvers.writes", task, step):
+        verdict = Verdict(**call["verdict"])
+        terms = tools[call["tool"]].approval if call["tool"] in tools else ApprovalSettings()
+        usual = voters.ballot_for(terms, row.user)
+        approved = Ballot(**call["ballot"]) if call["ballot"] else Ballot(needs=verdict.needs or Needs(demands=()))
+        took = None
+        if approved.needs.demands:
+            took = Ballot(needs=Needs(demands=approved.needs.demands), user=usual.user, escalated=approved.escalated)
+        elif call["granted"]:
+            took = Ballot(needs=Needs(demands=(Demand.of(terms).model_copy(update={"quorum": 1}),)), user=usual.user)
+        key = idempotency_key(task, call["step"], call["position"])
+        found[key] = Approvers(call["position"], verdict.terms or terms, took, took or usual)
+    return found
+
+
+async def propose_undo(sql: Session, task: UUID, undo_id: str, starter: UndoStarter) -> None:
+    """Store who starts an undo of a task. The workflow's input cannot say that, since anyone could write it."""
+    await sql.run("approvers.propose_undo", task, undo_id, starter)
+
+
+async def take_undo(sql: Session, task: UUID, undo_id: str, undo: UUID) -> None:
+    """The first undo with that id gets its starter's word, and no later one."""
+    await sql.run("approvers.take_undo", task, undo_id, str(undo))
+
+
+async def undo_starter(sql: Session, task: UUID, undo: UUID) -> UndoStarter | None:
+    starter = await sql.value("approvers.undo_starter", task, str(undo))
+    return UndoStarter(**starter) if starter else None
