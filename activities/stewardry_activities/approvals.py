@@ -85,7 +85,8 @@ async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObjec
         raise InvalidInput(f"the agent no longer has the tool {call.tool}")
     # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
     schema = bound.listed.parameters
-    schemas.refuse_unknown_keys(schema, forgiving.as_meant(edit, schema), unless_in=call.arguments)
+    meant = forgiving.as_meant(edit, schema, long_numbers=bound.listed.long_numbers)
+    schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
     return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
 
 

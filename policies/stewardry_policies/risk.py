@@ -28,6 +28,8 @@ class Listed:
     model_written: bool = False
     subagent: SubAgent | None = None
     sleeps: bool = False
+    long_numbers: bool = False
+    """Whether its source can send a number with more digits than a float keeps, which is stored as a string."""
     null_defaults: bool = False
 
 

@@ -258,6 +258,18 @@ async def test_a_document_that_cannot_be_used_says_why(api, tmp_path, text, comp
         await api.tools("bad.yaml")
 
 
+async def test_a_long_number_is_ruled_on_edited_and_sent_with_all_its_digits(rig, api):
+    source = {"openapi": {"spec": "billing.yaml", "url": api.url}}
+    policy = {"tools": {"refund": "write"}, "rules": [{"tool": "refund", "when": "args.amount > 1", "then": "ask"}]}
+    asked = call("refund", id="7", amount="1.000000000000000001")
+    task = await rig.run([asked, "Done."], tools=[source], policy=policy)
+
+    await task.approve((await task.pending("approval")).id, arguments={"id": "7", "amount": "0.999999999999999999"})
+
+    await task.completes()
+    assert [seen.body for seen in api.seen] == ['{"amount":0.999999999999999999}']
+
+
 async def test_a_task_resends_a_write_under_its_key_and_waits_for_a_202s_callback(rig, api):
     api.answers = [web.Response(status=503), web.json_response({"job": 1}, status=202)]
     source = {"openapi": {"spec": "billing.yaml", "url": api.url}}

@@ -11,10 +11,13 @@ from hypothesis import strategies as st
 
 from harness.apis import FORM, URL, body, one_operation
 from stewardry import InvalidInput
+from stewardry_activities.tools import forgiving
 
 ANY = {"description": "Any value."}
 DEEP = {"style": "deepObject", "explode": True}
 COLORS = ["blue", ["blue", "black", "brown"], {"R": 100, "G": 200, "B": 150}]
+LONG = "1.234567890123456789"
+NUMBER = {"type": "number"}
 FILTER = {"name": "filter", "in": "query", "schema": {"type": "object", "properties": {"user": {"type": "string"}}}}
 
 
@@ -228,6 +231,38 @@ async def test_a_get_is_not_redirected_without_its_body(tmp_path):
     settlement = await api.call({"q": "mine"}, risk="read")
 
     assert (settlement.result.code, len(api.requests)) == ("http_307", 1)
+
+
+@pytest.mark.parametrize("written", [LONG, f'"{LONG}"'])
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        ({"requestBody": body("application/json", {"properties": {"rate": NUMBER}})}, f'{{"rate":{LONG}}}'),
+        ({"requestBody": body(FORM, {"properties": {"rate": NUMBER}})}, f"rate={LONG}"),
+        ({"parameters": [{"name": "rate", "in": "query", "schema": NUMBER | {"nullable": True}}]}, f"rate={LONG}"),
+    ],
+)
+async def test_a_number_in_a_request_keeps_its_digits(tmp_path, operation, expected, written):
+    request = await one_operation(tmp_path, **operation).request(forgiving.parse(f'{{"rate": {written}}}', 100))
+
+    assert (request.content or request.url.query).decode() == expected
+
+
+async def test_text_that_looks_like_a_long_number_stays_text(tmp_path):
+    fields = {"rates": {"type": "array", "items": NUMBER}, "memo": {"type": "string"}, "any": ANY}
+    api = one_operation(tmp_path, requestBody=body("application/json", {"properties": fields}))
+
+    request = await api.request({"rates": [LONG], "memo": LONG, "any": LONG})
+
+    assert request.content.decode() == f'{{"rates":[{LONG}],"memo":"{LONG}","any":"{LONG}"}}'
+
+
+@pytest.mark.parametrize(("schema", "complaint"), [(NUMBER | {"maximum": 1}, "maximum"), (ANY, "more digits")])
+async def test_a_long_number_is_refused_out_of_bounds_or_where_it_might_be_text(tmp_path, schema, complaint):
+    api = one_operation(tmp_path, requestBody=body("application/json", {"properties": {"rate": schema}}))
+
+    with pytest.raises(InvalidInput, match=complaint):
+        await api.request(forgiving.parse(f'{{"rate": {LONG}}}', 100))
 
 
 async def test_a_number_in_a_response_keeps_its_digits(tmp_path):

@@ -56,7 +56,7 @@ class BoundTool:
         schema = self.listed.parameters
         if fault := schemas.fault(schema):
             raise BrokenTool(fault)
-        meant = forgiving.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema)
+        meant = forgiving.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema, long_numbers=self.listed.long_numbers)
         schemas.validate(schema, meant)
         final: JsonObject = schemas.plain(self.final_arguments(meant))
         if not shared:

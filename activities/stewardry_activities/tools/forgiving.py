@@ -74,19 +74,31 @@ def parse(text: str, limit: int, *, exact: bool = False) -> Json:
     return _storable(value, exact)
 
 
-def as_meant(value: Json, schema: JsonObject) -> Json:
-    """Raises `InvalidInput` for a number that could only be passed on rounded."""
-    return _meant(value, branches(schema, schema), schema, ())
+def as_meant(value: Json, schema: JsonObject, *, long_numbers: bool = False) -> Json:
+    """Raises `InvalidInput` for a number that could only be passed on rounded.
+
+    With `long_numbers`, such a number stays a `Numeral` wherever `is_long_number` would know it again.
+    """
+    return _meant(value, branches(schema, schema), schema, (), long_numbers)
 
 
-def _meant(value: Json, options: list[JsonObject], root: JsonObject, at: tuple[str | int, ...]) -> Json:
+def is_long_number(text: str, options: list[JsonObject]) -> bool:
+    """Whether text can only stand for a number, given its schemas, and has more digits than a float keeps."""
+    kinds = {kind for option in options for kind in types_of(option)}
+    numeric = "number" in kinds and "string" not in kinds
+    return numeric and "." in text and _NUMBER.fullmatch(text) is not None and not fits_float(text)
+
+
+def _meant(value: Json, options: list[JsonObject], root: JsonObject, at: tuple[str | int, ...], keep: bool) -> Json:
     if isinstance(value, Numeral) and not fits_float(value.text):
-        return _long_number(value.text, options, at)
+        return _long_number(value.text, options, at, keep)
     if isinstance(value, str):
-        meant = _text_as_meant(value, options, at)
-        return _meant(meant, options, root, at) if isinstance(meant, dict | list) else meant
+        meant = _text_as_meant(value, options, at, keep)
+        return _meant(meant, options, root, at, keep) if isinstance(meant, dict | list) else meant
     if isinstance(value, list):
-        return [_meant(item, inside(options, index, root), root, (*at, index)) for index, item in enumerate(value)]
+        return [
+            _meant(item, inside(options, index, root), root, (*at, index), keep) for index, item in enumerate(value)
+        ]
     if not isinstance(value, dict):
         return value
     required = {name for option in options for name in option.get("required", [])}
@@ -95,23 +107,25 @@ def _meant(value: Json, options: list[JsonObject], root: JsonObject, at: tuple[s
         within = inside(options, name, root)
         # Models write null for an optional argument that they mean to leave out.
         if item is not None or name in required or not within or any("null" in types_of(each) for each in within):
-            kept[name] = _meant(item, within, root, (*at, name))
+            kept[name] = _meant(item, within, root, (*at, name), keep)
     return kept
 
 
-def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...]) -> int | str:
+def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep: bool) -> int | float | str:
     """A number that a float would round: as an integer if it is whole, or as a string where one is named as allowed."""
     if (whole := re.fullmatch(r"(-?[0-9]{1,100})\.0+", text)) and any("integer" in types_of(o) for o in options):
         return int(whole[1])
     if any("type" in option and "string" in types_of(option) for option in options):
         return text
+    if keep and is_long_number(text, options):
+        return Numeral.of(text)
     raise InvalidInput(
         f"{key_path(at) or 'the value'}: should be number with no more digits than a float keeps; "
         f"{cut(text, 100)} would become {float(text)!r}"
     )
 
 
-def _text_as_meant(text: str, options: list[JsonObject], at: tuple[str | int, ...]) -> Json:
+def _text_as_meant(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep: bool) -> Json:
     if not options or any("string" in types_of(o) and "enum" not in o and "const" not in o for o in options):
         return text  # Free text is never altered.
     choices = [choice for o in options for choice in o.get("enum", [o.get("const")]) if isinstance(choice, str)]
@@ -122,7 +136,7 @@ def _text_as_meant(text: str, options: list[JsonObject], at: tuple[str | int, ..
     kinds = {kind for option in options for kind in types_of(option)}
     if kinds & {"integer", "number"} and _NUMBER.fullmatch(bare):
         number = int(bare) if "." not in bare else clean(Decimal(bare))
-        return _long_number(bare, options, at) if isinstance(number, str) else number
+        return _long_number(bare, options, at, keep) if isinstance(number, str) else number
     if "boolean" in kinds and bare.lower() in ("true", "false"):
         return bare.lower() == "true"
     try:

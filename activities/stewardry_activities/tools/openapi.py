@@ -17,6 +17,7 @@ from stewardry_activities import http
 from stewardry_activities.secret_values import CREDENTIAL
 from stewardry_activities.tools import openapi_document, schemas
 from stewardry_activities.tools.oauth import Token
+from stewardry_activities.tools.openapi_numbers import as_sent, as_stored
 from stewardry_activities.tools.openapi_request import parts, url
 from stewardry_activities.tools.openapi_servers import Servers
 from stewardry_activities.tools.openapi_spec import LeftOut, Operation, operations
@@ -54,9 +55,11 @@ class OpenApiSource:
 
     def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
         """Defaults are not filled in: in an update, a field that is sent replaces what is there."""
-        schemas.validate(tool.parameters, arguments)
-        parts(self._operations[tool.name], arguments)
-        return arguments
+        final: JsonObject = as_stored(arguments)
+        sent = as_sent(final, tool.parameters)
+        schemas.validate(tool.parameters, sent)
+        parts(self._operations[tool.name], sent)
+        return final
 
     async def start(self) -> None:
         """A token is fetched when it is first needed."""
@@ -79,7 +82,7 @@ class OpenApiSource:
 
     def _request(self, invocation: Invocation, token: str | None) -> httpx2.Request:
         operation = self._operations[invocation.tool]
-        made = parts(operation, invocation.arguments)
+        made = parts(operation, as_sent(invocation.arguments, operation.listed.parameters))
         headers = httpx2.Headers({"Accept": "application/json, */*;q=0.5", **made.headers, **_who(invocation.context)})
         headers.update(self._expanded(self._settings.headers))
         if not invocation.writes and operation.method != "GET":

@@ -131,8 +131,9 @@ class _Reader:
         schema: JsonObject = {"type": "object", "properties": self._properties, "required": self._required}
         schema |= {"additionalProperties": False} | self._converter.definitions()
         said = [_prose(written.get("summary")), _prose(written.get("description"))]
+        description = "\n".join(dict.fromkeys(filter(None, said)))
         return Operation(
-            listed=Listed(name=name, description="\n".join(dict.fromkeys(filter(None, said))), parameters=schema),
+            listed=Listed(name=name, description=description, parameters=schema, long_numbers=True),
             method=method.upper(),
             server=self._servers.address(next(iter(servers), None)),
             path=path,

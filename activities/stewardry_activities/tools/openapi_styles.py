@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from urllib.parse import quote, unquote
 
 from stewardry.errors import InvalidInput
 from stewardry.values import Json
+from stewardry_activities.tools.openapi_numbers import digits
 
 STYLES = {
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
@@ -40,8 +42,14 @@ def is_json(media_type: str) -> bool:
     return re.match(r"\s*[\w.*-]+/([\w.*+-]+\+|x-)?json\s*(;|$)", media_type, re.IGNORECASE) is not None
 
 
-def as_json(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def as_json(value: Json, *, only_ascii: bool = False) -> str:
+    """As `json.dumps`, which has no way to write a long number's digits."""
+    write = partial(as_json, only_ascii=only_ascii)
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{write(key)}:{write(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(write, value)) + "]"
+    return digits(value) or json.dumps(value, ensure_ascii=only_ascii)
 
 
 def pairs(name: str, value: Json, encoding: Encoding) -> list[tuple[str, str]]:
@@ -75,7 +83,7 @@ def pairs(name: str, value: Json, encoding: Encoding) -> list[tuple[str, str]]:
 
 def header(value: Json, encoding: Encoding) -> str:
     if encoding.media_type:
-        text = json.dumps(value, separators=(",", ":")) if is_json(encoding.media_type) else _content(value, "text")
+        text = as_json(value, only_ascii=True) if is_json(encoding.media_type) else _content(value, "text")
     elif isinstance(value, dict) and encoding.explode:
         text = ",".join(f"{key}={item}" for key, item in _members(value, ","))
     else:
@@ -112,7 +120,7 @@ def _text(value: Json) -> str:
     if isinstance(value, dict | list):
         raise InvalidInput("the API's document gives no way to send a list or an object inside this one")
     if isinstance(value, float):
-        return format(Decimal(repr(value)), "f")  # Few servers read 1e-07.
+        return digits(value) or format(Decimal(repr(value)), "f")  # Few servers read 1e-07.
     return value if isinstance(value, str) else as_json(value)
 
 
