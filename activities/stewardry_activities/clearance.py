@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stewardry.calls import Basis, Call, Result, Verdict
 from stewardry.events import Prechecked
-from stewardry.items import Decision, Handover, Item, item_id
+from stewardry.items import Approval, Decision, Handover, Item, item_id
 from stewardry.policy import Precheck
 from stewardry.store import calls, events
 from stewardry.store.database import Session
@@ -40,7 +40,7 @@ class Clearance:
         self.standing = standing
         if standing.open:
             verdict = await self._scope.database.read(self._verdict)
-            raise Barred(await approval_for(self._scope, self.call, verdict, standing.id))
+            raise Barred(await self._approval(verdict, standing.id))
         if self.edited and standing.ballot and not standing.ballot.votes:
             raise Barred(Result(status="not_run", code="deny", message="Not run: its edit was not signed."))
         if standing.decision and standing.decision.outcome != "approved":
@@ -57,7 +57,7 @@ class Clearance:
             return
         if verdict.asks:
             name = voting.next_id(standing.id, call.arguments) if standing.decision else standing.id
-            raise Barred(await approval_for(scope, call, verdict, name))
+            raise Barred(await self._approval(verdict, name))
         name = item_id(scope.key, "rule", call.step, call.position)
         if verdict.action == "handover" and name not in self.decisions:
             reason = f"A rule hands the task over, and its call to {call.tool} is not run: {verdict.rule}"
@@ -71,6 +71,11 @@ class Clearance:
                 suggestion=verdict.hint,
             )
         )
+
+    async def _approval(self, verdict: Verdict, name: str) -> Approval:
+        """An edited call that is asked for afresh must not read as the model's own."""
+        approval = await approval_for(self._scope, self.call, verdict, name)
+        return approval.model_copy(update={"edit": self.standing.edit})
 
     async def still_allowed(self, basis: Basis, sql: Session) -> bool:
         return self._lets_run(await self._verdict(sql, basis))

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from stewardry.errors import Refused
-from stewardry.items import Approval, Decision
+from stewardry.items import Approval, Decision, Edit
 from stewardry.values import JsonObject, digest
 from stewardry.voters import awaits as awaits
 from stewardry.voters import ballot_for as ballot_for
@@ -106,6 +106,8 @@ class Standing:
     decision: Decision | None
     open: bool = False
     """People have been asked, so whatever the gate now says, the call does not run until they answer."""
+    edit: Edit | None = None
+    """The latest edit that led to `arguments`."""
 
     @property
     def ballot(self) -> Ballot | None:
@@ -132,11 +134,13 @@ def standing(
     first_id: str, arguments: JsonObject, decisions: Mapping[str, Decision], asked: Collection[str] = ()
 ) -> Standing:
     """An edit leads to a next approval, and so does a verdict that has come to need more than the votes give."""
-    name, edited = first_id, False
+    name, edited, edit = first_id, False, None
     while decision := decisions.get(name):
-        arguments = arguments if decision.arguments is None else decision.arguments
+        if decision.arguments is not None:
+            edit = Edit(of=name, by=decision.by or "", note=decision.note, before=arguments)
+            arguments = decision.arguments
         following, edited = next_id(name, arguments), decision.outcome == "edited"
         if not edited and following not in decisions and following not in asked:
-            return Standing(name, arguments, decision)
+            return Standing(name, arguments, decision, edit=edit)
         name = following
-    return Standing(name, arguments, None, open=edited or name in asked)
+    return Standing(name, arguments, None, open=edited or name in asked, edit=edit)
