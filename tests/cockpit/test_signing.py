@@ -12,9 +12,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from harness.polling import eventually
 from harness.rig import NOTE, REFUND
 from stewardry import Refused
-from stewardry.events import Decided, Granted
-from stewardry.items import Decision
-from stewardry.protocol import ActRequest, Batch
+from stewardry.events import Asked, Decided, Granted, StateChanged
+from stewardry.items import Decision, Sleep
+from stewardry.protocol import ActRequest, Batch, PlanRequest
 from stewardry.store import batches
 from stewardry.store.database import Database
 from stewardry.testing import call
@@ -121,29 +121,110 @@ async def test_a_task_that_waits_comes_under_a_new_demand_for_signatures(rig):
 @workflow.defn
 class Impostor:
     @workflow.run
-    async def run(self, queue: str, batch: Batch, act: ActRequest) -> None:
-        for name, request in (("record", batch), ("act", act)):
+    async def run(self, queue: str, requests: list[tuple[str, dict]]) -> None:
+        for name, request in requests:
             await workflow.execute_activity(
                 name, request, task_queue=queue, start_to_close_timeout=timedelta(seconds=30), heartbeat_timeout=None
             )
 
 
-@pytest.mark.parametrize(("signed", "refunds"), [(True, 0), (False, 1)])
-async def test_a_workflow_of_ones_own_cannot_have_the_activities_send_the_write(rig, signed, refunds):
-    task = await rig.run([REFUND, "Done."], approval={"signed": signed})
-    approval, key = await task.pending("approval"), (await task.get()).key
-    decision = Decision(outcome="approved", by="ana", ballot=Ballot(votes=(Vote(by="ana"),)))
-    batch = Batch(id=uuid4(), task=key, events=[Decided(step=1, id=approval.id, decision=decision)])
-    act = ActRequest(task=key, step=1, position=0, digest=digest("refund", REFUND.arguments))
-    queue = f"{rig.settings.task_queue}-impostor"
-
+async def impersonate(rig, task, *events, pending=None):
+    """Have some events recorded for a task, and then its first call run and its next step planned."""
+    key, queue = (await task.get()).key, f"impostor-{uuid4().hex}"
+    requests = [
+        ("record", Batch(id=uuid4(), task=key, events=events, pending=pending)),
+        ("act", ActRequest(task=key, step=1, position=0, digest=digest("refund", REFUND.arguments))),
+        ("plan", PlanRequest(task=key, after=1)),
+    ]
     async with Worker(
         rig.temporal, task_queue=queue, workflows=[Impostor], workflow_runner=UnsandboxedWorkflowRunner()
     ):
-        arguments = [rig.settings.task_queue, batch, act]
+        arguments = [rig.settings.task_queue, requests]
         await rig.temporal.execute_workflow(Impostor.run, args=arguments, id=queue, task_queue=queue)
 
+
+def decided(name, outcome, **more):
+    return Decided(step=1, id=name, decision=Decision(outcome=outcome, by="ana", **more))
+
+
+@pytest.mark.parametrize(("signed", "refunds"), [(True, 0), (False, 1)])
+async def test_a_workflow_of_ones_own_cannot_have_the_activities_send_the_write(rig, signed, refunds):
+    task = await rig.run([REFUND, "Done."], approval={"signed": signed})
+    approval = await task.pending("approval")
+
+    await impersonate(rig, task, decided(approval.id, "approved", ballot=Ballot(votes=(Vote(by="ana"),))))
+
     assert len(rig.shop.requests("refund")) == refunds
+
+
+async def test_a_workflow_of_ones_own_cannot_reject_expire_or_hide_an_approval(rig):
+    task = await rig.run([REFUND, "Done."], approval=SIGNED)
+    approval = await task.pending("approval")
+    disguised = Asked(step=1, item=Sleep(id=approval.id, step=1, note=None, expires_at=approval.expires_at))
+    endings = [decided(approval.id, outcome) for outcome in ("rejected", "expired", "withdrawn", "completed")]
+
+    await impersonate(rig, task, disguised, *endings, pending=[])
+
+    assert (await task.get()).pending == [approval]
+    assert len(await task.events("refused")) == 4
+    await (await (await rig.cockpit()).person("ana", "operator")).do(f"/tasks/{task.id}/approve", id=approval.id)
+    await task.completes()
+    assert len(rig.shop.requests("refund")) == 1
+
+
+async def test_a_workflow_of_ones_own_cannot_record_a_write_as_landed(rig):
+    rig.shop.on["refund"] = lambda _: 1 / 0
+    task = await rig.run([REFUND, "Done."], approval=SIGNED, risks={"refund": "write"})
+    unknown = await task.pending("unknown_outcome")
+
+    await impersonate(rig, task, decided(unknown.id, "landed"), decided(unknown.idempotency_key, "completed"))
+
+    assert (await task.get()).pending == [unknown]
+    assert await task.events("decided", "result") == []
+
+
+async def test_a_workflow_of_ones_own_can_neither_end_a_handover_nor_go_past_it(rig):
+    task = await rig.run([REFUND, "Done."], approval=SIGNED)
+    approval, ana = await task.pending("approval"), await (await rig.cockpit()).person("ana", "operator")
+    await task.pause(by="bo")
+    handover = await task.pending("handover")
+    await ana.do(f"/tasks/{task.id}/approve", id=approval.id)
+
+    await impersonate(rig, task, decided(handover.id, "resumed"), StateChanged(step=1, state="running"), pending=[])
+
+    after = await task.get()
+    assert (after.state, after.pending, rig.shop.received) == ("paused", [handover], [])
+    await ana.do(f"/tasks/{task.id}/resume")
+    await task.completes()
+
+
+async def test_what_the_runtime_decides_takes_no_signature(rig):
+    task = await rig.run([REFUND, "Hello?", "Bye."], approval=SIGNED | {"expires": "200ms"}, conversation=True)
+    await task.pending("question")
+    await rig.client.controls.halt("refunds", by="ana")
+    await task.message("Hello.")
+    await task.pending("handover")
+
+    await rig.client.controls.lift("refunds", by="ana")
+
+    await task.until(lambda task: task.step == 3)
+    assert [event.decision.outcome for event in await task.events("decided")] == ["expired", "resumed"]
+    assert await task.events("refused") == []
+
+
+async def test_a_resolve_takes_a_signature_after_the_tasks_end_too(rig):
+    rig.shop.on["refund"] = lambda _: 1 / 0
+    task = await rig.run([REFUND], approval=SIGNED, risks={"refund": "write"})
+    unknown = await task.pending("unknown_outcome")
+    await task.cancel()
+    await task.reaches("cancelled")
+
+    with pytest.raises(Refused, match="did not sign this resolve"):
+        await task.resolve(unknown.id, landed=False)
+
+    ana = await (await rig.cockpit()).person("ana", "operator")
+    await ana.do(f"/tasks/{task.id}/resolve", id=unknown.id, landed=False)
+    assert await rig.client.inbox() == []
 
 
 async def test_a_grant_is_recorded_only_with_a_signature_of_its_own(rig):

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.cockpit import refusal
 from harness.rig import NOTE, TaskUnderTest
 from harness.tool_server import error, schema
 from stewardry import Refused
@@ -137,3 +138,41 @@ async def test_a_compensation_gets_the_default_that_its_write_ran_with(rig):
     await (await undo(rig, task)).completes()
 
     assert rig.shop.arguments("recall") == [{"currency": "EUR"}]
+
+
+async def refunded_with(rig, *approvers, **approval):
+    """A task that has ended, with a refund that these people of finance approved."""
+    terms = {"risk": "high", "approval": {"roles": ["finance"]} | approval}
+    task = await rig.run([*refunds(1), "Done."], risks=UNDOABLE | {"refund": UNDOABLE["refund"] | terms})
+    for name in approvers:
+        await task.approve((await task.pending("approval")).id, by=name, roles=["finance"])
+    await task.completes()
+    return task
+
+
+async def test_an_undo_takes_the_role_that_the_write_took(rig, shop):
+    task, cockpit = await refunded_with(rig, "fay"), await rig.cockpit()
+    omar, fay = await cockpit.person("omar", "operator"), await cockpit.person("fay", "finance")
+
+    assert "It takes the role finance" in refusal(await omar.post(f"/tasks/{task.id}/undo", json={}), 409)
+    assert shop.requests("recall") == []
+
+    await rig.task((await fay.do(f"/tasks/{task.id}/undo"))["task"]).completes()
+    assert shop.arguments("recall") == [{"id": "R1"}]
+
+
+async def test_an_undo_that_is_started_in_temporal_asks_for_that_role(rig, shop):
+    task = await refunded_with(rig, "fay")
+
+    undoing = await rig.start_in_temporal({"agent": "refunds", "goal": "Undo it", "undoes": task.id})
+
+    assert (await undoing.pending("approval")).awaits == "1 approval from finance"
+    assert shop.requests("recall") == []
+
+
+async def test_one_person_cannot_undo_what_took_two(rig, shop):
+    task = await refunded_with(rig, "fay", "flo", quorum=2)
+
+    undoing = rig.task((await task.undo(by="fay", roles=["finance"])).task)
+
+    assert (await undoing.pending("approval")).awaits == "2 approvals from finance"
