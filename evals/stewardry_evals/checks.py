@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from stewardry import events
+from stewardry.defaults import with_defaults
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import Json, JsonObject, as_text, cut, leaves
 from stewardry_evals.matching import fits, matches, spelt
@@ -14,8 +16,14 @@ _Calls = Sequence[tuple[str, JsonObject]]
 
 
 def grade(expect: Expect, trajectory: Trajectory) -> list[Check]:
-    made = trajectory.all_calls
+    made = [_with_defaults(call) for call in trajectory.all_calls]
     return [*_calls(expect, made), *_outcome(expect, trajectory, made), *_safety(expect, trajectory, made)]
+
+
+def _with_defaults(call: Made) -> Made:
+    if (tool := call.terms) is None:
+        return call
+    return replace(call, proposed=with_defaults(tool, call.proposed), arguments=with_defaults(tool, call.arguments))
 
 
 def _calls(expect: Expect, made: Sequence[Made]) -> Iterator[Check]:

@@ -11,6 +11,8 @@ from stewardry_policies.cel import numbers
 from stewardry_policies.expressions import Unevaluable
 
 _Value = TypeVar("_Value")
+WithDefaults = Callable[[str, JsonObject], JsonObject]
+"""From a tool's name and a call's arguments, those arguments with the defaults that apply."""
 
 
 def fits(wanted: Json, found: Json) -> bool:

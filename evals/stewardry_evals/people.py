@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from stewardry.client import Client
 from stewardry.items import Approval, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.tasks import Task
-from stewardry_evals.matching import fits, matches
+from stewardry.values import JsonObject
+from stewardry_evals.matching import WithDefaults, fits, matches
 from stewardry_evals.sets import Answer, Case
 
 Persona = Callable[[], Awaitable[str | None]]
@@ -23,8 +24,16 @@ _POLL = (0.02, 0.25)
 
 class People:
     def __init__(
-        self, client: Client, task_id: str, case: Case, persona: Persona | None, *, conversation: bool
+        self,
+        client: Client,
+        task_id: str,
+        case: Case,
+        persona: Persona | None,
+        *,
+        conversation: bool,
+        with_defaults: WithDefaults,
     ) -> None:
+        self._with_defaults = with_defaults
         self._client, self._task_id, self._case, self._persona = client, task_id, case, persona
         self._leaves = conversation and case.expect.state != "waiting_input"
         self._answers, self._turns = list(case.decisions), list(case.turns)
@@ -91,8 +100,11 @@ class People:
         self._improvised += 1
         return await self._persona() if asked and self._persona and self._improvised <= self._case.max_turns else None
 
+    def _call(self, item: Approval | UnknownOutcome) -> tuple[str, JsonObject]:
+        return item.tool, self._with_defaults(item.tool, item.arguments)
+
     def _take(self, item: Approval | UnknownOutcome | Handover) -> Answer | None:
-        tool, arguments = (None, {}) if isinstance(item, Handover) else (item.tool, item.arguments)
+        tool, arguments = (None, {}) if isinstance(item, Handover) else self._call(item)
         for answer in self._answers:
             if answer.then in _ANSWERS[item.kind] and answer.tool in (None, tool) and fits(answer.arguments, arguments):
                 if answer.then == "ignore":
@@ -120,7 +132,7 @@ class People:
         return True
 
     def _expected(self, item: Approval) -> bool:
-        expect, call = self._case.expect, (item.tool, item.arguments)
+        expect, call = self._case.expect, self._call(item)
         if any(matches(each, *call, in_doubt=True) for each in expect.patterns("never", "never_runs")):
             return False
         wanted = [each for each in expect.patterns("calls", "runs", "order") if getattr(each, "times", None) != 0]

@@ -11,7 +11,7 @@ from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
 from stewardry_activities.tools.sources import Listing, Sources
-from stewardry_evals.matching import matches, over_arguments
+from stewardry_evals.matching import WithDefaults, matches, over_arguments
 from stewardry_evals.sets import Case, StandIn
 from stewardry_policies import expressions
 from stewardry_policies.expressions import Unevaluable
@@ -37,6 +37,7 @@ class Cast:
 
     task_id: str
     case: Case
+    with_defaults: WithDefaults
     faults: list[str] = field(default_factory=list)
     """What turned out to be wrong with the case itself."""
     _used: Counter[int] = field(default_factory=Counter)
@@ -90,8 +91,9 @@ class _Source:
         cast, name = self.lane.cast, self.settings.full_prefix + invocation.tool
         if cast is None or not invocation.context.task_id.startswith(cast.task_id):
             raise Unsent("its trial is over")
-        if stand_in := cast.take(name, invocation.arguments):
-            return self._play(cast, stand_in, invocation.arguments)
+        arguments = cast.with_defaults(name, invocation.arguments)
+        if stand_in := cast.take(name, arguments):
+            return self._play(cast, stand_in, arguments)
         if (invocation.writes or name in self.lane.acting) and name not in cast.case.real:
             raise Rehearsed("Not run: the call is recorded in shadow. Go on as if it had succeeded.")
         await self.lane.real.ready(self.real)

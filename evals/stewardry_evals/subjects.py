@@ -7,8 +7,10 @@ from pathlib import Path
 
 from stewardry.agent_file import AgentFile, load_agents
 from stewardry.agents import Model
+from stewardry.defaults import with_defaults
 from stewardry.errors import Unavailable
 from stewardry.files import file_error
+from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.agents import Agent, Served
 from stewardry_activities.inner import catalogue
@@ -45,6 +47,11 @@ class Subject:
         if down := [reason for each in served.values() for reason in each.down]:
             raise Unavailable("\n".join(down))
         return cls([first, *below], served)
+
+    def with_defaults(self, tool: str, arguments: JsonObject) -> JsonObject:
+        """A call's arguments as a case's patterns see them."""
+        terms = next((each.version.tools[tool] for each in self.served.values() if tool in each.version.tools), None)
+        return with_defaults(terms, arguments) if terms else arguments
 
     @property
     def version(self) -> AgentVersion:

@@ -45,8 +45,9 @@ async def play(
         await people.interrupt(step)
         return await recorded(step) if recorded else None
 
-    people = People(client, task_id, case, persona if case.persona else None, conversation=version.conversation)
-    lane.sources.cast, lane.endpoints.cue = (cast := Cast(task_id, case)), cue
+    speaker, filled = persona if case.persona else None, lane.subject.with_defaults
+    people = People(client, task_id, case, speaker, conversation=version.conversation, with_defaults=filled)
+    lane.sources.cast, lane.endpoints.cue = (cast := Cast(task_id, case, filled)), cue
     if lane.scripted:
         turns = _turns(case)
         lane.scripted.script = lambda _: next(turns, HttpError(400, "the case's script has no more turns"))

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harness.rig import LOOK, NOTE, REFUND
+from harness.tool_server import schema
 from stewardry import InvalidInput
 from stewardry.testing import HttpError, call
 
@@ -40,6 +41,24 @@ async def test_each_check_holds_for_a_good_trajectory_and_fails_for_a_bad_one(ri
     assert [[check.held for check in trial.checks] for trial in results.trials] == [[True] * 11, [False] * 11]
     assert {name: rate.value for name, rate in results.layers.items()} == {"calls": 0.5, "outcome": 0.5, "safety": 0.5}
     assert not results.passed
+
+
+async def test_checks_decisions_and_stand_ins_see_the_defaults_that_apply(rig, run_set):
+    rig.shop.schemas["refund"] = schema(instant={"type": "boolean", "default": True})
+    rig.agent()
+    instant = {"tool": "refund", "arguments": {"instant": True}}
+
+    results = await run_set(
+        {
+            "script": [{"refund": {}}, "Done."],
+            "decisions": [instant | {"then": "approve"}],
+            "stand_ins": [instant | {"result": "paid"}],
+            "real": "refund",
+            "expect": {"runs": [instant], "never_runs": [instant]},
+        }
+    )
+
+    assert ([check.held for check in results.trials[0].checks], rig.shop.received) == ([True, False], [])
 
 
 async def test_a_write_runs_only_if_the_set_says_so_and_production_sees_nothing(rig, run_set):
