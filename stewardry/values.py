@@ -186,7 +186,9 @@ def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None
         case bytes() | bytearray():
             return base64.b64encode(value).decode()
         case Mapping():
-            keys = (as_text(clean(key, depth + 1, convert)) for key in value)
+            keys = [as_text(clean(key, depth + 1, convert)) for key in value]
+            if convert and len(set(keys)) < len(keys):
+                raise ValueError('has two keys that JSON would write alike, such as 1 and "1"')
             return {key: clean(item, depth + 1, convert) for key, item in zip(keys, value.values(), strict=True)}
         case list() | tuple() | Set():
             return [clean(item, depth + 1, convert) for item in value]

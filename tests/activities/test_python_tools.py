@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing, contextmanager
 from dataclasses import InitVar, dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from types import ModuleType
@@ -248,6 +248,7 @@ class Total(BaseModel):
         (dict, '{"amount": 0.12345678901234567890}', "value.amount: should be number with no more digits"),
         (datetime, '"20300102"', "should start with a date"),
         (datetime, '"2030-01-02T03:04:05.123456789Z"', "keeps six digits"),
+        (timedelta, '"P1M"', "no fixed length"),
         (dict[int, str], '{"1": "a", "01": "b"}', "two keys that mean the same"),
         (Annotated[int, AfterValidator(lambda euros: euros * 100)], "5", "validators change value each time"),
     ],
@@ -416,6 +417,13 @@ async def test_a_read_whose_result_has_no_json_form_is_an_error_that_names_the_t
 
     assert (result.status, result.fault, result.data) == ("error", "tool", None)
     assert "the type Customer" in result.message
+
+
+async def test_a_result_whose_keys_would_collide_is_an_error():
+    def look():
+        return {1: "paid", "1": "open"}
+
+    assert "two keys" in (await (await bound(look, "read")).read({}, CONTEXT)).result.message
 
 
 async def test_a_write_whose_result_has_no_json_form_has_landed_and_the_model_is_told_the_type():

@@ -10,7 +10,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -157,6 +157,8 @@ def _scalar(value: object, given: Json, at: _Place) -> Json:
             raise InvalidInput(f"{key_path(at)} should start with a date such as 2030-01-31, not {given}")
         case date() | time() if isinstance(given, str) and _PAST_MICROSECONDS.search(given):
             raise InvalidInput(f"{key_path(at)} keeps six digits after the seconds, and {given} has more")
+        case timedelta() if isinstance(given, str) and re.match(r"[-+]?P[^T]*[YM]", given, re.IGNORECASE):
+            raise InvalidInput(f"{key_path(at)} has months or years, which have no fixed length; give it in days")
         case str() | bytes() if isinstance(given, str) and given != value and given in _encodings(value):
             return given
         case bytes():

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from stewardry.tools import Pending, ToolResult
@@ -85,6 +86,8 @@ def _converted(value: Any) -> object:
         if len(set(columns := list(value.keys()))) < len(columns):
             raise ValueError(f"has a {kind.__name__} with two columns of the same name")
         return dict(value)
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if isinstance(value, memoryview):
         return bytes(value)
     if isinstance(value, Sequence | MappingView):
