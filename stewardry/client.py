@@ -20,7 +20,7 @@ from stewardry.calls import Result
 from stewardry.controls import Controls
 from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, Unavailable
 from stewardry.events import Event, Marked
-from stewardry.items import Decision
+from stewardry.items import Decision, Remark
 from stewardry.library import Library
 from stewardry.marks import Mark
 from stewardry.retention import Retention
@@ -36,6 +36,7 @@ from stewardry.store import (
     items,
     ledger,
     migrations,
+    remarks,
     signatures,
     steps,
     tasks,
@@ -132,6 +133,10 @@ class Client(Answering):
     async def decision(self, task_id: str, item: str) -> Decision | None:
         """Who closed an item, and how. None if it is open, or was closed by its task's end."""
         return await self._database.read(items.how_closed, (await self.get(task_id)).key, clean(item))
+
+    async def item_messages(self, task_id: str, item: str) -> builtins.list[Remark]:
+        """All of an item's `messages`, uncut. The item itself has only the start of the last few."""
+        return await self._database.read(remarks.in_full, (await self.get(task_id)).key, clean(item))
 
     async def agents(self) -> builtins.list[str]:
         """The names of the agents that workers have registered."""

@@ -44,6 +44,13 @@ async def opening(sql: Session, task: UUID, item: Item, unstored: Sequence[Remar
     return with_remarks(item.model_copy(update={"messages": (), "message_count": 0}), [*said, *unstored])
 
 
+async def in_full(sql: Session, task: UUID, name: str) -> list[Remark]:
+    """Every message that an item counts, uncut. For a sub-task's item, earlier ones may be among them."""
+    known = (await items.stored(sql, task, [name])).get(name)
+    count = known.item.message_count if known and known.item else 0
+    return [Remark(**row) for row in await sql.rows("remarks.latest", task, count)]
+
+
 def _as_on(item: Item, other: Item | None) -> Item:
     shown = other or item
     return item.model_copy(update={"messages": shown.messages, "message_count": shown.message_count})

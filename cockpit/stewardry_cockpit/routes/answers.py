@@ -12,7 +12,7 @@ from stewardry.client import Client
 from stewardry.delivery import Delivery
 from stewardry.errors import Refused
 from stewardry.events import Marked
-from stewardry.items import Approval, Decision, Question, UnknownOutcome
+from stewardry.items import Approval, Decision, Question, Remark, UnknownOutcome
 from stewardry.marks import AlreadyMarked, Mark
 from stewardry.signals import Approve, Complete, Finish, Grant, Message, Rating, Reject, Resolve, Signal
 from stewardry.tasks import Task
@@ -138,6 +138,13 @@ async def decision(caller: Anyone, task: TheTask, item: Segment, service: Cockpi
     """Who closed an item, and how. Null if it is open, or was closed by its task's end."""
     _ensure_staff(caller)
     return await service.client.decision(task.id, item)
+
+
+@router.get("/items/{item}/messages")
+async def item_messages(caller: Anyone, task: TheTask, item: Segment, service: Cockpit) -> list[Remark]:
+    """All of an item's messages, uncut."""
+    _ensure_staff(caller)
+    return await service.client.item_messages(task.id, item)
 
 
 @router.get("/steps/{step}/calls/{position}/mark")

@@ -22,3 +22,9 @@ select left(text, 1000) as text, "by", "trigger" from (
     select received_at, body ->> 'text', null, body ->> 'trigger' from stewardry.arrivals
     where task = any($1::uuid[]) and (task, input) in (select * from unnest($1, $2::text[]))
 ) said order by at;
+
+-- name: latest
+select said.text, said."by", said."trigger" from stewardry.tasks task, unnest(task.above || task.key) each, lateral (
+    select at, seq, body ->> 'text' as text, body ->> 'by' as "by", body ->> 'trigger' as "trigger" from stewardry.events
+    where events.task = each and type in ('message', 'triggered') order by seq desc limit $2
+) said where task.key = $1 order by said.at, said.seq;
