@@ -7,9 +7,10 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
-PATIENCE_MS = 30_000
+PATIENCE_MS = 12_000
 DESK = {"width": 1280, "height": 900}
 PHONE = {"width": 390, "height": 844}
+TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 _REPORT_VIOLATIONS = """
 document.addEventListener("securitypolicyviolation", (event) => {
   throw new Error(`The content security policy refused ${event.violatedDirective}: ${event.sample}`);
@@ -43,11 +44,14 @@ class Visitors:
         await self._exit.aclose()
         assert self._errors == []
 
-    async def stranger(self, cockpit, place="", viewport=DESK, **options):
+    async def stranger(self, cockpit, place="", viewport=DESK, clock=False, **options):
+        """With `clock`, the test can move the page's time on."""
         context = await self._browser.new_context(base_url=cockpit.url, viewport=viewport, **options)
         self._exit.push_async_callback(context.close)
         context.set_default_timeout(PATIENCE_MS)
         await context.add_init_script(_REPORT_VIOLATIONS)
+        if clock:
+            await context.clock.install()
         page = await context.new_page()
         page.on("pageerror", lambda error: self._errors.append(error.stack or error.message))
         await page.goto(f"/#/{place}")
@@ -74,4 +78,28 @@ def region(page, name):
 
 
 def card(page, task):
-    return page.get_by_role("article", name=f" in {task.id}")
+    """The task's latest."""
+    return page.get_by_role("article", name=f" in {task.id}").last
+
+
+async def refresh(page):
+    """Has the page ask the server now, which saves waiting for its next poll."""
+    await page.evaluate("dispatchEvent(new Event('online'))")
+
+
+async def centre(control):
+    """Where a finger would press it, once it can be pressed."""
+    await control.click(trial=True)
+    return await place(control)
+
+
+async def place(control):
+    box = await control.bounding_box()
+    return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
+
+
+def answers_from(page):
+    """A list that fills with the last part of the path of each POST that the page makes."""
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url.rpartition("/")[2]))
+    return sent

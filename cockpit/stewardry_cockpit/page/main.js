@@ -1,20 +1,20 @@
 // Which view is on screen: it follows from the address, and from who is signed in.
 
-import { get, news } from "./core/api.js";
+import { get, news, signIn } from "./core/api.js";
 import { fill, h } from "./core/dom.js";
 import { keepTimesFresh } from "./core/format.js";
 import { exactNumbers } from "./core/json.js";
 import { repeat } from "./core/polling.js";
 import { here, link, replace } from "./core/router.js";
-import { session, signIn } from "./core/session.js";
+import { session } from "./core/session.js";
 import { shell } from "./parts/shell.js";
-import { empty, notice } from "./parts/states.js";
+import { empty, loading, notice } from "./parts/states.js";
 import { taskView } from "./task/view.js";
 import { arrivalsView } from "./views/arrivals.js";
 import { inboxView } from "./views/inbox.js";
 import { overviewView } from "./views/overview.js";
 import { shadowView } from "./views/shadow.js";
-import { signInView, wantedPlace } from "./views/signin.js";
+import { replacedView, signInView, wantedPlace } from "./views/signin.js";
 import { startView } from "./views/start.js";
 import { tasksView } from "./views/tasks.js";
 import { tokensView } from "./views/tokens.js";
@@ -54,6 +54,13 @@ function askToSignIn(error) {
   app.querySelector("input").focus();
 }
 
+function sayReplaced() {
+  const { name } = session.me;
+  session.me = null;
+  document.title = "Signed out · Stewardry";
+  withoutShell(replacedView({ signal: leave(), name, done: arrive }));
+}
+
 function show(signal) {
   if (["", "signin"].includes(here().view)) replace(wantedPlace() ?? link("inbox"));
   const place = here();
@@ -69,6 +76,8 @@ async function arrive() {
   const { token, ...rest } = query;
   if (token !== undefined) replace(link(view, { id, query: rest }));
   else if (session.me) return show(signal);
+  session.me = null;
+  withoutShell(loading());
 
   repeat(signal, 3, async () => {
     try {
@@ -81,14 +90,13 @@ async function arrive() {
       return;
     }
     if (signal.aborted) return;
-    frame?.close();
-    frame = null;
     show(leave());
   });
 }
 
 if (exactNumbers) {
   news.addEventListener("unknown", () => session.me && askToSignIn("Your session has ended. Sign in to go on."));
+  news.addEventListener("replaced", sayReplaced);
   addEventListener("hashchange", arrive);
   keepTimesFresh();
   arrive();

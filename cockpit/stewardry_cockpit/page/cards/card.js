@@ -1,117 +1,82 @@
-// One pending item. What it says is redrawn as the item changes; a form that is open is left alone.
+// The frame of a card. Once it has been decided it keeps its place and its size, and says what became of it.
 
-import { post, taskPath } from "../core/api.js";
+import { ApiError } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { ago, cut, timeLeft } from "../core/format.js";
-import { same } from "../core/json.js";
+import { cut } from "../core/format.js";
 import { taskLink } from "../core/router.js";
-import { attempt, button, form } from "../parts/forms.js";
-import { notice, toast } from "../parts/states.js";
-import { badge, userName } from "../parts/values.js";
-import { choicesFor } from "./choices.js";
-import { describeItem } from "./items.js";
+import { steadily } from "../core/steady.js";
+import { button } from "../parts/forms.js";
 
-export const QUEUED = "No worker is running, so this is queued. The task takes or refuses it when one starts.";
-const JUST_NOW_MS = 8000;
+const RETRY_MS = 3000;
 
+/**
+ * A kind of card adds `update(entry)`, which draws it, and `outcome()`, which asks the server what became of it and
+ * gives what `close` takes.
+ */
 export class Card {
-  #entry;
-  #answeredAt = -Infinity;
-  #forms = new Map();
-  #header = h("header");
-  #body = h("div.stack");
-  #buttons = h("div.row");
-  #outcome = h("div");
-  #footer = h("footer.stack", this.#outcome, this.#buttons);
-  node = h("article.card", { tabindex: -1 }, this.#header, this.#body, this.#footer);
+  header = h("header");
+  when = h("p.when.faint");
+  body = h("div.stack");
+  buttons = h("div.row");
+  footer = h("footer.stack.answers", this.buttons);
+  node = h("article.card", { tabindex: -1 }, this.header, this.body, this.footer);
+  /** When it was closed, or null while it waits. */
+  closedAt = null;
+  /** Whether it was closed by whoever is signed in. */
+  own = false;
+  #outcome = h("div.outcome", { role: "status" });
 
-  constructor(entry, { inTask, dismiss }) {
-    this.inTask = inTask;
+  constructor(dismiss) {
     this.dismiss = dismiss;
-    this.update(entry);
-  }
-
-  get justAnswered() {
-    return performance.now() - this.#answeredAt < JUST_NOW_MS;
   }
 
   get hasDraft() {
-    return [...this.#forms.values()].some((each) => !each.hidden && each.dataset.touched);
+    return Boolean(this.footer.querySelector("form[data-touched]:not([hidden])"));
   }
 
-  update(entry) {
-    if (same(entry, this.#entry)) return;
-    this.#entry = entry;
-    const { item, opened_at: openedAt } = entry;
-    const { kind, tone, title, body } = describeItem(item);
-    const { choices, hint } = choicesFor(entry, (...answer) => this.#send(...answer));
-    this.node.classList.remove("gone");
-    this.node.ariaLabel = `${kind} in ${entry.task}`;
-    fill(this.#header, badge(kind, tone), h("h2", title),
-      h("p.when.faint", openedAt && ago(openedAt), item.expires_at && timeLeft(item.expires_at)));
-    const news = (entry.events ?? []).map((text) => notice("warn", h("strong", "Since this was asked: "), h("bdi", text)));
-    fill(this.#body, !this.inTask && origin(entry), body, news);
-    fill(this.#buttons, choices.map((choice) => this.#button(choice)), hint && h("p.hint", hint));
-    this.#footer.hidden = !choices.length && !hint;
-    for (const each of this.#footer.querySelectorAll("form button")) each.disabled = false;
+  /** The server no longer lists it. Its buttons go at once, and the reason follows. */
+  async leave() {
+    if (this.closedAt !== null) return;
+    this.close({ said: h("p.faint", "No longer waiting") });
+    await this.#explain();
   }
 
-  markGone() {
-    if (this.node.matches(".gone")) return;
-    this.#entry = { ...this.#entry, gone: true };
-    this.node.classList.add("gone");
-    fill(this.#header.querySelector(".when"), h("span", { role: "status" }, "No longer waiting"),
-      button("Dismiss", this.dismiss, { tone: "link" }));
-    for (const each of this.#footer.querySelectorAll("button")) each.disabled = true;
-  }
-
-  #button(choice) {
-    const { label, tone, symbol, disabled, send } = choice;
-    const work = choice.form ? () => this.#open(choice) : () => send();
-    return button(label, () => attempt(this.#buttons, work, this.#outcome), { tone, symbol, disabled });
-  }
-
-  async #open(choice) {
-    if (!this.#forms.has(choice.label)) {
-      const made = form({ ...(await choice.form()), cancel: () => this.#close(choice.label) });
-      made.addEventListener("input", () => (made.dataset.touched = "yes"));
-      this.#forms.set(choice.label, made);
-      this.#footer.append(made);
+  async #explain() {
+    try {
+      this.close(await this.outcome());
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (error.passing && this.node.isConnected) setTimeout(() => this.#explain(), RETRY_MS);
     }
-    const opened = this.#forms.get(choice.label);
-    opened.hidden = false;
-    this.#buttons.hidden = true;
-    opened.querySelector(":is(input, textarea, select, button):not([readonly])").focus();
   }
 
-  #close(label) {
-    const hadFocus = this.node.contains(document.activeElement);
-    for (const each of this.#forms.values()) each.hidden = true;
-    this.#buttons.hidden = false;
-    const opener = [...this.#buttons.children].find((each) => each.textContent === label);
-    if (hadFocus) (opener ?? this.node).focus({ preventScroll: true });
+  /** Puts `said` where the buttons were. What was typed stays, so that it can be copied. */
+  close({ said, own = false }) {
+    this.own = own;
+    steadily(() => {
+      if (this.closedAt === null) this.#shut();
+      fill(this.#outcome, said);
+    });
   }
 
-  async #send(signal, body, done) {
-    const { delivery } = await post(taskPath(this.#entry.task, signal), body);
-    const sent = [...this.#forms].find(([, each]) => !each.hidden);
-    this.#close();
-    if (sent) {
-      sent[1].remove();
-      this.#forms.delete(sent[0]);
-    }
-    if (delivery === "queued") {
-      fill(this.#outcome, notice("warn", QUEUED));
-      return;
-    }
-    this.#answeredAt = performance.now();
-    toast(done);
-    if (this.node.matches(".gone")) this.dismiss();
+  #shut() {
+    this.closedAt = performance.now();
+    for (const part of [this.header, this.footer]) part.style.minHeight = `${part.getBoundingClientRect().height}px`;
+    if (this.footer.contains(document.activeElement)) this.node.focus({ preventScroll: true });
+    this.node.classList.add("closed");
+    fill(this.when, button("Dismiss", this.dismiss, { tone: "link" }));
+    for (const each of this.footer.querySelectorAll("button")) each.closest(".row").remove();
+    this.buttons.remove();
+    for (const each of this.footer.querySelectorAll("input, textarea")) each.readOnly = true;
+    for (const each of this.footer.querySelectorAll("select")) each.disabled = true;
+    this.footer.append(this.#outcome);
+    this.footer.hidden = false;
   }
 }
 
-function origin({ task, agent, goal, user, item }) {
+/** Whose card it is, for where the page around it does not say. */
+export function origin({ task, agent, goal }, query, detail) {
   return h("div.origin",
-    h("a", { href: taskLink(task, { item: item.id }), dir: "auto" }, cut(goal, 200)),
-    h("p.faint.dotted", h("span", agent), user && h("bdi", `for ${userName(user)}`), h("bdi", task)));
+    h("a", { href: taskLink(task, query), dir: "auto" }, cut(goal, 200)),
+    h("p.faint.dotted", h("span", agent), detail && h("bdi", detail), h("bdi", task)));
 }

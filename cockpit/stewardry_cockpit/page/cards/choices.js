@@ -7,21 +7,24 @@ import { field, textarea } from "../parts/forms.js";
 import { editForm } from "./edit.js";
 import { awaitsUser } from "./items.js";
 
+const EDITED = "Your edit is recorded. It runs once it has the votes that it needs.";
+const STAYS_OPEN = { closes: false };
+
 const jsonOrText = (text) => text && parseOr(text, text);
 
 function approval({ task, item }, send) {
-  const { id, ballot } = item;
+  const { ballot } = item;
   const confirming = awaitsUser(ballot) && ballot.user.some(isMe);
   if (!confirming && !hasVoteIn(ballot)) return { hint: "Your roles have no vote on this call." };
   const early = awaitsUser(ballot) && !confirming;
   const voted = ballot.votes.some((vote) => !vote.confirms && isMe(vote.by));
-  const approve = (body) => send("approve", { id, ...body },
-    body?.arguments ? "Your edit is recorded. It runs once it has the votes that it needs." : `You approved ${item.tool}.`);
+  const approve = (body) =>
+    body?.arguments ? send("approve", body, EDITED) : send("approve", body, `You approved ${item.tool}.`, STAYS_OPEN);
   const rejection = () => ({
     fields: field("Why not?", textarea("note"), "The agent reads this note."),
     submit: "Reject call",
     tone: "danger",
-    send: ({ note }) => send("reject", { id, note }, `You rejected ${item.tool}.`),
+    send: ({ note }) => send("reject", { note }, `You rejected ${item.tool}.`),
   });
   return {
     choices: [
@@ -33,20 +36,35 @@ function approval({ task, item }, send) {
   };
 }
 
-function unknownOutcome({ item: { id, tool } }, send) {
+function unknownOutcome({ item: { tool, landed_twice: landedTwice } }, send) {
+  if (landedTwice) {
+    return {
+      choices: [{ label: "Acknowledge", symbol: "check", send: () => send("resolve", { landed: true }, "Acknowledged.") }],
+      hint: "This sends and undoes nothing. Check the other system first.",
+    };
+  }
   const landed = () => ({
     fields: field("What it returned", textarea("result"), "Optional, as JSON or text. The agent reads it."),
     submit: "Record as landed",
-    send: ({ result }) => send("resolve", { id, landed: true, result: jsonOrText(result) }, "Recorded as landed."),
+    send: ({ result }) => send("resolve", { landed: true, result: jsonOrText(result) }, "Recorded as landed."),
   });
   const lost = () => ({
     fields: h("p", `Unless the task has ended, ${tool} is sent again. If it did land, it may then happen twice.`),
     submit: "Send again",
     tone: "danger",
-    send: () => send("resolve", { id, landed: false }, "Recorded as not landed."),
+    send: () => send("resolve", { landed: false }, "Recorded as not landed."),
+  });
+  const failed = () => ({
+    fields: h("p", `${tool} did not land, and is not sent again. The agent is told that it failed.`),
+    submit: "Record as failed",
+    send: () => send("resolve", { landed: false, resend: false }, "Recorded as failed."),
   });
   return {
-    choices: [{ label: "It landed", form: landed }, { label: "It did not land", form: lost }],
+    choices: [
+      { label: "It landed", form: landed },
+      { label: "It did not land", form: lost },
+      { label: "It failed: do not resend", form: failed },
+    ],
     hint: "Look in the other system first.",
   };
 }
@@ -63,10 +81,10 @@ export const messageForm = (send, label) => ({
   send: ({ text }, id) => send("message", { text, id }, "Sent."),
 });
 
-export const resumeForm = (send, id) => ({
+export const resumeForm = (send) => ({
   fields: field("Note for the agent", textarea("note"), "Optional: what you have done, or what it should do."),
   submit: "Resume task",
-  send: ({ note }) => send("resume", { id, note }, "The task goes on."),
+  send: ({ note }) => send("resume", { note }, "The task goes on."),
 });
 
 function question(entry, send) {
@@ -82,25 +100,25 @@ function handover({ item }, send) {
   const replyForm = () => ({
     fields: field("Your reply", textarea("text", { required: true, rows: 3 }), "The task stays handed over."),
     submit: "Send reply",
-    send: ({ text }, id) => send("reply", { text, id }, "Your reply is sent."),
+    send: ({ text }, id) => send("reply", { text, id }, "Your reply is sent.", STAYS_OPEN),
   });
   const reply = { label: "Reply to user", symbol: "message", form: replyForm };
   if (item.stalled) return { hint: "This closes by itself once the task moves." };
   if (item.hold) return { choices: [reply], hint: "It goes on by itself once the hold is gone." };
   return {
     choices: [
-      { label: "Resume", tone: "primary", symbol: "play", form: () => resumeForm(send, item.id) },
+      { label: "Resume", tone: "primary", symbol: "play", form: () => resumeForm(send) },
       reply,
       { label: "Finish", form: () => finishForm(send) },
     ],
   };
 }
 
-function callback({ item: { id } }, send) {
+function callback(entry, send) {
   const telling = (name, label, read) => () => ({
     fields: field(label, textarea(name, { required: true })),
     submit: "Complete call",
-    send: (values) => send("complete", { id, [name]: read(values[name]) }, "The call is completed."),
+    send: (values) => send("complete", { [name]: read(values[name]) }, "The call is completed."),
   });
   return {
     choices: [
@@ -112,7 +130,7 @@ function callback({ item: { id } }, send) {
 
 const KINDS = { approval, unknown_outcome: unknownOutcome, question, handover, callback };
 
-/** `send(signal, body, done)` answers the task, and says `done` once it has taken the answer. */
+/** `send(signal, body, done, options)` answers the item, and says `done` once the task has taken the answer. */
 export function choicesFor(entry, send) {
   const allowed = isOperator() || isNamedBy(entry.item.ballot);
   return { choices: [], ...(allowed && KINDS[entry.item.kind]?.(entry, send)) };

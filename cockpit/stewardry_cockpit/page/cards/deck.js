@@ -1,32 +1,44 @@
-// A list of cards that follows the server without moving one under the pointer or losing what was typed.
+// A list of cards that follows the server. New ones go at the end, and a closed one leaves only when that is safe.
 
 import { h } from "../core/dom.js";
-import { Card } from "./card.js";
+import { onScreen, steadily } from "../core/steady.js";
 
-// Longer than a double click, whose second half would otherwise land on the card that has moved up.
-const SETTLING_MS = 500;
+const SWEEP_MS = 500;
+// How long a closed card stays at the least: one's own answer is known, and a colleague's has yet to be read.
+const OWN_STAYS_MS = 2000;
+const STAYS_MS = 60_000;
+// How long after a touch, a key or a scroll the page is at rest, and the person has gone.
+const AT_REST_MS = 2000;
+const GONE_MS = 5 * 60_000;
+
+let touchedAt = performance.now();
+for (const type of ["pointerdown", "keydown", "scroll", "visibilitychange"]) {
+  document.addEventListener(type, () => (touchedAt = performance.now()), { passive: true });
+}
 
 export class Deck {
-  node = h("div.deck.stack", { onpointerleave: () => this.#settle() });
+  node = h("div.deck.stack");
   #cards = new Map();
-  #entries = new Map();
-  #settling;
+  #listed = new Set();
 
-  /** `inTask`: the page around it already says whose cards these are. */
-  constructor({ inTask = false, whenEmpty = null } = {}) {
-    this.inTask = inTask;
-    this.whenEmpty = whenEmpty;
+  /** `kind` is a class of `Card`, with a static `idOf(entry)`. Each card is given the other options. */
+  constructor(kind, signal, { whenEmpty = null, ...options } = {}) {
+    Object.assign(this, { kind, whenEmpty, options });
+    const sweeping = setInterval(() => this.#sweep(), SWEEP_MS);
+    signal.addEventListener("abort", () => clearInterval(sweeping));
   }
 
   show(entries) {
-    this.#entries = new Map(entries.map((entry) => [entry.item.id, entry]));
-    for (const [id, entry] of this.#entries) {
-      if (this.#cards.has(id)) continue;
-      const card = new Card(entry, { inTask: this.inTask, dismiss: () => this.#remove(id) });
-      this.#cards.set(id, card);
-      this.node.append(card.node);
+    const listed = new Map(entries.map((entry) => [this.kind.idOf(entry), entry]));
+    for (const [id, entry] of listed) {
+      if (!this.#listed.has(id)) this.#add(id);
+      const card = this.#cards.get(id);
+      if (card?.closedAt === null) card.update(entry);
     }
-    this.#settle();
+    for (const [id, card] of this.#cards) if (!listed.has(id)) card.leave();
+    this.#listed = new Set(listed.keys());
+    if (listed.size) this.whenEmpty?.remove();
+    else if (this.whenEmpty) this.node.append(this.whenEmpty);
     return this.node;
   }
 
@@ -38,33 +50,35 @@ export class Deck {
     return Boolean(node);
   }
 
-  #settle() {
-    const pointedAt = this.node.matches(":hover");
-    for (const [id, card] of this.#cards) {
-      const entry = this.#entries.get(id);
-      if (entry) {
-        if (!pointedAt || card.justAnswered || card.node.matches(":hover, .gone")) card.update(entry);
-      } else if (card.justAnswered || !(pointedAt || card.hasDraft)) this.#remove(id);
-      else card.markGone();
+  /** One that had left the list and is back takes its old place. */
+  #add(id) {
+    const card = new this.kind(() => this.#remove(id), this.options);
+    if (this.#cards.has(id)) this.#cards.get(id).node.replaceWith(card.node);
+    else this.node.append(card.node);
+    this.#cards.set(id, card);
+  }
+
+  #sweep() {
+    const now = performance.now();
+    if (document.hidden || now - touchedAt < AT_REST_MS) return;
+    let [waits, attended] = [false, false];
+    for (const [id, card] of [...this.#cards].reverse()) {
+      attended ||= card.node.matches(":hover, :focus-within");
+      waits ||= card.closedAt === null;
+      if (card.closedAt === null || card.hasDraft || now - card.closedAt < (card.own ? OWN_STAYS_MS : STAYS_MS)) continue;
+      // On screen, a card that waits below it would take its place.
+      if (!waits || !onScreen(card.node) || (!attended && now - touchedAt > GONE_MS)) this.#remove(id);
     }
-    this.#showIfEmpty();
   }
 
   #remove(id) {
     const { node } = this.#cards.get(id);
-    const next = node.nextElementSibling ?? node.previousElementSibling ?? this.node.closest("main");
-    if (node.contains(document.activeElement)) next.focus({ preventScroll: true });
-    node.remove();
+    const next = [node.nextElementSibling, node.previousElementSibling].find((each) => each?.matches(".card"));
     this.#cards.delete(id);
-    this.#showIfEmpty();
-    this.node.classList.add("settling");
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(() => this.node.classList.remove("settling"), SETTLING_MS);
-  }
-
-  #showIfEmpty() {
-    if (this.#cards.size) this.whenEmpty?.remove();
-    else if (this.whenEmpty) this.node.append(this.whenEmpty);
+    steadily(() => {
+      if (node.contains(document.activeElement)) (next ?? node.closest("main")).focus({ preventScroll: true });
+      node.remove();
+    });
   }
 }
 

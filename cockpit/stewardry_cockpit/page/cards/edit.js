@@ -2,21 +2,9 @@
 
 import { get, taskPath } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { same } from "../core/json.js";
 import { Mistake, field, textarea } from "../parts/forms.js";
-import { code, whole } from "../parts/values.js";
+import { differenceList, differences } from "./differences.js";
 import { argumentsEditor } from "./schema-form.js";
-
-function differences(before, after) {
-  const [was, now] = [before, after].map((each) => new Map(Object.entries(each)));
-  const names = [...new Set([...was.keys(), ...now.keys()])];
-  return names.map((name) => [name, was.get(name), now.get(name)]).filter(([, one, other]) => !same(one, other));
-}
-
-function difference([name, was, now]) {
-  const shown = (value) => (value === undefined ? h("em", "not set") : whole(value));
-  return h("li", code(name), h("del", shown(was)), h("span.faint", "→"), h("ins", shown(now)));
-}
 
 async function toolOf(task, name) {
   try {
@@ -33,8 +21,7 @@ export async function editForm(task, item, approve) {
 
   function preview() {
     try {
-      const changed = differences(item.arguments, editor.read());
-      fill(changes, changed.length ? h("ul", changed.map(difference)) : h("p.faint", "Nothing is changed yet."));
+      fill(changes, differenceList(item.arguments, editor.read()) ?? h("p.faint", "Nothing is changed yet."));
     } catch (error) {
       if (!(error instanceof Mistake)) throw error;
       fill(changes, h("p.urgent", error.message));

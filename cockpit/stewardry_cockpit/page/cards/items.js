@@ -3,16 +3,29 @@
 import { h } from "../core/dom.js";
 import { dateTime, money, plural, words } from "../core/format.js";
 import { taskLink } from "../core/router.js";
-import { badge, code, facts, prose, whole } from "../parts/values.js";
+import { notice } from "../parts/states.js";
+import { code, facts, prose, whole } from "../parts/values.js";
+import { differenceList } from "./differences.js";
+import { signed, voter } from "./outcomes.js";
 
 export const awaitsUser = ({ needs, votes }) => needs.confirm && !votes.some((vote) => vote.confirms);
-export const voter = ({ by, roles }) => (roles.length ? `${by} (${roles.join(", ")})` : by);
 
 const argumentsOf = (item) => Object.keys(item.arguments).length > 0 && h("div.arguments", whole(item.arguments));
 
+function defaultsOf({ defaults = {} }) {
+  return Object.keys(defaults).length > 0 &&
+    h("div.arguments.defaults", h("h3", "Not given, so the tool uses its defaults"), whole(defaults));
+}
+
+function edited({ arguments: now, edit: { by, note, before, voided } }) {
+  return notice("warn", h("div.stack.tight",
+    h("p", h("strong", "Edited by ", h("bdi", by)), note && [": ", h("bdi", note)]),
+    differenceList(before, now),
+    voided.length > 0 && h("p", "Votes that no longer count: ", h("bdi", voided.map(voter).join(", ")))));
+}
+
 function votes({ votes: cast }) {
-  const line = (vote) => h("p", badge(vote.confirms ? "Confirmed" : "Approved", "good"), " ", h("bdi", voter(vote)),
-    vote.note && [": ", h("bdi", vote.note)]);
+  const line = (vote) => signed(vote.confirms ? "Confirmed" : "Approved", "good", voter(vote), vote.note);
   return cast.length > 0 && cast.map(line);
 }
 
@@ -27,10 +40,10 @@ const KINDS = {
     kind: awaitsUser(item.ballot) ? "Confirmation" : "Approval",
     tone: "warn",
     title: code(item.tool),
-    lead: argumentsOf(item),
+    lead: [item.edit && edited(item), argumentsOf(item), defaultsOf(item)],
     rows: [
       ["Impact", item.impact && h("strong", prose(item.impact))],
-      ["Agent’s reason", prose(item.reason)],
+      [item.edit ? "Agent’s reason, before the edit" : "Agent’s reason", prose(item.reason)],
       ["Asked because", prose(item.rule)],
       ["Votes", votes(item.ballot)],
       ["Awaits", item.awaits],
@@ -39,8 +52,9 @@ const KINDS = {
   }),
   question: (item) => ({ tone: "info", title: "The agent asks", lead: prose(item.text) }),
   unknown_outcome: (item) => ({
+    kind: item.landed_twice ? "Discrepancy" : "Unknown outcome",
     tone: "bad",
-    title: ["Did ", code(item.tool), " land?"],
+    title: item.landed_twice ? ["Check what ", code(item.tool), " did"] : ["Did ", code(item.tool), " land?"],
     lead: argumentsOf(item),
     rows: [["What happened", prose(item.reason)], ["Idempotency key", code(item.idempotency_key)]],
   }),
@@ -65,6 +79,5 @@ const KINDS = {
 export function describeItem(item) {
   const unknown = () => ({ title: "The task waits", lead: whole(item) });
   const { kind = words(item.kind), tone, title, lead, rows = [] } = (KINDS[item.kind] ?? unknown)(item);
-  const messages = (item.messages ?? []).map(({ by, text }) => [by ? `From ${by}` : "Message", prose(text)]);
-  return { kind, tone, title, body: [lead, facts(...rows, ...messages)] };
+  return { kind, tone, title, body: [lead, facts(...rows)] };
 }

@@ -45,7 +45,8 @@ function numberInput(name, value, types) {
     const text = control.value.trim();
     const number = parseOr(text);
     const valid = typeOf(number) === "number" && (!integer || /^-?\d+$/.test(text));
-    if (types.has("string") && (!valid || typeof value === "string" || JSON.isRawJSON(number))) return text;
+    const fragile = !integer && JSON.isRawJSON(number);
+    if (types.has("string") && (!valid || typeof value === "string" || fragile)) return text;
     if (valid) return number;
     throw new Mistake(`${name} should be ${integer ? "a whole number" : "a number, such as 12.5"}.`);
   }
@@ -78,8 +79,10 @@ function inputFor(name, schemas, value, required) {
 function hintFor(schemas, required, kind) {
   const bounds = Object.entries(BOUNDS).flatMap(([key, words]) =>
     schemas.filter((schema) => key in schema).map((schema) => `${words} ${asText(schema[key])}`));
-  const terms = [!required && "optional", kind, ...bounds].filter(Boolean).join(", ");
-  return [schemas.find((schema) => schema.description)?.description, terms].filter(Boolean).join(" · ");
+  const defaulted = schemas.find((schema) => schema.default != null);
+  const terms = [!required && "optional", defaulted && `${asText(defaulted.default)} if not set`, kind, ...bounds];
+  const description = schemas.find((schema) => schema.description)?.description;
+  return [description, terms.filter(Boolean).join(", ")].filter(Boolean).join(" · ");
 }
 
 function argumentField(name, schemas, value, required) {

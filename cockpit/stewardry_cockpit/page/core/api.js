@@ -1,17 +1,22 @@
 // Calls to the cockpit's API. Paths are relative, so a proxy may serve the page under a prefix.
 
-import { parse, parseOr } from "./json.js";
+import { parseOr, parseResponse } from "./json.js";
 import { queryString } from "./router.js";
+import { session } from "./session.js";
 
 const PATIENCE_MS = 45_000;
 
-/** `changed`: this page has changed something. `unknown`: the server no longer knows who we are. */
+/**
+ * `changed`: this page has changed something. `unknown`: the server no longer knows who we are. `replaced`: someone
+ * else has signed in, in another tab.
+ */
 export const news = new EventTarget();
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message);
     this.status = status;
+    this.code = code;
     this.passing = status === 0 || status === 429 || status >= 500;
   }
 }
@@ -19,22 +24,38 @@ export class ApiError extends Error {
 const unreachable = () => Promise.reject(new ApiError(0, "The cockpit cannot be reached."));
 
 export async function request(url, { method = "GET", body, headers, signal = AbortSignal.timeout(PATIENCE_MS) } = {}) {
+  const { me } = session;
   const response = await fetch(url, {
     method,
     signal,
     body: body && JSON.stringify(body),
-    headers: { "X-Stewardry-Page": "1", ...(body && { "Content-Type": "application/json" }), ...headers },
+    headers: {
+      "X-Stewardry-Page": "1",
+      // All tabs share one cookie, so the server is told whose name this one shows.
+      ...(me && { "Stewardry-As": encodeURIComponent(me.name) }),
+      ...(body && { "Content-Type": "application/json" }),
+      ...headers,
+    },
   }).catch(unreachable);
   if (response.ok) return response;
-  const detail = parseOr(await response.text().catch(unreachable))?.detail;
+  const { detail, code } = parseOr(await response.text().catch(unreachable)) ?? {};
+  if (code === "signed_in_as_other" && me === session.me) news.dispatchEvent(new Event("replaced"));
   if (response.status === 401 && url.startsWith("api/")) news.dispatchEvent(new Event("unknown"));
-  throw new ApiError(response.status, detail ?? `The cockpit answered with status ${response.status}.`);
+  throw new ApiError(response.status, detail ?? `The cockpit answered with status ${response.status}.`, code);
 }
+
+export async function signIn(token) {
+  if (!/^[!-~]+$/.test(token)) throw new ApiError(401, "That is not a token. A token starts with stw_.");
+  const response = await request("auth/session", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
+  session.me = await response.json();
+}
+
+export const signOut = () => request("auth/session", { method: "DELETE" });
 
 export const address = (path, query) => `api/v1${path}${queryString(query)}`;
 export const taskPath = (id, ...rest) => ["/tasks", ...[id, ...rest].map(encodeURIComponent)].join("/");
 
-const read = async (response) => parse(await response.text().catch(unreachable));
+const read = async (response) => parseResponse(await response.text().catch(unreachable));
 
 export const get = async (path, query) => read(await request(address(path, query)));
 

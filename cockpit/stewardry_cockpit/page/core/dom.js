@@ -1,6 +1,6 @@
 // Every string on the page becomes a node here, so none can be markup, and none can hide a character.
 
-const UNSEEN = /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/u;
+const UNSEEN = /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2000-\u200a\u205f\u2800]/u;
 // Emoji and some scripts cannot be written without a joiner or a variation selector.
 const NEEDED = /(?<=\p{Extended_Pictographic})\ufe0f|(?<=\P{ASCII})(?<![\u200c\u200d])[\u200c\u200d](?=\P{ASCII})/u;
 const DISGUISE = new RegExp(`(?!${NEEDED.source})(${UNSEEN.source})`, "gu");
@@ -51,7 +51,8 @@ export function fill(parent, ...children) {
   const hadFocus = focused !== parent && parent.contains(focused);
   parent.replaceChildren(nodesOf(children));
   if (hadFocus) {
-    const successor = [...parent.querySelectorAll(focused.localName)].find((e) => identity(e) === identity(focused));
+    const successor = [...parent.querySelectorAll(`${focused.localName}:not(:disabled)`)]
+      .find((each) => identity(each) === identity(focused));
     (successor ?? parent.closest("[tabindex]"))?.focus({ preventScroll: true });
   }
   return parent;

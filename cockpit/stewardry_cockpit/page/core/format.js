@@ -1,6 +1,7 @@
 // Numbers and times, as people read them.
 
 import { h } from "./dom.js";
+import { steadily } from "./steady.js";
 
 const NONE = "–";
 const UNITS = [["d", 86_400], ["h", 3600], ["min", 60]];
@@ -56,5 +57,5 @@ export const ago = relative("ago");
 export const timeLeft = relative("left");
 
 export function keepTimesFresh() {
-  setInterval(() => document.querySelectorAll("time[data-phrase]").forEach(freshen), 15_000);
+  setInterval(() => steadily(() => document.querySelectorAll("time[data-phrase]").forEach(freshen)), 15_000);
 }

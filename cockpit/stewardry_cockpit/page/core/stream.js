@@ -1,7 +1,7 @@
 // A task's events, each once and in order. EventSource would give up for good at a 503, and would not say why.
 
 import { ApiError, address, request, taskPath } from "./api.js";
-import { parse } from "./json.js";
+import { parseResponse } from "./json.js";
 import { repeat } from "./polling.js";
 
 // The server pings every 15 seconds, so a longer silence is a dead connection.
@@ -23,7 +23,7 @@ async function* batchesOf(response) {
   for await (const chunk of chunksOf(response)) {
     const lines = (unfinished + chunk).split("\n");
     unfinished = lines.pop();
-    yield lines.filter((line) => line.startsWith("data:")).map((line) => parse(line.slice("data:".length)));
+    yield lines.filter((line) => line.startsWith("data:")).map((line) => parseResponse(line.slice("data:".length)));
   }
 }
 

@@ -1,4 +1,5 @@
 import { fill, h, randomId } from "../core/dom.js";
+import { hold } from "../core/steady.js";
 import { attempt, button, form } from "./forms.js";
 import { loading } from "./states.js";
 
@@ -11,6 +12,8 @@ export function openDialog(title, content, size = "narrow") {
   document.body.append(node);
   node.showModal();
   body.querySelector("textarea, input, select")?.focus();
+  // It opens under the finger that asked for it.
+  body.querySelectorAll("form button").forEach(hold);
   return { body, close };
 }
 
@@ -32,5 +35,6 @@ export function inspect(title, load, size = "wide") {
   attempt(body, async () => {
     fill(body, loading());
     fill(body, await load(close));
+    body.querySelectorAll("form button").forEach(hold);
   }, body);
 }

@@ -2,6 +2,7 @@
 
 import { ApiError } from "../core/api.js";
 import { fill, h, randomId, spelt } from "../core/dom.js";
+import { isReadable, steadily } from "../core/steady.js";
 import { icon } from "./icons.js";
 import { notice, toast } from "./states.js";
 
@@ -31,13 +32,13 @@ export function button(label, onclick, { tone = "plain", symbol, ...attributes }
 export async function attempt(control, work, slot) {
   if (control.ariaBusy) return;
   control.ariaBusy = "true";
-  if (slot) fill(slot);
+  if (slot?.hasChildNodes()) steadily(() => fill(slot));
   try {
     await work();
   } catch (error) {
     if (!(error instanceof ApiError || error instanceof Mistake)) throw error;
-    if (slot?.isConnected) fill(slot, notice("bad", error.message));
-    else toast(error.message);
+    if (slot?.isConnected) steadily(() => fill(slot, notice("bad", error.message)));
+    if (!slot || !isReadable(slot)) toast(error.message);
   } finally {
     control.ariaBusy = null;
   }
@@ -49,7 +50,8 @@ export const action = (label, work, options) => button(label, (event) => attempt
 export function form({ fields, submit, tone = "primary", send, cancel, cancelLabel = "Cancel" }) {
   let once = randomId();
   const refusal = h("div");
-  const node = h("form.stack", { oninput: () => (once = randomId()), onsubmit, onkeydown }, fields, refusal,
+  const node = h("form.stack", { tabindex: -1, oninput: () => (once = randomId()), onsubmit, onkeydown },
+    fields, refusal,
     h("div.row", h(`button.button.${tone}`, submit), cancel && button(cancelLabel, cancel, { tone: "quiet" })));
 
   function onsubmit(event) {

@@ -1,10 +1,10 @@
 // What is around every view: the navigation, the inbox's count, the emergency stop and the account.
 
-import { get } from "../core/api.js";
+import { get, signOut } from "../core/api.js";
 import { fill, h, spelt } from "../core/dom.js";
 import { repeat } from "../core/polling.js";
 import { link } from "../core/router.js";
-import { isAdmin, isOperator, session, signOut } from "../core/session.js";
+import { isAdmin, isOperator, session } from "../core/session.js";
 import { action, button } from "./forms.js";
 import { icon } from "./icons.js";
 import { toast } from "./states.js";

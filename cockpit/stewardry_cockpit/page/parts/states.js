@@ -3,6 +3,7 @@
 import { ApiError } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { repeat } from "../core/polling.js";
+import { holdUnder, steadily } from "../core/steady.js";
 import { icon } from "./icons.js";
 
 const TOAST_MS = 6000;
@@ -15,16 +16,23 @@ export const empty = (symbol, title, ...text) => h("div.empty", icon(symbol), h(
 
 export const loading = () => h("div.loading", { role: "img", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
 
+/** A press dismisses it, and never reaches a button that it covers. */
 export function toast(...text) {
-  const shown = h("div.toast", text);
-  document.getElementById("toasts").replaceChildren(shown);
-  setTimeout(() => shown.remove(), TOAST_MS);
+  const toasts = document.getElementById("toasts");
+  const shown = h("div.toast", { onclick: () => dismiss(shown) }, text);
+  function dismiss(node) {
+    holdUnder(node);
+    node.remove();
+  }
+  [...toasts.children].forEach(dismiss);
+  toasts.append(shown);
+  setTimeout(() => dismiss(shown), TOAST_MS);
 }
 
 /** Shows an error, or with null takes it away. The same error again is not announced again. */
 export function showTrouble(slot, error) {
   const text = error ? error.message + (error.passing ? " Trying again…" : "") : "";
-  if (text !== slot.textContent) fill(slot, text && notice("bad", text));
+  if (text !== slot.textContent) steadily(() => fill(slot, text && notice("bad", text)));
 }
 
 /** A region that keeps itself up to date. Through an outage it keeps what it last had, under the reason. */
@@ -40,8 +48,10 @@ export function live(signal, { every, load, draw }) {
       const fresh = JSON.stringify(data);
       if (fresh === drawn) return;
       drawn = fresh;
-      const view = draw(data);
-      if (view !== content.firstChild) fill(content, view);
+      steadily(() => {
+        const view = draw(data);
+        if (view !== content.firstChild) fill(content, view);
+      });
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       showTrouble(trouble, error);

@@ -7,6 +7,7 @@ import { same } from "../core/json.js";
 import { repeat } from "../core/polling.js";
 import { taskLink } from "../core/router.js";
 import { isOperator } from "../core/session.js";
+import { steadily } from "../core/steady.js";
 import { ask, openDialog } from "./dialogs.js";
 import { button, field, textarea } from "./forms.js";
 import { icon } from "./icons.js";
@@ -42,12 +43,18 @@ function askToStop() {
   });
 }
 
-function askToLift(agent) {
+const stopLine = ({ by, note, at }) => ["by ", h("bdi", by), ", ", ago(at), note && [": ", h("bdi", note)]];
+
+/** The server refuses it if there has been another stop since those that it lists. */
+function askToLift(agent, stops) {
   ask("Lift the stop", {
-    fields: h("p", `The tasks of ${agent ?? "all agents"} go on, and send the writes that were held.`),
+    fields: [
+      stops.map((stop) => notice("warn", "Stopped ", stopLine(stop))),
+      h("p", `The tasks of ${agent ?? "all agents"} go on, and send the writes that were held.`),
+    ],
     submit: "Lift",
     async send() {
-      const { resumed } = await post("/lift", { agent });
+      const { resumed } = await post("/lift", { agent, seen: stops.at(-1).at });
       toast(`Lifted. ${plural(resumed.length, "task")} resumed.`);
     },
   });
@@ -55,12 +62,14 @@ function askToLift(agent) {
 
 export const stopButton = () => button("Emergency stop", askToStop, { tone: "stop", symbol: "stop" });
 
-function haltRow({ agent, by, note, at }) {
+function haltRow({ agent, stops }) {
+  const [first, ...later] = stops;
   const one = agent === EVERY_AGENT ? undefined : agent;
   return h("div.halt", icon("stop"),
-    h("p", h("strong", one ? `${one} is stopped` : "All agents are stopped"), ` by ${by}, `, ago(at),
-      note && [": ", h("bdi", note)]),
-    isOperator() && button("Lift…", () => askToLift(one), { "data-key": agent }));
+    h("div",
+      h("p", h("strong", one ? `${one} is stopped ` : "All agents are stopped "), stopLine(first)),
+      later.map((stop) => h("p", h("strong", "Stopped again "), stopLine(stop)))),
+    isOperator() && button("Lift…", () => askToLift(one, stops), { "data-key": agent }));
 }
 
 export function haltBanner(signal) {
@@ -68,7 +77,7 @@ export function haltBanner(signal) {
   let shown = [];
   repeat(signal, 4, async () => {
     const halts = await get("/halts").catch(() => shown);
-    if (!same(halts, shown)) fill(banner, halts.map(haltRow));
+    if (!same(halts, shown)) steadily(() => fill(banner, halts.map(haltRow)));
     shown = halts;
   });
   return banner;

@@ -5,6 +5,8 @@ import { cut, words } from "../core/format.js";
 import { asText, parseOr, pretty, typeOf } from "../core/json.js";
 
 const DEEPEST = 3;
+// A Latin letter beside a Cyrillic or Greek one, as in a name that is made to pass for another.
+const LOOKALIKE = /[A-Za-z][\p{Script=Cyrillic}\p{Script=Greek}]|[\p{Script=Cyrillic}\p{Script=Greek}][A-Za-z]/u;
 const STATES = {
   created: ["Starting", "neutral"],
   running: ["Running", "info"],
@@ -26,18 +28,20 @@ export const prose = (text) => text && h("p.prose", { dir: "auto" }, text);
 export const jsonBlock = (value) => h("pre", pretty(value));
 export const userName = (user) => user && asText(user.name ?? user.email ?? user.id ?? user);
 
+const mixedAlphabets = (text) => LOOKALIKE.test(text) && badge("Mixes alphabets", "bad");
+
 /** A string is in quotes only where it could pass for something else, or has space at an end. */
 function scalar(value) {
   const plain = typeof value === "string" && value && value === value.trim() && parseOr(value) === undefined;
   const text = typeof value !== "string" ? JSON.stringify(value) : plain ? value : `"${value}"`;
-  return h(`bdi.value.${typeOf(value)}`, text);
+  return [h(`bdi.value.${typeOf(value)}`, text), mixedAlphabets(text)];
 }
 
 /** All of a value. Nothing is cut or folded. */
 export function whole(value, depth = 0) {
   const entries = ["object", "array"].includes(typeOf(value)) ? Object.entries(value) : [];
   if (!entries.length) return scalar(value);
-  if (depth === DEEPEST) return jsonBlock(value);
+  if (depth === DEEPEST) return [jsonBlock(value), mixedAlphabets(asText(value))];
   return h("dl.data", entries.map(([name, part]) => h("div", h("dt", name), h("dd", whole(part, depth + 1)))));
 }
 

@@ -1,23 +1,27 @@
 // What an operator can do to a task as a whole.
 
-import { QUEUED } from "../cards/card.js";
 import { finishForm, messageForm, resumeForm } from "../cards/choices.js";
+import { describeItem } from "../cards/items.js";
+import { Messages } from "../cards/messages.js";
+import { QUEUED, sendAnswer } from "../cards/sending.js";
 import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
+import { same } from "../core/json.js";
 import { go, taskLink } from "../core/router.js";
-import { isOperator } from "../core/session.js";
+import { isOperator, mayAnswer } from "../core/session.js";
 import { ask, inspect } from "../parts/dialogs.js";
-import { action, button, field, form, textarea } from "../parts/forms.js";
+import { Mistake, action, button, field, form, textarea } from "../parts/forms.js";
 import { notice, toast } from "../parts/states.js";
-import { badge, code, panel, prose, whole } from "../parts/values.js";
+import { badge, code, panel, prose, stateBadge, whole } from "../parts/values.js";
 
 export const isClosed = ({ state }) => ["completed", "failed", "cancelled"].includes(state);
 
-function reversal({ step, tool, arguments: given, compensation, obstacle }) {
+function reversal({ step, tool, arguments: given, compensation, obstacle, takes, asks }) {
   return h("div.stack.tight",
     h("p", code(tool), ` in step ${step} `,
       compensation ? badge(`Undone by ${compensation}`, "good") : badge("Cannot be undone", "warn")),
+    asks && h("p.faint", `It waits in the inbox for ${takes}.`),
     obstacle && h("div.faint", prose(obstacle)),
     h("div.arguments", whole(given)));
 }
@@ -25,7 +29,8 @@ function reversal({ step, tool, arguments: given, compensation, obstacle }) {
 function previewUndo(id) {
   const path = taskPath(id, "undo");
   inspect("Undo this task", async (close) => {
-    const { writes } = await post(path, { dry_run: true });
+    const { writes, refusal } = await post(path, { dry_run: true });
+    if (refusal) return [notice("warn", refusal), writes.map(reversal)];
     const possible = writes.filter((write) => write.compensation).length;
     if (!possible) return [notice("neutral", "This task has no write that can be undone."), writes.map(reversal)];
     return form({
@@ -34,6 +39,9 @@ function previewUndo(id) {
       tone: "danger",
       cancel: close,
       async send() {
+        if (!same(writes, (await post(path, { dry_run: true })).writes)) {
+          throw new Mistake("Nothing was undone: what can be undone has changed. Close this, and open it again.");
+        }
         const { task } = await post(path);
         close();
         if (task) go(taskLink(task));
@@ -43,15 +51,32 @@ function previewUndo(id) {
   }, "narrow");
 }
 
-export function taskControls(task) {
-  if (isClosed(task)) return !task.terms.undoes && button("Undo…", () => previewUndo(task.id), { symbol: "undo" });
-
-  async function send(signal, body, done) {
-    const { delivery } = await post(taskPath(task.id, signal), body);
+/** `makeForm(send)` gives its form. It shows the item that it answers, if any, and is refused once that has closed. */
+function askToAnswer(task, title, makeForm, item) {
+  const [entry, messages] = [{ task: task.id, item }, new Messages()];
+  const { fields, ...rest } = makeForm(async (signal, body, done) => {
+    const delivery = item
+      ? await sendAnswer(entry, messages, signal, body)
+      : (await post(taskPath(task.id, signal), body)).delivery;
     toast(delivery === "queued" ? QUEUED : done);
-  }
+  });
+  if (item) messages.show(entry);
+  ask(title, { fields: [item ? recap(item, messages) : h("p", stateBadge(task.state)), fields], ...rest });
+}
 
-  const pausing = () => ({
+function recap(item, messages) {
+  const { kind, tone, title, body } = describeItem(item);
+  return h("div.stack.tight.recap", h("p", badge(kind, tone), " ", h("strong", title)), body, messages.node);
+}
+
+export function taskControls(task) {
+  if (isClosed(task)) {
+    return mayAnswer() && !task.terms.undoes && button("Undo…", () => previewUndo(task.id), { symbol: "undo" });
+  }
+  if (!isOperator()) return null;
+
+  const answer = (...dialog) => () => askToAnswer(task, ...dialog);
+  const pausing = (send) => ({
     fields: field("Note", textarea("note"), "The task is handed over before its next step, until someone resumes it."),
     submit: "Pause task",
     send: ({ note }) => send("pause", { note }, "The task pauses before its next step."),
@@ -63,13 +88,14 @@ export function taskControls(task) {
     cancelLabel: "Keep it",
     send: () => post(taskPath(task.id, "cancel")).then(() => toast("The task is being cancelled.")),
   });
-  const handedOver = task.pending.some((item) => item.kind === "handover" && !item.hold);
+  const handover = task.pending.find((item) => item.kind === "handover" && !item.hold && !item.stalled);
+  const [question, approval] = ["question", "approval"].map((kind) => task.pending.find((item) => item.kind === kind));
   return [
-    button("Message…", () => ask("Message the agent", messageForm(send, "Message"))),
-    handedOver
-      ? button("Resume…", () => ask("Resume this task", resumeForm(send)))
-      : button("Pause…", () => ask("Pause this task", pausing())),
-    button("Finish…", () => ask("Finish this task", finishForm(send))),
+    button("Message…", answer("Message the agent", (send) => messageForm(send, "Message"), question)),
+    handover
+      ? button("Resume…", answer("Resume this task", resumeForm, handover))
+      : button("Pause…", answer("Pause this task", pausing)),
+    button("Finish…", answer("Finish this task", finishForm, handover ?? question ?? approval)),
     button("Cancel…", () => ask("Cancel this task?", cancelling())),
   ];
 }
@@ -87,19 +113,4 @@ export function ratingPanel({ id, rating }) {
   return panel("Rating", h("div.row",
     action("Good", () => rate({ good: true }), { symbol: "up", "aria-pressed": String(rating === true) }),
     button("Bad", correct, { symbol: "down", "aria-pressed": String(rating === false) })));
-}
-
-/** Right and wrong, for a call that was made in shadow. */
-export function markButtons(task, { step, position }) {
-  const path = taskPath(task, "steps", step, "calls", position, "mark");
-  const mark = (body) => post(path, body).then(() => toast(`Marked as ${body.right ? "right" : "wrong"}.`));
-  const explain = () => ask("Mark as wrong", {
-    fields: field("Note", textarea("note"), "Optional: what would have been right."),
-    submit: "Mark as wrong",
-    send: ({ note }) => mark({ right: false, note }),
-  });
-  const key = (name) => ({ "data-key": `${name} ${path}` });
-  return isOperator() && h("div.row",
-    action("Right", () => mark({ right: true }), { symbol: "check", ...key("right") }),
-    button("Wrong", explain, { symbol: "cross", ...key("wrong") }));
 }

@@ -1,7 +1,10 @@
 // A task's events, by step. Rows are only ever added, so thousands of them cost no more each than the first.
 
+import { markButtons, markPath } from "../cards/marks.js";
+import { markOutcome } from "../cards/outcomes.js";
 import { fill, h } from "../core/dom.js";
 import { clock, dateTime, dotted, latency, money, number, plural } from "../core/format.js";
+import { onScreen, steadily } from "../core/steady.js";
 import { button } from "../parts/forms.js";
 import { icon } from "../parts/icons.js";
 import { showPrompt, showState } from "./inspectors.js";
@@ -16,7 +19,7 @@ function usage({ input_tokens: input, output_tokens: output, cost, estimated }) 
   return dotted(tokens, cost === null ? "price unknown" : `cost ${money(cost)}`);
 }
 
-function row(event, task) {
+function row(event, task, marking) {
   const { symbol = "dot", tone = "neutral", title, body, routine } = describeEvent(event, task);
   const { attempt, latency_ms: ms, at } = event;
   return h(routine ? "li.event.routine" : "li.event",
@@ -24,7 +27,7 @@ function row(event, task) {
     h("div.said",
       h("p.headline", h("span", title),
         h("span.faint.small", dotted(attempt > 1 && `attempt ${attempt}`, usage(event), ms && latency(ms)))),
-      body),
+      body, marking),
     at && h("time.faint.small", { datetime: at, title: dateTime(at) }, clock(at)));
 }
 
@@ -33,6 +36,8 @@ export class Timeline {
   #step = -1;
   #count = 0;
   #group;
+  #items = new Map();
+  #markings = new Map();
   #steps = h("div.steps.brief");
   #total = h("span.faint");
   #latest = button("Go to latest", () => this.#toEnd(), { tone: "link", hidden: true });
@@ -48,19 +53,41 @@ export class Timeline {
 
   add(events) {
     const following = scrollY > 0 && innerHeight + scrollY >= document.documentElement.scrollHeight - NEAR_END_PX;
+    steadily(() => this.#append(events));
+    if (following && ![...document.querySelectorAll(".answers button")].some(onScreen)) this.#toEnd();
+  }
+
+  #append(events) {
     for (const event of events) {
       if (event.step > this.#step) this.#begin(event.step);
       if (event.type === "planned") this.#offerPrompt(event.step);
-      // A call with no reason of its own has the text of the reply, which is already on screen.
-      const repeats = event.type === "call" && event.thought === this.#group.said;
       if (event.type === "planned") this.#group.said = event.text;
-      this.#group.rows.append(row(repeats ? { ...event, thought: null } : event, this.#task));
+      if (event.type === "asked") this.#items.set(event.item.id, event.item);
+      this.#group.rows.append(row(this.#inContext(event), this.#task, this.#marking(event)));
+      if (event.type === "marked") this.#showMark(event, event);
     }
     this.#count += events.length;
     fill(this.#total, plural(this.#count, "event"));
     this.#steps.classList.toggle("long", this.#count > LONG);
     this.#latest.hidden = this.#step < 6;
-    if (following && !document.querySelector(".card:hover, .card:focus-within")) this.#toEnd();
+  }
+
+  #inContext(event) {
+    if (event.type === "decided") return { ...event, item: this.#items.get(event.id) };
+    // A call with no reason of its own has the text of the reply, which is already on screen.
+    return event.type === "call" && event.thought === this.#group.said ? { ...event, thought: null } : event;
+  }
+
+  /** Where a call that was made in shadow has its buttons, and the mark that stands. */
+  #marking(event) {
+    if (event.verdict?.action !== "shadow") return null;
+    this.#markings.set(markPath(this.#task, event), h("div.row.answers"));
+    return this.#showMark(event, null);
+  }
+
+  #showMark(call, mark) {
+    const node = this.#markings.get(markPath(this.#task, call));
+    return node && fill(node, markButtons(this.#task, call, mark), mark && markOutcome(mark));
   }
 
   #begin(step) {

@@ -1,11 +1,11 @@
 // One task: what it is for, what it waits on, and all that it has done.
 
 import { Deck } from "../cards/deck.js";
+import { ItemCard } from "../cards/item-card.js";
 import { get, taskPath } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { ago, cut, money, number } from "../core/format.js";
 import { link, taskLink } from "../core/router.js";
-import { isOperator } from "../core/session.js";
 import { follow } from "../core/stream.js";
 import { icon } from "../parts/icons.js";
 import { live, notice, showTrouble } from "../parts/states.js";
@@ -28,7 +28,7 @@ function header(task) {
       h("div.row", stateBadge(task.state),
         task.goal_met !== null && (task.goal_met ? badge("Goal met", "good") : badge("Goal not met", "bad")),
         h("p.faint.dotted", h("span", task.agent), h("span", "started ", ago(task.created_at)))),
-      isOperator() && h("div.row", taskControls(task))),
+      h("div.row", taskControls(task))),
   ];
 }
 
@@ -68,7 +68,7 @@ function details(task, subtasks) {
 export function taskView({ id, query, signal }) {
   const [top, answered, outcome, side, trouble] = ["header.stack.tight", "div", "div.stack", "div.stack", "div"].map(
     (selector) => h(selector));
-  const deck = new Deck({ inTask: true });
+  const deck = new Deck(ItemCard, signal, { inTask: true });
   const timeline = new Timeline(id);
   const page = h("div.stack", top, h("div.task",
     h("div.stack", answered, deck.node, outcome, trouble, timeline.node),
@@ -96,7 +96,8 @@ export function taskView({ id, query, signal }) {
   }
 
   function pointOut(item) {
-    if (!deck.highlight(item)) fill(answered, notice("neutral", "That item has been answered, or no longer waits."));
+    const waits = deck.highlight(ItemCard.idOf({ task: id, item: { id: item } }));
+    if (!waits) fill(answered, notice("neutral", "That item has been answered, or no longer waits."));
   }
 
   function draw({ task, state, subtasks }) {

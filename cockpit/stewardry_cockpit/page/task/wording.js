@@ -1,13 +1,13 @@
 // What each type of event says. `routine` ones are shown only on request.
 
-import { describeItem, voter } from "../cards/items.js";
+import { describeItem } from "../cards/items.js";
+import { describeDecision, voter } from "../cards/outcomes.js";
 import { h } from "../core/dom.js";
 import { cut, dateTime, number, words } from "../core/format.js";
 import { asText } from "../core/json.js";
 import { taskLink } from "../core/router.js";
 import { button } from "../parts/forms.js";
-import { badge, code, describeState, facts, glimpse, prose } from "../parts/values.js";
-import { markButtons } from "./controls.js";
+import { badge, code, describeState, facts, glimpse, prose, whole } from "../parts/values.js";
 import { showAside, showResult, showValue } from "./inspectors.js";
 
 const LONGEST_TEXT = 1200;
@@ -21,7 +21,7 @@ const VERDICTS = {
   handover: ["Handed over", "bad"],
 };
 const RESENT = { key: " again, under its key", check: " again, on a check’s word", person: " again, on a person’s word" };
-const OUTCOMES = { approved: "good", landed: "good", completed: "good", rejected: "bad", expired: "bad", failed: "bad" };
+const OUTCOMES = { landed: "good", rejected: "bad", failed: "bad" };
 
 const more = (label, onclick) => button(label, onclick, { tone: "link" });
 const by = (name) => name && [" by ", h("bdi", name)];
@@ -38,7 +38,7 @@ function value(all, title = "Value") {
   return [glimpse(all, LONGEST_VALUE), long && more("Show all", () => showValue(title, all))];
 }
 
-function judged(event, task, lead) {
+function judged(event, lead) {
   const { action, rule, hint } = event.verdict;
   const [label, tone] = VERDICTS[action] ?? [words(action), "neutral"];
   return {
@@ -46,10 +46,10 @@ function judged(event, task, lead) {
     tone,
     title: [lead, code(event.tool), " ", h(`span.badge.${tone}`, { title: rule }, label)],
     body: [
-      value(event.arguments, "Arguments"),
+      // It is marked from here, so none of it is cut.
+      action === "shadow" && event.arguments ? h("div.arguments", whole(event.arguments)) : value(event.arguments, "Arguments"),
       text(event.thought),
       action !== "allow" && [aside(rule), aside(hint)],
-      action === "shadow" && markButtons(task, event),
     ],
   };
 }
@@ -77,12 +77,14 @@ function asked({ item }) {
   return { symbol: "clock", tone, title: [`${kind}: `, title], body: [subtask, text(said)] };
 }
 
-function decided({ decision: { outcome, by: name, note, arguments: edited, result, ballot } }) {
-  const who = ballot?.votes.length ? ballot.votes.map(voter).join(", ") : name;
+/** The timeline adds `item`. */
+function decided({ decision, item }) {
+  const { note, arguments: edited, result } = decision;
+  const { label, tone, who } = describeDecision(decision, item);
   return {
     symbol: who ? "person" : "dot",
-    tone: OUTCOMES[outcome],
-    title: [words(outcome), by(who), edited && ", with these arguments"],
+    tone,
+    title: [label, by(who), edited && ", with these arguments"],
     body: [value(edited, "Arguments"), value(result, "Result"), text(note)],
   };
 }
@@ -129,8 +131,8 @@ const TYPES = {
   }),
   model_failed: (e) => warning(`${e.model} failed`, e.error, "bad"),
   charged: (e) => warning(`Charged for ${e.model}`, e.why),
-  call: (e, task) => judged(e, task, "Calls "),
-  verdict: (e, task) => judged(e, task, "A new verdict on "),
+  call: (e) => judged(e, "Calls "),
+  verdict: (e) => judged(e, "A new verdict on "),
   prechecked: (e) => check(e.held, [code(e.check), e.held ? " held" : " did not hold", " before ", code(e.tool)], e.detail),
   fact: (e) => ({
     tone: e.error ? "warn" : "neutral",

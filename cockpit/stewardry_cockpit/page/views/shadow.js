@@ -1,13 +1,13 @@
 // Calls that were made in shadow, to be marked; and how far the marks have taken each tool.
 
+import { Deck } from "../cards/deck.js";
+import { ProposalCard } from "../cards/proposal-card.js";
 import { get } from "../core/api.js";
-import { h } from "../core/dom.js";
-import { cut, number, percent, words } from "../core/format.js";
-import { taskLink } from "../core/router.js";
+import { fill, h } from "../core/dom.js";
+import { number, percent, words } from "../core/format.js";
 import { agentChoice, filtered } from "../parts/lists.js";
 import { empty, live } from "../parts/states.js";
-import { badge, code, heading, table, whole } from "../parts/values.js";
-import { markButtons } from "../task/controls.js";
+import { badge, code, heading, table } from "../parts/values.js";
 
 const SHOWN = 50;
 
@@ -19,36 +19,31 @@ const COLUMNS = [
   ["Unmarked", (tool) => number(tool.unmarked), "figure"],
 ];
 
-function proposal(call) {
-  const buttons = markButtons(call.task, call);
-  return h("article.card", { "aria-label": `Proposal in ${call.task}` },
-    h("header", badge("Shadow", "accent"), h("h2", code(call.tool))),
-    h("div.stack",
-      h("div.origin", h("a", { href: taskLink(call.task), dir: "auto" }, cut(call.goal, 200)),
-        h("p.faint.dotted", h("span", call.agent), h("span", `step ${call.step}`), h("bdi", call.task))),
-      h("div.arguments", whole(call.arguments))),
-    buttons && h("footer", buttons));
-}
-
-function draw([agreement, proposals]) {
-  return [
-    agreement.length > 0 && [
-      h("div", h("h2", "Agreement over 30 days"),
-        h("p.faint", "By marks and approvals. A tool is ready for more once its lower bound is over 95%.")),
-      table("Agreement", COLUMNS, agreement),
-      h("h2", proposals.length === SHOWN ? `The oldest ${SHOWN} to be marked` : "To be marked"),
-    ],
-    proposals.length
-      ? h("div.stack.arriving", proposals.map(proposal))
-      : empty("eye", "Nothing to mark", "With ", code("mode: shadow"), " an agent’s writes are recorded, and not sent."),
+function summary(agreement, proposals) {
+  return agreement.length > 0 && [
+    h("div", h("h2", "Agreement over 30 days"),
+      h("p.faint", "By marks and approvals. A tool is ready for more once its lower bound is over 95%.")),
+    table("Agreement", COLUMNS, agreement),
+    h("h2", proposals.length === SHOWN ? `The oldest ${SHOWN} to be marked` : "To be marked"),
   ];
 }
 
+function cards(query, signal) {
+  const whenEmpty =
+    empty("eye", "Nothing to mark", "With ", code("mode: shadow"), " an agent’s writes are recorded, and not sent.");
+  const deck = new Deck(ProposalCard, signal, { whenEmpty });
+  const top = h("div.stack");
+  const page = h("div.stack", top, deck.node);
+  const load = () => Promise.all([get("/agreement", query), get("/proposals", { ...query, limit: SHOWN })]);
+  function draw([agreement, proposals]) {
+    fill(top, summary(agreement, proposals));
+    deck.show(proposals);
+    return page;
+  }
+  return live(signal, { every: 10, load, draw }).node;
+}
+
 export function shadowView(place) {
-  const { bar, results } = filtered(place, agentChoice(place.query), (query, signal) => {
-    const load = () => Promise.all([get("/agreement", query), get("/proposals", { ...query, limit: SHOWN })]);
-    // Seldom, so that a card does not move while it is read. A mark refreshes it at once.
-    return live(signal, { every: 30, load, draw }).node;
-  });
+  const { bar, results } = filtered(place, agentChoice(place.query), cards);
   return [heading("Shadow", "Writes that were proposed and not sent. Would each have been right?", bar), results];
 }

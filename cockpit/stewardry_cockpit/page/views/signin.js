@@ -1,9 +1,8 @@
-import { request } from "../core/api.js";
+import { get, request, signIn } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { repeat } from "../core/polling.js";
 import { here } from "../core/router.js";
-import { signIn } from "../core/session.js";
-import { field, form } from "../parts/forms.js";
+import { button, field, form } from "../parts/forms.js";
 import { brand } from "../parts/shell.js";
 import { notice } from "../parts/states.js";
 import { code } from "../parts/values.js";
@@ -47,5 +46,24 @@ export function signInView({ signal, error, done }) {
         submit: "Sign in",
         send: () => signIn(token.value.trim()).then(done),
       })),
+  ];
+}
+
+/** For a tab that showed `name`, once another tab has signed in as someone else. Going on is the person's choice. */
+export function replacedView({ signal, name, done }) {
+  const choice = h("div.stack", button("Continue", done));
+  let offered;
+  repeat(signal, 3, async () => {
+    const now = (await get("/me").catch(() => null))?.name;
+    if (now !== offered) fill(choice, button(now ? `Continue as ${now}` : "Continue", done, { tone: "primary" }));
+    offered = now;
+  });
+  return [
+    brand(),
+    h("div.panel",
+      h("h1", "Someone else has signed in"),
+      notice("bad", "This tab was signed in as ", h("bdi", name), ", and another tab has replaced that sign-in. ",
+        "Nothing has been done from here under the new name."),
+      choice),
   ];
 }

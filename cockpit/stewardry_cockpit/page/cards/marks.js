@@ -1,0 +1,40 @@
+// Right and wrong, for a call that was made in shadow.
+
+import { post, taskPath } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { isOperator } from "../core/session.js";
+import { ask } from "../parts/dialogs.js";
+import { Mistake, action, button, field, textarea } from "../parts/forms.js";
+import { toast } from "../parts/states.js";
+import { markOutcome } from "./outcomes.js";
+
+export const markPath = (task, { step, position }) => taskPath(task, "steps", step, "calls", position, "mark");
+
+/** `standing` is the mark that is shown beside them, if any. Replacing it takes a dialog that shows it again. */
+export function markButtons(task, call, standing = null) {
+  const path = markPath(task, call);
+  async function mark(right, note) {
+    try {
+      await post(path, { right, note, replaces: standing?.seq });
+    } catch (error) {
+      // The server's words are for a program. The card, or the timeline, goes on to show the mark that stands.
+      throw error.code === "already_marked" ? new Mistake("Not marked: a colleague has marked it since.") : error;
+    }
+    toast(`Marked as ${right ? "right" : "wrong"}.`);
+  }
+  function explain(right) {
+    const title = `Mark as ${right ? "right" : "wrong"}`;
+    ask(title, {
+      fields: [
+        standing && h("div.stack.tight", h("p", "This replaces the mark that stands:"), markOutcome(standing)),
+        field("Note", textarea("note"), right ? "Optional." : "Optional: what would have been right."),
+      ],
+      submit: title,
+      send: ({ note }) => mark(right, note),
+    });
+  }
+  return isOperator() && [
+    action("Right", () => (standing ? explain(true) : mark(true)), { symbol: "check" }),
+    button("Wrong", () => explain(false), { symbol: "cross" }),
+  ];
+}
