@@ -1,0 +1,63 @@
+// A bank on the official TypeScript SDK, with sessions and an event store. Usage: node bank.js PORT PAYMENTS
+// It appends each payment to the file PAYMENTS, and prints its port once it listens.
+import { randomUUID } from "node:crypto";
+import { appendFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { InMemoryEventStore } from "@modelcontextprotocol/sdk/examples/shared/inMemoryEventStore.js";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { z } from "zod";
+
+const [port, payments] = process.argv.slice(2);
+const sessions = new Map();
+const text = (words) => ({ type: "text", text: words });
+
+function bank() {
+  const server = new McpServer({ name: "bank", version: "1" });
+  const payment = (name, settings, then) =>
+    server.registerTool(name, { inputSchema: { amount: z.number() }, ...settings }, ({ amount }) => {
+      appendFileSync(payments, `${name} ${amount}\n`);
+      return then();
+    });
+
+  payment("pay", {}, () => ({ content: [text("Paid.")] }));
+  payment("pay_and_die", {}, async () => {
+    await sleep(200); // The client gets the event from which it can resume.
+    process.exit(1);
+  });
+  payment("pay_with_bad_content", {}, () => ({ content: [{ type: "text", text: 7 }] }));
+  payment("pay_with_bad_output", { outputSchema: { id: z.string() } }, () => ({
+    content: [],
+    structuredContent: { id: 7 },
+  }));
+  server.registerTool("get_order", { outputSchema: { version: z.number() } }, () => ({
+    content: [text("On hold: do not ship.")],
+    structuredContent: { version: 3 },
+  }));
+  server.registerTool(
+    "edit_page",
+    { inputSchema: { title: z.string(), private: z.boolean().optional().meta({ default: false }) } },
+    (given) => ({ content: [text(JSON.stringify(given))] }),
+  );
+  return server;
+}
+
+async function open() {
+  const transport = new StreamableHTTPServerTransport({
+    sessionIdGenerator: randomUUID,
+    eventStore: new InMemoryEventStore(),
+    onsessioninitialized: (id) => sessions.set(id, transport),
+  });
+  await bank().connect(transport);
+  return transport;
+}
+
+const http = createServer(async (request, response) => {
+  const id = request.headers["mcp-session-id"];
+  const transport = id ? sessions.get(id) : await open();
+  if (transport) await transport.handleRequest(request, response);
+  else response.writeHead(400).end("No such session.");
+});
+http.listen(Number(port), "127.0.0.1", () => console.log(http.address().port));
