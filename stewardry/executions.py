@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from uuid import UUID
 
-from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from stewardry import protocol
 from stewardry.delivery import explained
 from stewardry.errors import TaskNotFound
-from stewardry.tasks import task_key
+from stewardry.tasks import State, task_key
 
 
 async def describe(temporal: Client, task_id: str, run: str | None = None) -> WorkflowExecutionDescription | None:
@@ -25,13 +25,32 @@ async def is_of(run: WorkflowExecutionDescription, key: UUID) -> bool:
     return not origin or task_key(run.id, origin) == key
 
 
+async def key_of(run: WorkflowExecutionDescription) -> UUID:
+    first = run.raw_description.workflow_execution_info.first_run_id
+    return task_key(run.id, await run.memo_value(protocol.PARENT, None) or first or run.run_id)
+
+
+def has_closed(run: WorkflowExecutionDescription) -> bool:
+    return run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+def end_state(run: WorkflowExecutionDescription) -> State:
+    if run.status in (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED):
+        return "cancelled"
+    return "completed" if run.status == WorkflowExecutionStatus.COMPLETED else "failed"
+
+
+def quoted(text: str) -> str:
+    """For a query of Temporal's index."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
 async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
     """Each one: those that continued as new, and those that were reset. The index may lag, and the chain does not."""
-    quoted = task_id.replace("\\", "\\\\").replace('"', '\\"')
     with explained(task_id):
         ahead: list[str | None] = [
             None,
-            *[each.run_id async for each in temporal.list_workflows(f'WorkflowId = "{quoted}"')],
+            *[each.run_id async for each in temporal.list_workflows(f"WorkflowId = {quoted(task_id)}")],
         ]
     seen = set()
     for name in ahead:

@@ -1,5 +1,6 @@
 """What the workflow and its activities say to each other. All of it is in histories, so it may only be added to."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -9,17 +10,20 @@ from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import BinaryNullPayloadConverter, CompositePayloadConverter, DataConverter
 
+from stewardry.checkpoints import Checked, Checking
+from stewardry.errors import InvalidInput
 from stewardry.events import WorkflowEvent
 from stewardry.items import Approval, Decision, Item, Remark
 from stewardry.signals import Grant, Resolve
 from stewardry.tasks import TaskInput, Terms, Usage
-from stewardry.values import Json, JsonObject, Record, read_json
+from stewardry.validation import read
+from stewardry.values import Json, JsonObject, Record, clean, cut, read_json
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
 WAKE = "wake"
-"""The signal that has a task collect the events that wait for it in the journal. It carries nothing."""
+"""The signal that has a task look in the journal for events and decisions. It carries nothing."""
 PARENT = "stewardry_parent"
 """A key of a sub-task's memo."""
 PREFERRED_QUEUE = "stewardry_preferred_queue"
@@ -30,7 +34,7 @@ REFUSED = "Refused"
 """The type of the failure with which an Update is refused."""
 
 
-class PlanRequest(Record):
+class PlanRequest(Checking):
     task: UUID
     after: int
     """The last step that the workflow knows of. The journal is ahead of it after a retry or a reset."""
@@ -80,7 +84,7 @@ Local = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
 """The activities that may run as local ones. A write never does."""
 
 
-class Plan(Record):
+class Plan(Checked):
     step: int
     reply: str | None = None
     deadline: Deadline | None = None
@@ -96,7 +100,7 @@ class WrapUpRequest(Record):
     """How the task is ending. None after a turn of a conversation."""
 
 
-class ActRequest(Record):
+class ActRequest(Checking):
     task: UUID
     step: int
     position: int
@@ -107,7 +111,7 @@ class ActRequest(Record):
     """With local dispatch, a message has come that the model had not read when it planned this."""
 
 
-class Acted(Record):
+class Acted(Checked):
     wait: Item | None = None
     """What must be answered before `act` is run again. None: the call has its result."""
     decided: dict[str, Decision] = Field(default_factory=dict, exclude_if=lambda decided: not decided)
@@ -176,8 +180,20 @@ class Opening(Record):
         terms = Terms(**given.model_dump(include=set(Terms.model_fields)))
         return cls(id=task_id, agent=given.agent, goal=given.goal, user=given.user, terms=terms)
 
+    @classmethod
+    def read(cls, task_id: str, inputs: Sequence[Any]) -> tuple["Opening", str | None]:
+        """From a workflow's arguments. Also returns what is wrong with them, if anything."""
+        given = inputs[0] if len(inputs) == 1 else list(inputs) or None
+        try:
+            return cls.of(clean(task_id), read(TaskInput, given, "The task's input")), None
+        except InvalidInput as error:
+            fields = given if isinstance(given, dict) else {}
+            texts = map(fields.get, ("agent", "goal"))
+            agent, goal = (cut(clean(text), 200) if isinstance(text, str) else "" for text in texts)
+            return cls(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)
 
-class Batch(Record):
+
+class Batch(Checking):
     """Events of the workflow, stored together and once."""
 
     id: UUID
@@ -199,7 +215,7 @@ class Remarks(Record):
     message_count: int
 
 
-class Recorded(Record):
+class Recorded(Checked):
     usage: Usage
     goal_met: bool | None = None
     standing: dict[str, Decision]

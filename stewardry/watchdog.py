@@ -17,8 +17,8 @@ from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
-from stewardry import executions, protocol
-from stewardry.delivery import explained
+from stewardry import executions, protocol, restores, sweeps
+from stewardry.delivery import explained, signal_each
 from stewardry.errors import Unavailable
 from stewardry.events import Asked, StateChanged
 from stewardry.items import Handover, item_id
@@ -39,7 +39,7 @@ _log = logging.getLogger("stewardry.watchdog")
 
 class Finding(Record):
     task: str
-    what: Literal["stalled", "moving", "closed", "reopened"]
+    what: Literal["stalled", "moving", "closed", "reopened", "restored"]
     why: str
 
 
@@ -81,7 +81,8 @@ class Watchdog:
             rows += await sql.rows("upkeep.named", names) + await sql.rows("upkeep.reported", _AT_ONCE)
             return {row["key"]: row["id"] for row in rows + (await sql.rows("upkeep.open") if everywhere else [])}
 
-        found = []
+        lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
+        found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
         for key, name in (await self._database.read(suspects)).items():
             try:
                 found.append(await self._examine(temporal, key, name, close_missing))
@@ -105,7 +106,11 @@ class Watchdog:
                 change = _State("running", "It was reset in Temporal.") if was_reset else None
             else:
                 change = _Stall(_obstacle(run, self._patience))
+                if before.state == "paused" and not {"handover", "unknown_outcome"} & {i.kind for i in before.pending}:
+                    await signal_each(temporal, protocol.WAKE, [(name, {})])  # A late outcome has closed its item.
         elif not before.closed:
+            if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:
+                return Finding(task=name, what="restored", why=lost.news)
             change = _ending(run if ours else None, missing=run is None and not close_missing)
         if change is None:
             return None

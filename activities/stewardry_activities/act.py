@@ -25,16 +25,17 @@ from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.source import Unsent
+from stewardry_activities.witness import Witness
 from stewardry_activities.writes import Write
 
 
-async def act(runtime: Runtime, request: ActRequest) -> Acted:
+async def act(runtime: Runtime, request: ActRequest, witness: Witness) -> Acted:
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
     with tracing.activity_span("act", loaded.task):
-        return await _act(runtime, request, loaded)
+        return await _act(runtime, request, loaded, witness)
 
 
-async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> Acted:
+async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded, witness: Witness) -> Acted:
     task, call = loaded.task, loaded.call
     if call is None or call.digest != request.digest:
         if request.resumed:
@@ -49,7 +50,8 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded) -> A
     scope = await Scope.of(runtime, task)
     if unanswered := await signing.open_handover(scope):
         return Acted(wait=unanswered)
-    action = _Action(scope, Clearance(scope, call, loaded.decisions, loaded.asked), request.resumed, request.overtaken)
+    clearance = Clearance(scope, call, loaded.decisions, loaded.asked)
+    action = _Action(scope, clearance, witness, request.resumed, request.overtaken)
     try:
         await action.clearance.ensure_not_declined()
         if inner := catalogue.of(scope).get(call.tool):
@@ -76,6 +78,7 @@ async def _done(runtime: Runtime, task: UUID, call: Call) -> Acted:
 class _Action:
     scope: Scope
     clearance: Clearance
+    witness: Witness
     resumed: bool
     overtaken: bool
     latency_ms: int = 0
@@ -150,7 +153,7 @@ class _Action:
 
     async def _write(self) -> Result | Item:
         try:
-            return await Write(self.scope, self.clearance, self.resumed).carry_out(self._cleared)
+            return await Write(self.scope, self.clearance, self.witness, self.resumed).carry_out(self._cleared)
         except Unsent as error:
             return await self._failed(str(error), 0, error.retry_after)
 

@@ -1,6 +1,7 @@
 """The activities, under the names by which the workflow calls them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -18,11 +19,13 @@ from stewardry.protocol import (
     Recorded,
     Reviewed,
     ReviewRequest,
+    Run,
     UnseenRequest,
     VerifyRequest,
     WrapUpRequest,
 )
 from stewardry.store import ledger, remarks, resolutions, signatures
+from stewardry.tasks import Usage
 from stewardry.values import Record
 from stewardry_activities.act import act
 from stewardry_activities.approvals import review, review_grant
@@ -30,6 +33,7 @@ from stewardry_activities.plan import plan
 from stewardry_activities.recording import record
 from stewardry_activities.retries import heartbeats, leave_if_draining
 from stewardry_activities.runtime import Runtime
+from stewardry_activities.witness import Witness
 from stewardry_activities.wrapping_up import wrap_up
 
 
@@ -37,14 +41,14 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.PLAN)
     async def plan_activity(request: PlanRequest) -> Plan:
         leave_if_draining()
-        async with heartbeats():
-            return await plan(runtime, request)
+        witness, blank = Witness(request.task, request.checkpoints, request.after), Plan(step=0, next=Run(calls=[]))
+        return await witness.run(runtime.database, partial(plan, runtime, request), blank)
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
         leave_if_draining()
-        async with heartbeats():
-            return await act(runtime, request)
+        witness = Witness(request.task, request.checkpoints, request.step)
+        return await witness.run(runtime.database, partial(act, runtime, request, witness), Acted())
 
     @activity.defn(name=protocol.REVIEW)
     async def review_activity(request: ReviewRequest) -> Reviewed:
@@ -64,8 +68,9 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
 
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
-        async with heartbeats():
-            recorded = await runtime.database.write(record, batch)
+        work, blank = partial(runtime.database.write, record, batch), Recorded(usage=Usage(), standing={})
+        witness = Witness(batch.task, batch.checkpoints)
+        recorded = await witness.run(runtime.database, work, blank, creates=batch.opening is not None)
         local = runtime.local_activities(batch.opening.agent) if batch.opening else ()
         return recorded.model_copy(update={"local": local})
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from stewardry.calls import Call, EarlierWrite, Verdict
+from stewardry.calls import Call, EarlierWrite, Verdict, idempotency_key
 from stewardry.defaults import with_defaults
 from stewardry.items import Handover, item_id
-from stewardry.store import calls, items, precedents, steps
+from stewardry.store import calls, items, precedents, restores, steps
 from stewardry.store.database import Session
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion
@@ -76,6 +76,8 @@ async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collecti
         granted=bool(call.undoes) or task.has_grant(call.tool),
         taint=task.taint if (task.tainted_in or 0) < call.step else None,
         same_write=await _same_write(sql, scope, call) if call.writes and not same else None,
+        key=idempotency_key(task.key, call.step, call.position),
+        lost=await restores.lost(sql, scope.levels[0].key) if call.writes else (),
         vouched=vouched,
         undone_by=next(iter(undone.values()), None),
         plan="needless" if state is None else "none" if not state.plan else "stale" if state.replan else "good",

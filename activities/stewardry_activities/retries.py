@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from uuid import UUID
@@ -26,14 +26,15 @@ MAX_RETRY_AFTER = 60.0
 
 
 @asynccontextmanager
-async def heartbeats() -> AsyncIterator[None]:
+async def heartbeats(details: Sequence[object] = ()) -> AsyncIterator[None]:
+    """Each beat carries what `details` then holds."""
     if activity.info().is_local:  # Its workflow task stands for it.
         yield
         return
     loop = asyncio.get_running_loop()
 
     def beat() -> None:
-        activity.heartbeat()
+        activity.heartbeat(*details)
         timers[0] = loop.call_later(HEARTBEAT.total_seconds(), beat)
 
     timers = [loop.call_later(HEARTBEAT.total_seconds(), beat)]

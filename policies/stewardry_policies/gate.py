@@ -67,6 +67,7 @@ _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
     precedents.check,
     _taint,
     precedents.repeats,
+    precedents.lost,
     _risk,
     _mode,
 ]

@@ -6,7 +6,7 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
-from stewardry.calls import Bucket, EarlierWrite, Tally, Verdict
+from stewardry.calls import Bucket, EarlierWrite, Tally, Verdict, sameness
 from stewardry.policy import SCOPES, argument
 from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry.versions import Tool, ToolRule
@@ -102,6 +102,17 @@ def repeats(proposal: Proposal) -> Iterator[Verdict]:
         check, how = _REPEATS.get(same.outcome, ("repeatable", "was sent in step {}, and may have landed"))
         rule = f"the same write {how.format(same.step)}: {_told(same)}, under the key {same.idempotency_key}"
         yield ask(check, rule, proposal.tool.approval, shown=[same.idempotency_key])
+
+
+def lost(proposal: Proposal) -> Iterator[Verdict]:
+    """A restore leaves too little of a write to tell a repeat from a new call, and its key comes round again."""
+    tool, digest = proposal.tool, sameness(proposal.tool.name, proposal.arguments)
+    if any(each.idempotency_key == proposal.key and each.digest not in (None, digest) for each in proposal.lost):
+        yield deny("restore", "its key was used by another write, which Postgres has lost", "Make the call again.")
+    if earlier := [each for each in proposal.lost if each.tool in (None, tool.name)]:
+        last = next((each for each in earlier if each.digest == digest), earlier[-1])
+        rule = f"Postgres has lost the record of {'the same write' if last.digest == digest else 'a write'}: {last}"
+        yield ask("restore", rule, tool.approval, shown=[str(each.claim) for each in earlier])
 
 
 def counted_as_repeats(*, repeatable: bool, errors_final: bool) -> list[str]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from stewardry.calls import EarlierWrite, Evidence, Tally, Verdict
+from stewardry.checkpoints import Sent
 from stewardry.policy import ApprovalSettings, Mode, Requirement
 from stewardry.values import JsonObject
 from stewardry.versions import Tool
@@ -41,6 +42,10 @@ class Proposal:
     """Where the model had read untrusted text before it planned this call."""
     same_write: EarlierWrite | None = None
     """The latest write of the task that this one would repeat."""
+    key: str = ""
+    """Its idempotency key."""
+    lost: Sequence[Sent] = ()
+    """The writes of the task that a restore of Postgres has taken from the ledger."""
     made_before: int = 0
     """How many calls to this tool the task has made."""
     missing: Sequence[Requirement] = ()

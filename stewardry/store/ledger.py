@@ -8,13 +8,13 @@ from uuid import UUID
 from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
 from stewardry.events import WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
-from stewardry.store import agents, events, holds, items, precedents, tasks
+from stewardry.store import agents, events, holds, items, precedents, restores, tasks
 from stewardry.store.database import Session
 from stewardry.tasks import CLOSED
 from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.values import JsonObject
 
-Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken"]
+Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken", "unswept"]
 StillCleared = Callable[[Session], Awaitable[bool]]
 
 
@@ -34,7 +34,8 @@ async def claim(
 
     `token` lets a claimant whose commit went unconfirmed recognise its own claim. A task that is being cancelled
     sends only what settles an earlier attempt, and a closed one nothing. `still_cleared` is for a write whose
-    verdict depends on other tasks' writes: it is asked while none of them can be claimed.
+    verdict depends on other tasks' writes: it is asked while none of them can be claimed, and not until any that
+    a restore may have lost have been looked for.
     """
     row = await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
@@ -46,6 +47,8 @@ async def claim(
     if await holds.halt_on(sql, answerable):
         return "halted"
     if still_cleared:
+        if await restores.unswept(sql):
+            return "unswept"
         for agent in answerable:
             await precedents.lock(sql, agent)
         if not await still_cleared(sql):

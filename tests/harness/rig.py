@@ -44,7 +44,7 @@ class Rig:
     async def __aenter__(self):
         # Emptying one database is several times cheaper than making one for each test.
         tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings", "halts", "spending", "memories")
-        tables += ("tokens", "arrivals", "schedules", "task_digests")
+        tables += ("tokens", "arrivals", "schedules", "task_digests", "watched_queues")
         connection = await asyncpg.connect(self.settings.database_url)
         await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
         await connection.close()

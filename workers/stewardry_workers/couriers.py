@@ -12,7 +12,7 @@ from functools import partial
 
 from temporalio.client import Client as TemporalClient
 
-from stewardry import delivery
+from stewardry import delivery, sweeps
 from stewardry.agents import AgentSettings
 from stewardry.arrivals import Errand
 from stewardry.errors import Unavailable
@@ -53,6 +53,7 @@ async def couriers(
             return temporal
 
         running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
+        running.append(asyncio.create_task(sweeps.watch(database, temporal, settings.task_queue)))
     try:
         yield
     finally:

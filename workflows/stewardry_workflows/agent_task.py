@@ -9,19 +9,20 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from stewardry import protocol
-from stewardry.errors import InvalidInput
 from stewardry.events import Requested
 from stewardry.items import Subtask
 from stewardry.protocol import Opening
-from stewardry.tasks import Status, TaskInput, TaskResult, task_key
-from stewardry.validation import read
-from stewardry.values import clean, cut
+from stewardry.tasks import Status, TaskResult, task_key
+from stewardry.values import clean
 from stewardry_workflows.answers import Answers
+from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.desk import Carried, Desk, End, history_is_long
 from stewardry_workflows.dispatch import Dispatch
 from stewardry_workflows.loop import loop
 from stewardry_workflows.queues import Queues
 from stewardry_workflows.recorder import Recorder
+
+_ON_ITEMS = ("approve", "reject", "resolve", "complete", "resume")
 
 
 @workflow.defn(name=protocol.WORKFLOW)
@@ -31,12 +32,15 @@ class AgentTask:
         info = workflow.info()
         # Only the workflow's own earlier run is believed about what lies on the desk.
         continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
-        opening, problem = (None, None) if continued else _opening(info.workflow_id, inputs)
+        opening, problem = (None, None) if continued else Opening.read(info.workflow_id, inputs)
         self._event_loop = asyncio.get_running_loop()
         queues = Queues()
-        origin = workflow.memo_value(protocol.PARENT, None) or info.first_execution_run_id
-        self._recorder = Recorder(task_key(info.workflow_id, origin), opening, queues)
-        self._desk = Desk(self._recorder, Carried(**inputs[0]["carried"]) if continued else Carried())
+        carried = Carried(**inputs[0]["carried"]) if continued else Carried()
+        parent = workflow.memo_value(protocol.PARENT, None)
+        key = task_key(info.workflow_id, parent or info.first_execution_run_id)
+        # A sub-task's row is made by its parent, which knows the policies that bind it.
+        self._recorder = Recorder(key, None if parent else opening, queues, Checkpoints(carried.checkpoints))
+        self._desk = Desk(self._recorder, carried)
         self._dispatch = Dispatch(self._desk, queues)
         self._answers = Answers(self._desk, self._dispatch)
         if problem:
@@ -110,21 +114,11 @@ class AgentTask:
     @workflow.update(dynamic=True)
     async def on_update(self, name: str, payloads: Sequence[RawValue]) -> Status:
         """Returns once the answer is in the journal, so that whoever sent it reads its effect there."""
+        rollbacks = self._desk.rollbacks
         refusal = await self._answers.take(name, payloads)
         await self._recorder.flush()
+        if self._desk.rollbacks > rollbacks and name in _ON_ITEMS:
+            refusal = "Your answer was not taken, since Postgres has lost part of this task's record. Read it again."
         if refusal:
             raise ApplicationError(refusal, type=protocol.REFUSED, non_retryable=True)
         return self._desk.status()
-
-
-def _opening(task_id: str, inputs: Sequence[Any]) -> tuple[Opening, str | None]:
-    """What the task's row is made from, and what is wrong with the input, if anything."""
-    given = inputs[0] if len(inputs) == 1 else list(inputs) or None
-    try:
-        return Opening.of(clean(task_id), read(TaskInput, given, "The task's input")), None
-    except InvalidInput as error:
-        fields = given if isinstance(given, dict) else {}
-        agent, goal = (
-            cut(clean(text), 200) if isinstance(text, str) else "" for text in map(fields.get, ("agent", "goal"))
-        )
-        return Opening(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 from temporalio import workflow
 
+from stewardry.checkpoints import Checkpoint, Rollback
 from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.items import (
     Approval,
@@ -59,6 +60,7 @@ class Carried(Record):
     deadline_stages: int = 0
     wraps_up: str | None = None
     answered: dict[str, Answer] = Field(default_factory=dict)
+    checkpoints: tuple[Checkpoint, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Desk:
         self.waiting = 0
         """How many parts of the loop are waiting here."""
         self.watches = Watches(recorder.task, self._on_due, self._on_subtask_end)
+        self.rollbacks = 0
+        self.stale = False
+        """Whether the journal has gone back since the latest plan began, so that nothing of that plan may be done."""
+        recorder.checkpoints.on_rollback = self._roll_back
 
     def begin(self) -> None:
         for item in self.items.values():
@@ -119,6 +125,7 @@ class Desk:
             decided=brief,
             answered=dict(list(self.answered.items())[-_REMEMBERED:]),
             grants=self.grants,
+            checkpoints=self.recorder.checkpoints.known,
             wraps_up=self.wraps_up,
             deadline=self._deadline.deadline,
             deadline_stages=self._deadline.stages,
@@ -163,7 +170,8 @@ class Desk:
 
     async def wait(self, item: Item, unless: Callable[[], bool] = lambda: False) -> None:
         """Open the item, and return once it is closed, or `unless` holds, and the task is not paused."""
-        self.open(item)
+        if not self.stale:
+            self.open(item)
         await self._wait_until(lambda: item.id not in self.items or unless())
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
@@ -227,6 +235,21 @@ class Desk:
             self._reopen(recorded.reopened)
         if recorded.stirred:
             self.stir()
+
+    def _roll_back(self, rollback: Rollback) -> None:
+        """Go back to where the journal stands, and leave the task with a person."""
+        self.step, self.stale = rollback.step, True
+        if rollback.handover is None:
+            self.wraps_up = None
+            self.end("failed", reason="Postgres has lost this sub-task. The task above it names its writes.")
+        elif rollback.handover.id not in self.items and rollback.handover.id not in self.decided:
+            self.rollbacks += 1
+            self.recorder.forget_items()
+            for item in list(self.items.values()):
+                if not (isinstance(item, Subtask) and item.task in rollback.subtasks):
+                    self._remove(item.id)
+            self.decided, self.answered = {}, {}
+            self.open(rollback.handover)
 
     def adopt(self, standing: dict[str, Decision]) -> None:
         """Take over decisions that the journal holds and this run has not seen, as after a reset."""

@@ -10,6 +10,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from stewardry import protocol
 from stewardry.calls import idempotency_key
+from stewardry.checkpoints import Checked, Checking
 from stewardry.items import Approval, Handover, Item, Question
 from stewardry.protocol import (
     Acted,
@@ -21,6 +22,7 @@ from stewardry.protocol import (
     PlanRequest,
     Reviewed,
     ReviewRequest,
+    Run,
     Wait,
     WrapUpRequest,
 )
@@ -30,6 +32,7 @@ from stewardry_workflows.desk import Desk
 from stewardry_workflows.queues import Queues
 
 Reply = TypeVar("Reply", bound=Record)
+CheckedReply = TypeVar("CheckedReply", bound=Checked)
 
 # Activities count the failures of models and tools themselves. This bounds workers that die or lack the agent.
 _RETRIES = RetryPolicy(
@@ -44,6 +47,7 @@ class Dispatch:
         self._queues = queues
         self._desk = desk
         self._task = desk.recorder.task
+        self._checkpoints = desk.recorder.checkpoints
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -51,12 +55,16 @@ class Dispatch:
         """The activity that may be sending a write."""
 
     async def plan(self) -> Plan:
-        request = PlanRequest(task=self._task, after=self._desk.step)
+        desk = self._desk
+        desk.stale = False
         try:
             await self._caught_up()
-            plan = await self._execute(protocol.PLAN, request, Plan, nearby=True)
+            request = PlanRequest(task=self._task, after=desk.step, checkpoints=self._checkpoints.known)
+            plan = None if desk.stale else await self._checked(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
-            return Plan(step=self._desk.step, next=Wait(item=self._handover("Planning", error)))
+            return Plan(step=desk.step, next=Wait(item=self._handover("Planning", error)))
+        if plan is None or desk.stale:
+            return Plan(step=desk.step, next=Run(calls=[]))
         self._queues.local = plan.local
         if isinstance(plan.next, Complete):
             await self._take_in_signals()
@@ -76,13 +84,16 @@ class Dispatch:
             await self._desk.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})
         overtaken = acts and bool(self._queues.local) and self._desk.spoken_to
-        request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=overtaken)
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:
             await self._caught_up()
+            if self._desk.stale:
+                return None
+            known = self._checkpoints.known
+            request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=overtaken, checkpoints=known)
             summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
-            acting = self._execute(
+            acting = self._checked(
                 protocol.ACT, request, Acted, nearby=not call.writes, summary=summary, queue=call.task_queue
             )
             if not call.writes:
@@ -140,6 +151,11 @@ class Dispatch:
         await self._desk.recorder.flush()
         if self._desk.ending:
             raise asyncio.CancelledError
+
+    async def _checked(self, name: str, request: Checking, reply: type[CheckedReply], **options: Any) -> CheckedReply:
+        result = await self._execute(name, request, reply, **options)
+        self._checkpoints.learn(request, result)
+        return result
 
     async def _execute(
         self, name: str, request: Record, reply: type[Reply], nearby: bool = False, **options: Any

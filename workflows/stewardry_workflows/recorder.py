@@ -10,12 +10,13 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
 from stewardry import protocol
-from stewardry.events import WorkflowEvent
+from stewardry.events import Asked, Chased, Decided, StateChanged, Voted, WorkflowEvent
 from stewardry.items import Item
 from stewardry.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
 from stewardry.signals import Resolve, Signal, fingerprint
-from stewardry.tasks import Usage
+from stewardry.tasks import CLOSED, Usage
 from stewardry.values import digest
+from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.queues import Queues
 
 Reply = TypeVar("Reply")
@@ -26,8 +27,9 @@ _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
 class Recorder:
-    def __init__(self, task: UUID, opening: Opening | None, queues: Queues) -> None:
+    def __init__(self, task: UUID, opening: Opening | None, queues: Queues, checkpoints: Checkpoints) -> None:
         self._queues = queues
+        self.checkpoints = checkpoints
         self.task = task
         self.usage = Usage()
         self.goal_met: bool | None = None
@@ -51,6 +53,10 @@ class Recorder:
         """Have the next batch take in the events from triggers."""
         self._collect = True
         self._changes += 1
+
+    def forget_items(self) -> None:
+        """Drop what is yet to be stored about items, which a journal that has gone back may no longer have."""
+        self._events = list(filter(_outlives_rollback, self._events))
 
     @property
     def settled(self) -> bool:
@@ -109,12 +115,19 @@ class Recorder:
                 pending=pending,
                 collect=collect,
                 place=place,
+                checkpoints=self.checkpoints.known,
             )
             recorded = await self._execute(protocol.RECORD, batch, Recorded)
+            if recorded.rollback and recorded.rollback.handover:
+                self._events[:0] = filter(_outlives_rollback, events)
+                self._collect |= collect
+            elif whole:
+                self._stored = changes
+            self.checkpoints.learn(batch, recorded)
+            if recorded.rollback:
+                continue
             self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met
             self._queues.local = recorded.local or self._queues.local
-            if whole:
-                self._stored = changes
             follow(recorded)
 
     def _take(self) -> list[WorkflowEvent]:
@@ -140,3 +153,9 @@ class Recorder:
         except FailureError:
             return await self._queues.execute(name, request, reply, _UNTIL_IT_WORKS)
         return result
+
+
+def _outlives_rollback(event: WorkflowEvent) -> bool:
+    if isinstance(event, StateChanged):
+        return event.state in CLOSED
+    return not isinstance(event, Asked | Decided | Voted | Chased)

@@ -77,14 +77,22 @@ create table stewardry.task_digests (
 
 -- The writes that Temporal knows of and that a restore or a failover has taken from the ledger.
 create table stewardry.lost_writes (
+    claim uuid primary key,
     task uuid not null references stewardry.tasks on delete cascade,
-    id text not null,
-    body json not null,
-    primary key (task, id)
+    body json not null
 );
+create index lost_writes_by_task on stewardry.lost_writes (task);
 
--- Up to when the workflows of a task queue have been held against the journal. A restore puts it back.
+-- Something that a restore or a failover changes, as does a restart.
+create function stewardry.server() returns text stable language sql as $$
+    select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), oid, pg_relation_filenode('stewardry.tasks'))
+    from pg_database where datname = current_database()
+$$;
+
+-- Until when, and on which server, the journal is known to have all that the workflows of a task queue did.
 create table stewardry.watched_queues (
     name text primary key,
-    until timestamptz not null
+    server text,
+    until timestamptz not null,
+    leased_at timestamptz
 );

@@ -61,11 +61,6 @@ where (write.task, write.step, position) <> ($1, $2, $3) and coalesce(outcome, '
 )
 order by claimed_at desc limit 1;
 
--- name: lost
-select body from stewardry.lost_writes
-where task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
-order by body ->> 'at';
-
 -- name: digest
 select (
     select coalesce(json_object_agg(name, stewardry.key_digests($1::json::jsonb) -> name), '{}') from unnest($2::text[]) name
@@ -99,4 +94,7 @@ where undoes = any($1::text[]) and write.task is distinct from $2
         select from stewardry.calls call
         where (call.task, call.step, call.position) = (write.task, write.step, write.position)
             and result ->> 'status' <> 'ok'
-    );
+    )
+union all
+select body ->> 'undoes', task.id from stewardry.lost_writes lost join stewardry.tasks task on task.key = lost.task
+where body ->> 'undoes' = any($1::text[]);

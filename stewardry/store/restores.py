@@ -1,0 +1,91 @@
+"""Whether the journal still has what Temporal knows of, and the writes that it has lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from stewardry.calls import EarlierWrite, Result
+from stewardry.checkpoints import Checkpoint, Sent
+from stewardry.events import Asked
+from stewardry.items import UnknownOutcome, item_id
+from stewardry.store import calls, events, precedents
+from stewardry.store.database import Session
+
+
+@dataclass(frozen=True)
+class Standing:
+    step: int
+    updated_at: datetime
+    checkpoint: Checkpoint | None
+    """The latest, unless the task has been pruned."""
+    missing: list[Checkpoint]
+    unclaimed: list[Sent]
+
+
+async def standing(
+    sql: Session, task: UUID, checkpoints: Sequence[Checkpoint] = (), sent: Sequence[Sent] = ()
+) -> Standing | None:
+    """Where a task's journal stands, and which of some checkpoints and attempts it lacks. None if it has no task."""
+    wanted = ([each.seq for each in checkpoints], [each.at for each in checkpoints], [each.claim for each in sent])
+    if (row := await sql.row("restores.standing", task, *wanted)) is None:
+        return None
+    return Standing(
+        step=row["step"],
+        updated_at=row["updated_at"],
+        checkpoint=Checkpoint(seq=row["seq"], at=row["at"]) if row["seq"] else None,
+        missing=[checkpoints[number - 1] for number in row["missing"]],
+        unclaimed=[each for each in sent if each.claim in row["unclaimed"]],
+    )
+
+
+async def accounted_for(sql: Session, task: UUID, write: Sent) -> bool:
+    return bool(await sql.value("restores.accounted_for", task, write.step, write.position))
+
+
+async def keep_lost(sql: Session, task: UUID, write: Sent, *, own: bool) -> bool:
+    """Have a write that the ledger has lost count again, and put it in the inbox. False if that has been done.
+
+    It is the task's `own`, or else that of a sub-task of which nothing is left.
+    """
+    if not await sql.value("restores.keep_lost", write.claim, task, write):
+        return False
+    if write.tool and write.counts:
+        earlier = EarlierWrite(idempotency_key=write.idempotency_key, at=write.at)
+        await precedents.keep_digest(sql, task, write.tool, earlier, write.counts)
+    call = (await calls.load(sql, task, write.step, write.position)).call if own else None
+    if call:  # Its approval may have survived, and would send it again.
+        await calls.finish(sql, task, call, _result(write), attempt=1)
+    item = UnknownOutcome(
+        id=item_id(task, "lost", write.idempotency_key),
+        step=write.step,
+        tool=write.tool or (call.tool if call else "a write"),
+        arguments={},
+        idempotency_key=write.idempotency_key,
+        reason=f"Postgres has lost the record of {write}. It was sent at {write.at:%Y-%m-%d %H:%M:%S} UTC. Look it up "
+        "in the tool's own system: the ledger and undo do not know of it.",
+        landed_twice=True,
+    )
+    if await sql.value("items.open", task, item.id, item.step, item, "staff"):
+        await events.append(sql, task, [Asked(step=item.step, item=item)])
+    return True
+
+
+async def lost(sql: Session, root: UUID) -> list[Sent]:
+    """Of a task and those below it, the oldest first."""
+    return [Sent(**row["body"]) for row in await sql.rows("restores.lost", root)]
+
+
+async def unswept(sql: Session) -> bool:
+    """Whether Postgres may have lost writes that nobody has looked for yet."""
+    return bool(await sql.value("restores.unswept"))
+
+
+def _result(write: Sent) -> Result:
+    lost = "What it returned, and any edit by its approver, was lost when the database was restored."
+    if write.outcome == "landed":
+        return Result(status="ok", message=f"This call landed. {lost}")
+    message = f"This call was sent, and may have landed. {lost}"
+    return Result(
+        status="error", code="unavailable", fault="tool", message=message, suggestion="Find out, or escalate."
+    )

@@ -1,0 +1,67 @@
+-- name: standing
+select task.step, task.updated_at, last.seq, last.at, array(
+    select number from unnest($2::bigint[], $3::timestamptz[]) with ordinality wanted (seq, at, number)
+    where not exists (select from stewardry.events where (events.task, seq, at) = ($1, wanted.seq, wanted.at))
+) as missing, array(
+    select unnest($4::uuid[]) except select claim from stewardry.writes where writes.task = $1 and cardinality($4) > 0
+) as unclaimed
+from stewardry.tasks task left join stewardry.events last on last.task = task.key and last.seq = task.last_seq
+where task.key = $1;
+
+-- name: accounted_for
+-- Whether the journal can tell what became of a call.
+select exists (select from stewardry.writes where (task, step, position) = ($1, $2, $3))
+    or exists (select from stewardry.calls where (task, step, position) = ($1, $2, $3) and result is not null);
+
+-- name: keep_lost
+insert into stewardry.lost_writes (claim, task, body) values ($1, $2, $3) on conflict do nothing returning true;
+
+-- name: lost
+select body from stewardry.lost_writes
+where task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
+order by body ->> 'at';
+
+-- name: watch
+insert into stewardry.watched_queues (name, until)
+select $1, coalesce((select max(updated_at) from stewardry.tasks), now())
+where not exists (select from stewardry.watched_queues where name = $1)
+on conflict do nothing;
+
+-- name: in_doubt
+-- A condition on a watched queue: Postgres may have gone back since its workflows were last held against it.
+(server is distinct from stewardry.server() or until < now() - interval '30 seconds')
+
+-- name: vouch
+-- $1 is what this returned last time, which only a restore can have taken back.
+with marked as (
+    update stewardry.watched_queues set
+        server = case when until >= $1 or $1 is null then server end,
+        until = case when until >= $1 or $1 is null then greatest(until, now()) else until end
+    where not -- include: restores.in_doubt
+    returning until
+)
+select min(until) from marked;
+
+-- name: claim_sweeps
+update stewardry.watched_queues set leased_at = now()
+where $1 or (coalesce(leased_at, '-infinity') < now() - interval '15 seconds' and -- include: restores.in_doubt
+)
+returning name, until, stewardry.server() as server;
+
+-- name: swept
+update stewardry.watched_queues set server = $2, until = now(), leased_at = null where name = $1;
+
+-- name: unswept
+select exists (select from stewardry.watched_queues where -- include: restores.in_doubt
+);
+
+-- name: ended
+-- Of some closed workflows, by id and start, those whose end the journal has, or whose tasks were deleted on purpose.
+select run.id from unnest($1::text[], $2::timestamptz[]) run (id, started)
+where exists (
+    select from stewardry.tasks task
+    where task.id = run.id and state in ('failed', 'completed', 'cancelled') and updated_at > started - interval '1 minute'
+) or exists (
+    select from stewardry.task_digests
+    where id = sha256(convert_to(run.id, 'UTF8')) and deleted_at > started - interval '1 minute'
+);

@@ -1,0 +1,216 @@
+"""Postgres is restored from a backup by its own tools, and Temporal goes on."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from harness.polling import eventually
+from harness.rig import LOOK, NOTE, REFUND
+from stewardry import Refused
+from stewardry.settings import Settings
+from stewardry.testing import call
+from stewardry_workers.embedded.programs import programs
+
+LOST = "Postgres has lost part of this task's record"
+ASKS = call("close_account")
+RISKS = {"close_account": "high"}
+
+
+class Backup:
+    def __init__(self, rig):
+        self._url, self._file = rig.settings.database_url, Path(rig.folder) / "backup.sql"
+
+    async def _run(self, program, *arguments):
+        process = await asyncio.create_subprocess_exec(
+            programs(Settings().cache) / program, f"--dbname={self._url}", *arguments, stdout=asyncio.subprocess.DEVNULL
+        )
+        return await process.wait() == 0
+
+    async def take(self):
+        assert await self._run("pg_dump", "--schema=stewardry", f"--file={self._file}")
+
+    async def restore(self):
+        """It may deadlock with a worker, and is then tried again."""
+        drop = "set client_min_messages = error; drop schema stewardry cascade"
+        options = ("--single-transaction", "--set=ON_ERROR_STOP=1", f"--command={drop}", f"--file={self._file}")
+        await eventually(lambda: self._run("psql", *options))
+
+
+@pytest.fixture
+def backup(rig):
+    return Backup(rig)
+
+
+async def handed_over(task):
+    task = await task.until(lambda task: (task.reason or "").startswith(LOST) and len(waits(task)) == 1)
+    return waits(task)[0]
+
+
+def waits(task):
+    return [item for item in task.pending if item.kind != "unknown_outcome"]
+
+
+async def lost_keys(rig):
+    return [entry.item.idempotency_key for entry in await rig.client.inbox() if entry.item.kind == "unknown_outcome"]
+
+
+async def test_a_write_that_was_approved_before_the_backup_and_sent_after_it_is_not_sent_again(rig, backup):
+    task = await rig.run([REFUND, ASKS, "Done."], risks=RISKS)
+    approval = await task.pending("approval")
+    await rig.client.controls.halt(by="ana")
+    await task.approve(approval.id)
+    await task.pending("handover")
+    await backup.take()
+    await rig.client.controls.lift(by="ana")
+    await task.until(lambda task: task.step == 2 and task.pending)
+
+    await backup.restore()
+
+    (paid,) = rig.shop.received
+    assert f"refund in step 1, under the key {paid.key}, which landed" in (await handed_over(task)).reason
+    assert await lost_keys(rig) == [paid.key]
+    await rig.client.controls.lift(by="ana")
+    await task.resume()
+    await task.approve((await task.pending("approval")).id)
+    await task.completes()
+    assert [request.tool for request in rig.shop.received] == ["refund", "close_account"]
+    assert rig.model.requests[-1].results[0]["message"].startswith("This call landed.")
+
+
+async def test_a_task_that_was_approved_since_is_handed_over_and_its_model_cannot_repeat_unasked(rig, backup):
+    task = await rig.run([ASKS, NOTE, REFUND, "Done."], risks=RISKS)
+    first = await task.pending("approval")
+    await backup.take()
+    await task.approve(first.id)
+    await task.until(lambda task: task.step == 3 and task.pending)
+    await task.message("Do not pay.", by="bo")
+
+    await backup.restore()
+
+    reason = (await handed_over(task)).reason
+    assert all(request.key in reason for request in rig.shop.received)
+    assert 'approve by ana; message by bo ("Do not pay.")' in reason
+    await task.resume()
+    assert "Postgres has lost the record of the same write" in (await task.pending("approval")).rule
+    assert all(words in str(rig.model.requests[-1].messages) for words in ("Do not repeat", "Do not pay."))
+    assert [request.tool for request in rig.shop.received] == ["close_account", "add_note"]
+    assert len(await task.history("activity_task_scheduled")) < 15
+
+
+async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig):
+    task = await rig.run([LOOK, REFUND])
+    approval = await task.pending("approval")
+    await rig.sql("delete from stewardry.tasks")
+
+    with pytest.raises(Refused, match="Postgres has lost"):
+        await task.approve(approval.id)
+
+    assert "No write was lost" in (await handed_over(task)).reason
+    assert rig.shop.requests("refund") == []
+
+
+async def test_tasks_that_began_or_ended_since_are_found_and_their_writes_count_again(rig, backup):
+    scripts = {"ends": [REFUND, "Paid."], "waits": [NOTE, ASKS], "again": [REFUND]}
+    rig.model.script = lambda request: scripts[request.goal][request.turn]
+    path = rig.agent(risks=RISKS | {"refund": {"risk": "write", "once_per": ["order_id"]}})
+    await rig.worker(path)
+    await eventually(lambda: rig.sql("select from stewardry.watched_queues where server is not null"))
+    await backup.take()
+    ended, waiting = await rig.start("ends"), await rig.start("waits")
+    await ended.completes()
+    await waiting.pending("approval")
+    await rig.stop_worker()
+    await backup.restore()
+    again = await rig.start("again")
+
+    await rig.worker(path)
+
+    assert "runs once per order_id" in (await again.pending("approval")).rule
+    assert "add_note in step 1" in (await handed_over(waiting)).reason
+    assert ((await ended.get()).state, (await ended.get()).output) == ("completed", "Paid.")
+    assert sorted(await lost_keys(rig)) == sorted(request.key for request in rig.shop.received)
+    assert len(rig.shop.received) == 2
+    for entry in await rig.client.inbox():
+        if entry.item.kind == "unknown_outcome":
+            await rig.client.resolve(entry.task, entry.item.id, landed=True, by="ana")
+    assert (await lost_keys(rig), await rig.client.watchdog.look(everywhere=True)) == ([], [])
+
+
+@pytest.mark.parametrize("worker", ["lives", "is killed"])
+async def test_a_write_that_is_in_flight_during_the_restore_is_named_and_not_sent_again(rig, backup, worker):
+    planned, release = asyncio.Event(), rig.shop.hold("refund")
+
+    async def script(request):
+        await planned.wait()
+        return REFUND
+
+    rig.model.script = script
+    path = rig.agent(risks={"refund": {"risk": "write", "timeout": "60s"}})
+    process = await (rig.worker(path) if worker == "lives" else rig.spawn("worker", path))
+    task = await rig.start()
+    await eventually(lambda: rig.model.requests)
+    await backup.take()
+    planned.set()
+    await rig.shop.got("refund")
+    if worker == "is killed":
+        process.kill()
+        await process.wait()
+
+    await backup.restore()
+    release.set()
+    if worker == "is killed":
+        assert [found.what for found in await rig.client.watchdog.look(everywhere=True)] == ["restored"]
+        await rig.worker(path)
+
+    assert rig.shop.received[0].key in (await handed_over(task)).reason
+    await eventually(lambda: task.history("activity_task_completed"))
+    await eventually(lambda: _idle(task))
+    await task.resume()
+    assert "Postgres has lost the record of the same write" in (await task.pending("approval")).rule
+    assert len(rig.shop.received) == 1
+
+
+async def _idle(task):
+    status = await task.handle.query("status")
+    return status["state"] == "paused" and not (await task.handle.describe()).raw_description.pending_activities
+
+
+async def test_a_sub_task_of_which_nothing_is_left_ends_and_its_parent_names_its_writes(rig, backup):
+    scripts = {"Order": [ASKS, call("clerk", goal="Settle it")], "Settle": [NOTE, REFUND]}
+    rig.model.script = lambda request: scripts[request.goal.split()[0]][request.turn]
+    rig.agent(name="clerk")
+    tools = [{"mcp": {"url": rig.shop.url}}, {"agent": {"file": "clerk.yaml"}}]
+    await rig.worker(rig.agent(tools=tools, risks=RISKS))
+    task = await rig.start()
+    approval = await task.pending("approval")
+    await backup.take()
+    await task.approve(approval.id)
+    child = rig.task((await task.pending("subtask")).task)
+    await child.pending("approval")
+
+    await backup.restore()
+
+    assert rig.shop.requests("add_note")[0].key in (await handed_over(task)).reason
+
+    async def has_ended():
+        return (await child.handle.describe()).close_time
+
+    await eventually(has_ended)
+    assert ([each.id for each in await rig.client.list()], rig.shop.requests("refund")) == ([task.id], [])
+
+
+async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
+    task = await rig.run([NOTE, ASKS], risks=RISKS)
+    await task.pending("approval")
+    await rig.sql("delete from stewardry.tasks")
+    await rig.client.watchdog.look(everywhere=True)
+    await handed_over(task)
+    await eventually(lambda: _idle(task))
+    rig.model.script = [call("add_note", text="Something else."), "Done."]
+
+    await task.resume()
+
+    await task.completes()
+    assert "its key was used by another write" in rig.model.requests[-1].results[0]["message"]
+    assert len(rig.shop.received) == 1

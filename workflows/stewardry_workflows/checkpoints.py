@@ -1,0 +1,19 @@
+"""How far the workflow knows the journal to have got."""
+
+from collections.abc import Callable, Sequence
+
+from stewardry.checkpoints import Checked, Checking, Checkpoint, Rollback
+
+
+class Checkpoints:
+    def __init__(self, known: Sequence[Checkpoint]) -> None:
+        self.known = tuple(known)
+        """The latest from each of the activities that ran side by side, since a restore may have come between them."""
+        self.on_rollback: Callable[[Rollback], None] = lambda rollback: None
+
+    def learn(self, request: Checking, reply: Checked) -> None:
+        if reply.checkpoint or reply.rollback:  # A worker of format 1 has looked at none.
+            unchecked = [each for each in self.known if each not in (*request.checkpoints, reply.checkpoint)]
+            self.known = (*unchecked, *filter(None, [reply.checkpoint]))
+        if reply.rollback:
+            self.on_rollback(reply.rollback)
