@@ -37,7 +37,7 @@ class Bank:
 
     def tools(self, risk="write"):
         source = {"mcp": {"url": f"http://127.0.0.1:{self.port}/mcp"}}
-        return {"tools": [source], "policy": {"tools": {"get_*": "read", "*": risk}}}
+        return {"tools": [source], "policy": {"tools": {"get_*": "read", "pay*": risk, "edit_*": risk}}}
 
 
 @pytest.fixture
