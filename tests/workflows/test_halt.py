@@ -73,6 +73,20 @@ async def test_a_halt_lists_the_write_in_flight_and_holds_its_resend(rig):
     release.set()
 
 
+async def test_a_halt_lists_the_write_that_a_cancelled_task_left_in_doubt_until_it_is_resolved(rig):
+    release = rig.shop.hold("add_note")
+    task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "timeout": "200ms"}})
+    await task.pending("unknown_outcome")
+    await task.cancel()
+    await task.reaches("cancelled")
+
+    assert [write.task for write in await rig.client.controls.halt(by="ana")] == [task.id]
+    [entry] = await rig.client.inbox()
+    await task.resolve(entry.item.id, by="ana", landed=True)
+    assert await rig.client.controls.halt(by="ana") == []
+    release.set()
+
+
 async def test_a_task_that_is_held_just_as_the_halt_is_lifted_goes_on(rig, monkeypatch):
     apply, lifted = batches.apply, []
 

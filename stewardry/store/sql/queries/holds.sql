@@ -21,13 +21,17 @@ where task.id = any($1::text[]) and task.state not in ('failed', 'completed', 'c
 delete from stewardry.halts where agent = $1 returning true;
 
 -- name: in_flight
+-- Of open tasks, and of those that have ended with a write in doubt.
+with live as (
+    select key from stewardry.tasks where state not in ('failed', 'completed', 'cancelled')
+    union select task from stewardry.items where open and body ->> 'kind' = 'unknown_outcome'
+)
 select task.id as task, task.agent, tool, arguments, claimed_at,
     settlement is null and claimed_at > clock_timestamp() - $2::interval as may_start
-from stewardry.tasks task
+from live join stewardry.tasks task using (key)
 join stewardry.writes write on write.task = task.key
 join stewardry.calls call on (call.task, call.step, call.position) = (write.task, write.step, write.position)
-where task.state not in ('failed', 'completed', 'cancelled') and call.result is null
-    and ($1 in ('*', task.agent) or $1 = any(task.above_agents))
+where call.result is null and ($1 in ('*', task.agent) or $1 = any(task.above_agents))
     and (settlement is null or settlement ->> 'stopped' = 'false' or outcome = 'accepted')
     and not exists (
         select from stewardry.writes later
