@@ -106,8 +106,8 @@ class Watchdog:
                 change = _State("running", "It was reset in Temporal.") if was_reset else None
             else:
                 change = _Stall(_obstacle(run, self._patience))
-                if before.state == "paused" and not {"handover", "unknown_outcome"} & {i.kind for i in before.pending}:
-                    await signal_each(temporal, protocol.WAKE, [(name, {})])  # A late outcome has closed its item.
+                if _waits_in_vain(before, run):
+                    await signal_each(temporal, protocol.WAKE, [(name, {})])
         elif not before.closed:
             if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:
                 return Finding(task=name, what="restored", why=lost.news)
@@ -121,6 +121,17 @@ class Watchdog:
             return await change.apply(sql, now) if now and now.updated_at == before.updated_at else None
 
         return await self._database.write(mend)
+
+
+def _waits_in_vain(task: Task, run: WorkflowExecutionDescription) -> bool:
+    """Whether the journal has closed the item that the workflow waits on.
+
+    A late outcome does that, and so does an Update that a worker stored just before Temporal died.
+    """
+    if task.state == "paused":
+        return not {"handover", "unknown_outcome"} & {item.kind for item in task.pending}
+    at_work = run.raw_description.pending_activities or run.raw_description.HasField("pending_workflow_task")
+    return task.state == "running" and not task.pending and not at_work
 
 
 def _ending(run: WorkflowExecutionDescription | None, *, missing: bool) -> "_State | _Stall":

@@ -1,5 +1,6 @@
 import json
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 
@@ -7,7 +8,12 @@ from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Refused
+from stewardry.events import Decided, StateChanged
 from stewardry.executions import describe
+from stewardry.items import Decision
+from stewardry.protocol import Batch
+from stewardry.store import batches
+from stewardry.store.database import Database
 from stewardry.testing import call
 from stewardry_workflows import desk
 
@@ -41,6 +47,22 @@ async def test_a_slow_model_is_no_stall_and_a_workflow_that_keeps_failing_is(rig
         reading.set()
         assert "Its workflow fails" in (await task.pending("handover")).reason
     assert (await task.completes())["output"] == "Done."
+
+
+async def test_a_task_goes_on_when_temporal_has_lost_an_answer_that_the_journal_has(rig):
+    """As when Temporal dies while a worker takes an Update: it is stored in Postgres first."""
+    rig.settings = rig.settings.model_copy(update=SOON)
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    decided = Decided(step=1, id=approval.id, decision=Decision(outcome="rejected", by="ana"))
+    batch = Batch(id=uuid4(), task=(await task.get()).key, events=[decided, StateChanged(step=1, state="running")])
+
+    database = await Database.connect(rig.settings.database_url)
+    await database.write(batches.apply, batch)
+    await database.close()
+
+    await task.completes()
+    assert rig.model.requests[-1].results[-1]["code"] == "rejected"
 
 
 async def test_a_terminated_task_is_closed_with_its_write_in_doubt_and_a_reset_one_reopened(rig):
