@@ -261,3 +261,7 @@ class AgentSettings(Written):
         if self.strategy == "plan" and self.context.state == "never":
             raise ValueError("has strategy: plan, but with context.state: never the model would not see its plan")
         return self
+
+    def models(self) -> list[Model | Embeddings]:
+        embeddings = self.memory.embeddings if self.memory else None
+        return [*self.model.chain(), *([embeddings] if embeddings else [])]

@@ -7,7 +7,7 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 from stewardry.agent_file import variables
-from stewardry.agents import AgentSettings, Embeddings, Model
+from stewardry.agents import AgentSettings
 from stewardry.sources import McpSettings
 
 CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
@@ -99,19 +99,14 @@ def _declared(settings: AgentSettings) -> Iterator[str]:
     yield from (channel.webhook.secret_env for channel in settings.notify if channel.webhook)
     yield from (trigger.webhook.secret_env for trigger in settings.triggers.values() if trigger.webhook)
     yield from (name for channel in settings.notify for name in variables(channel.apprise or ""))
-    for model in _models(settings):
+    for model in settings.models():
         if model.api_key_env and model.api_key_env != "OPENAI_API_KEY":
             yield model.api_key_env
 
 
-def _models(settings: AgentSettings) -> list[Model | Embeddings]:
-    embeddings = settings.memory.embeddings if settings.memory else None
-    return [*settings.model.chain(), *([embeddings] if embeddings else [])]
-
-
 def _sent(settings: AgentSettings) -> Iterator[tuple[str, str]]:
     """The name and the template of each header, parameter, option and variable that a server is given."""
-    for model in _models(settings):
+    for model in settings.models():
         yield from (*model.headers.items(), *_credentials_in(model.base_url or ""))
     for source in settings.tools:
         if source.mcp:

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from stewardry.agents import Model, ModelSettings
+from stewardry.agents import AgentSettings, Model, ModelSettings
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.providers import Providers
@@ -110,3 +110,11 @@ def test_a_second_model_never_takes_one_providers_key_to_another(role, other, ho
 
     assert (providers.host(second), providers.credentials(second)[1]) == (host, key)
     assert bool(second.headers) == (host == "acme.example")
+
+
+@pytest.mark.parametrize(("today", "key"), [({}, "none"), ({"api_key_env": "OPENAI_API_KEY"}, "ambient-key")])
+def test_a_version_of_format_1_sends_the_key_elsewhere_only_if_todays_file_says_so(today, key):
+    proxy = {"name": "m", "base_url": "https://proxy.example"}
+    agent = AgentSettings(name="refunds", instructions="Settle it.", model=proxy | today)
+
+    assert Providers(AMBIENT, [agent]).credentials(Model(**proxy, api_key_env="OPENAI_API_KEY"))[1] == key

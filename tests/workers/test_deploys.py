@@ -20,52 +20,101 @@ from stewardry import Client, Refused
 from stewardry.testing import HttpError, call
 from stewardry.testing.stack import isolated
 
-EARLIER = "15d6487"
-"""A commit whose workflow takes decisions with no `verify`, and whose schema lacks the cockpit's tables."""
+RELEASED = "25f8445"
+TOOLS = """
+    from pathlib import Path
+
+    def did(line):
+        with Path(__file__).with_name("done.txt").open("a") as file:
+            print(line, file=file)
+
+    @tool(risk="high")
+    def refund(order_id: str, amount: Decimal, express: bool = False):
+        did(f"refund {order_id} {amount} {express}")
+
+    @tool(risk="write")
+    def ship(order_id: str):
+        did(f"ship {order_id}")
+        if order_id == "lost":
+            raise ConnectionError("no answer")
+"""
+SCRIPTS = {
+    "approval": [call("refund", order_id="7", amount=80), call("refund", order_id="8", amount=5), "Done."],
+    "unknown_outcome": [call("ship", order_id="lost"), "Done."],
+    "question": [call("ship", order_id="A-1"), call("ask_user", question="Where to?"), "Done."],
+    "handover": [call("escalate", reason="It is beyond me."), "Done."],
+    "subtask": [call("clerk", goal="clerk"), "Done."],
+}
 
 
 @pytest.mark.slow
-async def test_new_workflow_code_and_migrations_are_deployed_while_approvals_wait(rig, servers):
-    unpack = f"mkdir earlier && git -C {ROOT} archive {EARLIER} -o $PWD/earlier.tar && tar -xf earlier.tar -C earlier"
+async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upgrade(rig, servers):
+    unpack = f"mkdir earlier && git -C {ROOT} archive {RELEASED} -o $PWD/earlier.tar && tar -xf earlier.tar -C earlier"
     if (await commands.execute("bash", "-c", unpack, cwd=rig.folder)).status:
-        pytest.skip(f"This clone lacks the commit {EARLIER}.")
-    packages = [rig.folder / "earlier" / name for name in ("", "cli", "workers", "workflows", "activities", "policies")]
+        pytest.skip(f"This clone lacks the commit {RELEASED}.")
+    folders = ("", "cli", "workers", "workflows", "activities", "policies", "cockpit", "evals")
+    old_code = {"PYTHONPATH": os.pathsep.join(str(rig.folder / "earlier" / name) for name in folders)}
     rig.settings = (await isolated(servers)).model_copy(update={"task_queue": rig.settings.task_queue})
     rig.env["STEWARDRY_DATABASE_URL"] = rig.settings.database_url
-    old_code = {"PYTHONPATH": os.pathsep.join(map(str, packages))}
-    rig.model.script = [LOOK, REFUND, call("refund", order_id="8", amount=5), "Refunded."]
-    old = await rig.spawn("worker", path := rig.agent(), env=old_code)
+    scripts = SCRIPTS | {
+        "clerk": [call("refund", order_id="9", amount=1), "Done."],
+        "again": [call("ship", order_id="a-1")],
+    }
+    rig.model.script = lambda request: scripts[request.goal][request.turn]
+    rig.agent(name="clerk", python=TOOLS)
+    tools = [{"python": "tools_0.py"}, {"agent": {"file": "clerk.yaml"}}]
+    path = rig.agent(tools=tools, policy={"tools": {"ship": {"once_per": ["order_id"]}}})
+    old = await rig.spawn("worker", path, env=old_code)
 
     async def stewardry(*arguments, env):
         return (await commands.stewardry(*arguments, env=rig.env | env)).ok()
 
-    async def waiting(count, step):
-        query = "select from stewardry.items where open and step = $1"
-        await eventually(lambda: _counts(rig.sql(query, step), count))
-
-    names = [f"{rig.settings.task_queue}-{number}" for number in range(3)]
-    for name in names:
-        await stewardry("start", "refunds", "Order 7 came broken", "--id", name, env=old_code)
-    await waiting(3, 2)
-    assert "0005" in (await stewardry("migrate", env={})).out
-    await stewardry("approve", names[0], env=old_code)  # The old release goes on beside the new schema.
-    await waiting(1, 3)
+    names = [f"{rig.settings.task_queue}-{kind}" for kind in SCRIPTS]
+    for name, goal in zip(names, SCRIPTS, strict=True):
+        await stewardry("start", "refunds", goal, "--id", name, env=old_code)
+    await eventually(lambda: _counts(rig.sql("select from stewardry.items where open"), len(SCRIPTS) + 1))
+    assert "0008" in (await stewardry("migrate", env={})).out
+    await stewardry("approve", names[0], env=old_code)  # The release goes on beside the new schema.
+    await eventually(lambda: _counts(rig.sql("select from stewardry.items where open and step = 2"), 2))
     await rig.spawn("worker", path, "--no-migrate")
     old.send_signal(signal.SIGTERM)
     assert await old.wait() == 0
 
     async with await Client.connect(rig.settings) as client:
+        answers = {
+            "approval": lambda task, item: client.approve(task, item.id, by="ana"),
+            "unknown_outcome": lambda task, item: client.resolve(task, item.id, landed=True, by="ana"),
+            "question": lambda task, item: client.message(task, "Leeds."),
+            "handover": lambda task, item: client.resume(task),
+        }
+        assert [entry.item.kind for entry in await client.inbox(task=names[3])] == ["handover"]
+        assert await client.watchdog.look(everywhere=True) == []
         for name in names:
             while not (task := await client.wait(name)).closed:
-                for item in task.pending:
-                    await client.approve(name, item.id, by="ana")
+                for entry in await client.inbox(task=name):
+                    await answers[entry.item.kind](entry.task, entry.item)
             numbers = [event.seq for event in await client.events(name)]
-            assert (task.output, numbers) == ("Refunded.", list(range(1, len(numbers) + 1)))
-    assert (len(rig.shop.requests("refund")), len(rig.model.requests)) == (6, 12)
+            assert (task.output, numbers) == ("Done.", list(range(1, len(numbers) + 1)))
+        (asks,) = (await client.wait(await client.start("refunds", "again"))).pending
+        assert "runs once per order_id" in asks.rule
+    done = sorted((rig.folder / "done.txt").read_text().splitlines())
+    assert done == ["refund 7 80 False", "refund 8 5 False", "refund 9 1 False", "ship A-1", "ship lost"]
+    assert len(rig.model.requests) == sum(map(len, scripts.values()))
 
 
 async def _counts(rows, count):
     return len(await rows) == count
+
+
+async def test_phases_in_another_order_are_another_version(rig):
+    phases = {"look": {"tools": ["get_order"]}, "pay": {"tools": ["refund"]}}
+    rig.model.script = ["Done."]
+    for order in (dict(reversed(phases.items())), phases):
+        stop = await rig.worker(rig.agent(policy={"phases": order}))
+        await (await rig.start()).completes()
+        await stop()
+
+    assert ["refund" in request.tools for request in rig.model.requests] == [True, False]
 
 
 async def test_an_upgrade_frees_a_task_whose_model_is_retired_and_a_waiting_call_runs_as_it_was_planned(rig):

@@ -55,7 +55,7 @@ async def running_worker(
     """
     polled = queues_to_poll(files, settings, queues)
     async with AsyncExitStack() as stack:
-        sources, endpoints = outside or (Sources(environ), Endpoints(environ))
+        sources, endpoints = outside or (Sources(environ), Endpoints(environ, [file.settings for file in files]))
         stack.push_async_callback(sources.close)
         stack.push_async_callback(endpoints.close)
         served = {file.settings.name: Agent(file, sources) for file in files}

@@ -12,7 +12,7 @@ import httpx2
 import openai
 from pydantic_core import to_json
 
-from stewardry.agents import Model
+from stewardry.agents import AgentSettings, Model
 from stewardry.values import Json, JsonObject, clean, spell
 from stewardry_activities import http
 from stewardry_activities.models import chat, responses
@@ -36,8 +36,8 @@ class _ThirdPartyClient(openai.AsyncOpenAI):
 class Endpoints:
     """One client for each address and key. None of them retries: each request is one recorded attempt."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self.providers = Providers(environ)
+    def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
+        self.providers = Providers(environ, agents)
         self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
         self._untagged = UntaggedReasoning()
 

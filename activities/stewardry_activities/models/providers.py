@@ -1,11 +1,11 @@
 """Where a model is, and how it wants to be asked, by its settings and this worker's environment."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from stewardry.agent_file import expand, unexpand
-from stewardry.agents import Model
+from stewardry.agents import AgentSettings, Model
 from stewardry.errors import InvalidInput
 from stewardry.values import JsonObject, as_text, digest
 from stewardry_activities.models.errors import ModelError
@@ -18,8 +18,15 @@ def _is_openai(url: str) -> bool:
 
 
 class Providers:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
+        """With `agents`, OpenAI's key goes elsewhere only as their files say today.
+
+        A version that format 1 stored names that key for every model, whether or not its file did.
+        """
         self._environ = environ
+        models = [model for agent in agents or () for model in agent.models()]
+        proxies = {model.base_url for model in models if model.api_key_env == "OPENAI_API_KEY"}
+        self._proxies = None if agents is None else proxies
 
     @property
     def _default_url(self) -> str:
@@ -51,7 +58,9 @@ class Providers:
 
     def key_variable(self, model: Model) -> str | None:
         """The environment variable that holds the model's key, if it has one."""
-        return model.api_key_env or ("OPENAI_API_KEY" if self.gets_openai_settings(self._base_url(model)) else None)
+        withdrawn = self._proxies is not None and model.base_url not in self._proxies
+        named = None if model.api_key_env == "OPENAI_API_KEY" and withdrawn else model.api_key_env
+        return named or ("OPENAI_API_KEY" if self.gets_openai_settings(self._base_url(model)) else None)
 
     def gets_openai_settings(self, url: str) -> bool:
         """Whether the `OPENAI_` variables are meant for this address. The path counts, since gateways route by it."""
