@@ -105,7 +105,7 @@ class UnknownOutcome(_Item):
     reason: str
     ballot: Ballot | None = None
     """Only someone who could vote on this may have the write sent again."""
-    landed_twice: bool = False
+    discrepancy: bool = False
     """The write did not go as its task takes it to have gone. Nothing waits for this, and `resolve` acknowledges it."""
 
 

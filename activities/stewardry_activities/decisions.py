@@ -39,7 +39,7 @@ class Evidence:
             case Approval():
                 return await self._answered(item, decision)
             case UnknownOutcome():
-                return not item.landed_twice and await self._resolved(item, decision)
+                return not item.discrepancy and await self._resolved(item, decision)
             case Handover() if item.hold:  # The task reads the halt or the budget again before it goes on.
                 return decision.outcome == "resumed"
             case Handover():

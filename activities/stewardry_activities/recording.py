@@ -141,15 +141,15 @@ class _Check:
             case Callback():
                 return any(item.id == idempotency_key(task, call.step, call.position) for call in calls)
             case UnknownOutcome():
-                return not item.landed_twice
+                return not item.discrepancy
         return True
 
     def left_out(self, pending: list[Item]) -> list[Item]:
         """The items that the batch would close with no decision."""
         names = {item.id for item in pending}
         waiting = [row.item for name, row in self._known.items() if row.item and not row.decided and name not in names]
-        landed_twice = [item for item in waiting if isinstance(item, UnknownOutcome) and item.landed_twice]
-        return [item for item in waiting if takes_signature(item) and item not in landed_twice]
+        discrepancies = [item for item in waiting if isinstance(item, UnknownOutcome) and item.discrepancy]
+        return [item for item in waiting if takes_signature(item) and item not in discrepancies]
 
 
 def _amended(stored: Item, told: Item) -> Item:

@@ -108,7 +108,7 @@ def _commands(item: Item) -> list[tuple[str, str]]:
         who = f" --by {shlex.quote(ballot.user[0])}"
     named, seen = f"--item {item.id}", f"--seen {item.message_count}"
     resolves = [("resolve", f"{item.id} {seen} --landed")]
-    if not (isinstance(item, UnknownOutcome) and item.landed_twice):
+    if not (isinstance(item, UnknownOutcome) and item.discrepancy):
         resolves += [("resolve", f"{item.id}{who} {seen} {how}") for how in ("--not-landed", "--failed")]
     return {
         "approval": [("approve", f"{item.id}{who} {seen}"), ("reject", f"{item.id}{who} --note WHY")],

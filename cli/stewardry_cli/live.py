@@ -37,7 +37,7 @@ class LiveView:
             if task.closed:
                 trajectory.print_footing(task)
                 return task
-            waited_for = [item for item in task.pending if not (isinstance(item, UnknownOutcome) and item.landed_twice)]
+            waited_for = [item for item in task.pending if not (isinstance(item, UnknownOutcome) and item.discrepancy)]
             for_people = [item for item in waited_for if item.kind in _PRECEDENCE]
             below = [
                 item.task for item in task.pending if isinstance(item, Subtask) and item.task not in self._followed

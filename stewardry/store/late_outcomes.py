@@ -38,7 +38,7 @@ async def answer_on(sql: Session, task: UUID, attempt: Attempt) -> Decision | No
 async def report(sql: Session, task: UUID, attempt: Attempt, reason: str) -> None:
     """Tell staff that a write did not go as the task takes it to have gone. The task does not wait for them."""
     name = item_id(task, "late_outcome", attempt.step, attempt.position)
-    item = attempt.unknown_outcome(task, reason).model_copy(update={"id": name, "landed_twice": True})
+    item = attempt.unknown_outcome(task, reason).model_copy(update={"id": name, "discrepancy": True})
     if await sql.value("items.open", task, name, item.step, item, "staff"):
         await events.append(sql, task, [Asked(step=item.step, item=item)])
     else:

@@ -47,7 +47,7 @@ async def acknowledge(sql: Session, request: AcknowledgeRequest) -> bool:
     task, answer = request.task, request.answer
     await tasks.lock(sql, task)
     row = (await items.stored(sql, task, [answer.id])).get(answer.id)
-    if not (row and isinstance(row.item, UnknownOutcome) and row.item.landed_twice):
+    if not (row and isinstance(row.item, UnknownOutcome) and row.item.discrepancy):
         return False
     if row.decided:  # By this very answer, if the activity is run again.
         return (await items.decisions(sql, task, [answer.id]))[answer.id] == _decision(row.item, answer)
@@ -64,13 +64,13 @@ async def _ensure_acceptable(sql: Session, task: UUID, item: UnknownOutcome, ans
         raise Refused(f"{item.id} was already answered: {first}.")
     if answer.seen is not None and (missed := remarks.missed(item, answer.seen)):
         raise Refused(missed)
-    if not item.landed_twice:
+    if not item.discrepancy:
         voters.ensure_may_resolve(await ballot(sql, task, item), answer)
 
 
 def _decision(item: UnknownOutcome, answer: Resolve) -> Decision:
     """Whatever is said of a write that landed twice only acknowledges that."""
-    return Decision(outcome="landed", by=answer.by) if item.landed_twice else answer.decision
+    return Decision(outcome="landed", by=answer.by) if item.discrepancy else answer.decision
 
 
 async def _decide(sql: Session, task: UUID, item: UnknownOutcome, answer: Resolve) -> Decided:

@@ -64,7 +64,7 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, *, own: bool) -> bool
         idempotency_key=write.idempotency_key,
         reason=f"Postgres has lost the record of {write}. It was sent at {write.at:%Y-%m-%d %H:%M:%S} UTC. Look it up "
         "in the tool's own system: the ledger and undo do not know of it.",
-        landed_twice=True,
+        discrepancy=True,
     )
     if await sql.value("items.open", task, item.id, item.step, item, "staff"):
         await events.append(sql, task, [Asked(step=item.step, item=item)])

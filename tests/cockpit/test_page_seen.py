@@ -312,7 +312,7 @@ async def test_a_discrepancy_is_only_acknowledged_and_is_not_said_to_have_landed
     await task.completes()
     reason = "A restore has lost this write."
     item = UnknownOutcome(
-        id="lost", step=1, tool="refund", arguments={}, idempotency_key="k", reason=reason, landed_twice=True
+        id="lost", step=1, tool="refund", arguments={}, idempotency_key="k", reason=reason, discrepancy=True
     )
 
     async def report(sql, key):

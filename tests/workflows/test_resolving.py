@@ -75,7 +75,7 @@ async def test_any_resolve_only_acknowledges_a_write_that_landed_twice(rig, doub
     await database.write(late_outcomes.report, key, attempt, "It landed twice.")
     await database.close()
     await (cancelled(task) if how == "after the end" else task.message("This has the workflow tell its items."))
-    (twice,) = [entry.item for entry in await rig.client.inbox() if entry.item.landed_twice]
+    (twice,) = [entry.item for entry in await rig.client.inbox() if entry.item.discrepancy]
 
     if how == "update":
         await task.handle.execute_update("resolve", {"id": twice.id, "by": "ana", "landed": False})

@@ -36,8 +36,8 @@ function approval({ task, item }, send) {
   };
 }
 
-function unknownOutcome({ item: { tool, landed_twice: landedTwice } }, send) {
-  if (landedTwice) {
+function unknownOutcome({ item: { tool, discrepancy } }, send) {
+  if (discrepancy) {
     return {
       choices: [{ label: "Acknowledge", symbol: "check", send: () => send("resolve", { landed: true }, "Acknowledged.") }],
       hint: "This sends and undoes nothing. Check the other system first.",

@@ -52,9 +52,9 @@ const KINDS = {
   }),
   question: (item) => ({ tone: "info", title: "The agent asks", lead: prose(item.text) }),
   unknown_outcome: (item) => ({
-    kind: item.landed_twice ? "Discrepancy" : "Unknown outcome",
+    kind: item.discrepancy ? "Discrepancy" : "Unknown outcome",
     tone: "bad",
-    title: item.landed_twice ? ["Check what ", code(item.tool), " did"] : ["Did ", code(item.tool), " land?"],
+    title: item.discrepancy ? ["Check what ", code(item.tool), " did"] : ["Did ", code(item.tool), " land?"],
     lead: argumentsOf(item),
     rows: [["What happened", prose(item.reason)], ["Idempotency key", code(item.idempotency_key)]],
   }),

@@ -21,7 +21,7 @@ export const voter = ({ by, roles }) => (roles.length ? `${by} (${roles.join(", 
 
 /** Its label, its tone, and who made it. `item` is what it closed, if that is known. */
 export function describeDecision({ outcome, by, ballot }, item) {
-  const [label, tone] = OUTCOMES[item?.landed_twice ? "acknowledged" : outcome] ?? [words(outcome), "neutral"];
+  const [label, tone] = OUTCOMES[item?.discrepancy ? "acknowledged" : outcome] ?? [words(outcome), "neutral"];
   return { label, tone, who: ballot?.votes.length ? ballot.votes.map(voter).join(", ") : by };
 }
 

@@ -11,9 +11,9 @@ update stewardry.items set body = $3, open = true, staff = staff or $4::text is 
 where task = $1 and id = $2 and decision is null;
 
 -- name: close_others
--- No workflow knows of an item about a write that landed twice.
+-- No workflow knows of a discrepancy.
 update stewardry.items set open = false
-where task = $1 and open and id <> all($2::text[]) and body ->> 'landed_twice' is distinct from 'true';
+where task = $1 and open and id <> all($2::text[]) and body ->> 'discrepancy' is distinct from 'true';
 
 -- name: decide
 update stewardry.items set decision = $3, open = false where task = $1 and id = $2 and decision is null returning true;
@@ -79,7 +79,7 @@ order by opened_at desc limit 10;
 -- An id may have been reused since, so this looks at every task that has had it.
 select task.key, item.body from stewardry.items item join stewardry.tasks task on task.key = item.task
 where task.id = $1 and item.id = $2 and item.body ->> 'kind' = 'unknown_outcome' and (item.open or decision is not null)
-    and (task.state in ('failed', 'completed', 'cancelled') or item.body ->> 'landed_twice' = 'true');
+    and (task.state in ('failed', 'completed', 'cancelled') or item.body ->> 'discrepancy' = 'true');
 
 -- name: stored
 select id, body, open, decision, opened_at from stewardry.items where task = $1 and id = any($2::text[]);
