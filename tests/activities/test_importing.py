@@ -1,3 +1,4 @@
+import re
 import sys
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ def load(tmp_path, monkeypatch):
     unique = uuid4().hex
 
     def named(text):
-        return text.replace("conf", f"conf{unique}").replace("lib", f"lib{unique}")
+        return re.sub(r"\b(conf|lib)", rf"\g<1>{unique}", text)
 
     def load(reference, files):
         modules = []
@@ -40,8 +41,18 @@ PACKAGE = {"lib/names.py": "from conf import NAME"}
         ("import lib_FOLDER as own\ndef name(): return own.NAME", {"lib_FOLDER.py": "from conf import NAME"}),
         ("import lib.names\ndef name(): return lib.names.NAME", PACKAGE),
         ("from lib import NAME\ndef name(): return NAME", PACKAGE | {"lib/__init__.py": "from .names import NAME"}),
+        ("import importlib.util\ndef name(): return importlib.import_module('conf').NAME", {}),
+        ("from importlib import import_module as by\ndef name(): return by('.names', 'lib').NAME", PACKAGE),
     ],
-    ids=["at the top", "in a function", "through another module", "a namespace package", "a package"],
+    ids=[
+        "at the top",
+        "in a function",
+        "through another module",
+        "a namespace package",
+        "a package",
+        "by its name",
+        "by a relative name",
+    ],
 )
 def test_each_folder_gets_its_own_module_of_a_name_that_they_share(load, source, others):
     modules = load("tools.py", CONF | others | {"tools.py": source})

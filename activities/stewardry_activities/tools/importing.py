@@ -10,6 +10,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -95,7 +96,20 @@ class _Folder:
     ) -> ModuleType:
         full = name if level else self.full_name(name)
         module = builtins.__import__(full, globals, locals, fromlist, level)
+        if module is importlib:
+            return self._importlib
         return module if fromlist or full == name else sys.modules[self.full_name(name.partition(".")[0])]
+
+    @cached_property
+    def _importlib(self) -> ModuleType:
+        """`importlib` as this folder's code gets it. The real `import_module` does not go through `__import__`."""
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            return importlib.import_module(self.full_name(importlib.util.resolve_name(name, package)))
+
+        module = ModuleType("importlib")
+        vars(module).update(vars(importlib), import_module=import_module, __getattr__=partial(getattr, importlib))
+        return module
 
 
 def _folder_of(spec: ModuleSpec | None) -> str | None:
