@@ -6,12 +6,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, NoReturn, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -193,12 +194,33 @@ def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None
         case list() | tuple() | Set():
             return [clean(item, depth + 1, convert) for item in value]
         case BaseModel():
-            return clean(value.model_dump(by_alias=True), depth + 1, convert)
+            return _clean_model(value, depth + 1, convert)
         case Iterator() if convert:
             return clean(convert(value), depth + 1, convert)
     fallback = convert and (lambda unknown: clean(convert(unknown), depth + 1, convert))
     known = to_jsonable_python(value, serialize_unknown=True, fallback=fallback, bytes_mode="base64")
     return clean(known, depth + 1)
+
+
+def _clean_model(model: BaseModel, depth: int, convert: Callable[[Any], object] | None) -> Json:
+    """Its JSON dump has a string for every `Decimal`, so that gives only the values that have no other JSON form."""
+
+    def either(value: Any, dumped: Json) -> Json:
+        if isinstance(value, dict) and isinstance(dumped, dict) and value.keys() == dumped.keys():
+            return {key: either(item, dumped[key]) for key, item in value.items()}
+        if isinstance(value, list) and isinstance(dumped, list) and len(value) == len(dumped):
+            return list(map(either, value, dumped))
+        with suppress(NoJsonForm):
+            return clean(value, depth, convert)
+        return dumped
+
+    fields = model.model_dump(by_alias=True)
+    try:
+        return clean(fields, depth, convert)
+    except NoJsonForm:
+        with suppress(PydanticSerializationError):
+            return clean(either(fields, model.model_dump(mode="json", by_alias=True)), depth)
+        raise
 
 
 def _exact_number(value: Decimal) -> int | float | str:

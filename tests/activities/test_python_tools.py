@@ -1,6 +1,7 @@
 """What a Python tool gets and what becomes of what it returns, with no servers."""
 
 import itertools
+import json
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing, contextmanager
@@ -11,6 +12,7 @@ from enum import Enum
 from types import ModuleType
 from typing import Annotated
 from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
 
 import pytest
 import sqlalchemy
@@ -23,11 +25,13 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     Json,
     SecretStr,
     computed_field,
     field_serializer,
 )
+from pydantic_core import core_schema
 from sqlalchemy import orm
 from typing_extensions import TypedDict
 
@@ -435,3 +439,48 @@ async def test_a_write_whose_result_has_no_json_form_has_landed_and_the_model_is
     assert (settlement.outcome, settlement.result.status, settlement.result.data) == ("landed", "ok", None)
     assert "succeeded" in settlement.result.message
     assert "the type Customer" in settlement.result.message
+
+
+class ObjectId:
+    def __init__(self, digits):
+        self.digits = digits
+
+
+_AS_TEXT = core_schema.plain_serializer_function_ser_schema(lambda found: found.digits, when_used="json")
+_FROM_TEXT = core_schema.no_info_plain_validator_function(
+    ObjectId, json_schema_input_schema=core_schema.str_schema(), serialization=_AS_TEXT
+)
+Id = Annotated[ObjectId, GetPydanticSchema(lambda *_: _FROM_TEXT)]
+
+
+class Document(BaseModel):
+    id: Id
+    total: Decimal = Decimal("1.5")
+
+
+@pytest.mark.parametrize(
+    ("kind", "given"),
+    [
+        (ZoneInfo, "Europe/Berlin"),
+        (Id, "5f1"),
+        (list[Document], [{"id": "5f1"}]),
+        (set[Id], ["5f1"]),
+        (dict[Id, int], {"5f1": 1}),
+    ],
+)
+async def test_an_argument_of_a_type_with_its_own_parser_is_shown_as_it_was_given(kind, given):
+    shown, _ = await passed(kind, json.dumps(given))
+
+    assert shown == given
+
+
+async def test_a_model_in_a_result_may_hold_a_type_that_only_it_can_write():
+    class Found(BaseModel):
+        documents: list[Document]
+
+    def find():
+        return Found(documents=[{"id": "5f1"}])
+
+    settlement = await (await bound(find, "read")).send({}, CONTEXT)
+
+    assert settlement.result.data == {"documents": [{"id": "5f1", "total": 1.5}]}

@@ -33,7 +33,19 @@ _Place = tuple[str | int, ...]
 
 
 def written(value: object, given: Json, at: _Place) -> Json:
-    """Raises `InvalidInput` if parsing lost some of what was `given`, and `NoJsonForm`."""
+    """Raises `InvalidInput` if parsing lost some of what was `given`, and `NoJsonForm`.
+
+    A value of a type with a parser of its own, such as `ZoneInfo`, is written as it was given.
+    """
+    try:
+        return _by_type(value, given, at)
+    except NoJsonForm:
+        if given is None or given is LEFT_OUT:
+            raise
+        return given
+
+
+def _by_type(value: object, given: Json, at: _Place) -> Json:
     match value:
         case RootModel():
             return written(value.root, given, at)
@@ -82,10 +94,9 @@ def _model(model: BaseModel, given: Json, at: _Place) -> JsonObject:
             with suppress(NoJsonForm):  # Made once, so that the run has the id or the time that the approver saw.
                 members[key] = written(value, LEFT_OUT, (*at, key))
     if model.model_config.get("extra") in (None, "ignore"):  # Rules may read these, and parsing ignores them.
-        members |= {
-            field.alias or name: written(getattr(model, name), None, at)
-            for name, field in type(model).model_computed_fields.items()
-        }
+        for name, computed in type(model).model_computed_fields.items():
+            with suppress(NoJsonForm):
+                members[computed.alias or name] = written(getattr(model, name), None, at)
     return members | _mapping(model.model_extra or {}, None, at)
 
 
