@@ -40,9 +40,18 @@ def _left_out(value: Json, described: Sequence[Json], root: JsonObject) -> Json:
         return items if any(items) else None
     found = {name: own for name, item in value.items() if (own := _left_out(item, member(schemas, name), root))}
     for name in (name for schema in schemas for name in properties(schema) if name not in value):
-        if declared := [each["default"] for each in applying(member(schemas, name), None, root) if "default" in each]:
+        if declared := _declared(member(schemas, name), root):
             found[name] = declared[0]
     return found
+
+
+def _declared(described: Sequence[Json], root: JsonObject) -> list[Json]:
+    """A member's defaults. A nullable one may have its own inside the choice that is not null."""
+    schemas = applying(described, None, root)
+    unions = [_listed(schema, union) for schema in schemas for union in ("anyOf", "oneOf")]
+    others = [[choice for choice in union if choice != {"type": "null"}] for union in unions]
+    schemas += applying([choices[0] for choices in others if len(choices) == 1], None, root)
+    return [schema["default"] for schema in schemas if "default" in schema]
 
 
 def properties(schema: JsonObject) -> JsonObject:

@@ -8,7 +8,9 @@ from harness.apis import FORM, URL, Recorded, body, one_operation, write_documen
 from harness.commands import stewardry
 from stewardry import InvalidInput
 from stewardry.agent_file import load_agent
+from stewardry.defaults import defaults_for
 from stewardry.errors import AgentFileError
+from stewardry.versions import Tool
 from stewardry_activities.agents import served_once
 
 JSON = "application/json"
@@ -239,3 +241,10 @@ async def test_a_guard_that_needs_an_operation_which_is_left_out_says_why_it_is_
 
     with pytest.raises(AgentFileError, match="shop_find is left out, since its body"):
         await served_once(load_agent(agent_file(tmp_path, terms)))
+
+
+async def test_policy_and_approvers_see_the_default_of_a_nullable_field(tmp_path):
+    private = {"type": "boolean", "nullable": True, "default": False}
+    api = one_operation(tmp_path, requestBody=body(JSON, {"properties": {"private": private}}))
+
+    assert defaults_for(Tool(risk="write", **vars((await api.listed())["act"])), {}) == {"private": False}
