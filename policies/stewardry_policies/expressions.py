@@ -63,7 +63,9 @@ def arguments(tool: Tool, given: JsonObject) -> JsonObject:
 def _with_decimals(given: Json, described: Sequence[Json], root: JsonObject) -> Json:
     if not isinstance(given, dict | list):
         number = numbers.written(given)
-        return number if number is not None and _takes_number(described, root) else given
+        if number is None or given not in (f"{number:f}", str(number)):  # "007" stays text, or `string` would give "7".
+            return given
+        return number if _takes_number(described, root) else given
     schemas = defaults.applying(described, given, root)
     if isinstance(given, list):
         return [_with_decimals(item, defaults.member(schemas, index), root) for index, item in enumerate(given)]

@@ -194,6 +194,7 @@ def test_refunding_all_that_is_left_is_not_more_than_is_left():
     ("when", "arguments"),
     [
         ("args.amount == 80.1", {"amount": "80.10"}),
+        ("args.amount == 100", {"amount": "1E+2"}),
         ("args.amount > 1.2345678901234567", {"amount": "1.234567890123456789"}),
         ("args.lines[0].price + args.lines[0].fee == 80.6", {"lines": [{"price": "80.10"}]}),
         ("args.order == '007'", {"order": "007"}),
@@ -202,6 +203,11 @@ def test_refunding_all_that_is_left_is_not_more_than_is_left():
 )
 def test_a_rule_sees_decimal_arguments_as_numbers_and_the_defaults_that_will_apply(when, arguments):
     assert action(when, arguments) == "ask"
+
+
+@pytest.mark.parametrize("given", ["7", "007", "1.10", "1e3", "+7"])
+def test_text_for_an_argument_that_may_also_be_a_number_is_the_same_text_to_a_rule(given):
+    assert action("string(args.amount) in facts.blocked", {"amount": given}, {"blocked": [given]}) == "ask"
 
 
 @pytest.mark.parametrize(

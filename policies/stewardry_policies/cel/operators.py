@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -156,6 +157,8 @@ def _size(value: object) -> int:
 
 
 def _string(value: object) -> object:
+    if isinstance(value, Decimal):  # As it was written: "1.10" may be a version, and then it is not "1.1".
+        return f"{value:f}"
     return f"{numbers.decimal(value):f}" if numbers.is_number(value) else library.call("string", [value])
 
 
