@@ -47,7 +47,7 @@ def _add_route(name: str, model: type[Signal]) -> None:
     async def answer(caller: Anyone, task: TheTask, content: Content, service: Cockpit, response: Response) -> Answered:
         if not _may_send(caller, model):
             raise caller.lacks("operator")
-        body = parsed(content) and read_json(content)  # The second reading keeps every digit of an edit.
+        body = parsed(content, read_json)
         doubted = [item.idempotency_key for item in task.pending if isinstance(item, UnknownOutcome)]
         with_roles = body.get("id") in doubted if model is Complete else "roles" in model.model_fields
         identity = {"by": caller.name} | ({"roles": caller.roles} if with_roles else {})
