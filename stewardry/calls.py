@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from typing import Literal
 from uuid import UUID, uuid5
 
@@ -14,6 +15,7 @@ from stewardry.votes import Needs
 
 SEND_WINDOW = timedelta(seconds=5)
 """A write is sent this soon after its claim or never. It is shorter than the time after which a retry starts."""
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,199})(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 class Verdict(Record):
@@ -117,11 +119,8 @@ def _plain(value: Json) -> Json:
             return {name: _plain(item) for name, item in value.items() if item is not None}
         case list():
             return [_plain(item) for item in value]
-        case str() if re.fullmatch(r"-?\d{1,200}\.\d{1,200}", value, re.ASCII):
-            exact = Decimal(repr(float(value))) == Decimal(value)
-            return _plain(float(value)) if exact else value.rstrip("0")
-        case float() if value.is_integer():
-            return int(value)
+        case str() | int() | float() if _NUMBER.fullmatch(str(value)):
+            return str(Fraction(str(value)))
     return value
 
 

@@ -29,6 +29,7 @@ from stewardry_activities.witness import Witness
 from stewardry_policies import recovery
 
 LISTEN_FOR_LATE_OUTCOME = 300.0
+"""Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
 _WAIT_FOR_SWEEP = 300.0
 
 

@@ -23,8 +23,6 @@ from stewardry_activities.tools.source import Unsent
 from stewardry_activities.witness import Witness
 from stewardry_policies import recovery
 
-"""Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
-
 Cleared = Callable[[Basis], Awaitable[BoundTool]]
 
 

@@ -110,18 +110,26 @@ def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -
 def surprise(tool: Tool, attempts: Sequence[Attempt], answer: Decision | None) -> str | None:
     """What staff must be told if late outcomes belie what the task went by. `answer` is on the last attempt."""
     first = next((index for index, attempt in enumerate(attempts) if attempt.landed), None)
-    said = answer.outcome if answer and answer.by else None
+    said = answer.outcome if answer else None
     if first is None:
-        refused = said == "landed" and _refused(attempts) and attempts[-1].settlement
+        refused = said == "landed" and not doubts(attempts) and attempts[-1].settlement
         return f"A person said that this write landed, but its answer came late: {_said(refused)}" if refused else None
-    again = [each for each in attempts[first + 1 :] if not _repeats_nothing(tool, attempts[first], each)]
+    later = attempts[first + 1 :]
+    again = [each for each in later if not _repeats_nothing(tool, attempts[first], each)]
     if any(attempt.landed for attempt in again):
         return "This write landed twice: it was sent again, and the first attempt turned out to have landed too."
     if again:
         return "This write may have landed twice: it was sent again, and the first attempt turned out to have landed."
     if said == "failed":
         return "A person gave this write up as not landed, but its answer came late: it did land."
+    never_resent = any(each.basis == "person" for each in later) and all(map(_never_left, later))
+    if said == "not_landed" or never_resent:
+        return "A person said that this write had not landed, but its answer came late: it did land."
     return None
+
+
+def _never_left(attempt: Attempt) -> bool:
+    return attempt.settlement is not None and attempt.settlement.outcome == "unsent"
 
 
 def _repeats_nothing(tool: Tool, landed: Attempt, later: Attempt) -> bool:

@@ -9,7 +9,7 @@ from stewardry.policy import SCOPES, argument
 from stewardry.store import agents
 from stewardry.store.database import Session
 from stewardry.store.tasks import TaskRow
-from stewardry.values import JsonObject, digest
+from stewardry.values import Json, JsonObject, as_text, digest
 from stewardry.versions import AgentVersion, Tool
 
 
@@ -72,7 +72,7 @@ async def undone(sql: Session, keys: Sequence[str], but_for: UUID | None = None)
     return {row["undoes"]: row["id"] for row in await sql.rows("precedents.undone", keys, but_for)}
 
 
-async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, user: str | None) -> WriteDigest | None:
+async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, user: Json) -> WriteDigest | None:
     """As little of a write as the business keys and totals of a tool's versions need. None if they have neither."""
     names, paths, counted = set[str](), set[str](), False
     for tool in tools:
@@ -83,7 +83,8 @@ async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, 
     if not counted:
         return None
     keys = [argument(name) for name in sorted(names.difference(SCOPES))]
-    row = await sql.row("precedents.digest", arguments, keys, sorted(paths), user if "user" in names else None)
+    whose = as_text(user) if "user" in names and user is not None else None
+    row = await sql.row("precedents.digest", arguments, keys, sorted(paths), whose)
     return WriteDigest(**dict(row or {}))
 
 

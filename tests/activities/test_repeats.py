@@ -8,6 +8,7 @@ import pytest
 from harness.polling import eventually
 from harness.tool_server import error, schema
 from stewardry import TaskConflict
+from stewardry.calls import sameness
 from stewardry.testing import call
 
 PAY = call("refund", order_id="7", amount=80)
@@ -41,6 +42,23 @@ async def test_a_later_steps_repeat_asks_however_it_is_spelt_and_runs_if_approve
 
     await task.completes()
     assert len(rig.shop.received) == 3
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("80", "80.00", True),
+        ("80", 80, True),
+        ("8E+1", 80.0, True),
+        ("80.10", 80.1, True),
+        ("12345678901234567890.0", 12345678901234567890, True),
+        ("1.234567890123456789", "1.234567890123456788", False),
+        ("007", "7", False),
+        (True, 1, False),
+    ],
+)
+def test_which_numbers_make_the_same_write(one, other, same):
+    assert (sameness("pay", {"amount": one}) == sameness("pay", {"amount": other})) is same
 
 
 async def test_two_identical_calls_that_were_approved_together_ask_once_more(rig):
@@ -113,6 +131,36 @@ async def test_people_are_told_if_a_write_that_was_sent_again_on_their_word_land
     assert await rig.sql("select 1 from stewardry.notices where body -> 'notice' ->> 'item' = $1", entry.item.id)
     await task.resolve(entry.item.id, landed=True)
     assert await rig.client.inbox() == []
+
+
+@pytest.mark.parametrize("because", ["the task had ended", "its precheck failed"])
+async def test_people_are_told_if_a_write_lands_that_they_ruled_out_and_that_was_not_sent_again(rig, because):
+    release = rig.shop.hold("refund")
+    rig.shop.on["get_order"] = lambda request: {"open": not rig.shop.requests("refund")}
+    task = await rig.run(
+        [PAY, "Done."], risks=refund(timeout="1s", precheck={"tool": "get_order", "holds": "result.open"})
+    )
+    item = await task.pending("unknown_outcome")
+    if because == "the task had ended":
+        await task.cancel()
+        await task.reaches("cancelled")
+    await task.resolve(item.id, landed=False)
+    await task.until(lambda task: task.closed)
+
+    release.set()
+
+    (entry,) = await eventually(rig.client.inbox)
+    assert (entry.item.discrepancy, entry.item.reason.endswith("it did land.")) == (True, True)
+
+
+async def test_a_total_per_user_counts_a_user_whose_id_is_a_number(rig):
+    rules = [{"tool": "refund", "sum": "amount", "per": ["user"], "over": 100, "then": "ask"}]
+    rig.model.script = [PAY, "Done."]
+    await rig.worker(rig.agent(risks=refund(), policy={"rules": rules}))
+    await (await rig.start(user={"id": 7})).completes()
+    await rig.client.retention.prune("1ms", ledger=True)
+
+    assert "160" in (await (await rig.start(user={"id": 7})).pending("approval")).rule
 
 
 @pytest.mark.parametrize(

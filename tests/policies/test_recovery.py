@@ -210,3 +210,11 @@ def test_a_person_is_told_why_a_refused_resend_is_still_in_doubt():
     assert recovery.next_move(played.tool, played.attempts, None) == recovery.Ask(
         "The write was sent again and refused, perhaps because an earlier attempt has landed: HTTP 409."
     )
+
+
+@pytest.mark.parametrize("late", [status(402), status(429)])
+def test_people_are_told_if_a_write_that_they_confirmed_turns_out_not_to_have_been_taken(late):
+    played = Run(KEYED, Service(True, "ok"))
+    played.send("first", Fault("never", late))
+
+    assert str(late) in recovery.surprise(KEYED, played.attempts, Decision(outcome="landed", by="ana"))
