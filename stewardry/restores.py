@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from temporalio.client import Client, WorkflowExecutionDescription
@@ -26,6 +27,12 @@ class Reconciled:
     rollback: Rollback
     news: str | None
     """What was found, unless it had been before."""
+
+
+class _Lost(NamedTuple):
+    write: Sent
+    below: Sequence[str] = ()
+    """The agents of the lost sub-tasks, down to the one that sent it."""
 
 
 async def check(database: Database, temporal: Client, run: WorkflowExecutionDescription) -> Reconciled | None:
@@ -83,12 +90,13 @@ async def _histories(temporal: Client, task_id: str, key: UUID) -> list[History]
     return [await histories.read(temporal, run, key) for run in ordered]
 
 
-async def _writes_from(temporal: Client, task_id: str, key: UUID) -> list[Sent]:
+async def _writes_from(temporal: Client, task_id: str, key: UUID, above: Sequence[str] = ()) -> list[_Lost]:
     """Those of a task and of all below it."""
     runs = await _histories(temporal, task_id, key)
-    writes = [write for part in _writes(runs) for write in part]
+    agents = [*above, *(Opening.read(task_id, run.inputs)[0].agent for run in runs[:1])]
+    writes = [_Lost(write, agents) for part in _writes(runs) for write in part]
     for name in {name for history in runs for name in history.subtasks}:
-        writes += await _writes_from(temporal, name, task_key(name, str(key)))
+        writes += await _writes_from(temporal, name, task_key(name, str(key)), agents)
     return writes
 
 
@@ -108,7 +116,7 @@ class _Found:
     runs: list[History]
     missing: Sequence[Checkpoint]
     sent: Sequence[Sent]
-    orphaned: list[Sent] = field(default_factory=list)
+    orphaned: list[_Lost] = field(default_factory=list)
     subtasks: list[str] = field(default_factory=list)
 
     async def store(self, sql: Session) -> Reconciled:
@@ -119,9 +127,10 @@ class _Found:
         standing = await restores.standing(sql, key, (), told)
         assert standing is not None
         own = standing.unclaimed + [write for write in untold if not await restores.accounted_for(sql, key, write)]
-        for write in sorted(own + self.orphaned, key=lambda write: (write.outcome != "landed", write.at)):
+        every = [*map(_Lost, own), *self.orphaned]
+        for write, below in sorted(every, key=lambda each: (each.write.outcome != "landed", each.write.at)):
             if write.may_have_landed:
-                await restores.keep_lost(sql, key, write, own=write in own)
+                await restores.keep_lost(sql, key, write, below)
         lost = await restores.lost(sql, key)
         answers = [each for run in self.runs for each in run.answers if not since or each.at > since.updated_at]
         reason = _reason(lost, answers)
@@ -135,9 +144,9 @@ class _Found:
             handover = Handover(**stored)
         else:
             paused = StateChanged(step=standing.step, state="paused", reason=handover.reason)
-            await batches.apply(
-                sql, Batch(id=uuid4(), task=key, events=[Asked(step=paused.step, item=handover), paused])
-            )
+            # What the backup had open may have been answered since. Under `signed` no workflow may close it.
+            asked = Asked(step=paused.step, item=handover)
+            await batches.apply(sql, Batch(id=uuid4(), task=key, events=[asked, paused], pending=[handover]))
             await tasks.tell(sql, key, name, _for_the_model(lost, answers))
         rollback = Rollback(step=standing.step, handover=handover, subtasks=tuple(self.subtasks))
         return Reconciled(rollback, None if stored else reason)

@@ -6,6 +6,7 @@ A task at work notices by itself. This finds those that wait, and those that hav
 import asyncio
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
@@ -23,19 +24,33 @@ _log = logging.getLogger("stewardry.watchdog")
 
 
 async def watch(database: Database, temporal: Client, queue: str) -> NoReturn:
-    """Each worker runs this, and one at a time sweeps."""
+    """Each worker runs this, and one at a time sweeps. The queues that are in no doubt are vouched for meanwhile."""
     vouched: datetime | None = None
-    while True:
-        try:
-            await database.statement(lambda sql: sql.run("restores.watch", queue))
-            vouched = await database.statement(lambda sql, last: sql.value("restores.vouch", last), vouched)
+    sweeping: asyncio.Task[None] | None = None
+
+    async def sweep_and_tell() -> None:
+        with _logged():
             for task, reason in (await sweep(database, temporal)).items():
                 _log.warning("%s: %s", task, reason, extra={"task": task})
-        except Unavailable as error:
-            _log.warning("Postgres cannot be held against Temporal: %s", error)
-        except Exception:
-            _log.exception("Holding Postgres against Temporal failed. It will be tried again.")
-        await asyncio.sleep(_EVERY)
+
+    async with asyncio.TaskGroup() as beside:
+        while True:
+            with _logged():
+                await database.statement(lambda sql: sql.run("restores.watch", queue))
+                vouched = await database.statement(lambda sql, last: sql.value("restores.vouch", last), vouched)
+            if sweeping is None or sweeping.done():
+                sweeping = beside.create_task(sweep_and_tell())
+            await asyncio.sleep(_EVERY)
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        _log.warning("Postgres cannot be held against Temporal: %s", error)
+    except Exception:
+        _log.exception("Holding Postgres against Temporal failed. It will be tried again.")
 
 
 async def sweep(database: Database, temporal: Client, look_back: timedelta | None = None) -> dict[str, str]:
@@ -47,14 +62,24 @@ async def sweep(database: Database, temporal: Client, look_back: timedelta | Non
             if news := await _examine(database, temporal, name):
                 found[name] = news
 
-    for queue, until, server in await database.statement(
-        lambda sql: sql.rows("restores.claim_sweeps", bool(look_back))
-    ):
-        since = min(until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
-        names = iter(await _suspects(database, temporal, queue, since))
-        await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
-        await database.statement(lambda sql, *swept: sql.run("restores.swept", *swept), queue, server)
+    claimed = await database.statement(lambda sql: sql.rows("restores.claim_sweeps", bool(look_back)))
+    renewing = asyncio.create_task(_renew_leases(database, [row["name"] for row in claimed]))
+    try:
+        for queue, until, server in claimed:
+            since = min(until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
+            names = iter(await _suspects(database, temporal, queue, since))
+            await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
+            await database.statement(lambda sql, *swept: sql.run("restores.swept", *swept), queue, server)
+    finally:
+        renewing.cancel()
     return found
+
+
+async def _renew_leases(database: Database, queues: list[str]) -> NoReturn:
+    while True:
+        await asyncio.sleep(_EVERY)
+        with _logged():
+            await database.statement(lambda sql: sql.run("restores.renew_leases", queues))
 
 
 async def _suspects(database: Database, temporal: Client, queue: str, since: datetime) -> set[str]:

@@ -88,10 +88,12 @@ async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, 
     return WriteDigest(**dict(row or {}))
 
 
-async def keep_digest(sql: Session, task: UUID, tool: str, write: EarlierWrite, kept: WriteDigest) -> None:
-    await sql.run(
-        "precedents.keep_digest", task, write.idempotency_key, tool, kept.keys, kept.amounts, kept.user, write.at
-    )
+async def keep_digest(
+    sql: Session, task: UUID, tool: str, write: EarlierWrite, kept: WriteDigest, below: Sequence[str] = ()
+) -> None:
+    """It counts for the task's agent, for those above it, and for the agents `below`."""
+    digests = (kept.keys, kept.amounts, kept.user)
+    await sql.run("precedents.keep_digest", task, write.idempotency_key, tool, *digests, write.at, below)
 
 
 async def keep_digests(sql: Session, tasks: Sequence[UUID]) -> None:

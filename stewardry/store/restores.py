@@ -43,17 +43,17 @@ async def accounted_for(sql: Session, task: UUID, write: Sent) -> bool:
     return bool(await sql.value("restores.accounted_for", task, write.step, write.position))
 
 
-async def keep_lost(sql: Session, task: UUID, write: Sent, *, own: bool) -> bool:
-    """Have a write that the ledger has lost count again, and put it in the inbox. False if that has been done.
+async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str]) -> None:
+    """Have a write that the ledger has lost count again, and put it in the inbox, unless that has been done.
 
-    It is the task's `own`, or else that of a sub-task of which nothing is left.
+    If it is that of a sub-task of which nothing is left, `below` are the agents down to that one.
     """
     if not await sql.value("restores.keep_lost", write.claim, task, write):
-        return False
+        return
     if write.tool and write.counts:
         earlier = EarlierWrite(idempotency_key=write.idempotency_key, at=write.at)
-        await precedents.keep_digest(sql, task, write.tool, earlier, write.counts)
-    call = (await calls.load(sql, task, write.step, write.position)).call if own else None
+        await precedents.keep_digest(sql, task, write.tool, earlier, write.counts, below)
+    call = None if below else (await calls.load(sql, task, write.step, write.position)).call
     if call:  # Its approval may have survived, and would send it again.
         await calls.finish(sql, task, call, _result(write), attempt=1)
     item = UnknownOutcome(
@@ -68,7 +68,6 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, *, own: bool) -> bool
     )
     if await sql.value("items.open", task, item.id, item.step, item, "staff"):
         await events.append(sql, task, [Asked(step=item.step, item=item)])
-    return True
 
 
 async def lost(sql: Session, root: UUID) -> list[Sent]:

@@ -7,7 +7,7 @@ import pytest
 
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
-from stewardry import Refused
+from stewardry import Client, Refused, sweeps
 from stewardry.settings import Settings
 from stewardry.testing import call
 from stewardry_workers.embedded.programs import programs
@@ -98,6 +98,22 @@ async def test_a_task_that_was_approved_since_is_handed_over_and_its_model_canno
     assert len(await task.history("activity_task_scheduled")) < 15
 
 
+async def test_an_approval_that_was_signed_since_does_not_come_back_for_a_write_that_has_landed(rig, backup):
+    task = await rig.run([REFUND, ASKS, "Done."], risks=RISKS, approval={"signed": True})
+    first, ana = await task.pending("approval"), await (await rig.cockpit()).person("ana", "operator")
+    await backup.take()
+    await ana.do(f"/tasks/{task.id}/approve", id=first.id)
+    await task.until(lambda task: task.step == 2 and task.pending)
+
+    await backup.restore()
+
+    await handed_over(task)
+    await eventually(lambda: _idle(task))
+    await ana.do(f"/tasks/{task.id}/resume")
+    asked = await task.until(lambda task: task.step == 2 and task.state == "waiting_approval")
+    assert [item.tool for item in waits(asked)] == ["close_account"]
+
+
 async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig):
     task = await rig.run([LOOK, REFUND])
     approval = await task.pending("approval")
@@ -179,7 +195,7 @@ async def _idle(task):
 async def test_a_sub_task_of_which_nothing_is_left_ends_and_its_parent_names_its_writes(rig, backup):
     scripts = {"Order": [ASKS, call("clerk", goal="Settle it")], "Settle": [NOTE, REFUND]}
     rig.model.script = lambda request: scripts[request.goal.split()[0]][request.turn]
-    rig.agent(name="clerk")
+    rig.agent(name="clerk", risks={"add_note": {"risk": "write", "once_per": ["text"]}})
     tools = [{"mcp": {"url": rig.shop.url}}, {"agent": {"file": "clerk.yaml"}}]
     await rig.worker(rig.agent(tools=tools, risks=RISKS))
     task = await rig.start()
@@ -198,6 +214,7 @@ async def test_a_sub_task_of_which_nothing_is_left_ends_and_its_parent_names_its
 
     await eventually(has_ended)
     assert ([each.id for each in await rig.client.list()], rig.shop.requests("refund")) == ([task.id], [])
+    assert "runs once per text" in (await (await rig.start("Settle it", agent="clerk")).pending("approval")).rule
 
 
 async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
@@ -214,3 +231,57 @@ async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
     await task.completes()
     assert "its key was used by another write" in rig.model.requests[-1].results[0]["message"]
     assert len(rig.shop.received) == 1
+
+
+async def test_a_trial_run_does_not_wait_for_a_worker_that_has_stopped(rig):
+    await rig.sql("insert into stewardry.watched_queues values ($1, null, now())", rig.settings.task_queue)
+    rig.model.script = [REFUND, "Paid."]
+    rig.settings = rig.settings.model_copy(update={"preferred_queue": f"{rig.settings.task_queue}-trial"})
+    await rig.worker(rig.agent(risks={"refund": {"risk": "write", "once_per": ["order_id"]}}))
+
+    async with await Client.connect(rig.settings) as client:
+        task = rig.task(await client.start("refunds", "Order 7 came broken"))
+
+    await task.completes()
+
+
+@pytest.fixture
+async def slow_sweep(rig, monkeypatch):
+    """A worker is in the middle of sweeping its queue, and goes on once this is set. Another queue is in no doubt."""
+    began, release = asyncio.Event(), asyncio.Event()
+    query = "insert into stewardry.watched_queues values ('other', stewardry.server(), now())"
+
+    async def suspects(*arguments):
+        began.set()
+        await release.wait()
+        release.clear()
+        return set()
+
+    monkeypatch.setattr(sweeps, "_suspects", suspects)
+    monkeypatch.setattr(sweeps, "_EVERY", 0.05)
+    await rig.sql(query)
+    await rig.worker(rig.agent())
+    await began.wait()
+    return release
+
+
+async def test_a_long_sweep_keeps_its_lease_and_lets_no_other_queue_fall_into_doubt(rig, slow_sweep):
+    ((then,),) = await rig.sql("select now()")
+    kept = "select bool_and(case when name = 'other' then until else leased_at end > $1) from stewardry.watched_queues"
+
+    async def both_are_kept():
+        return (await rig.sql(kept, then))[0][0]
+
+    await eventually(both_are_kept)
+
+
+async def test_a_sweep_does_not_vouch_for_a_backup_that_was_restored_while_it_ran(rig, backup, slow_sweep):
+    await backup.take()
+    await backup.restore()
+    query = "select until from stewardry.watched_queues where name = $1"
+    before = await rig.sql(query, rig.settings.task_queue)
+
+    slow_sweep.set()
+
+    await eventually(lambda: rig.sql("select from stewardry.watched_queues where name = 'other' and leased_at > until"))
+    assert await rig.sql(query, rig.settings.task_queue) == before

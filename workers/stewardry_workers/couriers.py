@@ -53,7 +53,8 @@ async def couriers(
             return temporal
 
         running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
-        running.append(asyncio.create_task(sweeps.watch(database, temporal, settings.task_queue)))
+    # A trial run has no agents to carry for, but its writes wait for a sweep like any others.
+    running.append(asyncio.create_task(sweeps.watch(database, temporal, settings.task_queue)))
     try:
         yield
     finally:

@@ -70,7 +70,7 @@ select (
 
 -- name: keep_digest
 insert into stewardry.write_digests (id, agent, above_agents, tool, keys, amounts, "user", claimed_at)
-select $2, agent, above_agents, $3, $4::json::jsonb, $5::json::jsonb, $6, $7 from stewardry.tasks
+select $2, agent, above_agents || $8::text[], $3, $4::json::jsonb, $5::json::jsonb, $6, $7 from stewardry.tasks
 where key = $1 and agent in (select name from stewardry.agents)
 on conflict do nothing;
 

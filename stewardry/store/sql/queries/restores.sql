@@ -48,8 +48,13 @@ where $1 or (coalesce(leased_at, '-infinity') < now() - interval '15 seconds' an
 )
 returning name, until, stewardry.server() as server;
 
+-- name: renew_leases
+update stewardry.watched_queues set leased_at = now() where name = any($1::text[]) and leased_at is not null;
+
 -- name: swept
-update stewardry.watched_queues set server = $2, until = now(), leased_at = null where name = $1;
+-- After a restore during the sweep, `until` must still say how old that backup is.
+update stewardry.watched_queues set server = $2, until = now(), leased_at = null
+where name = $1 and stewardry.server() = $2;
 
 -- name: unswept
 select exists (select from stewardry.watched_queues where -- include: restores.in_doubt
