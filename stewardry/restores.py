@@ -41,13 +41,14 @@ async def check(database: Database, temporal: Client, run: WorkflowExecutionDesc
     history = await histories.read(temporal, run, key)
     standing = await database.read(restores.standing, key, history.checkpoints, history.sent)
     if standing is None:
-        if history.checkpoints or executions.has_closed(run):
+        if history.checkpoints or history.unreported or executions.has_closed(run):
             return await reconcile(database, temporal, run, history.checkpoints)
         if not await _is_subtask(run):  # It may have yet to meet a worker.
             await database.write(tasks.create, key, Opening.read(run.id, history.inputs)[0])
         return None
     known = {write.claim for write in await database.read(restores.lost, key)}
-    if standing.missing or any(each.may_have_landed and each.claim not in known for each in standing.unclaimed):
+    ahead = [write for write in _writes([history])[1] if write.step > standing.step]  # Format 1 has no checkpoints.
+    if standing.missing or any(each.may_have_landed and each.claim not in known for each in standing.unclaimed + ahead):
         return await reconcile(database, temporal, run, standing.missing)
     return None
 

@@ -8,8 +8,10 @@ import pytest
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Client, Refused, sweeps
+from stewardry.protocol import Acted
 from stewardry.settings import Settings
 from stewardry.testing import call
+from stewardry_activities.witness import Witness
 from stewardry_workers.embedded.programs import programs
 
 LOST = "Postgres has lost part of this task's record"
@@ -151,6 +153,8 @@ async def test_tasks_that_began_or_ended_since_are_found_and_their_writes_count_
         if entry.item.kind == "unknown_outcome":
             await rig.client.resolve(entry.task, entry.item.id, landed=True, by="ana")
     assert (await lost_keys(rig), await rig.client.watchdog.look(everywhere=True)) == ([], [])
+    await rig.client.retention.prune("1ms")
+    assert await rig.sql("select from stewardry.task_digests where not wrote") == []
 
 
 @pytest.mark.parametrize("worker", ["lives", "is killed"])
@@ -231,6 +235,26 @@ async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
     await task.completes()
     assert "its key was used by another write" in rig.model.requests[-1].results[0]["message"]
     assert len(rig.shop.received) == 1
+
+
+async def test_the_writes_of_a_task_that_ran_without_checkpoints_are_found_by_their_steps(rig, backup, monkeypatch):
+    async def as_in_format_1(self, database, work, blank, creates=False):
+        reply = await work()
+        return reply.model_dump(mode="json", exclude={"checkpoint"}) if isinstance(reply, Acted) else reply
+
+    monkeypatch.setattr(Witness, "run", as_in_format_1)
+    task = await rig.run([ASKS, NOTE, "Done."], risks=RISKS)
+    approval = await task.pending("approval")
+    await backup.take()
+    await task.approve(approval.id)
+    await task.completes()
+    await rig.stop_worker()
+    await backup.restore()
+
+    await rig.client.watchdog.look(everywhere=True)
+
+    assert sorted(await lost_keys(rig)) == sorted(request.key for request in rig.shop.received)
+    assert (await task.get()).state == "completed"
 
 
 async def test_a_trial_run_does_not_wait_for_a_worker_that_has_stopped(rig):

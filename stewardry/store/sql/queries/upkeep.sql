@@ -76,7 +76,7 @@ with gone as (
         select from stewardry.writes
         where writes.task = any(array(select key from stewardry.tasks below where below.above @> array[task.key]) || task.key)
             and coalesce(outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
-    ) as wrote
+    ) or exists (select from stewardry.lost_writes lost where lost.task = task.key) as wrote
 )
 insert into stewardry.task_digests as known (id, agent, wrote)
 select sha256(convert_to(id, 'UTF8')), (select name from stewardry.agents where name = min(agent)), bool_or(wrote)
