@@ -1,6 +1,7 @@
 """Bringing a task whose journal has gone back into line with its workflow, as far as Temporal can tell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID, uuid4
@@ -9,14 +10,17 @@ from temporalio.client import Client, WorkflowExecutionDescription
 
 from stewardry import executions, histories, protocol
 from stewardry.checkpoints import Checkpoint, Rollback, Sent
-from stewardry.events import Asked, StateChanged
+from stewardry.errors import InvalidInput
+from stewardry.events import Asked, MessageReceived, StateChanged
 from stewardry.histories import Answer, History
 from stewardry.items import Handover, item_id
-from stewardry.protocol import Batch, Opening
+from stewardry.protocol import DELIVERY, Batch, Opening
+from stewardry.signals import GIVEN, Message
 from stewardry.store import batches, restores, tasks
 from stewardry.store.database import Database, Session
 from stewardry.tasks import task_key
-from stewardry.values import cut
+from stewardry.validation import read
+from stewardry.values import cut, digest
 
 _NAMED = 20
 """Writes, and answers, in a handover's reason."""
@@ -144,6 +148,7 @@ class _Found:
         if stored := await sql.value("items.body", key, name):
             handover = Handover(**stored)
         else:
+            await batches.apply(sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, name, standing.step))))
             paused = StateChanged(step=standing.step, state="paused", reason=handover.reason)
             # What the backup had open may have been answered since. Under `signed` no workflow may close it.
             asked = Asked(step=paused.step, item=handover)
@@ -176,9 +181,18 @@ def _for_the_model(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
     parts = ["From the runtime: the database was restored, and your latest steps are missing from this conversation."]
     if lost:
         parts.append(f"You had already made these calls. Do not repeat them: {_listed(_once(lost))}.")
-    if said := [_said(each, 2000) for each in answers if each.name in ("message", "reply", "reject")]:
+    if said := [_said(each, 2000) for each in answers if each.name in ("reply", "reject")]:
         parts.append(f"People had said: {_listed(said)}.")
     return " ".join(parts)
+
+
+def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[MessageReceived]:
+    """They are delivered again, for the model to read and for approvers to see."""
+    for number, answer in enumerate(each for each in answers if each.name == "message"):
+        with suppress(InvalidInput):
+            said = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
+            name = GIVEN + said.id if said.id else digest(rollback, number)
+            yield MessageReceived(step=step, id=name, text=said.text, by=said.by)
 
 
 def _once(lost: Sequence[Sent]) -> list[str]:

@@ -9,8 +9,8 @@ from stewardry.items import Approval
 from stewardry.policy import ImpactTool
 from stewardry.protocol import GrantRequest, Reviewed, ReviewRequest
 from stewardry.store import calls, tasks
-from stewardry.validation import suggest
-from stewardry.values import JsonObject, as_text, cut
+from stewardry.validation import key_path, suggest
+from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry.votes import Ballot, Demand, Needs
 from stewardry_activities import judging
 from stewardry_activities.inner import catalogue
@@ -87,7 +87,21 @@ async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObjec
     schema = bound.listed.parameters
     meant = forgiving.as_meant(edit, schema, long_numbers=bound.listed.long_numbers)
     schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
-    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
+    edited = bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
+    _ensure_none_reset(call.arguments, defaults_for(bound.tool, edited))
+    return edited
+
+
+def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
+    """An edit that leaves a value out must not thereby run with another, which its approver has never seen."""
+    if isinstance(given, dict) and isinstance(defaults, dict):
+        for name in [name for name in given if name in defaults]:
+            _ensure_none_reset(given[name], defaults[name], (*place, name))
+    elif defaults is not None and defaults != given and not isinstance(defaults, dict | list):
+        was, default = cut(as_text(given), 200), cut(as_text(defaults), 200)
+        raise InvalidInput(
+            f"{key_path(place)} was {was}, and if left out would be {default}; give the one that you mean"
+        )
 
 
 async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:

@@ -59,6 +59,9 @@ class Write:
             mended = False
             if isinstance(move, recovery.Check):
                 move = await self._check(move.tool, attempts)
+                if isinstance(move, recovery.Ask) and (wait := recovery.wait_before_check(self._tool, attempts)):
+                    await asyncio.sleep(wait.total_seconds())
+                    continue
             if isinstance(move, recovery.GiveUp):
                 await scope.database.write(ledger.give_up, scope.key, self.call)
             if isinstance(move, recovery.Done | recovery.GiveUp):

@@ -101,7 +101,8 @@ def repeats(proposal: Proposal) -> Iterator[Verdict]:
     if same := proposal.same_write:
         check, how = _REPEATS.get(same.outcome, ("repeatable", "was sent in step {}, and may have landed"))
         rule = f"the same write {how.format(same.step)}: {_told(same)}, under the key {same.idempotency_key}"
-        yield ask(check, rule, proposal.tool.approval, shown=[same.idempotency_key])
+        # Whoever approved while it was thought to have failed has not approved a second one.
+        yield ask(check, rule, proposal.tool.approval, shown=[f"{same.idempotency_key} {same.outcome}"])
 
 
 def lost(proposal: Proposal) -> Iterator[Verdict]:
@@ -122,5 +123,7 @@ def counted_as_repeats(*, repeatable: bool, errors_final: bool) -> list[str]:
 
 
 def _told(write: EarlierWrite) -> str:
-    what = f"{write.task} sent {cut(as_text(write.arguments), 500)}" if write.task else "a task that is gone sent one"
+    what = (
+        f"{write.task} sent {cut(as_text(write.arguments), 500)}" if write.task else "one whose record is gone was sent"
+    )
     return f"{what} at {write.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

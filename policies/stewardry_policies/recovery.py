@@ -11,6 +11,8 @@ from stewardry.values import spell
 from stewardry.versions import Tool
 
 KEY_RESENDS = 3
+LONGEST_WAIT = timedelta(seconds=35)
+"""For a write to settle. It holds a worker's slot, and a cancel waits for it."""
 _RECOVERY_CLAIMS = ("recovery", "settles_within", "key_argument")
 _GIVEN_UP = Result(
     status="error",
@@ -153,13 +155,23 @@ def _resends(attempts: Sequence[Attempt], basis: Basis) -> int:
     return sum(attempt.basis == basis for attempt in attempts)
 
 
+def wait_before_check(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
+    """How long until a check that finds nothing allows a resend, if that is worth waiting for."""
+    if tool.settles_within is None:
+        return timedelta()
+    left = SEND_WINDOW + tool.settles_within - min(attempt.age for attempt in doubts(attempts))
+    return left if timedelta() < left <= LONGEST_WAIT else timedelta()
+
+
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
     return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
 
 
 def _trouble(attempts: Sequence[Attempt], doubted: Sequence[Attempt]) -> str:
     if _resend_refused(attempts) and (refusal := attempts[-1].settlement):
-        return f"The write was sent again and refused, perhaps because an earlier attempt has landed: {_said(refusal)}"
+        first = next((each.settlement for each in attempts if each.unknown and each.settlement is not refusal), None)
+        said = f"The write was sent again and refused, perhaps because an earlier attempt has landed: {_said(refusal)}"
+        return f"{said} The first in doubt had got: {_said(first)}" if first else said
     if settlement := doubted[-1].settlement:
         return f"The write was sent and its outcome is unknown: {_said(settlement)}"
     return "The worker that was sending this write stopped before it recorded an outcome."

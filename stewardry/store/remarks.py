@@ -35,7 +35,8 @@ async def opening(sql: Session, task: UUID, item: Item, unstored: Sequence[Remar
     if not isinstance(item, Approval | UnknownOutcome):
         return item
     names = [item.id, item.edit.of] if isinstance(item, Approval) and item.edit else [item.id]
-    known = await items.stored(sql, task, names)
+    # One that a reset or a restore closed with no decision has missed whatever came since.
+    known = {name: row for name, row in (await items.stored(sql, task, names)).items() if row.open or row.decided}
     if earlier := next((known[name].item for name in names if name in known), None):
         return _as_on(item, earlier)
     unread = await sql.rows("remarks.unread_inputs", task)
@@ -72,8 +73,10 @@ async def unseen(sql: Session, request: UnseenRequest) -> str:
 
 def missed(item: Item, seen: int) -> str:
     """Why an answer is refused, if its item has had messages that its sender was not shown. Else nothing."""
-    if (count := item.message_count - seen) <= 0:
+    if (count := item.message_count - seen) == 0:
         return ""
+    if count < 0:
+        return f"Your answer was not taken, since seen is {seen} and the item's message_count is {item.message_count}."
     return (
         f"Your answer was not taken, since {count} message{'s have' if count > 1 else ' has'} come that you had not "
         f"seen ({item.message_count} in all). Read the item again. {'; '.join(map(str, item.messages[-count:]))}"

@@ -116,6 +116,20 @@ async def test_a_refusal_of_a_persons_resend_leaves_the_doubt_and_they_can_give_
     assert (rig.model.requests[1].results[0]["code"], len(rig.shop.received)) == ("failed", 2)
 
 
+async def test_an_approval_to_repeat_a_write_that_was_given_up_falls_if_that_write_lands_after_all(rig):
+    release = rig.shop.hold("refund")
+    task = await rig.run([PAY, PAY], risks=refund(timeout="1s"))
+    await task.resolve((await task.pending("unknown_outcome")).id, landed=False, resend=False)
+    stale = await task.pending("approval")
+    release.set()
+    await task.pending("unknown_outcome")
+
+    await task.approve(stale.id)
+
+    assert "the same write landed" in (await task.pending("approval")).rule
+    assert len(rig.shop.received) == 1
+
+
 async def test_people_are_told_if_a_write_that_was_sent_again_on_their_word_lands_twice(rig):
     release = rig.shop.hold("refund")
     rig.env["HOOK_SECRET"] = "whsec_" + "A" * 32
@@ -170,6 +184,7 @@ async def test_a_total_per_user_counts_a_user_whose_id_is_a_number(rig):
         (7, "7", True),
         ("7.0", 7, True),
         ("Ａ-7\u200b", "a-7", True),
+        ("A\u20117", "a-7", True),
         (["b", "A"], ["a", "b"], True),
         ({"id": 7, "note": None}, {"id": "7"}, True),
         ("A-7", "A-70", False),
@@ -215,7 +230,7 @@ async def test_what_stops_a_repeat_outlives_the_task_and_holds_nothing_of_the_pe
     kept = await rig.sql("select lower(kept::text) from stewardry.write_digests kept")
     assert len(kept) == 1
     assert "mill" not in kept[0][0]
-    assert "a task that is gone" in (await (await rig.start("mill-7", user={"id": "bo"})).pending("approval")).rule
+    assert "whose record is gone" in (await (await rig.start("mill-7", user={"id": "bo"})).pending("approval")).rule
     assert "120" in (await (await rig.start("Other-1", user=user)).pending("approval")).rule
     with pytest.raises(TaskConflict, match="has been deleted"):
         await rig.start("Mill-7", user=user, id=name)

@@ -208,7 +208,8 @@ def test_a_person_is_told_why_a_refused_resend_is_still_in_doubt():
     played.send("person", Fault("now", "ok"))
 
     assert recovery.next_move(played.tool, played.attempts, None) == recovery.Ask(
-        "The write was sent again and refused, perhaps because an earlier attempt has landed: HTTP 409."
+        "The write was sent again and refused, perhaps because an earlier attempt has landed: HTTP 409. "
+        "The first in doubt had got: HTTP 504."
     )
 
 

@@ -116,6 +116,24 @@ async def test_an_approval_that_was_signed_since_does_not_come_back_for_a_write_
     assert [item.tool for item in waits(asked)] == ["close_account"]
 
 
+async def test_a_message_that_was_lost_is_on_the_card_that_opens_again(rig, backup):
+    task = await rig.run([REFUND])
+    await task.pending("approval")
+    await backup.take()
+    await task.message("Do not pay.", by="bo")
+    await backup.restore()
+    await handed_over(task)
+    await eventually(lambda: _idle(task))
+
+    await task.resume()
+
+    approval = await task.pending("approval")
+    assert [each.text for each in approval.messages] == ["Do not pay."]
+    for seen in (0, 2):
+        with pytest.raises(Refused, match="Your answer was not taken"):
+            await task.approve(approval.id, seen=seen)
+
+
 async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig):
     task = await rig.run([LOOK, REFUND])
     approval = await task.pending("approval")

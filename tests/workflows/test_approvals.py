@@ -323,3 +323,20 @@ async def test_an_answer_that_waited_for_a_worker_is_taken_once(rig):
 
     await task.completes()
     assert await task.events("refused") == []
+
+
+async def test_an_edit_that_would_swap_a_value_for_its_default_unseen_is_refused(rig):
+    tools = """
+        @tool(risk="high")
+        def pay(amount: int, currency: str = "EUR", memo: str | None = None):
+            return [amount, currency, memo]
+    """
+    task = await rig.run([call("pay", amount=80, currency="JPY", memo="Sorry"), "Done."], python=tools)
+    approval = await task.pending("approval")
+
+    with pytest.raises(Refused, match="currency was JPY, and if left out would be EUR"):
+        await task.approve(approval.id, arguments={"amount": 70})
+    await task.approve(approval.id, arguments={"amount": 70, "currency": "JPY"})
+
+    await task.completes()
+    assert rig.model.requests[1].results[0]["data"] == [70, "JPY", None]

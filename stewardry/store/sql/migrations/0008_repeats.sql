@@ -12,6 +12,7 @@ begin
         );
     elsif getdatabaseencoding() = 'UTF8' then
         plain := regexp_replace(normalize(plain, nfkd), '[\u00ad\u200b-\u200f\u2060\ufeff]', '', 'g');
+        plain := regexp_replace(plain, '[\u2010-\u2015\u2212]', '-', 'g');
     end if;
     plain := lower(upper(btrim(plain, E' \t\r\n')));
     if plain ~ '^[-+]?[0-9]{1,200}(\.[0-9]{1,200})?(e[-+]?[0-9]{1,3})?$' then
