@@ -64,6 +64,9 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
     try:
         arguments = await accepted_edit(scope, call, request.arguments)
+        if tool := scope.version.tools.get(call.tool):
+            shown = voting.standing(call.approval_id(scope.key), call.arguments, loaded.decisions, loaded.asked)
+            _ensure_none_reset(shown.arguments, defaults_for(tool, request.arguments))
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
     verdict = await scope.database.read(judging.verdict, scope, call, arguments)
@@ -87,9 +90,7 @@ async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObjec
     schema = bound.listed.parameters
     meant = forgiving.as_meant(edit, schema, long_numbers=bound.listed.long_numbers)
     schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
-    edited = bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
-    _ensure_none_reset(call.arguments, defaults_for(bound.tool, edited))
-    return edited
+    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
 
 
 def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
