@@ -16,7 +16,7 @@ from stewardry.histories import Answer, History
 from stewardry.items import Handover, item_id
 from stewardry.protocol import DELIVERY, Batch, Opening
 from stewardry.signals import GIVEN, Message
-from stewardry.store import batches, restores, tasks
+from stewardry.store import arrivals, batches, restores, tasks
 from stewardry.store.database import Database, Session
 from stewardry.tasks import task_key
 from stewardry.validation import read
@@ -158,6 +158,7 @@ class _Found:
         return Reconciled(rollback, None if stored else reason)
 
     async def _end(self, sql: Session, step: int) -> None:
+        await arrivals.count_as_read(sql, self.key)
         last, state = self.runs[-1], executions.end_state(self.run)
         reason = " ".join(filter(None, [last.failure, "Postgres has lost the record of how it came to end."]))
         ended = StateChanged(step=step, state=state, reason=reason, output=last.output)

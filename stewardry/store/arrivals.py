@@ -78,6 +78,13 @@ async def collect(sql: Session, task: UUID) -> None:
             await knowledge.taint(sql, task, f"the trigger {each.trigger}", row.step)
 
 
+async def count_as_read(sql: Session, task: UUID) -> None:
+    """For a task that has ended since a backup was taken. What waited for it then must not start another."""
+    row = await tasks.row(sql, task)
+    waiting = await sql.rows("arrivals.waiting", row.id, row.agent, False)
+    await sql.run("arrivals.take", [each["number"] for each in waiting], task, None)
+
+
 async def unread(sql: Session, task: UUID) -> bool:
     return bool(await sql.value("arrivals.unread", task))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.cockpit import ok
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Client, Refused, sweeps
@@ -132,6 +133,28 @@ async def test_a_message_that_was_lost_is_on_the_card_that_opens_again(rig, back
     for seen in (0, 2):
         with pytest.raises(Refused, match="Your answer was not taken"):
             await task.approve(approval.id, seen=seen)
+
+
+async def test_an_event_that_waited_in_the_backup_and_was_dealt_with_since_starts_no_second_task(rig, backup):
+    trigger = {"webhook": {"secret_env": "HOOK_SECRET"}, "goal": "Note it.", "untrusted": False, "tell": "event.type"}
+    rig.model.script, path = [NOTE, "Done."], rig.agent(triggers={"carrier": trigger})
+    stop = await rig.worker(path)
+    await eventually(lambda: rig.sql("select from stewardry.watched_queues where server is not null"))
+    await stop()
+    task = rig.task(ok(await (await rig.cockpit()).hook({"type": "late"}, id="e1"))["task"])
+    await backup.take()
+    stop = await rig.worker(path)
+    await task.completes()
+    await stop()
+
+    await backup.restore()
+    await rig.worker(path)
+
+    await task.reaches("completed")
+    assert [
+        row["address"] for row in await rig.sql("select address from stewardry.arrivals where task is not null")
+    ] == [task.id]
+    assert len(rig.shop.received) == 1
 
 
 async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig):

@@ -17,7 +17,7 @@ from stewardry.agents import AgentSettings
 from stewardry.arrivals import Errand
 from stewardry.errors import Unavailable
 from stewardry.settings import Settings
-from stewardry.store import arrivals, notices
+from stewardry.store import arrivals, notices, restores
 from stewardry.store.database import Database
 from stewardry.triggers import Channel
 from stewardry.watchdog import Watchdog
@@ -76,7 +76,8 @@ async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None
 async def _wake(database: Database, temporal: TemporalClient, settings: Settings, agents: Sequence[str]) -> bool:
     async def run(errand: Errand) -> None:
         try:
-            if not await delivery.wake(temporal, settings, errand):
+            # After a restore, a task that has ended may have dealt with these very events.
+            if not await delivery.wake(temporal, settings, errand) and not await database.read(restores.unswept):
                 await database.write(arrivals.reroute, errand)
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
