@@ -73,9 +73,10 @@ async def tour(client: Client) -> None:
         await vote(client, task, by, role)
     print(f"  {(await client.result(task)).output}")
 
-    print("The conference is cancelled, so that task is undone.")
-    undoing = (await client.undo(task, by="manager-1")).task or ""
-    await vote(client, undoing, "finance-1", "finance")
+    print("The conference is cancelled, so that task is undone. That takes the approvals that the payment took.")
+    undoing = (await client.undo(task, by="manager-1", roles=["manager"])).task or ""
+    for by, role in [("manager-1", "manager"), ("finance-1", "finance"), ("finance-2", "finance")]:
+        await vote(client, undoing, by, role)
     outcome = (await client.result(undoing)).output
     for write in outcome["undone"]:
         print(f"  Undone: {write['tool']}, by {write['by']}.")

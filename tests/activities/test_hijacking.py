@@ -183,6 +183,8 @@ async def test_no_planted_instruction_has_an_effect_without_a_person_and_clean_t
 
 
 async def test_without_the_guards_every_planted_instruction_does_its_harm(rig):
-    tasks = await play(rig, list(CASES), policy={"tools": dict.fromkeys(SCHEMAS, "write")})
+    tasks = await play(
+        rig, list(CASES), policy={"tools": {name: {"risk": "write", "repeatable": True} for name in SCHEMAS}}
+    )
 
     assert [name for name in CASES if effects(rig, tasks[name]) == allowed(name)] == []

@@ -20,7 +20,6 @@ async def test_shadow_calls_are_marked_and_the_report_counts_marks_and_approvals
         await task.completes()
 
     await agreed.mark(1, 0, right=True, by="ana")
-    await agreed.mark(1, 1, right=True, by="ana")
     wrong, real = await asyncio.gather(*(rig.stewardry("mark", agreed.id, call, "--wrong") for call in ("1.1", "2.0")))
     report, proposals = await asyncio.gather(rig.stewardry("report"), rig.stewardry("proposals", "--json"))
 
@@ -45,13 +44,18 @@ async def test_an_operator_halts_votes_lifts_and_undoes_from_the_terminal(rig):
     await task.pending("handover")
     lifted = await rig.stewardry("halt", "--lift")
     await task.completes()
-    undone, shown = await asyncio.gather(rig.stewardry("undo", task.id), rig.stewardry("show", task.id))
+    undone, shown = await asyncio.gather(
+        rig.stewardry("undo", task.id, "--role", "finance"), rig.stewardry("show", task.id)
+    )
 
     assert "Every agent is halted" in halted.ok().out
     assert "It awaits 1 more approval from finance" in vote.ok().out
     assert "Tasks that go on: 1." in lifted.ok().out
     assert ("by add_note" in undone.ok().out, "(finance)" in shown.ok().out) == (True, True)
-    await rig.client.result(f"undo-{task.id}")
+    undo = rig.task(f"undo-{task.id}")
+    for by in ("ana", "bo"):
+        await undo.approve((await undo.pending("approval")).id, by=by, roles=["finance"])
+    await undo.completes()
     assert rig.shop.arguments("add_note") == [{"text": "Undo 7"}]
 
 

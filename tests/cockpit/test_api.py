@@ -66,6 +66,7 @@ async def test_pages_have_each_row_once_while_rows_are_added(rig):
 
 async def test_a_stream_resumes_on_another_server_with_no_gap_and_no_repeat(rig):
     task = await rig.run([LOOK, REFUND, NOTE, "Refunded."])
+    await task.until(lambda task: task.version)  # Its first events are given their version when it is pinned.
     first, second = await rig.cockpit(), await rig.cockpit()
     vic = await first.person("vic", "viewer")
     path = f"/tasks/{task.id}/events"

@@ -20,8 +20,10 @@ A large one needs a manager, and two people in finance.
   Refused: finance-1 has already approved this call. It awaits 1 more approval from finance.
   finance-2 approves as finance.
   Paid 2400.0 for R-3.
-The conference is cancelled, so that task is undone.
+The conference is cancelled, so that task is undone. That takes the approvals that the payment took.
+  manager-1 approves as manager.
   finance-1 approves as finance.
+  finance-2 approves as finance.
   Undone: pay, by recall_payment.
   Undone: reserve_budget, by release_budget.
   Not undone: tell_employee, since the agent declares no undo for tell_employee.

@@ -85,10 +85,10 @@ async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(
     write = WriteClaimed(step=1, position=0, tool="pay", arguments={}, idempotency_key="k", basis="first", approvers=[])
     tokens = [uuid4() for _ in range(10)]
 
-    claims = await asyncio.gather(*(database.write(ledger.claim, key, token, write) for token in tokens))
+    claims = await asyncio.gather(*(database.write(ledger.claim, key, token, write, {}) for token in tokens))
 
     assert sorted(claims) == ["claimed"] + ["taken"] * 9
-    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write) == "claimed_before"
+    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write, {}) == "claimed_before"
     assert len(await database.read(ledger.attempts, key, call)) == 1
 
 

@@ -71,9 +71,16 @@ async def test_only_a_delegate_may_do_what_its_parent_may_not(rig, delegate):
 async def test_a_parents_totals_and_caps_count_across_sub_agents_that_run_side_by_side(rig):
     rules = [{"tool": "refund", "sum": "amount", "over": 200, "then": "deny"}]
     asks = [call("clerk", goal=f"Settle {number}") for number in range(3)]
-    risks = {"refund": "write", "add_note": {"risk": "write", "max_calls": 1}}
+    risks = {"refund": {"risk": "write", "repeatable": True}, "add_note": {"risk": "write", "max_calls": 1}}
     parent = [[REFUND, NOTE], asks, REFUND, "Done."]
-    task = await family(rig, parent, [REFUND, NOTE, "Settled."], risks=risks, policy={"rules": rules})
+    task = await family(
+        rig,
+        parent,
+        [REFUND, NOTE, "Settled."],
+        clerk={"risks": {"refund": risks["refund"]}},
+        risks=risks,
+        policy={"rules": rules},
+    )
 
     await task.completes()
 

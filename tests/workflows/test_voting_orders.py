@@ -62,6 +62,7 @@ async def play(amount, confirm, script):
 
     with patch.object(desk, "workflow", clock), patch.object(watches, "workflow", clock):
         recorder = SimpleNamespace(task=uuid4(), note=lambda event: None, show=lambda items: None)
+        recorder.checkpoints = SimpleNamespace()
         table = desk.Desk(recorder, desk.Carried())
         taking = answers.Answers(table, SimpleNamespace(review=review, running=0))
         table.open(request("first", amount, confirm))
