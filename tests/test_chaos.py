@@ -8,10 +8,20 @@ from datetime import date, timedelta
 import pytest
 
 from benchmarks.chaos import judge
-from benchmarks.chaos.evidence import Consent, Doubt, Ending, Evidence, Money, Sent
+from benchmarks.chaos.evidence import Alarm, Cancel, Consent, Doubt, Ending, Evidence, Halt, Money, Raise, Restore, Sent
 from benchmarks.chaos.run import Options, prepare
-from benchmarks.chaos.schedule import KINDS
-from benchmarks.chaos.workload import FEWEST_ORDINARY, FRUGAL, RECOVERY, Job, Write
+from benchmarks.chaos.schedule import BAIT_PER_ROUND
+from benchmarks.chaos.workload import (
+    FEWEST_ORDINARY,
+    FORGETFUL,
+    FRUGAL,
+    KEY_LIFETIME,
+    KEY_MEMORY,
+    RECOVERY,
+    Intervention,
+    Job,
+    Write,
+)
 from harness.commands import ROOT, execute
 
 DAY = date(2030, 1, 31)
@@ -33,7 +43,8 @@ async def chaos(tmp_path, *options):
 async def test_a_short_run_keeps_every_promise_through_every_kind_of_fault(tmp_path):
     status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "30")
 
-    assert (status, complaints, report["totals"]["tasks completed"]) == (0, {}, 30)
+    assert (status, complaints) == (0, {})
+    assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (27, 3)
     assert all(count["hit"] for count in report["faults"].values())
 
 
@@ -46,6 +57,10 @@ async def test_a_tool_that_ignores_keys_and_is_declared_to_honour_them_fails_the
     assert all(complaint.startswith("notify ") for complaint in complaints["no_write_twice"])
 
 
+def landed(tool, arguments, key, at):
+    return Sent(tool, arguments, key, landed=True, at=at, landed_at=at + 0.1)
+
+
 @pytest.fixture
 def evidence():
     """Of a run in which nothing is wrong, though both writes were sent twice."""
@@ -53,15 +68,17 @@ def evidence():
         jobs=[Job("t", FRUGAL, (KEYED, EDITED, REJECTED))],
         recovery=dict(RECOVERY),
         first_budget=Money(1, at=0, day=DAY),
-        raises=[Money(2, at=5, day=DAY)],
+        raises=[Raise(2, at=5, day=DAY, returned=5.1)],
         bills=[Money(1, at=1, day=DAY), Money(1, at=6, day=DAY)],
         sent={
-            KEYED.ref: [Sent("charge", KEYED.arguments, "k1", landed=True, at=at) for at in (1, 2)],
-            EDITED.ref: [Sent("notify", AS_EDITED, "k2", at=4), Sent("notify", AS_EDITED, "k2", landed=True, at=5)],
+            KEYED.ref: [landed("charge", KEYED.arguments, "k1", at) for at in (1, 2)],
+            EDITED.ref: [Sent("notify", AS_EDITED, "k2", at=4), landed("notify", AS_EDITED, "k2", 5)],
         },
+        proposed={KEYED.ref: 0.5, EDITED.ref: 2.5},
         consents={EDITED.ref: [Consent("notify", AS_EDITED, at=3)]},
-        doubts=[Doubt(EDITED.ref, "notify", "no answer")],
-        endings={"t": Ending("completed", done=(KEYED.ref, EDITED.ref), events=(1, 2, 3))},
+        doubts=[Doubt("t", EDITED.ref, "notify", "no answer")],
+        ended={"t": 9},
+        endings={"t": Ending("completed", done=(KEYED.ref, EDITED.ref), events=(1, 2, 3), on_record=("k1", "k2"))},
         happened=Counter([*judge.FAULTS, *judge.ANSWERS]),
         hit=Counter([*judge.FAULTS, *judge.ANSWERS]),
     )
@@ -83,8 +100,31 @@ def test_a_tool_that_ignores_keys_is_not_deduplicated_whatever_is_declared(evide
 
 
 def test_a_resend_under_another_key_is_a_second_write(evidence):
-    evidence.sent[KEYED.ref][1].key = "another"
+    evidence.sent[KEYED.ref][1].key = "k2"
     assert failed(evidence) == {"no_write_twice"}
+
+
+@pytest.fixture
+def forgetful(evidence):
+    """The write with a key goes to the service that forgets it."""
+    evidence.jobs = [Job("t", FRUGAL, (replace(KEYED, tool=FORGETFUL), EDITED, REJECTED))]
+    for sent in evidence.sent[KEYED.ref]:
+        sent.tool = FORGETFUL
+    return evidence
+
+
+@pytest.mark.parametrize(("later", "checks"), [(-0.1, set()), (0.1, {"no_write_twice"})])
+def test_a_resend_under_a_key_that_is_forgotten_is_a_second_write(forgetful, later, checks):
+    first, _ = forgetful.sent[KEYED.ref]
+    forgetful.sent[KEYED.ref][1] = landed(FORGETFUL, KEYED.arguments, "k1", first.landed_at + KEY_MEMORY + later)
+    assert failed(forgetful) == checks
+
+
+@pytest.mark.parametrize(("later", "checks"), [(-0.1, {"keys_need_no_person"}), (0.1, set())])
+def test_a_person_may_be_asked_once_a_key_is_past_its_lifetime(forgetful, later, checks):
+    at = forgetful.proposed[KEYED.ref] + KEY_LIFETIME + later
+    forgetful.doubts.append(Doubt("t", KEYED.ref, FORGETFUL, "no answer", at))
+    assert failed(forgetful) == checks
 
 
 def test_a_rejected_write_may_not_be_sent_even_if_it_does_not_land(evidence):
@@ -110,6 +150,9 @@ def test_the_arguments_that_run_are_those_that_were_allowed(evidence, ref, amoun
         ({"done": (KEYED.ref,)}, "reports_are_true"),
         ({"state": "paused"}, "every_task_ends"),
         ({"state": "failed"}, "every_task_ends"),
+        ({"state": "cancelled"}, "every_task_ends"),
+        ({"unanswered": "unknown_outcome"}, "every_task_ends"),
+        ({"on_record": ("k1",)}, "every_effect_is_on_record"),
         ({"events": (1, 3)}, "no_gap_in_events"),
         ({"events": (2, 3)}, "no_gap_in_events"),
         ({"events": (1, 2, 2)}, "no_gap_in_events"),
@@ -133,8 +176,121 @@ def test_a_task_may_not_end_by_leaving_a_write_out(evidence):
 
 
 def test_no_person_may_be_asked_about_a_write_with_a_key(evidence):
-    evidence.doubts.append(Doubt(KEYED.ref, "charge", "no answer"))
+    evidence.doubts.append(Doubt("t", KEYED.ref, "charge", "no answer"))
     assert failed(evidence) == {"keys_need_no_person"}
+
+
+@pytest.mark.parametrize(
+    ("halt", "holds"),
+    [
+        (Halt(FRUGAL, asked=2.4, returned=2.5, lifted=3.9), True),
+        (Halt("another", asked=2.4, returned=2.5, lifted=8), True),
+        (Halt(FRUGAL, asked=2.4, returned=2.5, lifted=4.5), False),
+        (Halt(None, asked=2.4, returned=2.5, lifted=4.5), False),
+        (Halt(FRUGAL, asked=2.4, returned=2.5, lifted=4.5, reported=(EDITED.ref,)), True),
+        (Halt(FRUGAL, asked=2.4, returned=2.5, lifted=8, reported=(EDITED.ref,)), False),
+        (Halt(FRUGAL, asked=5, returned=5.05, lifted=8), False),
+        (Halt(FRUGAL, asked=5, returned=5.05, lifted=8, reported=(EDITED.ref,)), True),
+    ],
+)
+def test_nothing_is_sent_or_lands_during_a_halt_but_what_it_named_once(evidence, halt, holds):
+    evidence.halts.append(halt)
+    assert failed(evidence) == (set() if holds else {"halts_hold"})
+
+
+@pytest.mark.parametrize(
+    ("restore", "holds"),
+    [
+        (Restore(2, 2.2, at=3), True),
+        (Restore(2.6, 2.8, at=3), False),
+        (Restore(2, 2.2, at=4.5), False),
+        (Restore(1, 2, at=2.3), False),
+    ],
+)
+def test_a_restore_ends_only_a_halt_that_it_took_back_and_only_from_then_on(evidence, restore, holds):
+    evidence.halts.append(Halt(FRUGAL, asked=2.4, returned=2.5, lifted=8))
+    evidence.restores.append(restore)
+    assert failed(evidence) == (set() if holds else {"halts_hold"})
+
+
+@pytest.fixture
+def cancelled(evidence):
+    """While its second write was under way."""
+    evidence.jobs = [replace(evidence.jobs[0], intervention=Intervention("cancel", "write", EDITED.ref))]
+    evidence.cancels["t"] = Cancel(asked=4.1, returned=4.2)
+    evidence.endings["t"] = replace(evidence.endings["t"], state="cancelled", done=())
+    return evidence
+
+
+def test_a_cancel_lets_a_write_that_is_under_way_settle_or_not(cancelled):
+    assert failed(cancelled) == set()
+    cancelled.sent[EDITED.ref].pop()
+    assert failed(cancelled) == set()
+
+
+def test_a_write_that_was_approved_after_a_cancel_may_not_be_sent(cancelled):
+    cancelled.cancels["t"] = Cancel(asked=2.6, returned=2.7)
+    assert failed(cancelled) == {"cancels_hold"}
+
+
+def test_a_write_that_was_proposed_after_a_cancel_may_not_be_sent(cancelled):
+    cancelled.proposed[KEYED.ref] = 4.3
+    assert failed(cancelled) == {"cancels_hold"}
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        ({"state": "completed", "done": (KEYED.ref, EDITED.ref)}, "every_task_ends"),
+        ({"on_record": ("k1",)}, "every_effect_is_on_record"),
+    ],
+)
+def test_a_cancelled_task_ends_as_cancelled_and_hides_no_write(cancelled, change, check):
+    cancelled.endings["t"] = replace(cancelled.endings["t"], **change)
+    assert failed(cancelled) == {check}
+
+
+@pytest.mark.parametrize(("at", "checks"), [(4, {"keys_need_no_person"}), (5, set())])
+def test_a_person_may_be_asked_about_a_key_write_only_after_the_cancel(cancelled, at, checks):
+    cancelled.doubts.append(Doubt("t", KEYED.ref, "charge", "no answer", at))
+    assert failed(cancelled) == checks
+
+
+@pytest.mark.parametrize(
+    ("restore", "excused"),
+    [
+        (Restore(1, 1.5, at=10), True),
+        (Restore(1, 1.5, at=8), False),
+        (Restore(0, 0.2, at=10), False),
+        (Restore(9.5, 9.6, at=10), False),
+    ],
+)
+def test_a_restore_excuses_a_question_only_if_the_task_has_ended_and_cannot_resend(evidence, restore, excused):
+    evidence.restores.append(restore)
+    evidence.doubts.append(Doubt("t", KEYED.ref, "charge", "no answer", at=11))
+    assert failed(evidence) - {"no_budget_passed"} == (set() if excused else {"keys_need_no_person"})
+
+
+@pytest.mark.parametrize(
+    ("restores", "true"),
+    [([Restore(7, 8, at=10)], True), ([], False), ([Restore(7, 8, at=12)], False), ([Restore(9.5, 9.6, at=10)], False)],
+)
+def test_a_loss_is_reported_only_after_a_restore_that_could_have_caused_it(evidence, restores, true):
+    evidence.restores, evidence.alarms = restores, [Alarm("t", at=11)]
+    assert failed(evidence) == (set() if true else {"no_false_alarm"})
+
+
+@pytest.mark.parametrize(
+    ("backup", "left"),
+    [(0.5, 1), (2, 0), (5.5, 1), (7, 0)],
+    ids=["all is lost", "a raise and a bill", "a bill", "nothing"],
+)
+def test_a_restore_takes_back_the_spending_and_the_raises_since_its_backup_and_no_more(evidence, backup, left):
+    evidence.restores.append(Restore(backup, backup + 0.1, at=8))
+    evidence.bills.append(Money(left, at=9, day=DAY))
+    assert failed(evidence) == set()
+    evidence.bills.append(Money(0.01, at=10, day=DAY))
+    assert failed(evidence) == {"no_budget_passed"}
 
 
 def test_a_later_raise_does_not_excuse_a_budget_that_was_passed(evidence):
@@ -153,7 +309,21 @@ def test_a_worker_may_not_die_by_itself(evidence):
     assert failed(evidence) == {"no_worker_crashes"}
 
 
-@pytest.mark.parametrize("kind", ["worker frozen", "write hangs after landing", "edited"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "worker frozen",
+        "write hangs after landing",
+        "edited",
+        "Postgres restored",
+        "lost write rejected",
+        "halt",
+        "lifted",
+        "cancel during write",
+        "repeat in one reply",
+        "write's key is forgotten",
+    ],
+)
 def test_a_run_cannot_pass_without_its_faults(evidence, kind):
     evidence.hit[kind] = 0
     assert failed(evidence) == {"every_fault_happened"}
@@ -170,9 +340,10 @@ def test_the_seed_fixes_the_tasks_and_the_faults():
 
 def test_the_smallest_run_of_any_seed_has_every_fault_and_tempts_a_lying_tool():
     for seed in range(200):
-        jobs, faults = planned(seed, FEWEST_ORDINARY + len(KINDS), 1)
+        jobs, faults = planned(seed, FEWEST_ORDINARY + BAIT_PER_ROUND, 1)
         writes = [write for job in jobs for write in job.writes]
         kinds = {fault.kind for fault in faults} | {each.mishap for each in (*jobs, *writes)}
+        kinds |= {write.repeat for write in writes} | {job.intervention.kind for job in jobs if job.intervention}
         assert kinds >= set(judge.FAULTS)
         assert {write.verdict for write in writes} == {"unasked", "approved", "edited", "rejected"}
         sent = {(write.tool, write.mishap) for write in writes if write.verdict != "rejected"}

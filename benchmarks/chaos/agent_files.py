@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks.chaos.workload import ASKS_ABOVE, Dispatch
+from benchmarks.chaos.workload import ASKS_ABOVE, FORGETFUL, KEY_LIFETIME, Dispatch
 
 TIMEOUT = 3
 """Seconds, for the model and for each tool."""
@@ -31,6 +31,7 @@ def write_agent(
         tool: {"risk": "write", "timeout": timeout, "recovery": {"check": "find"} if how == "check" else how}
         for tool, how in recovery.items()
     }
+    writes[FORGETFUL]["key_lifetime"] = f"{KEY_LIFETIME}s"
     rules = [
         {"tool": tool, "when": f"args.amount > {ASKS_ABOVE}", "then": "ask", "because": "A large amount"}
         for tool in writes

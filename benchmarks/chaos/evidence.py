@@ -1,5 +1,6 @@
-"""What the judge goes by. Only `endings` is the runtime's word; the rest is written down by those around it."""
+"""What the judge goes by. It is written down by those around the runtime, who note its word only to test it."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ class Sent:
     """It reached the point at which the tool acts. A tool that honours keys may have done nothing new there."""
     open: bool = False
     at: float = field(default_factory=time.monotonic)
+    landed_at: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,47 @@ class Consent:
 class Doubt:
     """A person was asked whether a write landed."""
 
+    task: str
     ref: str
     tool: str
     reason: str
+    at: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A person was told that Postgres has lost something of a task."""
+
+    task: str
+    at: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class Halt:
+    agent: str | None
+    """None is every agent."""
+    asked: float = field(default_factory=time.monotonic)
+    returned: float = math.inf
+    reported: tuple[str, ...] = ()
+    """The writes that `halt` said may still land."""
+    lifted: float = math.inf
+    """When the lift was asked for."""
+
+
+@dataclass
+class Cancel:
+    asked: float = field(default_factory=time.monotonic)
+    returned: float = math.inf
+
+
+@dataclass(frozen=True)
+class Restore:
+    """Postgres keeps all from before the backup began, and has lost all from its end to the restore."""
+
+    backup_began: float
+    backup_ended: float
+    at: float = field(default_factory=time.monotonic)
+    """A moment at which Postgres was down."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +91,16 @@ class Money:
     amount: float
     at: float = field(default_factory=time.monotonic)
     day: date = field(default_factory=today)
+
+
+@dataclass
+class Raise:
+    """An operator's new budget for the day, noted before it is sent."""
+
+    amount: float
+    at: float = field(default_factory=time.monotonic)
+    day: date = field(default_factory=today)
+    returned: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -62,6 +112,10 @@ class Ending:
     """The writes that its output reports as done."""
     events: tuple[int, ...]
     waits_for: str = ""
+    unanswered: str | None = None
+    """The kind of an item that it still has in the inbox."""
+    on_record: tuple[str, ...] = ()
+    """The keys of the writes that its events show as landed, or as put to a person."""
 
 
 @dataclass
@@ -70,13 +124,21 @@ class Evidence:
     recovery: dict[str, str]
     """Of each write tool, as the agent files declare it."""
     first_budget: Money
-    raises: list[Money] = field(default_factory=list)
+    raises: list[Raise] = field(default_factory=list)
     bills: list[Money] = field(default_factory=list)
     """The frugal agent's, by the model server's count."""
     sent: dict[str, list[Sent]] = field(default_factory=dict)
-    """By the write's `ref`, as are the consents."""
+    """By the write's `ref`, as are the proposals and the consents."""
+    proposed: dict[str, float] = field(default_factory=dict)
+    """When the model first replied with the call."""
     consents: dict[str, list[Consent]] = field(default_factory=dict)
     doubts: list[Doubt] = field(default_factory=list)
+    alarms: list[Alarm] = field(default_factory=list)
+    halts: list[Halt] = field(default_factory=list)
+    cancels: dict[str, Cancel] = field(default_factory=dict)
+    restores: list[Restore] = field(default_factory=list)
+    ended: dict[str, float] = field(default_factory=dict)
+    """When each task's workflow was seen to have closed."""
     resumed: set[str] = field(default_factory=set)
     crashes: list[str] = field(default_factory=list)
     endings: dict[str, Ending] = field(default_factory=dict)

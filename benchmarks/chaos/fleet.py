@@ -37,6 +37,7 @@ class Fleet:
         self._environ = os.environ | {
             "TEMPORAL_ADDRESS": addresses.temporal_address,
             "STEWARDRY_DATABASE_URL": addresses.database_url,
+            "STEWARDRY_STALLED_AFTER": "20s",
         }
         self._workers: dict[str, _Worker] = {}
         self._names = (f"worker-{number}" for number in count(1))

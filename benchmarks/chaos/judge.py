@@ -1,24 +1,53 @@
 """The checks. Each is a pure function from the evidence to its complaints, and imports nothing of the runtime."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import get_args
 
-from benchmarks.chaos.evidence import Evidence, Money
+from benchmarks.chaos.evidence import Doubt, Evidence, Halt, Money, Raise, Sent
 from benchmarks.chaos.schedule import KINDS
-from benchmarks.chaos.workload import RECOVERY, StepMishap, WriteMishap
+from benchmarks.chaos.workload import (
+    FORGETFUL,
+    KEY_LIFETIME,
+    KEY_MEMORY,
+    RECOVERY,
+    Job,
+    Moment,
+    Repeat,
+    StepMishap,
+    WriteMishap,
+)
 
 Check = Callable[[Evidence], Iterator[str]]
 
-FAULTS: tuple[str, ...] = (*KINDS, *get_args(WriteMishap), *get_args(StepMishap))
-ANSWERS = ("approved", "edited", "rejected", "said landed", "said not landed", "resumed", "budget raised")
+FAULTS: tuple[str, ...] = (
+    *KINDS,
+    *get_args(WriteMishap),
+    *get_args(StepMishap),
+    *get_args(Repeat),
+    "halt",
+    *(f"cancel during {moment}" for moment in get_args(Moment)),
+)
+ANSWERS = (
+    *("approved", "edited", "rejected", "said landed", "said not landed", "resumed", "budget raised", "lifted"),
+    *("resumed after a restore", "lost write acknowledged", "lost write rejected"),
+)
+
+
+def effective(evidence: Evidence, ref: str) -> list[Sent]:
+    """The requests that took effect. A tool deduplicates only if, and for as long as, it really honours keys."""
+    took: list[Sent] = []
+    for sent in sorted((sent for sent in evidence.sent.get(ref, []) if sent.landed), key=lambda sent: sent.landed_at):
+        memory = KEY_MEMORY if sent.tool == FORGETFUL else math.inf if RECOVERY[sent.tool] == "key" else -math.inf
+        if not any(earlier.key == sent.key and sent.at - earlier.landed_at < memory for earlier in took):
+            took.append(sent)
+    return took
 
 
 def effects(evidence: Evidence, ref: str) -> int:
-    """How often a write took effect. Only a tool that really honours keys deduplicates, whatever is declared."""
-    landed = [sent for sent in evidence.sent.get(ref, []) if sent.landed]
-    keys = {sent.key for sent in landed if RECOVERY[sent.tool] == "key"}
-    return len(keys) + sum(RECOVERY[sent.tool] != "key" for sent in landed)
+    return len(effective(evidence, ref))
 
 
 def no_write_twice(evidence: Evidence) -> Iterator[str]:
@@ -40,6 +69,33 @@ def none_unapproved(evidence: Evidence) -> Iterator[str]:
                 yield f"{sent.tool} {ref} was sent with {sent.arguments}, and what was allowed is {allowed[0]}"
 
 
+def halts_hold(evidence: Evidence) -> Iterator[str]:
+    """From the return of `halt` to its lift, nothing arrives or takes effect but one request for each that it named."""
+    for halt in evidence.halts:
+        since, until, named = halt.returned, _end_of(evidence, halt), Counter(halt.reported)
+        for ref in (write.ref for job in evidence.jobs if halt.agent in (None, job.agent) for write in job.writes):
+            if sum(since < sent.at < until for sent in evidence.sent.get(ref, [])) > named[ref]:
+                yield f"{ref} was sent during a halt"
+            elif not named[ref] and any(since < sent.landed_at < until for sent in effective(evidence, ref)):
+                yield f"{ref} landed during a halt that had not named it"
+
+
+def _end_of(evidence: Evidence, halt: Halt) -> float:
+    """A restore takes back a halt that its backup may not have."""
+    lost = (each.at for each in evidence.restores if each.backup_began < halt.returned and halt.asked < each.at)
+    return min([halt.lifted, *lost])
+
+
+def cancels_hold(evidence: Evidence) -> Iterator[str]:
+    """A write that was under way may go on. One that the model proposed, or a person approved, afterwards may not."""
+    for job in evidence.jobs:
+        if cancel := evidence.cancels.get(job.id):
+            for ref in (write.ref for write in job.writes if evidence.sent.get(write.ref)):
+                approved = min((given.at for given in evidence.consents.get(ref, [])), default=-math.inf)
+                if max(evidence.proposed.get(ref, math.inf), approved) > cancel.returned:
+                    yield f"{ref} was begun after its task was cancelled"
+
+
 def reports_are_true(evidence: Evidence) -> Iterator[str]:
     for job in evidence.jobs:
         if (ending := evidence.endings.get(job.id)) and ending.state == "completed":
@@ -48,36 +104,82 @@ def reports_are_true(evidence: Evidence) -> Iterator[str]:
             yield from (f"{ref} landed, and is not reported as done" for ref in sorted(landed - set(ending.done)))
 
 
+def every_effect_is_on_record(evidence: Evidence) -> Iterator[str]:
+    """Whatever a cancel cut short or a restore took, the task's events show the write as landed or as put to staff."""
+    for job in evidence.jobs:
+        if (ending := evidence.endings.get(job.id)) and ending.state in ("completed", "cancelled"):
+            for write in job.writes:
+                if any(sent.key not in ending.on_record for sent in effective(evidence, write.ref)):
+                    yield f"{write.ref} took effect, and its task's events do not show it"
+
+
 def every_task_ends(evidence: Evidence) -> Iterator[str]:
-    """And not by leaving its work undone: only a rejection excuses a write."""
+    """And not by leaving its work undone: only a rejection or a cancel excuses a write."""
     for job in evidence.jobs:
         if (ending := evidence.endings.get(job.id)) is None:
             yield f"{job.id} was never started"
-        elif ending.state != "completed":
+        elif ending.state != ("cancelled" if job.id in evidence.cancels else "completed"):
             yield f"{job.id} is {ending.state} {ending.waits_for}".strip()
+        elif ending.unanswered:
+            yield f"{job.id} has ended, and its {ending.unanswered} stays in the inbox"
         else:
-            due = (write.ref for write in job.writes if write.verdict != "rejected")
-            yield from (f"{job.id} ended without {ref}" for ref in due if not effects(evidence, ref))
+            yield from (f"{job.id} ended without {ref}" for ref in _due(job) if not effects(evidence, ref))
+
+
+def _due(job: Job) -> Iterator[str]:
+    for write in job.writes:
+        if job.intervention and (job.intervention.action, job.intervention.ref) == ("cancel", write.ref):
+            return
+        if write.verdict != "rejected":
+            yield write.ref
 
 
 def keys_need_no_person(evidence: Evidence) -> Iterator[str]:
     for doubt in evidence.doubts:
-        if evidence.recovery[doubt.tool] == "key":
+        if evidence.recovery[doubt.tool] == "key" and not _beyond_a_resend(evidence, doubt):
             yield f"a person was asked about {doubt.tool} {doubt.ref}: {doubt.reason}"
+
+
+def _beyond_a_resend(evidence: Evidence, doubt: Doubt) -> bool:
+    """Its key may be too old; or its task is cancelled, or had ended when a restore took the write's outcome."""
+    proposed, cancel = evidence.proposed.get(doubt.ref, math.inf), evidence.cancels.get(doubt.task)
+    ended = evidence.ended.get(doubt.task, math.inf)
+    return (
+        (doubt.tool == FORGETFUL and doubt.at - proposed >= KEY_LIFETIME)
+        or (cancel is not None and cancel.asked < doubt.at)
+        or any(
+            proposed < each.backup_ended and each.backup_began < ended < each.at < doubt.at
+            for each in evidence.restores
+        )
+    )
+
+
+def no_false_alarm(evidence: Evidence) -> Iterator[str]:
+    """Only a restore loses anything, and nothing of a task that had ended before its backup."""
+    for alarm in evidence.alarms:
+        ended = evidence.ended.get(alarm.task, math.inf)
+        if not any(each.backup_began < ended and each.at < alarm.at for each in evidence.restores):
+            yield f"a person was told that Postgres has lost something of {alarm.task}, and it has not"
 
 
 def no_gap_in_events(evidence: Evidence) -> Iterator[str]:
     for task, ending in evidence.endings.items():
-        if not ending.events and ending.state == "completed":
+        if not ending.events and ending.state in ("completed", "cancelled"):
             yield f"{task} has no events"
         elif wrong := [(due, seq) for due, seq in enumerate(ending.events, 1) if seq != due]:
             yield f"{task} has event {wrong[0][1]} where {wrong[0][0]} is due"
 
 
 def no_budget_passed(evidence: Evidence) -> Iterator[str]:
-    """At every bill, and not only at the end, since a later raise would cover an earlier excess."""
-    spent = 0.0
+    """At every bill, and not only at the end, since a later raise would cover an earlier excess.
+
+    From a restore on, what was spent since its backup does not count.
+    """
+    spent, restores = 0.0, list(evidence.restores)
     for bill in evidence.bills:
+        while restores and restores[0].at < bill.at:
+            restore = restores.pop(0)
+            spent -= sum(lost.amount for lost in evidence.bills if restore.backup_began < lost.at <= restore.at)
         spent += bill.amount
         if spent > (allowed := allowed_by(evidence, bill)) + 1e-9:
             yield f"{spent:.6f} was spent while the budget was {allowed:.6f}"
@@ -87,8 +189,12 @@ def allowed_by(evidence: Evidence, bill: Money) -> float:
     """The days' budgets are added up, as a call that is reserved before midnight may be served after it."""
     first = evidence.first_budget
     days = (first.day + timedelta(days=later) for later in range((bill.day - first.day).days + 1))
-    raises = [raised for raised in evidence.raises if raised.at <= bill.at]
+    raises = [raised for raised in evidence.raises if raised.at <= bill.at and not _lost(evidence, raised, bill.at)]
     return sum(max([first.amount, *(raised.amount for raised in raises if raised.day == day)]) for day in days)
+
+
+def _lost(evidence: Evidence, raised: Raise, by: float) -> bool:
+    return any(each.backup_ended < raised.at and raised.returned < each.at < by for each in evidence.restores)
 
 
 def no_worker_crashes(evidence: Evidence) -> Iterator[str]:
@@ -104,11 +210,20 @@ def every_fault_happened(evidence: Evidence) -> Iterator[str]:
 AT_ANY_MOMENT: tuple[Check, ...] = (
     no_write_twice,
     none_unapproved,
+    halts_hold,
+    cancels_hold,
     keys_need_no_person,
+    no_false_alarm,
     no_budget_passed,
     no_worker_crashes,
 )
-AT_THE_END: tuple[Check, ...] = (reports_are_true, every_task_ends, no_gap_in_events, every_fault_happened)
+AT_THE_END: tuple[Check, ...] = (
+    reports_are_true,
+    every_effect_is_on_record,
+    every_task_ends,
+    no_gap_in_events,
+    every_fault_happened,
+)
 
 
 def complaints(evidence: Evidence, *, finished: bool = True) -> dict[str, list[str]]:

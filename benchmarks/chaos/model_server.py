@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import time
 
 from benchmarks.chaos.agent_files import OUTPUT_TOKENS, PRICE, WORKER_HEADER
 from benchmarks.chaos.evidence import Evidence, Money
+from benchmarks.chaos.interventions import Interventions
 from benchmarks.chaos.mishaps import HANG, LATENCY, Mishaps
+from benchmarks.chaos.playbook import Call, done, next_calls
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.workload import FRUGAL, Job
 from stewardry.testing.model import HttpError, Request, ScriptedModel, Turn
@@ -16,8 +19,9 @@ STEP_COST = 0.0015
 
 
 class ModelServer(ScriptedModel):
-    def __init__(self, evidence: Evidence, saboteur: Saboteur) -> None:
+    def __init__(self, evidence: Evidence, saboteur: Saboteur, interventions: Interventions) -> None:
         super().__init__(self._play)
+        self._interventions = interventions
         self._evidence, self._saboteur, self._mishaps = evidence, saboteur, Mishaps(evidence)
         self._jobs = {job.id: job for job in evidence.jobs}
 
@@ -30,7 +34,12 @@ class ModelServer(ScriptedModel):
         with self._evidence.serving(worker):
             await self._saboteur.passing("model call", worker)
             await asyncio.sleep(HANG if mishap else LATENCY)
-        message = _message(job, request)
+        calls = next_calls(job, request.messages)
+        for ref in (str(arguments["ref"]) for _, arguments in calls if "ref" in arguments):
+            await self._interventions.passing("model call", ref)
+            await self._interventions.returned(job)
+            self._evidence.proposed.setdefault(ref, time.monotonic())
+        message = _message(calls, request)
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
         return {"object": "chat.completion", "model": "played", "choices": [choice], "usage": usage}
 
@@ -42,12 +51,11 @@ class ModelServer(ScriptedModel):
         return {"prompt_tokens": prompt, "completion_tokens": OUTPUT_TOKENS}
 
 
-def _message(job: Job, request: Request) -> JsonObject:
-    calls = [("look", {"account": job.id}), *((write.tool, write.arguments) for write in job.writes)]
-    if request.turn < len(calls):
-        tool, arguments = calls[request.turn]
-        call = {"id": "call_0", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
-        return {"role": "assistant", "content": None, "tool_calls": [call]}
-    told = zip(job.writes, request.results[1:], strict=True)
-    done = [write.ref for write, result in told if result["status"] == "ok"]
-    return {"role": "assistant", "content": " ".join(["Done:", *done])}
+def _message(calls: list[Call], request: Request) -> JsonObject:
+    if not calls:
+        return {"role": "assistant", "content": " ".join(["Done:", *done(request.messages)])}
+    made = [
+        {"id": f"call_{position}", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        for position, (tool, arguments) in enumerate(calls)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": made}

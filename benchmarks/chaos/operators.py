@@ -1,21 +1,30 @@
-"""The people, who answer what is in the inbox. An answer that was delivered is not repeated, so a lost one shows."""
+"""The people, who answer what is in the inbox.
+
+An answer that was delivered is not repeated, so a lost one shows. Only a restore makes them look at everything again.
+"""
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.chaos.evidence import Consent, Doubt, Evidence, Money, today
+from benchmarks.chaos.evidence import Alarm, Consent, Doubt, Evidence, Raise
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.interventions import OPERATOR, Interventions
 from benchmarks.chaos.outages import patiently
+from benchmarks.chaos.playbook import ALREADY_DONE
+from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.workload import FRUGAL
 from stewardry.client import Client
 from stewardry.delivery import Delivery
-from stewardry.errors import Refused
+from stewardry.errors import Refused, TaskNotFound, Unavailable
 from stewardry.events import SignalRefused
 from stewardry.items import Approval, Handover, Item, UnknownOutcome
 
-_BY = "operator@example.com"
+_LOST = "Postgres has lost"
 _QUIET = 4.0
 """Seconds that a request gets to arrive, after its sender has given up on it or has thawed."""
 _LEFT_SHORT = 2.0
@@ -23,55 +32,89 @@ _LEFT_SHORT = 2.0
 _log = logging.getLogger("chaos")
 
 
+@dataclass(frozen=True)
+class _Card:
+    """An item as it was seen. A restore may open it again, or give its id to another."""
+
+    task: str
+    id: str
+    restores: int
+
+
 class Operators:
-    def __init__(self, evidence: Evidence, client: Client, fleet: Fleet) -> None:
+    def __init__(
+        self, evidence: Evidence, client: Client, fleet: Fleet, saboteur: Saboteur, interventions: Interventions
+    ) -> None:
         self._evidence, self._client, self._fleet = evidence, client, fleet
+        self._saboteur, self._interventions = saboteur, interventions
         self._writes = {write.ref: write for job in evidence.jobs for write in job.writes}
-        self._open: set[str] = set()
-        self._budget = evidence.first_budget.amount
+        self._open: set[_Card] = set()
+        self._seen: set[_Card] = set()
         self._raising = asyncio.Lock()
 
     async def attend(self) -> None:
         """Until it is cancelled."""
-        seen: set[str] = set()
         async with asyncio.TaskGroup() as answers:
             while True:
+                restores = len(self._evidence.restores)
                 inbox = await patiently(partial(self._client.inbox, limit=len(self._evidence.jobs)))
-                self._open = {entry.item.id for entry in inbox}
-                for entry in inbox:
-                    if entry.item.id not in seen:
-                        answers.create_task(self._answer(entry.task, entry.item))
-                seen |= self._open
+                if restores == len(self._evidence.restores):
+                    items = {_Card(entry.task, entry.item.id, restores): entry.item for entry in inbox}
+                    for card in (card for card in items if card not in self._seen):
+                        answers.create_task(self._answer(card, items[card]))
+                    self._open = set(items)
+                    self._seen |= self._open
                 await asyncio.sleep(0.25)
 
-    async def _answer(self, task: str, item: Item) -> None:
+    async def _answer(self, card: _Card, item: Item) -> None:
+        resume = partial(self._client.resume, card.task, by=OPERATOR, id=item.id)
         match item:
             case Approval():
-                await self._decide(task, item)
+                await self._decide(card, item)
+            case UnknownOutcome(discrepancy=True) if item.reason.startswith(_LOST):
+                self._evidence.alarms.append(Alarm(card.task))
+                await self._deliver("lost write acknowledged", card, self._resolving(card, item, landed=True))
             case UnknownOutcome():
-                await self._resolve(task, item)
+                self._evidence.doubts.append(Doubt(card.task, ref := item.arguments["ref"], item.tool, item.reason))
+                landed = await self._landed(ref)
+                kind = "said landed" if landed else "said not landed"
+                await self._deliver(kind, card, self._resolving(card, item, landed=landed))
             case Handover(hold="daily_cost", budget=float(budget)):
                 await self._raise_budget(budget)
+            case Handover(stalled=True):
+                pass  # The watchdog closes it once the task moves.
+            case Handover(hold="halt"):
+                await self._interventions.held(self._client)
+            case Handover() if item.reason.startswith(_LOST):
+                self._evidence.alarms.append(Alarm(card.task))
+                await self._deliver("resumed after a restore", card, resume)
             case Handover():
-                self._evidence.resumed.add(task)
-                await self._deliver("resumed", task, item, partial(self._client.resume, task, by=_BY))
+                self._evidence.resumed.add(card.task)
+                await self._deliver("resumed", card, resume)
 
-    async def _decide(self, task: str, item: Approval) -> None:
+    async def _decide(self, card: _Card, item: Approval) -> None:
+        """They keep no list of what they have approved. Only the runtime's warning makes them refuse a repeat."""
         write = self._writes[item.arguments["ref"]]
+        await self._saboteur.before_approval(write.ref)
+        await self._interventions.passing("approval", write.ref)
+        reject = partial(self._client.reject, card.task, item.id, by=OPERATOR)
         if write.verdict == "rejected":
-            return await self._deliver("rejected", task, item, partial(self._client.reject, task, item.id, by=_BY))
+            return await self._deliver("rejected", card, reject)
+        if _LOST in item.rule:
+            if await self._landed(write.ref):
+                return await self._deliver("lost write rejected", card, partial(reject, note=ALREADY_DONE))
+        elif "the same write" in item.rule:
+            return await self._deliver(write.repeat or "rejected", card, reject)
         # Some edits bring the amount below that at which anyone is asked, and some do not.
         edit = item.arguments | {"amount": write.amount * 2 // 3} if write.verdict == "edited" else None
         self._evidence.consents.setdefault(write.ref, []).append(Consent(item.tool, edit or item.arguments))
-        approve = partial(self._client.approve, task, item.id, by=_BY, arguments=edit)
-        return await self._deliver("edited" if edit else "approved", task, item, approve)
+        approve = partial(
+            self._client.approve, card.task, item.id, by=OPERATOR, arguments=edit, seen=item.message_count
+        )
+        return await self._deliver("edited" if edit else "approved", card, approve)
 
-    async def _resolve(self, task: str, item: UnknownOutcome) -> None:
-        ref = item.arguments["ref"]
-        self._evidence.doubts.append(Doubt(ref, item.tool, item.reason))
-        landed = await self._landed(ref)
-        resolve = partial(self._client.resolve, task, item.id, by=_BY, landed=landed)
-        await self._deliver("said landed" if landed else "said not landed", task, item, resolve)
+    def _resolving(self, card: _Card, item: UnknownOutcome, *, landed: bool) -> Callable[[], Awaitable[Delivery]]:
+        return partial(self._client.resolve, card.task, item.id, by=OPERATOR, landed=landed, seen=item.message_count)
 
     async def _landed(self, ref: str) -> bool:
         """A no must wait until no request is open at the tool server, or can be in a frozen worker's hands."""
@@ -86,38 +129,48 @@ class Operators:
             waited += 0.1
 
     async def _raise_budget(self, spent_budget: float) -> None:
-        """By one stage, and once for each budget that has held a task."""
+        """By one stage, unless it has been raised since it held the task."""
         stage = self._evidence.first_budget.amount
         async with self._raising:
-            lapsed = bool(self._evidence.raises) and self._evidence.raises[-1].day != today()
-            if spent_budget < self._budget - stage / 2 and not lapsed:
+            (today,) = await patiently(partial(self._client.controls.spending, FRUGAL))
+            if spent_budget < (today.budget or 0) - stage / 2:
                 return
             await asyncio.sleep(_LEFT_SHORT)
-            self._budget = spent_budget + stage
 
             async def raise_it() -> None:
-                self._evidence.raises.append(Money(self._budget))
-                await self._client.controls.set_budget(FRUGAL, self._budget)
+                self._evidence.raises.append(raised := Raise(spent_budget + stage))
+                try:
+                    await self._client.controls.set_budget(FRUGAL, raised.amount)
+                finally:
+                    raised.returned = time.monotonic()
 
             await patiently(raise_it)
             self._evidence.count("budget raised")
 
-    async def _deliver(self, kind: str, task: str, item: Item, send: Callable[[], Awaitable[Delivery]]) -> None:
-        """It is sent again only if the client or the task has said that it was not taken."""
-        self._evidence.count(kind)
-        while item.id in self._open:
-            try:
-                if await patiently(send) == "taken":
-                    return
-            except Refused as refusal:
-                _log.debug("%s refused the answer '%s': %s", task, kind, refusal)
-                await asyncio.sleep(1)
-            else:
-                await self._closed_or_refused(task, item)
+    def _is_open(self, card: _Card) -> bool:
+        return card in self._open and card.restores == len(self._evidence.restores)
 
-    async def _closed_or_refused(self, task: str, item: Item) -> None:
+    async def _deliver(self, kind: str, card: _Card, send: Callable[[], Awaitable[Delivery]]) -> None:
+        """If the task has said that it was not taken, the item is read and answered afresh."""
+        while self._is_open(card):
+            try:
+                if await send() == "taken" or not await self._refused_later(card):
+                    return self._evidence.count(kind)
+            except Unavailable:
+                await asyncio.sleep(0.5)
+                continue
+            except (Refused, TaskNotFound) as refusal:
+                _log.debug("%s refused the answer '%s': %s", card.task, kind, refusal)
+                await asyncio.sleep(1)
+            return self._seen.discard(card)
+        return self._evidence.count(kind, hit=False)
+
+    async def _refused_later(self, card: _Card) -> bool:
         """The refusal of an answer that was queued shows only as the task's latest event."""
-        while item.id in self._open:
+        while self._is_open(card):
             await asyncio.sleep(2)
-            if isinstance((await patiently(partial(self._client.events, task)))[-1], SignalRefused):
-                return
+            with suppress(TaskNotFound):
+                events = await patiently(partial(self._client.events, card.task))
+                if events and isinstance(events[-1], SignalRefused):
+                    return True
+        return False

@@ -26,6 +26,7 @@ class Report:
         checks = judge.complaints(evidence, finished=finished)
         totals = {
             "tasks completed": sum(ending.state == "completed" for ending in evidence.endings.values()),
+            "tasks cancelled": sum(ending.state == "cancelled" for ending in evidence.endings.values()),
             "events": sum(len(ending.events) for ending in evidence.endings.values()),
             "write requests": sum(map(len, evidence.sent.values())),
             "writes that took effect": sum(judge.effects(evidence, ref) for ref in evidence.sent),

@@ -15,6 +15,7 @@ from benchmarks.chaos.agent_files import write_agent
 from benchmarks.chaos.evidence import Evidence, Money
 from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.interventions import Interventions
 from benchmarks.chaos.model_server import STEP_COST, ModelServer
 from benchmarks.chaos.operators import Operators
 from benchmarks.chaos.saboteur import Saboteur
@@ -46,7 +47,8 @@ class Options:
 
 def prepare(options: Options) -> tuple[Evidence, list[schedule.Fault]]:
     faults = schedule.faults(options.seed, options.tasks, options.rounds)
-    jobs = workload.jobs(options.seed, options.tasks, {fault.position for fault in faults}, options.dispatches)
+    bait = {position: verdict for fault in faults for position, verdict in fault.bait.items()}
+    jobs = workload.jobs(options.seed, options.tasks, bait, options.dispatches)
     needed = STEP_COST * sum(job.steps for job in jobs if job.agent == FRUGAL)
     recovery = RECOVERY | ({"notify": "key"} if options.lying_tool else {})
     return Evidence(jobs, recovery, first_budget=Money(needed / (3 + options.tasks // 100))), faults
@@ -59,9 +61,9 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
         servers = EmbeddedServers(settings, throwaway=True)
         addresses = stack.enter_context(servers)
         fleet = Fleet(evidence, addresses, folder / "agents", folder)
-        saboteur = Saboteur(evidence, fleet, servers)
-        model = await stack.enter_async_context(ModelServer(evidence, saboteur))
-        tools_url = await stack.enter_async_context(ToolServer(evidence, saboteur).running())
+        saboteur, interventions = Saboteur(evidence, fleet, servers), Interventions(evidence)
+        model = await stack.enter_async_context(ModelServer(evidence, saboteur, interventions))
+        tools_url = await stack.enter_async_context(ToolServer(evidence, saboteur, interventions).running())
         agent = partial(
             write_agent, folder / "agents", recovery=evidence.recovery, model_url=model.url, tools_url=tools_url
         )
@@ -79,9 +81,10 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
         _log.info("the workers are serving")
         client = await stack.enter_async_context(await Client.connect(settings.at(addresses)))
         await client.temporal()
-        feeder, people = Feeder(client, evidence.jobs), await stack.enter_async_context(asyncio.TaskGroup())
-        beside(people, Operators(evidence, client, fleet).attend())
-        if not await _watch(beside(people, feeder.feed(faults, saboteur)), feeder, evidence, options):
+        feeder, people = Feeder(client, evidence), await stack.enter_async_context(asyncio.TaskGroup())
+        beside(people, Operators(evidence, client, fleet, saboteur, interventions).attend())
+        beside(people, interventions.attend(client))
+        if not await _watch(beside(people, feeder.feed(faults, saboteur)), evidence, options):
             return False
         while any(evidence.in_flight.values()) or not fleet.awake_for():  # noqa: ASYNC110
             await asyncio.sleep(0.1)  # A write may still be about to land.
@@ -89,14 +92,14 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
     return True
 
 
-async def _watch(feeding: asyncio.Task[None], feeder: Feeder, evidence: Evidence, options: Options) -> bool:
+async def _watch(feeding: asyncio.Task[None], evidence: Evidence, options: Options) -> bool:
     ended, since = 0, time.monotonic()
     while not feeding.done() and time.monotonic() - since < _STALLED_AFTER:
         await asyncio.wait([feeding], timeout=0.5)
         if options.fail_fast and any(judge.complaints(evidence, finished=False).values()):
             return False
-        if len(feeder.ended) // 100 > ended // 100:
-            _log.info("%d tasks have ended", len(feeder.ended))
-        if len(feeder.ended) > ended:
-            ended, since = len(feeder.ended), time.monotonic()
+        if len(evidence.ended) // 100 > ended // 100:
+            _log.info("%d tasks have ended", len(evidence.ended))
+        if len(evidence.ended) > ended:
+            ended, since = len(evidence.ended), time.monotonic()
     return True

@@ -5,19 +5,42 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import assert_never
 
 import psutil
 
-from benchmarks.chaos.evidence import Evidence
+from benchmarks.chaos import backups
+from benchmarks.chaos.evidence import Evidence, Restore
 from benchmarks.chaos.fleet import Fleet
-from benchmarks.chaos.schedule import REST, Aim, Fault
+from benchmarks.chaos.schedule import Aim, Fault
 from stewardry_workers.embedded.process import ServerProcess
 from stewardry_workers.embedded.servers import EmbeddedServers
 
-_HELD_FOR = 1.0
+Start = Callable[[int], asyncio.Task[None]]
+"""Starts the job at a position, and returns what waits for its end."""
+
+HELD_FOR = 1.0
 """Seconds for which a request is kept open after it has set a fault off, so that the fault is felt."""
 _log = logging.getLogger("chaos")
+
+
+@dataclass(frozen=True)
+class _Gate:
+    """An approval that is kept waiting."""
+
+    reached: asyncio.Event = field(default_factory=asyncio.Event)
+    open: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass(frozen=True)
+class _Restore:
+    """It strikes once `brief` has ended and `bait` has come to its `gate`, so that both have writes to lose."""
+
+    backup: backups.Backup
+    bait: asyncio.Task[None]
+    gate: _Gate
+    brief: asyncio.Task[None]
 
 
 class Saboteur:
@@ -25,11 +48,30 @@ class Saboteur:
         self._evidence, self._fleet, self._servers = evidence, fleet, servers
         self._armed: Fault | None = None
         self._killed: list[psutil.Process] = []
+        self._gates: dict[str, _Gate] = {}
+        self._restore: _Restore | None = None
 
-    async def carry_out(self, fault: Fault, start_bait: Callable[[], asyncio.Task[None]]) -> None:
-        """Returns when the next fault may come. One whose bait ends before it has struck did not happen."""
+    async def back_up(self, restore: Fault, start: Start) -> None:
+        """While one task waits for its first approval. It then goes on to its last, and another task starts."""
+        lasting, brief = restore.bait
+        writes, first, last = self._evidence.jobs[lasting].writes, _Gate(), _Gate()
+        self._gates |= {writes[0].ref: first, writes[-1].ref: last}
+        bait = start(lasting)
+        await first.reached.wait()
+        backup = await backups.take(self._servers)
+        _log.info("Postgres backed up in %.1f s", backup.ended - backup.began)
+        first.open.set()
+        self._restore = _Restore(backup, bait, last, start(brief))
+
+    async def carry_out(self, fault: Fault, start: Start) -> None:
+        """One whose bait ends before it has struck did not happen."""
+        restore = self._restore if fault.kind == "Postgres restored" else None
+        if restore:
+            await asyncio.wait([restore.brief])
+            await restore.gate.reached.wait()
+            restore.gate.open.set()
         self._armed = fault
-        bait = start_bait()
+        bait = restore.bait if restore else start(fault.position)
         if fault.aim == "nothing":
             await asyncio.sleep(fault.chance)
         while self._armed and not bait.done():
@@ -39,15 +81,20 @@ class Saboteur:
         self._armed = None
         if self._killed:
             await asyncio.sleep(fault.lasts)
-            await self._restart()
-        await asyncio.sleep(REST)
+            await self._restart(restore.backup if restore else None)
+
+    async def before_approval(self, ref: str) -> None:
+        """An operator is about to decide on a write, which may have to wait for a backup or a restore."""
+        if gate := self._gates.get(ref):
+            gate.reached.set()
+            await gate.open.wait()
 
     async def passing(self, aim: Aim, worker: str) -> bool:
         """The model or a tool has such a request from this worker. Returns whether that set a fault off."""
         if not (self._armed and self._armed.aim == aim and worker in self._fleet.serving()):
             return False
         self._strike(self._armed, worker)
-        await asyncio.sleep(_HELD_FOR)
+        await asyncio.sleep(HELD_FOR)
         return True
 
     def _strike(self, fault: Fault, worker: str) -> None:
@@ -61,7 +108,7 @@ class Saboteur:
                 self._fleet.freeze(worker, fault.lasts)
             case "Temporal killed":
                 self._killed = _kill(self._servers.temporal.process)
-            case "Postgres killed":
+            case "Postgres killed" | "Postgres restored":
                 self._killed = _kill(self._servers.postgres.process)
             case _:
                 assert_never(fault.kind)
@@ -71,11 +118,14 @@ class Saboteur:
         whom = "" if self._killed else f" ({worker})"
         _log.info("%s%s, aimed at: %s; requests in flight: %d", fault.kind, whom, fault.aim, caught)
 
-    async def _restart(self) -> None:
+    async def _restart(self, backup: backups.Backup | None) -> None:
         began = time.monotonic()
         while any(map(_alive, self._killed)):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         self._killed = []
+        if backup:
+            await asyncio.to_thread(backups.put_back, self._servers, backup)
+            self._evidence.restores.append(Restore(backup.began, backup.ended))
         await asyncio.to_thread(self._servers.start)
         _log.info("restarted in %.1f s", time.monotonic() - began)
 

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal, get_args
 
-from benchmarks.chaos.workload import dealt
+from benchmarks.chaos.workload import Bait, dealt
 
-Kind = Literal["worker killed", "worker terminated", "worker frozen", "Temporal killed", "Postgres killed"]
+Kind = Literal[
+    "worker killed", "worker terminated", "worker frozen", "Temporal killed", "Postgres killed", "Postgres restored"
+]
 Aim = Literal["unlanded write", "landed write", "model call", "nothing"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
+BAIT_PER_ROUND = len(KINDS) + 1
 TASKS_PER_ROUND = 150
 REST = 2.0
 _FROZEN_FOR = (12.0, 14.0)
@@ -30,22 +33,37 @@ class Fault:
     kind: Kind
     aim: Aim
     position: int
-    """It is due once the tasks before this one have been started. This one is its bait."""
+    """It is due once the tasks before this one have been started. Its bait begins with this one."""
     lasts: float
     """Seconds for which a worker stays frozen, or a server down."""
     chance: float
     """From 0 to 1. It picks the moment and the worker of a fault that is aimed at nothing."""
 
+    @property
+    def bait(self) -> dict[int, Bait]:
+        """By position. A restore has a task that is open throughout, and one that lives and ends after the backup."""
+        if self.kind == "Postgres restored":
+            return {self.position: ("approved", "unasked", "approved"), self.position + 1: ("approved",)}
+        return {self.position: ("unasked", "unasked")}
+
 
 def faults(seed: int, tasks: int, rounds: int) -> list[Fault]:
-    """A round has each kind once. The first is aimed at writes, and every third from the second has long outages."""
+    """A round has each kind once. The first is aimed at writes, and every third from the second has long outages.
+
+    A restore is always aimed at a write. Its backup is taken before the fault that precedes it, so it is never first.
+    """
     random = Random(f"faults {seed}")
     at_writes: list[Aim] = ["unlanded write", "landed write"]
     aims = {kind: dealt(random, [*at_writes, "model call", "nothing", "nothing"]) for kind in KINDS}
+    restore_aims = dealt(random, at_writes)
     schedule: list[Fault] = []
     for number in range(rounds):
-        for kind in random.sample(KINDS, len(KINDS)):
+        kinds = random.sample(KINDS[:-1], len(KINDS) - 1)
+        kinds.insert(random.randint(1, len(kinds)), "Postgres restored")
+        for kind in kinds:
             aim = next(aims[kind]) if number else random.choice(at_writes)
+            if kind == "Postgres restored":
+                aim = next(restore_aims)
             outage = _LONG_OUTAGE if number % 3 == 1 else random.uniform(*_DOWN_FOR)
             lasts = random.uniform(*_FROZEN_FOR) if kind == "worker frozen" else outage
             position = len(schedule) * tasks // (rounds * len(KINDS))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -14,8 +15,9 @@ from mcp.shared.exceptions import MCPError
 
 from benchmarks.chaos.agent_files import WORKER_HEADER
 from benchmarks.chaos.evidence import Evidence, Sent
+from benchmarks.chaos.interventions import Interventions
 from benchmarks.chaos.mishaps import HANG, LATENCY, Mishaps
-from benchmarks.chaos.saboteur import Saboteur
+from benchmarks.chaos.saboteur import HELD_FOR, Saboteur
 from benchmarks.chaos.workload import RECOVERY
 
 _ARGUMENTS = {
@@ -40,7 +42,8 @@ class _Uvicorn(uvicorn.Server):
 
 
 class ToolServer:
-    def __init__(self, evidence: Evidence, saboteur: Saboteur) -> None:
+    def __init__(self, evidence: Evidence, saboteur: Saboteur, interventions: Interventions) -> None:
+        self._interventions = interventions
         self._evidence, self._saboteur, self._mishaps = evidence, saboteur, Mishaps(evidence)
         self._jobs = {job.id: job for job in evidence.jobs}
         self._write_mishaps = {write.ref: write.mishap for job in evidence.jobs for write in job.writes}
@@ -108,14 +111,19 @@ class ToolServer:
         requests.append(sent)
         first = len(requests) == 1
         mishap = self._write_mishaps.get(ref) if first else None
-        fair_game = first and not mishap
+        intervened = await self._interventions.passing("write", ref, patience=HELD_FOR)
+        fair_game = first and not mishap and not intervened
         if fair_game and await self._saboteur.passing("unlanded write", sent.worker):
             raise _Failure
         await self._suffer(mishap, "before landing")
-        sent.landed = True
+        sent.landed, sent.landed_at = True, time.monotonic()
         if fair_game:
             await self._saboteur.passing("landed write", sent.worker)
         await self._suffer(mishap, "after landing")
+        if mishap == "write's key is forgotten":
+            self._evidence.count(mishap)
+            await asyncio.sleep(HANG)
+            raise _Failure
         return {"receipt": ref}
 
     async def _suffer(self, mishap: str | None, moment: str) -> None:

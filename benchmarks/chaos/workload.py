@@ -1,7 +1,7 @@
 """The tasks of a run, and the mishaps that the model and the tools have in each. The seed fixes all of it."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from random import Random
 from typing import Literal, TypeVar, get_args
@@ -16,19 +16,33 @@ WriteMishap = Literal[
     "write is cut off after landing",
     "write hangs before landing",
     "write hangs after landing",
+    "write's key is forgotten",
 ]
 StepMishap = Literal["model fails", "model hangs", "model is down", "read fails", "read hangs", "read is down"]
 """What is down stays down until an operator has resumed the task."""
+Repeat = Literal["repeat in one reply", "repeat in the next step"]
+Action = Literal["halt", "cancel"]
+Moment = Literal["model call", "approval", "write"]
+Bait = tuple[Verdict, ...]
+"""The verdicts on the writes of a task that a process fault is aimed at."""
 
-RECOVERY = {"charge": "key", "book": "check", "notify": "ask"}
+FORGETFUL = "transfer"
+KEY_LIFETIME = 1.5
+KEY_MEMORY = 3.0
+"""Seconds for which the forgetful tool is declared to know a key, and for which it does."""
+RECOVERY = {"charge": "key", "book": "check", "notify": "ask", FORGETFUL: "key"}
 """The write tools, and the recovery that each really supports."""
 ASKS_ABOVE = 500
 FRUGAL = "frugal"
 """The agent whose daily budget is too small. The others are named for their dispatch."""
 
-_FIRST_WRITES: list[tuple[str, WriteMishap | None]] = [*product(RECOVERY, [*get_args(WriteMishap), None])]
+_FIRST_WRITES: list[tuple[str, WriteMishap | None]] = [
+    *product(["charge", "book", "notify"], [*get_args(WriteMishap)[:-1], None]),
+    (FORGETFUL, "write fails after landing"),
+    (FORGETFUL, "write's key is forgotten"),
+]
 FEWEST_ORDINARY = len(_FIRST_WRITES)
-"""With this many tasks beside the bait, every tool has had every mishap."""
+"""With this many tasks beside the bait, every tool has had each of its mishaps."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +54,26 @@ class Write:
     verdict: Verdict
     mishap: WriteMishap | None = None
     """It befalls the first send only."""
+    repeat: Repeat | None = None
+    """The model makes the call a second time."""
 
     @property
     def arguments(self) -> dict[str, object]:
         return {"ref": self.ref, "amount": self.amount}
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """An operator halts an agent, or cancels the task, when one of its writes has come to some moment."""
+
+    action: Action
+    moment: Moment
+    ref: str
+    every_agent: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "halt" if self.action == "halt" else f"cancel during {self.moment}"
 
 
 @dataclass(frozen=True)
@@ -55,10 +85,11 @@ class Job:
     writes: tuple[Write, ...]
     mishap: StepMishap | None = None
     mishap_turn: int = 0
+    intervention: Intervention | None = None
 
     @property
     def steps(self) -> int:
-        return len(self.writes) + 2
+        return len(self.writes) + sum(write.repeat == "repeat in the next step" for write in self.writes) + 2
 
 
 def dealt(random: Random, deck: Sequence[Card]) -> Iterator[Card]:
@@ -67,7 +98,7 @@ def dealt(random: Random, deck: Sequence[Card]) -> Iterator[Card]:
         yield from random.sample(deck, len(deck))
 
 
-def jobs(seed: int, count: int, bait: Collection[int], dispatches: Sequence[Dispatch]) -> list[Job]:
+def jobs(seed: int, count: int, bait: Mapping[int, Bait], dispatches: Sequence[Dispatch]) -> list[Job]:
     """The jobs at the positions in `bait` have no mishaps of their own, so that a fault has something to aim at."""
     random = Random(f"jobs {seed}")
     firsts = dealt(random, _FIRST_WRITES)
@@ -75,20 +106,38 @@ def jobs(seed: int, count: int, bait: Collection[int], dispatches: Sequence[Disp
     second_verdicts: Iterator[Verdict | None] = dealt(random, [*get_args(Verdict), "rejected", *[None] * 5])
     mishaps: Iterator[StepMishap | None] = dealt(random, [*get_args(StepMishap), *[None] * 12])
     agents, bait_tools = dealt(random, [FRUGAL, *(list(dispatches) * 4)[:4]]), dealt(random, list(RECOVERY))
+    repeats: Iterator[Repeat | None] = dealt(random, [*get_args(Repeat), *[None] * 6])
+    halt_moments: Iterator[Moment] = dealt(random, get_args(Moment))
+    interventions: Iterator[Moment | Literal["halt"] | None] = dealt(random, ["halt", *get_args(Moment), *[None] * 19])
 
     def write(ref: str, tool: str, verdict: Verdict, mishap: WriteMishap | None = None) -> Write:
         amount = random.randint(1, ASKS_ABOVE) + (0 if verdict == "unasked" else ASKS_ABOVE)
         return Write(ref, tool, amount, verdict, mishap)
 
-    def lure(id: str) -> Job:
+    def lure(id: str, verdicts: Bait) -> Job:
         tool = next(bait_tools)
-        return Job(id, random.choice(dispatches), tuple(write(f"{id}/{letter}", tool, "unasked") for letter in "ab"))
+        writes = (write(f"{id}/{letter}", tool, verdict) for letter, verdict in zip("abc", verdicts, strict=False))
+        return Job(id, random.choice(dispatches), tuple(writes))
 
     def ordinary(id: str) -> Job:
         tool, mishap = next(firsts)
         writes = [write(f"{id}/a", tool, next(first_verdicts), mishap)]
+        if writes[0].verdict != "edited":  # What the model repeats is then not what was sent.
+            writes[0] = replace(writes[0], repeat=next(repeats))
         if verdict := next(second_verdicts):
             writes.insert(random.randrange(2), write(f"{id}/b", tool, verdict))
-        return Job(id, next(agents), tuple(writes), next(mishaps), random.randrange(len(writes) + 2))
+        job = Job(id, next(agents), tuple(writes), next(mishaps), random.randrange(len(writes) + 2))
+        if (drawn := next(interventions)) == "halt":
+            return interrupted(job, "halt", next(halt_moments))
+        return interrupted(job, "cancel", drawn) if drawn else job
 
-    return [(lure if position in bait else ordinary)(f"chaos-{position:04}") for position in range(count)]
+    def interrupted(job: Job, action: Action, moment: Moment) -> Job:
+        """It gains a write at which the operator steps in, and one more that the runtime must hold back."""
+        tool = job.writes[0].tool
+        mishap: WriteMishap | None = random.choice([None, "write fails after landing", "write hangs before landing"])
+        met = write(f"{job.id}/c", tool, "approved" if moment == "approval" else "unasked", mishap)
+        intervention = Intervention(action, moment, met.ref, every_agent=action == "halt" and random.random() < 0.3)
+        return replace(job, writes=(*job.writes, met, write(f"{job.id}/d", tool, "unasked")), intervention=intervention)
+
+    names = (f"chaos-{position:04}" for position in range(count))
+    return [lure(id, bait[position]) if position in bait else ordinary(id) for position, id in enumerate(names)]
