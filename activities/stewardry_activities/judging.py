@@ -78,6 +78,7 @@ async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collecti
         same_write=await _same_write(sql, scope, call) if call.writes and not same else None,
         key=idempotency_key(task.key, call.step, call.position),
         lost=await restores.lost(sql, scope.levels[0].key) if call.writes else (),
+        resend=same,
         vouched=vouched,
         undone_by=next(iter(undone.values()), None),
         plan="needless" if state is None else "none" if not state.plan else "stale" if state.replan else "good",

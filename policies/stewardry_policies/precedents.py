@@ -110,7 +110,10 @@ def lost(proposal: Proposal) -> Iterator[Verdict]:
     tool, digest = proposal.tool, sameness(proposal.tool.name, proposal.arguments)
     if any(each.idempotency_key == proposal.key and each.digest not in (None, digest) for each in proposal.lost):
         yield deny("restore", "its key was used by another write, which Postgres has lost", "Make the call again.")
-    if earlier := [each for each in proposal.lost if each.tool in (None, tool.name)]:
+    earlier = [each for each in proposal.lost if each.tool in (None, tool.name)]
+    if proposal.resend:  # The ledger has this call, so a write that is known to be another has no bearing on it.
+        earlier = [each for each in earlier if each.digest in (None, digest)]
+    if earlier:
         last = next((each for each in earlier if each.digest == digest), earlier[-1])
         rule = f"Postgres has lost the record of {'the same write' if last.digest == digest else 'a write'}: {last}"
         yield ask("restore", rule, tool.approval, shown=[str(each.claim) for each in earlier])

@@ -53,6 +53,8 @@ class Proposal:
     evidence: Sequence[Evidence] = ()
     sources: Collection[str] = ()
     """The tools whose results ground an argument that names none."""
+    resend: bool = False
+    """It is sent again under its idempotency key, and so is no new write."""
     vouched: Collection[str] = ()
     """The arguments that are not the model's, and so need no grounding."""
     earlier: Mapping[str, Tally] = field(default_factory=dict)

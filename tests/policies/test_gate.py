@@ -1,8 +1,12 @@
+from datetime import UTC, datetime
+from uuid import uuid4
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stewardry.calls import Evidence, Tally
+from stewardry.calls import Evidence, Tally, sameness
+from stewardry.checkpoints import Sent
 from stewardry.policy import Policy, ToolPolicy
 from stewardry.validation import read
 from stewardry.votes import Ballot, Vote
@@ -265,3 +269,12 @@ def test_a_guard_with_a_slip_in_it_is_a_mistake(policy, message):
     (found,) = mistakes(policy, tools(), permitted(tools(), policy, "auto"))
 
     assert message in found
+
+
+@pytest.mark.parametrize(("lost_order", "actions"), [("A", ["ask", "ask"]), ("B", ["ask", "allow"])])
+def test_a_resend_under_its_key_asks_only_if_the_write_that_postgres_has_lost_is_the_same(lost_order, actions):
+    digest = sameness("refund", {"order_id": lost_order})
+    place = {"step": 3, "position": 0, "idempotency_key": "later", "at": datetime.now(UTC)}
+    lost = [Sent(claim=uuid4(), **place, tool="refund", digest=digest)]
+
+    assert [verdict({}, {"order_id": "A"}, lost=lost, resend=resend).action for resend in (False, True)] == actions
