@@ -14,6 +14,7 @@ from stewardry.settings import Settings
 from stewardry.testing import call
 from stewardry_activities.witness import Witness
 from stewardry_workers.embedded.programs import programs
+from stewardry_workflows.answers import Answers
 
 LOST = "Postgres has lost part of this task's record"
 ASKS = call("close_account")
@@ -167,6 +168,23 @@ async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig)
 
     assert "No write was lost" in (await handed_over(task)).reason
     assert rig.shop.requests("refund") == []
+
+
+async def test_an_answer_that_waited_through_a_rollback_and_was_taken_is_not_called_refused(rig, monkeypatch):
+    resume = Answers._resume
+
+    async def behind_a_batch(self, signal):
+        self._desk.recorder.collect()
+        await self._desk.recorder.flush()
+        await resume(self, signal)
+
+    monkeypatch.setattr(Answers, "_resume", behind_a_batch)
+    task = await rig.run([LOOK, REFUND])
+    await task.pending("approval")
+    await rig.sql("delete from stewardry.events where seq > 2")
+
+    assert await task.resume() == "taken"
+    assert [event.decision.outcome for event in await task.events("decided")] == ["resumed"]
 
 
 async def test_tasks_that_began_or_ended_since_are_found_and_their_writes_count_again(rig, backup):

@@ -116,6 +116,8 @@ class AgentTask:
         """Returns once the answer is in the journal, so that whoever sent it reads its effect there."""
         rollbacks = self._desk.rollbacks
         refusal = await self._answers.take(name, payloads)
+        if not refusal:  # A rollback that came while it waited for its turn has not undone it.
+            rollbacks = self._desk.rollbacks
         await self._recorder.flush()
         if self._desk.rollbacks > rollbacks and name in _ON_ITEMS:
             refusal = "Your answer was not taken, since Postgres has lost part of this task's record. Read it again."
