@@ -20,7 +20,7 @@ from stewardry.store.database import Database
 from stewardry.testing import call
 from stewardry.values import digest
 from stewardry.votes import Ballot, Vote
-from stewardry_workflows.answers import Answers
+from stewardry_workflows.signal_handlers import Answers
 
 SIGNED = {"signed": True}
 

@@ -15,7 +15,7 @@ from stewardry.protocol import Batch
 from stewardry.store import batches
 from stewardry.store.database import Database
 from stewardry.testing import call
-from stewardry_workflows import desk
+from stewardry_workflows import task_state
 
 SOON = {"stalled_after": timedelta(milliseconds=400)}
 
@@ -43,7 +43,9 @@ async def test_a_slow_model_is_no_stall_and_a_workflow_that_keeps_failing_is(rig
     assert await rig.client.inbox() == []
 
     with monkeypatch.context() as bug:
-        bug.setattr(desk, "history_is_long", lambda: 1 / 0 if len(rig.shop.received) and reading.is_set() else False)
+        bug.setattr(
+            task_state, "history_is_long", lambda: 1 / 0 if len(rig.shop.received) and reading.is_set() else False
+        )
         reading.set()
         assert "Its workflow fails" in (await task.pending("handover")).reason
     assert (await task.completes())["output"] == "Done."
@@ -128,7 +130,7 @@ async def test_pruning_keeps_what_is_open_or_new_and_the_writes_that_rules_count
 
 
 async def test_erasing_a_user_leaves_nothing_of_them_in_postgres_or_temporal(rig, monkeypatch):
-    monkeypatch.setattr(desk, "MAX_HISTORY", 15)
+    monkeypatch.setattr(task_state, "MAX_HISTORY", 15)
     turns = {"Inner": [NOTE, "Noted."]}
     rig.model.script = lambda r: turns.get(r.goal, [LOOK, call("clerk", goal="Inner"), REFUND, "Done."])[r.turn]
     rig.agent(name="clerk")

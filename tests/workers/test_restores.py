@@ -14,7 +14,7 @@ from stewardry.settings import Settings
 from stewardry.testing import call
 from stewardry_activities.witness import Witness
 from stewardry_workers.embedded.programs import programs
-from stewardry_workflows.answers import Answers
+from stewardry_workflows.signal_handlers import Answers
 
 LOST = "Postgres has lost part of this task's record"
 ASKS = call("close_account")

@@ -15,7 +15,7 @@ from stewardry.protocol import Batch
 from stewardry.store import batches
 from stewardry.store.database import Database
 from stewardry.testing import call
-from stewardry_workflows import desk
+from stewardry_workflows import task_state
 
 
 async def reset(rig, task, *options):
@@ -229,7 +229,7 @@ async def test_the_client_adopts_a_task_that_was_started_through_temporal_and_ha
 
 @pytest.fixture
 def short_histories(monkeypatch):
-    monkeypatch.setattr(desk, "MAX_HISTORY", 40)
+    monkeypatch.setattr(task_state, "MAX_HISTORY", 40)
 
 
 async def runs(rig, task):

@@ -6,7 +6,7 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import InvalidInput, Refused
 from stewardry.testing import call
-from stewardry_workflows import desk
+from stewardry_workflows import task_state
 
 FINANCE = {"roles": ["finance"]}
 LARGE = {"tool": "refund", "when": "args.amount > 500", "then": "ask", "approval": FINANCE | {"quorum": 2}}
@@ -114,7 +114,7 @@ async def test_votes_and_timers_survive_continue_as_new(rig, monkeypatch):
     await task.approve(first.id, arguments={"order_id": "7", "amount": 40})
     second = await task.pending("approval")
 
-    monkeypatch.setattr(desk, "MAX_HISTORY", (await task.handle.describe()).history_length)
+    monkeypatch.setattr(task_state, "MAX_HISTORY", (await task.handle.describe()).history_length)
     await task.message("Any news?")
 
     async def continued():

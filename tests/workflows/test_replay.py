@@ -18,7 +18,7 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry.protocol import DATA_CONVERTER
 from stewardry.testing import call
-from stewardry_workflows import desk
+from stewardry_workflows import task_state
 from stewardry_workflows.agent_task import AgentTask
 
 HISTORIES = Path(__file__).parent / "histories"
@@ -145,7 +145,7 @@ async def continued_as_new(rig):
     task = await rig.run([REFUND, "Done."])
     approval = await task.pending("approval")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(desk, "MAX_HISTORY", (await task.handle.describe()).history_length)
+        patch.setattr(task_state, "MAX_HISTORY", (await task.handle.describe()).history_length)
         await task.handle.signal("message", {"text": "Any news?"})
         await eventually(lambda: _has_continued(task))
     await task.approve(approval.id)

@@ -16,7 +16,7 @@ from stewardry.protocol import Reviewed
 from stewardry.signals import Approve, Reject
 from stewardry.votes import Ballot, Demand, Needs
 from stewardry_policies import voting
-from stewardry_workflows import answers, desk, watches
+from stewardry_workflows import item_timers, signal_handlers, task_state
 
 PEOPLE = {"f1": ["finance"], "F1 ": ["finance"], "f2": ["finance"], "f3": ["finance"], "boss": ["cfo"], "intern": []}
 PEOPLE["user"] = ["finance"]
@@ -60,11 +60,11 @@ async def play(amount, confirm, script):
         edited = request(voting.next_id(approval.id, arguments), arguments["amount"], confirm)
         return Reviewed(arguments=arguments, approval=edited)
 
-    with patch.object(desk, "workflow", clock), patch.object(watches, "workflow", clock):
+    with patch.object(task_state, "workflow", clock), patch.object(item_timers, "workflow", clock):
         recorder = SimpleNamespace(task=uuid4(), note=lambda event: None, show=lambda items: None)
         recorder.checkpoints = SimpleNamespace()
-        table = desk.Desk(recorder, desk.Carried())
-        taking = answers.Answers(table, SimpleNamespace(review=review, running=0))
+        table = task_state.Desk(recorder, task_state.Carried())
+        taking = signal_handlers.Answers(table, SimpleNamespace(review=review, running=0))
         table.open(request("first", amount, confirm))
         seen, backers, days, shown = ["first"], set(), 0, amount
         for action, by, edited, which in script:

@@ -14,13 +14,13 @@ from stewardry.items import Subtask
 from stewardry.protocol import Opening
 from stewardry.tasks import Status, TaskResult, task_key
 from stewardry.values import clean
-from stewardry_workflows.answers import Answers
+from stewardry_workflows.activity_calls import Dispatch
 from stewardry_workflows.checkpoints import Checkpoints
-from stewardry_workflows.desk import Carried, Desk, End, history_is_long
-from stewardry_workflows.dispatch import Dispatch
+from stewardry_workflows.event_buffer import Recorder
 from stewardry_workflows.loop import loop
-from stewardry_workflows.queues import Queues
-from stewardry_workflows.recorder import Recorder
+from stewardry_workflows.signal_handlers import Answers
+from stewardry_workflows.task_queues import Queues
+from stewardry_workflows.task_state import Carried, Desk, End, history_is_long
 
 _ON_ITEMS = ("approve", "reject", "resolve", "complete", "resume")
 

@@ -9,8 +9,8 @@ from typing import assert_never
 
 from stewardry.items import Approval, Handover, Question
 from stewardry.protocol import CallRef, Complete, Fail, Run, Wait
-from stewardry_workflows.desk import Desk
-from stewardry_workflows.dispatch import Dispatch
+from stewardry_workflows.activity_calls import Dispatch
+from stewardry_workflows.task_state import Desk
 
 
 async def loop(desk: Desk, dispatch: Dispatch) -> None:

@@ -28,8 +28,8 @@ from stewardry.protocol import (
 )
 from stewardry.signals import Grant
 from stewardry.values import JsonObject, Record, cut
-from stewardry_workflows.desk import Desk
-from stewardry_workflows.queues import Queues
+from stewardry_workflows.task_queues import Queues
+from stewardry_workflows.task_state import Desk
 
 Reply = TypeVar("Reply", bound=Record)
 CheckedReply = TypeVar("CheckedReply", bound=Checked)

@@ -27,10 +27,10 @@ from stewardry.protocol import Deadline, Plan, Recorded
 from stewardry.tasks import Status
 from stewardry.values import Json, Record, cut, spell
 from stewardry_policies import voting
-from stewardry_workflows.deadline import DeadlineWatch
-from stewardry_workflows.recorder import Recorder
-from stewardry_workflows.states import state_of, stops_the_task, with_deadline
-from stewardry_workflows.watches import Watches
+from stewardry_workflows.deadline_timer import DeadlineWatch
+from stewardry_workflows.event_buffer import Recorder
+from stewardry_workflows.item_rules import state_of, stops_the_task, with_deadline
+from stewardry_workflows.item_timers import Watches
 
 _REMEMBERED = 20
 """Closed items of each kind that a new run can still say who answered."""

@@ -32,8 +32,8 @@ from stewardry.values import Json, clean, cut, digest
 from stewardry.voters import ensure_may_resolve, voter
 from stewardry.votes import Needs
 from stewardry_policies import voting
-from stewardry_workflows.desk import Desk
-from stewardry_workflows.dispatch import Dispatch
+from stewardry_workflows.activity_calls import Dispatch
+from stewardry_workflows.task_state import Desk
 
 Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback, Handover)
 

@@ -17,7 +17,7 @@ from stewardry.signals import Resolve, Signal, fingerprint
 from stewardry.tasks import CLOSED, Usage
 from stewardry.values import digest
 from stewardry_workflows.checkpoints import Checkpoints
-from stewardry_workflows.queues import Queues
+from stewardry_workflows.task_queues import Queues
 
 Reply = TypeVar("Reply")
 

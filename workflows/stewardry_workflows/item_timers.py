@@ -8,7 +8,7 @@ from uuid import UUID
 from temporalio import workflow
 
 from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
-from stewardry_workflows.subtasks import supervise
+from stewardry_workflows.child_workflows import supervise
 
 
 class Watches:
