@@ -22,7 +22,8 @@ from stewardry_activities.tools.builtins import RESERVED
 from stewardry_activities.tools.openapi import OpenApiSource
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.sources import Listing, Sources
-from stewardry_policies import descriptions, mistakes, risk, triggering
+from stewardry_policies import tool_policy, triggers
+from stewardry_policies.lint import descriptions, errors
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
@@ -35,9 +36,9 @@ _BUILT_IN = 1000
 @dataclass(frozen=True, kw_only=True)
 class Served:
     version: AgentVersion
-    listed: dict[str, risk.Listed]
+    listed: dict[str, tool_policy.Listed]
     """Every tool, with a risk or not, by its prefixed name."""
-    places: dict[str, tuple[ToolSource, risk.Listed]]
+    places: dict[str, tuple[ToolSource, tool_policy.Listed]]
     """Each permitted tool's source, and the tool as that source lists it."""
     down: list[str]
     """Why each source that did not answer did not."""
@@ -61,7 +62,7 @@ class Served:
         ]
         for reason, names in _by_reason(unread).items():
             yield f"part of the arguments of {', '.join(names)} may be any value, since {reason}."
-        yield from mistakes.cautions(self.policy, self.version.mode, self.listed, tools)
+        yield from errors.cautions(self.policy, self.version.mode, self.listed, tools)
         yield from descriptions.cautions(tools)
         if (tokens := prices.estimate_tokens(self.version.instructions)) > _LONG_INSTRUCTIONS:
             yield (
@@ -107,7 +108,7 @@ class Agent:
                 ensure_installed(file.settings.memory.embeddings)
         except InvalidInput as error:
             raise file.error(str(error)) from None
-        if found := [*triggering.mistakes(file.settings.triggers), *channels.mistakes(file, sources.environ)]:
+        if found := [*triggers.mistakes(file.settings.triggers), *channels.mistakes(file, sources.environ)]:
             raise file.error(*found)
         for index, settings in enumerate(file.settings.tools):
             try:
@@ -150,9 +151,9 @@ class Agent:
         absent = {name for name, _ in left_out} - listed.keys()
         terms = {key: said for key, said in settings.policy.tools.items() if key not in absent}
         policy = settings.policy.model_copy(update={"tools": terms})
-        permitted = risk.permitted(listed, policy, settings.mode)
+        permitted = tool_policy.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
-        found = mistakes.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
+        found = errors.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
         if found := [*found, *_bad_examples(permitted)]:
             raise self.file.error(*found, *_left_out_notes(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
@@ -179,8 +180,8 @@ class Agent:
             for each in source.left_out if isinstance(source, OpenApiSource) else ():
                 yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
 
-    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, risk.Listed]]:
-        places: dict[str, tuple[ToolSource, risk.Listed]] = {}
+    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.Listed]]:
+        places: dict[str, tuple[ToolSource, tool_policy.Listed]] = {}
         reserved = RESERVED | {"set_phase"} if self.file.settings.policy.phases else RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:

@@ -18,7 +18,7 @@ from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_policies import voting
-from stewardry_policies.risk import PLACEHOLDER
+from stewardry_policies.tool_policy import PLACEHOLDER
 
 _MAX_IMPACT = 2000
 

@@ -15,8 +15,9 @@ from stewardry_activities.approvals import approval_for
 from stewardry_activities.retries import Stopwatch
 from stewardry_activities.scope import Scope
 from stewardry_activities.tools.source import Unsent
-from stewardry_policies import expressions, voting
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies import voting
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
 
 
 class Barred(Exception):

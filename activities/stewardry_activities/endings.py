@@ -12,7 +12,7 @@ from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
-from stewardry_policies import grounding
+from stewardry_policies.gate import grounding
 
 MAX_OUTPUT = 200_000
 """Characters of an answer. It passes through Temporal, which takes 2 MB in one payload."""

@@ -21,8 +21,8 @@ from stewardry_activities.screen import Blocked, Screen
 from stewardry_activities.tools import forgiving, schemas
 from stewardry_activities.tools.bound import invalid_arguments
 from stewardry_activities.tools.builtins import BUILTINS
-from stewardry_policies import access, grounding
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access, grounding
 
 # What waits for a person passes through Temporal, which takes 2 MB in one payload.
 MAX_CALLS = 64

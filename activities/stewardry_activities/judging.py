@@ -13,9 +13,10 @@ from stewardry.versions import AgentVersion
 from stewardry_activities import parking, undo_approval
 from stewardry_activities.inner import catalogue
 from stewardry_activities.scope import Level, Scope
-from stewardry_policies import gate, grounding, rules
-from stewardry_policies.precedents import buckets, counted_as_repeats, looks_back
-from stewardry_policies.proposal import Proposal
+from stewardry_policies import gate
+from stewardry_policies.gate import grounding, rules
+from stewardry_policies.gate.earlier_writes import buckets, counted_as_repeats, looks_back
+from stewardry_policies.gate.inputs import Proposal
 
 
 def policies(scope: Scope, name: str) -> list[tuple[Level, AgentVersion]]:

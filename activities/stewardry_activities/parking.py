@@ -10,7 +10,7 @@ from stewardry.store.steps import LatestStep
 from stewardry.versions import Tool
 from stewardry_activities.scope import Scope
 from stewardry_policies import voting
-from stewardry_policies.proposal import deny
+from stewardry_policies.gate.inputs import deny
 
 ONLY_READS = deny(
     "waiting",

@@ -7,7 +7,7 @@ from stewardry.validation import suggest
 from stewardry.values import cut
 from stewardry.versions import AgentVersion
 from stewardry_activities.runtime import Runtime
-from stewardry_policies import authority
+from stewardry_policies import subagents
 
 
 async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
@@ -28,5 +28,5 @@ async def upgrade(runtime: Runtime, task: TaskRow) -> None:
 
 async def _within_its_parent(runtime: Runtime, task: TaskRow, version: AgentVersion) -> AgentVersion:
     if task.lineage and (parent := task.lineage[-1]).binds:
-        return authority.under(version, await runtime.pinned(parent.version), parent.phase)
+        return subagents.under(version, await runtime.pinned(parent.version), parent.phase)
     return version

@@ -17,9 +17,9 @@ from stewardry_activities.agents import Served
 from stewardry_activities.retries import try_again
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.bound import BoundTool, not_called
-from stewardry_policies import access
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import Situation
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
+from stewardry_policies.gate.inputs import Situation
 
 
 @dataclass(frozen=True)

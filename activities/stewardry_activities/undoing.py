@@ -14,8 +14,9 @@ from stewardry.values import JsonObject, as_text, cut
 from stewardry_activities import judging
 from stewardry_activities.model_step import call_events
 from stewardry_activities.scope import Scope
-from stewardry_policies import access, expressions
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
 
 _LISTED = 200
 """Writes in each list of the output, which passes through Temporal."""

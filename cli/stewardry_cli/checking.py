@@ -96,7 +96,7 @@ def _served(file: AgentFile) -> "Served":
 
 def _describe(file: AgentFile, served: "Served") -> None:
     from stewardry_activities.models import prices
-    from stewardry_policies import authority
+    from stewardry_policies import subagents
 
     version = served.version
     say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
@@ -118,7 +118,7 @@ def _describe(file: AgentFile, served: "Served") -> None:
         notes.append(str(error))
     for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
         child = _served(load_agent(file.path.parent / source.file)).version
-        if lost := [name for name in child.tools if name not in authority.under(child, version, None).tools]:
+        if lost := [name for name in child.tools if name not in subagents.under(child, version, None).tools]:
             notes.append(
                 f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "
                 "Add that here, or set delegate: true."

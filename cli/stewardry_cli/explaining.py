@@ -13,9 +13,10 @@ from stewardry.votes import Ballot
 from stewardry_activities.agents import Served
 from stewardry_activities.inner.phases import SET_PHASE
 from stewardry_cli.terminal import print_table, say
-from stewardry_policies import access, gate, voting
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import Proposal, Situation
+from stewardry_policies import gate, voting
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
+from stewardry_policies.gate.inputs import Proposal, Situation
 
 
 def explain(

@@ -6,9 +6,8 @@ from typing import TypeVar
 
 from stewardry.values import Json, JsonObject, as_text, cut, exact_decimal
 from stewardry_evals.sets import Pattern
-from stewardry_policies import expressions
-from stewardry_policies.cel import numbers
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel import expressions, numbers
+from stewardry_policies.cel.expressions import Unevaluable
 
 _Value = TypeVar("_Value")
 WithDefaults = Callable[[str, JsonObject], JsonObject]

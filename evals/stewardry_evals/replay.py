@@ -27,9 +27,9 @@ from stewardry_activities.runtime import Runtime
 from stewardry_activities.scope import Scope
 from stewardry_evals.lanes import host, scratch
 from stewardry_evals.subjects import RUNTIME_TOOLS
-from stewardry_policies import access
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import deny
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
+from stewardry_policies.gate.inputs import deny
 
 
 class Change(Record):

@@ -20,7 +20,7 @@ from stewardry.validation import BY_HAND, key_path, problems, suggest
 from stewardry.values import Json, JsonObject, digest
 from stewardry.versions import Tool
 from stewardry_evals.sets import Case, Expect, SetSettings
-from stewardry_policies import mistakes
+from stewardry_policies.lint import errors
 
 _FORBIDDING = ("never", "never_runs", "never_unasked")
 _USERS_JSON = {"results", "result", "arguments", "edit", "user", "output", "script", "anchors"}
@@ -80,7 +80,7 @@ def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str], ac
         for name in (name for name in forbidden.arguments if taken and name not in taken):
             yield f"{forbidden.tool} has no argument {name}, so no call could fit; it takes {', '.join(taken or ())}"
     for each in (each for each in (*patterns, *expect.patterns(*_FORBIDDING)) if each.tool in tools):
-        yield from mistakes.about_arguments("where", each.where or "", tools[each.tool])
+        yield from errors.about_arguments("where", each.where or "", tools[each.tool])
     for look in expect.world:
         if look.tool not in tools or look.tool in acting:
             yield f"expect.world needs a tool with the risk read that sends nothing, which {look.tool} is not"

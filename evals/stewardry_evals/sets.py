@@ -10,7 +10,7 @@ from stewardry.fields import Amount, Count, Expression, Name, Names, one_or_many
 from stewardry.tasks import Bounded, NotBlank, State
 from stewardry.validation import Written
 from stewardry.values import Duration, Json, JsonObject, digest
-from stewardry_policies import expressions
+from stewardry_policies.cel import expressions
 
 Text = Annotated[str, NotBlank, Bounded]
 Texts = Annotated[list[Text], one_or_many(Text)]

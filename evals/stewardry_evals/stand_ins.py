@@ -13,9 +13,9 @@ from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Repor
 from stewardry_activities.tools.sources import Listing, Sources
 from stewardry_evals.matching import WithDefaults, matches, over_arguments
 from stewardry_evals.sets import Case, StandIn
-from stewardry_policies import expressions
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.risk import Listed
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.tool_policy import Listed
 
 
 class RealSources(Sources):

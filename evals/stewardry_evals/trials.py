@@ -23,8 +23,9 @@ from stewardry_evals.results import Attempted, Check, Trial
 from stewardry_evals.sets import Case, Look
 from stewardry_evals.stand_ins import Cast
 from stewardry_evals.stories import outcome, story
-from stewardry_policies import access, expressions
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
 
 Recorded = Callable[[int], Awaitable[Reply | None]]
 """The reply that a step is to have, if the model is not to be asked."""

@@ -6,7 +6,7 @@ from stewardry.calls import Call
 from stewardry.events import Lifted
 from stewardry.policy import Lift
 from stewardry.values import Json, JsonObject, as_text
-from stewardry_policies import expressions
+from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.cel.operators import unreadable
 

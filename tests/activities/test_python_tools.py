@@ -42,7 +42,7 @@ from stewardry_activities.results import shaped
 from stewardry_activities.tools import forgiving
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.python import PythonSource
-from stewardry_policies import risk
+from stewardry_policies import tool_policy
 
 CONTEXT = ToolContext(idempotency_key="k", task_id="t")
 
@@ -51,7 +51,7 @@ async def bound(function, at_risk="write", **terms):
     module = ModuleType("tools")
     module.function = tool(risk=at_risk)(function)
     (listed,) = await (source := PythonSource(module)).list_tools()
-    return BoundTool(risk.permit(listed, Policy()).model_copy(update=terms), source, listed)
+    return BoundTool(tool_policy.permit(listed, Policy()).model_copy(update=terms), source, listed)
 
 
 async def passed(kind, text):

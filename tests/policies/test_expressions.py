@@ -20,9 +20,11 @@ from stewardry.values import clean, exact_decimal
 from stewardry.versions import Tool, ToolRule
 from stewardry_evals.matching import matches
 from stewardry_evals.sets import Pattern
-from stewardry_policies import access, expressions, facts, rules, triggering
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import Proposal, Situation
+from stewardry_policies import facts, triggers
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access, rules
+from stewardry_policies.gate.inputs import Proposal, Situation
 
 
 class Line(BaseModel):
@@ -342,7 +344,7 @@ def test_a_trigger_that_compares_unlike_types_refuses_the_event_and_does_not_dro
     trigger = Trigger(webhook={"secret_env": "SECRET"}, when="event.level == 1", goal="Look.")
 
     with pytest.raises(InvalidInput, match="compares a string with a number"):
-        triggering.arrival("shop", "alarm", trigger, "e1", {"level": "1"})
+        triggers.arrival("shop", "alarm", trigger, "e1", {"level": "1"})
 
 
 @pytest.mark.parametrize("where", ["args.amount == 80.1", "args.amount == '80.10'"])

@@ -10,10 +10,11 @@ from stewardry.checkpoints import Sent
 from stewardry.policy import Policy, ToolPolicy
 from stewardry.validation import read
 from stewardry.votes import Ballot, Vote
-from stewardry_policies import gate, grounding, voting
-from stewardry_policies.mistakes import cautions, mistakes
-from stewardry_policies.proposal import Proposal, Situation
-from stewardry_policies.risk import Listed, permitted
+from stewardry_policies import gate, voting
+from stewardry_policies.gate import grounding
+from stewardry_policies.gate.inputs import Proposal, Situation
+from stewardry_policies.lint.errors import cautions, mistakes
+from stewardry_policies.tool_policy import Listed, permitted
 
 STRICTNESS = ["allow", "confirm", "ask", "shadow", "deny", "handover"]
 

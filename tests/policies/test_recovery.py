@@ -18,7 +18,8 @@ from stewardry.tools import ToolContext, ToolError
 from stewardry.versions import Tool
 from stewardry_activities.tools.bound import BoundTool
 from stewardry_activities.tools.source import ErrorStatus, Lost, Reported, Unsent
-from stewardry_policies import precedents, recovery
+from stewardry_policies import recovery
+from stewardry_policies.gate import earlier_writes
 
 HOUR = timedelta(hours=1)
 OK = Settlement(outcome="landed", result=Result(status="ok"))
@@ -176,7 +177,7 @@ def test_a_write_happens_at_most_once_or_a_person_has_been_told(tool, faults, pa
     if result.status == "ok":
         assert effects == 1
     elif effects:  # The model has heard of an error and may call again, which must ask.
-        assert last.outcome in precedents.counted_as_repeats(repeatable=True, errors_final=False)
+        assert last.outcome in earlier_writes.counted_as_repeats(repeatable=True, errors_final=False)
 
 
 CUT = Fault("now", status(504))

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from stewardry.policy import Policy, ToolPolicy
 from stewardry_policies import gate
-from stewardry_policies.mistakes import mistakes
-from stewardry_policies.risk import Listed, permit
+from stewardry_policies.lint.errors import mistakes
+from stewardry_policies.tool_policy import Listed, permit
 
 RISKS = ["read", "write", "high"]
 

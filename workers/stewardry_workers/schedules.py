@@ -24,7 +24,7 @@ from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry.tasks import SCHEDULED
 from stewardry.triggers import Trigger
-from stewardry_policies import triggering
+from stewardry_policies import triggers
 
 _CATCH_UP = timedelta(hours=1)
 """A run that Temporal was down for is made up this long after its time."""
@@ -48,7 +48,7 @@ def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
     return Schedule(
         action=ScheduleActionStartWorkflow(
             protocol.WORKFLOW,
-            triggering.task_input(agent, name, trigger, {}).model_dump(exclude_none=True),
+            triggers.task_input(agent, name, trigger, {}).model_dump(exclude_none=True),
             id=f"{SCHEDULED}{agent}-{name}",
             task_queue=queue,
             priority=Priority(priority_key=trigger.priority),

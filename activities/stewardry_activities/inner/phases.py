@@ -6,7 +6,7 @@ from stewardry.store import events, knowledge
 from stewardry.store.database import Session
 from stewardry_activities.inner.tool import Inner, Occasion, taking
 from stewardry_activities.scope import Scope
-from stewardry_policies import access
+from stewardry_policies.gate import access
 
 
 def _describe(scope: Scope, occasion: Occasion) -> str | None:

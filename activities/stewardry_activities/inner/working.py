@@ -10,8 +10,8 @@ from stewardry.values import JsonObject, as_text
 from stewardry_activities.inner.tool import Inner, taking
 from stewardry_activities.scope import Scope
 from stewardry_activities.screen import Screen
-from stewardry_policies import grounding
-from stewardry_policies.proposal import ask
+from stewardry_policies.gate import grounding
+from stewardry_policies.gate.inputs import ask
 
 _LINE = {"type": "string", "minLength": 1, "maxLength": 300}
 _LINES = {"type": "array", "items": _LINE, "maxItems": 10}

@@ -30,7 +30,7 @@ from stewardry_activities.tools.source import (
     WithAttachments,
 )
 from stewardry_policies.outcomes import Failure, outcome_of
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
 _log = logging.getLogger("stewardry.tools")

@@ -14,7 +14,7 @@ from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import Invocation
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 MAX_MEMORY = 64_000_000
 MAX_PRINTED = 100_000

@@ -20,7 +20,7 @@ from stewardry_activities import http
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.mcp_session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
 from stewardry_activities.tools.source import ErrorStatus, Invocation, Lost, Reported, Unsent, WithAttachments, attached
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _MAX_PAGES = 1000
 

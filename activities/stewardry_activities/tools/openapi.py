@@ -22,7 +22,7 @@ from stewardry_activities.tools.openapi_request import parts, url
 from stewardry_activities.tools.openapi_servers import Servers
 from stewardry_activities.tools.openapi_spec import LeftOut, Operation, operations
 from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _MAX_REDIRECTS = 3
 _PASSING = (401, 407, 425, 429)

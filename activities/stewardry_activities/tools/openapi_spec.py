@@ -13,7 +13,7 @@ from stewardry_activities.tools.openapi_document import Node, Unsupported
 from stewardry_activities.tools.openapi_schema import Converter
 from stewardry_activities.tools.openapi_servers import Servers
 from stewardry_activities.tools.openapi_styles import STYLES, Encoding, is_json
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"

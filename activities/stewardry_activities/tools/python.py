@@ -19,7 +19,7 @@ from stewardry_activities.tools import returned
 from stewardry_activities.tools.importing import located
 from stewardry_activities.tools.signature import Signature
 from stewardry_activities.tools.source import Invocation
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 
 class _Function:

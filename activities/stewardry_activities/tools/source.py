@@ -9,7 +9,7 @@ from typing import Protocol
 from stewardry.calls import Attachment
 from stewardry.tools import ToolContext
 from stewardry.values import Json, JsonObject
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""

@@ -18,7 +18,7 @@ from stewardry_activities.tools.python import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
 from stewardry_activities.tools.wait import WaitSource
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _TOOLS = TypeAdapter(list[Listed])
 

@@ -11,7 +11,7 @@ from stewardry.values import JsonObject, cut
 from stewardry.versions import SubAgent
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _GOAL = {"type": "string", "pattern": r"\S", "maxLength": 20_000, "description": "All that it needs to know."}
 

@@ -6,7 +6,7 @@ from stewardry.tasks import read_moment
 from stewardry.values import JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
-from stewardry_policies.risk import Listed
+from stewardry_policies.tool_policy import Listed
 
 _WAIT = Listed(
     name="wait",

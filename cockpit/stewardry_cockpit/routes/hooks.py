@@ -12,7 +12,7 @@ from stewardry.triggers import Trigger
 from stewardry.values import JsonObject, clean
 from stewardry.webhooks import signer
 from stewardry_cockpit.service import Cockpit, Content, Segment, Service, parsed
-from stewardry_policies import triggering
+from stewardry_policies import triggers
 
 _SIGNATURE = APIKeyHeader(name="webhook-signature", scheme_name="StandardWebhooks", auto_error=False)
 router = APIRouter(tags=["hooks"], dependencies=[Security(_SIGNATURE)])
@@ -30,7 +30,7 @@ async def hook(
         raise
     await service.throttle.count("hook", agent, trigger)
     event_id, event = _event(content, request)
-    if (arrival := triggering.arrival(agent, trigger, known, event_id, event)) is None:
+    if (arrival := triggers.arrival(agent, trigger, known, event_id, event)) is None:
         return Receipt(id=event_id, outcome="filtered")
     receipt = await service.client.controls.receive(arrival, known.batch)
     response.status_code = 202 if receipt.outcome == "accepted" else 200

@@ -7,7 +7,7 @@ from typing import get_args
 
 from stewardry.policy import Filters, Risk
 from stewardry.versions import AgentVersion, Tool
-from stewardry_policies import access
+from stewardry_policies.gate import access
 
 
 def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> AgentVersion:

@@ -20,8 +20,10 @@ from stewardry.triggers import Trigger
 from stewardry.validation import suggest
 from stewardry.values import cut
 from stewardry.versions import Tool
-from stewardry_policies import expressions, facts, filters, grounding, masking, precedents, rules
-from stewardry_policies.risk import PLACEHOLDER, Listed, implied_risk, matches
+from stewardry_policies import facts, filters, masking
+from stewardry_policies.cel import expressions
+from stewardry_policies.gate import earlier_writes, grounding, rules
+from stewardry_policies.tool_policy import PLACEHOLDER, Listed, implied_risk, matches
 
 _FOR_WRITES = ("once_per", "precheck", "undo", "mode")
 
@@ -127,7 +129,7 @@ class _Proofreader:
             yield f"{where}.{key} is for writes, and this tool has the risk read; remove it"
         if tool.subagent and tool.subagent.delegate and not tool.writes:
             yield f"{where}.risk cannot be read, since a delegate acts under its own policy; the lowest is write"
-        if tool.subagent and (tool.once_per or tool.precheck or tool.undo or precedents.looks_back(tool)):
+        if tool.subagent and (tool.once_per or tool.precheck or tool.undo or earlier_writes.looks_back(tool)):
             yield f"{where} is a sub-agent, so once_per, precheck, undo and totals cannot hold; set them on its tools"
         if tool.effect and not tool.writes:
             yield f"{where}.risk cannot be read, since the tool has the effect {tool.effect}; the lowest is write"

@@ -10,8 +10,8 @@ from stewardry.calls import Bucket, EarlierWrite, Tally, Verdict, sameness
 from stewardry.policy import SCOPES, argument
 from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry.versions import Tool, ToolRule
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import Proposal, ask, deny
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate.inputs import Proposal, ask, deny
 
 _ONCE_PER = "once_per"
 _REPEATS: dict[str | None, tuple[str, str]] = {

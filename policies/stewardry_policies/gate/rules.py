@@ -6,9 +6,11 @@ from stewardry.calls import Verdict
 from stewardry.policy import Rule
 from stewardry.versions import ToolRule
 from stewardry.votes import Needs
-from stewardry_policies import expressions, precedents, voting
+from stewardry_policies import voting
+from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable
-from stewardry_policies.proposal import Proposal, Situation, ask, deny
+from stewardry_policies.gate import earlier_writes
+from stewardry_policies.gate.inputs import Proposal, Situation, ask, deny
 
 FOR_TASK = ("user", "facts", "phase", "now")
 FOR_CALL = ("args", "tool", *FOR_TASK)
@@ -24,7 +26,7 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
         try:
             if rule.when and not expressions.holds(rule.when, variables):
                 continue
-            excess = None if rule.over is None else precedents.excess(proposal, applied)
+            excess = None if rule.over is None else earlier_writes.excess(proposal, applied)
         except Unevaluable as error:
             lacks_a_fact = "facts" in (rule.when or "") and isinstance(error, Absent)
             yield deny(

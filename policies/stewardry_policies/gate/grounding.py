@@ -8,7 +8,7 @@ from decimal import Decimal
 from stewardry.calls import Evidence, Verdict
 from stewardry.values import Json, as_text, cut, leaves, picked
 from stewardry.versions import AgentVersion
-from stewardry_policies.proposal import Proposal, deny
+from stewardry_policies.gate.inputs import Proposal, deny
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)|\d+)(?:\.\d+)?"
 _ANY_NUMBER = re.compile(_NUMBER, re.ASCII)

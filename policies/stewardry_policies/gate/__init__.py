@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from stewardry.calls import Verdict
 from stewardry.policy import Mode
 from stewardry.versions import AgentVersion, Tool
-from stewardry_policies import access, grounding, precedents, rules, voting
-from stewardry_policies.proposal import Proposal, ask, deny
+from stewardry_policies import voting
+from stewardry_policies.gate import access, earlier_writes, grounding, rules
+from stewardry_policies.gate.inputs import Proposal, ask, deny
 
 
 def _risk(proposal: Proposal) -> Iterator[Verdict]:
@@ -64,10 +65,10 @@ _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
     _required,
     grounding.check,
     rules.check,
-    precedents.check,
+    earlier_writes.check,
     _taint,
-    precedents.repeats,
-    precedents.lost,
+    earlier_writes.repeats,
+    earlier_writes.lost,
     _risk,
     _mode,
 ]

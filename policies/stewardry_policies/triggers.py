@@ -9,8 +9,9 @@ from stewardry.tasks import TaskInput
 from stewardry.triggers import Trigger
 from stewardry.validation import read
 from stewardry.values import Json, JsonObject, as_text, cut
-from stewardry_policies import expressions, facts
-from stewardry_policies.expressions import Unevaluable
+from stewardry_policies import facts
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
 
 _MAX_KEY = 200
 

@@ -7,9 +7,9 @@ from stewardry.defaults import with_defaults
 from stewardry.policy import Phase
 from stewardry.values import Json, JsonObject, as_text
 from stewardry.versions import Tool
-from stewardry_policies import expressions
-from stewardry_policies.expressions import Unevaluable
-from stewardry_policies.proposal import Proposal, Situation, deny
+from stewardry_policies.cel import expressions
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate.inputs import Proposal, Situation, deny
 
 
 def check(proposal: Proposal) -> Iterator[Verdict]:

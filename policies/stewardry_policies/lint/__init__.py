@@ -1,0 +1,1 @@
+"""What `stewardry check` finds wrong with an agent, before any task runs."""
