@@ -31,8 +31,8 @@ def worker(
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent_file import load_agents
-    from stewardry_workers.logs import forward_temporal_logs
-    from stewardry_workers.traces import exporting
+    from stewardry_workers.telemetry.logs import forward_temporal_logs
+    from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
@@ -71,7 +71,7 @@ def run(
     from stewardry.client import Client
     from stewardry_cli.checking import ensure_credentials
     from stewardry_cli.live import LiveView
-    from stewardry_workers.traces import exporting
+    from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import running_worker
 
     log_to_terminal(logging.WARNING)

@@ -113,7 +113,7 @@ def log_to_terminal(level: int) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     if Settings.load().log_format == "json":
-        from stewardry_workers.logs import JsonFormatter
+        from stewardry_workers.telemetry.logs import JsonFormatter
 
         handler.setFormatter(JsonFormatter())
         logging.captureWarnings(True)

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from harness.commands import ROOT
 from stewardry.settings import Settings
 from stewardry.values import digest
-from stewardry_workers.embedded.programs import locked
+from stewardry_workers.embedded.install import locked
 
 MANUAL = (ROOT / "docs/deploy.md").read_text()
 DOCUMENTED = dict(re.findall(r'^```yaml title="(.+?)"\n(.*?)^```', MANUAL, re.MULTILINE | re.DOTALL))

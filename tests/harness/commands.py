@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stewardry.settings import Settings
-from stewardry_workers.embedded.programs import programs
+from stewardry_workers.embedded.install import programs
 
 ROOT = Path(__file__).parents[2]
 STEWARDRY = str(Path(sys.executable).parent / "stewardry")

@@ -13,7 +13,7 @@ from stewardry.protocol import Acted
 from stewardry.settings import Settings
 from stewardry.testing import call
 from stewardry_activities.witness import Witness
-from stewardry_workers.embedded.programs import programs
+from stewardry_workers.embedded.install import programs
 from stewardry_workflows.signal_handlers import Answers
 
 LOST = "Postgres has lost part of this task's record"

@@ -25,7 +25,7 @@ from stewardry_activities import http
 from stewardry_activities.agents import served_once
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.providers import Providers
-from stewardry_workers import traces
+from stewardry_workers.telemetry import traces
 from stewardry_workers.worker import queues_to_poll
 
 _PATIENCE = 15

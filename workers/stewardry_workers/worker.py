@@ -24,13 +24,13 @@ from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime import Runtime
 from stewardry_activities.tools.sources import Sources
-from stewardry_workers import schedules
-from stewardry_workers.couriers import couriers
-from stewardry_workers.health import Health, serving_health
-from stewardry_workers.logs import log_events
-from stewardry_workers.metrics import Metrics
-from stewardry_workers.redaction import redacted_output
-from stewardry_workers.traces import trace_task
+from stewardry_workers.background import schedules
+from stewardry_workers.background.delivery import couriers
+from stewardry_workers.telemetry.health import Health, serving_health
+from stewardry_workers.telemetry.logs import log_events
+from stewardry_workers.telemetry.metrics import Metrics
+from stewardry_workers.telemetry.redaction import redacted_output
+from stewardry_workers.telemetry.traces import trace_task
 from stewardry_workflows.agent_task import AgentTask
 
 _log = logging.getLogger("stewardry.worker")

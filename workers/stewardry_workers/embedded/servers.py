@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 from stewardry.errors import Unavailable
 from stewardry.settings import Addresses, Settings
+from stewardry_workers.embedded.install import locked, programs
 from stewardry_workers.embedded.postgres import Postgres
 from stewardry_workers.embedded.process import write_privately
-from stewardry_workers.embedded.programs import locked, programs
 from stewardry_workers.embedded.temporal import Temporal
 
 

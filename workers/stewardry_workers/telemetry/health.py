@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from stewardry.errors import Unavailable
 from stewardry.store.database import Database
-from stewardry_workers.metrics import Metrics
+from stewardry_workers.telemetry.metrics import Metrics
 
 _PATIENCE = 2.0
 

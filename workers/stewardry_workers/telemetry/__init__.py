@@ -1,0 +1,1 @@
+"""A worker's health checks, logs, metrics and traces."""
