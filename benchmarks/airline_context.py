@@ -25,13 +25,13 @@ from stewardry.steps import Allowance, Step
 from stewardry.store.steps import LatestStep
 from stewardry.values import as_text, leaves
 from stewardry.versions import AgentVersion, Tool
-from stewardry_activities.context import transcript
-from stewardry_activities.context.prompter import Prompter
-from stewardry_activities.context.window import tokens_in
-from stewardry_activities.models.providers import Providers
-from stewardry_activities.scope import Scope
-from stewardry_activities.screen import Screen
-from stewardry_activities.secrets import Secrets
+from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.prompt import transcript
+from stewardry_activities.prompt.builder import Prompter
+from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.runtime.task_context import Scope
 
 UNBOUNDED = (1_000_000, 50)
 CEILINGS = [(32_000, 2), (10_000, 50), (9000, 50), (8000, 50), (7500, 50)]

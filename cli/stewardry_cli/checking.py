@@ -16,7 +16,7 @@ from stewardry_cli.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
     from stewardry.versions import Tool
-    from stewardry_activities.agents import Served
+    from stewardry_activities.runtime.agents import Served
 
 
 def check(
@@ -78,8 +78,8 @@ def _object(text: str, what: str) -> JsonObject:
 
 
 def ensure_credentials(file: AgentFile) -> None:
+    from stewardry_activities.models.endpoints import Providers
     from stewardry_activities.models.errors import ModelError
-    from stewardry_activities.models.providers import Providers
 
     for model in file.settings.model.chain():
         try:
@@ -89,7 +89,7 @@ def ensure_credentials(file: AgentFile) -> None:
 
 
 def _served(file: AgentFile) -> "Served":
-    from stewardry_activities.agents import served_once
+    from stewardry_activities.runtime.agents import served_once
 
     return running.run(served_once(file))
 

@@ -10,8 +10,8 @@ from stewardry.validation import suggest
 from stewardry.values import JsonObject, as_text, clean, spell
 from stewardry.versions import Tool
 from stewardry.votes import Ballot
-from stewardry_activities.agents import Served
-from stewardry_activities.inner.phases import SET_PHASE
+from stewardry_activities.builtin_tools.set_phase import SET_PHASE
+from stewardry_activities.runtime.agents import Served
 from stewardry_cli.terminal import print_table, say
 from stewardry_policies import gate, voting
 from stewardry_policies.cel.expressions import Unevaluable

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stewardry.calls import Verdict
     from stewardry.client import Client
     from stewardry.trajectories import Trajectory
-    from stewardry_activities.agents import Served
+    from stewardry_activities.runtime.agents import Served
     from stewardry_evals.diffs import Diff
     from stewardry_evals.forks import Fork
 

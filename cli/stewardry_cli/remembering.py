@@ -28,7 +28,7 @@ _MAX_BYTES = 2_000_000
 @asynccontextmanager
 async def _embedder(client: "Client", agent: str) -> AsyncIterator["Embedder | None"]:
     from stewardry_activities.memory.embedders import embedder
-    from stewardry_activities.models.endpoints import Endpoints
+    from stewardry_activities.models.transport import Endpoints
 
     endpoints = Endpoints(os.environ)
     try:

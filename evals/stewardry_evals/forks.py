@@ -18,7 +18,7 @@ from stewardry.tasks import Origin
 from stewardry.trajectories import Trajectory
 from stewardry.values import Record, as_text
 from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
-from stewardry_activities.offers import alias
+from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals.diffs import Diff, diff
 from stewardry_evals.lanes import Lane, closing, host, open_lanes, together
 from stewardry_evals.scenes import resumes, rulings, scene

@@ -11,11 +11,11 @@ from stewardry.policy import Masking
 from stewardry.steps import PromptHead, PromptMessage
 from stewardry.trajectories import Trajectory
 from stewardry.values import as_text, cut
+from stewardry_activities.attempt import MAX_FAILURES, backoff
 from stewardry_activities.models import prices
-from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.retries import MAX_FAILURES, backoff
-from stewardry_activities.tools import forgiving
+from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.tools import coercion
 from stewardry_evals.results import Check
 from stewardry_evals.stories import story
 from stewardry_policies import masking
@@ -52,7 +52,7 @@ class Opinions:
         said = await self._ask(self.judge, "judge", _JUDGE.format(rubric=rubric), story(trajectory, _LINE))
         found = re.search(r"\{.*\}", said, re.DOTALL)
         try:
-            verdict = forgiving.parse(found[0] if found else "{}", 20_000)
+            verdict = coercion.parse(found[0] if found else "{}", 20_000)
         except InvalidInput:
             verdict = {}
         if not isinstance(verdict.get("met"), bool):

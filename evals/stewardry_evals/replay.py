@@ -20,11 +20,12 @@ from stewardry.store.database import Session
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import JsonObject, Record
 from stewardry.versions import AgentVersion, Tool
-from stewardry_activities import judging, results
-from stewardry_activities.agents import Served
-from stewardry_activities.models.endpoints import Endpoints
-from stewardry_activities.runtime import Runtime
-from stewardry_activities.scope import Scope
+from stewardry_activities.act import results
+from stewardry_activities.gate import inputs
+from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.runtime.agents import Served
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.task_context import Scope
 from stewardry_evals.lanes import host, scratch
 from stewardry_evals.subjects import RUNTIME_TOOLS
 from stewardry_policies.cel.expressions import Unevaluable
@@ -156,7 +157,7 @@ async def _verdict(sql: Session, scope: Scope, call: Call, made: Made) -> Verdic
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": made.proposed | bound})
-    verdict = await judging.verdict(sql, scope, planned)
+    verdict = await inputs.verdict(sql, scope, planned)
     if made.arguments == made.proposed or not verdict.asks:
         return verdict
-    return await judging.verdict(sql, scope, planned, made.arguments | bound)  # Only one that asks can be edited.
+    return await inputs.verdict(sql, scope, planned, made.arguments | bound)  # Only one that asks can be edited.

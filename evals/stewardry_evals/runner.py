@@ -21,7 +21,7 @@ from stewardry.files import file_error
 from stewardry.settings import Settings
 from stewardry.values import cut
 from stewardry_activities.models import prices
-from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.models.transport import Endpoints
 from stewardry_evals.lanes import Lanes, closing, host, open_lanes, together
 from stewardry_evals.opinions import Opinions
 from stewardry_evals.results import Comparison, Results, Run, Trial, load_run

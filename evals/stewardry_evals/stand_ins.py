@@ -10,7 +10,7 @@ from stewardry.sources import SourceSettings
 from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
-from stewardry_activities.tools.sources import Listing, Sources
+from stewardry_activities.tools.source_pool import Listing, Sources
 from stewardry_evals.matching import WithDefaults, matches, over_arguments
 from stewardry_evals.sets import Case, StandIn
 from stewardry_policies.cel import expressions

@@ -12,12 +12,12 @@ from stewardry.errors import Unavailable
 from stewardry.files import file_error
 from stewardry.values import JsonObject
 from stewardry.versions import AgentVersion, Tool
-from stewardry_activities.agents import Agent, Served
-from stewardry_activities.inner import catalogue
+from stewardry_activities.builtin_tools import catalogue
+from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
+from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.providers import Providers
-from stewardry_activities.tools.builtins import BUILTINS
-from stewardry_activities.tools.sources import Sources
+from stewardry_activities.runtime.agents import Agent, Served
+from stewardry_activities.tools.source_pool import Sources
 
 RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
 

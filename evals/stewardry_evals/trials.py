@@ -13,7 +13,7 @@ from stewardry.tools import ToolContext
 from stewardry.trajectories import Trajectory
 from stewardry.values import as_text, cut, spell
 from stewardry_activities.models.replies import Reply
-from stewardry_activities.offers import alias
+from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals import checks
 from stewardry_evals.lanes import Lane
 from stewardry_evals.matching import fits, spelt

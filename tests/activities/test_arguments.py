@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from stewardry import InvalidInput
 from stewardry.versions import Tool
-from stewardry_activities.offers import Offer
-from stewardry_activities.tools import forgiving, schemas
+from stewardry_activities.prompt.tool_definitions import Offer
+from stewardry_activities.tools import coercion, schemas
 
 SCHEMA = {
     "type": "object",
@@ -25,7 +25,7 @@ SCHEMA = {
 
 
 def accepted(arguments):
-    meant = forgiving.as_meant(arguments, SCHEMA)
+    meant = coercion.as_meant(arguments, SCHEMA)
     schemas.validate(SCHEMA, meant)
     return meant
 
@@ -86,7 +86,7 @@ def test_text_is_never_altered(text):
 )
 def test_json_that_is_cut_off_or_past_a_limit_is_refused(text, complaint):
     with pytest.raises(InvalidInput, match=complaint):
-        forgiving.parse(text, 200_000)
+        coercion.parse(text, 200_000)
 
 
 async def test_a_remote_ref_is_never_fetched(rig):
@@ -94,7 +94,7 @@ async def test_a_remote_ref_is_never_fetched(rig):
     rig.shop.status = 500
 
     with pytest.raises(InvalidInput, match="the schema cannot be used"):
-        schemas.validate(remote, forgiving.as_meant({"a": "5"}, remote))
+        schemas.validate(remote, coercion.as_meant({"a": "5"}, remote))
     assert rig.shop.turned_away == 0
 
 
@@ -116,11 +116,11 @@ def test_the_options_of_a_recursive_schema_do_not_multiply_with_depth():
 )
 def test_arguments_that_could_only_be_read_as_something_else_are_refused(text, complaint):
     with pytest.raises(InvalidInput, match=complaint):
-        forgiving.parse(text, 1000, exact=True)
+        coercion.parse(text, 1000, exact=True)
 
 
 def test_a_number_that_a_float_would_round_keeps_its_digits_where_the_schema_has_a_way():
-    written = forgiving.parse('{"count": 9007199254740993.0, "either": 1.234567890123456789, "price": 2.50}', 1000)
+    written = coercion.parse('{"count": 9007199254740993.0, "either": 1.234567890123456789, "price": 2.50}', 1000)
 
     assert accepted(written) == {"count": 9007199254740993, "either": "1.234567890123456789", "price": 2.5}
 

@@ -10,8 +10,8 @@ from harness.tool_server import schema
 from stewardry import prompts
 from stewardry.steps import PromptMessage
 from stewardry.testing import HttpError, call
-from stewardry_activities.context import archive, digests
-from stewardry_activities.context.window import RECENT, Window, tokens_in
+from stewardry_activities.prompt import dropped_steps, short_forms
+from stewardry_activities.prompt.window import RECENT, Window, tokens_in
 
 STEP = st.tuples(st.lists(st.integers(10, 3000), max_size=3), st.lists(st.integers(1, 600), max_size=2))
 """The sizes of its results, and of what people then say."""
@@ -56,10 +56,10 @@ def test_a_digest_is_one_short_line_that_keeps_ids_and_amounts_before_prose():
         "lines": [{"price": n} for n in range(900)],
     }
 
-    line = digests.of_data(data)
+    line = short_forms.of_data(data)
 
     assert line.startswith("order_id: A-7; story: R-42, 499; price: 0, 1, 2")
-    assert (len(line.encode()) <= digests.LENGTH, "\n" in line) == (True, False)
+    assert (len(line.encode()) <= short_forms.LENGTH, "\n" in line) == (True, False)
 
 
 def looking(steps, *then):
@@ -142,7 +142,7 @@ def test_an_archived_step_keeps_an_amount_that_another_has_too_and_its_currency_
 
     leaving = [*step(data={"amount": 80, "currency": "JPY"}), *step(code="tool_error", data={"amount": 80, "fee": 80})]
 
-    assert archive.lines_after(None, 0, leaving, 1000) == [
+    assert dropped_steps.lines_after(None, 0, leaving, 1000) == [
         "- step 1, pay: amount: 80; currency: JPY",
         "- step 2, pay: (tool_error) amount: 80; fee: 80",
     ]

@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from stewardry_activities.tools.importing import import_tools
+from stewardry_activities.tools.python.importing import import_tools
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from stewardry.agents import AgentSettings, Model, ModelSettings
-from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.providers import Providers
+from stewardry_activities.models.transport import Endpoints
 
 AMBIENT = {
     "OPENAI_API_KEY": "ambient-key",

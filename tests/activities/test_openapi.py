@@ -9,8 +9,8 @@ from stewardry import InvalidInput, ToolContext
 from stewardry.sources import OpenApiSettings
 from stewardry.testing import call
 from stewardry.versions import Tool
-from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.openapi import OpenApiSource
+from stewardry_activities.tools.openapi.source import OpenApiSource
+from stewardry_activities.tools.runner import BoundTool
 
 SPEC = """
 openapi: 3.0.3

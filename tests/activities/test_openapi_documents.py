@@ -11,7 +11,7 @@ from stewardry.agent_file import load_agent
 from stewardry.defaults import defaults_for
 from stewardry.errors import AgentFileError
 from stewardry.versions import Tool
-from stewardry_activities.agents import served_once
+from stewardry_activities.runtime.agents import served_once
 
 JSON = "application/json"
 TAG = {"name": "tag", "in": "query", "required": True, "schema": {"type": "string"}}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from harness.apis import FORM, URL, body, one_operation
 from stewardry import InvalidInput
-from stewardry_activities.tools import forgiving
+from stewardry_activities.tools import coercion
 
 ANY = {"description": "Any value."}
 DEEP = {"style": "deepObject", "explode": True}
@@ -243,7 +243,7 @@ async def test_a_get_is_not_redirected_without_its_body(tmp_path):
     ],
 )
 async def test_a_number_in_a_request_keeps_its_digits(tmp_path, operation, expected, written):
-    request = await one_operation(tmp_path, **operation).request(forgiving.parse(f'{{"rate": {written}}}', 100))
+    request = await one_operation(tmp_path, **operation).request(coercion.parse(f'{{"rate": {written}}}', 100))
 
     assert (request.content or request.url.query).decode() == expected
 
@@ -262,7 +262,7 @@ async def test_a_long_number_is_refused_out_of_bounds_or_where_it_might_be_text(
     api = one_operation(tmp_path, requestBody=body("application/json", {"properties": {"rate": schema}}))
 
     with pytest.raises(InvalidInput, match=complaint):
-        await api.request(forgiving.parse(f'{{"rate": {LONG}}}', 100))
+        await api.request(coercion.parse(f'{{"rate": {LONG}}}', 100))
 
 
 async def test_a_number_in_a_response_keeps_its_digits(tmp_path):

@@ -16,7 +16,7 @@ from stewardry.protocol import Opening
 from stewardry.store import calls, tasks
 from stewardry.store.database import Database
 from stewardry.testing import Reply, ToolCall, call
-from stewardry_activities.tools.bound import success
+from stewardry_activities.tools.runner import success
 
 
 def nested(leaves, keys):

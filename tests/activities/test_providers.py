@@ -9,9 +9,9 @@ import pytest
 from harness.commands import ROOT
 from stewardry.agents import ModelSettings
 from stewardry.testing import HttpError, HttpResponse, ScriptedModel
-from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.providers import Providers
+from stewardry_activities.models.transport import Endpoints
 
 RECORDED = ROOT.parent / "shared/data/provider_replies.jsonl"
 

@@ -38,10 +38,10 @@ from typing_extensions import TypedDict
 from stewardry import InvalidInput, Pending, ToolContext, ToolResult, tool
 from stewardry.defaults import with_defaults
 from stewardry.policy import Policy
-from stewardry_activities.results import shaped
-from stewardry_activities.tools import forgiving
-from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.python import PythonSource
+from stewardry_activities.act.results import shaped
+from stewardry_activities.tools import coercion
+from stewardry_activities.tools.python.source import PythonSource
+from stewardry_activities.tools.runner import BoundTool
 from stewardry_policies import tool_policy
 
 CONTEXT = ToolContext(idempotency_key="k", task_id="t")
@@ -62,7 +62,7 @@ async def passed(kind, text):
         got.append(value)
 
     taker = await bound(take)
-    shown = taker.accept(forgiving.parse(f'{{"value": {text}}}', 1000))
+    shown = taker.accept(coercion.parse(f'{{"value": {text}}}', 1000))
     assert taker.final_arguments(shown) == shown
     await taker.send(shown, CONTEXT)
     return shown["value"], got[0]
@@ -215,7 +215,7 @@ Speed = Enum("Speed", {"SLOW": 1, "FAST": 2})
 async def test_the_approver_sees_and_the_tool_gets_what_was_given(kind, text, holds):
     shown, got = await passed(kind, text)
 
-    assert shown == forgiving.parse(text, 1000)
+    assert shown == coercion.parse(text, 1000)
     assert holds(got)
 
 

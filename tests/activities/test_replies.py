@@ -10,11 +10,11 @@ from openai.types.responses import ResponseOutputMessage, ResponseOutputRefusal,
 from harness.commands import ROOT
 from stewardry.agents import Model
 from stewardry.testing import HttpResponse, ScriptedModel
-from stewardry_activities.endings import ending_of
 from stewardry_activities.models import leaked_calls
-from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.reasoning import without_reasoning
+from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.plan.endings import ending_of
 
 TOOLS = ["refund", "get_order"]
 CALL = '{"name": "refund", "arguments": {"order_id": "A-7"}}'

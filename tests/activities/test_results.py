@@ -11,7 +11,7 @@ from stewardry import AgentFileError, Refused
 from stewardry.calls import Result
 from stewardry.testing import ToolCall, call
 from stewardry.versions import Tool
-from stewardry_activities.results import shaped
+from stewardry_activities.act.results import shaped
 
 
 async def test_an_author_can_add_a_hint_and_the_datas_age(rig):

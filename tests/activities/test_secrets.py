@@ -9,8 +9,8 @@ import pytest
 from stewardry.agents import AgentSettings
 from stewardry.sources import McpSettings
 from stewardry.values import cut
-from stewardry_activities.secrets import Secrets
-from stewardry_activities.tools.mcp_session import McpSession
+from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.tools.mcp.session import McpSession
 
 VALUE = "Zq81mPx0vT4wLk7Rb2Ys"
 

@@ -3,7 +3,7 @@ import json
 from harness.rig import LOOK, REFUND
 from stewardry.agent_file import load_agent
 from stewardry.testing import call
-from stewardry_activities.agents import served_once
+from stewardry_activities.runtime.agents import served_once
 from stewardry_evals.replay import replay
 from stewardry_evals.transcripts import exported, imported
 

@@ -8,9 +8,9 @@ import httpx2
 from stewardry import ToolContext
 from stewardry.sources import OpenApiSettings
 from stewardry.versions import Tool
-from stewardry_activities import http
-from stewardry_activities.tools.bound import BoundTool
-from stewardry_activities.tools.openapi import OpenApiSource
+from stewardry_activities.runtime import http
+from stewardry_activities.tools.openapi.source import OpenApiSource
+from stewardry_activities.tools.runner import BoundTool
 
 URL = "https://shop.example/api"
 FORM = "application/x-www-form-urlencoded"

@@ -12,7 +12,7 @@ import httpx2
 from standardwebhooks import Webhook
 
 from harness.polling import eventually
-from stewardry_activities.http import tls
+from stewardry_activities.runtime.http import tls
 from stewardry_cockpit.options import Options
 from stewardry_cockpit.server import address_of, listen, running_cockpit
 

@@ -16,7 +16,7 @@ from stewardry.items import Decision
 from stewardry.policy import CheckRecovery
 from stewardry.tools import ToolContext, ToolError
 from stewardry.versions import Tool
-from stewardry_activities.tools.bound import BoundTool
+from stewardry_activities.tools.runner import BoundTool
 from stewardry_activities.tools.source import ErrorStatus, Lost, Reported, Unsent
 from stewardry_policies import recovery
 from stewardry_policies.gate import earlier_writes

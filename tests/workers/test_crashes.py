@@ -84,7 +84,7 @@ async def test_a_check_that_finds_nothing_resends_a_dead_workers_write_only_once
 FREEZES = """
     import os, signal
     from pathlib import Path
-    from stewardry_activities.tools.python import PythonSource
+    from stewardry_activities.tools.python.source import PythonSource
 
     HERE = Path(__file__).parent
 

@@ -12,7 +12,7 @@ from stewardry import Client, Refused, sweeps
 from stewardry.protocol import Acted
 from stewardry.settings import Settings
 from stewardry.testing import call
-from stewardry_activities.witness import Witness
+from stewardry_activities.checkpoints import Witness
 from stewardry_workers.embedded.install import programs
 from stewardry_workflows.signal_handlers import Answers
 

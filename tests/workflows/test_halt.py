@@ -7,7 +7,7 @@ from harness.rig import NOTE, REFUND
 from stewardry import InvalidInput, Refused
 from stewardry.store import batches
 from stewardry.testing import call
-from stewardry_activities.clearance import Clearance
+from stewardry_activities.gate.authorization import Clearance
 
 
 async def test_a_halt_stops_approved_writes_and_new_tasks_of_its_agent_until_it_is_lifted(rig):

@@ -21,10 +21,10 @@ from stewardry.settings import Settings
 from stewardry.store import agents, holds, migrations
 from stewardry.store.database import Database
 from stewardry.values import Record
-from stewardry_activities import http
-from stewardry_activities.agents import served_once
+from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.providers import Providers
+from stewardry_activities.runtime import http
+from stewardry_activities.runtime.agents import served_once
 from stewardry_workers.telemetry import traces
 from stewardry_workers.worker import queues_to_poll
 

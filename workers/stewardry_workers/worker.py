@@ -18,12 +18,12 @@ from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, memories, migrations
 from stewardry.store.database import Database, Session
-from stewardry_activities.agents import Agent
-from stewardry_activities.definitions import activities
-from stewardry_activities.models.endpoints import Endpoints
-from stewardry_activities.retries import HEARTBEAT
-from stewardry_activities.runtime import Runtime
-from stewardry_activities.tools.sources import Sources
+from stewardry_activities.attempt import HEARTBEAT
+from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.registry import activities
+from stewardry_activities.runtime.agents import Agent
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background import schedules
 from stewardry_workers.background.delivery import couriers
 from stewardry_workers.telemetry.health import Health, serving_health

@@ -14,8 +14,8 @@ from stewardry.errors import InvalidInput, Unavailable
 from stewardry.library import Embedder
 from stewardry.policy import Masking
 from stewardry.versions import AgentVersion
-from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.transport import Endpoints
 from stewardry_policies import masking
 
 _TIMEOUT = timedelta(seconds=30)

@@ -1,136 +1,97 @@
-"""Sending requests to OpenAI-compatible endpoints."""
+"""Where a model is, and how it wants to be asked, by its settings and this worker's environment."""
 
-import asyncio
-import json
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
 
-import aiohttp
-import httpx2
-import openai
-from pydantic_core import to_json
-
+from stewardry.agent_file import expand, unexpand
 from stewardry.agents import AgentSettings, Model
-from stewardry.values import Json, JsonObject, clean, spell
-from stewardry_activities import http
-from stewardry_activities.models import chat, responses
-from stewardry_activities.models.errors import ModelError, classify
-from stewardry_activities.models.providers import Providers
-from stewardry_activities.models.reasoning import UntaggedReasoning
-from stewardry_activities.models.replies import Reply, tools_in
+from stewardry.errors import InvalidInput
+from stewardry.values import JsonObject, as_text, digest
+from stewardry_activities.models.errors import ModelError
 
-_GATEWAY_TIMEOUTS = (504, 524)
-OnText = Callable[[str], None] | None
+_OPENAI = "https://api.openai.com/v1"
 
 
-class _ThirdPartyClient(openai.AsyncOpenAI):
-    """Sends none of the headers that the SDK makes of OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
+def _is_openai(url: str) -> bool:
+    return bool(re.match(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", url, re.IGNORECASE))
+
+
+class Providers:
+    def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
+        """With `agents`, OpenAI's key goes elsewhere only as their files say today.
+
+        A version that format 1 stored names that key for every model, whether or not its file did.
+        """
+        self._environ = environ
+        models = [model for agent in agents or () for model in agent.models()]
+        proxies = {model.base_url for model in models if model.api_key_env == "OPENAI_API_KEY"}
+        self._proxies = None if agents is None else proxies
 
     @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
+    def _default_url(self) -> str:
+        return self._environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
 
-
-class Endpoints:
-    """One client for each address and key. None of them retries: each request is one recorded attempt."""
-
-    def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
-        self.providers = Providers(environ, agents)
-        self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
-        self._untagged = UntaggedReasoning()
-
-    async def ask(
-        self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
-    ) -> Reply:
-        """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
-        url, key = self.providers.credentials(model)
-        if on_text and self._untagged.expected(model):
-            on_text("<think>")
+    def _expand(self, template: str, key: str) -> str:
         try:
-            async with asyncio.timeout(model.timeout.total_seconds()):
-                reply = await self._exchange(self._client(url, key), model, request, labels or {}, on_text)
-            if reply.text and reply.finish_reason in ("stop", "tool_calls"):
-                self._untagged.learn(model, reply.text)
-            return replace(reply, calls=[] if reply.refused else reply.calls, offered=tools_in(request))
-        except ModelError as error:
-            failure = error
-        except openai.APIStatusError as error:
-            wait = http.retry_after(error.response.headers)
-            failure = classify(error.status_code, error.body, host=self.providers.host(model), retry_after=wait)
-            failure.billed = error.status_code in _GATEWAY_TIMEOUTS
-        except TimeoutError:
-            failure = ModelError("passing", f"no reply within {spell(model.timeout)}", billed=True)
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            failure = ModelError("passing", f"the connection failed: {error.__cause__ or error}", billed=_sent(error))
-        raise ModelError(failure.cause, self._described(failure, model), failure.retry_after, billed=failure.billed)
+            return expand(template, self._environ).strip()
+        except InvalidInput as error:
+            raise ModelError("account", f"model.{key} {error}") from None
 
-    async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
-        """Raises `ModelError`."""
-        client = self._client(*self.providers.credentials(model))
-        options = {"extra_headers": self.providers.headers(model), "timeout": model.timeout.total_seconds()}
-        try:
-            reply = await client.embeddings.create(model=model.name, input=[*texts], encoding_format="float", **options)  # type: ignore[arg-type]
-            vectors = [
-                [float(x) for x in each.embedding] for each in sorted(reply.data, key=lambda each: each.index or 0)
-            ]
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
-            raise ModelError("passing", self._described(error, model)) from None
-        if len(vectors) != len(texts) or not all(vector and all(map(math.isfinite, vector)) for vector in vectors):
-            raise ModelError("passing", "the reply does not have one vector for each text")
-        return vectors
+    def _base_url(self, model: Model) -> str:
+        url = self._expand(model.base_url or "", "base_url") or self._default_url
+        if not re.match(r"https?://[^/\s]", url):
+            raise ModelError("account", "model.base_url (or OPENAI_BASE_URL) should start with http:// or https://")
+        return url
 
-    def _described(self, error: Exception, model: Model) -> str:
-        said = self.providers.without_secrets(str(error), model)
-        if self.providers.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
-            return f"it has a base_url of its own, and no api_key_env to name its key: {said}"
-        return said
+    def host(self, model: Model) -> str:
+        return urlsplit(self._base_url(model)).hostname or ""
 
-    def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
-        if (url, key) not in self._clients:
-            transport = openai.DefaultAioHttpClient(verify=http.tls())
-            client = openai.AsyncOpenAI if self.providers.gets_openai_settings(url) else _ThirdPartyClient
-            self._clients[url, key] = client(
-                base_url=url, api_key=key, max_retries=0, timeout=None, http_client=transport
+    def credentials(self, model: Model) -> tuple[str, str]:
+        """The address and the key. Raises `ModelError` if this worker's environment lacks either."""
+        url = self._base_url(model)
+        variable = self.key_variable(model)
+        key = self._environ.get(variable, "").strip() if variable else ""
+        if not key and (_is_openai(url) or variable not in (None, "OPENAI_API_KEY")):
+            raise ModelError("account", f"{variable} is not set; export it where the worker runs")
+        return url, key or "none"  # A local server needs no key, but the SDK wants one.
+
+    def key_variable(self, model: Model) -> str | None:
+        """The environment variable that holds the model's key, if it has one."""
+        withdrawn = self._proxies is not None and model.base_url not in self._proxies
+        named = None if model.api_key_env == "OPENAI_API_KEY" and withdrawn else model.api_key_env
+        return named or ("OPENAI_API_KEY" if self.gets_openai_settings(self._base_url(model)) else None)
+
+    def gets_openai_settings(self, url: str) -> bool:
+        """Whether the `OPENAI_` variables are meant for this address. The path counts, since gateways route by it."""
+        return _is_openai(url) or url.rstrip("/") == self._default_url.rstrip("/")
+
+    def origin(self, model: Model) -> str:
+        """Names this model at this provider, without giving away an address that may hold a secret."""
+        address = urlsplit(self._base_url(model)).netloc.rpartition("@")[2]
+        return digest(address, model.name, model.api, length=8)
+
+    def parameters(self, model: Model, tools: list[JsonObject]) -> JsonObject:
+        """All of a request but its messages. `tools` are each a name, a description and parameters."""
+        ours: JsonObject = {"model": model.name, "stream": model.stream or None}
+        if model.api == "responses":
+            # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
+            ours |= {"max_output_tokens": model.max_output_tokens, "store": False}
+            ours["include"] = ["reasoning.encrypted_content"]
+            ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools] or None
+        else:
+            newer = self.host(model).endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)
+            ours[model.max_tokens_parameter or ("max_completion_tokens" if newer else "max_tokens")] = (
+                model.max_output_tokens
             )
-        return self._clients[url, key]
+            ours["stream_options"] = {"include_usage": True} if model.stream else None
+            ours["tools"] = [{"type": "function", "function": tool} for tool in tools] or None
+        return {name: value for name, value in (ours | model.parameters).items() if value is not None}
 
-    async def _exchange(
-        self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str], on_text: OnText
-    ) -> Reply:
-        api = responses if model.api == "responses" else chat
-        headers = {**labels, **self.providers.headers(model)}
-        # Bytes in and a raw response out, since the SDK takes milliseconds to walk typed parameters and replies.
-        response: httpx2.Response = await client.post(  # type: ignore[call-overload]
-            api.PATH, cast_to=httpx2.Response, content=to_json(request), options={"headers": headers}, stream=True
-        )
-        texts: list[str] = []
-        try:
-            if response.headers.get("content-type", "").startswith("text/event-stream"):
-                async for event in httpx2.EventSource(response, max_event_size=None):
-                    texts += filter(None, [event.data])
-                    if on_text and event.data.startswith("{"):
-                        on_text(api.text_in(json.loads(event.data)))
-                body: Json = api.join([json.loads(t) for t in texts if t != "[DONE]"], ended="[DONE]" in texts)
-            else:
-                await response.aread()
-                texts = [response.text]
-                body = response.json()
-            reply: Reply = api.read(clean(body))
-            return reply
-        except ModelError as error:
-            error.billed = len(texts) > 1  # A stream that had begun, as against a body that is only an error.
-            raise
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-            raise ModelError("passing", f"the reply cannot be read: {' '.join(texts)}", billed=True) from None
-        finally:
-            await response.aclose()
+    def headers(self, model: Model) -> dict[str, str]:
+        return {name: self._expand(value, f"headers.{name}") for name, value in model.headers.items()}
 
-    async def close(self) -> None:
-        await asyncio.gather(*(client.close() for client in self._clients.values()))
-
-
-def _sent(error: BaseException | None) -> bool:
-    """False only if no connection was ever made."""
-    return error is None or (not isinstance(error, aiohttp.ClientConnectorError) and _sent(error.__cause__))
+    def without_secrets(self, text: str, model: Model) -> str:
+        _, key = self.credentials(model)
+        text = unexpand(text, as_text([model.base_url, model.headers]), self._environ)
+        return text.replace(key, "[key]") if len(key) >= 8 else text

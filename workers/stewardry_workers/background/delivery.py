@@ -21,7 +21,7 @@ from stewardry.store import arrivals, notices, restores
 from stewardry.store.database import Database
 from stewardry.triggers import Channel
 from stewardry.watchdog import Watchdog
-from stewardry_activities import channels
+from stewardry_workers.background import channels
 
 _IDLE = 0.3
 _SELDOM = 10.0

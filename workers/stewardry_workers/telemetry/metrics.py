@@ -16,9 +16,9 @@ from stewardry.store import spending
 from stewardry.store.database import Database, Session
 from stewardry.store.events import Appended
 from stewardry.tasks import CLOSED, State
-from stewardry_activities.agents import Agent
-from stewardry_activities.inner import catalogue
-from stewardry_activities.tools.builtins import BUILTINS
+from stewardry_activities.builtin_tools import catalogue
+from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
+from stewardry_activities.runtime.agents import Agent
 
 OTHER = "(other)"
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)

@@ -1,0 +1,22 @@
+"""The list of them."""
+
+from stewardry_activities.builtin_tools import find_tools, read_result, set_phase, withdraw, working_state
+from stewardry_activities.builtin_tools.tool import Inner
+from stewardry_activities.runtime.task_context import Scope
+
+_ALL = [
+    set_phase.SET_PHASE,
+    working_state.SET_PLAN,
+    working_state.UPDATE_STATE,
+    find_tools.FIND_TOOLS,
+    read_result.READ_RESULT,
+    withdraw.WITHDRAW,
+]
+
+
+NAMES = [tool.name for tool in _ALL]
+
+
+def of(scope: Scope) -> dict[str, Inner]:
+    """An agent's own tool of the same name comes first, so that a new one here breaks no agent."""
+    return {tool.name: tool for tool in _ALL if tool.exists(scope) and tool.name not in scope.version.tools}

@@ -1,0 +1,34 @@
+"""`find_tools`."""
+
+from stewardry.calls import Call, Result
+from stewardry.events import StateUpdated
+from stewardry.store import events
+from stewardry.store.database import Session
+from stewardry.values import cut
+from stewardry_activities.builtin_tools.tool import Inner, taking
+from stewardry_activities.prompt import tool_search
+from stewardry_activities.runtime.task_context import Scope
+
+_FOUND = 5
+
+
+async def _run(sql: Session, scope: Scope, call: Call) -> Result:
+    found = [tool for tool, score in tool_search.ranked(scope.available, call.arguments["query"])[:_FOUND] if score]
+    if not found:
+        names = cut(", ".join(tool.name for tool in scope.available), 2000)
+        return Result(status="ok", data=[], suggestion=f"No tool has those words. Search for one by name: {names}")
+    await events.append(sql, scope.key, [StateUpdated(step=call.step, tools=tuple(tool.name for tool in found[::-1]))])
+    data = [{"name": tool.name, "description": cut(tool.description, 200)} for tool in found]
+    return Result(status="ok", data=data, message="You now have these tools.")
+
+
+FIND_TOOLS = Inner(
+    name="find_tools",
+    parameters=taking("query", query={"type": "string", "minLength": 1, "description": "A few words."}),
+    exists=lambda scope: len(scope.version.tools) > scope.version.context.tools,
+    describe=lambda scope, occasion: (
+        "You were given only some tools. Search for others." if occasion.many_tools else None
+    ),
+    run=_run,
+    in_order=False,
+)

@@ -1,0 +1,141 @@
+"""`read_result`: pages and searches what has been cut from the prompt, or has left it."""
+
+import re
+from itertools import islice
+
+from stewardry.calls import Call, Result
+from stewardry.errors import InvalidInput
+from stewardry.store import calls, tasks
+from stewardry.store.database import Session
+from stewardry.values import Json, JsonObject, as_text, digest
+from stewardry_activities.builtin_tools.tool import Inner, taking
+from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.transcript import SAID, the_list
+from stewardry_activities.runtime.task_context import Scope
+
+PAGE = 8000
+"""Characters, at most."""
+_MATCHES = 8
+_AROUND = 120
+
+
+async def _run(sql: Session, scope: Scope, call: Call) -> Result:
+    given, screen = call.arguments, Screen(scope)
+    size = min(PAGE, screen.room // 2)
+    call_id = given.get("call_id")
+    if call_id is None and "step" in given:
+        call_id = await calls.first_of_step(sql, scope.key, int(given["step"]))
+        if call_id is None:
+            raise InvalidInput(f"Step {given['step']} made no call.")
+    if call_id is None:
+        if "search" not in given:
+            raise InvalidInput("give call_id, step or search")
+        found = await _everywhere(sql, scope, screen, given["search"])
+        return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
+    data = await _whole(sql, scope, screen, call_id)
+    if "search" in given:
+        return _search(data, given, screen, size)
+    if "item" in given and (listed := the_list(data)):
+        start = int(given["item"])
+        items = _first(listed.items[start:], size)
+        following = start + len(items) if start + len(items) < len(listed.items) else None
+        return Result(status="ok", data={"next_item": following, "count": len(listed.items), "items": items})
+    text, offset = as_text(data), int(given.get("offset", 0))
+    start, end = (screen.safe_cut(text, at) for at in (offset, offset + size))
+    page = {"next_offset": end if end < len(text) else None, "length": len(text), "text": text[start:end]}
+    return Result(status="ok", data=page)
+
+
+async def _whole(sql: Session, scope: Scope, screen: Screen, call_id: str) -> Json:
+    if result := await calls.result_by_id(sql, scope.key, call_id):
+        return _readable(result, screen)
+    said = {"goal": scope.task.goal, **await tasks.long_inputs(sql, scope.key)} if call_id.startswith(SAID) else {}
+    for name, text in said.items():
+        if call_id == SAID + digest(name, length=8):
+            return screen.filtered("input", text)
+    raise InvalidInput(f"No call has the id {call_id}.")
+
+
+def _search(data: Json, given: JsonObject, screen: Screen, size: int) -> Result:
+    pattern, listed = _pattern(given["search"]), the_list(data)
+    items = [
+        {"item": n, "value": item}
+        for n, item in enumerate(listed.items if listed else ())
+        if pattern.search(as_text(item))
+    ]
+    if items and len(as_text(items[0])) <= size:
+        later = [each for each in items if each["item"] >= given.get("item", 0)]
+        return _some(later, size, f"{len(items):,} items match. For more, search again from a later item.")
+    found = _matches(as_text(data), given["search"], screen, _MATCHES + 1, int(given.get("offset", 0)))
+    return _some(found, size, "There are more matches. For those, search again from a later offset.")
+
+
+def _some(found: list[JsonObject], size: int, if_more: str) -> Result:
+    shown = _first(found[:_MATCHES], size)
+    return Result(status="ok", data=shown, suggestion=if_more if len(shown) < len(found) else None)
+
+
+def _pattern(wanted: str) -> re.Pattern[str]:
+    """The model is shown JSON both with and without a space after each colon and comma."""
+    parts = re.split(r"(?<=[:,]) ?", wanted)
+    return re.compile(" ?".join(map(re.escape, parts)), re.IGNORECASE)
+
+
+def _readable(result: Result, screen: Screen) -> Json:
+    return screen.filtered("results", result.message if result.data is None else result.data)
+
+
+def _first(items: list[Json], size: int) -> list[Json]:
+    """As many as fit, and at least one."""
+    for count, item in enumerate(items):
+        if (size := size - len(as_text(item))) < 0:
+            return items[: max(count, 1)]
+    return items
+
+
+def _matches(text: str, wanted: str, screen: Screen, limit: int, start: int = 0) -> list[JsonObject]:
+    found = islice(_pattern(wanted).finditer(text, start), limit)
+    spans = (
+        [screen.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
+    )
+    return [{"offset": start, "text": text[start:end]} for start, end in spans]
+
+
+async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -> list[JsonObject]:
+    """The latest first. A call also matches by its arguments."""
+    found = []
+    for _, text in await calls.said(sql, scope.key, wanted, _MATCHES // 2):
+        matches = _matches(screen.filtered("input", text), wanted, screen, 1)
+        found += [] if screen.handovers else [{"from": "user", "text": match["text"]} for match in matches]
+        screen.handovers.clear()  # It may be one that nobody has looked at yet.
+    for call in await calls.containing(sql, scope.key, wanted, list(scope.version.tools), _MATCHES + 1):
+        arguments = as_text(scope.version.tools[call.tool].unbound(call.arguments))
+        text = as_text(_readable(call.result, screen)) if call.result else ""
+        matches = _matches(text, wanted, screen, 1)
+        if not matches and _pattern(wanted).search(arguments):
+            matches = [{"offset": 0, "text": text[: screen.safe_cut(text, 2 * _AROUND)]}]
+        found += [{"step": call.step, "tool": call.tool, "call_id": call.id} | match for match in matches]
+    return found
+
+
+_NUMBER = {"type": "integer", "minimum": 0, "maximum": 1_000_000_000}
+READ_RESULT = Inner(
+    name="read_result",
+    parameters=taking(
+        call_id={"type": "string"},
+        step=_NUMBER | {"description": "In place of call_id: that step's first call."},
+        offset=_NUMBER | {"description": "In characters."},
+        item=_NUMBER | {"description": "In a list, from 0."},
+        search={
+            "type": "string",
+            "minLength": 1,
+            "maxLength": 200,
+            "description": "Exact text. Alone, it searches all.",
+        },
+    ),
+    describe=lambda scope, occasion: (
+        "Read or search earlier results and messages that are cut, digested or gone." if occasion.paging else None
+    ),
+    run=_run,
+    in_order=False,
+)

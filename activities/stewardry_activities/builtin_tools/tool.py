@@ -1,0 +1,44 @@
+"""What each of these tools provides."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from stewardry.calls import Call, Result, Verdict
+from stewardry.store.database import Session
+from stewardry.values import JsonObject
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.tools import coercion, schemas
+
+
+@dataclass(frozen=True, kw_only=True)
+class Occasion:
+    """What a prompt is like, as far as that decides which of them it offers."""
+
+    paging: bool
+    with_state: bool
+    many_tools: bool = False
+    waiting: bool = False
+    """An earlier call waits for approval."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inner:
+    name: str
+    parameters: JsonObject
+    describe: Callable[[Scope, Occasion], str | None]
+    """None if it is not offered now."""
+    run: Callable[[Session, Scope, Call], Awaitable[Result]]
+    """In the transaction that stores the result. `InvalidInput` is the model's mistake."""
+    exists: Callable[[Scope], object] = lambda scope: True
+    judge: Callable[[Session, Scope, Call], Awaitable[Verdict]] | None = None
+    in_order: bool = True
+    """Whether the calls after it in a reply must wait for it."""
+
+    def accept(self, arguments: JsonObject) -> JsonObject:
+        """Raises `InvalidInput`."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return schemas.final_arguments(self.parameters, coercion.as_meant(given, self.parameters))
+
+
+def taking(*required: str, **properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}

@@ -1,0 +1,32 @@
+"""`withdraw`: takes back a call that waits for approval. Until it is sent, even one that is approved can be."""
+
+from stewardry.calls import Call, Result
+from stewardry.errors import InvalidInput
+from stewardry.store import calls, events, items
+from stewardry.store.database import Session
+from stewardry_activities.builtin_tools.tool import Inner, taking
+from stewardry_activities.runtime.task_context import Scope
+
+
+async def _run(sql: Session, scope: Scope, call: Call) -> Result:
+    parked = await calls.unsent(sql, scope.key, call.arguments["call_id"], call.step)
+    if parked is None:
+        raise InvalidInput(f"no call with the id {call.arguments['call_id']} is waiting")
+    await events.append(sql, scope.key, await items.withdraw(sql, scope.key, parked, call.reason))
+    withdrawn = Result(status="not_run", code="withdrawn", message="You withdrew this call.")
+    await calls.finish(sql, scope.key, parked, withdrawn, attempt=1)
+    skipped = Result(status="not_run", code="skipped", message=f"It came after {parked.tool}, which you withdrew.")
+    for later in await calls.unasked_after(sql, scope.key, parked):
+        await calls.finish(sql, scope.key, later, skipped, attempt=1)
+    return Result(status="ok", message=f"The call to {parked.tool} is withdrawn, and will not run.")
+
+
+WITHDRAW = Inner(
+    name="withdraw",
+    parameters=taking("call_id", call_id={"type": "string", "maxLength": 200}),
+    exists=lambda scope: scope.version.conversation,
+    describe=lambda scope, occasion: (
+        "Take back a call that is waiting, when the user no longer wants it." if occasion.waiting else None
+    ),
+    run=_run,
+)

@@ -1,1 +1,0 @@
-"""What the model is shown: a bounded window on the transcript, the working state, and what is recalled."""

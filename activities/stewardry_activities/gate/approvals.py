@@ -1,0 +1,122 @@
+"""Requests for approval, and the review of an approver's edit or of a grant."""
+
+from dataclasses import replace
+
+from stewardry.calls import Call, Verdict
+from stewardry.defaults import defaults_for, with_defaults
+from stewardry.errors import InvalidInput, Refused
+from stewardry.items import Approval
+from stewardry.policy import ImpactTool
+from stewardry.protocol import GrantRequest, Reviewed, ReviewRequest
+from stewardry.store import calls, tasks
+from stewardry.validation import key_path, suggest
+from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.votes import Ballot, Demand, Needs
+from stewardry_activities.builtin_tools import catalogue
+from stewardry_activities.gate import inputs
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.tools import coercion, schemas
+from stewardry_policies import voting
+from stewardry_policies.tool_policy import PLACEHOLDER
+
+_MAX_IMPACT = 2000
+
+
+async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) -> Approval:
+    impact, terms = await _impact(scope, call), verdict.terms or scope.version.tools[call.tool].approval
+    approval = Approval(
+        id=name,
+        step=call.step,
+        position=call.position,
+        tool=call.tool,
+        arguments=call.arguments,
+        defaults=defaults_for(tool, call.arguments) if (tool := scope.version.tools.get(call.tool)) else {},
+        reason=call.reason,
+        impact=impact and cut(impact, _MAX_IMPACT),
+        rule=verdict.rule,
+        terms=terms,
+    )
+    needs = verdict.needs or Needs(demands=(Demand.of(terms),))
+    return voting.with_ballot(approval, Ballot(needs=needs, user=voting.names_of(scope.user)))
+
+
+async def _impact(scope: Scope, call: Call) -> str | None:
+    """An impact that cannot be read is said to be so. The person can still decide."""
+    tool = scope.version.tools.get(call.tool)
+    if tool is None:
+        return None
+    impact, arguments = tool.impact, with_defaults(tool, call.arguments)
+    if not isinstance(impact, ImpactTool):
+        return impact and PLACEHOLDER.sub(lambda name: as_text(arguments.get(name[1], name[0])), impact)
+    context = scope.context(call)
+    context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
+    result = (await scope.side_read(impact.tool, arguments, context)).result
+    return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
+
+
+async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
+    loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
+    scope, call = await Scope.of(runtime, loaded.task), loaded.call
+    if call is None:
+        return Reviewed(refusal="the call is not in the journal")
+    if call.undoes and request.arguments != call.arguments:
+        return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
+    try:
+        arguments = await accepted_edit(scope, call, request.arguments)
+        if tool := scope.version.tools.get(call.tool):
+            shown = voting.standing(call.approval_id(scope.key), call.arguments, loaded.decisions, loaded.asked)
+            _ensure_none_reset(shown.arguments, defaults_for(tool, request.arguments))
+    except InvalidInput as error:
+        return Reviewed(refusal=str(error))
+    verdict = await scope.database.read(inputs.verdict, scope, call, arguments)
+    if verdict.action in ("deny", "handover"):
+        return Reviewed(refusal=verdict.rule)
+    if not verdict.asks:
+        return Reviewed(arguments=arguments)
+    name = voting.next_id(request.approval or call.approval_id(scope.key), arguments)
+    edited = call.model_copy(update={"arguments": arguments})
+    return Reviewed(arguments=arguments, approval=await approval_for(scope, edited, verdict, name))
+
+
+async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObject:
+    if inner := catalogue.of(scope).get(call.tool):
+        return inner.accept(edit)
+    bound = scope.tool(call.tool)
+    if bound is None:
+        await scope.leave_to_newer_worker(call.tool)
+        raise InvalidInput(f"the agent no longer has the tool {call.tool}")
+    # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
+    schema = bound.listed.parameters
+    meant = coercion.as_meant(edit, schema, long_numbers=bound.listed.long_numbers)
+    schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
+    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
+
+
+def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
+    """An edit that leaves a value out must not thereby run with another, which its approver has never seen."""
+    if isinstance(given, dict) and isinstance(defaults, dict):
+        for name in [name for name in given if name in defaults]:
+            _ensure_none_reset(given[name], defaults[name], (*place, name))
+    elif defaults is not None and defaults != given and not isinstance(defaults, dict | list):
+        was, default = cut(as_text(given), 200), cut(as_text(defaults), 200)
+        raise InvalidInput(
+            f"{key_path(place)} was {was}, and if left out would be {default}; give the one that you mean"
+        )
+
+
+async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
+    """A grant takes the roles that approving a call to the tool would."""
+    task, grant = await runtime.database.read(tasks.row, request.task), request.grant
+    version = await runtime.pinned(task.version) if task.version else (await runtime.today(task.agent)).version
+    grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]
+    if grant.tool not in grantable:
+        others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"
+        remedy = suggest(grant.tool, grantable) or f"{others}. A tool needs a risk and withheld: true"
+        return Reviewed(refusal=f"{grant.tool} is not a tool that can be granted; {remedy}")
+    ballot = voting.ballot_for(version.tools[grant.tool].approval, task.user)
+    try:
+        voting.ensure_entitled(ballot, voting.vote_of(ballot, grant.by, grant.roles), f"grant {grant.tool}")
+    except Refused as refusal:
+        return Reviewed(refusal=str(refusal))
+    return Reviewed()

@@ -1,0 +1,75 @@
+"""Holding the journal's decisions against the cockpit's signatures, just before a call runs.
+
+The workflow refuses what is unsigned. But whoever can use Temporal can also run a workflow of their own that has a
+decision recorded, and an agent may have come to demand signatures since. So `act` does not take its word.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from stewardry.calls import Call
+from stewardry.errors import InvalidInput
+from stewardry.items import Approval, Handover, Item, UnknownOutcome
+from stewardry.policy import ApprovalSettings
+from stewardry.signals import Approve, Resolve
+from stewardry.store import items, signatures
+from stewardry.votes import Vote
+from stewardry_activities.gate.approvals import accepted_edit
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_policies import voting
+from stewardry_policies.voting import Standing
+
+
+def demanded(scope: Scope) -> bool:
+    return any(version and version.signed for level in scope.levels for version in (level.version, level.today))
+
+
+async def with_signed_votes(scope: Scope, planned: Call, standing: Standing, earlier: list[str]) -> Standing:
+    """Without the votes that nobody has signed for exactly these arguments. `earlier` are the step's other items."""
+    if not demanded(scope) or (ballot := standing.ballot) is None or standing.decision is None:
+        return standing
+    backed = []
+    for signed in await scope.database.read(signatures.on_items, scope.key, [standing.id, *earlier]):
+        if isinstance(signed, Approve) and await _is_for(scope, planned, standing, signed):
+            backed.append((signed.by, tuple(signed.roles)))
+    user = voting.ballot_for(ApprovalSettings(), scope.user)
+
+    def genuine(vote: Vote) -> bool:
+        own = voting.vote_of(user, vote.by, ()).own
+        return (vote.by, vote.roles) in backed and vote.own == own and (own or not vote.confirms)
+
+    signed_only = ballot.model_copy(update={"votes": tuple(filter(genuine, ballot.votes))})
+    return replace(standing, decision=standing.decision.model_copy(update={"ballot": signed_only}))
+
+
+async def _is_for(scope: Scope, planned: Call, standing: Standing, signed: Approve) -> bool:
+    """An approval's id is bound to its arguments, and an edit leads to the id that follows from it."""
+    if signed.arguments is None:
+        return signed.id == standing.id and standing.decision is not None and standing.decision.arguments is None
+    with suppress(InvalidInput):
+        edit = await accepted_edit(scope, planned, signed.arguments)
+        return edit == standing.arguments and standing.id in (signed.id, voting.next_id(signed.id, edit))
+    return False
+
+
+def takes_signature(item: Item | None) -> bool:
+    """Whether only a person can close it, or for an approval its expiry."""
+    if isinstance(item, Handover):
+        return not item.hold and not item.stalled
+    return isinstance(item, Approval | UnknownOutcome)
+
+
+async def open_handover(scope: Scope) -> Handover | None:
+    """The handover that no signed resume has closed. A workflow of someone's own would not wait for that."""
+    if not demanded(scope):
+        return None
+    waiting = (each.item for each in (await scope.database.read(items.unanswered, scope.key)).values())
+    return next((item for item in waiting if isinstance(item, Handover) and takes_signature(item)), None)
+
+
+async def may_resend(scope: Scope, item: str) -> bool:
+    """Whether it was really a person who said that a write had not landed."""
+    if not demanded(scope):
+        return True
+    signed = await scope.database.read(signatures.on_items, scope.key, [item])
+    return any(isinstance(each, Resolve) and not each.landed for each in signed)

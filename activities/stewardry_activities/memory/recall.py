@@ -1,0 +1,39 @@
+"""Recall: at a task's first step, and whenever a person says something new."""
+
+from stewardry.errors import Unavailable
+from stewardry.events import Recalled
+from stewardry.library import Library
+from stewardry.memory import Recollection, owner
+from stewardry.store import memories
+from stewardry.store.steps import LatestStep
+from stewardry_activities.memory.embedders import embedder
+from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.runtime.task_context import Scope
+
+FOUND = 8
+NEWEST_FACTS = 5
+"""Recalled whatever the goal, since "prefers e-mail" has no word in common with most goals that it bears on."""
+
+
+async def recall(scope: Scope, screen: Screen, latest: LatestStep) -> list[Recalled]:
+    if scope.version.memory is None or (latest.step and not latest.unread):
+        return []
+    said = [*reversed(latest.unread.values()), latest.task.goal]
+    query = scope.today.secrets.out_of("\n".join(screen.filtered("input", text) for text in said))
+    library, agent, user, error = Library(scope.database), scope.task.agent, owner(scope.task.user), None
+    try:
+        by = embedder(scope.version, scope.runtime.endpoints, scope.masking)
+        found = await library.search(agent, query, user=user, limit=FOUND, embedder=by)
+    except Unavailable as trouble:
+        found, error = await library.search(agent, query, user=user, limit=FOUND), str(trouble)
+    found += await scope.database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
+    kept: dict[str, Recollection] = {}
+    room = scope.version.context.share("recall")
+    for memory in found:
+        memory = memory.model_copy(update={"text": screen.filtered("results", memory.text)})
+        size = tokens_in(memory.text + memory.source) + 10
+        if memory.id not in kept and size <= room and not (memory.kind == "fact" and memory.source == scope.task.id):
+            kept[memory.id], room = memory, room - size
+    changed = list(kept.values()) != latest.state.recalled
+    return [Recalled(step=latest.task.step + 1, memories=tuple(kept.values()), error=error)] if changed or error else []

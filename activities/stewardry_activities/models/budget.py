@@ -1,0 +1,204 @@
+"""Paying for a step: the worst case of each request is reserved before it is sent, and settled after."""
+
+import asyncio
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from uuid import UUID, uuid4
+
+from stewardry.agents import Model
+from stewardry.events import Alert, Charged
+from stewardry.items import Decision, Handover, item_id
+from stewardry.oversight import Spending
+from stewardry.steps import Allowance
+from stewardry.store import events, spending, tasks
+from stewardry.store.database import Session
+from stewardry.store.spending import Reservation
+from stewardry.values import JsonObject
+from stewardry_activities import tracing
+from stewardry_activities.attempt import Stopwatch, handover
+from stewardry_activities.models import prices
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.runtime.task_context import Level, Scope
+from stewardry_policies import budgets
+from stewardry_policies.budgets import Quote
+
+_GRACE = timedelta(seconds=30)
+"""Past its request's timeout, for which a reservation is still expected to be settled."""
+_LONGEST_PAUSE = 2.0
+
+
+class OverBudget(Exception):
+    def __init__(self, handover: Handover) -> None:
+        self.handover = handover
+
+
+@dataclass(frozen=True)
+class _Request:
+    worst: Reservation
+    lasts: timedelta
+    tokens: Quote
+    cost: Quote | None
+
+
+class Meter:
+    def __init__(self, scope: Scope, allowance: Allowance, decisions: Mapping[str, Decision]) -> None:
+        self._scope, self._decisions = scope, decisions
+        self.allowance = allowance
+        """Renewed, if a person has resumed the task past a limit."""
+        self._open: Reservation | None = None
+
+    @property
+    def reservation(self) -> UUID | None:
+        """That of the latest reply, for whoever stores it."""
+        return self._open.id if self._open else None
+
+    async def send(
+        self,
+        model: Model,
+        request: JsonObject,
+        estimate: int,
+        size: int,
+        stopwatch: Stopwatch,
+        purpose: str = "step",
+        on_text: Callable[[str], None] | None = None,
+    ) -> Reply:
+        """Send a request of `size` bytes and about `estimate` tokens. Raises `OverBudget` or `ModelError`.
+
+        The caller settles a reply, in the transaction that stores it.
+        """
+        await self._reserve(model, estimate, size)
+        stopwatch.restart()
+        labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._scope.task.step + (purpose == "step"))}
+        try:
+            endpoints = self._scope.runtime.endpoints
+            host = partial(endpoints.providers.host, model)
+            return await tracing.chat(model, host, request, partial(endpoints.ask, model, request, labels, on_text))
+        except asyncio.CancelledError:
+            await self._fail(billed=True)
+            raise
+        except ModelError as error:
+            await self._fail(billed=error.billed)
+            raise
+
+    async def _reserve(self, model: Model, estimate: int, size: int) -> None:
+        output, self._open = model.max_output_tokens, None
+        likely, most = (prices.cost(model, Tokens(input=count, output=output)) for count in (estimate, size))
+        if most is None and all(level.version.limits.tokens is None for level in self._scope.levels):
+            return
+        request = _Request(
+            Reservation(id=uuid4(), model=model.name, input_tokens=size, output_tokens=output, cost=most),
+            model.timeout + _GRACE,
+            Quote(estimate + output, size + output),
+            None if likely is None or most is None else Quote(likely, most),
+        )
+        if await self._reserved_with_room(request):
+            return
+        pause = 0.05
+        while (answer := await self._scope.database.write(self._try, request)) is False:
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        if isinstance(answer, Handover):
+            raise OverBudget(answer)
+
+    async def _reserved_with_room(self, request: _Request) -> bool:
+        """The usual case in one round trip: there is only the daily budget, and it is far from spent."""
+        scope, top = self._scope, self._scope.levels[0]
+        if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in scope.levels):
+            day = (top.version.name, (top.today or top.version).limits.daily_cost, budgets.WARN_AT)
+            if await scope.database.statement(
+                spending.reserve_with_room, scope.key, *day, request.worst, request.lasts
+            ):
+                self._open = request.worst
+        return self._open is not None
+
+    async def _try(self, sql: Session, request: _Request) -> Handover | bool:
+        """Whether the request is reserved, or why it never will be."""
+        scope = self._scope
+        await tasks.lock(sql, scope.key)
+        for earlier in await spending.unsettled(sql, scope.key):
+            if earlier.id == request.worst.id:
+                self._open = request.worst
+                return True
+            await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
+        top = scope.levels[0]  # A sub-task spends from the budgets of the tasks above it.
+        today = await spending.lock_today(sql, top.version.name)
+        budget = (top.today or top.version).limits.daily_cost if today.budget is None else today.budget
+        answers = [answer for level in reversed(scope.levels) for answer in await self._own_limits(sql, level, request)]
+        daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
+        answers.append(self._out_for_today(today, budget, request) if daily == "stop" else daily == "go")
+        if stop := next((answer for answer in answers if isinstance(answer, Handover)), None):
+            return stop
+        if all(answers):
+            await spending.reserve(sql, scope.key, top.version.name, request.worst, request.lasts)
+            self._open = request.worst
+            if today.spent >= budgets.WARN_AT * budget > 0 and await spending.alert_once(sql, today, budget):
+                text = f"{today.spent:,.6g} of the daily budget of {budget:,.10g} for {today.agent} is spent."
+                await events.append(sql, scope.key, [Alert(step=scope.task.step, about="budget", text=text)])
+        return all(answers)
+
+    async def _own_limits(self, sql: Session, level: Level, request: _Request) -> list[Handover | bool]:
+        limits = level.version.limits
+        quotes = {name: getattr(request, name) for name in ("tokens", "cost") if getattr(limits, name) is not None}
+        used = await spending.used_below(sql, level.key) if quotes else {}
+        return [self._admit(level, name, quote, *used[name]) for name, quote in quotes.items() if quote]
+
+    def _admit(self, level: Level, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
+        """By one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
+        scope, step = self._scope, self._scope.task.step
+        limit, today = (getattr(each.limits, name) for each in (level.version, level.today or level.version))
+        whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
+        if quote.estimated > limit and quote.estimated > (limit := max(limit, today or 0)):
+            reason = f"The {name} limit of {limit:,.10g}{whose} is less than one model call may take"
+            return handover(scope.key, step, f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
+        while (answer := budgets.admit(quote, limit, spent := used - self._start(level, name), reserved)) == "stop":
+            item = item_id(scope.key, "limits", step, name, self._start(level, name), *filter(None, [whose]))
+            if item not in self._decisions:
+                figures = f"{spent:,.6g} is used, and the next model call may take {quote.estimated:,.6g}"
+                reason = f"The {name} limit of {limit:,.10g}{whose} is reached: {figures}."
+                return Handover(id=item, step=step, reason=reason, limit=True)
+            renewed = {"above": self.allowance.above | {f"{level.key} {name}": used}}
+            own = {f"{name}_after": int(used) if name == "tokens" else used}
+            self.allowance = self.allowance.model_copy(update=renewed if level.above else own)
+        return answer == "go"
+
+    def _start(self, level: Level, name: str) -> float:
+        """Where a limit counts from."""
+        start: float = getattr(level.above.allowance if level.above else self.allowance, f"{name}_after")
+        return self.allowance.above.get(f"{level.key} {name}", start)
+
+    def _out_for_today(self, today: Spending, budget: float, request: _Request) -> Handover:
+        reason = (
+            f"The daily_cost limit of {budget:,.10g} is reached: {today.agent} has spent {today.spent:,.6g} on "
+            f"{today.day} (UTC), and the next model call may take {request.cost and request.cost.estimated:,.6g}. "
+            "The task goes on by itself when the day turns or the budget is raised."
+        )
+        hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day), "limit": True}
+        return handover(self._scope.key, self._scope.task.step, reason).model_copy(update=hold)
+
+    async def settle(self, sql: Session, cost: float | None) -> None:
+        """Pay for a reply, unless another attempt has taken this one for dead and charged it in full."""
+        if self._open:
+            await spending.settle(sql, self._open.id, cost)
+
+    async def _fail(self, *, billed: bool) -> None:
+        """End a request that gave no reply. Unless the provider refused it, nobody knows what it cost."""
+
+        async def closing(sql: Session, worst: Reservation) -> None:
+            await tasks.lock(sql, self._scope.key)
+            if billed:
+                await self._charge(sql, worst, "the request may have been served, so it is charged in full")
+            else:
+                await spending.settle(sql, worst.id, 0)
+
+        worst, self._open = self._open, None
+        if worst:
+            await asyncio.shield(self._scope.runtime.detach(self._scope.database.write(closing, worst)))
+
+    async def _charge(self, sql: Session, worst: Reservation, why: str) -> None:
+        if await spending.settle(sql, worst.id, worst.cost):
+            charged = Charged(step=self._scope.task.step + 1, why=why, **worst.model_dump(exclude={"id"}))
+            await events.append(sql, self._scope.key, [charged])

@@ -1,0 +1,119 @@
+"""Asking a model something beside the steps: a summary, a judgement, a lesson.
+
+Each is journalled and paid for like a step. Unlike a step it is never worth stopping a task for, so where no model
+answers, or no budget is left, there is simply no reply.
+"""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from stewardry import prompts
+from stewardry.agents import Model
+from stewardry.errors import InvalidInput
+from stewardry.events import Consulted, ModelFailed
+from stewardry.steps import PromptHead, PromptMessage
+from stewardry.store import asides, events, tasks
+from stewardry.store.asides import Aside
+from stewardry.store.database import Session
+from stewardry.values import JsonObject, as_text, cut
+from stewardry_activities.attempt import Stopwatch, backoff
+from stewardry_activities.models import prices
+from stewardry_activities.models.budget import Meter, OverBudget
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.prompt.transcript import as_dialogue
+from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.tools import coercion
+
+_LONGEST = 20_000
+_TRIES = 2
+
+
+@dataclass(frozen=True)
+class Consultant:
+    scope: Scope
+    meter: Meter
+
+    async def ask(
+        self,
+        purpose: str,
+        number: int,
+        instructions: str,
+        messages: Sequence[PromptMessage],
+        preface: str = "",
+        *,
+        strong: bool = False,
+    ) -> Aside | None:
+        """`messages` have been through the screen already, and `preface` must have been."""
+        scope = self.scope
+        if known := await scope.database.read(asides.find, scope.key, purpose, number):
+            return known
+        for model in scope.version.model.chain(routine=not strong):
+            for failures in range(1, _TRIES + 1):
+                try:
+                    await self._ask(model, purpose, number, self._request(model, instructions, messages, preface))
+                    return await scope.database.read(asides.find, scope.key, purpose, number)
+                except OverBudget:
+                    return None
+                except ModelError as error:
+                    said = f"asked for the {purpose}: {error}"
+                    failed = ModelFailed(step=scope.task.step, model=model.name, error=said, cause=error.cause)
+                    await scope.database.write(events.append, scope.key, [failed])
+                    if error.cause != "passing":
+                        break
+                    await asyncio.sleep(backoff(failures))
+        return None
+
+    def _request(self, model: Model, instructions: str, messages: Sequence[PromptMessage], preface: str) -> JsonObject:
+        providers, ceiling = self.scope.runtime.endpoints.providers, self.scope.version.context.tokens
+        parameters = providers.parameters(model, [])
+        head = PromptHead(
+            origin=providers.origin(model), api=model.api, instructions=instructions, parameters=parameters
+        )
+        for size in (int(ceiling * 3 * share) for share in (0.7, 0.5, 0.3, 0.1)):
+            start = preface.encode()[: size // 3].decode(errors="ignore")
+            text = f"{start}\n\n{as_dialogue(messages, size)}".strip()
+            request = prompts.request(head, [PromptMessage(body={"role": "user", "content": text})])
+            if tokens_in(request) <= ceiling:
+                return request
+        raise ModelError("request", f"its instructions do not fit context.tokens, which is {ceiling:,}")
+
+    async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
+        scope, text, stopwatch = self.scope, as_text(request), Stopwatch()
+        estimate = tokens_in(text)
+        reply = await self.meter.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
+        said = cut(reply.answer.strip(), _LONGEST)
+        tokens = prices.counted(reply, estimate)
+        consulted = Consulted(
+            step=scope.task.step,
+            attempt=activity.info().attempt,
+            latency_ms=stopwatch.ms,
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cost=prices.cost(model, tokens),
+            id=f"{purpose}-{number}",
+            model=model.name,
+            text=said,
+        )
+
+        async def keep(sql: Session) -> None:
+            await tasks.lock(sql, scope.key)
+            if await asides.save(sql, scope.key, purpose, number, request, said):
+                await events.append(sql, scope.key, [consulted])
+            await self.meter.settle(sql, consulted.cost)
+
+        await asyncio.shield(scope.runtime.detach(scope.database.write(keep)))
+
+
+def json_in(aside: Aside | None) -> JsonObject:
+    """The object in a reply, or an empty one."""
+    found = re.search(r"\{.*\}", aside.reply, re.DOTALL) if aside else None
+    try:
+        value = coercion.parse(found[0], _LONGEST) if found else {}
+    except InvalidInput:
+        return {}
+    return value if isinstance(value, dict) else {}

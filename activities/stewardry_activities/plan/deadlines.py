@@ -1,0 +1,56 @@
+"""What a task is told once, or tells once: its deadline, and that it is using more tokens than expected."""
+
+from collections.abc import Collection
+from datetime import UTC
+
+from stewardry.events import Alert, Planned
+from stewardry.items import Handover, item_id
+from stewardry.protocol import Deadline
+from stewardry.steps import Step
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_policies.budgets import ALERT_AT
+
+WARN_AFTER = 0.8
+"""The share of a task's time that has passed when it is warned."""
+
+
+def deadline(scope: Scope) -> Deadline | None:
+    started, usual = scope.task.created_at, scope.version.limits.deadline
+    due = scope.task.terms.due(started) or (started + usual if usual else None)
+    return Deadline(warn_at=min(due, started + (due - started) * WARN_AFTER), at=due) if due else None
+
+
+def too_late(scope: Scope, decided: Collection[str]) -> Handover | None:
+    """The workflow learns of the deadline from the first plan, and by then that step would be under way.
+
+    Once anything has been decided, it has had a plan, and keeps the deadline itself.
+    """
+    due, name = deadline(scope), item_id(scope.key, "deadline")
+    if scope.task.step or due is None or scope.task.now < due.at or decided:
+        return None
+    when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return Handover(id=name, step=0, reason=f"The deadline had passed before the first step: it was {when}.")
+
+
+def for_model(scope: Scope, before: Step | None) -> dict[str, str]:
+    """By the name under which each is noted as said."""
+    due, now = deadline(scope), scope.task.now
+    if due is None:
+        return {}
+    times = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, and it is now {now.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+    if now >= due.at:
+        name, text = "deadline passed", f"The deadline has passed: it was {times}. Finish as soon as you can."
+    elif now >= due.warn_at:
+        name, text = "deadline near", f"The deadline is near: it is {times}. Finish, or escalate."
+    else:
+        name, text = "deadline", f"This task has a deadline: it is {times}."
+    return {} if before and name in before.noted else {name: text}
+
+
+def alerts(scope: Scope, before: Step | None, planned: Planned) -> dict[str, Alert]:
+    expected = scope.task.terms.expected_tokens or scope.version.limits.expected_tokens
+    used = scope.task.tokens + planned.input_tokens + planned.output_tokens
+    if expected is None or used < ALERT_AT * expected or (before and "tokens" in before.noted):
+        return {}
+    text = f"The task has used {used:,} tokens, and {expected:,} were expected."
+    return {"tokens": Alert(step=planned.step, about="tokens", text=text)}

@@ -1,0 +1,83 @@
+"""How a step ends when its reply makes no calls."""
+
+from collections.abc import Sequence
+
+from stewardry.calls import Evidence
+from stewardry.errors import InvalidInput
+from stewardry.steps import Ending
+from stewardry.values import Json, as_text, cut
+from stewardry.versions import AgentVersion
+from stewardry_activities.models import leaked_calls
+from stewardry_activities.models.reasoning import without_reasoning
+from stewardry_activities.models.replies import Reply
+from stewardry_activities.prompt.redaction import Blocked, Screen
+from stewardry_activities.tools import coercion, schemas
+from stewardry_policies.gate import grounding
+
+MAX_OUTPUT = 200_000
+"""Characters of an answer. It passes through Temporal, which takes 2 MB in one payload."""
+
+
+def ending_of(reply: Reply, version: AgentVersion, screen: Screen, evidence: Sequence[Evidence], streak: int) -> Ending:
+    """`streak` is how many replies in a row have needed correcting before this one."""
+    try:
+        ending = _accepted(reply, version, screen)
+        if version.policy.grounded_answer is not None:
+            _ensure_grounded(ending.content, evidence)
+    except InvalidInput as fault:
+        return correction(fault, streak)
+    return ending
+
+
+def correction(fault: InvalidInput, streak: int) -> Ending:
+    handover = fault.handover if isinstance(fault, Blocked) else None
+    return Ending(kind="correction", content=str(fault), streak=streak + 1, handover=handover)
+
+
+def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
+    if figures := grounding.ungrounded_figures(answer, evidence):
+        raise InvalidInput(
+            f"Your answer has figures that no tool has given: {cut(', '.join(figures), 300)}. "
+            "Look them up, or leave them out."
+        )
+
+
+def _has_leaked_call(reply: Reply, version: AgentVersion) -> bool:
+    """An `output` that has a field for arguments asks for JSON that looks like a call."""
+    asked_for = leaked_calls.ARGUMENTS_KEY.search(as_text(version.output or {}))
+    return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
+
+
+def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
+    text = reply.answer
+    if reply.finish_reason == "length":
+        raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
+    if reply.finish_reason == "content_filter":
+        raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
+    if reply.finish_reason == "refusal":
+        said = cut(without_reasoning(reply.text or ""), 300)
+        raise InvalidInput(f"Your reply was a refusal ({said}). Do what you can of the task, or escalate.")
+    if _has_leaked_call(reply, version):
+        raise InvalidInput(
+            "Your reply has a tool call written as text, and text is never run. If the call is still needed, make it "
+            "as a real tool call. If you meant to quote it, put it in backticks."
+        )
+    if reply.finish_reason == "tool_calls":
+        raise InvalidInput("Your reply announced a tool call, but none arrived. Make the call, or give your answer.")
+    if not text.strip():
+        raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
+    if version.output is None:
+        return Ending(
+            kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
+        )
+    try:
+        answer = coercion.parse(text, MAX_OUTPUT)
+        answer = coercion.as_meant(screen.outgoing(answer), version.output)
+        schemas.validate(version.output, answer)
+    except Blocked:
+        raise
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"Your answer does not fit its JSON Schema: {error}. Send only the corrected JSON."
+        ) from None
+    return Ending(kind="answer", content=answer)

@@ -1,0 +1,227 @@
+"""Taking in a reply: each call is parsed, validated and gated, and the step gets its ending."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+
+from stewardry.calls import Call, Evidence, Result, Verdict
+from stewardry.errors import InvalidInput
+from stewardry.steps import Ending
+from stewardry.store import calls
+from stewardry.store.steps import LatestStep
+from stewardry.validation import suggest
+from stewardry.values import JsonObject, as_text, cut, digest
+from stewardry_activities.builtin_tools import catalogue
+from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
+from stewardry_activities.gate import inputs
+from stewardry_activities.models.replies import ProposedCall, Reply
+from stewardry_activities.plan.endings import correction, ending_of
+from stewardry_activities.prompt.redaction import Blocked, Screen
+from stewardry_activities.prompt.tool_definitions import Offer, alias, offers
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools.runner import invalid_arguments
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access, grounding
+
+# What waits for a person passes through Temporal, which takes 2 MB in one payload.
+MAX_CALLS = 64
+MAX_ARGUMENTS = 200_000
+"""Bytes, for all the calls of one reply together."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    calls: list[Call]
+    ending: Ending | None
+    message: JsonObject
+    """The reply as later prompts repeat it."""
+    text: str | None
+    """What of it the user may see."""
+    reply: str | None
+    """What it says to the user before it waits."""
+
+
+async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep) -> Intake:
+    await screen.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
+    streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
+    ids = await _ids_taken(scope, reply, latest)
+    reader = _CallReader(scope, screen, reply, ids, streak)
+    read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
+    made = [await _judged(scope, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
+    message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
+    if made:
+        message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
+        question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
+        text = _for_user(screen, reply.answer) or question
+        tools = scope.version.tools
+        sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
+        return Intake(made, reader.ending, message, text, question or (text if sleeps else None))
+    ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
+    if (
+        ending.kind == "answer"
+        and not streak
+        and not latest.state.replan
+        and (left := [s.text for s in latest.state.plan if not s.done])
+    ):
+        told = f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
+        ending = correction(InvalidInput(told), streak)
+    said = reply.text if reply.text and reply.text.strip() else "(no reply)"
+    text = None if ending.kind == "correction" else as_text(ending.content)
+    return Intake([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
+
+
+async def _ids_taken(scope: Scope, reply: Reply, latest: LatestStep) -> set[str]:
+    """Until steps are archived, the transcript has them all."""
+    if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
+        return await scope.database.read(calls.ids_taken, scope.key, [call.id[:200] for call in reply.calls])
+    return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", ())}
+
+
+async def _judged(scope: Scope, call: Call) -> Call:
+    if call.result:
+        return call
+    return call.model_copy(update={"verdict": await scope.database.read(inputs.verdict, scope, call)})
+
+
+def _for_user(screen: Screen, text: str) -> str | None:
+    """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
+    with suppress(InvalidInput):
+        return screen.outgoing(text) if text else None
+    return None
+
+
+async def _evidence(scope: Scope) -> list[Evidence]:
+    if (named := scope.version.policy.grounded_answer) is None:
+        return []
+    tools = grounding.tools_of(named, scope.version.tools) or grounding.sources(scope.version)
+    evidence = await scope.database.read(calls.evidence, scope.key, scope.task.step + 1, tools)
+    return grounding.narrowed(evidence, named or tools)
+
+
+def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
+    """Providers refuse a request in which an earlier call has broken arguments or no name."""
+    try:
+        arguments = as_text(_parse(proposed.arguments))
+    except InvalidInput:
+        arguments = "{}"
+    with suppress(ValueError, RecursionError):
+        if as_text(json.loads(proposed.arguments)) == arguments:
+            arguments = proposed.arguments
+    function = {"name": proposed.name or "unnamed", "arguments": arguments}
+    return {"id": call_id, "type": "function", "function": function, **proposed.carried}
+
+
+def _parse(text: str, *, exact: bool = False) -> JsonObject:
+    try:
+        arguments = coercion.parse(text.strip() or "{}", MAX_ARGUMENTS, exact=exact)
+        if isinstance(arguments, str):  # Some models encode the object twice.
+            arguments = coercion.parse(arguments, MAX_ARGUMENTS, exact=exact)
+    except InvalidInput as error:
+        raise InvalidInput(f"the arguments cannot be read, since {error}") from None
+    if not isinstance(arguments, dict | None):
+        raise InvalidInput(f"the arguments should be a JSON object, not {cut(text, 200)}")
+    return arguments or {}
+
+
+class _CallReader:
+    """Reads the calls of one reply, in order."""
+
+    def __init__(self, scope: Scope, screen: Screen, reply: Reply, ids: set[str], streak: int) -> None:
+        self._scope, self._screen, self._reply, self._ids, self._streak = scope, screen, reply, ids, streak
+        self._step = scope.task.step + 1
+        self._offers = offers(scope.version)
+        self._inner = catalogue.of(scope)
+        self._room = MAX_ARGUMENTS
+        self.ending: Ending | None = None
+
+    def read(self, position: int, proposed: ProposedCall) -> Call:
+        offer = self._offers.get(proposed.name)
+        call = Call(
+            step=self._step,
+            position=position,
+            id=self._unique_id(proposed.id, position),
+            tool=offer.tool.name if offer else cut(proposed.name, 200),
+            arguments={},
+            writes=offer is not None and offer.tool.writes,
+            verdict=Verdict(action="allow", rule="a built-in tool"),
+        )
+        self._room -= len(proposed.arguments.encode())
+        if position >= MAX_CALLS or self._room < 0:
+            limits = f"{MAX_CALLS} calls, and {MAX_ARGUMENTS:,} bytes of arguments"
+            return _denied(call, Result(status="not_run", code="too_much", message=f"One reply may hold {limits}."))
+        try:
+            if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
+                raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
+            written = _parse(proposed.arguments, exact=offer is not None)
+            call = call.model_copy(update={"arguments": self._screen.restored(written)})
+            if offer:
+                return self._accepted(call, offer)
+            if inner := self._inner.get(proposed.name):
+                reason = _for_user(self._screen, cut(self._reply.answer, 2000))
+                return call.model_copy(update={"arguments": inner.accept(call.arguments), "reason": reason})
+            return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
+        except InvalidInput as error:
+            return _denied(call, invalid_arguments(error))
+
+    def _unique_id(self, given: str, position: int) -> str:
+        usable = given and len(given) <= 200 and given not in self._ids
+        # Nine letters and digits is the strictest form that any provider demands.
+        unique = given if usable else digest(self._step, position, given, length=9)
+        self._ids.add(unique)
+        return unique
+
+    def _accepted(self, call: Call, offer: Offer) -> Call:
+        if self.ending and offer.tool.writes:
+            return _denied(call, _TOO_SOON)
+        arguments, stated = offer.split(call.arguments)
+        reason = stated or self._reply.answer or arguments.get("reason")
+        try:
+            arguments |= access.bound_arguments(offer.tool, self._scope.user)
+        except Unevaluable as error:
+            verdict = access.unbindable(offer.tool, error)
+            result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")
+            return call.model_copy(update={"verdict": verdict, "result": result})
+        # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
+        bound = self._scope.today.bind(offer.tool)
+        accepted = {
+            "arguments": bound.accept(arguments) if bound else coercion.as_meant(arguments, offer.tool.parameters),
+            "reason": _for_user(self._screen, cut(as_text(reason), 2000)) if reason else None,
+        }
+        return call.model_copy(update=accepted)
+
+    def _built_in(self, call: Call) -> Call:
+        if self.ending:
+            return _denied(call, _TOO_SOON)
+        builtin = BUILTINS[call.tool]
+        arguments = schemas.final_arguments(builtin.parameters, call.arguments)
+        content = arguments[builtin.argument]
+        try:
+            content = self._screen.outgoing(content) if builtin.ending == "question" else content
+        except Blocked as blocked:
+            self.ending = correction(blocked, self._streak)
+            return _denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))
+        self.ending = Ending(kind=builtin.ending, content=content)
+        return call.model_copy(update={"result": builtin.result})
+
+    def _unknown(self, call: Call) -> Call:
+        remedy = (
+            suggest(call.tool, [*(alias(tool.name) for tool in self._scope.available), *BUILTINS], most=3)
+            or "Use one of the tools that you were given."
+        )
+        message = f"This agent has no tool named {call.tool}."
+        return _denied(
+            call, Result(status="error", code="unknown_tool", fault="model", message=message, suggestion=remedy)
+        )
+
+
+_TOO_SOON = Result(
+    status="not_run",
+    code="skipped",
+    message="It came after a question or an escalation in the same reply.",
+    suggestion="Call it again if it is still right.",
+)
+
+
+def _denied(call: Call, result: Result) -> Call:
+    return call.model_copy(update={"verdict": Verdict(action="deny", rule=result.message or ""), "result": result})

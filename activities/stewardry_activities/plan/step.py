@@ -1,0 +1,162 @@
+"""Taking a step: one request to the model, stored with all that follows from its reply."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from temporalio import activity
+
+from stewardry.calls import Call
+from stewardry.events import Called, Compacted, Event, Planned, Recalled
+from stewardry.items import Handover, item_id
+from stewardry.steps import Allowance, Step
+from stewardry.store import calls, knowledge, steps, tasks
+from stewardry.store.database import Session
+from stewardry.store.steps import LatestStep, NewStep
+from stewardry.values import cut
+from stewardry_activities.memory.recall import recall
+from stewardry_activities.models import prices
+from stewardry_activities.models.budget import Meter
+from stewardry_activities.models.side_requests import Consultant
+from stewardry_activities.plan import deadlines, reply_stream, reviews
+from stewardry_activities.plan.fallbacks import Exchange, ask
+from stewardry_activities.plan.reply_parser import take_in
+from stewardry_activities.prompt import transcript
+from stewardry_activities.prompt.builder import Prompter
+from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.window import Window
+from stewardry_activities.runtime.task_context import Scope
+
+MAX_REPLY_IN_STATUS = 8000
+
+
+async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> LatestStep | Handover:
+    """Ask the model and store its reply, and return where the task then stands."""
+    step = _Step(scope, latest, Screen(scope), Meter(scope, allowance, latest.decisions))
+    return await step.take()
+
+
+@dataclass
+class _Step:
+    scope: Scope
+    latest: LatestStep
+    screen: Screen
+    meter: Meter
+
+    async def take(self) -> LatestStep | Handover:
+        scope, latest = self.scope, self.latest
+        told = deadlines.for_model(scope, latest.step)
+        adding = partial(transcript.window, latest, self.screen, told.values())
+        # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
+        window = await asyncio.to_thread(adding) if scope.masking.kinds else adding()
+        recalled = await recall(scope, self.screen, latest)
+        for reason in self.screen.handovers:
+            if (name := item_id(scope.key, "filter", latest.task.step, reason)) not in latest.decisions:
+                return Handover(id=name, step=latest.task.step, reason=reason)
+        consultant = Consultant(scope, self.meter)
+        if stalled := await reviews.on_progress(consultant, latest, window):
+            return stalled
+        state = latest.state.after(recalled)
+        prompter = Prompter(scope, self.screen, consultant, window, latest.lead, state, bool(latest.waiting))
+        models = scope.version.model.chain(routine=_is_routine(latest))
+        exchange = await ask(prompter, self.meter, models, latest.step.ceilings if latest.step else {})
+        if isinstance(exchange, Handover):
+            return exchange
+        # A reply that has been paid for is stored even if the task is cancelled at this moment.
+        return await asyncio.shield(scope.runtime.detach(self._keep(exchange, window, list(told), recalled)))
+
+    async def _keep(self, exchange: Exchange, window: Window, told: list[str], recalled: list[Recalled]) -> LatestStep:
+        scope, latest, before = self.scope, self.latest, self.latest.step
+        number, fitted, prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
+        if any(memory.untrusted for event in recalled for memory in event.memories):
+            await scope.database.write(knowledge.taint, scope.key, "a memory", latest.task.step)
+            scope = replace(scope, task=await scope.database.read(tasks.row, scope.key))
+        intake = await take_in(scope, self.screen, exchange.reply, latest)
+        planned = _planned(number, exchange, intake.reply)
+        alerts = deadlines.alerts(scope, before, planned)
+        shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
+        reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
+        new = NewStep(
+            step=Step(
+                number=number,
+                prompt=prompt,
+                text=intake.text,
+                ending=intake.ending,
+                allowance=self.meter.allowance,
+                ceilings=exchange.ceilings,
+                noted=[*(before.noted if before else []), *told, *alerts],
+                parked=[(call.step, call.position) for call in latest.waiting],
+            ),
+            head=None if prompt.head in scope.runtime.stored_heads else fitted.head,
+            messages=[*window.messages[len(latest.transcript) :], reply],
+            texts=fitted.texts,
+            calls=intake.calls,
+            reply=intake.text and cut(intake.text, MAX_REPLY_IN_STATUS),
+            events=[
+                *recalled,
+                *(shrunk if fitted.window != window else []),
+                planned,
+                *self.screen.events,
+                *alerts.values(),
+                *call_events(intake.calls, planned.attempt),
+            ],
+        )
+        alone = not (alerts or self.screen.meanings or reply_stream.wanted(scope))
+        if await scope.database.change(alone, self._save, new, planned.cost):
+            scope.runtime.stored_heads.add(prompt.head)
+            return latest.followed_by(new)
+        return await scope.database.read(steps.latest, scope.key)
+
+    async def _save(self, sql: Session, new: NewStep, cost: float | None) -> bool:
+        if saved := await steps.save(sql, self.latest, new, self.meter.reservation, cost or 0):
+            await knowledge.save_placeholders(sql, self.scope.key, self.screen.meanings)
+        if reply_stream.wanted(self.scope):
+            await tasks.draft(sql, self.scope.key, new.step.number, "")
+        return saved
+
+
+def _is_routine(latest: LatestStep) -> bool:
+    """Whether the step only carries on. The first one does not, nor one after an error or a person's word."""
+    went_well = all(call.result and call.result.status == "ok" for call in latest.calls)
+    quiet = not latest.unread and latest.step is not None and latest.step.ending is None
+    return bool(latest.calls) and went_well and quiet and not latest.state.replan
+
+
+def _planned(number: int, exchange: Exchange, to_user: str | None) -> Planned:
+    reply = exchange.reply
+    tokens = prices.counted(reply, exchange.prompt.tokens)
+    return Planned(
+        step=number,
+        attempt=activity.info().attempt,
+        latency_ms=exchange.latency_ms,
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cached_tokens=tokens.cached,
+        estimated=tokens != reply.tokens,
+        cost=prices.cost(exchange.model, tokens),
+        thought=reply.reasoning or (reply.text if reply.calls else None),
+        model=exchange.model.name,
+        text=reply.text,
+        reply=to_user,
+        tools=[cut(call.name, 200) for call in reply.calls],
+    )
+
+
+def call_events(made: Sequence[Call], attempt: int = 1) -> list[Event]:
+    events: list[Event] = []
+    for call in made:
+        events.append(
+            Called(
+                step=call.step,
+                attempt=attempt,
+                thought=call.reason,
+                position=call.position,
+                tool=call.tool,
+                arguments=call.arguments,
+                verdict=call.verdict,
+            )
+        )
+        if call.result and call.result.status != "ok":
+            events.append(calls.observed(call, call.result, attempt=attempt))
+    return events

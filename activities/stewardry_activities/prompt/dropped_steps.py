@@ -1,0 +1,41 @@
+"""What stands in a prompt for the steps that have left it: a line of ids and amounts for each, while there is room."""
+
+from collections.abc import Sequence
+
+from pydantic_core import from_json
+
+from stewardry.steps import PromptMessage
+from stewardry_activities.prompt import short_forms
+from stewardry_activities.prompt.window import tokens_in
+
+_OPENING = (
+    "From the runtime: your steps 1 to {} have left this conversation. The user's messages from then were answered, "
+    "and some may have left too. read_result reads and searches all of it."
+)
+_STEP = "- step "
+
+
+def lead(archived: int, lines: Sequence[str], summary: str | None) -> str:
+    return "\n".join([_OPENING.format(archived), *([f"In summary: {summary}"] if summary else []), *lines])
+
+
+def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMessage], tokens: int) -> list[str]:
+    """`earlier` is the lead for the first `archived` steps, and `leaving` are the messages of the next ones."""
+    lines = [line for line in (earlier or "").splitlines() if line.startswith(_STEP)]
+    step, tools = archived, {}
+    for body in (message.body for message in leaving):
+        if body["role"] == "assistant":
+            step, tools = step + 1, {call["id"]: call["function"]["name"] for call in body.get("tool_calls", [])}
+        elif body["role"] == "tool" and (values := _essentials(body["content"])):
+            lines.append(f"{_STEP}{step}, {tools.get(body['tool_call_id'])}: {values}")
+    while lines and tokens_in(lines) > tokens:
+        # The first lookups say who and what the task is about, so it is the middle that goes.
+        del lines[min(2, len(lines) - 1)]
+    return lines
+
+
+def _essentials(content: str) -> str:
+    result = from_json(content)
+    return " ".join(
+        filter(None, [result.get("code") and f"({result['code']})", short_forms.essentials(result.get("data"))])
+    )

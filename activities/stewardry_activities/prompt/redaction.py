@@ -1,0 +1,83 @@
+"""The screen between the model and everyone else: filters and masks on the way in, and the reverse on the way out."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from stewardry.errors import InvalidInput
+from stewardry.events import Filtered
+from stewardry.store import knowledge
+from stewardry.values import Json, as_text, in_strings
+from stewardry_activities.runtime.task_context import Scope
+from stewardry_policies import filters, masking
+
+
+class Blocked(InvalidInput):
+    """An output filter keeps something that the model said from the user."""
+
+    def __init__(self, rule: str, text: str, *, for_person: bool) -> None:
+        super().__init__(f"That cannot be shown to the user: {rule}. Say it another way, or escalate.")
+        self.handover = f"A filter hands the task over: {rule}. The model wrote: {text}" if for_person else None
+
+
+class Screen:
+    """For one step."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._masking = scope, scope.masking
+        self.room = scope.version.context.tokens
+        """Characters of one result: in English, a third of the ceiling."""
+        self.meanings: dict[str, str] = {}
+        """Of the placeholders that this step has made or used."""
+        self.events: list[Filtered] = []
+        self.handovers: list[str] = []
+        """Why a person must look before the model reads on."""
+
+    def filtered(self, where: Literal["input", "results"], value: Json) -> Json:
+        """It takes the whole of a value, since a match may lie across any cut."""
+        filtered, hits = self._filtered(where, value)
+        if blocks := [hit.rule for hit in hits if hit.filter.then == "block"]:
+            return f"[blocked: {blocks[0]}]"
+        for hit in (hit for hit in hits if hit.filter.then == "handover"):
+            self.handovers.append(
+                f"A filter hands the task over: {hit.rule}. It matched in: {as_text(filtered)[:2000]}"
+            )
+        return filtered
+
+    def masked(self, value: Json) -> Json:
+        return in_strings(value, self._masked)
+
+    def _masked(self, text: str) -> str:
+        text = self._scope.today.secrets.out_of(text)
+        if not self._masking.kinds:
+            return text
+        text, meanings = masking.mask(text, self._masking, str(self._scope.key))
+        self.meanings |= meanings
+        return text
+
+    def safe_cut(self, text: str, at: int) -> int:
+        return masking.safe_cut(text, at, self._masking)
+
+    async def look_up(self, said: str) -> None:
+        """Learn what the placeholders in something that a model said stand for."""
+        if unknown := set(masking.PLACEHOLDER.findall(said)) - self.meanings.keys():
+            self.meanings |= await self._scope.database.read(knowledge.placeholders, self._scope.key, unknown)
+
+    def restored(self, value: Json) -> Json:
+        """Raises `InvalidInput` for a placeholder that the model made up."""
+        restored = in_strings(value, lambda text: masking.restore(text, self.meanings))
+        if self._masking.kinds and (made_up := masking.PLACEHOLDER.search(as_text(restored))):
+            raise InvalidInput(f"{made_up[0]} is not a placeholder that you were given; copy one exactly")
+        return restored
+
+    def outgoing(self, value: Json) -> Json:
+        """What the user may read of something that the model said. Raises `InvalidInput`, which may be `Blocked`."""
+        filtered, hits = self._filtered("output", self.restored(value))
+        if stops := sorted((hit for hit in hits if hit.filter.then != "redact"), key=lambda hit: hit.filter.then):
+            raise Blocked(stops[-1].rule, as_text(filtered)[:2000], for_person=stops[-1].filter.then == "handover")
+        return filtered
+
+    def _filtered(self, where: str, value: Json) -> tuple[Json, Sequence[filters.Hit]]:
+        filtered, hits = filters.apply(getattr(self._scope.version.policy.filters, where), where, value)
+        events = (Filtered(step=self._scope.task.step + 1, action=hit.filter.then, rule=hit.rule) for hit in hits)
+        self.events += [event for event in events if event not in self.events]
+        return filtered, hits

@@ -1,0 +1,145 @@
+"""What the next prompt adds to the transcript."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic_core import to_json
+
+from stewardry.calls import Call, Result
+from stewardry.steps import PromptMessage
+from stewardry.store.steps import LatestStep
+from stewardry.values import Json, JsonObject, as_text, cut, digest
+from stewardry_activities.models.prices import estimate_tokens
+from stewardry_activities.prompt import short_forms
+from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.window import Window
+
+SHOWN_TO_MODEL = 20_000
+"""Characters of one result, at most."""
+FIRST_ITEMS = 5
+SAID = "user-"
+"""How the id by which a long message is paged starts."""
+_LONGEST_MESSAGE = 0.6
+"""Of the ceiling."""
+_READ_ON = "For the rest, call read_result with call_id"
+
+
+def window(latest: LatestStep, screen: Screen, notices: Iterable[str] = ()) -> Window:
+    """The latest prompt's window, with all that has come since.
+
+    Results come first, so that each call is followed by exactly one, whatever people said in between.
+    """
+    added = [result_message(call.id, call.result or _waiting(call), screen) for call in latest.calls]
+    for call in latest.parked:
+        if call.result:
+            said = result_message(call.id, call.result, screen).body["content"]
+            added.append(_from_user(f"From the runtime: your call {call.id} has its result: {said}", passing=True))
+    if latest.step is None:
+        added.append(_from_user(_said("goal", latest.task.goal, screen)))
+    elif latest.step.ending and latest.step.ending.kind == "correction":
+        added.append(_from_user(screen.masked(latest.step.ending.content), passing=True))
+    added += map(_from_user, [*notices, *(_said(name, text, screen) for name, text in latest.unread.items())])
+    first = latest.transcript[-1].number + 1 if latest.transcript else 1
+    messages = [*latest.transcript, *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first))]
+    prompt = latest.step and latest.step.prompt
+    return Window(messages, prompt.short_before, prompt.archived) if prompt else Window(messages)
+
+
+def _waiting(call: Call) -> Result:
+    how = "waits for approval" if call.verdict.asks else "waits for a call before it"
+    message = f"This call, with the id {call.id}, {how} and has not run. You will be told its result."
+    return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
+
+
+def _said(name: str, text: str, screen: Screen) -> str:
+    """Someone who pastes a log must not be able to stop the task by that."""
+    text = screen.filtered("input", text)
+    if (tokens := estimate_tokens(text)) > screen.room * _LONGEST_MESSAGE:
+        limit = screen.safe_cut(text, int(len(text) * screen.room * _LONGEST_MESSAGE / 2 / tokens))
+        text = f"{cut(text, limit)} {_READ_ON} {SAID}{digest(name, length=8)} and offset {limit}."
+    return str(screen.masked(text))
+
+
+def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
+    return PromptMessage(body={"role": "user", "content": text}, passing=passing)
+
+
+def reply_message(body: JsonObject, origin: str | None, number: int) -> PromptMessage:
+    """One with calls or reasoning never shrinks, since providers want those back as they gave them."""
+    plain = body.keys() == {"role", "content"}
+    short = _if_shorter(short_forms.of_data(body["content"]), body["content"]) if plain else None
+    return PromptMessage(body=body, origin=origin, short=short, number=number)
+
+
+def _if_shorter(short: str, whole: str) -> str | None:
+    return short if len(short) * 1.5 < len(whole) else None
+
+
+def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
+    return any(message.body["role"] != "assistant" and _READ_ON in message.body["content"] for message in messages)
+
+
+def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
+    """For another model to read, in about `size` bytes. The longest messages give way first, and then the oldest."""
+    lines = []
+    for body in (message.body for message in messages):
+        calls = (
+            f"[calls {call['function']['name']} {call['function']['arguments']}]" for call in body.get("tool_calls", [])
+        )
+        lines.append(f"{body['role']}: " + " ".join(filter(None, [body["content"], *calls])))
+    longest = size
+    while longest > 200 and sum(len(line[:longest].encode()) + 40 for line in lines) > size:
+        longest = longest * 3 // 4
+    return "\n".join(cut(line, longest) for line in lines).encode()[-size:].decode(errors="ignore")
+
+
+def result_message(call_id: str, result: Result, screen: Screen) -> PromptMessage:
+    parts = ("data", "message", "suggestion")
+    result = result.model_copy(update={part: screen.filtered("results", getattr(result, part)) for part in parts})
+    shown = _cut(call_id, result, screen)
+    shown = shown.model_copy(update={part: screen.masked(getattr(shown, part)) for part in parts})
+    if shown.fetched_at:
+        shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
+    fields = shown.model_dump(
+        mode="json", exclude={"fault", "needs_person", "untrusted", "attachments"}, exclude_defaults=True
+    )
+    # The data goes last, since a prompt that is short of room keeps only the start of a result.
+    content = to_json(dict(sorted(fields.items(), key=lambda field: field[0] == "data"))).decode()
+    kept = {"status": shown.status, "code": shown.code, "message": shown.message and cut(shown.message, 200)}
+    short = {key: value for key, value in (kept | {"digest": short_forms.of_data(shown.data)}).items() if value}
+    body = {"role": "tool", "tool_call_id": call_id, "content": content}
+    return PromptMessage(body=body, short=_if_shorter(to_json(short).decode(), content))
+
+
+def _cut(call_id: str, result: Result, screen: Screen) -> Result:
+    text, most = as_text(result.data), min(SHOWN_TO_MODEL, screen.room)
+    if len(text) <= most:
+        return result
+    listed = the_list(result.data)
+    if listed and len(listed.items) > FIRST_ITEMS and len(as_text(data := listed.with_only(FIRST_ITEMS))) <= most:
+        paging = (
+            f"These are the first {FIRST_ITEMS} of {len(listed.items):,} {listed.field or 'items'}. "
+            f"{_READ_ON} {call_id} and item {FIRST_ITEMS}, or with search."
+        )
+    else:
+        limit = screen.safe_cut(text, most)
+        data, paging = cut(text, limit), f"{_READ_ON} {call_id} and offset {limit}."
+    return result.model_copy(update={"data": data, "suggestion": f"{result.suggestion or ''} {paging}".strip()})
+
+
+@dataclass(frozen=True)
+class Listed:
+    data: Json
+    field: str | None
+    items: list[Json]
+
+    def with_only(self, count: int) -> Json:
+        return self.items[:count] if self.field is None else self.data | {self.field: self.items[:count]}
+
+
+def the_list(data: Json) -> Listed | None:
+    """The result itself if it is a list, or else the longest list among its fields."""
+    if isinstance(data, list):
+        return Listed(data, None, data)
+    lists = [(key, value) for key, value in data.items() if isinstance(value, list)] if isinstance(data, dict) else []
+    return Listed(data, *max(lists, key=lambda each: len(each[1]))) if lists else None

@@ -1,0 +1,1 @@
+"""The `record` activity, which stores the workflow's own events."""

@@ -1,0 +1,226 @@
+"""An agent as a worker serves it today: its file, joined to the tools that its sources list."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from stewardry.agent_file import AgentFile, load_agents
+from stewardry.agents import Context
+from stewardry.errors import InvalidInput, Unavailable
+from stewardry.policy import Policy, Safeguards
+from stewardry.values import as_text
+from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.builtin_tools.ask_and_escalate import RESERVED
+from stewardry_activities.memory.embedders import ensure_installed
+from stewardry_activities.models import prices
+from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.openapi.source import OpenApiSource
+from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.source import ToolSource
+from stewardry_activities.tools.source_pool import Listing, Sources
+from stewardry_policies import tool_policy, triggers
+from stewardry_policies.lint import descriptions, errors
+from stewardry_workers.background import channels
+
+_RELIST_AFTER = 1.0
+_WAIT_TO_PIN = 2.0
+_DERIVED = ("tools", "partial", "plan_approval", "signed")
+_LONG_INSTRUCTIONS = 800
+_BUILT_IN = 1000
+"""About how many tokens the built-in tools take once a task is long."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Served:
+    version: AgentVersion
+    listed: dict[str, tool_policy.Listed]
+    """Every tool, with a risk or not, by its prefixed name."""
+    places: dict[str, tuple[ToolSource, tool_policy.Listed]]
+    """Each permitted tool's source, and the tool as that source lists it."""
+    down: list[str]
+    """Why each source that did not answer did not."""
+    policy: Policy
+    secrets: Secrets
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
+
+    def bind(self, tool: Tool) -> BoundTool | None:
+        """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
+        return BoundTool(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
+
+    def cautions(self) -> Iterator[str]:
+        tools = self.version.tools
+        yield from _left_out_notes(self.left_out)
+        unread = [
+            (name, reason)
+            for name, (source, tool) in self.places.items()
+            if isinstance(source, OpenApiSource)
+            for reason in source.unread.get(tool.name, [])
+        ]
+        for reason, names in _by_reason(unread).items():
+            yield f"part of the arguments of {', '.join(names)} may be any value, since {reason}."
+        yield from errors.cautions(self.policy, self.version.mode, self.listed, tools)
+        yield from descriptions.cautions(tools)
+        if (tokens := prices.estimate_tokens(self.version.instructions)) > _LONG_INSTRUCTIONS:
+            yield (
+                f"the instructions have about {tokens:,} tokens, which every step pays for. Past {_LONG_INSTRUCTIONS}, "
+                "consider moving rules into policy and reference text into memory."
+            )
+        listed = sorted(prices.estimate_tokens(as_text([tool.description, tool.parameters])) for tool in tools.values())
+        if (
+            least := tokens + _BUILT_IN + sum(listed[: self.version.context.tools])
+        ) > self.version.context.tokens * 0.8:
+            yield f"the instructions and tools take about {least:,} tokens, which leaves little of context.tokens."
+        embeddings = self.version.memory and self.version.memory.embeddings
+        if embeddings and "/" in (embeddings.name or "") and embeddings.base_url is None:
+            yield f"memories are sent to OpenAI's endpoint for {embeddings.name}. To run it here, write local: NAME."
+        if len(tools) > min(Context().tools, most := self.version.context.tools):
+            offered = f"Of more than {most}, only those that fit the goal are offered. " if len(tools) > most else ""
+            yield f"there are {len(tools)} tools. {offered}Models choose better among few; try phases or sub-agents."
+        for name, tool in tools.items():
+            if fault := schemas.fault(tool.parameters):
+                yield f"{name} cannot be called, since {fault}"
+
+
+class Agent:
+    def __init__(self, file: AgentFile, sources: Sources) -> None:
+        self.file = file
+        self.secrets = Secrets(file.settings, sources.environ)
+        self._all_sources = sources
+        self._sources: list[ToolSource] = []
+        self._served: Served | None = None
+        self._listing: asyncio.Task[Served] | None = None
+        self._listed_at = 0.0
+        if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
+            raise file.error(f"output is not a JSON Schema: {fault}")
+        limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
+        below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
+        models = [model for each in (file, *below) for model in each.settings.model.chain()]
+        if limited and (unpriced := prices.unpriced(models)):
+            raise file.error(
+                f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
+            )
+        try:
+            if file.settings.memory and file.settings.memory.embeddings:
+                ensure_installed(file.settings.memory.embeddings)
+        except InvalidInput as error:
+            raise file.error(str(error)) from None
+        if found := [*triggers.mistakes(file.settings.triggers), *channels.mistakes(file, sources.environ)]:
+            raise file.error(*found)
+        for index, settings in enumerate(file.settings.tools):
+            try:
+                self._sources.append(sources.get(settings, file.path.parent))
+            except InvalidInput as error:
+                raise file.error(f"tools[{index}].{settings.kind} {error}") from None
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """As far as they have been listed."""
+        return self._served.version.tools if self._served else {}
+
+    async def served(self, *, to_pin: bool = False) -> Served:
+        """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
+
+        A source that is down is asked again in the background. Only a task about to pin a version waits for that.
+        """
+        if self._served and not self._served.down:
+            return self._served
+        due = to_pin or self._served is None or time.monotonic() > self._listed_at + _RELIST_AFTER
+        if self._listing is None or (self._listing.done() and due):
+            self._listing = asyncio.create_task(self._list())
+            self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if self._served is None:
+            return await asyncio.shield(self._listing)
+        if to_pin:
+            await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
+        return self._served
+
+    async def _list(self) -> Served:
+        listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
+        self._listed_at = time.monotonic()
+        down = [f"{self.file.path}: tools[{index}]: {each.down}" for index, each in enumerate(listings) if each.down]
+        if down and all(listing.tools is None for listing in listings):
+            raise Unavailable("\n".join(down))
+        settings, places = self.file.settings, self._places(listings)
+        listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
+        left_out = list(self._left_out())
+        # Terms for an operation that is left out guard nothing that can run, so the agent's other tools are served.
+        absent = {name for name, _ in left_out} - listed.keys()
+        terms = {key: said for key, said in settings.policy.tools.items() if key not in absent}
+        policy = settings.policy.model_copy(update={"tools": terms})
+        permitted = tool_policy.permitted(listed, policy, settings.mode)
+        partial = any(listing.tools is None for listing in listings)
+        found = errors.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
+        if found := [*found, *_bad_examples(permitted)]:
+            raise self.file.error(*found, *_left_out_notes(left_out))
+        pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
+        pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
+        self._served = Served(
+            version=AgentVersion(
+                **pinned,
+                plan_approval=policy.approval if settings.approve_plan else None,
+                signed=policy.signed,
+                tools=permitted,
+                partial=partial,
+            ),
+            listed=listed,
+            places={name: places[name] for name in permitted},
+            down=down,
+            policy=policy,
+            secrets=self.secrets,
+            left_out=left_out,
+        )
+        return self._served
+
+    def _left_out(self) -> Iterator[tuple[str, str]]:
+        for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
+            for each in source.left_out if isinstance(source, OpenApiSource) else ():
+                yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
+
+    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.Listed]]:
+        places: dict[str, tuple[ToolSource, tool_policy.Listed]] = {}
+        reserved = RESERVED | {"set_phase"} if self.file.settings.policy.phases else RESERVED
+        for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
+            for tool in listing.tools or []:
+                name = self.file.settings.tools[index].full_prefix + tool.name
+                if name in places or name in reserved:
+                    owner = "a built-in tool" if name in reserved else "an earlier source's tool"
+                    raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
+                places[name] = (source, tool)
+        return places
+
+
+async def served_once(file: AgentFile) -> Served:
+    """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
+    sources = Sources(os.environ)
+    try:
+        served = await Agent(file, sources).served()
+    finally:
+        await sources.close()
+    if served.down:
+        raise Unavailable("\n".join(served.down))
+    return served
+
+
+def _by_reason(found: list[tuple[str, str]]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, reason in found:
+        names.setdefault(reason, []).append(name)
+    return names
+
+
+def _left_out_notes(left_out: list[tuple[str, str]]) -> Iterator[str]:
+    for reason, names in _by_reason(left_out).items():
+        yield f"{'each of ' * (len(names) > 1)}{', '.join(names)} is left out, since {reason}."
+
+
+def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:
+    for tool in tools.values():
+        for index, example in enumerate(tool.examples):
+            try:
+                schemas.validate(schemas.without(tool.parameters, tool.hidden), example)
+            except InvalidInput as error:
+                yield f"policy.tools.{tool.name}.examples[{index}] is not a valid call: {error}"

@@ -1,0 +1,64 @@
+"""What the activities of one worker share."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Mapping
+from typing import Any, TypeVar
+
+from stewardry.errors import StewardryError
+from stewardry.protocol import ACT, PLAN
+from stewardry.store import agents
+from stewardry.store.database import Database
+from stewardry.versions import AgentVersion
+from stewardry_activities.attempt import try_again
+from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.runtime.agents import Agent, Served
+
+Value = TypeVar("Value")
+_log = logging.getLogger("stewardry.worker")
+
+
+class Runtime:
+    def __init__(self, database: Database, served: Mapping[str, Agent], endpoints: Endpoints) -> None:
+        self.database = database
+        self.agents = served
+        self.endpoints = endpoints
+        self.stored_heads: set[str] = set()
+        self._versions: dict[str, AgentVersion] = {}
+        self._detached: set[asyncio.Task[Any]] = set()
+
+    async def today(self, name: str, *, to_pin: bool = False) -> Served:
+        """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
+        if name not in self.agents:
+            _log.info("A task is for the agent %s, which this worker does not serve. It is left to another.", name)
+            raise try_again(f"no running worker serves the agent {name}")
+        try:
+            return await self.agents[name].served(to_pin=to_pin)
+        except StewardryError as error:
+            raise try_again(str(error)) from None
+
+    def local_activities(self, name: str) -> tuple[str, ...]:
+        """By this worker's file, and by no version. A stream stays queued, since only a heartbeat can cancel it."""
+        settings = self.agents[name].file.settings if name in self.agents else None
+        if settings is None or settings.dispatch != "local":
+            return ()
+        return (ACT,) if any(model.stream for model in settings.model.chain()) else (PLAN, ACT)
+
+    async def pinned(self, version_id: str) -> AgentVersion:
+        if version_id not in self._versions:
+            self._versions[version_id] = await self.database.read(agents.version, version_id)
+        return self._versions[version_id]
+
+    def detach(self, work: Coroutine[Any, Any, Value]) -> asyncio.Task[Value]:
+        """Run something that must go on even if the activity that began it is cancelled."""
+        task = asyncio.create_task(work)
+        self._detached.add(task)
+        task.add_done_callback(self._detached.discard)
+        return task
+
+    async def close(self) -> None:
+        """Give detached work a moment to end. A write that is cut off here is in the ledger as in doubt."""
+        if self._detached:
+            await asyncio.wait(self._detached, timeout=2)
+        for task in self._detached:
+            task.cancel()

@@ -1,0 +1,138 @@
+"""A task as one attempt of an activity sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from stewardry.calls import Call, Settlement, idempotency_key
+from stewardry.policy import Masking
+from stewardry.store import agents, knowledge
+from stewardry.store.database import Database, Session
+from stewardry.store.tasks import TaskRow
+from stewardry.tasks import Ancestor
+from stewardry.tools import ToolContext
+from stewardry.values import JsonObject
+from stewardry.versions import AgentVersion, Tool
+from stewardry_activities.attempt import try_again
+from stewardry_activities.runtime.agents import Served
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.tools.runner import BoundTool, not_called
+from stewardry_policies.cel.expressions import Unevaluable
+from stewardry_policies.gate import access
+from stewardry_policies.gate.inputs import Situation
+
+
+@dataclass(frozen=True)
+class Level:
+    """The task itself, or one above it."""
+
+    key: UUID
+    version: AgentVersion
+    today: AgentVersion | None
+    """None if this worker does not serve its agent."""
+    phase: str | None
+    above: Ancestor | None = None
+
+    @property
+    def binds(self) -> bool:
+        return self.above is None or self.above.binds
+
+
+@dataclass(frozen=True)
+class Scope:
+    runtime: Runtime
+    task: TaskRow
+    version: AgentVersion
+    """The one that the task has pinned."""
+    today: Served
+    ancestors: Sequence[Level] = ()
+
+    @classmethod
+    async def of(cls, runtime: Runtime, task: TaskRow) -> "Scope":
+        assert task.version is not None, "a task pins its version before its first step"
+        ancestors = []
+        for above in task.lineage:
+            today = (await runtime.today(above.agent)).version if above.agent in runtime.agents else None
+            ancestors.append(Level(above.key, await runtime.pinned(above.version), today, above.phase, above))
+        return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent), ancestors)
+
+    @property
+    def levels(self) -> list[Level]:
+        """The topmost first, and the task's own last."""
+        return [*self.ancestors, Level(self.key, self.version, self.today.version, self.phase)]
+
+    @property
+    def available(self) -> list[Tool]:
+        """The tools that the task has at this moment."""
+        tools = self.version.tools.values()
+        return [tool for tool in tools if self.task.has_grant(tool.name) or not access.unavailable(tool, self.phase)]
+
+    @property
+    def key(self) -> UUID:
+        return self.task.key
+
+    @property
+    def database(self) -> Database:
+        return self.runtime.database
+
+    def tool(self, name: str) -> BoundTool | None:
+        """The tool on the task's own terms. None if it is gone, or if a read has become a write since."""
+        pinned, current = self.version.tools.get(name), self.today.version.tools.get(name)
+        if pinned is None or current is None or (current.writes and not pinned.writes):
+            return None
+        return self.today.bind(pinned)
+
+    @property
+    def phase(self) -> str | None:
+        return self.task.phase or next(iter(self.version.policy.phases), None)
+
+    @property
+    def user(self) -> JsonObject:
+        return self.task.user or {}
+
+    @property
+    def masking(self) -> Masking:
+        """All masks of every level, and today's too, since what has reached a provider cannot be taken back."""
+        versions = (each for level in self.levels for each in (level.version, level.today) if each)
+        masks = [version.policy.mask for version in versions if version.policy.mask.kinds]
+        kinds, regions = {kind for each in masks for kind in each.kinds}, {r for each in masks for r in each.regions}
+        return Masking(kinds=sorted(kinds), regions=sorted(regions))
+
+    def untrusted(self, name: str) -> bool:
+        versions = (each for level in self.levels if level.binds for each in (level.version, level.today) if each)
+        return any(name in each.tools and each.tools[name].untrusted for each in versions)
+
+    async def situation(self, sql: Session, *, with_facts: bool = True) -> Situation:
+        facts = await knowledge.facts(sql, self.key) if with_facts else {}
+        return Situation(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
+
+    async def side_read(
+        self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
+    ) -> Settlement:
+        """A read that the runtime makes about a call. With `shared`, it gets only those arguments that it takes."""
+        newer = None if name in self.version.tools else self.today.version.tools.get(name)  # For today's precheck.
+        reader = self.today.bind(newer) if newer else self.tool(name)
+        if reader is None or reader.tool.writes:
+            return not_called("the tool is gone")
+        try:
+            bound = access.bound_arguments(reader.tool, self.user)
+        except Unevaluable as error:
+            return not_called(access.unbindable(reader.tool, error).rule)
+        return await reader.read(reader.converted(reader.relevant(arguments) if shared else arguments) | bound, context)
+
+    async def leave_to_newer_worker(self, tool: str) -> None:
+        """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
+        if self.today.version.partial:
+            raise try_again(self.today.down[0])
+        latest = await self.database.read(agents.latest_version, self.task.agent)
+        if tool not in self.today.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
+            raise try_again(f"no running worker has the tool {tool}")
+
+    def context(self, call: Call, approvers: tuple[str, ...] = ()) -> ToolContext:
+        return ToolContext(
+            idempotency_key=idempotency_key(self.key, call.step, call.position),
+            task_id=self.task.id,
+            agent=self.task.agent,
+            user=self.user,
+            approvers=approvers,
+        )

@@ -1,0 +1,32 @@
+"""Giving a task its version: at its first step, and again when it is upgraded."""
+
+from stewardry.protocol import Fail
+from stewardry.store import agents
+from stewardry.store.tasks import TaskRow
+from stewardry.validation import suggest
+from stewardry.values import cut
+from stewardry.versions import AgentVersion
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_policies import subagents
+
+
+async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
+    name = task.agent
+    if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
+        remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
+        return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
+    version = (await runtime.today(name, to_pin=True)).version
+    await runtime.database.write(agents.pin, task.key, await _within_its_parent(runtime, task, version))
+    return None
+
+
+async def upgrade(runtime: Runtime, task: TaskRow) -> None:
+    """Only between steps, so that every call runs under the version that planned it."""
+    version = await runtime.pinned(task.next_version or "")
+    await runtime.database.write(agents.upgrade, task, await _within_its_parent(runtime, task, version))
+
+
+async def _within_its_parent(runtime: Runtime, task: TaskRow, version: AgentVersion) -> AgentVersion:
+    if task.lineage and (parent := task.lineage[-1]).binds:
+        return subagents.under(version, await runtime.pinned(parent.version), parent.phase)
+    return version

@@ -1,0 +1,169 @@
+"""One connection to an MCP server, shared by all the calls that a worker makes to it."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Literal
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from stewardry.agent_file import expand, unexpand
+from stewardry.errors import cause
+from stewardry.sources import McpSettings
+from stewardry_activities.runtime import http
+from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.tools.mcp.stderr import redacted_stderr
+from stewardry_activities.tools.source import Unsent
+
+CONNECT_TIMEOUT = 30.0
+"""For a program that must start first. A server over HTTP gets a third of it."""
+Mode = Literal["auto", "legacy"]
+_TURNED_AWAY = (401, 402, 403, 405, 407, 408, 413, 429, 460, 499, 502, 503, 504)
+"""Statuses that come from HTTP's side of a server, or from before it. Others may carry a tool's own error."""
+_requests: ContextVar[list[httpx2.Request]] = ContextVar("requests")
+
+
+class TurnedAway(httpx2.RequestError):
+    """A POST was answered by HTTP, and not by MCP."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}", request=response.request)
+        self.status, self.retry_after = response.status_code, http.retry_after(response.headers)
+
+
+@contextmanager
+def requests_made() -> Iterator[list[httpx2.Request]]:
+    """Collect the HTTP requests that the SDK makes for a call. It resumes streams and repeats calls unasked."""
+    made: list[httpx2.Request] = []
+    token = _requests.set(made)
+    try:
+        yield made
+    finally:
+        _requests.reset(token)
+
+
+async def _on_request(request: httpx2.Request) -> None:
+    _requests.get([]).append(request)
+
+
+async def _on_response(response: httpx2.Response) -> None:
+    request, status = response.request, response.status_code
+    if status in (307, 308) and request in (made := _requests.get([])):
+        made.remove(request)  # The one that follows is the same request, at its right address.
+    # The specification has 404 for a session that the server has forgotten; the TypeScript SDK's examples have 400.
+    session_lost = status in (400, 404) and "mcp-session-id" in request.headers
+    if request.method == "POST" and (session_lost or status in _TURNED_AWAY):
+        # The SDK folds every status into one JSON-RPC error, but passes a request error on as the cause.
+        raise TurnedAway(response)
+
+
+class McpSession:
+    """The SDK's client must be entered and left in one task, and may cancel that task; so each session has its own."""
+
+    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._settings, self._folder, self._environ = settings, folder, environ
+        self._client: Client | None = None
+        self._failure = "the session is closed"
+        self._ready = asyncio.Event()
+        self._unwanted = asyncio.Event()
+        self._calls = 0
+        self.retired = False
+        self.task = asyncio.create_task(self._hold())
+
+    async def client(self) -> Client:
+        await self._ready.wait()
+        if self._client is None:
+            raise Unsent(self._failure)
+        return self._client
+
+    def cause(self, error: BaseException) -> str:
+        """What went wrong, fit to be stored: the values of the variables in the settings are taken out."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error.__cause__, httpx2.RequestError):
+            error = error.__cause__
+        return unexpand(cause(error), self._settings.model_dump_json(), self._environ)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            if self.retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """Take no new calls, and close once those under way have ended."""
+        self.retired = True
+        if not self._calls:
+            self._unwanted.set()
+
+    async def close(self) -> None:
+        self.retired = True
+        self._unwanted.set()
+        if not self._ready.is_set():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+    async def _hold(self) -> None:
+        patience = CONNECT_TIMEOUT if self._settings.command else CONNECT_TIMEOUT / 3
+        try:
+            async with asyncio.timeout(patience) as connecting:
+                try:
+                    await self._serve("auto", connecting)
+                except Exception:
+                    if self._ready.is_set():
+                        raise
+                    # A server from before the 2026 revision may exit, or drop the connection, at the newer handshake.
+                    await self._serve("legacy", connecting)
+        except TimeoutError:
+            self._failure = f"no answer to the handshake within {patience:g}s"
+        except Exception as error:
+            self._failure = self.cause(error)
+        finally:
+            self._client = None
+            self.retired = True
+            self._ready.set()
+
+    async def _serve(self, mode: Mode, connecting: asyncio.Timeout) -> None:
+        async with AsyncExitStack() as stack:
+            self._client = await self._open(stack, mode)
+            connecting.reschedule(None)
+            self._ready.set()
+            await self._unwanted.wait()
+
+    async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:
+        settings = self._settings
+        if settings.url is not None:
+            client = http.tool_client()
+            client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
+            client.event_hooks = {"request": [_on_request], "response": [_on_response]}
+            transport = streamable_http_client(
+                expand(settings.url, self._environ),
+                http_client=await stack.enter_async_context(client),
+                keep_open_on_network_error=True,
+                max_sse_event_size=None,
+            )
+            return await stack.enter_async_context(
+                Client(transport, mode=mode, cache=None, validate_tool_results=False)
+            )
+        program, *arguments = (expand(word, self._environ) for word in settings.command or [])
+        # A server installed beside Stewardry, and `python` itself, are found even if the venv is not activated.
+        path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
+        environment = {"PATH": path, **self._expanded(settings.env)}
+        server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=self._folder)
+        stderr = await stack.enter_async_context(redacted_stderr(Secrets(settings, self._environ).out_of))
+        stdio = stdio_client(server, stderr)
+        return await stack.enter_async_context(Client(stdio, mode=mode, cache=None, validate_tool_results=False))
+
+    def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
+        return {name: expand(template, self._environ) for name, template in templates.items()}

@@ -1,0 +1,203 @@
+"""Tools that an MCP server provides."""
+
+import asyncio
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from stewardry.sources import McpSettings
+from stewardry.tools import Pending
+from stewardry.values import Json, JsonObject, as_text, clean, cut, read_json
+from stewardry_activities.runtime import http
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.mcp.session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
+from stewardry_activities.tools.source import ErrorStatus, Invocation, Lost, Reported, Unsent, WithAttachments, attached
+from stewardry_policies.tool_policy import Listed
+
+_MAX_PAGES = 1000
+
+
+class McpSource:
+    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._open = partial(McpSession, settings, folder, environ)
+        self._name = f"the MCP server {settings.url or ' '.join(settings.command or [])}"
+        self._sessions: list[McpSession] = []
+        self._stdio = settings.command is not None
+
+    async def _session(self) -> McpSession:
+        if not self._sessions or self._sessions[-1].retired:
+            self._sessions = [*(session for session in self._sessions if not session.task.done()), self._open()]
+        session = self._sessions[-1]
+        try:
+            await session.client()
+        except Unsent as error:
+            raise Unsent(f"{self._name} cannot be reached: {error}") from None
+        return session
+
+    async def list_tools(self) -> list[Listed]:
+        session = await self._session()
+        client = await session.client()
+        listed: dict[str, Listed] = {}
+        cursors: list[str | None] = [None]
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                for cursor in cursors:
+                    page = await client.list_tools(cursor=cursor)
+                    listed |= {tool.name: _listed(tool) for tool in page.tools}
+                    if page.next_cursor and page.next_cursor not in cursors and len(cursors) < _MAX_PAGES:
+                        cursors.append(page.next_cursor)
+        except (MCPError, TimeoutError, ValueError) as error:
+            session.retire()
+            raise Unsent(f"{self._name} does not list its tools: {session.cause(error)}") from None
+        return list(listed.values())
+
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+        return schemas.final_arguments(tool.parameters, arguments)
+
+    async def start(self) -> None:
+        """Sessions are opened when they are needed, and again when they break."""
+
+    async def connect(self, *, writing: bool) -> None:
+        session = await self._session()
+        if writing and self._stdio:
+            # A server that has exited while idle is noticed only by a request, and that must not be the write.
+            try:
+                await asyncio.wait_for((await session.client()).list_tools(), 1)
+            except ConnectionClosedError:
+                session.retire()
+                await self._session()
+            except (MCPError, TimeoutError):
+                pass
+
+    async def call(self, invocation: Invocation) -> Json:
+        session = await self._session()
+        client = await session.client()
+        # A server that lets a call run out of time may be hung, so the next call gets a new session.
+        overdue = asyncio.get_running_loop().call_later(invocation.timeout * 0.99, session.retire)
+        try:
+            with session.in_use(), requests_made() as requests:
+                invocation.ensure_in_time()
+                result = await client.call_tool(invocation.tool, invocation.arguments, meta=_meta(invocation))
+        except ConnectionClosedError as error:
+            session.retire()
+            raise self._broken(session.cause(error), error.__cause__, requests) from None
+        except MCPError as error:
+            # Servers refuse a call with these, but the official SDKs also use them once the tool has run.
+            refusal = error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+            raise (Reported if refusal else Lost)(session.cause(error)) from None
+        finally:
+            overdue.cancel()
+        try:
+            return _value(result, invocation.may_pend)
+        except Reported as error:
+            raise Reported(session.cause(error), error.data) from None
+
+    def _broken(self, said: str, cause: BaseException | None, requests: list[httpx2.Request]) -> Exception:
+        """What a failed request says of its call: something only if it was the call's first and only one."""
+        if isinstance(cause, TurnedAway) and requests == [cause.request]:
+            return ErrorStatus(
+                f"{self._name} answered {said}", cause.status, passing=True, retry_after=cause.retry_after
+            )
+        if isinstance(cause, http.NEVER_ARRIVED) and requests == [cause.request]:
+            return Unsent(f"{self._name} did not take the call: {said}")
+        return Lost(f"the connection to {self._name} broke: {said}")
+
+    async def close(self) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions))
+
+
+def _listed(tool: types.Tool) -> Listed:
+    return Listed(name=tool.name, description=clean(tool.description or ""), parameters=clean(tool.input_schema))
+
+
+def _meta(invocation: Invocation) -> Any:
+    context = invocation.context
+    return {
+        "stewardry/idempotency-key": context.idempotency_key,
+        "stewardry/task": context.task_id,
+        "stewardry/agent": context.agent,
+        "stewardry/user": context.user,
+        "stewardry/approvers": list(context.approvers),
+    }
+
+
+def _value(result: types.CallToolResult, may_pend: bool) -> Json:
+    blocks = [_block(block) for block in result.content]
+    text, structured = "\n".join(block.data for block in blocks), result.structured_content
+    if result.is_error:
+        raise Reported(text or "The tool reported an error.", structured)
+    words = [block.data for block in blocks if not block.attachments]
+    data = _parsed(text) if structured is None else _structured(structured, words)
+    if may_pend and isinstance(data, dict) and data.get("status") == "pending":
+        return Pending(cut(as_text(data), 500))
+    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
+    if attachments and structured is not None:
+        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
+    return WithAttachments(data, attachments)
+
+
+def _structured(structured: Json, words: list[str]) -> Json:
+    """Structured content, with the text blocks that are no mere copy of it as one more field."""
+    # SDKs wrap a value that is not an object, since structured content had to be one.
+    value = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+    known = {(name, leaf) for key, leaf in _by_key(structured) for name in (key, None)}
+    value = _with_all_digits(value, words)
+    if not (more := [text for text in words if text.strip() and not _is_among(text, known)]):
+        return value
+    fields = value if isinstance(value, dict) else {"result": value}
+    name = "text"
+    while name in fields:
+        name = f"_{name}"
+    return fields | {name: "\n".join(more)}
+
+
+def _with_all_digits(value: Json, words: list[str]) -> Json:
+    """The SDK has read structured content into floats. A copy of it as text still has the digits that those lost."""
+    for text in words:
+        with suppress(ValueError, RecursionError):
+            if json.loads(text) == value and (exact := read_json(text)) != value:
+                return exact
+    return value
+
+
+def _by_key(value: Json, key: str | None = None) -> Iterator[tuple[str | None, Json]]:
+    """Each value with the key that it is under."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+            yield from _by_key(item, name)
+    else:
+        yield key, value
+
+
+def _is_among(text: str, known: set[tuple[str | None, Json]]) -> bool:
+    with suppress(ValueError, RecursionError):
+        return (None, text) in known or known.issuperset(_by_key(json.loads(text)))
+    return False
+
+
+def _parsed(text: str) -> Json:
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := read_json(text), dict | list | bool):
+            return parsed
+    return text
+
+
+def _block(block: types.ContentBlock) -> WithAttachments:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextContent | types.TextResourceContents):
+        return WithAttachments(content.text, ())
+    if isinstance(content, types.ResourceLink):
+        return WithAttachments(f"[{content.name} at {content.uri}]", ())
+    try:
+        encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
+        return attached(clean(content.mime_type or "application/octet-stream"), base64.b64decode(encoded))
+    except ValueError:
+        return WithAttachments(f"[{content.mime_type}, which is not valid base64]", ())

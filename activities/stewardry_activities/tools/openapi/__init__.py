@@ -1,0 +1,1 @@
+"""Tools that are the operations of an HTTP API."""

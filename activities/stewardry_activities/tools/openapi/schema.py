@@ -1,0 +1,119 @@
+"""OpenAPI's schemas as JSON Schema 2020-12, with all that they refer to gathered under `$defs`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from stewardry.values import Json, JsonObject
+from stewardry_activities.tools.openapi.document import Node, Unsupported
+
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
+_FIELDS = {"properties", "required"}
+_NOT_SCHEMAS = ("enum", "const", "default", "examples", "required", "dependentRequired")
+_OPENAPI_ONLY = ("nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema", "$defs")
+
+
+class Converter:
+    """Converts the schemas of one operation."""
+
+    def __init__(self) -> None:
+        self.unread: list[str] = []
+        """Why each `$ref` that could not be followed could not. It stands for any value, which is sent as given."""
+        self._names: dict[tuple[Path, str], str] = {}
+        self._waiting: list[tuple[str, Node]] = []
+        self._definitions: JsonObject = {}
+
+    def definitions(self) -> JsonObject:
+        """The `$defs` of all that has been converted so far, to merge into the schema that holds it."""
+        while self._waiting:
+            name, node = self._waiting.pop(0)
+            self._definitions[name] = self.convert(node)
+        return {"$defs": self._definitions} if self._definitions else {}
+
+    def inlined(self, node: Node) -> Json:
+        """A schema whose own `$ref` is replaced by what it names, with the fields that are listed beside it."""
+        try:
+            *referring, last = node.chain()
+        except Unsupported:
+            return self.convert(node)
+        schema = self.convert(last)
+        for each in referring:
+            beside = self.convert(each.holding({key: each.value[key] for key in each.value.keys() - {"$ref"}}))
+            if not isinstance(schema, dict) or ("properties" not in schema and beside.keys() & _FIELDS):
+                return self.convert(node)
+            if "properties" in beside:
+                schema["properties"] |= beside["properties"]
+            if "required" in beside:
+                schema["required"] = list(dict.fromkeys([*schema.get("required", []), *beside["required"]]))
+        return schema
+
+    def convert(self, node: Node) -> Json:
+        written = node.value
+        if isinstance(written, list):
+            return [self.convert(node.holding(item)) for item in written]
+        if not isinstance(written, dict):
+            return written
+        schema: JsonObject = {}
+        for key, value in written.items():
+            if key == "$ref":
+                schema |= self._reference(node)
+            elif key in _MAPS_OF_SCHEMAS:
+                schema[key] = self._writable(node.holding(value))
+            elif key not in _OPENAPI_ONLY and not key.startswith("x-"):
+                schema[key] = value if key in _NOT_SCHEMAS else self.convert(node.holding(value))
+        if isinstance(required := schema.pop("required", None), list):
+            read_only = _read_only_fields(node)
+            schema["required"] = [name for name in required if name not in read_only]
+        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+                schema[exclusive] = schema.pop(bound)
+        return {"anyOf": [schema, {"type": "null"}]} if written.get("nullable") else schema
+
+    def _writable(self, fields: Node) -> JsonObject:
+        return {name: self.convert(each) for name, each in _fields(fields).items() if not _is_read_only(each)}
+
+    def _reference(self, node: Node) -> JsonObject:
+        try:
+            node.followed()
+            target = node.target()
+        except Unsupported as error:
+            self.unread.append(str(error))
+            return {}
+        pointer = node.value["$ref"].partition("#")[2]
+        if (target.file, pointer) not in self._names:
+            name = re.sub(r"\W", "_", pointer.rpartition("/")[2] or target.file.stem)
+            while name in self._names.values():
+                name += f"_{len(self._names)}"
+            self._names[target.file, pointer] = name
+            self._waiting.append((name, target))
+        return {"$ref": f"#/$defs/{self._names[target.file, pointer]}"}
+
+
+def _fields(node: Node) -> dict[str, Node]:
+    if isinstance(node.value.get("$ref"), str):  # Otherwise it is a field of that name.
+        node = node.followed()
+    return {name: node.holding(each) for name, each in node.value.items()}
+
+
+def _applying(node: Node) -> Iterator[Node]:
+    """A schema, and those that it takes in through `$ref` and `allOf`."""
+    waiting, seen = [node], set()
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each.value, dict) and id(each.value) not in seen:
+            seen.add(id(each.value))
+            yield each
+            waiting += map(each.holding, each.value.get("allOf", []))
+            with suppress(Unsupported):  # It is reported where it is converted.
+                waiting += [each.target()] if "$ref" in each.value else []
+
+
+def _is_read_only(field: Node) -> bool:
+    return next((each.value["readOnly"] is True for each in _applying(field) if "readOnly" in each.value), False)
+
+
+def _read_only_fields(node: Node) -> set[str]:
+    """These are required of a response alone. A model that had to give one would make it up."""
+    listed = [_fields(each.holding(each.value["properties"])) for each in _applying(node) if "properties" in each.value]
+    return {name for fields in listed for name, field in fields.items() if _is_read_only(field)}

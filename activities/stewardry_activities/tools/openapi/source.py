@@ -1,0 +1,186 @@
+"""Tools that are the operations of an HTTP API."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx2
+
+from stewardry.agent_file import expand, unexpand
+from stewardry.errors import InvalidInput, cause
+from stewardry.sources import OpenApiSettings
+from stewardry.tools import Pending, ToolContext, ToolError
+from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
+from stewardry_activities.runtime import http
+from stewardry_activities.runtime.secret_values import CREDENTIAL
+from stewardry_activities.tools import schemas
+from stewardry_activities.tools.openapi import document as openapi_document
+from stewardry_activities.tools.openapi.numbers import as_sent, as_stored
+from stewardry_activities.tools.openapi.oauth import Token
+from stewardry_activities.tools.openapi.operations import LeftOut, Operation, operations
+from stewardry_activities.tools.openapi.request import parts, url
+from stewardry_activities.tools.openapi.servers import Servers
+from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
+from stewardry_policies.tool_policy import Listed
+
+_MAX_REDIRECTS = 3
+_PASSING = (401, 407, 425, 429)
+"""Refusals that are no fault of the call, which is tried again."""
+
+
+class OpenApiSource:
+    def __init__(self, settings: OpenApiSettings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._settings, self._environ = settings, environ
+        if "://" in settings.spec:
+            raise InvalidInput("has a URL as its spec; download the document, and name the file")
+        document = openapi_document.load(folder / settings.spec, folder)
+        found = list(operations(document, settings, Servers(document, settings, environ)))
+        if not found:
+            raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
+        self._operations: dict[str, Operation] = {}
+        for operation in (each for each in found if isinstance(each, Operation)):
+            if self._operations.setdefault(operation.listed.name, operation) is not operation:
+                raise InvalidInput(f"has two operations named {operation.listed.name}")
+        self.left_out = [each for each in found if isinstance(each, LeftOut)]
+        self.unread = {name: each.unread for name, each in self._operations.items() if each.unread}
+        """For each tool with a part of its schema that stands for any value, why it does."""
+        secret = [text for name, text in (settings.headers | settings.query).items() if CREDENTIAL.search(name)]
+        self._credentials = as_text([secret, settings.oauth and settings.oauth.client_secret])
+        self._client = http.tool_client()
+        self._token = Token(settings.oauth, self._client, environ) if settings.oauth else None
+
+    async def list_tools(self) -> list[Listed]:
+        return [operation.listed for operation in self._operations.values()]
+
+    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+        """Defaults are not filled in: in an update, a field that is sent replaces what is there."""
+        final: JsonObject = as_stored(arguments)
+        sent = as_sent(final, tool.parameters)
+        schemas.validate(tool.parameters, sent)
+        parts(self._operations[tool.name], sent)
+        return final
+
+    async def start(self) -> None:
+        """A token is fetched when it is first needed."""
+
+    async def connect(self, *, writing: bool) -> None:
+        await self._bearer()
+
+    async def _bearer(self, refused: str | None = None) -> str | None:
+        try:
+            return await self._token.current(refused=refused) if self._token else None
+        except Unsent as error:
+            raise Unsent(self._without_secrets(str(error))) from None
+
+    async def call(self, invocation: Invocation) -> Json:
+        token = await self._bearer()
+        response, content = await self._send(invocation, token)
+        if response.status_code == 401 and token:
+            response, content = await self._send(invocation, await self._bearer(refused=token))
+        return self._value(response, content, invocation)
+
+    def _request(self, invocation: Invocation, token: str | None) -> httpx2.Request:
+        operation = self._operations[invocation.tool]
+        made = parts(operation, as_sent(invocation.arguments, operation.listed.parameters))
+        headers = httpx2.Headers({"Accept": "application/json, */*;q=0.5", **made.headers, **_who(invocation.context)})
+        headers.update(self._expanded(self._settings.headers))
+        if not invocation.writes and operation.method != "GET":
+            headers["Idempotency-Key"] += "-read"  # A check is made under its write's key, and must not use it up.
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        address = url(operation, made, self._expanded(self._settings.query))
+        # Made without the client, which would add the cookies that other tasks' calls were given.
+        return httpx2.Request(operation.method, address, headers=headers, content=made.body)
+
+    async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, bytes]:
+        try:
+            request = self._request(invocation, token)
+        except (ValueError, httpx2.InvalidURL) as error:
+            raise Unsent(f"the agent file's url or headers make no valid request ({type(error).__name__})") from None
+        try:
+            for _ in range(_MAX_REDIRECTS + 1):
+                request.extensions["timeout"] = self._client.timeout.as_dict()
+                invocation.ensure_in_time()
+                response = await self._client.send(request, stream=True)
+                content = await _read(response)
+                if invocation.writes or not _may_follow(request, response):
+                    break
+                request = httpx2.Request("GET", request.url.join(response.headers["location"]), headers=request.headers)
+        except (*http.NEVER_ARRIVED, httpx2.LocalProtocolError) as error:
+            raise Unsent(self._without_secrets(f"the API cannot be reached: {cause(error)}")) from None
+        except httpx2.HTTPError as error:
+            raise Lost(self._without_secrets(f"the connection broke: {cause(error)}")) from None
+        return response, content
+
+    def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
+        status, media_type = response.status_code, response.headers.get("content-type", "text/plain").lower()
+        readable = re.match(r"text/|.*(json|xml|yaml)", media_type)
+        text = content.decode(response.encoding or "utf-8", "replace") if readable else ""
+        if response.is_success or (status == 303 and response.request.method != "GET" and not invocation.writes):
+            if content and not readable:
+                return attached(media_type, content)
+            value = _in_strings(_parsed(text, media_type), self._without_secrets)
+            return Pending(cut(as_text(value), 500)) if status == 202 and invocation.may_pend else value
+        said = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
+        if status < 400:
+            said = f"HTTP {status}: a redirect that is not followed"
+            if not invocation.writes:
+                raise ToolError(said, code=f"http_{status}")
+        raise ErrorStatus(said, status, passing=status in _PASSING, retry_after=http.retry_after(response.headers))
+
+    def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
+        return {name: expand(template, self._environ).strip() for name, template in templates.items()}
+
+    def _without_secrets(self, text: str) -> str:
+        """An API may echo a request's credentials, in an error or in a link."""
+        text = unexpand(text, self._credentials, self._environ)
+        return text.replace(self._token.value, "[token]") if self._token and len(self._token.value) >= 6 else text
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def _who(context: ToolContext) -> dict[str, str]:
+    """Percent-encoded, since ids and names may hold anything."""
+    values = {"Agent": [context.agent], "Task": [context.task_id], "Approvers": list(context.approvers)}
+    values["User"] = [as_text(context.user["id"])] if "id" in context.user else []
+    named = {f"Stewardry-{name}": ",".join(quote(text, safe="@") for text in said) for name, said in values.items()}
+    return {"Idempotency-Key": context.idempotency_key} | {name: text for name, text in named.items() if text}
+
+
+def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
+    """Only a GET with no body, which would be lost on the way, and only to the same origin."""
+    if not response.has_redirect_location or request.method != "GET" or request.content:
+        return False
+    target = request.url.join(response.headers["location"])
+    return (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc)
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    """Just past the limit, so that the result shows as cut."""
+    content = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > MAX_RESULT:
+                break
+    finally:
+        await response.aclose()
+    return bytes(content)
+
+
+def _parsed(text: str, media_type: str) -> Json:
+    with suppress(ValueError, RecursionError):
+        if "json" in media_type:
+            return read_json(text)
+    return text or None
+
+
+def _in_strings(value: Json, change: Callable[[str], str], depth: int = 0) -> Json:
+    if depth > MAX_DEPTH or not isinstance(value, dict | list):
+        return change(value) if isinstance(value, str) else value
+    if isinstance(value, list):
+        return [_in_strings(item, change, depth + 1) for item in value]
+    return {key: _in_strings(item, change, depth + 1) for key, item in value.items()}

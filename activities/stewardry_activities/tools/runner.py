@@ -1,0 +1,275 @@
+"""A tool joined to its source, and one attempt to run it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from stewardry.calls import Result, Settlement
+from stewardry.defaults import defaults_for
+from stewardry.errors import InvalidInput
+from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
+from stewardry.validation import key_path
+from stewardry.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, spell
+from stewardry.versions import Tool
+from stewardry_activities import tracing
+from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools.python import results
+from stewardry_activities.tools.python.source import PythonSource
+from stewardry_activities.tools.source import (
+    MAX_RESULT,
+    ErrorStatus,
+    Invocation,
+    Lost,
+    Rehearsed,
+    Reported,
+    ToolSource,
+    Unsent,
+    WithAttachments,
+)
+from stewardry_policies.outcomes import Failure, outcome_of
+from stewardry_policies.tool_policy import Listed
+
+_KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
+_log = logging.getLogger("stewardry.tools")
+
+
+class BrokenTool(InvalidInput):
+    """The arguments cannot be checked, through no fault of theirs."""
+
+
+@dataclass(frozen=True)
+class BoundTool:
+    tool: Tool
+    source: ToolSource
+    listed: Listed
+    """As the source has it today."""
+    secrets: Secrets | None = None
+
+    def accept(self, arguments: JsonObject, *, shared: bool = False) -> JsonObject:
+        """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`.
+
+        `shared` arguments are another call's, so it is no mistake if this tool takes only some of their nested keys.
+        """
+        schema = self.listed.parameters
+        if fault := schemas.fault(schema):
+            raise BrokenTool(fault)
+        meant = coercion.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema, long_numbers=self.listed.long_numbers)
+        schemas.validate(schema, meant)
+        final: JsonObject = schemas.plain(self.final_arguments(meant))
+        if not shared:
+            schemas.refuse_unknown_keys(schema, meant, unless_in=self._keyed(final, _KEY_STAND_IN))
+        return final
+
+    def final_arguments(self, arguments: JsonObject) -> JsonObject:
+        """What an approver sees and the tool gets, but for the `key_argument`. Raises `InvalidInput`."""
+        try:
+            final = self.source.final_arguments(self.listed, self._keyed(arguments, _KEY_STAND_IN))
+        except InvalidInput:
+            raise
+        except Exception as error:  # A validator is the tool's own code.
+            raise BrokenTool(f"its validation raised {type(error).__name__}: {error}") from error
+        if self.tool.acts and self.tool.parameters != self.listed.parameters:
+            self._ensure_same_defaults(final)
+        return {name: value for name, value in final.items() if name != self.tool.key_argument}
+
+    def would_run_with(self, stored: JsonObject) -> JsonObject:
+        """What today's tool makes of arguments that were final when they were judged. Raises `InvalidInput`."""
+        final, source = self.final_arguments(stored), self.source
+        if final == stored or not isinstance(source, PythonSource):
+            return final
+        return stored if source.is_full_dump(self.listed, self._keyed(stored, _KEY_STAND_IN)) else final
+
+    def _ensure_same_defaults(self, arguments: JsonObject) -> None:
+        """Approvers are shown the defaults of the task's version, and today's tool will use its own."""
+        today = self.tool.model_copy(update={"parameters": self.listed.parameters})
+        shown, applied = (dict(_by_place(defaults_for(tool, arguments))) for tool in (self.tool, today))
+        for place in shown | applied:
+            if shown.get(place) != applied.get(place):
+                now = f"now {as_text(applied[place])}" if place in applied else f"no longer {as_text(shown[place])}"
+                raise InvalidInput(f"the default of {key_path(place)} is {now}, so it must be given")
+
+    def relevant(self, arguments: JsonObject) -> JsonObject:
+        """Those of another call's arguments that this tool takes too."""
+        taken = self.tool.parameters.get("properties", {})
+        return {name: value for name, value in arguments.items() if name in taken}
+
+    def converted(self, arguments: JsonObject) -> JsonObject:
+        """Another call's arguments in this tool's types, such as a number for the `Decimal` "80.10"."""
+        with suppress(InvalidInput):  # Validation then names the argument.
+            return dict(coercion.as_meant(arguments, self.listed.parameters))
+        return arguments
+
+    def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
+        return arguments | {self.tool.key_argument: key} if self.tool.key_argument else arguments
+
+    async def send(
+        self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf"), *, resend: bool = False
+    ) -> Settlement:
+        """Run the tool for as long as it takes, and say how it ended. `resend` is as `outcome_of` takes it."""
+        sending = self._without_secrets(self._send(arguments, context, send_by, resend))
+        return await tracing.tool(self.tool.name, arguments, context, sending)
+
+    async def _without_secrets(self, sending: Awaitable[Settlement]) -> Settlement:
+        settlement = await sending
+        if self.secrets is None:
+            return settlement
+        return settlement.model_copy(update={"result": self.secrets.out_of_result(settlement.result)})
+
+    async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float, resend: bool) -> Settlement:
+        invocation = Invocation(
+            tool=self.listed.name,
+            writes=self.tool.writes,
+            may_pend=self.tool.completes_within is not None,
+            arguments=self._keyed(arguments, context.idempotency_key),
+            context=context,
+            timeout=self.tool.timeout.total_seconds(),
+            send_by=send_by,
+        )
+        try:
+            value = await self.source.call(invocation)
+        except Rehearsed as error:
+            return Settlement(outcome="landed", result=Result(status="not_run", code="shadow", message=str(error)))
+        except (ToolError, Reported, Unsent, ErrorStatus, Lost) as error:
+            return self._failed(error, resend=resend)
+        except Exception as error:
+            _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
+            return self._failed(Lost(f"{type(error).__name__}: {error}"), resend=resend)
+        try:
+            result = _result_of(value, results.as_data)
+        except results.Unfinished as error:
+            return self._failed(Lost(str(error)), resend=resend) if self.tool.writes else _unreadable(str(error))
+        except Exception as error:
+            if not self.tool.writes:
+                return _unreadable(_why_lost(error))
+            result = _without_data(error)
+        return Settlement(outcome="accepted" if result.status == "pending" else "landed", result=result)
+
+    async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
+        """Run a tool that changes nothing, and give up on it at its timeout."""
+        try:
+            self.final_arguments(arguments)
+            await self.source.connect(writing=False)
+            return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
+        except Unsent as error:
+            return self._failed(error)
+        except InvalidInput as error:
+            return Settlement(outcome="refused", result=invalid_arguments(error))
+        except TimeoutError:
+            return timed_out(self.tool.timeout)
+
+    def _failed(self, error: Exception, *, resend: bool = False) -> Settlement:
+        failure = _seen(error)
+        refusal = outcome_of(failure) in ("refused", "reported")
+        return Settlement(
+            outcome=outcome_of(failure, errors_final=self.tool.errors == "final", resend=resend),
+            result=_refusal(error) if refusal else _unavailable(_said(error)),
+            resend_refused=resend and refusal,
+            retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
+        )
+
+
+def _by_place(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Json]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _by_place(item, (*place, key))
+    else:
+        yield place, value
+
+
+def _seen(error: Exception) -> Failure:
+    match error:
+        case Unsent():
+            return Failure("never_left")
+        case ToolError():
+            return Failure("tool_error", passing=error.then == "retry")
+        case ErrorStatus():
+            return Failure("http_status", error.status, error.passing)
+        case Reported():
+            return Failure("mcp_error")
+    return Failure("other")
+
+
+def _refusal(error: Exception) -> Result:
+    """What the model is told of a call that its tool answered with an error."""
+    told = Result(status="error", code="tool_error", fault="tool", message=_said(error))
+    match error:
+        case ToolError():
+            suggestion = error.suggestion and _said(error.suggestion)
+            said = {"code": _said(error.code), "suggestion": suggestion, "needs_person": error.then == "handover"}
+            return told.model_copy(update=said)
+        case ErrorStatus():
+            return told.model_copy(update={"code": f"http_{error.status}"})
+        case Reported():
+            return told.model_copy(update={"data": success(error.data).data})
+    return told
+
+
+def success(value: Json) -> Result:
+    """The call has happened, so a value that cannot be stored is still a success."""
+    try:
+        return _result_of(value, clean)
+    except Exception as error:
+        return _without_data(error)
+
+
+def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
+    match value:
+        case Pending():
+            return Result(status="pending", suggestion=value.note and _said(value.note))
+        case WithAttachments():
+            return _result_of(value.data, to_json).model_copy(update={"attachments": value.attachments})
+        case ToolResult():
+            said = Result(status="ok", suggestion=value.hint and _said(value.hint), as_of=value.as_of)
+            result = _result_of(value.data, to_json)
+            return result.model_copy(update={"suggestion": said.suggestion, "as_of": said.as_of})
+    return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC)).shortened(MAX_RESULT)
+
+
+def _without_data(error: Exception) -> Result:
+    message = f"The call succeeded, but what it returned is lost: {_why_lost(error)}."
+    return Result(status="ok", message=message, suggestion="Do not make it again.", fetched_at=datetime.now(UTC))
+
+
+def _why_lost(error: Exception) -> str:
+    if type(error) in (ValueError, NoJsonForm):
+        return f"its result {_said(error)}"
+    return f"reading its result raised {type(error).__name__}: {_said(error)}"
+
+
+def _unreadable(why: str) -> Settlement:
+    """A read that would fail in the same way again."""
+    result = Result(status="error", code="unreadable", fault="tool", message=f"The tool is broken: {_said(why)}.")
+    return Settlement(outcome="refused", result=result)
+
+
+def invalid_arguments(error: InvalidInput) -> Result:
+    if isinstance(error, BrokenTool):
+        return Result(status="error", code="unavailable", fault="tool", message=f"The tool is broken: {_said(error)}")
+    return Result(
+        status="error",
+        code="invalid_arguments",
+        fault="model",
+        message=_said(error),
+        suggestion="Correct the arguments.",
+    )
+
+
+def _unavailable(message: str) -> Result:
+    return Result(status="error", code="unavailable", fault="tool", message=message)
+
+
+def not_called(why: str) -> Settlement:
+    """For a call that could not be made at all."""
+    return Settlement(outcome="refused", result=_unavailable(why))
+
+
+def timed_out(timeout: timedelta) -> Settlement:
+    return Settlement(outcome=outcome_of(Failure("other")), result=_unavailable(f"no answer within {spell(timeout)}"))
+
+
+def _said(error: object) -> str:
+    return cut(as_text(clean(str(error))), 4000)

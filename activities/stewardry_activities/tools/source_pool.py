@@ -1,0 +1,90 @@
+"""The tool sources that a worker has open. Agents that name the same source share it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from stewardry.sources import SourceSettings
+from stewardry.store import agents
+from stewardry.store.database import Database
+from stewardry.values import digest
+from stewardry_activities.builtin_tools.wait import WaitSource
+from stewardry_activities.tools.openapi.source import OpenApiSource
+from stewardry_activities.tools.python.importing import import_tools
+from stewardry_activities.tools.python.source import PythonSource
+from stewardry_activities.tools.source import ToolSource, Unsent
+from stewardry_activities.tools.subagent import SubAgentSource
+from stewardry_policies.tool_policy import Listed
+
+_TOOLS = TypeAdapter(list[Listed])
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: list[Listed] | None
+    """None if the source is down and no worker has ever listed it."""
+    down: str | None = None
+
+
+class Sources:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.database: Database | None = None
+        """Where each MCP server's tools are remembered, for a worker that starts while the server is down."""
+        self.environ = environ
+        self._open: dict[str, ToolSource] = {}
+        self._servers: dict[ToolSource, str] = {}
+        self._listings: dict[ToolSource, Listing] = {}
+
+    def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
+        """Raises `InvalidInput` if the source's code or document cannot be loaded."""
+        identity = digest(settings.model_dump(exclude={"prefix": True, "mcp": {"prefix"}}), str(folder.resolve()))
+        if settings.mcp:
+            from stewardry_activities.tools.mcp.source import McpSource  # The SDK takes a second to import.
+
+            source = self._once(identity, partial(McpSource, settings.mcp, folder, self.environ))
+            self._servers[source] = identity
+            return source
+        if settings.openapi:
+            return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self.environ))
+        if settings.agent:
+            return self._once(identity, partial(SubAgentSource, settings.agent, folder, self.environ))
+        if settings.builtin == "wait":
+            return self._once(settings.builtin, WaitSource)
+        if settings.builtin:
+            from stewardry_activities.builtin_tools.compute import ComputeSource
+
+            return self._once(settings.builtin, ComputeSource)
+        module = import_tools(settings.python or "", folder)
+        return self._once(f"python {module.__name__}", partial(PythonSource, module))
+
+    def _once(self, identity: str, make: Callable[[], ToolSource]) -> ToolSource:
+        if identity not in self._open:
+            self._open[identity] = make()
+        return self._open[identity]
+
+    async def listing(self, source: ToolSource) -> Listing:
+        """A source that has answered once is not asked again."""
+        if source not in self._listings:
+            server = self._servers.get(source)
+            try:
+                tools = await source.list_tools()
+            except Unsent as error:
+                stored = await self.database.read(agents.listing, server) if self.database and server else None
+                return Listing(None if stored is None else _TOOLS.validate_python(stored), str(error))
+            if self.database and server:
+                await self.database.write(agents.save_listing, server, _TOOLS.dump_python(tools, mode="json"))
+            self._listings[source] = Listing(tools)
+        return self._listings[source]
+
+    async def start(self) -> None:
+        for source in self._open.values():
+            await source.start()
+
+    async def close(self) -> None:
+        async with AsyncExitStack() as stack:
+            for source in self._open.values():
+                stack.push_async_callback(source.close)
