@@ -21,8 +21,8 @@ from stewardry.settings import Addresses
 from stewardry.testing import throwaway_servers
 from stewardry.testing.stack import isolated
 from stewardry_cli.running import apply_migrations
-from stewardry_cockpit.options import Options
 from stewardry_cockpit.server import address_of, listen, running_cockpit
+from stewardry_cockpit.settings import Options
 
 SIZES = (10_000, 100_000)
 LISTS = {

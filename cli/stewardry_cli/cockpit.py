@@ -32,8 +32,8 @@ def serve(
 ) -> None:
     """Serve the cockpit: its API, its page and webhooks. Any number may run."""
     from stewardry.settings import COCKPIT_PORT
-    from stewardry_cockpit.options import Options
     from stewardry_cockpit.server import address_of, listen, running_cockpit
+    from stewardry_cockpit.settings import Options
 
     log_to_terminal(logging.INFO)
     options, listener = Options.load(), listen(host, COCKPIT_PORT if port is None else port)
@@ -81,8 +81,8 @@ class LocalCockpit:
         """Gives a token that has these roles and `admin`, and that ends with the cockpit."""
         from stewardry.client import Client
         from stewardry.votes import REQUESTER
-        from stewardry_cockpit.options import Options
         from stewardry_cockpit.server import running_cockpit
+        from stewardry_cockpit.settings import Options
 
         async with (
             running_cockpit(self.listener, settings, Options.load(), environ),

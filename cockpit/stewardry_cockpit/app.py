@@ -14,9 +14,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable
 from stewardry.values import Record, clean
-from stewardry_cockpit.callers import SignedInAsOther
-from stewardry_cockpit.routes import agents, answers, explanations, hooks, signin, tasks, tokens
-from stewardry_cockpit.service import AS_HEADER, Service, guard
+from stewardry_cockpit.auth.callers import SignedInAsOther
+from stewardry_cockpit.dependencies import AS_HEADER, Service, guard
+from stewardry_cockpit.routes import agents, inspection, signals, signin, tasks, tokens, webhooks
 
 API = "/api/v1"
 _PAGE = Path(__file__).parent / "page"
@@ -50,9 +50,9 @@ def application(service: Service) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for part in (tasks, explanations, answers, agents, tokens):
+    for part in (tasks, inspection, signals, agents, tokens):
         app.include_router(part.router, prefix=API, dependencies=[Depends(guard)])
-    app.include_router(hooks.router, prefix=API)
+    app.include_router(webhooks.router, prefix=API)
     app.include_router(signin.router)
     app.mount("/page", StaticFiles(directory=_PAGE))
 

@@ -13,11 +13,11 @@ from stewardry.client import Client
 from stewardry.errors import Unavailable
 from stewardry.settings import Settings
 from stewardry_cockpit.app import application
-from stewardry_cockpit.oidc import Issuer
-from stewardry_cockpit.options import Options
-from stewardry_cockpit.service import Service
-from stewardry_cockpit.throttle import Throttle
-from stewardry_cockpit.watch import Watch
+from stewardry_cockpit.auth.oidc import Issuer
+from stewardry_cockpit.auth.throttle import Throttle
+from stewardry_cockpit.dependencies import Service
+from stewardry_cockpit.poller import Watch
+from stewardry_cockpit.settings import Options
 
 _DRAIN = 15
 """Seconds that requests under way get when the server stops. It is longer than an answer waits for a worker."""

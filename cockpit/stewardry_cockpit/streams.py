@@ -13,9 +13,9 @@ from stewardry.errors import Unavailable
 from stewardry.events import Event
 from stewardry.tasks import Pulse, Task
 from stewardry.values import JsonObject
-from stewardry_cockpit import conversation
-from stewardry_cockpit.reader import Reader
-from stewardry_cockpit.service import Service
+from stewardry_cockpit import requester_view
+from stewardry_cockpit.auth.read_access import Reader
+from stewardry_cockpit.dependencies import Service
 
 _PAGE = 200
 _CHECK_EVERY = 3.0
@@ -52,7 +52,7 @@ class Stream:
         status: JsonObject = {}
         async for beat in self._beats():
             for event in beat.events:
-                if said := conversation.told(event, beat.task):
+                if said := requester_view.told(event, beat.task):
                     drafted = "" if said["type"] in ("reply", "end") else drafted
                     yield _frame(said | {"at": event.at}, event.seq)
             if beat.draft is None or beat.task.closed:

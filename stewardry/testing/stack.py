@@ -68,8 +68,8 @@ class Stack:
 
     async def cockpit(self) -> str:
         """Start the cockpit on a free port, and return its address. `client.tokens.create` makes its tokens."""
-        from stewardry_cockpit.options import Options
         from stewardry_cockpit.server import address_of, listen, running_cockpit
+        from stewardry_cockpit.settings import Options
 
         listener = listen("127.0.0.1", 0)
         await self._exit.enter_async_context(running_cockpit(listener, self.settings, Options.load(), self._environ))

@@ -1,8 +1,8 @@
 import pytest
 from fastapi import HTTPException
 
-from stewardry_cockpit.claims import caller_of
-from stewardry_cockpit.options import Options
+from stewardry_cockpit.auth.claims import caller_of
+from stewardry_cockpit.settings import Options
 
 TENANT = "aaaabbbb-0000-cccc-1111-dddd2222eeee"
 ANA = {"email": "ana@example.com", "groups": ["support"]}

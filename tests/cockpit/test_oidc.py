@@ -8,8 +8,8 @@ import pytest
 from harness.cockpit import refusal
 from harness.issuer import Issuer, new_key
 from stewardry.errors import InvalidInput
-from stewardry_cockpit import oidc
-from stewardry_cockpit.options import Options
+from stewardry_cockpit.auth import oidc
+from stewardry_cockpit.settings import Options
 
 
 @pytest.fixture

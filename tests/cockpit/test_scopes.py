@@ -9,8 +9,8 @@ from harness.cockpit import refusal, routes
 from harness.polling import eventually
 from harness.rig import NOTE, REFUND
 from stewardry.testing import call
+from stewardry_cockpit.dependencies import Cockpit
 from stewardry_cockpit.routes import tokens
-from stewardry_cockpit.service import Cockpit
 
 FINANCE = {"roles": ["finance"]}
 HOOK = {"carrier": {"webhook": {"secret_env": "HOOK_SECRET"}, "key": "event.order"}}

@@ -16,7 +16,7 @@ from harness.rig import LOOK, NOTE
 from stewardry.settings import Settings
 from stewardry.testing import HttpError, call
 from stewardry_cli.main import app
-from stewardry_cockpit.options import Options
+from stewardry_cockpit.settings import Options
 from stewardry_workers.embedded.process import free_port
 
 DEPLOY = ROOT / "deploy"

@@ -13,8 +13,8 @@ from standardwebhooks import Webhook
 
 from harness.polling import eventually
 from stewardry_activities.runtime.http import tls
-from stewardry_cockpit.options import Options
 from stewardry_cockpit.server import address_of, listen, running_cockpit
+from stewardry_cockpit.settings import Options
 
 SECRET = "whsec_" + base64.b64encode(b"a secret that only tests know...").decode()
 SECRETS = {"HOOK_SECRET": SECRET}

@@ -15,7 +15,7 @@ from stewardry.signals import Signed
 from stewardry.tasks import InboxEntry
 from stewardry.validation import Written, read
 from stewardry.values import Record
-from stewardry_cockpit.service import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
+from stewardry_cockpit.dependencies import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
 
 router = APIRouter(tags=["agents"], dependencies=[Depends(ranking("viewer"))])
 

@@ -13,9 +13,17 @@ from stewardry.errors import Refused, StewardryError
 from stewardry.tokens import NewToken, Token
 from stewardry.validation import read
 from stewardry.values import clean, cut, spell
-from stewardry_cockpit.callers import Caller, unknown
-from stewardry_cockpit.oidc import Issuer, Login
-from stewardry_cockpit.service import SESSION_COOKIE, Anyone, Cockpit, Service, bearer, ensure_from_page, ensure_sent_as
+from stewardry_cockpit.auth.callers import Caller, unknown
+from stewardry_cockpit.auth.oidc import Issuer, Login
+from stewardry_cockpit.dependencies import (
+    SESSION_COOKIE,
+    Anyone,
+    Cockpit,
+    Service,
+    bearer,
+    ensure_from_page,
+    ensure_sent_as,
+)
 
 router = APIRouter(prefix="/auth", include_in_schema=False)
 

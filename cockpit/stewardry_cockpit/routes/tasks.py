@@ -10,9 +10,9 @@ from stewardry.errors import InvalidInput
 from stewardry.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
 from stewardry.validation import read
 from stewardry.values import Record
-from stewardry_cockpit.callers import Caller
-from stewardry_cockpit.conversation import Conversation
-from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Limit, Reading, TheTask, taking
+from stewardry_cockpit.auth.callers import Caller
+from stewardry_cockpit.dependencies import Actor, Anyone, Body, Cockpit, Limit, Reading, TheTask, taking
+from stewardry_cockpit.requester_view import Conversation
 from stewardry_cockpit.streams import Stream
 
 router = APIRouter(tags=["tasks"])

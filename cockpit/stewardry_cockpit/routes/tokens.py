@@ -6,7 +6,7 @@ from stewardry.browser import Page
 from stewardry.tokens import NewToken, Token
 from stewardry.validation import read
 from stewardry.values import Record
-from stewardry_cockpit.service import Body, Cockpit, Limit, Segment, ranking, taking
+from stewardry_cockpit.dependencies import Body, Cockpit, Limit, Segment, ranking, taking
 
 router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Depends(ranking("admin"))])
 

@@ -17,12 +17,12 @@ from stewardry.errors import InvalidInput
 from stewardry.settings import Settings
 from stewardry.tasks import Task
 from stewardry.values import Json, JsonObject, read_json
-from stewardry_cockpit.callers import Caller, SignedInAsOther, unknown
-from stewardry_cockpit.oidc import Issuer
-from stewardry_cockpit.options import Options
-from stewardry_cockpit.reader import Reader
-from stewardry_cockpit.throttle import Throttle
-from stewardry_cockpit.watch import Watch
+from stewardry_cockpit.auth.callers import Caller, SignedInAsOther, unknown
+from stewardry_cockpit.auth.oidc import Issuer
+from stewardry_cockpit.auth.read_access import Reader
+from stewardry_cockpit.auth.throttle import Throttle
+from stewardry_cockpit.poller import Watch
+from stewardry_cockpit.settings import Options
 
 SESSION_COOKIE = "stewardry_session"
 PAGE_HEADER = "X-Stewardry-Page"

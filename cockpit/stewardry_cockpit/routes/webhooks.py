@@ -11,7 +11,7 @@ from stewardry.errors import InvalidInput, Unavailable
 from stewardry.triggers import Trigger
 from stewardry.values import JsonObject, clean
 from stewardry.webhooks import signer
-from stewardry_cockpit.service import Cockpit, Content, Segment, Service, parsed
+from stewardry_cockpit.dependencies import Cockpit, Content, Segment, Service, parsed
 from stewardry_policies import triggers
 
 _SIGNATURE = APIKeyHeader(name="webhook-signature", scheme_name="StandardWebhooks", auto_error=False)

@@ -12,9 +12,9 @@ from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending
 from stewardry.roles import EVERYTHING, Scope
 from stewardry.store.agents import Registered
 from stewardry.tasks import InboxEntry, Search, Task
-from stewardry_cockpit import conversation
-from stewardry_cockpit.callers import Caller
-from stewardry_cockpit.conversation import Conversation
+from stewardry_cockpit import requester_view
+from stewardry_cockpit.auth.callers import Caller
+from stewardry_cockpit.requester_view import Conversation
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Reader:
 
     async def may_read(self, task: Task) -> bool:
         if self.caller.is_requester:
-            return await conversation.is_own(self.client, task, self.caller.name)
+            return await requester_view.is_own(self.client, task, self.caller.name)
         return await self.client.browse.in_scope(task, self.scope)
 
     async def task(self, task_id: str) -> Task:
@@ -54,7 +54,7 @@ class Reader:
         waiting = [] if task.closed else await self.client.browse.waiting(task)
         if not (self.caller.is_requester or self.caller.reads_everything):
             waiting = [entry for entry in waiting if await self.may_read(await self.client.get(entry.task))]
-        return conversation.of(task, waiting, await self.client.browse.said_last(task))
+        return requester_view.of(task, waiting, await self.client.browse.said_last(task))
 
     async def inbox(self, agent: str | None, kind: str | None, limit: int, cursor: str | None) -> Page[InboxEntry]:
         return await self.client.browse.inbox(agent=agent, kind=kind, limit=limit, cursor=cursor, scope=self.scope)

@@ -4,8 +4,8 @@ from fastapi import HTTPException
 
 from stewardry.values import Json, JsonObject, as_text, clean
 from stewardry.votes import REQUESTER
-from stewardry_cockpit.callers import Caller, unknown
-from stewardry_cockpit.options import Options
+from stewardry_cockpit.auth.callers import Caller, unknown
+from stewardry_cockpit.settings import Options
 
 _EVERYONE = "*"
 _VERIFIED_BY = {"email": ("email_verified", "xms_edov"), "phone_number": ("phone_number_verified",)}

@@ -15,9 +15,9 @@ from joserfc.jwk import KeySet
 
 from stewardry.errors import Unavailable, cause
 from stewardry.values import Json, JsonObject, Record, clean, cut, digest
-from stewardry_cockpit.callers import Caller, unknown
-from stewardry_cockpit.claims import caller_of
-from stewardry_cockpit.options import Options
+from stewardry_cockpit.auth.callers import Caller, unknown
+from stewardry_cockpit.auth.claims import caller_of
+from stewardry_cockpit.settings import Options
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
 _KEYS_LAST = 300.0

@@ -19,8 +19,19 @@ from stewardry.tasks import Task
 from stewardry.undo import Undo
 from stewardry.validation import Written, read
 from stewardry.values import Record, read_json
-from stewardry_cockpit.callers import Caller
-from stewardry_cockpit.service import Actor, Anyone, Body, Cockpit, Content, Operator, Segment, TheTask, parsed, taking
+from stewardry_cockpit.auth.callers import Caller
+from stewardry_cockpit.dependencies import (
+    Actor,
+    Anyone,
+    Body,
+    Cockpit,
+    Content,
+    Operator,
+    Segment,
+    TheTask,
+    parsed,
+    taking,
+)
 
 router = APIRouter(prefix="/tasks/{id}", tags=["answers"])
 

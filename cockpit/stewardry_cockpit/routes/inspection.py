@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, HTTPException
 
 from stewardry.calls import Result
 from stewardry.values import JsonObject, Record
-from stewardry_cockpit.service import Cockpit, Segment, TheTask, ranking
+from stewardry_cockpit.dependencies import Cockpit, Segment, TheTask, ranking
 
 router = APIRouter(prefix="/tasks/{id}", tags=["explanations"], dependencies=[Depends(ranking("viewer"))])
 
