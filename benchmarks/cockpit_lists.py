@@ -20,7 +20,7 @@ from stewardry.policy import ApprovalSettings
 from stewardry.settings import Addresses
 from stewardry.testing import throwaway_servers
 from stewardry.testing.stack import isolated
-from stewardry_cli.running import apply_migrations
+from stewardry_cli.runtime import apply_migrations
 from stewardry_cockpit.server import address_of, listen, running_cockpit
 from stewardry_cockpit.settings import Options
 

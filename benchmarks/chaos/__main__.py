@@ -18,7 +18,7 @@ from benchmarks.chaos.report import Report
 from benchmarks.chaos.run import Options, prepare, run
 from benchmarks.chaos.schedule import BAIT_PER_ROUND, TASKS_PER_ROUND
 from benchmarks.chaos.workload import FEWEST_ORDINARY, Dispatch
-from stewardry_cli import running
+from stewardry_cli import runtime
 
 _DISPATCHES: dict[str, tuple[Dispatch, ...]] = {
     "mixed": ("queued", "local"),
@@ -76,7 +76,7 @@ def main() -> int:
     _isolate()
     _log_to(folder / "chaos.log")
     try:
-        finished = running.run(run(options, evidence, faults, folder))
+        finished = runtime.run(run(options, evidence, faults, folder))
         report = Report.of(options, evidence, finished=finished, seconds=time.monotonic() - began)
         print(json.dumps(asdict(report), indent=2) if given.json else report)
         passed = report.passed

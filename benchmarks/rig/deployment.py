@@ -19,7 +19,7 @@ from rig.servers import Servers
 from stewardry.client import Client
 from stewardry.settings import Settings
 from stewardry.testing.stack import isolated
-from stewardry_cli.running import apply_migrations
+from stewardry_cli.runtime import apply_migrations
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 
 from harness import commands
 from harness.commands import ROOT
-from stewardry_cli.stand_in import after_sales
+from stewardry_cli.commands.demo_model import after_sales
 
 
 async def test_a_refund_that_is_rejected_in_the_terminal_moves_no_money(rig):

@@ -19,7 +19,7 @@ from stewardry import Client, TaskNotFound
 from stewardry.agent_file import load_agents
 from stewardry.testing import ScriptedModel, call
 from stewardry.testing.stack import isolated
-from stewardry_cli.running import apply_migrations
+from stewardry_cli.runtime import apply_migrations
 from stewardry_workers.worker import running_worker
 
 LOOK = call("get_order", order_id="7")

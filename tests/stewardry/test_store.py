@@ -13,7 +13,7 @@ from stewardry.store import batches, events, ledger, migrations, tasks
 from stewardry.store.database import SQL, Database, query
 from stewardry.testing import call
 from stewardry.testing.stack import isolated
-from stewardry_cli.running import apply_migrations
+from stewardry_cli.runtime import apply_migrations
 
 
 @pytest.fixture

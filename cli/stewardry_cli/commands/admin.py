@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry_cli import running
+from stewardry_cli import runtime
 from stewardry_cli.options import Agent, AsJson
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import print_json, print_table, say
+from stewardry_cli.render.terminal import print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client
@@ -27,8 +27,8 @@ def doctor(
     from stewardry_workers.doctor import examine
 
     files = load_agents(paths or ())
-    with running.servers() as settings:
-        found = running.run(examine(settings, files))
+    with runtime.servers() as settings:
+        found = runtime.run(examine(settings, files))
     if as_json:
         print_json(found)
     else:

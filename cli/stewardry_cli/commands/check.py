@@ -9,10 +9,10 @@ from stewardry.agent_file import AgentFile, agent_paths, load_agent, load_agents
 from stewardry.errors import InvalidInput, StewardryError
 from stewardry.policy import CheckRecovery, Mode
 from stewardry.values import JsonObject, spell
-from stewardry_cli import running
-from stewardry_cli.forking import print_replay
+from stewardry_cli import runtime
+from stewardry_cli.commands.fork import print_replay
 from stewardry_cli.options import Paths, User, UseServers, parse_json, parse_user
-from stewardry_cli.terminal import complain, print_table, say
+from stewardry_cli.render.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
     from stewardry.versions import Tool
@@ -47,7 +47,7 @@ def check(
     if since or use_servers or as_json:
         raise InvalidInput("--since, --use-servers and --json go with --replay.")
     if call:
-        from stewardry_cli.explaining import explain
+        from stewardry_cli.commands.check_call import explain
 
         files = load_agents(paths)
         if len(agent_paths(paths)) > 1:
@@ -91,7 +91,7 @@ def ensure_credentials(file: AgentFile) -> None:
 def _served(file: AgentFile) -> "Served":
     from stewardry_activities.runtime.agents import served_once
 
-    return running.run(served_once(file))
+    return runtime.run(served_once(file))
 
 
 def _describe(file: AgentFile, served: "Served") -> None:

@@ -10,8 +10,8 @@ import typer
 from stewardry.files import ensure_writable, write_text
 from stewardry.tasks import Provenance
 from stewardry_cli.options import Agent
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import complain, escaped, say
+from stewardry_cli.render.terminal import complain, escaped, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client

@@ -8,10 +8,10 @@ import typer
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item
-from stewardry_cli.cards import print_item, summary
 from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json, parse_place, parse_roles
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import ask, say
+from stewardry_cli.render.items import print_item, summary
+from stewardry_cli.render.terminal import ask, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client

@@ -11,9 +11,9 @@ from uuid import uuid4
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry_cli import running, settle_in
+from stewardry_cli import runtime, settle_in
 from stewardry_cli.options import Goal, Paths, User, parse_user
-from stewardry_cli.terminal import log_to_terminal, say
+from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
     from stewardry.settings import Settings
@@ -50,14 +50,14 @@ def worker(
                 _log.info("Stopping, once the work under way has ended")
                 raise  # If it was Temporal's worker that failed, leaving it turns this into that error.
 
-    with suppress(KeyboardInterrupt), exporting(), running.servers() as settings:
-        running.run(serve(settings))
+    with suppress(KeyboardInterrupt), exporting(), runtime.servers() as settings:
+        runtime.run(serve(settings))
 
 
 def migrate() -> None:
     """Bring the database up to date. Safe to run at any time, and several times at once."""
-    with running.servers() as settings:
-        applied = running.run(running.apply_migrations(settings.database_url or ""))
+    with runtime.servers() as settings:
+        applied = runtime.run(runtime.apply_migrations(settings.database_url or ""))
     say(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")
 
 
@@ -69,8 +69,8 @@ def run(
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
     from stewardry.agent_file import agent_paths, load_agents
     from stewardry.client import Client
-    from stewardry_cli.checking import ensure_credentials
-    from stewardry_cli.live import LiveView
+    from stewardry_cli.commands.check import ensure_credentials
+    from stewardry_cli.render.live import LiveView
     from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import running_worker
 
@@ -93,8 +93,8 @@ def run(
             say("and `stewardry inbox` shows what it waits for. Stopping, once any call under way has ended.")
             return LEFT_WAITING
 
-    with exporting(), running.servers() as settings:
+    with exporting(), runtime.servers() as settings:
         own = settings.model_copy(
             update={"metrics_port": None, "preferred_queue": f"{settings.task_queue}-run-{uuid4().hex[:8]}"}
         )
-        raise typer.Exit(running.run(work(own)))
+        raise typer.Exit(runtime.run(work(own)))

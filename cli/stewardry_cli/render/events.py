@@ -8,8 +8,8 @@ from stewardry.calls import Result
 from stewardry.events import Event
 from stewardry.tasks import Task
 from stewardry.values import as_text, cut
-from stewardry_cli.cards import SHOWN, joined, local_time, summary, voter
-from stewardry_cli.terminal import out, plain, say
+from stewardry_cli.render.items import SHOWN, joined, local_time, summary, voter
+from stewardry_cli.render.terminal import out, plain, say
 
 
 def print_event(event: Event, depth: int = 0) -> None:

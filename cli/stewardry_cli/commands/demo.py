@@ -13,9 +13,9 @@ from uuid import uuid4
 import typer
 
 from stewardry.errors import StewardryError
-from stewardry_cli import running
-from stewardry_cli.cockpit import LocalCockpit, Port
-from stewardry_cli.terminal import log_to_terminal, say
+from stewardry_cli import runtime
+from stewardry_cli.commands.serve import LocalCockpit, Port
+from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
     from stewardry.client import Client
@@ -32,11 +32,11 @@ def demo(
     """See it work, with nothing set up: an agent settles a ticket, and asks you before it refunds."""
     log_to_terminal(logging.WARNING)
     cockpit = None if yes else LocalCockpit.on(port)
-    with running.servers() as settings, TemporaryDirectory(prefix="stewardry-shop-") as folder:
+    with runtime.servers() as settings, TemporaryDirectory(prefix="stewardry-shop-") as folder:
         shop = Path(folder) / "shop.db"
         # The shop lasts only as long as this command, so no other worker may pick the task up.
         settings = settings.model_copy(update={"task_queue": f"stewardry-demo-{uuid4().hex[:8]}"})
-        completed = running.run(_demo(settings, shop, model, cockpit))
+        completed = runtime.run(_demo(settings, shop, model, cockpit))
         with closing(sqlite3.connect(shop)) as books:
             refunds = books.execute("select order_id, cents from refunds").fetchall()
     paid = ", ".join(f"{cents / 100:.2f} for order {order}" for order, cents in refunds)
@@ -50,8 +50,8 @@ def demo(
 
 def _example() -> Path:
     """In a wheel the example is inside this package. In a checkout it is in `examples/`."""
-    packaged = Path(__file__).parent / "after-sales"
-    return packaged if packaged.exists() else Path(__file__).parents[2] / "examples" / "after-sales"
+    packaged = Path(__file__).parents[1] / "after-sales"
+    return packaged if packaged.exists() else Path(__file__).parents[3] / "examples" / "after-sales"
 
 
 async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCockpit | None) -> bool:
@@ -59,8 +59,8 @@ async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCock
     from stewardry.agent_file import load_agents
     from stewardry.client import Client
     from stewardry.testing import ScriptedModel
-    from stewardry_cli.live import LiveView
-    from stewardry_cli.stand_in import after_sales
+    from stewardry_cli.commands.demo_model import after_sales
+    from stewardry_cli.render.live import LiveView
     from stewardry_workers.worker import running_worker
 
     async with AsyncExitStack() as stack:

@@ -8,8 +8,8 @@ from stewardry.errors import InvalidInput
 from stewardry.oversight import EVERY_AGENT, Halt, authors
 from stewardry.values import as_text, cut
 from stewardry_cli.options import Agent, AsJson, By, Limit, me
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import one_line, print_json, print_table, say
+from stewardry_cli.render.terminal import one_line, print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stewardry.errors import InvalidInput
-from stewardry_cli import running
-from stewardry_cli.cockpit import LocalCockpit, Port
+from stewardry_cli import runtime
+from stewardry_cli.commands.serve import LocalCockpit, Port
 from stewardry_cli.options import Paths
-from stewardry_cli.terminal import log_to_terminal, say
+from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
     from stewardry.settings import Settings
@@ -36,13 +36,13 @@ def dev(paths: Paths, port: Port = None) -> None:
             say(f"The cockpit, signed in: {cockpit.link(token)}", "bold")
             await _restart_on_change(worker, paths)
 
-    with suppress(KeyboardInterrupt), running.servers() as settings:
+    with suppress(KeyboardInterrupt), runtime.servers() as settings:
         if settings.temporal_address:
             say(f"Temporal listens on {settings.temporal_address}. Data is kept in {settings.home}.")
         say('From another terminal: stewardry start AGENT "GOAL", stewardry inbox, stewardry show TASK')
         worker.start()
         try:
-            running.run(work(settings))
+            runtime.run(work(settings))
         finally:
             worker.stop()
 

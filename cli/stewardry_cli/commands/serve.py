@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import StewardryError, Unavailable
-from stewardry_cli import cards, running, settle_in
+from stewardry_cli import runtime, settle_in
 from stewardry_cli.options import AsJson, Roles, me, parse_roles
-from stewardry_cli.terminal import log_to_terminal, print_json, print_table, say
+from stewardry_cli.render import items
+from stewardry_cli.render.terminal import log_to_terminal, print_json, print_table, say
 
 if TYPE_CHECKING:
     from stewardry.settings import Settings
@@ -40,15 +41,15 @@ def serve(
 
     async def work(settings: "Settings") -> None:
         if migrate:
-            await running.apply_migrations(settings.database_url or "")
+            await runtime.apply_migrations(settings.database_url or "")
         async with running_cockpit(listener, settings, options):
             settle_in()
             _log.info("Serving the cockpit at %s", address_of(listener))
             with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()
 
-    with suppress(KeyboardInterrupt), running.servers() as settings:
-        running.run(work(settings))
+    with suppress(KeyboardInterrupt), runtime.servers() as settings:
+        runtime.run(work(settings))
 
 
 @dataclass(frozen=True)
@@ -107,12 +108,12 @@ def create(
     expires: Annotated[str | None, typer.Option(help="A duration such as 30d. The default is never.")] = None,
 ) -> None:
     """Print a new token. Roles: viewer, operator, admin, requester, and any that approvals name."""
-    print(running.with_client(lambda client: client.tokens.create(name, parse_roles(role), expires=expires)))
+    print(runtime.with_client(lambda client: client.tokens.create(name, parse_roles(role), expires=expires)))
 
 
 def list_(as_json: AsJson = False) -> None:
     """List the tokens. Their secrets are not kept."""
-    tokens = running.with_client(lambda client: client.tokens.list())
+    tokens = runtime.with_client(lambda client: client.tokens.list())
     if as_json:
         print_json(tokens)
     elif not tokens:
@@ -123,7 +124,7 @@ def list_(as_json: AsJson = False) -> None:
                 token.id,
                 token.name,
                 ", ".join(token.roles),
-                cards.local_time(token.expires_at) if token.expires_at else "",
+                items.local_time(token.expires_at) if token.expires_at else "",
             )
             for token in tokens
         ]
@@ -132,5 +133,5 @@ def list_(as_json: AsJson = False) -> None:
 
 def revoke(name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or one token's id.")]) -> None:
     """End one token, or every token and sign-in of a name."""
-    count = running.with_client(lambda client: client.tokens.revoke(name))
+    count = runtime.with_client(lambda client: client.tokens.revoke(name))
     say(f"Revoked {count} token{'s' * (count != 1)}.")

@@ -10,9 +10,9 @@ import typer
 
 from stewardry.agent_file import json_schema
 from stewardry.errors import InvalidInput
-from stewardry_cli.terminal import print_json, say
+from stewardry_cli.render.terminal import print_json, say
 
-_STARTER = Path(__file__).parent / "starter"
+_STARTER = Path(__file__).parents[1] / "starter"
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:

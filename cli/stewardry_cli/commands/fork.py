@@ -9,9 +9,9 @@ import typer
 
 from stewardry.errors import InvalidInput
 from stewardry.values import as_text, cut
-from stewardry_cli import running
+from stewardry_cli import runtime
 from stewardry_cli.options import AsJson, OtherModel, Parallel, Since, TaskId, UseServers
-from stewardry_cli.terminal import complain, print_json, print_table, progress_bar, say
+from stewardry_cli.render.terminal import complain, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from stewardry.calls import Verdict
@@ -39,8 +39,8 @@ def fork(
         original = await client.archive.get(task_id)
         return await forks.fork(client, [original], agent_file, at=at, model=model, servers=servers)
 
-    with running.scratch_host(use_servers) as servers:
-        (made,) = running.with_client(work)
+    with runtime.scratch_host(use_servers) as servers:
+        (made,) = runtime.with_client(work)
     if as_json:
         print_json(made)
     else:
@@ -62,7 +62,7 @@ def diff(
     async def work(client: "Client") -> "Diff":
         return diffs.diff(await client.archive.get(a), await client.archive.get(b))
 
-    found = running.with_client(work)
+    found = runtime.with_client(work)
     print_json(found) if as_json else _print_diff(found)
 
 
@@ -116,8 +116,8 @@ def shadow(
                 client, drawn, agent_file, model=model, parallel=parallel, servers=servers, progress=advance
             )
 
-    with running.scratch_host(use_servers) as servers:
-        made = running.with_client(work)
+    with runtime.scratch_host(use_servers) as servers:
+        made = runtime.with_client(work)
     if as_json:
         print_json(made)
     else:
@@ -144,12 +144,12 @@ def print_replay(served: "Served", since: str, *, use_servers: bool, as_json: bo
         keys = await client.archive.select(name, since=since, origins=("production", "import"))
         return [each async for each in client.archive.read(keys)]
 
-    if not (trajectories := running.with_client(recorded)):
+    if not (trajectories := runtime.with_client(recorded)):
         raise InvalidInput(
             f"No task of {name} was started or imported in the last {since}, so there is nothing to replay."
         )
-    with running.scratch_host(use_servers) as servers:
-        found = running.run(replay(served, trajectories, servers))
+    with runtime.scratch_host(use_servers) as servers:
+        found = runtime.run(replay(served, trajectories, servers))
     if as_json:
         print_json(found)
         return

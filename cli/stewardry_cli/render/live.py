@@ -10,9 +10,9 @@ from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item, Question, Subtask, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.votes import Ballot, Needs
-from stewardry_cli import cards, trajectory
 from stewardry_cli.options import me, parse_json, parse_roles
-from stewardry_cli.terminal import complain, next_line, out, plain, say
+from stewardry_cli.render import events, items
+from stewardry_cli.render.terminal import complain, next_line, out, plain, say
 from stewardry_policies import voting
 
 _POLL_SECONDS = 0.05
@@ -28,14 +28,14 @@ class LiveView:
 
     async def follow(self) -> Task:
         """The task, once it has ended, or waits for an answer that this terminal cannot give."""
-        trajectory.print_heading(await self._client.get(self._task_id))
+        events.print_heading(await self._client.get(self._task_id))
         while True:
             task = await self._client.get(self._task_id)
             for event in await self._client.events(self._task_id, after=self._seen):
-                trajectory.print_event(event)
+                events.print_event(event)
                 self._seen = event.seq
             if task.closed:
-                trajectory.print_footing(task)
+                events.print_footing(task)
                 return task
             waited_for = [item for item in task.pending if not (isinstance(item, UnknownOutcome) and item.discrepancy)]
             for_people = [item for item in waited_for if item.kind in _PRECEDENCE]
@@ -53,7 +53,7 @@ class LiveView:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             item = min(for_people, key=lambda item: _PRECEDENCE.index(item.kind))
-            cards.print_item(task.id, item, with_commands=False)
+            items.print_item(task.id, item, with_commands=False)
             try:
                 await self._answer(item)
             except (InvalidInput, Refused) as refusal:

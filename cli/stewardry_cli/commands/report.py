@@ -12,8 +12,8 @@ from stewardry.figures import Figures, Overview
 from stewardry.oversight import PROMOTE_ABOVE, Agreement
 from stewardry.tasks import CLOSED
 from stewardry_cli.options import Agent, AsJson, Since
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import print_json, print_table, say
+from stewardry_cli.render.terminal import print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client

@@ -11,10 +11,10 @@ from stewardry.items import Subtask
 from stewardry.tasks import Provenance, State, Task
 from stewardry.validation import suggest
 from stewardry.values import Record
-from stewardry_cli import cards, trajectory
 from stewardry_cli.options import Agent, AsJson, Goal, Limit, TaskId, User, parse_place, parse_user
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import complain, one_line, print_json, print_table, say
+from stewardry_cli.render import events, items
+from stewardry_cli.render.terminal import complain, one_line, print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client
@@ -76,7 +76,7 @@ def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> N
         return
     for entry in entries:
         say(f"{entry.agent}: {one_line(entry.goal)}", "bold")
-        cards.print_item(entry.task, entry.item)
+        items.print_item(entry.task, entry.item)
         say()
     say(f"The oldest {limit} are shown; --limit shows more." if len(entries) == limit else f"{len(entries)} waiting.")
 
@@ -114,9 +114,9 @@ def show(
         if as_json:
             print_json(tree)
             return
-        trajectory.print_heading(tree.task)
+        events.print_heading(tree.task)
         _print_events(tree, 0)
-        trajectory.print_footing(tree.task)
+        events.print_footing(tree.task)
         _print_pending(tree)
 
     with_client(work)
@@ -143,13 +143,13 @@ def _print_events(tree: _Tree, depth: int) -> None:
     for event in tree.events:
         if event.at and event.at.astimezone().date() != day:
             say(str(day := event.at.astimezone().date()), "bold")
-        trajectory.print_event(event, depth)
+        events.print_event(event, depth)
         if subtask := below.pop(_subtask(event) or "", None):
             _print_events(subtask, depth + 1)
 
 
 def _print_pending(tree: _Tree) -> None:
     for item in tree.task.pending:
-        cards.print_item(tree.task.id, item)
+        items.print_item(tree.task.id, item)
     for subtask in tree.subtasks:
         _print_pending(subtask)

@@ -13,8 +13,8 @@ from stewardry.files import read_text
 from stewardry.memory import Kind, Recollection
 from stewardry.values import cut
 from stewardry_cli.options import AsJson, Limit
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import complain, print_json, print_table, say
+from stewardry_cli.render.terminal import complain, print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client

@@ -9,9 +9,10 @@ import typer
 from stewardry.errors import InvalidInput
 from stewardry.files import ensure_writable, write_text
 from stewardry.values import JsonObject
-from stewardry_cli import running, scoring
+from stewardry_cli import runtime
+from stewardry_cli.commands import report
 from stewardry_cli.options import Agent, AgentFile, AsJson, Limit, OtherModel, Parallel, Since, TaskId, UseServers
-from stewardry_cli.terminal import complain, escaped, print_json, progress_bar, say
+from stewardry_cli.render.terminal import complain, escaped, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from stewardry.client import Client
@@ -54,8 +55,8 @@ def run(
     from stewardry_evals import reports
     from stewardry_evals.runner import evaluate
 
-    with running.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
-        results = running.run(
+    with runtime.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
+        results = runtime.run(
             evaluate(
                 chosen,
                 agent=agent_file,
@@ -71,7 +72,7 @@ def run(
     if min_pass is not None:
         thresholds = results.thresholds.model_copy(update={"pass_rate": min_pass})
         results = results.model_copy(update={"thresholds": thresholds})
-    print_json(results) if as_json else scoring.print_results(results)
+    print_json(results) if as_json else report.print_results(results)
     for wanted, render in [(save, reports.as_json), (junit, reports.junit), (html, reports.page)]:
         if wanted:
             write_text(wanted, render(results))
@@ -89,7 +90,7 @@ def add(
     """Make a case of a task, with personal data masked, and people's edits and rejections as what it expects."""
     from stewardry_evals.backflow import case_from
 
-    trajectory = running.with_client(lambda client: client.archive.get(task_id))
+    trajectory = runtime.with_client(lambda client: client.archive.get(task_id))
     case = case_from(trajectory, name=name, mask=mask or ())
     if not case.get("expect"):
         raise InvalidInput(
@@ -125,7 +126,7 @@ def harvest(
                 break
         return list(cases.values())
 
-    if cases := running.with_client(work):
+    if cases := runtime.with_client(work):
         _put(cases, to, agent_file)
     else:
         complain(f"No task of the last {since} has anything new to learn from.", "")

@@ -12,7 +12,7 @@ from stewardry.versions import Tool
 from stewardry.votes import Ballot
 from stewardry_activities.builtin_tools.set_phase import SET_PHASE
 from stewardry_activities.runtime.agents import Served
-from stewardry_cli.terminal import print_table, say
+from stewardry_cli.render.terminal import print_table, say
 from stewardry_policies import gate, voting
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access

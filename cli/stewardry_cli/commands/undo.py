@@ -7,8 +7,8 @@ import typer
 from stewardry.undo import Reversal
 from stewardry.values import as_text, cut
 from stewardry_cli.options import AsJson, By, Roles, TaskId, me, parse_roles
-from stewardry_cli.running import with_client
-from stewardry_cli.terminal import print_json, print_table, say
+from stewardry_cli.render.terminal import print_json, print_table, say
+from stewardry_cli.runtime import with_client
 
 
 def undo(

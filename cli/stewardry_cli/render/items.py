@@ -10,7 +10,7 @@ from rich.table import Table
 from stewardry.items import Approval, Callback, Edit, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.values import as_text, cut
 from stewardry.votes import Vote
-from stewardry_cli.terminal import out, plain, say
+from stewardry_cli.render.terminal import out, plain, say
 
 SHOWN = 400
 

@@ -1,0 +1,1 @@
+"""Showing tasks, items and events in a terminal."""
