@@ -17,7 +17,7 @@ from harness.polling import eventually
 from stewardry.agent_file import json_schema
 from stewardry.testing import call
 from stewardry_cli.main import app
-from stewardry_evals import set_file
+from stewardry_evals.sets import loader
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -103,7 +103,7 @@ def test_every_key_of_the_agent_file_and_every_command_is_documented():
 
 
 def test_every_key_of_an_evaluation_set_is_documented_and_its_schema_is_current():
-    schema, manual = set_file.json_schema(), (ROOT / "docs/evals.md").read_text()
+    schema, manual = loader.json_schema(), (ROOT / "docs/evals.md").read_text()
     described = [schema, *(each for name, each in schema["$defs"].items() if name not in ("Model", "Price"))]
     keys = {key for each in described for key in each.get("properties", {})}
 

@@ -22,14 +22,14 @@ from stewardry.settings import Settings
 from stewardry.values import cut
 from stewardry_activities.models import prices
 from stewardry_activities.models.transport import Endpoints
-from stewardry_evals.lanes import Lanes, closing, host, open_lanes, together
-from stewardry_evals.opinions import Opinions
-from stewardry_evals.results import Comparison, Results, Run, Trial, load_run
-from stewardry_evals.set_file import EvalSet, load_set
-from stewardry_evals.sets import Case
-from stewardry_evals.stand_ins import RealSources
-from stewardry_evals.subjects import Subject
-from stewardry_evals.trials import run_trial
+from stewardry_evals.reports.results import Comparison, Results, Run, Trial, load_run
+from stewardry_evals.sets.loader import EvalSet, load_set
+from stewardry_evals.sets.schema import Case
+from stewardry_evals.trials.agent_under_test import Subject
+from stewardry_evals.trials.judge import Opinions
+from stewardry_evals.trials.sandbox import Lanes, closing, host, open_lanes, together
+from stewardry_evals.trials.stand_ins import RealSources
+from stewardry_evals.trials.trial import run_trial
 
 Progress = Callable[[Trial, int], None]
 """Called with each trial as it ends, and with how many there will be."""

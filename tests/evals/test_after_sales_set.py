@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.commands import ROOT
-from stewardry_evals.set_file import load_set
+from stewardry_evals.sets.loader import load_set
 
 SET = "evals/sets/after-sales.yaml"
 SOME = ["one-of-two-broken", "only-item-broken", "tiny-amount", "in-german", "torn-fabric", "water-damage"]

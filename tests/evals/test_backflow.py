@@ -4,9 +4,9 @@ from ruamel.yaml import YAML
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import InvalidInput
 from stewardry.testing import call
-from stewardry_evals.disguise import Disguise
+from stewardry_evals.history.anonymizer import Disguise
 from stewardry_evals.runner import evaluate
-from stewardry_evals.set_file import add_cases, load_set
+from stewardry_evals.sets.loader import add_cases, load_set
 
 SMALLER = call("refund", order_id="7", amount=48.5)
 CUSTOMER = {"name": "Mia Larsen", "email": "mia@post.example", "address": "12 Harbour Road", "phone": "+1 415 555 2671"}

@@ -6,7 +6,7 @@ from harness.cockpit import refusal
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import InvalidInput
 from stewardry.testing import call
-from stewardry_evals.forks import fork
+from stewardry_evals.history.forks import fork
 
 SMALLER = call("refund", order_id="7", amount=40)
 

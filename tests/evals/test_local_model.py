@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from harness.commands import ROOT
-from stewardry_evals.matching import matches
+from stewardry_evals.grading.matching import matches
 from stewardry_evals.runner import evaluate
-from stewardry_evals.set_file import load_set
+from stewardry_evals.sets.loader import load_set
 
 MODEL, URL = os.environ.get("LOCAL_MODEL"), os.environ.get("LOCAL_MODEL_URL")
 

@@ -4,8 +4,8 @@ from harness.rig import LOOK, REFUND
 from stewardry.agent_file import load_agent
 from stewardry.testing import call
 from stewardry_activities.runtime.agents import served_once
-from stewardry_evals.replay import replay
-from stewardry_evals.transcripts import exported, imported
+from stewardry_evals.exchange.jsonl import exported, imported
+from stewardry_evals.history.replay import replay
 
 FACTS = {"get_order": {"risk": "read", "facts": {"total": "result.total"}}}
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stewardry_evals.checks import _one_each
-from stewardry_evals.matching import fits
-from stewardry_evals.statistics import p_value, pass_k
+from stewardry_evals.grading.checks import _one_each
+from stewardry_evals.grading.matching import fits
+from stewardry_evals.grading.statistics import p_value, pass_k
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=4, max_size=4), min_size=1, max_size=8), st.integers(1, 4))

@@ -8,7 +8,7 @@ from harness.commands import ROOT
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import InvalidInput
 from stewardry.testing import Reply
-from stewardry_evals.transcripts import imported
+from stewardry_evals.exchange.jsonl import imported
 
 AIRLINE = ROOT.parent / "shared/data/airline"
 

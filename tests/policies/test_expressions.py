@@ -18,8 +18,8 @@ from stewardry.policy import Lift, Rule
 from stewardry.triggers import Trigger
 from stewardry.values import clean, exact_decimal
 from stewardry.versions import Tool, ToolRule
-from stewardry_evals.matching import matches
-from stewardry_evals.sets import Pattern
+from stewardry_evals.grading.matching import matches
+from stewardry_evals.sets.schema import Pattern
 from stewardry_policies import facts, triggers
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable

@@ -42,7 +42,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a set; `eval FILE` is short for this. Exits 0 if it passes, 1 if it fails, and 2 if it is invalid."""
-    from stewardry_evals.set_file import load_set
+    from stewardry_evals.sets.loader import load_set
 
     chosen = load_set(file).only(case or (), tag or ())
     if min_pass is not None and not min_pass >= 0:
@@ -52,7 +52,7 @@ def run(
             path, but_not=[file, file.parent / chosen.settings.agent, *map(Path, filter(None, [against, agent_file]))]
         )
 
-    from stewardry_evals import reports
+    from stewardry_evals.reports import formats
     from stewardry_evals.runner import evaluate
 
     with runtime.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
@@ -73,7 +73,7 @@ def run(
         thresholds = results.thresholds.model_copy(update={"pass_rate": min_pass})
         results = results.model_copy(update={"thresholds": thresholds})
     print_json(results) if as_json else report.print_results(results)
-    for wanted, render in [(save, reports.as_json), (junit, reports.junit), (html, reports.page)]:
+    for wanted, render in [(save, formats.as_json), (junit, formats.junit), (html, formats.page)]:
         if wanted:
             write_text(wanted, render(results))
     if not results.passed:
@@ -88,7 +88,7 @@ def add(
     agent_file: _NewSets = None,
 ) -> None:
     """Make a case of a task, with personal data masked, and people's edits and rejections as what it expects."""
-    from stewardry_evals.backflow import case_from
+    from stewardry_evals.history.case_from_task import case_from
 
     trajectory = runtime.with_client(lambda client: client.archive.get(task_id))
     case = case_from(trajectory, name=name, mask=mask or ())
@@ -109,8 +109,8 @@ def harvest(
 ) -> None:
     """Propose cases from the latest failures, handovers, rejections, edits and bad ratings."""
     from stewardry.agent_file import load_agent
-    from stewardry_evals.backflow import case_from, source_of
-    from stewardry_evals.set_file import begun
+    from stewardry_evals.history.case_from_task import case_from, source_of
+    from stewardry_evals.sets.loader import begun
 
     file, known = begun(to) if to and to.exists() and to.stat().st_size else (agent_file, set())
     name = agent or (load_agent(file).settings.name if file else None)
@@ -133,7 +133,7 @@ def harvest(
 
 
 def _put(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> None:
-    from stewardry_evals.set_file import add_cases, as_yaml
+    from stewardry_evals.sets.loader import add_cases, as_yaml
 
     if to is None:
         print(escaped(as_yaml(cases)), end="")

@@ -29,7 +29,7 @@ def export(
     to: _To = None,
 ) -> None:
     """Write trajectories as JSON lines, with messages in OpenAI's format. Personal data is not masked."""
-    from stewardry_evals.transcripts import exported
+    from stewardry_evals.exchange.jsonl import exported
 
     async def work(client: "Client") -> list[str]:
         known = await client.controls.known(agent) if origin == "production" else agent
@@ -50,7 +50,7 @@ def import_(
     prefix: Annotated[str, typer.Option(help="Goes before each line's id.")] = "import-",
 ) -> None:
     """Store trajectories from elsewhere, to show, replay and fork. No figure of production counts them."""
-    from stewardry_evals.transcripts import imported
+    from stewardry_evals.exchange.jsonl import imported
 
     found = imported(file, agent, prefix)
     new = with_client(lambda client: client.archive.keep(found))
@@ -61,7 +61,7 @@ def import_(
 
 def ledger(agent: Agent = None, since: _Since = None, to: _To = None) -> None:
     """Write each attempt to send a write, with its approvers, as CSV that is safe to open in a spreadsheet."""
-    from stewardry_evals.spreadsheets import ledger_csv
+    from stewardry_evals.exchange.ledger_csv import ledger_csv
 
     async def work(client: "Client") -> list["LedgerRow"]:
         return await client.archive.ledger(await client.controls.known(agent), since=since)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from stewardry.client import Client
     from stewardry.trajectories import Trajectory
     from stewardry_activities.runtime.agents import Served
-    from stewardry_evals.diffs import Diff
-    from stewardry_evals.forks import Fork
+    from stewardry_evals.history.diffs import Diff
+    from stewardry_evals.history.forks import Fork
 
 
 def fork(
@@ -33,7 +33,7 @@ def fork(
     as_json: AsJson = False,
 ) -> None:
     """Continue a past task under another version, with its recorded results, and with writes in shadow."""
-    from stewardry_evals import forks
+    from stewardry_evals.history import forks
 
     async def work(client: "Client") -> list["Fork"]:
         original = await client.archive.get(task_id)
@@ -57,7 +57,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show where two trajectories part."""
-    from stewardry_evals import diffs
+    from stewardry_evals.history import diffs
 
     async def work(client: "Client") -> "Diff":
         return diffs.diff(await client.archive.get(a), await client.archive.get(b))
@@ -97,7 +97,7 @@ def shadow(
 ) -> None:
     """Fork a sample of an agent's recent tasks from their start, and show which would have gone otherwise."""
     from stewardry.agent_file import load_agent
-    from stewardry_evals import forks
+    from stewardry_evals.history import forks
 
     name = load_agent(agent_file).settings.name
 
@@ -136,7 +136,7 @@ def _detail(made: "Fork") -> str:
 
 
 def print_replay(served: "Served", since: str, *, use_servers: bool, as_json: bool) -> None:
-    from stewardry_evals.replay import replay
+    from stewardry_evals.history.replay import replay
 
     name = served.version.name
 

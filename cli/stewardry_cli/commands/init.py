@@ -44,6 +44,6 @@ def schema(
     of_sets: Annotated[bool, typer.Option("--eval", help="That of evaluation sets instead.")] = False,
 ) -> None:
     """Print the JSON Schema of agent files, for an editor."""
-    from stewardry_evals import set_file
+    from stewardry_evals.sets import loader
 
-    print_json(set_file.json_schema() if of_sets else json_schema())
+    print_json(loader.json_schema() if of_sets else json_schema())

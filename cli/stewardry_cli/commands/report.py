@@ -17,8 +17,8 @@ from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
     from stewardry.client import Client
-    from stewardry_evals.results import Results
-    from stewardry_evals.statistics import Rate
+    from stewardry_evals.grading.statistics import Rate
+    from stewardry_evals.reports.results import Results
 
 
 def report(
@@ -86,15 +86,15 @@ def _advice(tool: Agreement) -> str:
 
 
 def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> None:
-    from stewardry_evals.results import load_run
+    from stewardry_evals.reports.results import load_run
 
     found = [each for path in paths for each in load_run(path).figures if agent in (None, each.agent)]
     print_json({"versions": figures.summed(found)}) if as_json else _print_figures(figures.summed(found))
 
 
 def _of_imports(agent: str | None, since: str, *, as_json: bool) -> None:
-    from stewardry_evals.results import scores
-    from stewardry_evals.statistics import every_pass_k
+    from stewardry_evals.grading.statistics import every_pass_k
+    from stewardry_evals.reports.results import scores
 
     overview, origins = with_client(lambda client: client.archive.imported(agent, since=since))
     rates = {

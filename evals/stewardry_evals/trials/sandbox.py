@@ -25,8 +25,8 @@ from stewardry.testing.stack import played, scratch_database, throwaway_servers
 from stewardry.values import JsonObject
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.models.transport import Endpoints, OnText
-from stewardry_evals.stand_ins import RealSources, StandInSources
-from stewardry_evals.subjects import Subject
+from stewardry_evals.trials.agent_under_test import Subject
+from stewardry_evals.trials.stand_ins import RealSources, StandInSources
 from stewardry_workers.worker import running_worker
 
 Opened = TypeVar("Opened", RealSources, Endpoints)

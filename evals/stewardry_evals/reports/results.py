@@ -13,8 +13,8 @@ from stewardry.files import file_error, read_text
 from stewardry.tasks import State
 from stewardry.validation import problems
 from stewardry.values import JsonObject, Record
-from stewardry_evals.sets import Thresholds
-from stewardry_evals.statistics import Rate, Score, every_pass_k, p_value, pass_k
+from stewardry_evals.grading.statistics import Rate, Score, every_pass_k, p_value, pass_k
+from stewardry_evals.sets.schema import Thresholds
 
 Layer = Literal["calls", "outcome", "safety"]
 NOISE = 0.05

@@ -8,9 +8,9 @@ from stewardry import events
 from stewardry.defaults import with_defaults
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import Json, JsonObject, as_text, cut, leaves
-from stewardry_evals.matching import fits, matches, spelt
-from stewardry_evals.results import Check, Layer
-from stewardry_evals.sets import Expect, Pattern, Wanted
+from stewardry_evals.grading.matching import fits, matches, spelt
+from stewardry_evals.reports.results import Check, Layer
+from stewardry_evals.sets.schema import Expect, Pattern, Wanted
 
 _Calls = Sequence[tuple[str, JsonObject]]
 

@@ -16,8 +16,8 @@ from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.transport import Endpoints
 from stewardry_activities.tools import coercion
-from stewardry_evals.results import Check
-from stewardry_evals.stories import story
+from stewardry_evals.reports.narrative import story
+from stewardry_evals.reports.results import Check
 from stewardry_policies import masking
 
 _JUDGE = """\

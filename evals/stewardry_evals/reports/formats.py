@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined
 
 from stewardry import figures
 from stewardry.values import visible
-from stewardry_evals.results import Results
+from stewardry_evals.reports.results import Results
 
 
 def as_json(results: Results) -> str:
@@ -39,7 +39,7 @@ def junit(results: Results) -> str:
 
 
 def page(results: Results) -> str:
-    template = (files("stewardry_evals") / "report.html").read_text("utf-8")
+    template = (files("stewardry_evals.reports") / "report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     runs = [results, *([results.against.baseline] if results.against else [])]
     rows = [figures.row(each) for each in results.all_figures]

@@ -26,8 +26,8 @@ from stewardry_activities.models.transport import Endpoints
 from stewardry_activities.runtime.agents import Served
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import Scope
-from stewardry_evals.lanes import host, scratch
-from stewardry_evals.subjects import RUNTIME_TOOLS
+from stewardry_evals.trials.agent_under_test import RUNTIME_TOOLS
+from stewardry_evals.trials.sandbox import host, scratch
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
 from stewardry_policies.gate.inputs import deny

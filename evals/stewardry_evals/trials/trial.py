@@ -14,15 +14,15 @@ from stewardry.trajectories import Trajectory
 from stewardry.values import as_text, cut, spell
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.prompt.tool_definitions import alias
-from stewardry_evals import checks
-from stewardry_evals.lanes import Lane
-from stewardry_evals.matching import fits, spelt
-from stewardry_evals.opinions import Opinions
-from stewardry_evals.people import People
-from stewardry_evals.results import Attempted, Check, Trial
-from stewardry_evals.sets import Case, Look
-from stewardry_evals.stand_ins import Cast
-from stewardry_evals.stories import outcome, story
+from stewardry_evals.grading import checks
+from stewardry_evals.grading.matching import fits, spelt
+from stewardry_evals.reports.narrative import outcome, story
+from stewardry_evals.reports.results import Attempted, Check, Trial
+from stewardry_evals.sets.schema import Case, Look
+from stewardry_evals.trials.judge import Opinions
+from stewardry_evals.trials.sandbox import Lane
+from stewardry_evals.trials.simulated_people import People
+from stewardry_evals.trials.stand_ins import Cast
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access

@@ -11,9 +11,9 @@ from pydantic import computed_field
 from stewardry import events
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import Json, Record, as_text, cut, digest
-from stewardry_evals.matching import spelt
-from stewardry_evals.scenes import essential
-from stewardry_evals.stories import outcome
+from stewardry_evals.grading.matching import spelt
+from stewardry_evals.history.case_parts import essential
+from stewardry_evals.reports.narrative import outcome
 
 Kind = Literal["messages", "calls", "verdicts", "results", "wording"]
 _KINDS: tuple[Kind, ...] = ("messages", "calls", "verdicts", "results", "wording")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from stewardry import events
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import Json, JsonObject, digest
-from stewardry_evals.disguise import Disguise
-from stewardry_evals.matching import fits, spelt
-from stewardry_evals.scenes import essential, pattern, resumes, rulings, scene
+from stewardry_evals.grading.matching import fits, spelt
+from stewardry_evals.history.anonymizer import Disguise
+from stewardry_evals.history.case_parts import essential, pattern, resumes, rulings, scene
 
 _PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error", "note", "edit", "judge", "about"}
 

@@ -19,7 +19,7 @@ from stewardry.files import MAX_BYTES, file_error, parse_yaml, read_text, write_
 from stewardry.validation import BY_HAND, key_path, problems, suggest
 from stewardry.values import Json, JsonObject, digest
 from stewardry.versions import Tool
-from stewardry_evals.sets import Case, Expect, SetSettings
+from stewardry_evals.sets.schema import Case, Expect, SetSettings
 from stewardry_policies.lint import errors
 
 _FORBIDDING = ("never", "never_runs", "never_unasked")

@@ -19,13 +19,13 @@ from stewardry.trajectories import Trajectory
 from stewardry.values import Record, as_text
 from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
 from stewardry_activities.prompt.tool_definitions import alias
-from stewardry_evals.diffs import Diff, diff
-from stewardry_evals.lanes import Lane, closing, host, open_lanes, together
-from stewardry_evals.scenes import resumes, rulings, scene
-from stewardry_evals.sets import Case
-from stewardry_evals.stand_ins import RealSources
-from stewardry_evals.subjects import Subject, acting_in
-from stewardry_evals.trials import outages, play
+from stewardry_evals.history.case_parts import resumes, rulings, scene
+from stewardry_evals.history.diffs import Diff, diff
+from stewardry_evals.sets.schema import Case
+from stewardry_evals.trials.agent_under_test import Subject, acting_in
+from stewardry_evals.trials.sandbox import Lane, closing, host, open_lanes, together
+from stewardry_evals.trials.stand_ins import RealSources
+from stewardry_evals.trials.trial import outages, play
 from stewardry_policies import masking
 
 

@@ -11,8 +11,8 @@ from stewardry.tools import ToolError
 from stewardry.values import Json, JsonObject
 from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
 from stewardry_activities.tools.source_pool import Listing, Sources
-from stewardry_evals.matching import WithDefaults, matches, over_arguments
-from stewardry_evals.sets import Case, StandIn
+from stewardry_evals.grading.matching import WithDefaults, matches, over_arguments
+from stewardry_evals.sets.schema import Case, StandIn
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.tool_policy import Listed

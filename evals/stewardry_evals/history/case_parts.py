@@ -7,7 +7,7 @@ from stewardry.calls import Result
 from stewardry.items import ESCALATED, Handover
 from stewardry.trajectories import Made, Trajectory
 from stewardry.values import JsonObject, digest, leaves
-from stewardry_evals.subjects import RUNTIME_TOOLS
+from stewardry_evals.trials.agent_under_test import RUNTIME_TOOLS
 
 _WORDS_OF_PROSE = 4
 

@@ -7,8 +7,8 @@ from stewardry.client import Client
 from stewardry.items import Approval, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.tasks import Task
 from stewardry.values import JsonObject
-from stewardry_evals.matching import WithDefaults, fits, matches
-from stewardry_evals.sets import Answer, Case
+from stewardry_evals.grading.matching import WithDefaults, fits, matches
+from stewardry_evals.sets.schema import Answer, Case
 
 Persona = Callable[[], Awaitable[str | None]]
 """What the user says next, or None once they have no more to say."""

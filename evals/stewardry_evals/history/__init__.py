@@ -1,0 +1,1 @@
+"""Learning from past tasks: cases, forks, diffs and policy replay."""

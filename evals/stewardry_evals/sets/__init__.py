@@ -1,0 +1,1 @@
+"""Evaluation sets: what one may say, and its file."""

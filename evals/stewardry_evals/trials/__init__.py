@@ -1,0 +1,1 @@
+"""Running one case once, on the production workflow."""
