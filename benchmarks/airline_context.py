@@ -17,14 +17,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
-from stewardry.agents import AgentSettings, Context
-from stewardry.calls import Call, Result, Verdict
-from stewardry.events import Observed, WriteClaimed
-from stewardry.state import WorkingState
-from stewardry.steps import Allowance, Step
+from stewardry.config.agent import AgentSettings, Context
+from stewardry.records.calls import Call, Result, Verdict
+from stewardry.records.events import Observed, WriteClaimed
+from stewardry.records.steps import Allowance, Step
+from stewardry.records.values import as_text, leaves
+from stewardry.records.versions import AgentVersion, Tool
+from stewardry.records.working_state import WorkingState
 from stewardry.store.steps import LatestStep
-from stewardry.values import as_text, leaves
-from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.prompt import transcript
 from stewardry_activities.prompt.builder import Prompter

@@ -14,9 +14,9 @@ from contextlib import AsyncExitStack
 import asyncpg
 import httpx2
 
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.config.policy import ApprovalSettings
 from stewardry.items import Approval
-from stewardry.policy import ApprovalSettings
 from stewardry.settings import Addresses
 from stewardry.testing import throwaway_servers
 from stewardry.testing.stack import isolated

@@ -19,7 +19,7 @@ from rig.model import running_model
 from rig.servers import Servers, cpu_seconds, running_servers
 from rig.tables import table
 
-from stewardry.client import Client
+from stewardry.client.client import Client
 
 MEMORY_RATIO = 1.2
 """The most that the largest size may take, against the smallest."""

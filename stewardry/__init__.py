@@ -15,7 +15,7 @@ from stewardry.errors import (
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult, setup, tool
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
 
 __all__ = [
     "AgentFileError",
@@ -39,7 +39,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Workflow code and tool files import this package too, and neither should load network drivers by doing so.
     if name == "Client":
-        from stewardry.client import Client
+        from stewardry.client.client import Client
 
         return Client
     raise AttributeError(f"module 'stewardry' has no attribute {name!r}")

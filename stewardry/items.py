@@ -7,9 +7,9 @@ from uuid import UUID
 
 from pydantic import Field, TypeAdapter, model_validator
 
-from stewardry.policy import ApprovalSettings
-from stewardry.values import Duration, Json, JsonObject, Record, cut, digest
-from stewardry.votes import Ballot, Vote
+from stewardry.config.policy import ApprovalSettings
+from stewardry.records.ballots import Ballot, Vote
+from stewardry.records.values import Duration, Json, JsonObject, Record, cut, digest
 
 PAUSED = "Paused"
 """How the reason of a handover starts when a person has asked for it."""

@@ -13,11 +13,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.client import Client as TemporalClient
 from temporalio.envconfig import ClientConfig
 
-from stewardry.encryption import encrypting
+from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.protocol import DATA_CONVERTER
-from stewardry.validation import problems
-from stewardry.values import Duration, Record
+from stewardry.records.values import Duration, Record
+from stewardry.temporal.codec import encrypting
+from stewardry.temporal.protocol import DATA_CONVERTER
 
 DEFAULT_TEMPORAL_ADDRESS = "localhost:7233"
 COCKPIT_PORT = 8700

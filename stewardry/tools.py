@@ -7,9 +7,9 @@ from typing import Any, Generic, Literal, cast, overload
 
 from typing_extensions import TypeVar
 
-from stewardry.policy import Effect, Risk, ToolPolicy
-from stewardry.validation import read
-from stewardry.values import JsonObject, spell
+from stewardry.config.policy import Effect, Risk, ToolPolicy
+from stewardry.config.validation import read
+from stewardry.records.values import JsonObject, spell
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shared = TypeVar("Shared", default=Any)

@@ -11,13 +11,13 @@ from uuid import UUID
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from stewardry.calls import Call
-from stewardry.events import ModelFailed, ToolFailed
 from stewardry.items import Handover, item_id
-from stewardry.oversight import Halt, halt_reason
+from stewardry.records.calls import Call
+from stewardry.records.events import ModelFailed, ToolFailed
+from stewardry.records.oversight import Halt, halt_reason
+from stewardry.records.values import as_text, cut
 from stewardry.store import tasks
 from stewardry.store.database import Database
-from stewardry.values import as_text, cut
 
 HEARTBEAT = timedelta(seconds=2)
 MAX_FAILURES = 4

@@ -9,11 +9,12 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
-from stewardry import executions, restores
-from stewardry.calls import Outcome, Result, Settlement
-from stewardry.checkpoints import Checked, Checkpoint, Sent
+from stewardry.records.calls import Outcome, Result, Settlement
+from stewardry.records.checkpoints import Checked, Checkpoint, Sent
 from stewardry.store import restores as journal
 from stewardry.store.database import Database, Session
+from stewardry.temporal import executions
+from stewardry.watchdog import restores
 from stewardry_activities.attempt import heartbeats, try_again
 
 Reply = TypeVar("Reply", bound=Checked)

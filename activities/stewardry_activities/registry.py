@@ -7,8 +7,11 @@ from uuid import UUID
 
 from temporalio import activity
 
-from stewardry import protocol
-from stewardry.protocol import (
+from stewardry.records.tasks import Usage
+from stewardry.records.values import Record
+from stewardry.store import item_messages, ledger, resolutions, signatures
+from stewardry.temporal import protocol
+from stewardry.temporal.protocol import (
     AcknowledgeRequest,
     Acted,
     ActRequest,
@@ -24,9 +27,6 @@ from stewardry.protocol import (
     VerifyRequest,
     WrapUpRequest,
 )
-from stewardry.store import ledger, remarks, resolutions, signatures
-from stewardry.tasks import Usage
-from stewardry.values import Record
 from stewardry_activities.act.activity import act
 from stewardry_activities.attempt import heartbeats, leave_if_draining
 from stewardry_activities.checkpoints import Witness
@@ -87,7 +87,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.UNSEEN)
     async def unseen_activity(request: UnseenRequest) -> str:
         async with heartbeats():
-            return await runtime.database.read(remarks.unseen, request)
+            return await runtime.database.read(item_messages.unseen, request)
 
     @activity.defn(name=protocol.ACKNOWLEDGE)
     async def acknowledge_activity(request: AcknowledgeRequest) -> bool:

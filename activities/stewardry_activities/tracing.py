@@ -15,11 +15,11 @@ from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, S
 from opentelemetry.util.types import AttributeValue
 from temporalio import activity
 
-from stewardry.agents import Model
-from stewardry.calls import Settlement
+from stewardry.config.agent import Model
+from stewardry.records.calls import Settlement
+from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
-from stewardry.values import Json, JsonObject, as_text, cut
 from stewardry_activities.models.replies import Reply
 
 tracer = trace.get_tracer("stewardry")

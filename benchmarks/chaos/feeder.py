@@ -15,10 +15,10 @@ from benchmarks.chaos.outages import patiently
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.schedule import REST, Fault
 from benchmarks.chaos.workload import Job
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.errors import TaskNotFound
-from stewardry.events import Asked, Event, WriteChecked, WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
+from stewardry.records.events import Asked, Event, WriteChecked, WriteClaimed, WriteSettled
 
 AT_ONCE = 60
 """Tasks that are open, and also how far the tasks may get ahead of the faults."""

@@ -9,9 +9,9 @@ from functools import partial
 from benchmarks.chaos.evidence import Cancel, Evidence, Halt
 from benchmarks.chaos.outages import patiently
 from benchmarks.chaos.workload import Intervention, Job, Moment
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.errors import Refused, TaskNotFound
-from stewardry.oversight import EVERY_AGENT
+from stewardry.records.oversight import EVERY_AGENT
 
 OPERATOR = "operator@example.com"
 _HALTED_FOR = 1.5

@@ -11,8 +11,8 @@ from benchmarks.chaos.mishaps import HANG, LATENCY, Mishaps
 from benchmarks.chaos.playbook import Call, done, next_calls
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.workload import FRUGAL, Job
+from stewardry.records.values import JsonObject
 from stewardry.testing.model import HttpError, Request, ScriptedModel, Turn
-from stewardry.values import JsonObject
 
 STEP_COST = 0.0015
 """Roughly, for sizing the budget."""

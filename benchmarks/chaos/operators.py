@@ -18,11 +18,11 @@ from benchmarks.chaos.outages import patiently
 from benchmarks.chaos.playbook import ALREADY_DONE
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.workload import FRUGAL
-from stewardry.client import Client
-from stewardry.delivery import Delivery
+from stewardry.client.client import Client
 from stewardry.errors import Refused, TaskNotFound, Unavailable
-from stewardry.events import SignalRefused
 from stewardry.items import Approval, Handover, Item, UnknownOutcome
+from stewardry.records.events import SignalRefused
+from stewardry.temporal.commands import Delivery
 
 _LOST = "Postgres has lost"
 _QUIET = 4.0

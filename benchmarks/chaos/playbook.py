@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from benchmarks.chaos.workload import Job
-from stewardry.values import JsonObject
+from stewardry.records.values import JsonObject
 
 Call = tuple[str, dict[str, object]]
 

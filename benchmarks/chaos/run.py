@@ -21,7 +21,7 @@ from benchmarks.chaos.operators import Operators
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.tool_server import ToolServer
 from benchmarks.chaos.workload import FRUGAL, RECOVERY, Dispatch
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 

@@ -16,7 +16,7 @@ from rig.agents import write_agents
 from rig.heat import Unfinished, own_environment
 from rig.model import Model
 from rig.servers import Servers
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.settings import Settings
 from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations

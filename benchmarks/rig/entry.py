@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from rig.agents import reader_for, write_agents
 from rig.contender import Venue, compete
 from rig.work import RunTask, Workload
-from stewardry.agent_file import load_agents
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.config.loader import load_agents
 from stewardry.settings import Settings
 from stewardry_workers.worker import running_worker
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json, read_json
+from stewardry.records.values import Json, read_json
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Agent files, or folders of them.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
     from stewardry.settings import Settings
 
 Value = TypeVar("Value")
@@ -48,7 +48,7 @@ async def apply_migrations(database_url: str) -> list[str]:
 
 
 def with_client(work: Callable[["Client"], Awaitable[Value]]) -> Value:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
 
     async def connected(settings: "Settings") -> Value:
         async with await Client.connect(settings) as client:

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable
-from stewardry.values import Record, clean
+from stewardry.records.values import Record, clean
 from stewardry_cockpit.auth.callers import SignedInAsOther
 from stewardry_cockpit.dependencies import AS_HEADER, Service, guard
 from stewardry_cockpit.routes import agents, inspection, signals, signin, tasks, tokens, webhooks

@@ -11,12 +11,12 @@ from fastapi.dependencies.models import Dependant
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel
 
-from stewardry import tokens
-from stewardry.client import Client
+from stewardry.client import tokens
+from stewardry.client.client import Client
 from stewardry.errors import InvalidInput
+from stewardry.records.tasks import Task
+from stewardry.records.values import Json, JsonObject, read_json
 from stewardry.settings import Settings
-from stewardry.tasks import Task
-from stewardry.values import Json, JsonObject, read_json
 from stewardry_cockpit.auth.callers import Caller, SignedInAsOther, unknown
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.read_access import Reader

@@ -5,9 +5,9 @@ import logging
 from contextlib import suppress
 from uuid import UUID
 
-from stewardry.browser import Browser
+from stewardry.client.pages import Browser
 from stewardry.errors import Unavailable
-from stewardry.tasks import Pulse
+from stewardry.records.tasks import Pulse
 
 _EVERY = 0.08
 _log = logging.getLogger("stewardry.cockpit")

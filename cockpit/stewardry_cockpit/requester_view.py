@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Literal
 
-from stewardry import events
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.items import Approval, Item, Question
-from stewardry.signals import GIVEN
-from stewardry.tasks import CLOSED, InboxEntry, State, Task
-from stewardry.values import Json, JsonObject, Record, as_text
+from stewardry.records import events
+from stewardry.records.signals import GIVEN
+from stewardry.records.tasks import CLOSED, InboxEntry, State, Task
+from stewardry.records.values import Json, JsonObject, Record, as_text
 
 
 class OpenQuestion(Record):

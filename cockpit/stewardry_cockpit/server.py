@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import httpx2
 import uvicorn
 
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.errors import Unavailable
 from stewardry.settings import Settings
 from stewardry_cockpit.app import application

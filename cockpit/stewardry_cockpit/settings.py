@@ -6,7 +6,7 @@ import limits
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 from pydantic_settings import NoDecode
 
-from stewardry.roles import not_misspelt
+from stewardry.config.roles import not_misspelt
 from stewardry.settings import FromEnvironment, web_address
 
 

@@ -10,9 +10,9 @@ from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from stewardry.errors import Unavailable
-from stewardry.events import Event
-from stewardry.tasks import Pulse, Task
-from stewardry.values import JsonObject
+from stewardry.records.events import Event
+from stewardry.records.tasks import Pulse, Task
+from stewardry.records.values import JsonObject
 from stewardry_cockpit import requester_view
 from stewardry_cockpit.auth.read_access import Reader
 from stewardry_cockpit.dependencies import Service

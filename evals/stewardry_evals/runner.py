@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from stewardry.agent_file import expand, load_agent
-from stewardry.agents import Model
+from stewardry.config.agent import Model
+from stewardry.config.files import file_error
+from stewardry.config.loader import expand, load_agent
 from stewardry.errors import InvalidInput
-from stewardry.figures import Figures, summed
-from stewardry.files import file_error
+from stewardry.records.statistics import Figures, summed
+from stewardry.records.values import cut
 from stewardry.settings import Settings
-from stewardry.values import cut
 from stewardry_activities.models import prices
 from stewardry_activities.models.transport import Endpoints
 from stewardry_evals.reports.results import Comparison, Results, Run, Trial, load_run

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from stewardry.calls import Call
-from stewardry.events import Lifted
-from stewardry.policy import Lift
-from stewardry.values import Json, JsonObject, as_text
+from stewardry.config.policy import Lift
+from stewardry.records.calls import Call
+from stewardry.records.events import Lifted
+from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.cel.operators import unreadable

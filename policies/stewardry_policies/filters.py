@@ -7,8 +7,8 @@ from typing import Any
 
 import re2
 
-from stewardry.policy import Filter
-from stewardry.values import Json, in_strings
+from stewardry.config.policy import Filter
+from stewardry.records.values import Json, in_strings
 
 REDACTED = "[redacted]"
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stewardry.agents import Limits
-from stewardry.steps import Allowance
-from stewardry.values import spell
+from stewardry.config.agent import Limits
+from stewardry.records.steps import Allowance
+from stewardry.records.values import spell
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,8 @@ from stdnum.es import dni
 from stdnum.in_ import aadhaar
 from stdnum.us import ssn
 
-from stewardry.policy import Masking, PersonalData
-from stewardry.values import digest
+from stewardry.config.policy import Masking, PersonalData
+from stewardry.records.values import digest
 
 PLACEHOLDER = re.compile(r"\[(?:email|phone|card|national_id)_[0-9a-f]{10}\]")
 _LONGEST = 320

@@ -7,7 +7,7 @@ exception's class is none, and nor is an error code that servers also use after 
 from dataclasses import dataclass
 from typing import Literal
 
-from stewardry.calls import Outcome
+from stewardry.records.calls import Outcome
 
 _CUT_SHORT = (408, 460, 499)
 """The 4xx statuses with which a proxy or a server gives up on a request that it may have passed on or begun."""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from stewardry.calls import SEND_WINDOW, Attempt, Basis, Result, Settlement, doubts
+from stewardry.config.policy import CheckRecovery
 from stewardry.items import Decision
-from stewardry.policy import CheckRecovery
-from stewardry.values import spell
-from stewardry.versions import Tool
+from stewardry.records.calls import SEND_WINDOW, Attempt, Basis, Result, Settlement, doubts
+from stewardry.records.values import spell
+from stewardry.records.versions import Tool
 
 KEY_RESENDS = 3
 LONGEST_WAIT = timedelta(seconds=35)

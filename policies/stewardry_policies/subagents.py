@@ -5,8 +5,8 @@ This is only what shapes its prompts and its results. Each call is also judged b
 
 from typing import get_args
 
-from stewardry.policy import Filters, Risk
-from stewardry.versions import AgentVersion, Tool
+from stewardry.config.policy import Filters, Risk
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies.gate import access
 
 

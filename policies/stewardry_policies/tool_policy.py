@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
-from stewardry.policy import Mode, Policy, Risk, ToolPolicy
-from stewardry.values import JsonObject
-from stewardry.versions import SubAgent, Tool, ToolRule
+from stewardry.config.policy import Mode, Policy, Risk, ToolPolicy
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import SubAgent, Tool, ToolRule
 
 PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
 """An argument's place in an `impact` template."""

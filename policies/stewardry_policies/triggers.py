@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from stewardry.arrivals import Arrival
+from stewardry.config.triggers import Trigger
+from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
-from stewardry.events import Lifted
-from stewardry.tasks import TaskInput
-from stewardry.triggers import Trigger
-from stewardry.validation import read
-from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.records.events import Lifted
+from stewardry.records.tasks import TaskInput
+from stewardry.records.trigger_events import Arrival
+from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry_policies import facts
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable

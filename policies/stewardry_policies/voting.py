@@ -7,14 +7,14 @@ from typing import Literal
 
 from stewardry.errors import Refused
 from stewardry.items import Approval, Decision, Edit
-from stewardry.values import JsonObject, digest
-from stewardry.voters import awaits as awaits
-from stewardry.voters import ballot_for as ballot_for
-from stewardry.voters import counts, lacking, unmet, voter
-from stewardry.voters import ensure_entitled as ensure_entitled
-from stewardry.voters import names_of as names_of
-from stewardry.voters import vote_of as vote_of
-from stewardry.votes import Ballot, Demand, Needs, Vote
+from stewardry.records.ballots import Ballot, Demand, Needs, Vote
+from stewardry.records.values import JsonObject, digest
+from stewardry.records.voters import awaits as awaits
+from stewardry.records.voters import ballot_for as ballot_for
+from stewardry.records.voters import counts, lacking, unmet, voter
+from stewardry.records.voters import ensure_entitled as ensure_entitled
+from stewardry.records.voters import names_of as names_of
+from stewardry.records.voters import vote_of as vote_of
 
 
 def together(needs: Sequence[Needs]) -> Needs:

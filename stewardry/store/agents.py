@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from stewardry.agents import AgentSettings
+from stewardry.config.agent import AgentSettings
+from stewardry.config.roles import Scope
+from stewardry.config.triggers import Trigger
 from stewardry.errors import Unavailable
-from stewardry.events import Upgraded
-from stewardry.roles import Scope
+from stewardry.records.events import Upgraded
+from stewardry.records.values import Json, Record
+from stewardry.records.versions import AgentVersion
 from stewardry.store import events, holds, tasks
 from stewardry.store.database import Session
-from stewardry.triggers import Trigger
-from stewardry.values import Json, Record
-from stewardry.versions import AgentVersion
 
 
 class Registered(Record):

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry import voters
-from stewardry.calls import Verdict, idempotency_key
-from stewardry.policy import ApprovalSettings
+from stewardry.config.policy import ApprovalSettings
+from stewardry.records import voters
+from stewardry.records.ballots import Ballot, Demand, Needs
+from stewardry.records.calls import Verdict, idempotency_key
+from stewardry.records.undo import UndoStarter
 from stewardry.store import agents, tasks
 from stewardry.store.database import Session
-from stewardry.undo import UndoStarter
-from stewardry.votes import Ballot, Demand, Needs
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
-from stewardry.calls import Call, Result, idempotency_key
 from stewardry.errors import TaskConflict
-from stewardry.events import Event, Observed, Planned
+from stewardry.records.calls import Call, Result, idempotency_key
+from stewardry.records.events import Event, Observed, Planned
+from stewardry.records.tasks import Origin, Provenance
+from stewardry.records.trajectories import LedgerRow, Made, Trajectory
+from stewardry.records.values import digest
 from stewardry.store import agents, calls, events, tasks
 from stewardry.store.database import Session
-from stewardry.tasks import Origin, Provenance
-from stewardry.trajectories import LedgerRow, Made, Trajectory
-from stewardry.values import digest
 
 Dump = list[list[str]]
 

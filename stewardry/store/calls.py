@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry.calls import Call, Evidence, Result, Verdict
-from stewardry.defaults import defaults_for
-from stewardry.events import SHOWN_IN_EVENT, Judged, Observed
+from stewardry.config.policy import Requirement
 from stewardry.items import Decision
-from stewardry.policy import Requirement
+from stewardry.records.calls import Call, Evidence, Result, Verdict
+from stewardry.records.defaults import defaults_for
+from stewardry.records.events import SHOWN_IN_EVENT, Judged, Observed
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import AgentVersion
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
-from stewardry.versions import AgentVersion
 
 
 @dataclass(frozen=True)

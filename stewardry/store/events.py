@@ -7,11 +7,11 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
-from stewardry import figures
-from stewardry.events import Event, Unreadable
-from stewardry.store import notices
+from stewardry.records import statistics
+from stewardry.records.events import Event, Unreadable
+from stewardry.records.values import JsonObject
+from stewardry.store import outbox
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _COLUMNS = {"seq", "at", "version"}
@@ -45,11 +45,11 @@ async def append_by(sql: Session, query: str, task: UUID, events: Sequence[Event
         sum(event.output_tokens for event in events),
         sum(event.cost or 0 for event in events),
         sum(event.latency_ms for event in events),
-        *figures.counts(events),
+        *statistics.counts(events),
         *more,
     )
     if row:
-        await notices.store(sql, task, events)
+        await outbox.store(sql, task, events)
         sql.appended.append(Appended(task, events=events, **row))
     return row is not None
 

@@ -10,11 +10,11 @@ from typing import TypeGuard
 from uuid import UUID
 
 from stewardry.errors import Refused
-from stewardry.events import Decided
 from stewardry.items import Decision, Handover, Item
-from stewardry.oversight import EVERY_AGENT, Halt, WriteInFlight, authors, halt_reason
+from stewardry.records.events import Decided
+from stewardry.records.oversight import EVERY_AGENT, Halt, WriteInFlight, authors, halt_reason
+from stewardry.records.tasks import InboxEntry, Task
 from stewardry.store.database import Session
-from stewardry.tasks import InboxEntry, Task
 
 
 async def lock(sql: Session) -> None:

@@ -7,15 +7,15 @@ from uuid import UUID
 
 import asyncpg
 
-from stewardry.calls import Call
-from stewardry.events import Decided
+from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.items import ITEM, Decision, Item, Sleep
-from stewardry.roles import EVERYTHING, Scope
-from stewardry.state import brief
+from stewardry.records.calls import Call
+from stewardry.records.events import Decided
+from stewardry.records.tasks import InboxEntry
+from stewardry.records.values import JsonObject, cut
+from stewardry.records.working_state import brief
 from stewardry.store import holds
 from stewardry.store.database import Session
-from stewardry.tasks import InboxEntry
-from stewardry.values import JsonObject, cut
 
 
 @dataclass(frozen=True)

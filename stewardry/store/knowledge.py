@@ -5,10 +5,10 @@ from uuid import UUID
 
 from pydantic_core import to_json
 
-from stewardry.events import SHOWN_IN_EVENT, Lifted, Tainted
+from stewardry.records.events import SHOWN_IN_EVENT, Lifted, Tainted
+from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.values import JsonObject, as_text, cut
 
 
 async def facts(sql: Session, task: UUID) -> JsonObject:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from stewardry.calls import Attempt, doubts
-from stewardry.events import Asked, Decided
 from stewardry.items import Decision, item_id
+from stewardry.records.calls import Attempt, doubts
+from stewardry.records.events import Asked, Decided
 from stewardry.store import events, items
 from stewardry.store.database import Session
 

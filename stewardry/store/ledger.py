@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
-from stewardry.events import WriteClaimed, WriteSettled
 from stewardry.items import UnknownOutcome
-from stewardry.store import agents, events, holds, items, precedents, restores, tasks
+from stewardry.records.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
+from stewardry.records.events import WriteClaimed, WriteSettled
+from stewardry.records.tasks import CLOSED
+from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
+from stewardry.records.values import JsonObject
+from stewardry.store import agents, earlier_writes, events, holds, items, restores, tasks
 from stewardry.store.database import Session
-from stewardry.tasks import CLOSED
-from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
-from stewardry.values import JsonObject
 
 Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken", "unswept"]
 StillCleared = Callable[[Session], Awaitable[bool]]
@@ -50,7 +50,7 @@ async def claim(
         if await restores.unswept(sql):
             return "unswept"
         for agent in answerable:
-            await precedents.lock(sql, agent)
+            await earlier_writes.lock(sql, agent)
         if not await still_cleared(sql):
             return "overtaken"
     applied = None if with_defaults == write.arguments else with_defaults
@@ -137,7 +137,7 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
 async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
     """What an undo would do about each write, by the agent's latest version."""
     writes, version = await sent(sql, task), await agents.current(sql, agent)
-    undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
+    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes])
     tools = version.tools if version else {}
     return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)] + await below(sql, task)
 
@@ -147,7 +147,7 @@ async def below(sql: Session, task: UUID) -> list[Reversal]:
     found = []
     for key in (await tasks.family(sql, task))[:0:-1]:
         writes, name = await sent(sql, key), (await tasks.row(sql, key)).id
-        undone = await precedents.undone(sql, [write.idempotency_key for write in writes])
+        undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes])
         found += [
             Reversal(step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {name}")
             for write in writes

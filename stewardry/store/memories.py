@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import asyncpg
 
 from stewardry.errors import Unavailable
-from stewardry.memory import Kind, Recollection
+from stewardry.records.memory import Kind, Recollection
+from stewardry.records.words import for_postgres
 from stewardry.store.database import Session
-from stewardry.words import for_postgres
 
 _QUERY = 2000
 """Characters of a query that are searched for."""

@@ -2,16 +2,16 @@
 
 from uuid import UUID
 
-from stewardry import voters
 from stewardry.errors import Refused
-from stewardry.events import Decided, SignalRefused
 from stewardry.items import Decision, UnknownOutcome
-from stewardry.protocol import AcknowledgeRequest
-from stewardry.signals import Resolve, unsigned
-from stewardry.store import approvers, events, items, remarks, signatures, tasks
+from stewardry.records import voters
+from stewardry.records.ballots import Ballot
+from stewardry.records.events import Decided, SignalRefused
+from stewardry.records.signals import Resolve, unsigned
+from stewardry.records.values import cut
+from stewardry.store import approvers, events, item_messages, items, signatures, tasks
 from stewardry.store.database import Session
-from stewardry.values import cut
-from stewardry.votes import Ballot
+from stewardry.temporal.protocol import AcknowledgeRequest
 
 
 async def ballot(sql: Session, task: UUID, item: UnknownOutcome) -> Ballot:
@@ -62,7 +62,7 @@ async def _ensure_acceptable(sql: Session, task: UUID, item: UnknownOutcome, ans
         raise Refused(unsigned("resolve"))
     if first := (await items.decisions(sql, task, [item.id])).get(item.id):
         raise Refused(f"{item.id} was already answered: {first}.")
-    if answer.seen is not None and (missed := remarks.missed(item, answer.seen)):
+    if answer.seen is not None and (missed := item_messages.missed(item, answer.seen)):
         raise Refused(missed)
     if not item.discrepancy:
         voters.ensure_may_resolve(await ballot(sql, task, item), answer)

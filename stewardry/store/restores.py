@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from stewardry.calls import EarlierWrite, Result
-from stewardry.checkpoints import Checkpoint, Sent
-from stewardry.events import Asked
 from stewardry.items import UnknownOutcome, item_id
-from stewardry.store import calls, events, precedents
+from stewardry.records.calls import EarlierWrite, Result
+from stewardry.records.checkpoints import Checkpoint, Sent
+from stewardry.records.events import Asked
+from stewardry.store import calls, earlier_writes, events
 from stewardry.store.database import Session
 
 
@@ -52,7 +52,7 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str])
         return
     if write.tool and write.counts:
         earlier = EarlierWrite(idempotency_key=write.idempotency_key, at=write.at)
-        await precedents.keep_digest(sql, task, write.tool, earlier, write.counts, below)
+        await earlier_writes.keep_digest(sql, task, write.tool, earlier, write.counts, below)
     call = None if below else (await calls.load(sql, task, write.step, write.position)).call
     if call:  # Its approval may have survived, and would send it again.
         await calls.finish(sql, task, call, _result(write), attempt=1)

@@ -7,10 +7,10 @@ share, leak or rotate, and a signature is good for one task, one payload and one
 from datetime import datetime
 from uuid import UUID
 
-from stewardry.calls import Call
-from stewardry.protocol import VerifyRequest
-from stewardry.signals import SIGNALS, Resume, Signal, fingerprint
+from stewardry.records.calls import Call
+from stewardry.records.signals import SIGNALS, Resume, Signal, fingerprint
 from stewardry.store.database import Session
+from stewardry.temporal.protocol import VerifyRequest
 
 
 async def sign(sql: Session, task: UUID, delivery: str, name: str, signal: Signal) -> None:

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from uuid import UUID
 
-from stewardry.oversight import Spending
+from stewardry.records.oversight import Spending
+from stewardry.records.values import Record
 from stewardry.store import holds
 from stewardry.store.database import Session
-from stewardry.values import Record
 
 
 class Reservation(Record):

@@ -6,15 +6,15 @@ from uuid import UUID
 
 import asyncpg
 
-from stewardry import prompts
-from stewardry.calls import Call
-from stewardry.events import Event
 from stewardry.items import Decision
-from stewardry.state import FOLLOWS, WorkingState
-from stewardry.steps import Allowance, PromptHead, PromptMessage, Step
+from stewardry.records import prompts
+from stewardry.records.calls import Call
+from stewardry.records.events import Event
+from stewardry.records.steps import Allowance, PromptHead, PromptMessage, Step
+from stewardry.records.values import JsonObject
+from stewardry.records.working_state import FOLLOWS, WorkingState
 from stewardry.store import events, tasks
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,17 +7,17 @@ from uuid import UUID
 import asyncpg
 from pydantic_core import from_json
 
+from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import TaskNotFound
-from stewardry.events import ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.items import PAUSED
-from stewardry.oversight import Halt
-from stewardry.protocol import Opening
-from stewardry.roles import EVERYTHING, Scope
-from stewardry.signals import GIVEN, Rating
+from stewardry.records.events import ModelFailed, Rated, StateChanged, ToolFailed
+from stewardry.records.oversight import Halt
+from stewardry.records.signals import GIVEN, Rating
+from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
+from stewardry.records.values import JsonObject, Record
 from stewardry.store import events, holds
 from stewardry.store.database import Session
-from stewardry.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
-from stewardry.values import JsonObject, Record
+from stewardry.temporal.protocol import Opening
 
 
 class TaskRow(Record):

@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 
 from aiohttp import web
 
-from stewardry.values import Json, JsonObject, as_text, clean
+from stewardry.records.values import Json, JsonObject, as_text, clean
 
 
 @dataclass(frozen=True)

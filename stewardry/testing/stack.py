@@ -13,8 +13,8 @@ from uuid import uuid4
 
 import asyncpg
 
-from stewardry.agent_file import AgentFile, load_agents
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.config.loader import AgentFile, load_agents
 from stewardry.errors import Unavailable
 from stewardry.settings import Addresses, Settings
 from stewardry.store.database import Database

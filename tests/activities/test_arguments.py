@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stewardry import InvalidInput
-from stewardry.versions import Tool
+from stewardry.records.versions import Tool
 from stewardry_activities.prompt.tool_definitions import Offer
 from stewardry_activities.tools import coercion, schemas
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import schema
-from stewardry import prompts
-from stewardry.steps import PromptMessage
+from stewardry.records import prompts
+from stewardry.records.steps import PromptMessage
 from stewardry.testing import HttpError, call
 from stewardry_activities.prompt import dropped_steps, short_forms
 from stewardry_activities.prompt.window import RECENT, Window, tokens_in

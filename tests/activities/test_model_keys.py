@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from stewardry.agents import AgentSettings, Model, ModelSettings
+from stewardry.config.agent import AgentSettings, Model, ModelSettings
 from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.transport import Endpoints

@@ -6,9 +6,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from stewardry import InvalidInput, ToolContext
-from stewardry.sources import OpenApiSettings
+from stewardry.config.tool_sources import OpenApiSettings
+from stewardry.records.versions import Tool
 from stewardry.testing import call
-from stewardry.versions import Tool
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.runner import BoundTool
 

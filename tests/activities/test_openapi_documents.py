@@ -7,10 +7,10 @@ import pytest
 from harness.apis import FORM, URL, Recorded, body, one_operation, write_document
 from harness.commands import stewardry
 from stewardry import InvalidInput
-from stewardry.agent_file import load_agent
-from stewardry.defaults import defaults_for
+from stewardry.config.loader import load_agent
 from stewardry.errors import AgentFileError
-from stewardry.versions import Tool
+from stewardry.records.defaults import defaults_for
+from stewardry.records.versions import Tool
 from stewardry_activities.runtime.agents import served_once
 
 JSON = "application/json"

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Refused
-from stewardry.calls import Call, Verdict
-from stewardry.protocol import Opening
+from stewardry.records.calls import Call, Verdict
 from stewardry.store import calls, tasks
 from stewardry.store.database import Database
+from stewardry.temporal.protocol import Opening
 from stewardry.testing import Reply, ToolCall, call
 from stewardry_activities.tools.runner import success
 

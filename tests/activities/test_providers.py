@@ -7,7 +7,7 @@ from time import time
 import pytest
 
 from harness.commands import ROOT
-from stewardry.agents import ModelSettings
+from stewardry.config.agent import ModelSettings
 from stewardry.testing import HttpError, HttpResponse, ScriptedModel
 from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError

@@ -36,8 +36,8 @@ from sqlalchemy import orm
 from typing_extensions import TypedDict
 
 from stewardry import InvalidInput, Pending, ToolContext, ToolResult, tool
-from stewardry.defaults import with_defaults
-from stewardry.policy import Policy
+from stewardry.config.policy import Policy
+from stewardry.records.defaults import with_defaults
 from stewardry_activities.act.results import shaped
 from stewardry_activities.tools import coercion
 from stewardry_activities.tools.python.source import PythonSource

@@ -8,7 +8,7 @@ import pytest
 from harness.polling import eventually
 from harness.tool_server import error, schema
 from stewardry import TaskConflict
-from stewardry.calls import sameness
+from stewardry.records.calls import sameness
 from stewardry.testing import call
 
 PAY = call("refund", order_id="7", amount=80)

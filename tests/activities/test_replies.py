@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseOutputMessage, ResponseOutputRefusal, ResponseOutputText
 
 from harness.commands import ROOT
-from stewardry.agents import Model
+from stewardry.config.agent import Model
 from stewardry.testing import HttpResponse, ScriptedModel
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.errors import ModelError

@@ -8,9 +8,9 @@ import pytest
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import error
 from stewardry import AgentFileError, Refused
-from stewardry.calls import Result
+from stewardry.records.calls import Result
+from stewardry.records.versions import Tool
 from stewardry.testing import ToolCall, call
-from stewardry.versions import Tool
 from stewardry_activities.act.results import shaped
 
 

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from stewardry.agents import AgentSettings
-from stewardry.sources import McpSettings
-from stewardry.values import cut
+from stewardry.config.agent import AgentSettings
+from stewardry.config.tool_sources import McpSettings
+from stewardry.records.values import cut
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools.mcp.session import McpSession
 

@@ -8,8 +8,8 @@ from playwright.async_api import expect
 from harness.browser import TOUCH, answers_from, button, card, centre, field, place, refresh, region
 from harness.rig import NOTE, REFUND
 from harness.tool_server import schema
-from stewardry.events import Asked
 from stewardry.items import UnknownOutcome
+from stewardry.records.events import Asked
 from stewardry.store import events
 from stewardry.testing import call
 

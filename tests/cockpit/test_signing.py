@@ -12,14 +12,14 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from harness.polling import eventually
 from harness.rig import NOTE, REFUND
 from stewardry import Refused
-from stewardry.events import Asked, Decided, Granted, StateChanged
 from stewardry.items import Decision, Sleep
-from stewardry.protocol import ActRequest, Batch, PlanRequest
-from stewardry.store import batches
+from stewardry.records.ballots import Ballot, Vote
+from stewardry.records.events import Asked, Decided, Granted, StateChanged
+from stewardry.records.values import digest
+from stewardry.store import workflow_events
 from stewardry.store.database import Database
+from stewardry.temporal.protocol import ActRequest, Batch, PlanRequest
 from stewardry.testing import call
-from stewardry.values import digest
-from stewardry.votes import Ballot, Vote
 from stewardry_workflows.signal_handlers import Answers
 
 SIGNED = {"signed": True}
@@ -234,7 +234,7 @@ async def test_a_grant_is_recorded_only_with_a_signature_of_its_own(rig):
     await (await (await rig.cockpit()).person("ana", "operator")).do(f"/tasks/{task.id}/grant", tool="add_note")
     forged = Granted(step=1, id="forged", tool="add_note", by="ana", until="2100-01-01T00:00:00Z")
     database = await Database.connect(rig.settings.database_url)
-    await database.write(batches.apply, Batch(id=uuid4(), task=(await task.get()).key, events=[forged]))
+    await database.write(workflow_events.apply, Batch(id=uuid4(), task=(await task.get()).key, events=[forged]))
     await database.close()
 
     assert [event.id == "forged" for event in await task.events("granted")] == [False]

@@ -9,8 +9,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from harness.commands import ROOT
+from stewardry.records.values import digest
 from stewardry.settings import Settings
-from stewardry.values import digest
 from stewardry_workers.embedded.install import locked
 
 MANUAL = (ROOT / "docs/deploy.md").read_text()

@@ -1,7 +1,7 @@
 import json
 
 from harness.rig import LOOK, REFUND
-from stewardry.agent_file import load_agent
+from stewardry.config.loader import load_agent
 from stewardry.testing import call
 from stewardry_activities.runtime.agents import served_once
 from stewardry_evals.exchange.jsonl import exported, imported

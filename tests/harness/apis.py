@@ -6,8 +6,8 @@ from unittest.mock import patch
 import httpx2
 
 from stewardry import ToolContext
-from stewardry.sources import OpenApiSettings
-from stewardry.versions import Tool
+from stewardry.config.tool_sources import OpenApiSettings
+from stewardry.records.versions import Tool
 from stewardry_activities.runtime import http
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.runner import BoundTool

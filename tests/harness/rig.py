@@ -16,7 +16,7 @@ from harness.cockpit import Cockpit
 from harness.polling import eventually
 from harness.tool_server import ToolServer
 from stewardry import Client, TaskNotFound
-from stewardry.agent_file import load_agents
+from stewardry.config.loader import load_agents
 from stewardry.testing import ScriptedModel, call
 from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations

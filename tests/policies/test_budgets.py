@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stewardry.oversight import Agreement
+from stewardry.records.oversight import Agreement
 from stewardry_policies.budgets import Quote, admit
 
 

@@ -12,12 +12,12 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from stewardry.calls import Call, Verdict
+from stewardry.config.policy import Lift, Rule
+from stewardry.config.triggers import Trigger
 from stewardry.errors import InvalidInput
-from stewardry.policy import Lift, Rule
-from stewardry.triggers import Trigger
-from stewardry.values import clean, exact_decimal
-from stewardry.versions import Tool, ToolRule
+from stewardry.records.calls import Call, Verdict
+from stewardry.records.values import clean, exact_decimal
+from stewardry.records.versions import Tool, ToolRule
 from stewardry_evals.grading.matching import matches
 from stewardry_evals.sets.schema import Pattern
 from stewardry_policies import facts, triggers

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stewardry.calls import Evidence, Tally, sameness
-from stewardry.checkpoints import Sent
-from stewardry.policy import Policy, ToolPolicy
-from stewardry.validation import read
-from stewardry.votes import Ballot, Vote
+from stewardry.config.policy import Policy, ToolPolicy
+from stewardry.config.validation import read
+from stewardry.records.ballots import Ballot, Vote
+from stewardry.records.calls import Evidence, Tally, sameness
+from stewardry.records.checkpoints import Sent
 from stewardry_policies import gate, voting
 from stewardry_policies.gate import grounding
 from stewardry_policies.gate.inputs import Proposal, Situation

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stewardry.policy import Masking
+from stewardry.config.policy import Masking
 from stewardry_policies import masking
 
 PERSONAL = {

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stewardry.calls import SEND_WINDOW, Attempt, Result, Settlement
+from stewardry.config.policy import CheckRecovery
 from stewardry.items import Decision
-from stewardry.policy import CheckRecovery
+from stewardry.records.calls import SEND_WINDOW, Attempt, Result, Settlement
+from stewardry.records.versions import Tool
 from stewardry.tools import ToolContext, ToolError
-from stewardry.versions import Tool
 from stewardry_activities.tools.runner import BoundTool
 from stewardry_activities.tools.source import ErrorStatus, Lost, Reported, Unsent
 from stewardry_policies import recovery

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stewardry.policy import Policy, ToolPolicy
+from stewardry.config.policy import Policy, ToolPolicy
 from stewardry_policies import gate
 from stewardry_policies.lint.errors import mistakes
 from stewardry_policies.tool_policy import Listed, permit

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from harness.commands import ROOT
 from stewardry import AgentFileError
-from stewardry.agent_file import json_schema, load_agent, load_agents
+from stewardry.config.loader import json_schema, load_agent, load_agents
 
 LEAST = "name: refunds\ninstructions: 处理售后。\nmodel: gpt-5-mini\n"
 

@@ -3,8 +3,8 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from stewardry.defaults import defaults_for, with_defaults
-from stewardry.versions import Tool
+from stewardry.records.defaults import defaults_for, with_defaults
+from stewardry.records.versions import Tool
 
 
 class Card(BaseModel):

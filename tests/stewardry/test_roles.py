@@ -1,9 +1,9 @@
 import pytest
 
-from stewardry.agents import AgentSettings
+from stewardry.config.agent import AgentSettings
+from stewardry.config.roles import near_miss
+from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
-from stewardry.roles import near_miss
-from stewardry.validation import read
 
 MISSES = {
     "operator": ["opertor", "Operator", "operators", "oeprator", "operater", " operator", "0perator"],

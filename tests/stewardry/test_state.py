@@ -1,5 +1,5 @@
-from stewardry.events import Lifted
-from stewardry.state import WorkingState
+from stewardry.records.events import Lifted
+from stewardry.records.working_state import WorkingState
 
 
 def test_following_events_leaves_the_earlier_state_as_it_was():

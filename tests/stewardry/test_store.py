@@ -6,11 +6,11 @@ import pytest
 
 from harness.rig import LOOK, REFUND
 from stewardry import Client, Unavailable
-from stewardry.calls import Call, Verdict
-from stewardry.events import Requested, WriteClaimed
-from stewardry.protocol import Batch, Opening
-from stewardry.store import batches, events, ledger, migrations, tasks
+from stewardry.records.calls import Call, Verdict
+from stewardry.records.events import Requested, WriteClaimed
+from stewardry.store import events, ledger, migrations, tasks, workflow_events
 from stewardry.store.database import SQL, Database, query
+from stewardry.temporal.protocol import Batch, Opening
 from stewardry.testing import call
 from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations
@@ -49,7 +49,7 @@ async def test_a_reader_misses_nothing_while_writers_race_and_its_connections_di
     async def write(writer):
         for number in range(25):
             event = Requested(action="pause", note=f"{writer}.{number}")
-            await database.write(batches.apply, Batch(id=uuid4(), task=key, events=[event]))
+            await database.write(workflow_events.apply, Batch(id=uuid4(), task=key, events=[event]))
 
     async def read():
         seen = []
@@ -72,7 +72,7 @@ async def test_a_batch_that_is_retried_is_stored_once(database):
     opening = Opening(id="t", agent="a", goal="g")
     batch = Batch(id=uuid4(), task=uuid4(), opening=opening, events=[Requested(action="pause")], pending=[])
 
-    await asyncio.gather(*(database.write(batches.apply, batch) for _ in range(5)))
+    await asyncio.gather(*(database.write(workflow_events.apply, batch) for _ in range(5)))
 
     assert [event.type for event in await database.read(events.after, batch.task, 0)] == ["state", "requested"]
 

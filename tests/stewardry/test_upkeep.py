@@ -8,12 +8,12 @@ from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Refused
-from stewardry.events import Decided, StateChanged
-from stewardry.executions import describe
 from stewardry.items import Decision
-from stewardry.protocol import Batch
-from stewardry.store import batches
+from stewardry.records.events import Decided, StateChanged
+from stewardry.store import workflow_events
 from stewardry.store.database import Database
+from stewardry.temporal.executions import describe
+from stewardry.temporal.protocol import Batch
 from stewardry.testing import call
 from stewardry_workflows import task_state
 
@@ -60,7 +60,7 @@ async def test_a_task_goes_on_when_temporal_has_lost_an_answer_that_the_journal_
     batch = Batch(id=uuid4(), task=(await task.get()).key, events=[decided, StateChanged(step=1, state="running")])
 
     database = await Database.connect(rig.settings.database_url)
-    await database.write(batches.apply, batch)
+    await database.write(workflow_events.apply, batch)
     await database.close()
 
     await task.completes()

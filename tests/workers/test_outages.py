@@ -10,8 +10,9 @@ from harness import commands
 from harness.cockpit import refusal
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, Rig, migrated
-from stewardry import Unavailable, delivery
+from stewardry import Unavailable
 from stewardry.settings import Settings
+from stewardry.temporal import commands as delivery
 from stewardry_workers.embedded.servers import EmbeddedServers
 
 

@@ -8,10 +8,11 @@ import pytest
 from harness.cockpit import ok
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
-from stewardry import Client, Refused, sweeps
-from stewardry.protocol import Acted
+from stewardry import Client, Refused
 from stewardry.settings import Settings
+from stewardry.temporal.protocol import Acted
 from stewardry.testing import call
+from stewardry.watchdog import sweeps
 from stewardry_activities.checkpoints import Witness
 from stewardry_workers.embedded.install import programs
 from stewardry_workflows.signal_handlers import Answers

@@ -10,10 +10,10 @@ from harness import commands
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Refused, TaskConflict
-from stewardry.events import StateChanged
-from stewardry.protocol import Batch
-from stewardry.store import batches
+from stewardry.records.events import StateChanged
+from stewardry.store import workflow_events
 from stewardry.store.database import Database
+from stewardry.temporal.protocol import Batch
 from stewardry.testing import call
 from stewardry_workflows import task_state
 
@@ -357,7 +357,7 @@ async def test_a_frozen_workers_late_word_does_not_reopen_a_task(rig):
 
     async def tell(*place):
         await database.write(
-            batches.apply, Batch(id=uuid4(), task=key, events=[StateChanged(state="running")], place=place)
+            workflow_events.apply, Batch(id=uuid4(), task=key, events=[StateChanged(state="running")], place=place)
         )
 
     with pytest.raises(Refused):

@@ -5,7 +5,7 @@ import pytest
 from harness.polling import eventually
 from harness.rig import NOTE, REFUND
 from stewardry import InvalidInput, Refused
-from stewardry.store import batches
+from stewardry.store import workflow_events
 from stewardry.testing import call
 from stewardry_activities.gate.authorization import Clearance
 
@@ -88,14 +88,14 @@ async def test_a_halt_lists_the_write_that_a_cancelled_task_left_in_doubt_until_
 
 
 async def test_a_task_that_is_held_just_as_the_halt_is_lifted_goes_on(rig, monkeypatch):
-    apply, lifted = batches.apply, []
+    apply, lifted = workflow_events.apply, []
 
     async def late(sql, batch):
         if batch.pending and not lifted:
             lifted.append(await rig.client.controls.lift(by="ana"))
         return await apply(sql, batch)
 
-    monkeypatch.setattr(batches, "apply", late)
+    monkeypatch.setattr(workflow_events, "apply", late)
     await rig.client.controls.halt(by="ana")
 
     await (await rig.run(["Done."])).completes()

@@ -16,7 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
-from stewardry.protocol import DATA_CONVERTER
+from stewardry.temporal.protocol import DATA_CONVERTER
 from stewardry.testing import call
 from stewardry_workflows import task_state
 from stewardry_workflows.agent_task import AgentTask

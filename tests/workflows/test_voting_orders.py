@@ -9,12 +9,12 @@ from uuid import uuid4
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stewardry.config.policy import ApprovalSettings
 from stewardry.errors import Refused
 from stewardry.items import Approval
-from stewardry.policy import ApprovalSettings
-from stewardry.protocol import Reviewed
-from stewardry.signals import Approve, Reject
-from stewardry.votes import Ballot, Demand, Needs
+from stewardry.records.ballots import Ballot, Demand, Needs
+from stewardry.records.signals import Approve, Reject
+from stewardry.temporal.protocol import Reviewed
 from stewardry_policies import voting
 from stewardry_workflows import item_timers, signal_handlers, task_state
 

@@ -12,15 +12,15 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
-from stewardry import delivery
-from stewardry.agent_file import AgentFile
-from stewardry.agents import Model
-from stewardry.encryption import key_ids
+from stewardry.config.agent import Model
+from stewardry.config.loader import AgentFile
 from stewardry.errors import StewardryError, Unavailable
+from stewardry.records.values import Record
 from stewardry.settings import Settings
 from stewardry.store import agents, holds, migrations
 from stewardry.store.database import Database
-from stewardry.values import Record
+from stewardry.temporal import commands
+from stewardry.temporal.codec import key_ids
 from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.runtime import http
@@ -90,7 +90,7 @@ async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
 
 async def _temporal(settings: Settings) -> str:
     temporal = await settings.connect_temporal()
-    found = await delivery.namespace(temporal)
+    found = await commands.namespace(temporal)
     days, sealed = (
         found.config.workflow_execution_retention_ttl.seconds / 86_400,
         "" if settings.payload_keys else "not ",

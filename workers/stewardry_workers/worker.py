@@ -11,13 +11,13 @@ from temporalio.client import Client as TemporalClient
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, WorkerDeploymentConfig
 
-from stewardry import delivery
-from stewardry.agent_file import AgentFile
-from stewardry.encryption import key_ids
+from stewardry.config.loader import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, memories, migrations
 from stewardry.store.database import Database, Session
+from stewardry.temporal import commands
+from stewardry.temporal.codec import key_ids
 from stewardry_activities.attempt import HEARTBEAT
 from stewardry_activities.models.transport import Endpoints
 from stewardry_activities.registry import activities
@@ -70,7 +70,7 @@ async def running_worker(
         if any(file.settings.memory and file.settings.memory.embeddings for file in files):
             await database.write(memories.prepare_for_embeddings)
         temporal = await settings.connect_temporal()
-        await delivery.namespace(temporal)
+        await commands.namespace(temporal)
         sources.database = database
         await sources.start()
         trial = settings.preferred_queue is not None
@@ -78,7 +78,7 @@ async def running_worker(
             await _register(database, agent, key_ids(settings.payload_keys), trial=trial)
             if not trial:
                 await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
-        await delivery.wake_released(temporal, database)  # This worker may have brought a larger budget.
+        await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.patient = True
         runtime = Runtime(database, served, endpoints)
         stack.push_async_callback(runtime.close)
@@ -141,7 +141,7 @@ async def _polling(pollers: Sequence[Worker], temporal: TemporalClient) -> Async
                 await stack.enter_async_context(poller)
             try:
                 # The SDK asks the same in the background, and tells only of a failure, some seconds later.
-                await delivery.namespace(temporal)
+                await commands.namespace(temporal)
                 polling = True
                 yield
             finally:

@@ -8,11 +8,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
-from stewardry import protocol
-from stewardry.calls import idempotency_key
-from stewardry.checkpoints import Checked, Checking
 from stewardry.items import Approval, Handover, Item, Question
-from stewardry.protocol import (
+from stewardry.records.calls import idempotency_key
+from stewardry.records.checkpoints import Checked, Checking
+from stewardry.records.signals import Grant
+from stewardry.records.values import JsonObject, Record, cut
+from stewardry.temporal import protocol
+from stewardry.temporal.protocol import (
     Acted,
     ActRequest,
     CallRef,
@@ -26,8 +28,6 @@ from stewardry.protocol import (
     Wait,
     WrapUpRequest,
 )
-from stewardry.signals import Grant
-from stewardry.values import JsonObject, Record, cut
 from stewardry_workflows.task_queues import Queues
 from stewardry_workflows.task_state import Desk
 

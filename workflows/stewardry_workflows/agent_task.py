@@ -8,12 +8,12 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from stewardry import protocol
-from stewardry.events import Requested
 from stewardry.items import Subtask
-from stewardry.protocol import Opening
-from stewardry.tasks import Status, TaskResult, task_key
-from stewardry.values import clean
+from stewardry.records.events import Requested
+from stewardry.records.tasks import Status, TaskResult, task_key
+from stewardry.records.values import clean
+from stewardry.temporal import protocol
+from stewardry.temporal.protocol import Opening
 from stewardry_workflows.activity_calls import Dispatch
 from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.event_buffer import Recorder

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from stewardry.checkpoints import Checked, Checking, Checkpoint, Rollback
+from stewardry.records.checkpoints import Checked, Checking, Checkpoint, Rollback
 
 
 class Checkpoints:

@@ -8,8 +8,8 @@ from uuid import UUID
 from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
-from stewardry import protocol
 from stewardry.items import Decision, Subtask
+from stewardry.temporal import protocol
 
 _LOOK_AGAIN = (timedelta(seconds=2), timedelta(minutes=10))
 

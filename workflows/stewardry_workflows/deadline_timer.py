@@ -6,7 +6,7 @@ from datetime import UTC
 
 from temporalio import workflow
 
-from stewardry.protocol import Deadline
+from stewardry.temporal.protocol import Deadline
 
 
 class DeadlineWatch:

@@ -9,13 +9,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
-from stewardry import protocol
-from stewardry.events import Asked, Chased, Decided, StateChanged, Voted, WorkflowEvent
 from stewardry.items import Item
-from stewardry.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
-from stewardry.signals import Resolve, Signal, fingerprint
-from stewardry.tasks import CLOSED, Usage
-from stewardry.values import digest
+from stewardry.records.events import Asked, Chased, Decided, StateChanged, Voted, WorkflowEvent
+from stewardry.records.signals import Resolve, Signal, fingerprint
+from stewardry.records.tasks import CLOSED, Usage
+from stewardry.records.values import digest
+from stewardry.temporal import protocol
+from stewardry.temporal.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
 from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.task_queues import Queues
 

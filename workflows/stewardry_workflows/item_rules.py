@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Subtask, UnknownOutcome
-from stewardry.tasks import State
+from stewardry.records.tasks import State
 from stewardry_policies import voting
 
 

@@ -8,7 +8,7 @@ import asyncio
 from typing import assert_never
 
 from stewardry.items import Approval, Handover, Question
-from stewardry.protocol import CallRef, Complete, Fail, Run, Wait
+from stewardry.temporal.protocol import CallRef, Complete, Fail, Run, Wait
 from stewardry_workflows.activity_calls import Dispatch
 from stewardry_workflows.task_state import Desk
 

@@ -7,11 +7,12 @@ from typing import TypeVar, assert_never
 from temporalio import workflow
 from temporalio.common import RawValue
 
+from stewardry.config.validation import read, suggest
 from stewardry.errors import InvalidInput, Refused
-from stewardry.events import Granted, MessageReceived, Replied, Requested, SignalRefused, Voted
 from stewardry.items import PAUSED, Approval, Callback, Decision, Edit, Handover, Item, Remark, UnknownOutcome
-from stewardry.protocol import DELIVERY, WAKE, Reviewed
-from stewardry.signals import (
+from stewardry.records.ballots import Needs
+from stewardry.records.events import Granted, MessageReceived, Replied, Requested, SignalRefused, Voted
+from stewardry.records.signals import (
     GIVEN,
     SIGNALS,
     Approve,
@@ -27,10 +28,9 @@ from stewardry.signals import (
     Signal,
     unsigned,
 )
-from stewardry.validation import read, suggest
-from stewardry.values import Json, clean, cut, digest
-from stewardry.voters import ensure_may_resolve, voter
-from stewardry.votes import Needs
+from stewardry.records.values import Json, clean, cut, digest
+from stewardry.records.voters import ensure_may_resolve, voter
+from stewardry.temporal.protocol import DELIVERY, WAKE, Reviewed
 from stewardry_policies import voting
 from stewardry_workflows.activity_calls import Dispatch
 from stewardry_workflows.task_state import Desk

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, FailureError, TimeoutError, TimeoutType, is_cancelled_exception
 
-from stewardry import protocol
+from stewardry.temporal import protocol
 
 Reply = TypeVar("Reply")
 

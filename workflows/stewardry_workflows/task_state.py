@@ -8,8 +8,6 @@ from typing import Literal
 from pydantic import Field
 from temporalio import workflow
 
-from stewardry.checkpoints import Checkpoint, Rollback
-from stewardry.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.items import (
     Approval,
     Callback,
@@ -23,9 +21,11 @@ from stewardry.items import (
     UnknownOutcome,
     with_remarks,
 )
-from stewardry.protocol import Deadline, Plan, Recorded
-from stewardry.tasks import Status
-from stewardry.values import Json, Record, cut, spell
+from stewardry.records.checkpoints import Checkpoint, Rollback
+from stewardry.records.events import Alert, Asked, Chased, Decided, StateChanged, Voted
+from stewardry.records.tasks import Status
+from stewardry.records.values import Json, Record, cut, spell
+from stewardry.temporal.protocol import Deadline, Plan, Recorded
 from stewardry_policies import voting
 from stewardry_workflows.deadline_timer import DeadlineWatch
 from stewardry_workflows.event_buffer import Recorder

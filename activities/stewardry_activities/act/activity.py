@@ -9,13 +9,13 @@ from uuid import UUID
 
 from temporalio import activity
 
-from stewardry.calls import Basis, Call, Result
 from stewardry.errors import InvalidInput
-from stewardry.events import ToolFailed
 from stewardry.items import Item
-from stewardry.protocol import Acted, ActRequest
+from stewardry.records.calls import Basis, Call, Result
+from stewardry.records.events import ToolFailed
+from stewardry.records.values import as_text, cut
 from stewardry.store import calls, items, ledger
-from stewardry.values import as_text, cut
+from stewardry.temporal.protocol import Acted, ActRequest
 from stewardry_activities import tracing
 from stewardry_activities.act import callbacks, read_cache, results, sleep, subtasks
 from stewardry_activities.act.write import Write

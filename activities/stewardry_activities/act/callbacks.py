@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from stewardry.calls import Call, Result, idempotency_key
 from stewardry.items import Callback
+from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.store import items, ledger
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_activities.tools.runner import success

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from stewardry.calls import Call, Result
+from stewardry.records.calls import Call, Result
 from stewardry.store import calls
 from stewardry_activities.runtime.task_context import Scope
 

@@ -5,14 +5,14 @@ from datetime import datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from stewardry.calls import Call, Result
-from stewardry.defaults import with_defaults
+from stewardry.config.policy import Lift
 from stewardry.errors import InvalidInput
-from stewardry.policy import Lift
+from stewardry.records.calls import Call, Result
+from stewardry.records.defaults import with_defaults
+from stewardry.records.values import Json, picked
+from stewardry.records.versions import Tool
 from stewardry.store import calls, knowledge, tasks
 from stewardry.store.database import Session
-from stewardry.values import Json, picked
-from stewardry.versions import Tool
 from stewardry_activities.builtin_tools.tool import Inner
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_activities.tools.runner import invalid_arguments

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from stewardry.calls import Call, Result
 from stewardry.items import Decision, Sleep, item_id
-from stewardry.tasks import due
+from stewardry.records.calls import Call, Result
+from stewardry.records.tasks import due
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_activities.tools.runner import success
 

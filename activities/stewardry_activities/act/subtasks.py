@@ -2,15 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from stewardry.calls import Call, Result, idempotency_key
 from stewardry.items import Decision, Handover, Subtask, item_id
-from stewardry.protocol import Opening
-from stewardry.state import brief
+from stewardry.records.calls import Call, Result, idempotency_key
+from stewardry.records.tasks import Ancestor, Task, task_key
+from stewardry.records.values import cut, spell
+from stewardry.records.versions import SubAgent
+from stewardry.records.working_state import brief
 from stewardry.store import knowledge, ledger, steps, tasks
 from stewardry.store.database import Session
-from stewardry.tasks import Ancestor, Task, task_key
-from stewardry.values import cut, spell
-from stewardry.versions import SubAgent
+from stewardry.temporal.protocol import Opening
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_activities.tools.runner import success
 

@@ -6,13 +6,13 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from stewardry.calls import Attempt, Basis, Call, Result, doubts
-from stewardry.defaults import with_defaults
-from stewardry.events import WriteChecked, WriteClaimed
 from stewardry.items import Handover, Item
+from stewardry.records.calls import Attempt, Basis, Call, Result, doubts
+from stewardry.records.defaults import with_defaults
+from stewardry.records.events import WriteChecked, WriteClaimed
+from stewardry.records.values import as_text, cut
+from stewardry.records.versions import Tool
 from stewardry.store import events, knowledge, ledger
-from stewardry.values import as_text, cut
-from stewardry.versions import Tool
 from stewardry_activities.act import callbacks, results
 from stewardry_activities.act.write_attempt import Sending
 from stewardry_activities.attempt import Stopwatch, backoff, handover

@@ -10,15 +10,15 @@ from uuid import UUID, uuid4
 
 from temporalio import activity
 
-from stewardry import delivery, protocol
-from stewardry.calls import SEND_WINDOW, Settlement, sameness
-from stewardry.checkpoints import Sent
-from stewardry.defaults import with_defaults
 from stewardry.errors import Unavailable
-from stewardry.events import WriteClaimed
-from stewardry.store import late_outcomes, ledger, precedents, restores, tasks
+from stewardry.records.calls import SEND_WINDOW, Settlement, sameness
+from stewardry.records.checkpoints import Sent
+from stewardry.records.defaults import with_defaults
+from stewardry.records.events import WriteClaimed
+from stewardry.records.values import JsonObject
+from stewardry.store import earlier_writes, late_outcomes, ledger, restores, tasks
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
+from stewardry.temporal import commands, protocol
 from stewardry_activities.attempt import Stopwatch, halted, handover
 from stewardry_activities.checkpoints import Witness
 from stewardry_activities.gate import inputs
@@ -78,7 +78,7 @@ class Sending:
             claim=uuid4(),
             at=datetime.now(UTC),
             digest=sameness(write.tool, self._arguments),
-            counts=await scope.database.read(precedents.digest_of, tools, self._arguments, scope.user.get("id")),
+            counts=await scope.database.read(earlier_writes.digest_of, tools, self._arguments, scope.user.get("id")),
         )
 
     async def _claim(self, token: UUID) -> float | None:
@@ -139,4 +139,4 @@ class Sending:
 
         if await scope.database.write(settling):
             with suppress(Unavailable):  # The watchdog then wakes it.
-                await delivery.signal_each(activity.client(), protocol.WAKE, [(scope.task.id, {})])
+                await commands.signal_each(activity.client(), protocol.WAKE, [(scope.task.id, {})])

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from stewardry.calls import Result
-from stewardry.values import JsonObject
+from stewardry.records.calls import Result
+from stewardry.records.values import JsonObject
 
 
 @dataclass(frozen=True, kw_only=True)

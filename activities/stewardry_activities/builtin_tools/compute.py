@@ -9,9 +9,9 @@ import re
 
 from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
-from stewardry.policy import ToolPolicy
+from stewardry.config.policy import ToolPolicy
+from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
-from stewardry.values import Json, JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import Invocation
 from stewardry_policies.tool_policy import Listed

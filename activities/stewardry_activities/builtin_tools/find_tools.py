@@ -1,10 +1,10 @@
 """`find_tools`."""
 
-from stewardry.calls import Call, Result
-from stewardry.events import StateUpdated
+from stewardry.records.calls import Call, Result
+from stewardry.records.events import StateUpdated
+from stewardry.records.values import cut
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry.values import cut
 from stewardry_activities.builtin_tools.tool import Inner, taking
 from stewardry_activities.prompt import tool_search
 from stewardry_activities.runtime.task_context import Scope

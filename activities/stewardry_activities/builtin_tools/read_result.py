@@ -3,11 +3,11 @@
 import re
 from itertools import islice
 
-from stewardry.calls import Call, Result
 from stewardry.errors import InvalidInput
+from stewardry.records.calls import Call, Result
+from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.store import calls, tasks
 from stewardry.store.database import Session
-from stewardry.values import Json, JsonObject, as_text, digest
 from stewardry_activities.builtin_tools.tool import Inner, taking
 from stewardry_activities.prompt.redaction import Screen
 from stewardry_activities.prompt.transcript import SAID, the_list

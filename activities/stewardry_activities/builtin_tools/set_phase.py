@@ -1,7 +1,7 @@
 """`set_phase`."""
 
-from stewardry.calls import Call, Result, Verdict
-from stewardry.events import StateUpdated
+from stewardry.records.calls import Call, Result, Verdict
+from stewardry.records.events import StateUpdated
 from stewardry.store import events, knowledge
 from stewardry.store.database import Session
 from stewardry_activities.builtin_tools.tool import Inner, Occasion, taking

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from stewardry.calls import Call, Result, Verdict
+from stewardry.records.calls import Call, Result, Verdict
+from stewardry.records.values import JsonObject
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_activities.tools import coercion, schemas
 

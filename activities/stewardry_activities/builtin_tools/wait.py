@@ -1,9 +1,9 @@
 """The built-in `wait` tool. This only lists it: a call to it becomes a timer in the workflow."""
 
+from stewardry.config.policy import ToolPolicy
 from stewardry.errors import InvalidInput
-from stewardry.policy import ToolPolicy
-from stewardry.tasks import read_moment
-from stewardry.values import JsonObject
+from stewardry.records.tasks import read_moment
+from stewardry.records.values import JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
 from stewardry_policies.tool_policy import Listed

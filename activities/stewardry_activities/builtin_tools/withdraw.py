@@ -1,7 +1,7 @@
 """`withdraw`: takes back a call that waits for approval. Until it is sent, even one that is approved can be."""
 
-from stewardry.calls import Call, Result
 from stewardry.errors import InvalidInput
+from stewardry.records.calls import Call, Result
 from stewardry.store import calls, events, items
 from stewardry.store.database import Session
 from stewardry_activities.builtin_tools.tool import Inner, taking

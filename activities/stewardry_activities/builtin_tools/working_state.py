@@ -1,12 +1,12 @@
 """`set_plan` and `update_state`: the model proposes changes to its working state, and the runtime checks them."""
 
-from stewardry.calls import Call, Result, Verdict
 from stewardry.errors import InvalidInput
-from stewardry.events import Cited, StateUpdated
-from stewardry.state import WorkingState
+from stewardry.records.calls import Call, Result, Verdict
+from stewardry.records.events import Cited, StateUpdated
+from stewardry.records.values import JsonObject, as_text
+from stewardry.records.working_state import WorkingState
 from stewardry.store import calls, events, steps
 from stewardry.store.database import Session
-from stewardry.values import JsonObject, as_text
 from stewardry_activities.builtin_tools.tool import Inner, taking
 from stewardry_activities.prompt.redaction import Screen
 from stewardry_activities.runtime.task_context import Scope

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from stewardry.calls import Call, Verdict
-from stewardry.defaults import defaults_for, with_defaults
+from stewardry.config.policy import ImpactTool
+from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
-from stewardry.policy import ImpactTool
-from stewardry.protocol import GrantRequest, Reviewed, ReviewRequest
+from stewardry.records.ballots import Ballot, Demand, Needs
+from stewardry.records.calls import Call, Verdict
+from stewardry.records.defaults import defaults_for, with_defaults
+from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store import calls, tasks
-from stewardry.validation import key_path, suggest
-from stewardry.values import Json, JsonObject, as_text, cut
-from stewardry.votes import Ballot, Demand, Needs
+from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.gate import inputs
 from stewardry_activities.runtime.runtime import Runtime

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from stewardry.calls import Basis, Call, Result, Verdict
-from stewardry.events import Prechecked
+from stewardry.config.policy import Precheck
 from stewardry.items import Approval, Decision, Handover, Item, item_id
-from stewardry.policy import Precheck
+from stewardry.records.ballots import Ballot, Needs
+from stewardry.records.calls import Basis, Call, Result, Verdict
+from stewardry.records.events import Prechecked
 from stewardry.store import calls, events
 from stewardry.store.database import Session
-from stewardry.votes import Ballot, Needs
 from stewardry_activities.attempt import Stopwatch
 from stewardry_activities.gate import inputs, signatures
 from stewardry_activities.gate.approvals import approval_for

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from stewardry.calls import Call, EarlierWrite, Verdict, idempotency_key
-from stewardry.defaults import with_defaults
 from stewardry.items import Handover, item_id
-from stewardry.store import calls, items, precedents, restores, steps
+from stewardry.records.calls import Call, EarlierWrite, Verdict, idempotency_key
+from stewardry.records.defaults import with_defaults
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import AgentVersion
+from stewardry.store import calls, earlier_writes, items, restores, steps
 from stewardry.store.database import Session
-from stewardry.values import JsonObject
-from stewardry.versions import AgentVersion
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.gate import undo_approval
 from stewardry_activities.plan import suspended_calls
@@ -68,7 +68,7 @@ async def verdict(
 async def _of_the_task(sql: Session, scope: Scope, call: Call, vouched: Collection[str], same: bool) -> Proposal:
     """What is the same under every policy."""
     task, tool = scope.task, scope.version.tools[call.tool]
-    undone = await precedents.undone(sql, [call.undoes], task.key) if call.undoes else {}
+    undone = await earlier_writes.undone(sql, [call.undoes], task.key) if call.undoes else {}
     planning = scope.version.strategy == "plan" and not call.undoes
     state = await steps.working(sql, task.key) if planning else None
     return Proposal(
@@ -95,7 +95,7 @@ async def _same_write(sql: Session, scope: Scope, call: Call) -> EarlierWrite | 
     if not (outcomes := counted_as_repeats(repeatable=repeatable, errors_final=today.errors == "final")):
         return None
     arguments = with_defaults(tools[0], call.arguments)
-    return await precedents.same_write(sql, scope.key, scope.levels[0].key, call, arguments, outcomes)
+    return await earlier_writes.same_write(sql, scope.key, scope.levels[0].key, call, arguments, outcomes)
 
 
 async def _under(
@@ -126,7 +126,7 @@ async def _under(
         evidence=await calls.evidence(sql, task, call.step, list(cited)) if cited else (),
         sources=sources,
         earlier={
-            name: await precedents.tally(
+            name: await earlier_writes.tally(
                 sql, scope.task, call, bucket, final, under=(level.key, version.name), same=same
             )
             for name, bucket in buckets(tool, call.arguments, scope.user).items()

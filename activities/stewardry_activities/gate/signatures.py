@@ -7,13 +7,13 @@ decision recorded, and an agent may have come to demand signatures since. So `ac
 from contextlib import suppress
 from dataclasses import replace
 
-from stewardry.calls import Call
+from stewardry.config.policy import ApprovalSettings
 from stewardry.errors import InvalidInput
 from stewardry.items import Approval, Handover, Item, UnknownOutcome
-from stewardry.policy import ApprovalSettings
-from stewardry.signals import Approve, Resolve
+from stewardry.records.ballots import Vote
+from stewardry.records.calls import Call
+from stewardry.records.signals import Approve, Resolve
 from stewardry.store import items, signatures
-from stewardry.votes import Vote
 from stewardry_activities.gate.approvals import accepted_edit
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_policies import voting

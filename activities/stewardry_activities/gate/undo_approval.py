@@ -1,7 +1,7 @@
 """The check that makes a compensation take the approval that its write took, however the undo was started."""
 
-from stewardry import undo
-from stewardry.calls import Call, Verdict
+from stewardry.records import undo
+from stewardry.records.calls import Call, Verdict
 from stewardry.store import approvers, signatures, tasks
 from stewardry.store.database import Session
 from stewardry_activities.runtime.task_context import Scope

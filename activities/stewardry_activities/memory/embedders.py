@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stewardry.agents import Embeddings, Model
+from stewardry.client.memory import Embedder
+from stewardry.config.agent import Embeddings, Model
+from stewardry.config.policy import Masking
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.library import Embedder
-from stewardry.policy import Masking
-from stewardry.versions import AgentVersion
+from stewardry.records.versions import AgentVersion
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.transport import Endpoints
 from stewardry_policies import masking

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from stewardry.agents import MemorySettings
+from stewardry.config.agent import MemorySettings
 from stewardry.errors import InvalidInput
-from stewardry.events import Remembered
-from stewardry.memory import Kind, Recollection, owner
-from stewardry.store import asides, events, items, memories, tasks
-from stewardry.store.asides import Aside
+from stewardry.records.events import Remembered
+from stewardry.records.memory import Kind, Recollection, owner
+from stewardry.records.values import JsonObject, as_text, cut, digest
+from stewardry.records.words import words
+from stewardry.store import events, items, memories, side_requests, tasks
 from stewardry.store.database import Session
+from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
-from stewardry.values import JsonObject, as_text, cut, digest
-from stewardry.words import words
 from stewardry_activities.models.side_requests import Consultant, json_in
 from stewardry_activities.prompt.redaction import Screen
 from stewardry_activities.prompt.window import Window
@@ -40,7 +40,7 @@ class Remembering:
 
     async def facts(self, settings: MemorySettings) -> None:
         scope, step = self._scope, self._latest.task.step
-        earlier = await scope.database.read(asides.before, scope.key, "facts", step)
+        earlier = await scope.database.read(side_requests.before, scope.key, "facts", step)
         known = await scope.database.read(memories.newest, scope.task.agent, self._user, "fact", 50)
         known = [each for each in known if scope.task.taint or not each.untrusted]
         preface = self._screen.masked(f"Known subjects: {'; '.join(each.subject or '' for each in known) or 'none'}")
@@ -93,6 +93,6 @@ class Remembering:
     async def _save(self, sql: Session, purpose: str, aside: Aside, found: Sequence[Recollection]) -> None:
         scope = self._scope
         await tasks.lock(sql, scope.key)
-        if await asides.first_use(sql, scope.key, purpose, aside.number) and found:
+        if await side_requests.first_use(sql, scope.key, purpose, aside.number) and found:
             saved = await memories.save(sql, scope.task.agent, sorted(found, key=lambda each: each.id))
             await events.append(sql, scope.key, [Remembered(step=aside.number, memories=tuple(saved))])

@@ -1,9 +1,9 @@
 """Recall: at a task's first step, and whenever a person says something new."""
 
+from stewardry.client.memory import Library
 from stewardry.errors import Unavailable
-from stewardry.events import Recalled
-from stewardry.library import Library
-from stewardry.memory import Recollection, owner
+from stewardry.records.events import Recalled
+from stewardry.records.memory import Recollection, owner
 from stewardry.store import memories
 from stewardry.store.steps import LatestStep
 from stewardry_activities.memory.embedders import embedder

@@ -8,15 +8,15 @@ from datetime import timedelta
 from functools import partial
 from uuid import UUID, uuid4
 
-from stewardry.agents import Model
-from stewardry.events import Alert, Charged
+from stewardry.config.agent import Model
 from stewardry.items import Decision, Handover, item_id
-from stewardry.oversight import Spending
-from stewardry.steps import Allowance
+from stewardry.records.events import Alert, Charged
+from stewardry.records.oversight import Spending
+from stewardry.records.steps import Allowance
+from stewardry.records.values import JsonObject
 from stewardry.store import events, spending, tasks
 from stewardry.store.database import Session
 from stewardry.store.spending import Reservation
-from stewardry.values import JsonObject
 from stewardry_activities import tracing
 from stewardry_activities.attempt import Stopwatch, handover
 from stewardry_activities.models import prices

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
-from stewardry.agent_file import expand, unexpand
-from stewardry.agents import AgentSettings, Model
+from stewardry.config.agent import AgentSettings, Model
+from stewardry.config.loader import expand, unexpand
 from stewardry.errors import InvalidInput
-from stewardry.values import JsonObject, as_text, digest
+from stewardry.records.values import JsonObject, as_text, digest
 from stewardry_activities.models.errors import ModelError
 
 _OPENAI = "https://api.openai.com/v1"

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from stewardry.values import Json, as_text, clean, cut
+from stewardry.records.values import Json, as_text, clean, cut
 
 Cause = Literal["passing", "account", "request", "overflow"]
 """passing: try again later. account: a person must mend a key or a balance. request: it would fail again as it is.

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from stewardry.values import Json, JsonObject, as_text
+from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
 from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
 

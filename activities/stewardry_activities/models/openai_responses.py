@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from stewardry.prompts import RESPONSE_ITEMS
-from stewardry.values import Json, JsonObject, as_text
+from stewardry.records.prompts import RESPONSE_ITEMS
+from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
 from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
 

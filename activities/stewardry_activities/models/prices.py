@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from genai_prices import Usage, calc_price
 
-from stewardry.agents import Model
-from stewardry.values import as_text
+from stewardry.config.agent import Model
+from stewardry.records.values import as_text
 from stewardry_activities.models.replies import Reply, Tokens
 
 

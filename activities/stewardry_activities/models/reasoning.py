@@ -2,8 +2,8 @@
 
 import re
 
-from stewardry.agents import Model
-from stewardry.values import digest
+from stewardry.config.agent import Model
+from stewardry.records.values import digest
 from stewardry_activities.models.quotations import unquoted
 
 _TAG = r"(?:seed:)?(?:think|thinking|thought)"

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from stewardry import prompts
-from stewardry.agents import Model
+from stewardry.config.agent import Model
 from stewardry.errors import InvalidInput
-from stewardry.events import Consulted, ModelFailed
-from stewardry.steps import PromptHead, PromptMessage
-from stewardry.store import asides, events, tasks
-from stewardry.store.asides import Aside
+from stewardry.records import prompts
+from stewardry.records.events import Consulted, ModelFailed
+from stewardry.records.steps import PromptHead, PromptMessage
+from stewardry.records.values import JsonObject, as_text, cut
+from stewardry.store import events, side_requests, tasks
 from stewardry.store.database import Session
-from stewardry.values import JsonObject, as_text, cut
+from stewardry.store.side_requests import Aside
 from stewardry_activities.attempt import Stopwatch, backoff
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import Meter, OverBudget
@@ -50,13 +50,13 @@ class Consultant:
     ) -> Aside | None:
         """`messages` have been through the screen already, and `preface` must have been."""
         scope = self.scope
-        if known := await scope.database.read(asides.find, scope.key, purpose, number):
+        if known := await scope.database.read(side_requests.find, scope.key, purpose, number):
             return known
         for model in scope.version.model.chain(routine=not strong):
             for failures in range(1, _TRIES + 1):
                 try:
                     await self._ask(model, purpose, number, self._request(model, instructions, messages, preface))
-                    return await scope.database.read(asides.find, scope.key, purpose, number)
+                    return await scope.database.read(side_requests.find, scope.key, purpose, number)
                 except OverBudget:
                     return None
                 except ModelError as error:
@@ -102,7 +102,7 @@ class Consultant:
 
         async def keep(sql: Session) -> None:
             await tasks.lock(sql, scope.key)
-            if await asides.save(sql, scope.key, purpose, number, request, said):
+            if await side_requests.save(sql, scope.key, purpose, number, request, said):
                 await events.append(sql, scope.key, [consulted])
             await self.meter.settle(sql, consulted.cost)
 

@@ -12,8 +12,8 @@ import httpx2
 import openai
 from pydantic_core import to_json
 
-from stewardry.agents import AgentSettings, Model
-from stewardry.values import Json, JsonObject, clean, spell
+from stewardry.config.agent import AgentSettings, Model
+from stewardry.records.values import Json, JsonObject, clean, spell
 from stewardry_activities.models import openai_chat, openai_responses
 from stewardry_activities.models.endpoints import Providers
 from stewardry_activities.models.errors import ModelError, classify

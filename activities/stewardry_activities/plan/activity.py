@@ -3,13 +3,13 @@
 import asyncio
 from dataclasses import replace
 
-from stewardry.calls import Call
 from stewardry.items import ESCALATED, Handover, Question, item_id
-from stewardry.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
-from stewardry.steps import Allowance
+from stewardry.records.calls import Call
+from stewardry.records.steps import Allowance
+from stewardry.records.values import cut
 from stewardry.store import steps
 from stewardry.store.steps import LatestStep
-from stewardry.values import cut
+from stewardry.temporal.protocol import CallRef, Complete, Fail, Plan, PlanRequest, Run, Wait
 from stewardry_activities import tracing
 from stewardry_activities.attempt import halted
 from stewardry_activities.builtin_tools import catalogue

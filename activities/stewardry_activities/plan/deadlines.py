@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from datetime import UTC
 
-from stewardry.events import Alert, Planned
 from stewardry.items import Handover, item_id
-from stewardry.protocol import Deadline
-from stewardry.steps import Step
+from stewardry.records.events import Alert, Planned
+from stewardry.records.steps import Step
+from stewardry.temporal.protocol import Deadline
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_policies.budgets import ALERT_AT
 

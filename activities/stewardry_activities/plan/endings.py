@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from stewardry.calls import Evidence
 from stewardry.errors import InvalidInput
-from stewardry.steps import Ending
-from stewardry.values import Json, as_text, cut
-from stewardry.versions import AgentVersion
+from stewardry.records.calls import Evidence
+from stewardry.records.steps import Ending
+from stewardry.records.values import Json, as_text, cut
+from stewardry.records.versions import AgentVersion
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import Reply

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from stewardry.agents import Model
-from stewardry.events import ModelFailed
+from stewardry.config.agent import Model
 from stewardry.items import Handover
+from stewardry.records.events import ModelFailed
 from stewardry.store import events
 from stewardry_activities import attempt
 from stewardry_activities.attempt import Stopwatch

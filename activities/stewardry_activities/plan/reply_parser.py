@@ -4,13 +4,13 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stewardry.calls import Call, Evidence, Result, Verdict
+from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
-from stewardry.steps import Ending
+from stewardry.records.calls import Call, Evidence, Result, Verdict
+from stewardry.records.steps import Ending
+from stewardry.records.values import JsonObject, as_text, cut, digest
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
-from stewardry.validation import suggest
-from stewardry.values import JsonObject, as_text, cut, digest
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.gate import inputs

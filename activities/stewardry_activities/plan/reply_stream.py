@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from stewardry.errors import InvalidInput
+from stewardry.records.values import clean
 from stewardry.store import tasks
-from stewardry.values import clean
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.plan.endings import MAX_OUTPUT

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from stewardry.events import Reflected
 from stewardry.items import Handover, item_id
-from stewardry.steps import PromptMessage
-from stewardry.store import asides, events, items, tasks
-from stewardry.store.asides import Aside
+from stewardry.records.events import Reflected
+from stewardry.records.steps import PromptMessage
+from stewardry.records.values import as_text, cut
+from stewardry.store import events, items, side_requests, tasks
 from stewardry.store.database import Session
+from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
-from stewardry.values import as_text, cut
 from stewardry_activities.models.side_requests import Consultant, json_in
 from stewardry_activities.prompt.window import Window
 from stewardry_activities.runtime.task_context import Scope
@@ -53,7 +53,7 @@ async def on_goal(consultant: Consultant, latest: LatestStep, window: Window, *,
     verdict = await _judge(consultant, "goal", step, criteria, window.messages[1:], _preface(scope, latest, window))
     if verdict is None:
         return True
-    earlier = await scope.database.read(asides.before, scope.key, "goal", step, SECOND_CHANCES)
+    earlier = await scope.database.read(side_requests.before, scope.key, "goal", step, SECOND_CHANCES)
     again = may_go_on and not verdict.met and len(earlier) < SECOND_CHANCES
     await scope.database.write(_record, scope, verdict, again)
     return not again
@@ -67,7 +67,7 @@ def _preface(scope: Scope, latest: LatestStep, window: Window) -> str:
 
 async def _record(sql: Session, scope: Scope, verdict: Reflected, again: bool) -> None:
     await tasks.lock(sql, scope.key)
-    if not await asides.first_use(sql, scope.key, verdict.on, verdict.step):
+    if not await side_requests.first_use(sql, scope.key, verdict.on, verdict.step):
         return
     await events.append(sql, scope.key, [verdict])
     if verdict.on == "goal":
@@ -89,7 +89,7 @@ async def on_progress(consultant: Consultant, latest: LatestStep, window: Window
     before = (
         None
         if verdict.met
-        else _verdict(await scope.database.read(asides.find, scope.key, "progress", step - 1), "progress")
+        else _verdict(await scope.database.read(side_requests.find, scope.key, "progress", step - 1), "progress")
     )
     if before is None or before.met:
         return None

@@ -7,14 +7,14 @@ from functools import partial
 
 from temporalio import activity
 
-from stewardry.calls import Call
-from stewardry.events import Called, Compacted, Event, Planned, Recalled
 from stewardry.items import Handover, item_id
-from stewardry.steps import Allowance, Step
+from stewardry.records.calls import Call
+from stewardry.records.events import Called, Compacted, Event, Planned, Recalled
+from stewardry.records.steps import Allowance, Step
+from stewardry.records.values import cut
 from stewardry.store import calls, knowledge, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
-from stewardry.values import cut
 from stewardry_activities.memory.recall import recall
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import Meter

@@ -4,10 +4,10 @@ The step's unfinished calls are parked: the model is shown them as waiting, and 
 only read, answer and withdraw. Once it has answered the task goes back to them, and later tells it their results.
 """
 
-from stewardry.calls import Call, Verdict
+from stewardry.records.calls import Call, Verdict
+from stewardry.records.versions import Tool
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
-from stewardry.versions import Tool
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_policies import voting
 from stewardry_policies.gate.inputs import deny

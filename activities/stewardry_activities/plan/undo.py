@@ -1,16 +1,16 @@
 """Planning an undo. It asks no model: each step is the compensation of one write, which `act` runs like any call."""
 
-from stewardry.calls import Call, Result, Verdict
-from stewardry.defaults import defaults_for
 from stewardry.errors import InvalidInput
 from stewardry.items import Handover, item_id
-from stewardry.protocol import Complete, Fail
-from stewardry.steps import Allowance, Step
-from stewardry.store import approvers, calls, knowledge, ledger, precedents, steps, tasks
+from stewardry.records.calls import Call, Result, Verdict
+from stewardry.records.defaults import defaults_for
+from stewardry.records.steps import Allowance, Step
+from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
+from stewardry.records.values import JsonObject, as_text, cut
+from stewardry.store import approvers, calls, earlier_writes, knowledge, ledger, steps, tasks
 from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
-from stewardry.undo import Reversal, SentWrite, reversal, worth_listing
-from stewardry.values import JsonObject, as_text, cut
+from stewardry.temporal.protocol import Complete, Fail
 from stewardry_activities.gate import inputs
 from stewardry_activities.plan.step import call_events
 from stewardry_activities.runtime.task_context import Scope
@@ -35,7 +35,7 @@ async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestSt
     if (original.agent, original.user) != (scope.task.agent, scope.task.user):
         return Fail(reason=f"An undo must have the same agent and user as {name}.")
     writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, scope.version.tools)]
-    undone = await precedents.undone(sql, [write.idempotency_key for write in writes], scope.key)
+    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes], scope.key)
     tried = await calls.compensations(sql, scope.key)
     plans = [(write, reversal(write, scope.version.tools, undone)) for write in writes]
     left = [write for write, planned in plans if planned.compensation and write.idempotency_key not in tried]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Literal
 
-from stewardry.protocol import WrapUpRequest
-from stewardry.steps import Allowance
+from stewardry.records.steps import Allowance
 from stewardry.store import steps
 from stewardry.store.steps import LatestStep
+from stewardry.temporal.protocol import WrapUpRequest
 from stewardry_activities.memory.extraction import Remembering
 from stewardry_activities.models.budget import Meter
 from stewardry_activities.models.side_requests import Consultant

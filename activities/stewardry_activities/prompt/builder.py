@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from itertools import product
 
-from stewardry import prompts
-from stewardry.agents import Model
-from stewardry.state import WorkingState
-from stewardry.steps import Cuts, Prompt, PromptHead, PromptMessage
-from stewardry.store import asides
-from stewardry.values import JsonObject, as_text, digest
+from stewardry.config.agent import Model
+from stewardry.records import prompts
+from stewardry.records.steps import Cuts, Prompt, PromptHead, PromptMessage
+from stewardry.records.values import JsonObject, as_text, digest
+from stewardry.records.working_state import WorkingState
+from stewardry.store import side_requests
 from stewardry_activities.builtin_tools.tool import Occasion
 from stewardry_activities.models.side_requests import Consultant
 from stewardry_activities.prompt import dropped_steps, tool_definitions, transcript
@@ -130,7 +130,7 @@ class Prompter:
         scope, share = self.scope, self.scope.version.context.share("state")
         if scope.version.context.summary != "model":
             return None
-        earlier = await scope.database.read(asides.before, scope.key, "summary", archived + 1)
+        earlier = await scope.database.read(side_requests.before, scope.key, "summary", archived + 1)
         summary = earlier[0].reply if earlier else None
         if archived > self.window.archived:
             so_far = (

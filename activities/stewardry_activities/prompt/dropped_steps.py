@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic_core import from_json
 
-from stewardry.steps import PromptMessage
+from stewardry.records.steps import PromptMessage
 from stewardry_activities.prompt import short_forms
 from stewardry_activities.prompt.window import tokens_in
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from stewardry.errors import InvalidInput
-from stewardry.events import Filtered
+from stewardry.records.events import Filtered
+from stewardry.records.values import Json, as_text, in_strings
 from stewardry.store import knowledge
-from stewardry.values import Json, as_text, in_strings
 from stewardry_activities.runtime.task_context import Scope
 from stewardry_policies import filters, masking
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from stewardry.values import Json, as_text
+from stewardry.records.values import Json, as_text
 
 LENGTH = 400
 """Bytes."""

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from stewardry.memory import Recollection
-from stewardry.state import Action, WorkingState
-from stewardry.values import Json, JsonObject, as_text
+from stewardry.records.memory import Recollection
+from stewardry.records.values import Json, JsonObject, as_text
+from stewardry.records.working_state import Action, WorkingState
 from stewardry_activities.prompt.redaction import Screen
 from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.task_context import Scope

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from stewardry.values import Json, JsonObject, as_text, digest
-from stewardry.versions import AgentVersion, Tool
+from stewardry.records.values import Json, JsonObject, as_text, digest
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.builtin_tools.tool import Occasion

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from stewardry.versions import Tool
-from stewardry.words import words
+from stewardry.records.versions import Tool
+from stewardry.records.words import words
 
 _QUERY = 4000
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from stewardry.calls import Call, Result
-from stewardry.steps import PromptMessage
+from stewardry.records.calls import Call, Result
+from stewardry.records.steps import PromptMessage
+from stewardry.records.values import Json, JsonObject, as_text, cut, digest
 from stewardry.store.steps import LatestStep
-from stewardry.values import Json, JsonObject, as_text, cut, digest
 from stewardry_activities.models.prices import estimate_tokens
 from stewardry_activities.prompt import short_forms
 from stewardry_activities.prompt.redaction import Screen

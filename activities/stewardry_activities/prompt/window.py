@@ -7,9 +7,9 @@ provider's prompt cache keeps hitting.
 import re
 from dataclasses import dataclass, replace
 
-from stewardry import prompts
-from stewardry.steps import PromptMessage
-from stewardry.values import Json, as_text
+from stewardry.records import prompts
+from stewardry.records.steps import PromptMessage
+from stewardry.records.values import Json, as_text
 from stewardry_activities.models.prices import estimate_tokens
 
 RECENT = 3

@@ -7,16 +7,16 @@ that is stored stays what it was, and a new one must have the id that follows fr
 
 from dataclasses import replace
 
-from stewardry.calls import idempotency_key
-from stewardry.events import Asked, Decided, Requested, SignalRefused, StateChanged, Voted, WorkflowEvent
 from stewardry.items import Approval, Callback, Decision, Handover, Item, Sleep, Subtask, UnknownOutcome, item_id
-from stewardry.protocol import Batch, Recorded
-from stewardry.signals import unsigned
-from stewardry.store import batches, items, signatures, tasks
+from stewardry.records.calls import idempotency_key
+from stewardry.records.events import Asked, Decided, Requested, SignalRefused, StateChanged, Voted, WorkflowEvent
+from stewardry.records.signals import unsigned
+from stewardry.records.tasks import CLOSED
+from stewardry.records.values import cut
+from stewardry.store import items, signatures, tasks, workflow_events
 from stewardry.store.database import Session
 from stewardry.store.items import Stored
-from stewardry.tasks import CLOSED
-from stewardry.values import cut
+from stewardry.temporal.protocol import Batch, Recorded
 from stewardry_activities.gate.signatures import takes_signature
 from stewardry_activities.record.evidence import Evidence
 from stewardry_policies import voting
@@ -27,7 +27,7 @@ async def record(sql: Session, batch: Batch) -> Recorded:
     if batch.opening:
         await tasks.create(sql, task, batch.opening)
     if not await signatures.demanded(sql, task):
-        return await batches.apply(sql, batch)
+        return await workflow_events.apply(sql, batch)
     state = (await tasks.lock(sql, task))["state"]
     check = await _Check.of(sql, batch)
     happened = [kept for event in batch.events if (kept := await check.event(event))]
@@ -37,7 +37,7 @@ async def record(sql: Session, batch: Batch) -> Recorded:
     if (dropped or check.refused) and state not in CLOSED and not ends:
         happened = [event for event in happened if not isinstance(event, StateChanged)]
     pending = None if pending is None else [*pending, *dropped]
-    recorded = await batches.apply(sql, batch.model_copy(update={"events": happened, "pending": pending}))
+    recorded = await workflow_events.apply(sql, batch.model_copy(update={"events": happened, "pending": pending}))
     return await _outcome(sql, batch, recorded, dropped)
 
 

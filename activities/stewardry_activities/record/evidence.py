@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from stewardry import voters
-from stewardry.calls import Call, idempotency_key
 from stewardry.errors import Refused
 from stewardry.items import Approval, Callback, Decision, Handover, Sleep, Subtask, UnknownOutcome
-from stewardry.signals import Approve, Complete, Reject, Resolve, Signal
+from stewardry.records import voters
+from stewardry.records.ballots import Vote
+from stewardry.records.calls import Call, idempotency_key
+from stewardry.records.signals import Approve, Complete, Reject, Resolve, Signal
 from stewardry.store import items, ledger, resolutions, signatures
 from stewardry.store.database import Session
 from stewardry.store.items import Stored
-from stewardry.votes import Vote
 
 _CLOCK_SKEW = timedelta(seconds=30)
 """By how much Temporal's clock may be ahead of Postgres's."""

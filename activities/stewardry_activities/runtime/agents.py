@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from stewardry.agent_file import AgentFile, load_agents
-from stewardry.agents import Context
+from stewardry.config.agent import Context
+from stewardry.config.loader import AgentFile, load_agents
+from stewardry.config.policy import Policy, Safeguards
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.policy import Policy, Safeguards
-from stewardry.values import as_text
-from stewardry.versions import AgentVersion, Tool
+from stewardry.records.values import as_text
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools.ask_and_escalate import RESERVED
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices

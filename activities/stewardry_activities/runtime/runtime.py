@@ -6,10 +6,10 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
 from stewardry.errors import StewardryError
-from stewardry.protocol import ACT, PLAN
+from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry.versions import AgentVersion
+from stewardry.temporal.protocol import ACT, PLAN
 from stewardry_activities.attempt import try_again
 from stewardry_activities.models.transport import Endpoints
 from stewardry_activities.runtime.agents import Agent, Served

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from urllib.parse import unquote
 
-from stewardry.agent_file import variables
-from stewardry.agents import AgentSettings
-from stewardry.sources import McpSettings
+from stewardry.config.agent import AgentSettings
+from stewardry.config.loader import variables
+from stewardry.config.tool_sources import McpSettings
 
 CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
 """Names of headers and parameters. Other variables, such as an account's id, belong in results."""

@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from stewardry.agents import AgentSettings
-from stewardry.calls import Result
-from stewardry.sources import McpSettings
-from stewardry.values import CUT_MARK, in_strings
+from stewardry.config.agent import AgentSettings
+from stewardry.config.tool_sources import McpSettings
+from stewardry.records.calls import Result
+from stewardry.records.values import CUT_MARK, in_strings
 from stewardry_activities.runtime.secret_values import secret_values
 
 _URL_SAFE = {"+": "-", "/": "_"}

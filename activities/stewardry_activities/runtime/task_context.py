@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from stewardry.calls import Call, Settlement, idempotency_key
-from stewardry.policy import Masking
+from stewardry.config.policy import Masking
+from stewardry.records.calls import Call, Settlement, idempotency_key
+from stewardry.records.tasks import Ancestor
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry.store import agents, knowledge
 from stewardry.store.database import Database, Session
 from stewardry.store.tasks import TaskRow
-from stewardry.tasks import Ancestor
 from stewardry.tools import ToolContext
-from stewardry.values import JsonObject
-from stewardry.versions import AgentVersion, Tool
 from stewardry_activities.attempt import try_again
 from stewardry_activities.runtime.agents import Served
 from stewardry_activities.runtime.runtime import Runtime

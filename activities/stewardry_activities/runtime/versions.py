@@ -1,11 +1,11 @@
 """Giving a task its version: at its first step, and again when it is upgraded."""
 
-from stewardry.protocol import Fail
+from stewardry.config.validation import suggest
+from stewardry.records.values import cut
+from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.tasks import TaskRow
-from stewardry.validation import suggest
-from stewardry.values import cut
-from stewardry.versions import AgentVersion
+from stewardry.temporal.protocol import Fail
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_policies import subagents
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from stewardry.calls import Result, Settlement
-from stewardry.defaults import defaults_for
+from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records.calls import Result, Settlement
+from stewardry.records.defaults import defaults_for
+from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, spell
+from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
-from stewardry.validation import key_path
-from stewardry.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, spell
-from stewardry.versions import Tool
 from stewardry_activities import tracing
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import coercion, schemas

@@ -7,11 +7,11 @@ from itertools import islice
 
 import jsonschema_rs
 
-from stewardry.defaults import applying, member, properties
-from stewardry.defaults import pointed_at as pointed_at
+from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput
-from stewardry.validation import key_path, suggest
-from stewardry.values import Json, JsonObject, as_text, cut
+from stewardry.records.defaults import applying, member, properties
+from stewardry.records.defaults import pointed_at as pointed_at
+from stewardry.records.values import Json, JsonObject, as_text, cut
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _ANYTHING: JsonObject = {}

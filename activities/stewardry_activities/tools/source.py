@@ -6,9 +6,9 @@ import time
 from dataclasses import dataclass
 from typing import Protocol
 
-from stewardry.calls import Attachment
+from stewardry.records.calls import Attachment
+from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolContext
-from stewardry.values import Json, JsonObject
 from stewardry_policies.tool_policy import Listed
 
 MAX_RESULT = 16_000_000

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from stewardry.sources import SourceSettings
+from stewardry.config.tool_sources import SourceSettings
+from stewardry.records.values import digest
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry.values import digest
 from stewardry_activities.builtin_tools.wait import WaitSource
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.python.importing import import_tools

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from stewardry.agent_file import load_agent
+from stewardry.config.loader import load_agent
+from stewardry.config.policy import ToolPolicy
+from stewardry.config.tool_sources import SubAgentSettings
 from stewardry.errors import InvalidInput
-from stewardry.policy import ToolPolicy
-from stewardry.sources import SubAgentSettings
-from stewardry.values import JsonObject, cut
-from stewardry.versions import SubAgent
+from stewardry.records.values import JsonObject, cut
+from stewardry.records.versions import SubAgent
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
 from stewardry_policies.tool_policy import Listed

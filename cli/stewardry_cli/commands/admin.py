@@ -12,8 +12,8 @@ from stewardry_cli.render.terminal import print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
-    from stewardry.retention import Pruned
+    from stewardry.client.client import Client
+    from stewardry.client.retention import Pruned
 
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
 
@@ -23,7 +23,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Try every connection, and say what to mend. Exits 1 if anything needs that."""
-    from stewardry.agent_file import load_agents
+    from stewardry.config.loader import load_agents
     from stewardry_workers.doctor import examine
 
     files = load_agents(paths or ())

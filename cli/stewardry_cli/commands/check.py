@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.agent_file import AgentFile, agent_paths, load_agent, load_agents
+from stewardry.config.loader import AgentFile, agent_paths, load_agent, load_agents
+from stewardry.config.policy import CheckRecovery, Mode
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry.policy import CheckRecovery, Mode
-from stewardry.values import JsonObject, spell
+from stewardry.records.values import JsonObject, spell
 from stewardry_cli import runtime
 from stewardry_cli.commands.fork import print_replay
 from stewardry_cli.options import Paths, User, UseServers, parse_json, parse_user
 from stewardry_cli.render.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
-    from stewardry.versions import Tool
+    from stewardry.records.versions import Tool
     from stewardry_activities.runtime.agents import Served
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from stewardry.calls import Verdict
-from stewardry.defaults import with_defaults
+from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
-from stewardry.validation import suggest
-from stewardry.values import JsonObject, as_text, clean, spell
-from stewardry.versions import Tool
-from stewardry.votes import Ballot
+from stewardry.records.ballots import Ballot
+from stewardry.records.calls import Verdict
+from stewardry.records.defaults import with_defaults
+from stewardry.records.values import JsonObject, as_text, clean, spell
+from stewardry.records.versions import Tool
 from stewardry_activities.builtin_tools.set_phase import SET_PHASE
 from stewardry_activities.runtime.agents import Served
 from stewardry_cli.render.terminal import print_table, say

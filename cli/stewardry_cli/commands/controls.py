@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.oversight import EVERY_AGENT, Halt, authors
-from stewardry.values import as_text, cut
+from stewardry.records.oversight import EVERY_AGENT, Halt, authors
+from stewardry.records.values import as_text, cut
 from stewardry_cli.options import Agent, AsJson, By, Limit, me
 from stewardry_cli.render.terminal import one_line, print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
 
 AnyAgent = Annotated[str | None, typer.Argument(metavar="[AGENT]", help="The default is every agent.")]
 Why = Annotated[str | None, typer.Option("--note", help="Why.")]

@@ -18,7 +18,7 @@ from stewardry_cli.commands.serve import LocalCockpit, Port
 from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
     from stewardry.settings import Settings
 
 GOAL = "Settle ticket T-1001."
@@ -56,8 +56,8 @@ def _example() -> Path:
 
 async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCockpit | None) -> bool:
     """Without a cockpit, nobody is asked."""
-    from stewardry.agent_file import load_agents
-    from stewardry.client import Client
+    from stewardry.client.client import Client
+    from stewardry.config.loader import load_agents
     from stewardry.testing import ScriptedModel
     from stewardry_cli.commands.demo_model import after_sales
     from stewardry_cli.render.live import LiveView

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def dev(paths: Paths, port: Port = None) -> None:
     """Run the cockpit and a worker, and restart the worker whenever an agent or its tools change."""
-    from stewardry.agent_file import agent_paths
+    from stewardry.config.loader import agent_paths
 
     if missing := [path for path in agent_paths(paths) if not path.exists()]:
         raise InvalidInput(f"{missing[0]}: there is no such file or folder")
@@ -49,7 +49,7 @@ def dev(paths: Paths, port: Port = None) -> None:
 
 def _roles(paths: Sequence[Path]) -> set[str]:
     """Those that approvals name. What is wrong with a file is for the worker to say."""
-    from stewardry.agent_file import load_agents
+    from stewardry.config.loader import load_agents
 
     with suppress(InvalidInput):
         return {role for file in load_agents(paths) for role in file.settings.policy.roles}

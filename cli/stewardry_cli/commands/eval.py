@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stewardry.config.files import ensure_writable, write_text
 from stewardry.errors import InvalidInput
-from stewardry.files import ensure_writable, write_text
-from stewardry.values import JsonObject
+from stewardry.records.values import JsonObject
 from stewardry_cli import runtime
 from stewardry_cli.commands import report
 from stewardry_cli.options import Agent, AgentFile, AsJson, Limit, OtherModel, Parallel, Since, TaskId, UseServers
 from stewardry_cli.render.terminal import complain, escaped, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
 
 _To = Annotated[Path | None, typer.Option(metavar="SET", help="Add to this set. The default is to print.")]
 _NewSets = Annotated[Path | None, typer.Option("--agent-file", metavar="FILE", help="For a set that --to begins.")]
@@ -108,7 +108,7 @@ def harvest(
     agent_file: _NewSets = None,
 ) -> None:
     """Propose cases from the latest failures, handovers, rejections, edits and bad ratings."""
-    from stewardry.agent_file import load_agent
+    from stewardry.config.loader import load_agent
     from stewardry_evals.history.case_from_task import case_from, source_of
     from stewardry_evals.sets.loader import begun
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.files import ensure_writable, write_text
-from stewardry.tasks import Provenance
+from stewardry.config.files import ensure_writable, write_text
+from stewardry.records.tasks import Provenance
 from stewardry_cli.options import Agent
 from stewardry_cli.render.terminal import complain, escaped, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
-    from stewardry.trajectories import LedgerRow
+    from stewardry.client.client import Client
+    from stewardry.records.trajectories import LedgerRow
 
 _Since = Annotated[str | None, typer.Option(help="Only those of this period, such as 30d.")]
 _To = Annotated[Path | None, typer.Option(metavar="FILE", help="The default is to print.")]

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.values import as_text, cut
+from stewardry.records.values import as_text, cut
 from stewardry_cli import runtime
 from stewardry_cli.options import AsJson, OtherModel, Parallel, Since, TaskId, UseServers
 from stewardry_cli.render.terminal import complain, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
-    from stewardry.calls import Verdict
-    from stewardry.client import Client
-    from stewardry.trajectories import Trajectory
+    from stewardry.client.client import Client
+    from stewardry.records.calls import Verdict
+    from stewardry.records.trajectories import Trajectory
     from stewardry_activities.runtime.agents import Served
     from stewardry_evals.history.diffs import Diff
     from stewardry_evals.history.forks import Fork
@@ -96,7 +96,7 @@ def shadow(
     as_json: AsJson = False,
 ) -> None:
     """Fork a sample of an agent's recent tasks from their start, and show which would have gone otherwise."""
-    from stewardry.agent_file import load_agent
+    from stewardry.config.loader import load_agent
     from stewardry_evals.history import forks
 
     name = load_agent(agent_file).settings.name
@@ -174,7 +174,7 @@ def print_replay(served: "Served", since: str, *, use_servers: bool, as_json: bo
 
 
 def _asks(verdict: "Verdict") -> str:
-    from stewardry.votes import Ballot, Needs
+    from stewardry.records.ballots import Ballot, Needs
     from stewardry_policies.voting import awaits
 
     plain = verdict.needs is None or verdict.action == "confirm" or verdict.needs.demands == Needs().demands

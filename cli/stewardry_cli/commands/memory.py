@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stewardry.config.files import read_text
 from stewardry.errors import InvalidInput, Refused, Unavailable
-from stewardry.files import read_text
-from stewardry.memory import Kind, Recollection
-from stewardry.values import cut
+from stewardry.records.memory import Kind, Recollection
+from stewardry.records.values import cut
 from stewardry_cli.options import AsJson, Limit
 from stewardry_cli.render.terminal import complain, print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
-    from stewardry.library import Embedder
+    from stewardry.client.client import Client
+    from stewardry.client.memory import Embedder
 
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The name in its agent file.")]
 UserId = Annotated[str | None, typer.Option(help="The id of a task's user.")]

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry import figures
 from stewardry.errors import InvalidInput
-from stewardry.figures import Figures, Overview
-from stewardry.oversight import PROMOTE_ABOVE, Agreement
-from stewardry.tasks import CLOSED
+from stewardry.records import statistics
+from stewardry.records.oversight import PROMOTE_ABOVE, Agreement
+from stewardry.records.statistics import Figures, Overview
+from stewardry.records.tasks import CLOSED
 from stewardry_cli.options import Agent, AsJson, Since
 from stewardry_cli.render.terminal import print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
     from stewardry_evals.grading.statistics import Rate
     from stewardry_evals.reports.results import Results
 
@@ -89,7 +89,7 @@ def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> Non
     from stewardry_evals.reports.results import load_run
 
     found = [each for path in paths for each in load_run(path).figures if agent in (None, each.agent)]
-    print_json({"versions": figures.summed(found)}) if as_json else _print_figures(figures.summed(found))
+    print_json({"versions": statistics.summed(found)}) if as_json else _print_figures(statistics.summed(found))
 
 
 def _of_imports(agent: str | None, since: str, *, as_json: bool) -> None:
@@ -110,7 +110,7 @@ def _of_imports(agent: str | None, since: str, *, as_json: bool) -> None:
 
 
 def _print_figures(rows: Sequence[Figures]) -> None:
-    print_table([heading.upper() for heading in figures.HEADINGS], map(figures.row, rows), whole=2)
+    print_table([heading.upper() for heading in statistics.HEADINGS], map(statistics.row, rows), whole=2)
 
 
 def _print_rates(title: str, rates: dict[str, list["Rate | None"]], headings: Sequence[str]) -> None:

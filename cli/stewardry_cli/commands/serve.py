@@ -80,8 +80,8 @@ class LocalCockpit:
         self, settings: "Settings", roles: Iterable[str], environ: Mapping[str, str] = os.environ
     ) -> AsyncIterator[str]:
         """Gives a token that has these roles and `admin`, and that ends with the cockpit."""
-        from stewardry.client import Client
-        from stewardry.votes import REQUESTER
+        from stewardry.client.client import Client
+        from stewardry.records.ballots import REQUESTER
         from stewardry_cockpit.server import running_cockpit
         from stewardry_cockpit.settings import Options
 

@@ -14,8 +14,8 @@ from stewardry_cli.render.terminal import ask, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
-    from stewardry.delivery import Delivery
+    from stewardry.client.client import Client
+    from stewardry.temporal.commands import Delivery
 
 ItemId = Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Its id. Not needed if only one is pending.")]
 Note = Annotated[str | None, typer.Option(help="Kept in the trajectory.")]

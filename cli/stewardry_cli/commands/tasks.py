@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import Field
 
+from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
-from stewardry.events import Asked, Event
 from stewardry.items import Subtask
-from stewardry.tasks import Provenance, State, Task
-from stewardry.validation import suggest
-from stewardry.values import Record
+from stewardry.records.events import Asked, Event
+from stewardry.records.tasks import Provenance, State, Task
+from stewardry.records.values import Record
 from stewardry_cli.options import Agent, AsJson, Goal, Limit, TaskId, User, parse_place, parse_user
 from stewardry_cli.render import events, items
 from stewardry_cli.render.terminal import complain, one_line, print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
-    from stewardry.client import Client
+    from stewardry.client.client import Client
 
 
 def start(

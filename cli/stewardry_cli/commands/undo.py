@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from stewardry.undo import Reversal
-from stewardry.values import as_text, cut
+from stewardry.records.undo import Reversal
+from stewardry.records.values import as_text, cut
 from stewardry_cli.options import AsJson, By, Roles, TaskId, me, parse_roles
 from stewardry_cli.render.terminal import print_json, print_table, say
 from stewardry_cli.runtime import with_client

@@ -30,7 +30,7 @@ def worker(
     queue: Annotated[list[str] | None, typer.Option(help="Poll only this task queue. May be repeated.")] = None,
 ) -> None:
     """Run tasks for some agents, until stopped."""
-    from stewardry.agent_file import load_agents
+    from stewardry.config.loader import load_agents
     from stewardry_workers.telemetry.logs import forward_temporal_logs
     from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
@@ -67,8 +67,8 @@ def run(
     user: User = None,
 ) -> None:
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
-    from stewardry.agent_file import agent_paths, load_agents
-    from stewardry.client import Client
+    from stewardry.client.client import Client
+    from stewardry.config.loader import agent_paths, load_agents
     from stewardry_cli.commands.check import ensure_credentials
     from stewardry_cli.render.live import LiveView
     from stewardry_workers.telemetry.traces import exporting

@@ -3,11 +3,11 @@
 from rich.table import Table
 from rich.text import Text
 
-from stewardry import events
-from stewardry.calls import Result
-from stewardry.events import Event
-from stewardry.tasks import Task
-from stewardry.values import as_text, cut
+from stewardry.records import events
+from stewardry.records.calls import Result
+from stewardry.records.events import Event
+from stewardry.records.tasks import Task
+from stewardry.records.values import as_text, cut
 from stewardry_cli.render.items import SHOWN, joined, local_time, summary, voter
 from stewardry_cli.render.terminal import out, plain, say
 

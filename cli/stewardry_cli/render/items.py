@@ -8,8 +8,8 @@ from rich.panel import Panel
 from rich.table import Table
 
 from stewardry.items import Approval, Callback, Edit, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
-from stewardry.values import as_text, cut
-from stewardry.votes import Vote
+from stewardry.records.ballots import Vote
+from stewardry.records.values import as_text, cut
 from stewardry_cli.render.terminal import out, plain, say
 
 SHOWN = 400

@@ -5,11 +5,11 @@ import sys
 from concurrent.futures import Future
 from contextlib import suppress
 
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item, Question, Subtask, UnknownOutcome
-from stewardry.tasks import Task
-from stewardry.votes import Ballot, Needs
+from stewardry.records.ballots import Ballot, Needs
+from stewardry.records.tasks import Task
 from stewardry_cli.options import me, parse_json, parse_roles
 from stewardry_cli.render import events, items
 from stewardry_cli.render.terminal import complain, next_line, out, plain, say

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stewardry.values import visible
+from stewardry.records.values import visible
 
 out = Console(markup=False, highlight=False, emoji=False)
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False)

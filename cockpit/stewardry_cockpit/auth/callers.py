@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from fastapi import HTTPException
 
+from stewardry.client.tokens import Token
+from stewardry.config.roles import STAFF, near_miss
 from stewardry.errors import Refused
-from stewardry.roles import STAFF, near_miss
-from stewardry.tokens import Token
-from stewardry.values import Record
-from stewardry.votes import REQUESTER
+from stewardry.records.ballots import REQUESTER
+from stewardry.records.values import Record
 
 
 class Caller(Record):

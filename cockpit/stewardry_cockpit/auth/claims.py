@@ -2,8 +2,8 @@
 
 from fastapi import HTTPException
 
-from stewardry.values import Json, JsonObject, as_text, clean
-from stewardry.votes import REQUESTER
+from stewardry.records.ballots import REQUESTER
+from stewardry.records.values import Json, JsonObject, as_text, clean
 from stewardry_cockpit.auth.callers import Caller, unknown
 from stewardry_cockpit.settings import Options
 

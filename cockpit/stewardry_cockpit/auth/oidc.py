@@ -14,7 +14,7 @@ from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 
 from stewardry.errors import Unavailable, cause
-from stewardry.values import Json, JsonObject, Record, clean, cut, digest
+from stewardry.records.values import Json, JsonObject, Record, clean, cut, digest
 from stewardry_cockpit.auth.callers import Caller, unknown
 from stewardry_cockpit.auth.claims import caller_of
 from stewardry_cockpit.settings import Options

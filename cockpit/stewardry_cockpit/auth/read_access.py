@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
-from stewardry.arrivals import Logged
-from stewardry.browser import Page
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.client.pages import Page
+from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import TaskNotFound
-from stewardry.figures import Overview
-from stewardry.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending
-from stewardry.roles import EVERYTHING, Scope
+from stewardry.records.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending
+from stewardry.records.statistics import Overview
+from stewardry.records.tasks import InboxEntry, Search, Task
+from stewardry.records.trigger_events import Logged
 from stewardry.store.agents import Registered
-from stewardry.tasks import InboxEntry, Search, Task
 from stewardry_cockpit import requester_view
 from stewardry_cockpit.auth.callers import Caller
 from stewardry_cockpit.requester_view import Conversation

@@ -5,16 +5,16 @@ from typing import Literal
 from fastapi import APIRouter, Depends
 from pydantic import StrictFloat
 
-from stewardry.arrivals import Logged
-from stewardry.browser import Page
-from stewardry.controls import Lift
-from stewardry.fields import Name
-from stewardry.figures import Overview
-from stewardry.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
-from stewardry.signals import Signed
-from stewardry.tasks import InboxEntry
-from stewardry.validation import Written, read
-from stewardry.values import Record
+from stewardry.client.controls import Lift
+from stewardry.client.pages import Page
+from stewardry.config.field_types import Name
+from stewardry.config.validation import Written, read
+from stewardry.records.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
+from stewardry.records.signals import Signed
+from stewardry.records.statistics import Overview
+from stewardry.records.tasks import InboxEntry
+from stewardry.records.trigger_events import Logged
+from stewardry.records.values import Record
 from stewardry_cockpit.dependencies import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
 
 router = APIRouter(tags=["agents"], dependencies=[Depends(ranking("viewer"))])

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Depends, HTTPException
 
-from stewardry.calls import Result
-from stewardry.values import JsonObject, Record
+from stewardry.records.calls import Result
+from stewardry.records.values import JsonObject, Record
 from stewardry_cockpit.dependencies import Cockpit, Segment, TheTask, ranking
 
 router = APIRouter(prefix="/tasks/{id}", tags=["explanations"], dependencies=[Depends(ranking("viewer"))])

@@ -7,18 +7,18 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 from pydantic import StrictBool
 
-from stewardry import signals
-from stewardry.client import Client
-from stewardry.delivery import Delivery
+from stewardry.client.client import Client
+from stewardry.config.validation import Written, read
 from stewardry.errors import Refused
-from stewardry.events import Marked
 from stewardry.items import Approval, Decision, Question, Remark, UnknownOutcome
-from stewardry.marks import AlreadyMarked, Mark
-from stewardry.signals import Approve, Complete, Finish, Grant, Message, Rating, Reject, Resolve, Signal
-from stewardry.tasks import Task
-from stewardry.undo import Undo
-from stewardry.validation import Written, read
-from stewardry.values import Record, read_json
+from stewardry.records import signals
+from stewardry.records.events import Marked
+from stewardry.records.shadow_marks import AlreadyMarked, Mark
+from stewardry.records.signals import Approve, Complete, Finish, Grant, Message, Rating, Reject, Resolve, Signal
+from stewardry.records.tasks import Task
+from stewardry.records.undo import Undo
+from stewardry.records.values import Record, read_json
+from stewardry.temporal.commands import Delivery
 from stewardry_cockpit.auth.callers import Caller
 from stewardry_cockpit.dependencies import (
     Actor,

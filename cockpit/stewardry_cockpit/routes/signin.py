@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+from stewardry.client.tokens import NewToken, Token
+from stewardry.config.validation import read
 from stewardry.errors import Refused, StewardryError
-from stewardry.tokens import NewToken, Token
-from stewardry.validation import read
-from stewardry.values import clean, cut, spell
+from stewardry.records.values import clean, cut, spell
 from stewardry_cockpit.auth.callers import Caller, unknown
 from stewardry_cockpit.auth.oidc import Issuer, Login
 from stewardry_cockpit.dependencies import (

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 
-from stewardry.browser import Page
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.client.pages import Page
+from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
-from stewardry.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
-from stewardry.validation import read
-from stewardry.values import Record
+from stewardry.records.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
+from stewardry.records.values import Record
 from stewardry_cockpit.auth.callers import Caller
 from stewardry_cockpit.dependencies import Actor, Anyone, Body, Cockpit, Limit, Reading, TheTask, taking
 from stewardry_cockpit.requester_view import Conversation

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Depends
 
-from stewardry.browser import Page
-from stewardry.tokens import NewToken, Token
-from stewardry.validation import read
-from stewardry.values import Record
+from stewardry.client.pages import Page
+from stewardry.client.tokens import NewToken, Token
+from stewardry.config.validation import read
+from stewardry.records.values import Record
 from stewardry_cockpit.dependencies import Body, Cockpit, Limit, Segment, ranking, taking
 
 router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Depends(ranking("admin"))])

@@ -6,11 +6,11 @@ from fastapi import APIRouter, HTTPException, Request, Response, Security
 from fastapi.security import APIKeyHeader
 from standardwebhooks import WebhookVerificationError
 
-from stewardry.arrivals import Receipt
+from stewardry.config.triggers import Trigger
+from stewardry.config.webhook_secrets import signer
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.triggers import Trigger
-from stewardry.values import JsonObject, clean
-from stewardry.webhooks import signer
+from stewardry.records.trigger_events import Receipt
+from stewardry.records.values import JsonObject, clean
 from stewardry_cockpit.dependencies import Cockpit, Content, Segment, Service, parsed
 from stewardry_policies import triggers
 

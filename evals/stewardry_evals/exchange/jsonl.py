@@ -10,16 +10,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from stewardry import events
-from stewardry.calls import Result, Verdict
+from stewardry.config.field_types import Name
+from stewardry.config.files import file_error, read_text
+from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput
-from stewardry.events import Event
-from stewardry.fields import Name
-from stewardry.files import file_error, read_text
-from stewardry.tasks import CLOSED, Origin, State, Task, Usage, task_key
-from stewardry.trajectories import Made, Trajectory
-from stewardry.validation import problems
-from stewardry.values import Json, JsonObject, Record, as_text, clean, digest
+from stewardry.records import events
+from stewardry.records.calls import Result, Verdict
+from stewardry.records.events import Event
+from stewardry.records.tasks import CLOSED, Origin, State, Task, Usage, task_key
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import Json, JsonObject, Record, as_text, clean, digest
 
 MAX_BYTES = 200_000_000
 _VERDICTS = {"rejected": "ask", "expired": "ask", "shadow": "shadow", "deny": "deny", "handover": "handover"}

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC
 
-from stewardry.trajectories import LedgerRow
-from stewardry.values import Json, as_text
+from stewardry.records.trajectories import LedgerRow
+from stewardry.records.values import Json, as_text
 
 
 def ledger_csv(rows: Iterable[LedgerRow]) -> str:

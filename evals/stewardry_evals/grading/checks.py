@@ -4,10 +4,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stewardry import events
-from stewardry.defaults import with_defaults
-from stewardry.trajectories import Made, Trajectory
-from stewardry.values import Json, JsonObject, as_text, cut, leaves
+from stewardry.records import events
+from stewardry.records.defaults import with_defaults
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import Json, JsonObject, as_text, cut, leaves
 from stewardry_evals.grading.matching import fits, matches, spelt
 from stewardry_evals.reports.results import Check, Layer
 from stewardry_evals.sets.schema import Expect, Pattern, Wanted

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
-from stewardry.values import Json, JsonObject, as_text, cut, exact_decimal
+from stewardry.records.values import Json, JsonObject, as_text, cut, exact_decimal
 from stewardry_evals.sets.schema import Pattern
 from stewardry_policies.cel import expressions, numbers
 from stewardry_policies.cel.expressions import Unevaluable

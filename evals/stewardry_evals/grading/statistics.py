@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from stewardry.oversight import wilson
-from stewardry.values import Record
+from stewardry.records.oversight import wilson
+from stewardry.records.values import Record
 
 Score = tuple[int, int]
 """Of one case: how many trials passed, and how many there were."""

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from stewardry.policy import Masking
-from stewardry.values import Json
+from stewardry.config.policy import Masking
+from stewardry.records.values import Json
 from stewardry_policies import masking
 
 _FIELDS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from stewardry import events
-from stewardry.trajectories import Made, Trajectory
-from stewardry.values import Json, JsonObject, digest
+from stewardry.records import events
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import Json, JsonObject, digest
 from stewardry_evals.grading.matching import fits, spelt
 from stewardry_evals.history.anonymizer import Disguise
 from stewardry_evals.history.case_parts import essential, pattern, resumes, rulings, scene

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from stewardry import events
-from stewardry.calls import Result
 from stewardry.items import ESCALATED, Handover
-from stewardry.trajectories import Made, Trajectory
-from stewardry.values import JsonObject, digest, leaves
+from stewardry.records import events
+from stewardry.records.calls import Result
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import JsonObject, digest, leaves
 from stewardry_evals.trials.agent_under_test import RUNTIME_TOOLS
 
 _WORDS_OF_PROSE = 4

@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from stewardry import events
-from stewardry.trajectories import Made, Trajectory
-from stewardry.values import Json, Record, as_text, cut, digest
+from stewardry.records import events
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import Json, Record, as_text, cut, digest
 from stewardry_evals.grading.matching import spelt
 from stewardry_evals.history.case_parts import essential
 from stewardry_evals.reports.narrative import outcome

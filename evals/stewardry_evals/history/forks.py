@@ -9,14 +9,14 @@ from uuid import uuid4
 
 from pydantic import computed_field
 
-from stewardry import events
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.errors import InvalidInput
+from stewardry.records import events
+from stewardry.records.tasks import Origin
+from stewardry.records.trajectories import Trajectory
+from stewardry.records.values import Record, as_text
 from stewardry.settings import Settings
 from stewardry.store import archive
-from stewardry.tasks import Origin
-from stewardry.trajectories import Trajectory
-from stewardry.values import Record, as_text
 from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
 from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals.history.case_parts import resumes, rulings, scene

@@ -9,17 +9,17 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from stewardry import events
-from stewardry.calls import Call, Verdict
-from stewardry.events import Event
-from stewardry.protocol import Opening
+from stewardry.records import events
+from stewardry.records.calls import Call, Verdict
+from stewardry.records.events import Event
+from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.values import JsonObject, Record
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry.settings import Settings
 from stewardry.store import agents, archive, knowledge, tasks
 from stewardry.store import events as journal
 from stewardry.store.database import Session
-from stewardry.trajectories import Made, Trajectory
-from stewardry.values import JsonObject, Record
-from stewardry.versions import AgentVersion, Tool
+from stewardry.temporal.protocol import Opening
 from stewardry_activities.act import results
 from stewardry_activities.gate import inputs
 from stewardry_activities.models.transport import Endpoints

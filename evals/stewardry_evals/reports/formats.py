@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from jinja2 import Environment, StrictUndefined
 
-from stewardry import figures
-from stewardry.values import visible
+from stewardry.records import statistics
+from stewardry.records.values import visible
 from stewardry_evals.reports.results import Results
 
 
@@ -42,5 +42,7 @@ def page(results: Results) -> str:
     template = (files("stewardry_evals.reports") / "report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     runs = [results, *([results.against.baseline] if results.against else [])]
-    rows = [figures.row(each) for each in results.all_figures]
-    return visible(environment.from_string(template).render(r=results, runs=runs, headings=figures.HEADINGS, rows=rows))
+    rows = [statistics.row(each) for each in results.all_figures]
+    return visible(
+        environment.from_string(template).render(r=results, runs=runs, headings=statistics.HEADINGS, rows=rows)
+    )

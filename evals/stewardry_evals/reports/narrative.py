@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from stewardry import events
-from stewardry.calls import Result
-from stewardry.trajectories import Trajectory
-from stewardry.values import as_text, cut
+from stewardry.records import events
+from stewardry.records.calls import Result
+from stewardry.records.trajectories import Trajectory
+from stewardry.records.values import as_text, cut
 
 
 def story(trajectory: Trajectory, limit: int = 600) -> list[str]:

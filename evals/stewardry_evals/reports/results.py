@@ -8,11 +8,11 @@ from typing import Literal, get_args
 
 from pydantic import ValidationError, computed_field
 
-from stewardry.figures import Figures
-from stewardry.files import file_error, read_text
-from stewardry.tasks import State
-from stewardry.validation import problems
-from stewardry.values import JsonObject, Record
+from stewardry.config.files import file_error, read_text
+from stewardry.config.validation import problems
+from stewardry.records.statistics import Figures
+from stewardry.records.tasks import State
+from stewardry.records.values import JsonObject, Record
 from stewardry_evals.grading.statistics import Rate, Score, every_pass_k, p_value, pass_k
 from stewardry_evals.sets.schema import Thresholds
 

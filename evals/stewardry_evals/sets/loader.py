@@ -14,11 +14,11 @@ from pathlib import Path
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
+from stewardry.config.files import MAX_BYTES, file_error, parse_yaml, read_text, write_text
+from stewardry.config.validation import BY_HAND, key_path, problems, suggest
 from stewardry.errors import InvalidInput
-from stewardry.files import MAX_BYTES, file_error, parse_yaml, read_text, write_text
-from stewardry.validation import BY_HAND, key_path, problems, suggest
-from stewardry.values import Json, JsonObject, digest
-from stewardry.versions import Tool
+from stewardry.records.values import Json, JsonObject, digest
+from stewardry.records.versions import Tool
 from stewardry_evals.sets.schema import Case, Expect, SetSettings
 from stewardry_policies.lint import errors
 

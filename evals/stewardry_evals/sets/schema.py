@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from stewardry.agents import Model
-from stewardry.fields import Amount, Count, Expression, Name, Names, one_or_many, short_for
-from stewardry.tasks import Bounded, NotBlank, State
-from stewardry.validation import Written
-from stewardry.values import Duration, Json, JsonObject, digest
+from stewardry.config.agent import Model
+from stewardry.config.field_types import Amount, Count, Expression, Name, Names, one_or_many, short_for
+from stewardry.config.validation import Written
+from stewardry.records.tasks import Bounded, NotBlank, State
+from stewardry.records.values import Duration, Json, JsonObject, digest
 from stewardry_policies.cel import expressions
 
 Text = Annotated[str, NotBlank, Bounded]

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stewardry.agent_file import AgentFile, load_agents
-from stewardry.agents import Model
-from stewardry.defaults import with_defaults
+from stewardry.config.agent import Model
+from stewardry.config.files import file_error
+from stewardry.config.loader import AgentFile, load_agents
 from stewardry.errors import Unavailable
-from stewardry.files import file_error
-from stewardry.values import JsonObject
-from stewardry.versions import AgentVersion, Tool
+from stewardry.records.defaults import with_defaults
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.models.endpoints import Providers

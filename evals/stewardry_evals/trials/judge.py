@@ -4,13 +4,13 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from stewardry import events, prompts
-from stewardry.agents import Model
+from stewardry.config.agent import Model
+from stewardry.config.policy import Masking
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.policy import Masking
-from stewardry.steps import PromptHead, PromptMessage
-from stewardry.trajectories import Trajectory
-from stewardry.values import as_text, cut
+from stewardry.records import events, prompts
+from stewardry.records.steps import PromptHead, PromptMessage
+from stewardry.records.trajectories import Trajectory
+from stewardry.records.values import as_text, cut
 from stewardry_activities.attempt import MAX_FAILURES, backoff
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError

@@ -13,16 +13,16 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.service import RPCError
 
-from stewardry.agent_file import AgentFile
-from stewardry.agents import Model
-from stewardry.client import Client
+from stewardry.client.client import Client
+from stewardry.config.agent import Model
+from stewardry.config.loader import AgentFile
 from stewardry.errors import TaskNotFound
+from stewardry.records.values import JsonObject
 from stewardry.settings import Settings
 from stewardry.store import archive, migrations
 from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
 from stewardry.testing.stack import played, scratch_database, throwaway_servers
-from stewardry.values import JsonObject
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.models.transport import Endpoints, OnText
 from stewardry_evals.trials.agent_under_test import Subject

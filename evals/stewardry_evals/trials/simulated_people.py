@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from stewardry.client import Client
+from stewardry.client.client import Client
 from stewardry.items import Approval, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
-from stewardry.tasks import Task
-from stewardry.values import JsonObject
+from stewardry.records.tasks import Task
+from stewardry.records.values import JsonObject
 from stewardry_evals.grading.matching import WithDefaults, fits, matches
 from stewardry_evals.sets.schema import Answer, Case
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stewardry.sources import SourceSettings
+from stewardry.config.tool_sources import SourceSettings
+from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
-from stewardry.values import Json, JsonObject
 from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
 from stewardry_activities.tools.source_pool import Listing, Sources
 from stewardry_evals.grading.matching import WithDefaults, matches, over_arguments

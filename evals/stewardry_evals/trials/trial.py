@@ -5,13 +5,13 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from uuid import uuid4
 
-from stewardry import events
 from stewardry.errors import InvalidInput, StewardryError, Unavailable
-from stewardry.figures import Figures
+from stewardry.records import events
+from stewardry.records.statistics import Figures
+from stewardry.records.trajectories import Trajectory
+from stewardry.records.values import as_text, cut, spell
 from stewardry.testing.model import HttpError, ToolCall, Turn
 from stewardry.tools import ToolContext
-from stewardry.trajectories import Trajectory
-from stewardry.values import as_text, cut, spell
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals.grading import checks

@@ -7,9 +7,9 @@ from fractions import Fraction
 
 from cel_expr_python import cel
 
-from stewardry import defaults
-from stewardry.values import Json, JsonObject, as_text, clean, cut, exact_decimal
-from stewardry.versions import Tool
+from stewardry.records import defaults
+from stewardry.records.values import Json, JsonObject, as_text, clean, cut, exact_decimal
+from stewardry.records.versions import Tool
 from stewardry_policies.cel import evaluation, library, numbers, tree
 from stewardry_policies.cel.errors import Unevaluable as Unevaluable
 

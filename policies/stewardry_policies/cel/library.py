@@ -13,7 +13,7 @@ from cel_expr_python.ext import ext_strings
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from stewardry.values import clean, cut
+from stewardry.records.values import clean, cut
 from stewardry_policies.cel.errors import Unevaluable
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from stewardry.values import JsonObject, as_text, cut
+from stewardry.records.values import JsonObject, as_text, cut
 from stewardry_policies.cel import library, numbers
 from stewardry_policies.cel.errors import Absent, Unevaluable
 

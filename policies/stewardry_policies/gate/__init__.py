@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from stewardry.calls import Verdict
-from stewardry.policy import Mode
-from stewardry.versions import AgentVersion, Tool
+from stewardry.config.policy import Mode
+from stewardry.records.calls import Verdict
+from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies import voting
 from stewardry_policies.gate import access, earlier_writes, grounding, rules
 from stewardry_policies.gate.inputs import Proposal, ask, deny

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from stewardry.calls import Verdict
-from stewardry.defaults import with_defaults
-from stewardry.policy import Phase
-from stewardry.values import Json, JsonObject, as_text
-from stewardry.versions import Tool
+from stewardry.config.policy import Phase
+from stewardry.records.calls import Verdict
+from stewardry.records.defaults import with_defaults
+from stewardry.records.values import Json, JsonObject, as_text
+from stewardry.records.versions import Tool
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate.inputs import Proposal, Situation, deny

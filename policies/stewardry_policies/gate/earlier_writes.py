@@ -6,10 +6,10 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
-from stewardry.calls import Bucket, EarlierWrite, Tally, Verdict, sameness
-from stewardry.policy import SCOPES, argument
-from stewardry.values import Json, JsonObject, as_text, cut
-from stewardry.versions import Tool, ToolRule
+from stewardry.config.policy import SCOPES, argument
+from stewardry.records.calls import Bucket, EarlierWrite, Tally, Verdict, sameness
+from stewardry.records.values import Json, JsonObject, as_text, cut
+from stewardry.records.versions import Tool, ToolRule
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate.inputs import Proposal, ask, deny
 

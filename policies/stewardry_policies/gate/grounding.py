@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
-from stewardry.calls import Evidence, Verdict
-from stewardry.values import Json, as_text, cut, leaves, picked
-from stewardry.versions import AgentVersion
+from stewardry.records.calls import Evidence, Verdict
+from stewardry.records.values import Json, as_text, cut, leaves, picked
+from stewardry.records.versions import AgentVersion
 from stewardry_policies.gate.inputs import Proposal, deny
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)|\d+)(?:\.\d+)?"

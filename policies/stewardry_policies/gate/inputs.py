@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from stewardry.calls import EarlierWrite, Evidence, Tally, Verdict
-from stewardry.checkpoints import Sent
-from stewardry.policy import ApprovalSettings, Mode, Requirement
-from stewardry.values import JsonObject
-from stewardry.versions import Tool
-from stewardry.votes import Demand, Needs
+from stewardry.config.policy import ApprovalSettings, Mode, Requirement
+from stewardry.records.ballots import Demand, Needs
+from stewardry.records.calls import EarlierWrite, Evidence, Tally, Verdict
+from stewardry.records.checkpoints import Sent
+from stewardry.records.values import JsonObject
+from stewardry.records.versions import Tool
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

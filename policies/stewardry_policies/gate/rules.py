@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from stewardry.calls import Verdict
-from stewardry.policy import Rule
-from stewardry.versions import ToolRule
-from stewardry.votes import Needs
+from stewardry.config.policy import Rule
+from stewardry.records.ballots import Needs
+from stewardry.records.calls import Verdict
+from stewardry.records.versions import ToolRule
 from stewardry_policies import voting
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable

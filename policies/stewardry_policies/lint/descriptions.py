@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from itertools import combinations
 
-from stewardry.versions import Tool
+from stewardry.records.versions import Tool
 
 _THIN = 20
 """Bytes, so that about four English words or seven Chinese characters are enough."""

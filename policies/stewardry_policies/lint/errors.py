@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
-from stewardry.policy import (
+from stewardry.config.policy import (
     SCOPES,
     CheckRecovery,
     Compensation,
@@ -16,10 +16,10 @@ from stewardry.policy import (
     ToolPolicy,
     argument,
 )
-from stewardry.triggers import Trigger
-from stewardry.validation import suggest
-from stewardry.values import cut
-from stewardry.versions import Tool
+from stewardry.config.triggers import Trigger
+from stewardry.config.validation import suggest
+from stewardry.records.values import cut
+from stewardry.records.versions import Tool
 from stewardry_policies import facts, filters, masking
 from stewardry_policies.cel import expressions
 from stewardry_policies.gate import earlier_writes, grounding, rules

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import httpx2
 from pydantic_core import to_json
 
-from stewardry.agent_file import AgentFile, expand
+from stewardry.config.loader import AgentFile, expand
+from stewardry.config.triggers import Channel, WebhookTarget
+from stewardry.config.webhook_secrets import signer
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.notices import Letter
-from stewardry.triggers import Channel, WebhookTarget
-from stewardry.webhooks import signer
+from stewardry.records.notifications import Letter
 from stewardry_activities.runtime import http
 
 if TYPE_CHECKING:

@@ -12,15 +12,16 @@ from functools import partial
 
 from temporalio.client import Client as TemporalClient
 
-from stewardry import delivery, sweeps
-from stewardry.agents import AgentSettings
-from stewardry.arrivals import Errand
+from stewardry.config.agent import AgentSettings
+from stewardry.config.triggers import Channel
 from stewardry.errors import Unavailable
+from stewardry.records.trigger_events import Errand
 from stewardry.settings import Settings
-from stewardry.store import arrivals, notices, restores
+from stewardry.store import outbox, restores, trigger_events
 from stewardry.store.database import Database
-from stewardry.triggers import Channel
-from stewardry.watchdog import Watchdog
+from stewardry.temporal import commands
+from stewardry.watchdog import sweeps
+from stewardry.watchdog.stalls import Watchdog
 from stewardry_workers.background import channels
 
 _IDLE = 0.3
@@ -77,12 +78,12 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
     async def run(errand: Errand) -> None:
         try:
             # After a restore, a task that has ended may have dealt with these very events.
-            if not await delivery.wake(temporal, settings, errand) and not await database.read(restores.unswept):
-                await database.write(arrivals.reroute, errand)
+            if not await commands.wake(temporal, settings, errand) and not await database.read(restores.unswept):
+                await database.write(trigger_events.reroute, errand)
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
 
-    errands = await database.statement(arrivals.claim, agents, _AT_ONCE)
+    errands = await database.statement(trigger_events.claim, agents, _AT_ONCE)
     await asyncio.gather(*map(run, errands))
     return bool(errands)
 
@@ -90,7 +91,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
 async def _notify(
     database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
 ) -> bool:
-    if (letter := await database.statement(notices.claim, agent.name, channel.id, _LEASE)) is None:
+    if (letter := await database.statement(outbox.claim, agent.name, channel.id, _LEASE)) is None:
         return False
     trouble, again_in = None, None
     try:
@@ -99,5 +100,5 @@ async def _notify(
         trouble, again_in = str(error), next(iter(_PAUSES[letter.tries - 1 :]), None)
         then = "It will be tried again" if again_in else "It is given up"
         _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
-    await database.statement(notices.settle, letter, trouble, again_in)
+    await database.statement(outbox.settle, letter, trouble, again_in)
     return trouble is None

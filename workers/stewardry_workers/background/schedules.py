@@ -16,14 +16,14 @@ from temporalio.client import (
 )
 from temporalio.common import Priority
 
-from stewardry import protocol
-from stewardry.agent_file import AgentFile
-from stewardry.delivery import explained
+from stewardry.config.loader import AgentFile
+from stewardry.config.triggers import Trigger
 from stewardry.errors import TaskNotFound
+from stewardry.records.tasks import SCHEDULED
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry.tasks import SCHEDULED
-from stewardry.triggers import Trigger
+from stewardry.temporal import protocol
+from stewardry.temporal.commands import explained
 from stewardry_policies import triggers
 
 _CATCH_UP = timedelta(hours=1)

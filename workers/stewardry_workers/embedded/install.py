@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stewardry.errors import Unavailable
-from stewardry.values import digest
+from stewardry.records.values import digest
 
 # Postgres's major version is part of the format of users' data: changing it takes an upgrade step.
 PACKAGES = ["postgresql 18.*", "pgvector", "temporalio-cli"]

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from stewardry.errors import Unavailable
-from stewardry.values import Record
+from stewardry.records.values import Record
 
 _START_SECONDS = 90
 _PORTS = range(12_000, 32_000)

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from temporalio import activity
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
-from stewardry import events
+from stewardry.records import events
 from stewardry.store.events import Appended
 
 _log = logging.getLogger("stewardry.tasks")

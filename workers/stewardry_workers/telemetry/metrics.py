@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from stewardry import events, figures
 from stewardry.errors import Unavailable
-from stewardry.oversight import Spending
+from stewardry.records import events, statistics
+from stewardry.records.oversight import Spending
+from stewardry.records.tasks import CLOSED, State
 from stewardry.store import spending
 from stewardry.store.database import Database, Session
 from stewardry.store.events import Appended
-from stewardry.tasks import CLOSED, State
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.runtime.agents import Agent
@@ -63,7 +63,7 @@ class Metrics(Interceptor):
 
     def count(self, appended: Appended) -> None:
         agent = appended.agent if appended.agent in self._agents else OTHER
-        if trips := figures.counts(appended.events)[figures.COUNTERS.index("trips")]:
+        if trips := statistics.counts(appended.events)[statistics.COUNTERS.index("trips")]:
             self._trips.labels(agent).inc(trips)
         for event in appended.events:
             match event:
@@ -136,8 +136,10 @@ _Key = tuple[str, str]
 
 
 async def _standing(sql: Session) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], list[Spending]]:
-    tasks = {(row["agent"], row["state"]): row["count"] for row in await sql.rows("figures.open_tasks")}
-    items = {(row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in await sql.rows("figures.open_items")}
+    tasks = {(row["agent"], row["state"]): row["count"] for row in await sql.rows("statistics.open_tasks")}
+    items = {
+        (row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in await sql.rows("statistics.open_items")
+    }
     return tasks, items, await spending.today(sql)
 
 

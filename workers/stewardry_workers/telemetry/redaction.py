@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from stewardry.values import clean
+from stewardry.records.values import clean
 from stewardry_activities.runtime.agents import Agent
 from stewardry_policies import masking
 

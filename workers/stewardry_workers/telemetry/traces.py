@@ -15,9 +15,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from stewardry.errors import InvalidInput
-from stewardry.events import StateChanged
+from stewardry.records.events import StateChanged
+from stewardry.records.tasks import CLOSED
 from stewardry.store.events import Appended
-from stewardry.tasks import CLOSED
 from stewardry_activities.tracing import below, span_id, tracer
 
 _ending: ContextVar[UUID | None] = ContextVar("ending", default=None)

@@ -14,9 +14,9 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from stewardry.agent_file import expand, unexpand
+from stewardry.config.loader import expand, unexpand
+from stewardry.config.tool_sources import McpSettings
 from stewardry.errors import cause
-from stewardry.sources import McpSettings
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools.mcp.stderr import redacted_stderr

@@ -13,9 +13,9 @@ import httpx2
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from stewardry.sources import McpSettings
+from stewardry.config.tool_sources import McpSettings
+from stewardry.records.values import Json, JsonObject, as_text, clean, cut, read_json
 from stewardry.tools import Pending
-from stewardry.values import Json, JsonObject, as_text, clean, cut, read_json
 from stewardry_activities.runtime import http
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.mcp.session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made

@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
-from stewardry.defaults import pointed_at
 from stewardry.errors import InvalidInput
-from stewardry.values import Json, clean
+from stewardry.records.defaults import pointed_at
+from stewardry.records.values import Json, clean
 
 MAX_BYTES = 20_000_000
 """Of all of a document's files together."""

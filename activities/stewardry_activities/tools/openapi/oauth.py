@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import httpx2
 
-from stewardry.agent_file import expand
-from stewardry.sources import OAuthSettings
+from stewardry.config.loader import expand
+from stewardry.config.tool_sources import OAuthSettings
 from stewardry_activities.tools.source import Unsent
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput
-from stewardry.sources import OpenApiSettings
-from stewardry.values import Json, JsonObject
+from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi.document import Node, Unsupported
 from stewardry_activities.tools.openapi.schema import Converter

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json, JsonObject
+from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import styles
 from stewardry_activities.tools.openapi.operations import FORM, Body, Operation

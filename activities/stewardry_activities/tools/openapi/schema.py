@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from stewardry.values import Json, JsonObject
+from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools.openapi.document import Node, Unsupported
 
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")

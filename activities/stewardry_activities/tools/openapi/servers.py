@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urljoin, urlsplit
 
-from stewardry.agent_file import expand
+from stewardry.config.loader import expand
+from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput
-from stewardry.sources import OpenApiSettings
-from stewardry.values import JsonObject
+from stewardry.records.values import JsonObject
 from stewardry_activities.tools.openapi.document import Node, Unsupported
 
 _ADDRESS = re.compile(r"https?://[^/\s?#{}][^\s?#{}]*")

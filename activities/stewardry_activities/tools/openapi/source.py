@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import httpx2
 
-from stewardry.agent_file import expand, unexpand
+from stewardry.config.loader import expand, unexpand
+from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput, cause
-from stewardry.sources import OpenApiSettings
+from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
 from stewardry.tools import Pending, ToolContext, ToolError
-from stewardry.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secret_values import CREDENTIAL
 from stewardry_activities.tools import schemas

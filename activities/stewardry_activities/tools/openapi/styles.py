@@ -9,7 +9,7 @@ from functools import partial
 from urllib.parse import quote, unquote
 
 from stewardry.errors import InvalidInput
-from stewardry.values import Json
+from stewardry.records.values import Json
 from stewardry_activities.tools.openapi.numbers import digits
 
 STYLES = {

@@ -19,9 +19,9 @@ from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, Se
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
+from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
-from stewardry.validation import key_path
-from stewardry.values import Json, JsonObject, NoJsonForm, as_json, as_text, exact_decimal
+from stewardry.records.values import Json, JsonObject, NoJsonForm, as_json, as_text, exact_decimal
 from stewardry_activities.tools.coercion import Numeral
 
 LEFT_OUT: Any = object()

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from stewardry.errors import InvalidInput
-from stewardry.values import digest
+from stewardry.records.values import digest
 
 
 def import_tools(reference: str, folder: Path) -> ModuleType:

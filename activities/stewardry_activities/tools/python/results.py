@@ -10,8 +10,8 @@ from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
+from stewardry.records.values import Json, NoJsonForm, clean
 from stewardry.tools import Pending, ToolResult
-from stewardry.values import Json, NoJsonForm, clean
 
 _MOST_YIELDED = 1_000_000
 _TO_DATA = ("_asdict", "to_dict", "tolist")

@@ -10,10 +10,10 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 from pydantic_core import PydanticUndefined, core_schema, to_json
 
+from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput
+from stewardry.records.values import JsonObject
 from stewardry.tools import ToolContext
-from stewardry.validation import problems
-from stewardry.values import JsonObject
 from stewardry_activities.tools.python.arguments import LEFT_OUT, constant_of, written
 
 

@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from stewardry.errors import InvalidInput
+from stewardry.records.values import Json, JsonObject, clean
 from stewardry.tools import SETUP_MARK, TOOL_MARK, Declaration, Pending
-from stewardry.values import Json, JsonObject, clean
 from stewardry_activities.tools.python import results
 from stewardry_activities.tools.python.importing import located
 from stewardry_activities.tools.python.signature import Signature

@@ -1,0 +1,1 @@
+"""`Client`, and the parts that it is made of."""

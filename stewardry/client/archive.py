@@ -1,0 +1,73 @@
+"""Past tasks as whole trajectories, through `Client.archive`."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from stewardry.config.validation import read_period
+from stewardry.errors import TaskNotFound
+from stewardry.records.statistics import Overview
+from stewardry.records.tasks import Origin, Provenance, Task
+from stewardry.records.trajectories import LedgerRow, Trajectory
+from stewardry.records.values import clean
+from stewardry.store import archive, statistics
+from stewardry.store.database import Database, Session
+
+Period = str | timedelta | None
+"""None is all time."""
+
+
+class Archive:
+    def __init__(self, database: Database, get: Callable[[str], Awaitable[Task]]) -> None:
+        self._database, self._get = database, get
+
+    async def get(self, task_id: str) -> Trajectory:
+        if found := await self._database.read(archive.trajectory, (await self._get(task_id)).key):
+            return found
+        raise TaskNotFound(f"{task_id} has just been deleted.")
+
+    async def select(
+        self,
+        agent: str | None = None,
+        *,
+        since: Period = None,
+        origins: Sequence[Provenance] = ("production",),
+        troubled: bool = False,
+    ) -> list[UUID]:
+        """The keys of tasks, the oldest first, without sub-tasks and undos.
+
+        `troubled`: only those that failed, missed their goal, were taken over, or that a person corrected.
+        """
+        return await self._database.read(archive.select, origins, clean(agent), _period(since), troubled)
+
+    async def read(self, keys: Sequence[UUID]) -> AsyncIterator[Trajectory]:
+        for key in keys:
+            if found := await self._database.read(archive.trajectory, key):
+                yield found
+
+    async def keep(self, imported: Sequence[Trajectory]) -> int:
+        """Store all of them or none, and return how many are new."""
+
+        async def each(sql: Session) -> int:
+            return sum([await archive.keep(sql, trajectory) for trajectory in imported])
+
+        return await self._database.write(each)
+
+    async def keep_fork(self, rows: archive.Dump) -> None:
+        await self._database.write(archive.restore, rows)
+
+    async def imported(
+        self, agent: str | None = None, *, since: str = "30d"
+    ) -> tuple[Overview, dict[str, list[Origin]]]:
+        """The figures of what was imported in this period, and by agent each import's origin, with its reward."""
+        where = (clean(agent), read_period(since))
+        overview = await self._database.read(statistics.overview, *where, "import")
+        return overview, await self._database.read(archive.origins, *where)
+
+    async def ledger(self, agent: str | None = None, *, since: Period = None) -> list[LedgerRow]:
+        """Every attempt to send a write, the oldest first. An agent's include those of its sub-agents."""
+        return await self._database.read(archive.ledger, clean(agent), _period(since))
+
+
+def _period(since: Period) -> timedelta | None:
+    return None if since is None else read_period(since)

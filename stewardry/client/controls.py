@@ -1,0 +1,111 @@
+"""Operating agents as a whole, through `Client.controls`."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+
+from pydantic import AwareDatetime
+from temporalio.client import Client as TemporalClient
+
+from stewardry.config.roles import EVERYTHING, Scope
+from stewardry.config.validation import read, read_period, suggest
+from stewardry.errors import InvalidInput, Refused
+from stewardry.records.calls import SEND_WINDOW
+from stewardry.records.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending, WriteInFlight
+from stewardry.records.signals import Signed
+from stewardry.records.statistics import Overview
+from stewardry.records.trigger_events import Arrival, Receipt
+from stewardry.records.values import clean, cut
+from stewardry.store import agents, holds, shadow_marks, spending, statistics, trigger_events
+from stewardry.store.database import Database
+from stewardry.temporal import commands
+
+
+class Lift(Signed):
+    seen: AwareDatetime | None = None
+    """The `at` of the halt's last stop, as its sender was shown it. The lift is refused if a later one has come."""
+
+
+class Controls:
+    def __init__(self, database: Database, temporal: Callable[[], Awaitable[TemporalClient]]) -> None:
+        self._database, self._temporal = database, temporal
+
+    async def halt(self, agent: str | None = None, *, by: str, note: str | None = None) -> list[WriteInFlight]:
+        """Stop one agent, or all. Once this returns no worker starts a write; it returns those that were sent before.
+
+        It needs only Postgres. A write that was claimed an instant ago may still be about to go out, so this waits
+        until that has settled or missed its turn: five seconds at most. If there is a halt already, this is added to
+        its `stops`.
+        """
+        said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self.known(agent) or EVERY_AGENT
+        await self._database.write(holds.halt, name, said.by, said.note)
+        while True:
+            writes, may_start = await self._database.read(holds.in_flight, name, SEND_WINDOW)
+            if not may_start:
+                return writes
+            await asyncio.sleep(0.1)
+
+    async def lift(self, agent: str | None = None, *, by: str, seen: datetime | str | None = None) -> list[str]:
+        """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat.
+
+        `seen` is the `at` of the last stop that you know of. If a later one has come, this raises `Refused`.
+        """
+        said, temporal = read(Lift, {"by": by, "seen": seen}, "The lift"), await self._temporal()
+        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT, said.seen)
+        woken = await commands.wake_released(temporal, self._database, said.by)
+        if not lifted and not woken and (others := await self._database.read(holds.halts, agent)):
+            names = ", ".join("all agents" if halt.agent == EVERY_AGENT else halt.agent for halt in others)
+            raise Refused(f"Nothing was lifted. A halt is lifted as it was made, and there is one on {names}.")
+        return woken
+
+    async def halts(self) -> list[Halt]:
+        return await self._database.read(holds.halts)
+
+    async def spending(self, agent: str | None = None) -> list[Spending]:
+        """Today's, in UTC."""
+        return await self._database.read(spending.today, await self.known(agent))
+
+    async def set_budget(self, agent: str, today: float) -> list[str]:
+        """Replace an agent's `daily_cost` until the day turns. Returns the tasks that go on."""
+        if not (math.isfinite(today) and today >= 0):
+            raise InvalidInput(f"A budget should be a number that is 0 or more, not {today}.")
+        temporal = await self._temporal()
+        await self.known(agent)
+        await self._database.write(spending.set_budget, agent, today)
+        return await commands.wake_released(temporal, self._database)
+
+    async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
+        """By agent and tool, over the tasks that were started in this period."""
+        return await self._database.read(shadow_marks.by_tool, await self.known(agent), read_period(since))
+
+    async def overview(
+        self, agent: str | None = None, *, since: str | timedelta = "30d", scope: Scope = EVERYTHING
+    ) -> Overview:
+        """The figures of the tasks that were started in this period."""
+        agent = await self.known(agent, scope)
+        return await self._database.read(statistics.overview, agent, read_period(since), among=scope.agents)
+
+    async def upgrade_all(self, agent: str | None = None) -> list[str]:
+        """As `Client.upgrade`, for every open task."""
+        return await self._database.write(agents.ask_to_upgrade, None, await self.known(agent))
+
+    async def receive(self, arrival: Arrival, batch: timedelta | None) -> Receipt:
+        """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
+        return await self._database.write(trigger_events.receive, arrival, batch)
+
+    async def unmarked(
+        self, agent: str | None = None, *, limit: int = 200, scope: Scope = EVERYTHING
+    ) -> list[Proposed]:
+        """The calls that were made in shadow and that nobody has marked, oldest first."""
+        return await self._database.read(shadow_marks.unmarked, await self.known(agent, scope), limit, scope)
+
+    async def known(self, agent: str | None, scope: Scope = EVERYTHING) -> str | None:
+        """`agent`, unless none in the scope has that name. A halt with a typo must not pass for one that has worked."""
+        if agent is None:
+            return None
+        if agent not in (known := list(filter(scope.has, await self._database.read(agents.names)))):
+            remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
+            missing = "No worker has registered an agent" if scope.agents is None else "Your roles read no agent"
+            raise InvalidInput(f"{missing} named {cut(clean(agent), 200)}; {remedy}")
+        return agent

@@ -1,0 +1,148 @@
+"""Adding to agents' memory, searching it and forgetting, through `Client.memory`. Tasks recall by the same search."""
+
+import builtins
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Protocol, get_args
+
+from stewardry.config.validation import suggest
+from stewardry.errors import InvalidInput
+from stewardry.records.memory import NO_USER, Kind, Recollection
+from stewardry.records.values import clean, cut, digest, read_duration
+from stewardry.records.versions import AgentVersion
+from stewardry.store import agents, memories
+from stewardry.store.database import Database
+
+MAX_DOCUMENT = 2_000_000
+"""Characters."""
+_PASSAGE = 900
+"""Bytes, which is about as much as a small embedding model reads."""
+_BATCH = 32
+
+
+class Embedder(Protocol):
+    name: str
+    """Vectors are compared only with those that were stored under the same."""
+    similarity: float
+
+    async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Raises `Unavailable`."""
+
+
+class Library:
+    """A `user` here is the id of a task's user."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(
+        self,
+        agent: str,
+        text: str,
+        *,
+        source: str,
+        user: str | None = None,
+        expires: str | timedelta | None = None,
+        untrusted: bool = False,
+    ) -> builtins.list[Recollection]:
+        """Store a document in passages, in place of any with the same `source`. With no `user` it is for all."""
+        if not text.strip() or not source.strip() or user == "":
+            raise InvalidInput(f"{source or 'A document'} is empty, or its source or its user is.")
+        if len(text) > MAX_DOCUMENT:
+            raise InvalidInput(f"{source} has {len(text):,} characters, and the limit is {MAX_DOCUMENT:,}.")
+        if (await self.version(agent)).memory is None:
+            raise InvalidInput(f"{agent} would never recall this. Set `memory: true` in its file, and start a worker.")
+        now, source, user = datetime.now(UTC), clean(source), clean(user)
+        try:
+            until = None if expires is None else now + read_duration(expires)
+        except ValueError as error:
+            raise InvalidInput(f"expires {error}") from None
+        common = {"source": source, "user": user, "at": now, "expires_at": until, "untrusted": untrusted}
+        stored = [
+            Recollection(
+                id=f"{digest(agent, user, source, length=12)}{number:04x}", kind="document", text=passage, **common
+            )
+            for number, passage in enumerate(_passages(clean(text)))
+        ]
+        await self._database.write(memories.replace_document, agent, stored)
+        return stored
+
+    async def list(
+        self, agent: str, *, user: str | None = None, kind: Kind | None = None, limit: int = 50
+    ) -> builtins.list[Recollection]:
+        """The newest first. With no `user`, everyone's."""
+        if kind not in (None, *get_args(Kind)):
+            raise InvalidInput(f"kind should be one of {', '.join(get_args(Kind))}, not {kind!r}.")
+        await self.version(agent)
+        return await self._database.read(memories.newest, agent, clean(user), kind, limit)
+
+    async def search(
+        self, agent: str, query: str, *, user: str | None = None, limit: int = 8, embedder: Embedder | None = None
+    ) -> builtins.list[Recollection]:
+        """What a task of this user would find, the best first. Without an `embedder` it goes by words alone."""
+        agent, query, owner = clean(agent), clean(query), clean(user) or NO_USER
+        rankings = [await self._database.read(memories.by_words, agent, owner, query, limit * 2)]
+        if embedder:
+            await self.embed_missing(agent, embedder, user=owner, at_most=4 * _BATCH)
+            (vector,) = await embedder.embed([query[:_PASSAGE]])
+            near = (embedder.name, vector, embedder.similarity, limit * 2)
+            rankings.insert(0, await self._database.read(memories.by_meaning, agent, owner, *near))
+        scores: Counter[Recollection] = Counter()
+        for ranking in rankings:  # Reciprocal rank fusion: the two kinds of score cannot be compared, but places can.
+            scores.update({each: 10**6 // (20 + place) for place, each in enumerate(ranking)})
+        return [each for each, _ in scores.most_common(limit)]
+
+    async def embed_missing(
+        self, agent: str, embedder: Embedder, *, user: str | None = None, at_most: int = 10**9
+    ) -> None:
+        """Memories are stored without vectors, so neither an outage nor a change of model loses any."""
+        for _ in range(0, at_most, _BATCH):
+            if not (texts := await self._database.read(memories.unembedded, agent, user, embedder.name, _BATCH)):
+                return
+            await self._database.write(memories.embed, texts, embedder.name, await embedder.embed([*texts.values()]))
+
+    async def forget(
+        self, agent: str, *, id: str | None = None, user: str | None = None, source: str | None = None
+    ) -> int:
+        """Delete the memories that fit all that is given, and say how many they were."""
+        if id is None and user is None and source is None:
+            raise InvalidInput("Say what to forget: an id, a user or a source.")
+        await self.version(agent)
+        return await self._database.write(memories.forget, agent, clean(id), clean(user), clean(source))
+
+    async def version(self, agent: str) -> AgentVersion:
+        """The agent as the worker that started last has it."""
+        if version := await self._database.read(agents.current, clean(agent)):
+            return version
+        remedy = suggest(agent, await self._database.read(agents.names)) or "start a worker for it first"
+        raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
+
+
+def _passages(text: str) -> Iterator[str]:
+    """Each starts with the headings that it stands under, and with its table's header, so that it is clear alone."""
+    headings: dict[int, str] = {}
+    context, body = "", ""
+    for block in filter(str.strip, re.split(r"\n\s*\n|(?<=\n)(?=#{1,6} )", "\n".join(text.splitlines()))):
+        lines = block.strip("\n").split("\n")
+        if heading := re.match("#{1,6}(?= )", lines[0]):
+            headings = {level: said for level, said in headings.items() if level < heading.end()}
+            headings[heading.end()] = lines.pop(0)[:100]
+        header = lines[0][:300] if len(lines) > 2 and re.fullmatch(r"\|[-:| ]+", lines[1]) else None
+        above = "\n".join(filter(None, [*headings.values(), header]))
+        for part in _pieces(lines[2:] if header else lines):
+            if body and (above != context or len((body + part).encode()) > _PASSAGE):
+                yield f"{context}\n{body}".strip()
+                body = ""
+            context, body = above, f"{body}{part}\n"
+    yield f"{context}\n{body}".strip() or "\n".join(headings.values())
+
+
+def _pieces(lines: Sequence[str]) -> Iterator[str]:
+    """A paragraph whole if it fits, or else line by line, and only a line that is too long in parts."""
+    whole = "\n".join(lines)
+    for line in filter(None, [whole] if len(whole.encode()) <= _PASSAGE else lines):
+        size = len(line.encode())
+        yield from [line] if size <= _PASSAGE else textwrap.wrap(line, _PASSAGE * len(line) // size)

@@ -1,0 +1,224 @@
+"""The part of `Client` that answers tasks."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from uuid import uuid4
+
+from temporalio.client import Client as TemporalClient
+
+from stewardry.config.validation import read
+from stewardry.errors import InvalidInput, Refused, TaskNotFound
+from stewardry.items import UnknownOutcome
+from stewardry.records import signals
+from stewardry.records.ballots import Ballot
+from stewardry.records.events import SignalRefused
+from stewardry.records.signals import Signed
+from stewardry.records.tasks import MAX_ID, Task
+from stewardry.records.values import MAX_DEPTH, Json, JsonObject, exact_decimal, spell
+from stewardry.settings import Settings
+from stewardry.store import agents, resolutions, signatures, tasks
+from stewardry.store.database import Database
+from stewardry.temporal import commands
+from stewardry.temporal.codec import key_ids
+from stewardry.temporal.commands import Delivery
+from stewardry.watchdog.stalls import Watchdog
+
+
+class Answering:
+    """Sends people's answers to tasks.
+
+    An answer returns "taken" once the task has stored it, and raises `Refused` if the task refuses it. If no
+    worker responds within `patience` seconds, the answer is left as a signal, which the task takes or refuses when
+    a worker runs, and the method returns "queued".
+
+    An answer can say what its sender was shown: `seen` is the item's `message_count`, and `item` its id. It is then
+    refused if more messages have come, or someone else has answered.
+    """
+
+    def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
+        self.patience = 10.0
+        self.signs = False
+        """Whether its answers count for an agent with `approval.signed`. Only for a service that knows who answers."""
+        self._settings = settings
+        self._database = database
+        self._temporal = temporal
+        self.watchdog = Watchdog(database, self.temporal, settings.stalled_after)
+
+    async def temporal(self) -> TemporalClient:
+        """The underlying Temporal client, connected on first use."""
+        if self._temporal is None:
+            await self._database.read(agents.ensure_readable, key_ids(self._settings.payload_keys))
+            self._temporal = await self._settings.connect_temporal()
+        return self._temporal
+
+    async def get(self, task_id: str) -> Task:
+        task = await self._database.read(tasks.find, valid_id(task_id))
+        if task is None:
+            raise TaskNotFound(f"No task has the id {task_id}.")
+        return task
+
+    async def approve(
+        self,
+        task_id: str,
+        id: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        note: str | None = None,
+        arguments: JsonObject | None = None,
+        seen: int | None = None,
+    ) -> Delivery:
+        """Vote for a call, or confirm it as the task's user. `arguments` replace the model's, all of them."""
+        arguments = _with_exact_decimals(arguments)
+        return await self._answer(
+            task_id, "approve", id=id, by=by, roles=roles, note=note, arguments=arguments, seen=seen
+        )
+
+    async def reject(
+        self, task_id: str, id: str, *, by: str, roles: Sequence[str] = (), note: str | None = None
+    ) -> Delivery:
+        return await self._answer(task_id, "reject", id=id, by=by, roles=roles, note=note)
+
+    async def resolve(
+        self,
+        task_id: str,
+        id: str,
+        *,
+        by: str,
+        landed: bool,
+        roles: Sequence[str] = (),
+        result: Json = None,
+        resend: bool = True,
+        seen: int | None = None,
+    ) -> Delivery:
+        """Say whether a write landed. If not, it is sent again, unless `resend` is false or its task has ended."""
+        return await self._answer(
+            task_id, "resolve", id=id, by=by, roles=roles, landed=landed, result=result, resend=resend, seen=seen
+        )
+
+    async def message(
+        self, task_id: str, text: str, *, by: str | None = None, id: str | None = None, item: str | None = None
+    ) -> Delivery:
+        """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
+        return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex, item=item)
+
+    async def reply(
+        self, task_id: str, text: str, *, by: str, id: str | None = None, item: str | None = None
+    ) -> Delivery:
+        """Answer the user in the agent's place, while the task is handed over."""
+        return await self._answer(task_id, "reply", text=text, by=by, id=id or uuid4().hex, item=item)
+
+    async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
+        return await self._answer(task_id, "pause", by=by, note=note)
+
+    async def resume(
+        self,
+        task_id: str,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+        id: str | None = None,
+        seen: int | None = None,
+    ) -> Delivery:
+        """Close every handover, or the one with this `id`. The model reads the note."""
+        return await self._answer(task_id, "resume", by=by, note=note, id=id, seen=seen)
+
+    async def grant(
+        self,
+        task_id: str,
+        tool: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        expires: str | timedelta = "1h",
+        note: str | None = None,
+    ) -> Delivery:
+        """Give one task a withheld tool for a while. A later grant of the tool replaces this one."""
+        return await self._answer(task_id, "grant", tool=tool, by=by, roles=roles, expires=spelt(expires), note=note)
+
+    async def finish(
+        self,
+        task_id: str,
+        *,
+        by: str | None = None,
+        output: Json = None,
+        item: str | None = None,
+        seen: int | None = None,
+    ) -> Delivery:
+        """Complete the task, with its latest reply unless an output is given."""
+        return await self._answer(task_id, "finish", by=by, output=output, item=item, seen=seen)
+
+    async def complete(
+        self,
+        task_id: str,
+        id: str,
+        *,
+        result: Json = None,
+        error: str | None = None,
+        by: str | None = None,
+        roles: Sequence[str] = (),
+    ) -> Delivery:
+        """Give a pending call its result, or say that it failed and changed nothing. `id` is its idempotency key."""
+        return await self._answer(task_id, "complete", id=id, result=result, error=error, by=by, roles=roles)
+
+    async def cancel(self, task_id: str, *, by: str | None = None) -> None:
+        """Ask the task to end. It does once any write under way has settled."""
+        reason = f"Cancelled by {read(Signed, {'by': by}, 'The request').by}." if by else ""
+        await self._ensure_open(task_id)
+        with commands.explained(task_id):
+            await (await self.temporal()).get_workflow_handle(valid_id(task_id)).cancel(reason=reason)
+
+    async def resolvers(self, task: Task, item: UnknownOutcome) -> Ballot:
+        """Who may say that a write did not land."""
+        return await self._database.read(resolutions.ballot, task.key, item)
+
+    async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
+        return await self.send(task_id, name, read(signals.SIGNALS[name], fields, "The answer"))
+
+    async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
+        """Any answer, by its signal's name."""
+        if isinstance(signal, signals.Resolve):
+            event = await self._database.write(resolutions.resolve, valid_id(task_id), signal, self.signs)
+            if isinstance(event, SignalRefused):
+                raise Refused(event.reason)
+            if event:
+                return "taken"
+        once = secrets.token_hex(16)
+        if self.signs and isinstance(signal, signals.Decisive):
+            await self._database.write(signatures.sign, (await self.get(task_id)).key, once, name, signal)
+        try:
+            how = await commands.answer(await self.temporal(), valid_id(task_id), name, signal, once, self.patience)
+        except TaskNotFound:
+            await self._ensure_open(task_id)
+            raise
+        if how == "queued":
+            await self.watchdog.expect(task_id)
+        return how
+
+    async def _ensure_open(self, task_id: str) -> None:
+        task = await self._database.read(tasks.find, valid_id(task_id))
+        if task and task.closed:
+            raise Refused(f"The task has ended: it is {task.state}.")
+
+
+def valid_id(task_id: object) -> str:
+    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= MAX_ID):
+        raise InvalidInput(
+            f"A task's id should be a string of 1 to {MAX_ID:,} printable characters, not {task_id!r:.200}."
+        )
+    return task_id
+
+
+def _with_exact_decimals(value: Json, depth: int = 0) -> Json:
+    """A `Decimal` keeps every digit, trailing zeros too. What is nested too deep is left for `read` to refuse."""
+    if isinstance(value, dict) and depth <= MAX_DEPTH:
+        return {key: _with_exact_decimals(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth <= MAX_DEPTH:
+        return [_with_exact_decimals(item, depth + 1) for item in value]
+    return exact_decimal(value) if isinstance(value, Decimal) else value
+
+
+def spelt(time: object) -> object:
+    return spell(time) if isinstance(time, timedelta) else time

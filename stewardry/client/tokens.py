@@ -1,0 +1,85 @@
+"""The cockpit's tokens, through `Client.tokens`."""
+
+import builtins
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from stewardry.config.roles import not_misspelt
+from stewardry.config.validation import Written, read, suggest
+from stewardry.errors import InvalidInput, Refused
+from stewardry.records.ballots import REQUESTER
+from stewardry.records.signals import Person, Roles
+from stewardry.records.values import Duration, Record, clean, spell
+from stewardry.store.database import Database
+
+PREFIX = "stw_"
+
+
+class Token(Record):
+    """All but the secret, which is not kept."""
+
+    id: str
+    name: str
+    roles: list[str]
+    session: bool
+    created_at: datetime
+    expires_at: datetime | None
+
+
+def _spelt_right(roles: list[str]) -> list[str]:
+    return [not_misspelt(role) for role in roles]
+
+
+class NewToken(Written):
+    name: Person
+    """Whom its answers are recorded as. For a requester, also the id of their tasks' user."""
+    roles: Annotated[Roles, Field(min_length=1), AfterValidator(_spelt_right)]
+    expires: Duration | None = None
+
+
+class Tokens:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(self, name: str, roles: Sequence[str], *, expires: str | timedelta | None = None) -> str:
+        """Returns the secret, which cannot be read again."""
+        lasts = spell(expires) if isinstance(expires, timedelta) else expires
+        new = read(NewToken, {"name": name, "roles": roles, "expires": lasts}, "The token")
+        if REQUESTER in new.roles and len(set(new.roles)) > 1:
+            raise InvalidInput(f"A {REQUESTER} is an end user, and can have no other role.")
+        return await self._issue(new, session=False, made_from=None)
+
+    async def open_session(self, new: NewToken, made_from: Token | None) -> str:
+        """The secret for a browser's cookie. It ends with the token that it was made from."""
+        return await self._issue(new, session=True, made_from=made_from.id if made_from else None)
+
+    async def _issue(self, new: NewToken, *, session: bool, made_from: str | None) -> str:
+        secret = PREFIX + secrets.token_urlsafe(32)
+        row = (secrets.token_hex(6), _hash(secret), new.name, new.roles, session, made_from, new.expires)
+        await self._database.write(lambda sql: sql.run("tokens.create", *row))
+        return secret
+
+    async def find(self, secret: str) -> Token | None:
+        """None if it is unknown, revoked or expired."""
+        row = await self._database.read(lambda sql: sql.row("tokens.find", _hash(secret)))
+        return Token(**row) if row else None
+
+    async def list(self) -> builtins.list[Token]:
+        return [Token(**row) for row in await self._database.read(lambda sql: sql.rows("tokens.list"))]
+
+    async def revoke(self, name_or_id: str) -> int:
+        """End one token by its id, or every token and session of a name. Returns how many they were."""
+        if count := await self._database.write(lambda sql: sql.value("tokens.revoke", clean(name_or_id))):
+            return int(count)
+        remedy = suggest(name_or_id, [token.name for token in await self.list()])
+        raise Refused(f"No token has that name or id; {remedy or '`stewardry token list` shows them.'}")
+
+
+def _hash(secret: str) -> str:
+    """A secret has 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(clean(secret).encode()).hexdigest()

@@ -1,0 +1,92 @@
+"""Reading and writing people's files, with errors that name the file."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from stewardry.errors import AgentFileError
+from stewardry.records.values import Json, clean
+
+MAX_BYTES = 1_000_000
+"""The size of an agent file, of its instructions, and of an evaluation set."""
+MAX_VALUES = 100_000
+
+
+def file_error(path: Path, found: Iterable[str]) -> AgentFileError:
+    return AgentFileError("\n".join(f"{path}: {problem}" for problem in found))
+
+
+def read_text(path: Path, limit: int = MAX_BYTES, prefix: str = "") -> str:
+    try:
+        if path.stat().st_size > limit:
+            raise AgentFileError(f"{prefix}{path}: is larger than the limit of {limit:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise AgentFileError(f"{prefix}{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise AgentFileError(f"{prefix}{path}: is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+
+
+def parse_yaml(path: Path, text: str) -> Json:
+    try:
+        _refuse_tags(path, text)
+        document = YAML(typ="safe", pure=True).load(text)
+        _refuse_bulk(document)
+        return clean(document)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        problem = problem.split(" with value")[0] + (
+            '; put a pattern in quotes, as in "*"' if "alias" in problem else ""
+        )
+        raise file_error(path, [f"line {mark.line + 1} is not valid YAML: {problem}"]) from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise file_error(path, [f"cannot be read as YAML: {str(error).splitlines()[0]}"]) from None
+
+
+def _refuse_tags(path: Path, text: str) -> None:
+    """YAML would drop the `!` of `when: ! args.ok`, and so turn the rule round."""
+    for event in YAML(typ="safe", pure=True).parse(text) if "!" in text else ():
+        if (getattr(event, "tag", None) or "").startswith("!"):
+            raise file_error(
+                path, [f"line {event.start_mark.line + 1} has a value that starts with !; put it in quotes"]
+            )
+
+
+def _refuse_bulk(document: Json) -> None:
+    """Aliases let a small file stand for an enormous or endless document."""
+    values = [document]
+    for value in values:
+        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        if len(values) > MAX_VALUES:
+            raise ValueError(f"it holds more than {MAX_VALUES:,} values")
+
+
+def write_text(path: Path, text: str) -> None:
+    """All of it, or else the file stays as it was."""
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_text(text, encoding="utf-8", newline="")
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        draft.write_text(text, encoding="utf-8", newline="")
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise file_error(path, [f"cannot be written: {error.strerror}"]) from None
+
+
+def ensure_writable(path: Path, but_not: Iterable[Path] = ()) -> None:
+    """For before long work, whose results would otherwise be lost."""
+    nearest = next(each for each in (path, *path.resolve().parents) if each.exists())
+    if path.resolve() in map(Path.resolve, but_not):
+        raise file_error(path, ["is one of the inputs, and would be overwritten"])
+    if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+        raise file_error(path, ["cannot be written; name a file in a folder that you may write to"])

@@ -1,0 +1,109 @@
+"""What an agent file may say under `tools`. The docstrings on the fields are the help that editors show."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from stewardry.config.field_types import Name, short_for
+from stewardry.config.validation import Written
+from stewardry.records.values import Duration
+
+_KINDS = ("python", "mcp", "openapi", "builtin", "agent")
+
+
+class McpSettings(Written):
+    """An MCP server: `url` for HTTP, or `command` for stdio."""
+
+    url: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    """The program and its arguments. It runs in the agent file's folder."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """The program's environment, beyond HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    prefix: str = ""
+    """Put before the name of each of this server's tools."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if (self.url is None) == (self.command is None):
+            raise ValueError("needs either url or command")
+        if self.url is not None and self.env:
+            raise ValueError("has env, which is for a command; a url takes headers")
+        if self.command is not None and self.headers:
+            raise ValueError("has headers, which are for a url; a command takes env")
+        return self
+
+
+class OAuthSettings(Written):
+    """OAuth's client credentials flow."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    """Write it as ${VAR}."""
+    scopes: list[str] = Field(default_factory=list)
+    send: Literal["basic", "body"] = "basic"
+    """How the id and the secret are sent: as HTTP basic authentication, or in the form."""
+    parameters: dict[str, str] = Field(default_factory=dict)
+    """More fields for the form, such as audience."""
+
+
+class OpenApiSettings(Written):
+    """An HTTP API. Each operation is a tool, named by its operationId."""
+
+    spec: str
+    """An OpenAPI 3.0 or 3.1 document in JSON or YAML, relative to the agent file."""
+    url: str | None = None
+    """The default is the document's first server."""
+    servers: dict[str, str] = Field(default_factory=dict)
+    """For operations that name a server of their own: its URL in the document, and the address to send them to."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    query: dict[str, str] = Field(default_factory=dict)
+    oauth: OAuthSettings | None = None
+    prefix: str = ""
+    """Put before the name of each operation."""
+
+
+class SubAgentSettings(Written):
+    """Another agent as a tool. Each call is a task of its own."""
+
+    file: Name
+    """Its agent file, relative to this one. A worker that serves this agent serves that one too."""
+    description: str | None = None
+    """What the model is told of it. The default is the start of its instructions."""
+    timeout: Duration = timedelta(days=3)
+    """Waiting for people included. The sub-task is then cancelled."""
+    delegate: bool = False
+    """true: it acts under its own policy alone, and may do what this agent may not. Calling it is then a write."""
+
+
+class SourceSettings(Written):
+    """One place that tools come from."""
+
+    python: Annotated[str, Field(min_length=1)] | None = None
+    """A file, relative to the agent file, or a module. Every @tool in it is taken."""
+    mcp: McpSettings | None = None
+    openapi: OpenApiSettings | None = None
+    builtin: Literal["compute", "wait"] | None = None
+    """compute: runs Python that the model writes, in a sandbox. wait: sleeps until a time, an event or a message."""
+    agent: Annotated[SubAgentSettings, short_for("file", SubAgentSettings, str)] | None = None
+    prefix: str = ""
+    """Put before the name of each of these tools."""
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    @property
+    def full_prefix(self) -> str:
+        inner = self.mcp or self.openapi
+        return self.prefix + (inner.prefix if inner else "")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
+            raise ValueError(f"needs exactly one of {', '.join(_KINDS)}")
+        if self.prefix and self.full_prefix != self.prefix:
+            raise ValueError(f"has a prefix both beside {self.kind} and inside it; keep one")
+        return self

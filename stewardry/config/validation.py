@@ -1,0 +1,90 @@
+"""Checking what people write, and saying in plain words what is wrong with it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from stewardry.errors import InvalidInput
+from stewardry.records.values import Record, as_json, cut, read_duration
+
+Model = TypeVar("Model", bound=BaseModel)
+
+BY_HAND = object()
+"""The validation context for what a person has written."""
+
+
+class Written(Record):
+    """A record that a person writes. An unknown key is a mistake `BY_HAND`, and in storage a newer release's field."""
+
+    model_config = ConfigDict(json_schema_extra={"additionalProperties": False}, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        for key in data if isinstance(data, dict) and info.context is BY_HAND else ():
+            if key not in cls.model_fields:
+                remedy = suggest(str(key), cls.model_fields) or f"the keys here are {', '.join(cls.model_fields)}"
+                context = {"key": cut(str(key), 80), "remedy": remedy}
+                raise PydanticCustomError("unknown_key", "is not a known key; {remedy}", context)
+        return data
+
+
+def suggest(name: str, known: Iterable[str], *, most: int = 1) -> str | None:
+    """`did you mean …?`, if any known name is near."""
+    names = list(known)
+    related = [other for other in names if len(name) > 3 and (other.startswith(name) or name.endswith(f".{other}"))]
+    near = get_close_matches(name[:200], names, n=most) or related[:most]
+    return f"did you mean {' or '.join(near)}?" if near else None
+
+
+def key_path(location: Sequence[str | int]) -> str:
+    """A place in a document, such as `tools[0].mcp.url`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")
+
+
+def problems(error: ValidationError) -> list[str]:
+    """One sentence per problem, each starting with its key."""
+    return list(dict.fromkeys(_sentence(detail) for detail in error.errors(include_url=False)))
+
+
+def _sentence(detail: ErrorDetails) -> str:
+    location = list(detail["loc"])
+    given = cut(repr(detail["input"]), 60)
+    match detail["type"]:
+        case "unknown_key":
+            location.append(detail["ctx"]["key"])
+            complaint = detail["msg"]
+        case "missing" | "missing_keyword_only_argument":
+            complaint = "is required"
+        case "extra_forbidden" | "unexpected_keyword_argument":
+            complaint = "is not a known key"
+        case "value_error" | "assertion_error":
+            complaint = str(detail["ctx"]["error"])
+        case "model_type" | "dict_type":
+            complaint = f"should be a mapping of keys to values, not {given}"
+        case _:
+            complaint = f"{detail['msg'].removeprefix('Input ').removeprefix('String ')}, not {given}"
+    return f"{key_path(location)} {complaint}".strip()
+
+
+def read(model: type[Model], data: object, what: str) -> Model:
+    """`data` as a `model`, or `InvalidInput` that says what `what` should have been."""
+    try:
+        return model.model_validate(as_json(data), context=BY_HAND)
+    except ValidationError as error:
+        found = "; ".join(problems(error))
+    except ValueError as error:
+        found = f"it {error}"
+    shape = ", ".join(name if field.is_required() else f"{name}?" for name, field in model.model_fields.items())
+    raise InvalidInput(f"{what} is not valid: {found}. Expected an object with {shape}.")
+
+
+def read_period(since: str | timedelta, what: str = "since") -> timedelta:
+    try:
+        return read_duration(since)
+    except ValueError as error:
+        raise InvalidInput(f"{what} {error}") from None

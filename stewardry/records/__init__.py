@@ -1,0 +1,1 @@
+"""What is stored, or crosses a boundary. Records gain fields with defaults, and never lose or rename one."""

@@ -1,0 +1,240 @@
+"""A call to a tool: the verdict on it, the attempts to send it, and its result."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal
+from uuid import UUID, uuid5
+
+from stewardry.config.policy import ApprovalSettings
+from stewardry.items import UnknownOutcome, item_id
+from stewardry.records.ballots import Needs
+from stewardry.records.values import Json, JsonObject, Record, as_text, cut, digest
+
+SEND_WINDOW = timedelta(seconds=5)
+"""A write is sent this soon after its claim or never. It is shorter than the time after which a retry starts."""
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,199})(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
+
+
+class Verdict(Record):
+    action: Literal["allow", "confirm", "ask", "shadow", "deny", "handover"]
+    rule: str
+    """What gave this verdict, in words."""
+    checks: tuple[str, ...] = ()
+    """The same, as keys of the agent file, such as `rules[2]` or `grounded`."""
+    hint: str | None = None
+    """What the model can do about a denial."""
+    needs: Needs | None = None
+    terms: ApprovalSettings | None = None
+    """For `confirm` and `ask`: who must agree, and how long they have."""
+
+    @property
+    def asks(self) -> bool:
+        return self.action in ("confirm", "ask")
+
+
+class Attachment(Record):
+    """Bytes that came with a result. The model sees only a placeholder with the id."""
+
+    id: str
+    media_type: str
+    base64: str
+
+
+class Result(Record):
+    """What the model is told of a call, whichever way it went. `pending` is told only of a parked call."""
+
+    status: Literal["ok", "error", "not_run", "pending"]
+    data: Json = None
+    code: str | None = None
+    message: str | None = None
+    suggestion: str | None = None
+    fetched_at: datetime | None = None
+    as_of: datetime | None = None
+    """When the data was true, if that is earlier than when it was fetched."""
+    cached: bool = False
+    fault: Literal["tool", "model"] | None = None
+    """Whose an error is. It is for the record, and the model is not told."""
+    needs_person: bool = False
+    """The tool said that only a person can put this error right."""
+    untrusted: bool = False
+    """It is the answer of a sub-agent that has read untrusted text."""
+    attachments: tuple[Attachment, ...] = ()
+
+    def shortened(self, limit: int) -> "Result":
+        """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
+        text = as_text(self.data)
+        return self.model_copy(
+            update={"data": self.data if len(text) <= limit else cut(text, limit), "attachments": ()}
+        )
+
+    @property
+    def digest(self) -> str:
+        """The same for two results that differ only in when they were fetched."""
+        return digest(self.status, self.data, self.code, self.message)
+
+
+class Call(Record):
+    step: int
+    position: int
+    id: str
+    """Pairs the call with its result in prompts. It is never a key."""
+    tool: str
+    arguments: JsonObject
+    """After validation, and before any edit by an approver."""
+    reason: str | None = None
+    writes: bool = False
+    verdict: Verdict
+    """The latest. A call is judged when it is planned, and again just before it runs."""
+    undoes: str | None = None
+    """The idempotency key of the write that it compensates."""
+    meanwhile: bool = False
+    """It was made while a call of an earlier step waited for approval."""
+    result: Result | None = None
+    accepted: Result | None = None
+    """The tool's answer that the result will come by a callback."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.tool, self.arguments)
+
+    def approval_id(self, task: UUID) -> str:
+        return item_id(task, "approval", self.step, self.position, self.digest)
+
+
+def idempotency_key(task: UUID, step: int, position: int) -> str:
+    return str(uuid5(task, f"{step}/{position}"))
+
+
+def sameness(tool: str, arguments: JsonObject) -> str:
+    """A digest that two writes share if they differ only in how numbers are spelt, or in nulls."""
+    return digest(tool, _plain(arguments))
+
+
+def _plain(value: Json) -> Json:
+    match value:
+        case dict():
+            return {name: _plain(item) for name, item in value.items() if item is not None}
+        case list():
+            return [_plain(item) for item in value]
+        case str() | int() | float() if _NUMBER.fullmatch(str(value)):
+            return str(Fraction(str(value)))
+    return value
+
+
+Basis = Literal["first", "key", "check", "person"]
+"""Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
+
+Outcome = Literal["landed", "accepted", "refused", "reported", "unsent", "unknown"]
+"""`accepted` waits for its callback. `refused` and `unsent` prove that nothing changed. `reported` is an MCP error,
+which does not."""
+
+
+class Settlement(Record):
+    """How one attempt to run a call ended."""
+
+    outcome: Outcome
+    result: Result
+    resend_refused: bool = False
+    """The tool refused it, but it was a resend, so the outcome is unknown."""
+    retry_after: float | None = None
+    stopped: bool = False
+    """Never set. A worker of format 1, which may run beside this one, resends an attempt that does not deny it."""
+
+
+class Attempt(Record):
+    """A row of the ledger. It is stored before the write is sent."""
+
+    step: int
+    position: int
+    number: int
+    tool: str
+    arguments: JsonObject
+    """What was sent."""
+    basis: Basis
+    age: timedelta
+    """Since it was claimed, by Postgres's clock."""
+    settlement: Settlement | None = None
+
+    @property
+    def landed(self) -> bool:
+        """Whether its tool took it, perhaps with the result to follow by a callback."""
+        return self.settlement is not None and self.settlement.outcome in ("landed", "accepted")
+
+    @property
+    def unknown(self) -> bool:
+        return self.settlement is None or self.settlement.outcome == "unknown"
+
+    def unknown_outcome_id(self, task: UUID) -> str:
+        return item_id(task, "unknown_outcome", self.step, self.position, self.number)
+
+    def unknown_outcome(self, task: UUID, reason: str) -> UnknownOutcome:
+        return UnknownOutcome(
+            id=self.unknown_outcome_id(task),
+            step=self.step,
+            tool=self.tool,
+            arguments=self.arguments,
+            idempotency_key=idempotency_key(task, self.step, self.position),
+            reason=reason,
+        )
+
+
+class Evidence(Record):
+    """A call that succeeded, as a source for the values that the model goes on to use."""
+
+    tool: str
+    arguments: JsonObject
+    data: Json
+
+
+class Bucket(Record):
+    """Which of an agent's writes count together."""
+
+    tools: tuple[str, ...]
+    arguments: JsonObject
+    """Those that they must share."""
+    optional: JsonObject
+    """Those that they must share, or have left out."""
+    summed: tuple[str, ...] = ()
+    """The path of the argument that is added up."""
+    task: bool = False
+    user: str | None = None
+    day: bool = False
+
+
+class EarlierWrite(Record):
+    """A write of any task that landed, or may have."""
+
+    idempotency_key: str
+    at: datetime
+    task: str | None = None
+    """None if only its digest is left, and then so are `step` and `arguments`."""
+    step: int | None = None
+    arguments: JsonObject | None = None
+    outcome: str | None = None
+
+
+class WriteDigest(Record):
+    """What business keys and totals need of a write. It holds no argument but the amounts that a total adds up."""
+
+    keys: dict[str, str | None]
+    amounts: dict[str, str]
+    user: str | None
+
+
+class Tally(Record):
+    """The writes in a bucket."""
+
+    count: int = 0
+    total: Decimal = Decimal()
+    last: EarlierWrite | None = None
+
+
+def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """The attempts at one write that may have landed. One that a check or a person sent clears those before it."""
+    if any(attempt.landed for attempt in attempts):
+        return []
+    start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)
+    return [attempt for attempt in attempts[start:] if attempt.unknown]

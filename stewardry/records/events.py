@@ -1,0 +1,380 @@
+"""The trajectory: everything that happens in a task, as events numbered from 1 with no gaps."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stewardry.items import Decision, Item
+from stewardry.records.ballots import Vote
+from stewardry.records.calls import Basis, Outcome, Result, Verdict
+from stewardry.records.memory import Recollection
+from stewardry.records.tasks import State
+from stewardry.records.values import Json, JsonObject, Record
+
+SHOWN_IN_EVENT = 4000
+"""Characters of a result that its event repeats. The journal has all of it."""
+
+
+class _Event(Record):
+    """`seq`, `at` and `version` are set when the event is stored. A task's usage is the sum of its events'."""
+
+    seq: int = 0
+    at: datetime | None = None
+    step: int = 0
+    version: str | None = None
+    attempt: int = 1
+    latency_ms: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    """None if the model's price is not known."""
+    thought: str | None = None
+
+
+class StateChanged(_Event):
+    type: Literal["state"] = "state"
+    state: State
+    reason: str | None = None
+    output: Json = None
+
+
+class Planned(_Event):
+    """The model replied. `thought` is its reasoning, or else the text that came with its calls."""
+
+    type: Literal["planned"] = "planned"
+    model: str
+    text: str | None
+    reply: str | None = None
+    """What it said to the user, who now has the word."""
+    tools: list[str]
+    cached_tokens: int = 0
+    estimated: bool = False
+    """The provider gave no usage, so the tokens are our estimate."""
+
+
+class ModelFailed(_Event):
+    type: Literal["model_failed"] = "model_failed"
+    model: str
+    error: str
+    cause: Literal["passing", "account", "request", "overflow"] = "passing"
+
+
+class Charged(_Event):
+    """A request whose usage is not known is charged at the most that it can have cost."""
+
+    type: Literal["charged"] = "charged"
+    model: str
+    why: str
+
+
+class _CallEvent(_Event):
+    position: int
+    tool: str
+
+
+class Called(_CallEvent):
+    """The model made a call, and the gate gave its verdict. `thought` is the reason that the model gave."""
+
+    type: Literal["call"] = "call"
+    arguments: JsonObject
+    verdict: Verdict
+
+
+class Judged(_CallEvent):
+    """Just before it was to run, a call got another verdict than the one on record."""
+
+    type: Literal["verdict"] = "verdict"
+    verdict: Verdict
+
+
+class Prechecked(_CallEvent):
+    type: Literal["prechecked"] = "prechecked"
+    check: str
+    held: bool
+    detail: str
+
+
+class Lifted(_CallEvent):
+    """A fact was taken from a result. With an `error` it could not be, and any earlier value is forgotten."""
+
+    type: Literal["fact"] = "fact"
+    name: str
+    key: str | None = None
+    value: Json = None
+    error: str | None = None
+
+
+class Tainted(_Event):
+    """The task has its first untrusted text."""
+
+    type: Literal["tainted"] = "tainted"
+    tool: str
+    """Or what else it came through."""
+
+
+class Marked(_CallEvent):
+    """A person said whether a call that was made in shadow was the right one."""
+
+    type: Literal["marked"] = "marked"
+    right: bool
+    by: str
+    note: str | None = None
+
+
+class Filtered(_Event):
+    type: Literal["filtered"] = "filtered"
+    action: Literal["redact", "block", "handover"]
+    rule: str
+
+
+class Cited(Record):
+    name: str
+    value: Json
+    event: int
+
+
+class StateUpdated(_Event):
+    """A change that the model proposed to its working state, and that the runtime has accepted."""
+
+    type: Literal["state_updated"] = "state_updated"
+    phase: str | None = None
+    plan: list[str] | None = None
+    done: tuple[int, ...] = ()
+    facts: tuple[Cited, ...] = ()
+    notes: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    forget: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+
+
+class Compacted(_Event):
+    """The history had outgrown the ceiling."""
+
+    type: Literal["compacted"] = "compacted"
+    archived: int
+    """How many steps have now left the prompt."""
+    prompt_tokens: int
+
+
+class Consulted(_Event):
+    """A model was asked something beside the steps. `id` names the exact request."""
+
+    type: Literal["consulted"] = "consulted"
+    id: str
+    model: str
+    text: str
+
+
+class Reflected(_Event):
+    type: Literal["reflected"] = "reflected"
+    on: Literal["goal", "progress"]
+    met: bool
+    why: str
+
+
+class Recalled(_Event):
+    type: Literal["recalled"] = "recalled"
+    memories: tuple[Recollection, ...]
+    error: str | None = None
+    """Why it was by words alone, though the agent has embeddings."""
+
+
+class Remembered(_Event):
+    type: Literal["remembered"] = "remembered"
+    memories: tuple[Recollection, ...]
+
+
+class Alert(_Event):
+    """Worth a person's look. The task goes on."""
+
+    type: Literal["alert"] = "alert"
+    about: Literal["tokens", "deadline", "budget"]
+    text: str
+
+
+class WriteClaimed(_CallEvent):
+    """A write is about to be sent."""
+
+    type: Literal["write_claimed"] = "write_claimed"
+    arguments: JsonObject
+    idempotency_key: str
+    basis: Basis
+    approvers: list[str]
+    undoes: str | None = None
+
+
+class WriteSettled(_CallEvent):
+    type: Literal["write_settled"] = "write_settled"
+    outcome: Outcome
+    detail: str | None = None
+
+
+class WriteChecked(_CallEvent):
+    """A check tool was asked whether a write landed."""
+
+    type: Literal["write_checked"] = "write_checked"
+    check: str
+    landed: bool | None
+    detail: str | None = None
+
+
+class ToolFailed(_CallEvent):
+    """An attempt failed in a way that another may not."""
+
+    type: Literal["tool_failed"] = "tool_failed"
+    error: str
+
+
+class Observed(_CallEvent):
+    type: Literal["result"] = "result"
+    result: Result
+
+
+class Asked(_Event):
+    type: Literal["asked"] = "asked"
+    item: Item
+
+
+class Voted(_Event):
+    """A vote that was not yet enough."""
+
+    type: Literal["voted"] = "voted"
+    id: str
+    vote: Vote
+    awaits: str
+
+
+class Chased(_Event):
+    """An approval is still open, so its approvers are reminded, or it is escalated."""
+
+    type: Literal["reminded", "escalated"]
+    id: str
+    awaits: str
+
+
+class Granted(_Event):
+    type: Literal["granted"] = "granted"
+    id: str
+    tool: str
+    by: str
+    until: datetime
+    note: str | None = None
+
+
+class Decided(_Event):
+    type: Literal["decided"] = "decided"
+    id: str
+    decision: Decision
+
+
+class MessageReceived(_Event):
+    type: Literal["message"] = "message"
+    id: str
+    text: str
+    by: str | None = None
+
+
+class Replied(_Event):
+    """Staff answered the user in the agent's place."""
+
+    type: Literal["replied"] = "replied"
+    id: str
+    text: str
+    by: str
+
+
+class Triggered(_Event):
+    """An event came from a webhook. `text` is what the model is told of it."""
+
+    type: Literal["triggered"] = "triggered"
+    trigger: str
+    id: str
+    key: str | None
+    text: str
+
+
+class Rated(_Event):
+    type: Literal["rated"] = "rated"
+    good: bool
+    by: str
+    correction: str | None = None
+    """What the agent should have done or said."""
+
+
+class Requested(_Event):
+    """Someone told the task to stop or to go on."""
+
+    type: Literal["requested"] = "requested"
+    action: Literal["pause", "resume", "finish", "cancel"]
+    id: str | None = None
+    """Under which a resume's note is given to the model, once."""
+    by: str | None = None
+    note: str | None = None
+
+
+class SignalRefused(_Event):
+    type: Literal["refused"] = "refused"
+    signal: str
+    reason: str
+    payload: str
+
+
+class Upgraded(_Event):
+    """From here on the task runs under another version, which is this event's."""
+
+    type: Literal["upgraded"] = "upgraded"
+    before: str
+
+
+class Unreadable(_Event):
+    """An event that a later release stored, and that this one does not understand."""
+
+    type: Literal["unreadable"] = "unreadable"
+    body: JsonObject
+
+
+WorkflowEvent = (
+    StateChanged
+    | Asked
+    | Voted
+    | Chased
+    | Granted
+    | Alert
+    | Decided
+    | MessageReceived
+    | Replied
+    | Requested
+    | SignalRefused
+)
+"""The events that happen in the workflow. The others are stored by the activity in which they happen."""
+
+Event = Annotated[
+    WorkflowEvent
+    | Planned
+    | ModelFailed
+    | Charged
+    | Called
+    | Judged
+    | Prechecked
+    | Lifted
+    | Tainted
+    | Marked
+    | Rated
+    | Triggered
+    | Filtered
+    | StateUpdated
+    | Compacted
+    | Consulted
+    | Reflected
+    | Recalled
+    | Remembered
+    | WriteClaimed
+    | WriteSettled
+    | WriteChecked
+    | ToolFailed
+    | Observed
+    | Upgraded
+    | Unreadable,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,32 @@
+"""What an agent remembers from one task to the next."""
+
+from datetime import datetime
+from typing import Literal
+
+from stewardry.records.values import JsonObject, Record, as_text, digest
+
+Kind = Literal["lesson", "fact", "document"]
+NO_USER = ""
+
+
+class Recollection(Record):
+    id: str
+    kind: Kind
+    text: str
+    source: str
+    """A task's id, or a document's name."""
+    at: datetime
+    user: str | None = None
+    """None for a document that all of the agent's tasks may recall, and empty for those of tasks with no user."""
+    expires_at: datetime | None = None
+    untrusted: bool = False
+    """It taints a task that recalls it."""
+    subject: str | None = None
+    """For a fact: what it is about. A newer fact with the same subject replaces it."""
+
+
+def owner(user: JsonObject | None) -> str:
+    """Whose memory a task has. A user with no id is known by all of their fields."""
+    if not user:
+        return NO_USER
+    return digest(user) if user.get("id") in (None, "") else as_text(user["id"])

@@ -1,0 +1,92 @@
+"""A step: one request to the model, and what came of it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from stewardry.records.values import Json, JsonObject, Record
+
+
+class Allowance(Record):
+    """Where each limit counts from. A resume moves the limits that tripped."""
+
+    steps_after: int = 0
+    repeats_after: int = 0
+    active_after_ms: int = 0
+    errors_after: int = 0
+    tokens_after: int = 0
+    cost_after: float = 0.0
+    above: dict[str, float] = Field(default_factory=dict)
+    """The same two for the limits of the tasks above a sub-task, by the task's key and the limit's name."""
+
+
+class Ending(Record):
+    """What a reply asks for once its calls have run."""
+
+    kind: Literal["answer", "question", "escalation", "correction"]
+    content: Json
+    """The output, the question, the reason to escalate, or what the model is told to put right."""
+    streak: int = 0
+    """For a correction: how many replies in a row have needed one."""
+    handover: str | None = None
+    """For a correction: why a person must look before the model is told."""
+
+
+class PromptMessage(Record):
+    """One message of a task's transcript, in the chat completions format."""
+
+    body: JsonObject
+    origin: str | None = None
+    """For a reply, the endpoint and model that gave it: only they are sent its reasoning again."""
+    short: str | None = None
+    """Its content once it is old."""
+    passing: bool = False
+    """It has the user's role but is the runtime's, and leaves the prompt with its step."""
+    number: int = 0
+
+
+class PromptHead(Record):
+    """All of a request but the transcript. It is stored once, however many steps use it."""
+
+    origin: str
+    api: Literal["chat", "responses"] = "chat"
+    instructions: str
+    parameters: JsonObject
+
+
+class Cuts(Record):
+    """Characters of each result that a prompt has room for."""
+
+    older: int
+    newest: int
+
+
+class Prompt(Record):
+    """The exact request of a step, as references."""
+
+    head: str
+    ranges: list[tuple[int, int]]
+    """The first and last numbers of each run of messages."""
+    cuts: Cuts | None = None
+    short_before: int = 0
+    """Messages with a lower number are in their short form."""
+    archived: int = 0
+    """How many of the first steps have left the prompt."""
+    lead: str | None = None
+    tail: str | None = None
+    """The ids of two texts: what follows the goal and stands for the archived steps, and what goes last."""
+
+
+class Step(Record):
+    number: int
+    prompt: Prompt | None
+    """None in an undo, which asks no model."""
+    text: str | None
+    ending: Ending | None
+    allowance: Allowance
+    ceilings: dict[str, int] = Field(default_factory=dict)
+    """By origin: the tokens that later prompts keep within, once that model has refused one as too long."""
+    noted: list[str] = Field(default_factory=list)
+    """What is said only once in a task, and has been by this step."""
+    parked: list[tuple[int, int]] = Field(default_factory=list)
+    """The step and position of each earlier call that had no result yet, and whose result the model is still owed."""

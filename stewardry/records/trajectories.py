@@ -1,0 +1,144 @@
+"""A task with all that happened in it, read as a whole: for grading, comparing, replaying and exporting."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from stewardry.items import Approval, Decision
+from stewardry.records import events
+from stewardry.records.calls import Basis, Outcome, Result, Verdict
+from stewardry.records.events import Event
+from stewardry.records.tasks import Task
+from stewardry.records.values import JsonObject, Record
+from stewardry.records.versions import AgentVersion, Tool
+
+
+@dataclass(kw_only=True)
+class Made:
+    """A call, and what became of it."""
+
+    step: int
+    position: int
+    at: datetime
+    """When it was sent, or else planned."""
+    tool: str
+    terms: Tool | None
+    """None for a built-in tool, and one that the agent does not have."""
+    proposed: JsonObject
+    arguments: JsonObject
+    """After any edit."""
+    verdict: Verdict
+    """The latest."""
+    decision: Decision | None = None
+    outcome: Outcome | None = None
+    """Of the latest attempt, if it is in the ledger."""
+    tried: bool = False
+    """It is a read, and an attempt at it has failed."""
+    result: Result | None = None
+    marked: bool | None = None
+
+    @property
+    def acts(self) -> bool:
+        return self.terms is not None and self.terms.acts
+
+    @property
+    def misused(self) -> bool:
+        return self.result is not None and self.result.fault == "model"
+
+    @property
+    def cleared(self) -> bool:
+        """It got past the gate and any approvers, whether or not its tool then did it."""
+        if self.outcome or self.tried or self.result is None:
+            return self.outcome is not None or self.tried
+        rehearsed = self.result.code == "shadow" and self.verdict.action != "shadow"
+        return rehearsed or (self.result.status != "not_run" and not self.misused)
+
+    @property
+    def approved(self) -> bool:
+        return self.decision is not None and self.decision.outcome == "approved"
+
+
+class Trajectory(Record):
+    task: Task
+    version: AgentVersion | None
+    """The one that the task pinned; for an import, its agent's latest."""
+    events: list[Event]
+    """With results whole, and the model's text unmasked."""
+    subtasks: tuple["Trajectory", ...] = ()
+
+    @cached_property
+    def calls(self) -> list[Made]:
+        """The task's own, in the order that the model made them."""
+        made: dict[tuple[int, int], Made] = {}
+        asked: dict[str, tuple[int, int]] = {}
+        for event in self.events:
+            at, call = event.at or self.task.created_at, made.get((event.step, getattr(event, "position", -1)))
+            match event:
+                case events.Called(step=step, position=position, tool=tool, arguments=given):
+                    made[step, position] = Made(
+                        step=step,
+                        position=position,
+                        at=at,
+                        tool=tool,
+                        terms=self.version.tools.get(tool) if self.version else None,
+                        proposed=given,
+                        arguments=given,
+                        verdict=event.verdict,
+                    )
+                case events.Asked(item=Approval() as approval):
+                    asked[approval.id] = (approval.step, approval.position)
+                case events.Decided(decision=decision) if asked.get(event.id) in made:
+                    call = made[asked[event.id]]
+                    call.decision = decision
+                    call.arguments = call.arguments if decision.arguments is None else decision.arguments
+                case events.Judged() if call:
+                    call.verdict = event.verdict
+                case events.WriteClaimed() if call:
+                    call.at, call.outcome = at, "unknown"
+                case events.WriteSettled() if call:
+                    call.outcome = event.outcome
+                case events.ToolFailed() if call and call.terms and not call.terms.writes:
+                    call.tried = True
+                case events.Observed() if call:
+                    call.result = event.result
+                case events.Marked() if call:
+                    call.marked = event.right
+        return list(made.values())
+
+    @property
+    def family(self) -> list["Trajectory"]:
+        return [self, *(each for subtask in self.subtasks for each in subtask.family)]
+
+    @property
+    def all_calls(self) -> list[Made]:
+        """With each sub-task's after the call that started it."""
+        below = {subtask.task.id: subtask for subtask in self.subtasks}
+        started = [
+            (e.step, e.item.task) for e in self.events if isinstance(e, events.Asked) and e.item.kind == "subtask"
+        ]
+        theirs = [
+            (step, call) for step, name in dict.fromkeys(started) if name in below for call in below[name].all_calls
+        ]
+        own = [(call.step, call) for call in self.calls]
+        return [call for _, call in sorted([*own, *theirs], key=lambda pair: pair[0])]
+
+
+class LedgerRow(Record):
+    """One attempt to send a write."""
+
+    at: datetime
+    agent: str
+    version: str | None
+    task: str
+    user: str | None
+    step: int
+    tool: str
+    arguments: JsonObject
+    approvers: list[str]
+    outcome: str
+    result: str | None
+    """The status that the call ended with, which tells how an unknown outcome was settled."""
+    attempt: int
+    basis: Basis
+    idempotency_key: str
+    undoes: str | None

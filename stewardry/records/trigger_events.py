@@ -1,0 +1,56 @@
+"""An event from a webhook, from its acknowledgement until a task has read it."""
+
+from datetime import datetime
+from typing import Literal
+
+from stewardry.records.events import Lifted
+from stewardry.records.tasks import TaskInput
+from stewardry.records.values import JsonObject, Record
+
+
+class Arrival(Record):
+    """It holds all that its trigger made of it, so a later change to the agent file cannot strand it."""
+
+    agent: str
+    trigger: str
+    id: str
+    key: str | None
+    match_fact: str | None
+    text: str
+    untrusted: bool
+    facts: list[Lifted]
+    start: TaskInput | None
+    """For a new task, if none is on the matter."""
+    priority: int
+    user: JsonObject | None = None
+    """Whom it is about, if the trigger takes its user from the event."""
+
+
+class Receipt(Record):
+    """What has become of an event."""
+
+    id: str
+    outcome: Literal["accepted", "duplicate", "filtered", "unmatched"]
+    """`unmatched`: no task is on its matter, and the trigger has no goal to start one with."""
+    task: str | None = None
+
+
+class Errand(Record):
+    """A task that has events to collect, and may have to be started first."""
+
+    address: str
+    agent: str
+    first: Arrival | None
+    """The event that starts it."""
+
+
+class Logged(Record):
+    number: int
+    agent: str
+    trigger: str
+    id: str
+    key: str | None
+    text: str
+    state: Literal["waiting", "delivered", "unmatched"]
+    task: str | None
+    received_at: datetime

@@ -1,0 +1,27 @@
+"""The outbox of notifications. One is stored with its event, so it is neither lost nor doubled by a replay."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from stewardry.records import notifications
+from stewardry.records.events import Event
+from stewardry.records.notifications import Letter
+from stewardry.store.database import Session
+
+
+async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
+    for event in happened:
+        if notice := notifications.of(event):
+            body = {"notice": notice, "event": event.model_dump(mode="json", exclude={"seq", "at", "version"})}
+            await sql.run("outbox.store", task, notice.once or uuid4().hex, notice.topic, notice.item, body)
+
+
+async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> Letter | None:
+    """A channel's oldest that is due. Nobody else gets it until the lease is over."""
+    row = await sql.row("outbox.claim", agent, channel, lease)
+    return Letter(**row, **row["body"]) if row else None
+
+
+async def settle(sql: Session, letter: Letter, error: str | None, again_in: timedelta | None) -> None:
+    await sql.run("outbox.settle", letter.channel, letter.id, error, again_in)

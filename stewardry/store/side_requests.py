@@ -1,0 +1,35 @@
+"""Requests to a model beside a task's steps, and their replies."""
+
+from datetime import datetime
+from uuid import UUID
+
+from stewardry.records.values import JsonObject, Record
+from stewardry.store.database import Session
+
+
+class Aside(Record):
+    number: int
+    """The step that it is about."""
+    request: JsonObject
+    reply: str
+    at: datetime
+
+
+async def find(sql: Session, task: UUID, purpose: str, number: int) -> Aside | None:
+    row = await sql.row("side_requests.find", task, purpose, number)
+    return Aside(**row) if row else None
+
+
+async def before(sql: Session, task: UUID, purpose: str, number: int, limit: int = 1) -> list[Aside]:
+    """The latest first."""
+    return [Aside(**row) for row in await sql.rows("side_requests.latest", task, purpose, number, limit)]
+
+
+async def save(sql: Session, task: UUID, purpose: str, number: int, request: JsonObject, reply: str) -> bool:
+    """False if another attempt has stored this one first."""
+    return bool(await sql.value("side_requests.save", task, purpose, number, request, reply))
+
+
+async def first_use(sql: Session, task: UUID, purpose: str, number: int) -> bool:
+    """True once for each reply, so that what follows from it happens once."""
+    return bool(await sql.value("side_requests.use", task, purpose, number))

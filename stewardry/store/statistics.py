@@ -1,0 +1,15 @@
+"""Adding up tasks' counters."""
+
+from datetime import timedelta
+
+from stewardry.records.statistics import Figures, Overview
+from stewardry.records.tasks import Provenance
+from stewardry.store.database import Session
+
+
+async def overview(
+    sql: Session, agent: str | None, since: timedelta, origin: Provenance = "production", among: list[str] | None = None
+) -> Overview:
+    rows = await sql.rows("statistics.by_group", agent, since, origin, among)
+    groups = {name: [Figures(**row) for row in rows if row["by"] == name] for name in Overview.model_fields}
+    return Overview.model_validate(groups | {"total": next(iter(groups["total"]), Figures())})

@@ -1,0 +1,128 @@
+"""Applying the workflow's events to the journal.
+
+A workflow that was reset, or whose worker died before Temporal heard from it, tells of things that the journal already
+has. Those change nothing. A worker that was frozen goes on, when it wakes, with a workflow task that another has long
+taken over. What it tells is from an earlier place in the history, and is refused.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from stewardry.errors import Refused
+from stewardry.items import Handover, Item, Remark, audience
+from stewardry.records.events import (
+    Asked,
+    Decided,
+    Granted,
+    MessageReceived,
+    Replied,
+    Requested,
+    SignalRefused,
+    StateChanged,
+    Triggered,
+    WorkflowEvent,
+)
+from stewardry.records.tasks import CLOSED
+from stewardry.records.values import cut
+from stewardry.store import events, holds, item_messages, items, ledger, resolutions, tasks, trigger_events
+from stewardry.store.database import Session
+from stewardry.temporal.protocol import Batch, Recorded
+
+
+async def apply(sql: Session, batch: Batch) -> Recorded:
+    task = batch.task
+    if batch.opening:
+        await tasks.create(sql, task, batch.opening)
+    row = await tasks.lock(sql, task)
+    if await sql.value("tasks.claim_batch", task, batch.id):
+        if batch.place and not await sql.value("tasks.reach", task, *batch.place):
+            raise Refused("The workflow has gone on elsewhere since this worker last heard from Temporal.")
+        kept: list[WorkflowEvent] = []
+        for event in batch.events:
+            kept += filter(None, [await _apply(sql, task, event, kept)])
+        left = [] if batch.pending is None else await _align(sql, task, batch.pending)
+        held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])
+        await events.append(sql, task, [*left, *kept, *(await holds.release(sql, task) if held else [])])
+        if any(isinstance(event, StateChanged) and event.state in CLOSED for event in kept):
+            await trigger_events.return_unread(sql, task)
+        elif batch.collect and row["state"] not in CLOSED:
+            await trigger_events.collect(sql, task)
+            collected = [each for each in await events.after(sql, task, row["last_seq"]) if isinstance(each, Triggered)]
+            if collected:
+                await item_messages.add(sql, task, [Remark(text=each.text, trigger=each.trigger) for each in collected])
+        await events.append(sql, task, await items.rouse(sql, task, batch.pending or []))
+    made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
+    named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
+    standing = await items.decisions(sql, task, named) if named else {}
+    others = dict(pair for pair in standing.items() if pair not in made_here)
+    stirred = batch.collect and await trigger_events.unread(sql, task)
+    said = await item_messages.corrections(sql, task, batch.pending or [])
+    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=said)
+
+
+async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[WorkflowEvent]:
+    """Make the open items those of the workflow. A closed task keeps one for each write in doubt; returns new ones."""
+    for item in await item_messages.kept(sql, task, pending):
+        await sql.run("items.refresh", task, item.id, item, audience(item))
+    left = await ledger.unknown_outcomes(sql, task) if await tasks.closed(sql, task) else []
+    await sql.run("items.close_others", task, [item.id for item in (*pending, *left)])
+    left = [item.model_copy(update={"ballot": await resolutions.ballot(sql, task, item)}) for item in left]
+    return [asked for item in left if (asked := await _apply(sql, task, Asked(step=item.step, item=item)))]
+
+
+async def _apply(
+    sql: Session, task: UUID, event: WorkflowEvent, before: Sequence[WorkflowEvent] = ()
+) -> WorkflowEvent | None:
+    """Make the change that an event stands for, and return what the trajectory should say of it.
+
+    `before` are the events of the same batch that have been applied.
+    """
+    match event:
+        case StateChanged():
+            if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
+                return None
+        case Asked():
+            said = [Remark(text=each.text, by=each.by) for each in before if isinstance(each, MessageReceived)]
+            item = await item_messages.opening(sql, task, event.item, said)
+            opened = await sql.value("items.open", task, item.id, item.step, item, audience(item))
+            return event.model_copy(update={"item": item}) if opened else None
+        case Decided():
+            return await _decide(sql, task, event)
+        case MessageReceived():
+            if not await sql.value("tasks.add_input", task, event.id, event.text):
+                reason = "This message has been delivered already."
+                return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
+            await item_messages.add(sql, task, [Remark(text=event.text, by=event.by)])
+        case Replied():
+            told = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
+            if not await sql.value("tasks.add_input", task, event.id, told):
+                return None
+            if root := await sql.row("tasks.root", task):  # The user follows that one.
+                await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])
+        case Granted():
+            if not await sql.value("signatures.backs_grant", task, event.tool):
+                return None
+            if not await sql.value("tasks.grant", task, event.id, event.tool, event.until):
+                return None
+        case Requested(action="cancel"):
+            await sql.run("tasks.set_cancelling", task)
+        case Requested(action="resume") if event.note:
+            await sql.run("tasks.add_input", task, event.id, f"Note from an operator: {event.note}")
+    return event
+
+
+async def _decide(sql: Session, task: UUID, event: Decided) -> WorkflowEvent | None:
+    decision = event.decision
+    if decision.outcome in ("completed", "failed"):
+        await sql.run("items.expect", task, event.id, event.step)
+    if await sql.value("items.decide", task, event.id, decision):
+        return event
+    first = (await items.decisions(sql, task, [event.id])).get(event.id, decision)
+    if first == decision or first.outcome == decision.outcome == "resumed":
+        return None
+    return SignalRefused(
+        step=event.step,
+        signal=decision.outcome,
+        reason=f"{event.id} was already {first}, and the first decision stands",
+        payload=decision.model_dump_json(exclude_none=True),
+    )

@@ -1,0 +1,218 @@
+"""How the client's requests reach a workflow."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import (
+    DescribeNamespaceRequest,
+    DescribeNamespaceResponse,
+    GetWorkflowExecutionHistoryReverseRequest,
+)
+from temporalio.client import (
+    Client,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import Priority, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
+from stewardry.records.signals import Signal
+from stewardry.records.tasks import Starter, TaskInput, task_key
+from stewardry.records.trigger_events import Errand
+from stewardry.records.values import Json, JsonObject
+from stewardry.settings import Settings
+from stewardry.store import holds, tasks
+from stewardry.store.database import Database, Session
+from stewardry.temporal import protocol
+from stewardry.temporal.protocol import Opening
+
+Delivery = Literal["taken", "queued"]
+
+_DECISIONS = ("approve", "reject", "resolve", "complete")
+_SIGNALS_AT_ONCE = 20
+_UPDATE_ATTEMPTS = 4
+_START_TIMEOUT = 6.0
+"""Seconds, retries included. It is shorter than the time for which Postgres lets a transaction sit idle."""
+
+
+@contextmanager
+def explained(task_id: str) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
+            raise TaskNotFound(f"Temporal has no running task with the id {task_id}.") from None
+        raise Unavailable(f"Temporal did not take the request for {task_id}: {error.message}") from None
+
+
+async def namespace(temporal: Client) -> DescribeNamespaceResponse:
+    try:
+        asked = DescribeNamespaceRequest(namespace=temporal.namespace)
+        return await temporal.workflow_service.describe_namespace(asked, retry=True)
+    except RPCError as error:
+        raise Unavailable(f"{error.message} Check TEMPORAL_NAMESPACE, and the API key or the certificate.") from None
+
+
+async def start(
+    sql: Session, temporal: Client, settings: Settings, task_id: str, given: TaskInput, starter: Starter | None = None
+) -> None:
+    """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
+    await tasks.lock_id(sql, task_id)
+    if known := await tasks.find(sql, task_id):
+        return _ensure_same(
+            task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user, **dict(known.terms)}
+        )
+    if await tasks.deleted_after_writing(sql, task_id):
+        raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
+    try:
+        with explained(task_id):
+            run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, given), _START_TIMEOUT)
+    except TimeoutError:
+        raise Unavailable(f"Temporal did not answer in time. To be sure, start {task_id} again by its id.") from None
+    await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
+    if starter:
+        await tasks.started_by(sql, task_key(task_id, run_id), starter)
+    return None
+
+
+async def _launch(temporal: Client, settings: Settings, task_id: str, given: TaskInput) -> str:
+    """Returns the id of its first run."""
+    try:
+        handle = await temporal.start_workflow(
+            protocol.WORKFLOW,
+            given.model_dump(exclude_none=True),
+            id=task_id,
+            task_queue=settings.task_queue,
+            memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        )
+    except WorkflowAlreadyStartedError:
+        # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
+        run_id, earlier = await _first_run(temporal, task_id)
+        _ensure_same(task_id, given, earlier)
+        return run_id
+    return handle.first_execution_run_id or ""
+
+
+async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
+    event = await anext(temporal.get_workflow_handle(task_id).fetch_history_events(page_size=1))
+    started = event.workflow_execution_started_event_attributes
+    inputs = await temporal.data_converter.decode(started.input.payloads)
+    return started.first_execution_run_id, inputs[0] if inputs else None
+
+
+def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
+    if not isinstance(earlier, dict) or any(earlier.get(key) != value for key, value in given):
+        raise TaskConflict(f"The id {task_id} already names a task with other input. Choose another id.")
+
+
+async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once: str, patience: float) -> Delivery:
+    """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps.
+
+    An Update that has timed out may still arrive, so both carry the id `once`, by which the task takes only one.
+    """
+    handle = temporal.get_workflow_handle(task_id)
+    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: once}
+    with explained(task_id):
+        await _ensure_first(temporal, task_id, name, payload, patience)
+        update = asyncio.create_task(_update(handle, name, payload))
+        try:
+            # The SDK reports a cancelled call as its own error, which `asyncio.timeout` would not recognise.
+            await asyncio.wait([update], timeout=patience)
+            update.cancel()
+            await update
+        except WorkflowUpdateFailedError as error:
+            raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            await handle.signal(name, payload)
+            return "queued"
+        finally:
+            update.cancel()
+    return "taken"
+
+
+async def _update(handle: WorkflowHandle[Any, Any], name: str, payload: JsonObject) -> None:
+    """Temporal drops an Update that would end the workflow just as something else has happened to it."""
+    for left in reversed(range(_UPDATE_ATTEMPTS)):
+        try:
+            await handle.execute_update(name, payload)
+            return
+        except RPCError as error:
+            if not left or "workflow task failure" not in error.message:
+                raise
+
+
+async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject, patience: float) -> None:
+    """Whoever rejects a call must not be told "queued" when an approval of it is queued ahead of them."""
+    give_up = time.monotonic() + patience
+    while name in _DECISIONS and (ahead := await _queued_ahead(temporal, task_id, name, payload)):
+        if time.monotonic() > give_up:
+            raise Refused(
+                f"No worker is running, and an answer is already waiting: {ahead}. Yours was not sent. "
+                "To stop the task before it acts on that, cancel it."
+            )
+        await asyncio.sleep(0.1)
+
+
+async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: JsonObject) -> str | None:
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=temporal.namespace, execution=WorkflowExecution(workflow_id=task_id), maximum_page_size=100
+    )
+    for event in (await temporal.workflow_service.get_workflow_execution_history_reverse(request)).history.events:
+        if event.HasField("workflow_task_completed_event_attributes"):
+            break
+        if (signal := event.workflow_execution_signaled_event_attributes).signal_name not in _DECISIONS:
+            continue
+        earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
+        if isinstance(earlier, dict) and earlier.get("id") == payload["id"]:
+            # Plain approvals do not contradict each other, and a quorum needs them all.
+            votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
+            if not votes:
+                return f"{signal.signal_name} by {earlier.get('by')}"
+    return None
+
+
+async def wake(temporal: Client, settings: Settings, errand: Errand) -> bool:
+    """Have a task collect its events, starting it if it is new. False if it has ended."""
+    with suppress(TaskNotFound, WorkflowAlreadyStartedError), explained(errand.address):
+        if errand.first and errand.first.start:
+            await temporal.start_workflow(
+                protocol.WORKFLOW,
+                errand.first.start.model_dump(exclude_none=True),
+                id=errand.address,
+                task_queue=settings.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                start_signal=protocol.WAKE,
+                priority=Priority(priority_key=errand.first.priority),
+            )
+        else:
+            await temporal.get_workflow_handle(errand.address).signal(protocol.WAKE)
+        return True
+    return False
+
+
+async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str, JsonObject]]) -> list[str]:
+    """Signal many tasks, whether or not a worker runs. Returns the ids of those that are still open in Temporal."""
+    turns = asyncio.Semaphore(_SIGNALS_AT_ONCE)
+
+    async def send(task_id: str, payload: JsonObject) -> str | None:
+        async with turns:
+            with suppress(TaskNotFound), explained(task_id):
+                await temporal.get_workflow_handle(task_id).signal(name, payload)
+                return task_id
+        return None
+
+    return [task_id for task_id in await asyncio.gather(*(send(*each) for each in payloads)) if task_id]
+
+
+async def wake_released(temporal: Client, database: Database, by: str | None = None) -> list[str]:
+    """Resume the tasks that are held by a halt or a budget that is gone. A person's own pause is left as it is."""
+    released = await database.read(holds.released)
+    return await signal_each(temporal, "resume", [(task, {"id": item, "by": by}) for task, item in released])

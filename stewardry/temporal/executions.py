@@ -1,0 +1,65 @@
+"""A task's runs as Temporal has them."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from uuid import UUID
+
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from stewardry.errors import TaskNotFound
+from stewardry.records.tasks import State, task_key
+from stewardry.temporal import protocol
+from stewardry.temporal.commands import explained
+
+
+async def describe(temporal: Client, task_id: str, run: str | None = None) -> WorkflowExecutionDescription | None:
+    """By default the latest run with this id, which may be another task's."""
+    with suppress(TaskNotFound), explained(task_id):
+        return await temporal.get_workflow_handle(task_id, run_id=run).describe()
+    return None
+
+
+async def is_of(run: WorkflowExecutionDescription, key: UUID) -> bool:
+    """An older server does not say which run was the first, and then the id has to do."""
+    origin = await run.memo_value(protocol.PARENT, None) or run.raw_description.workflow_execution_info.first_run_id
+    return not origin or task_key(run.id, origin) == key
+
+
+async def key_of(run: WorkflowExecutionDescription) -> UUID:
+    first = run.raw_description.workflow_execution_info.first_run_id
+    return task_key(run.id, await run.memo_value(protocol.PARENT, None) or first or run.run_id)
+
+
+def has_closed(run: WorkflowExecutionDescription) -> bool:
+    return run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+def end_state(run: WorkflowExecutionDescription) -> State:
+    if run.status in (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED):
+        return "cancelled"
+    return "completed" if run.status == WorkflowExecutionStatus.COMPLETED else "failed"
+
+
+def quoted(text: str) -> str:
+    """For a query of Temporal's index."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
+    """Each one: those that continued as new, and those that were reset. The index may lag, and the chain does not."""
+    with explained(task_id):
+        ahead: list[str | None] = [
+            None,
+            *[each.run_id async for each in temporal.list_workflows(f"WorkflowId = {quoted(task_id)}")],
+        ]
+    seen = set()
+    for name in ahead:
+        if (run := await describe(temporal, task_id, name)) and run.run_id not in seen and await is_of(run, key):
+            seen.add(run.run_id)
+            with explained(task_id):
+                first = await anext(
+                    temporal.get_workflow_handle(task_id, run_id=run.run_id).fetch_history_events(page_size=1)
+                )
+            started = first.workflow_execution_started_event_attributes
+            ahead += filter(None, [started.continued_execution_run_id, started.original_execution_run_id])
+            yield run.run_id

@@ -1,0 +1,1 @@
+"""Checking the journal against Temporal from outside any workflow: stalls, terminations and restores."""

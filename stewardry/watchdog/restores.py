@@ -1,0 +1,215 @@
+"""Bringing a task whose journal has gone back into line with its workflow, as far as Temporal can tell."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from uuid import UUID, uuid4
+
+from temporalio.client import Client, WorkflowExecutionDescription
+
+from stewardry.config.validation import read
+from stewardry.errors import InvalidInput
+from stewardry.items import Handover, item_id
+from stewardry.records.checkpoints import Checkpoint, Rollback, Sent
+from stewardry.records.events import Asked, MessageReceived, StateChanged
+from stewardry.records.signals import GIVEN, Message
+from stewardry.records.tasks import task_key
+from stewardry.records.values import cut, digest
+from stewardry.store import restores, tasks, trigger_events, workflow_events
+from stewardry.store.database import Database, Session
+from stewardry.temporal import executions, histories, protocol
+from stewardry.temporal.histories import Answer, History
+from stewardry.temporal.protocol import DELIVERY, Batch, Opening
+
+_NAMED = 20
+"""Writes, and answers, in a handover's reason."""
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    rollback: Rollback
+    news: str | None
+    """What was found, unless it had been before."""
+
+
+class _Lost(NamedTuple):
+    write: Sent
+    below: Sequence[str] = ()
+    """The agents of the lost sub-tasks, down to the one that sent it."""
+
+
+async def check(database: Database, temporal: Client, run: WorkflowExecutionDescription) -> Reconciled | None:
+    """Hold a task's latest run against the journal. None if they agree."""
+    key = await executions.key_of(run)
+    history = await histories.read(temporal, run, key)
+    standing = await database.read(restores.standing, key, history.checkpoints, history.sent)
+    if standing is None:
+        if history.checkpoints or history.unreported or executions.has_closed(run):
+            return await reconcile(database, temporal, run, history.checkpoints)
+        if not await _is_subtask(run):  # It may have yet to meet a worker.
+            await database.write(tasks.create, key, Opening.read(run.id, history.inputs)[0])
+        return None
+    known = {write.claim for write in await database.read(restores.lost, key)}
+    ahead = [write for write in _writes([history])[1] if write.step > standing.step]  # Format 1 has no checkpoints.
+    if standing.missing or any(each.may_have_landed and each.claim not in known for each in standing.unclaimed + ahead):
+        return await reconcile(database, temporal, run, standing.missing)
+    return None
+
+
+async def reconcile(
+    database: Database,
+    temporal: Client,
+    run: WorkflowExecutionDescription,
+    missing: Sequence[Checkpoint],
+    sent: Sequence[Sent] = (),
+) -> Reconciled:
+    """Record the writes that the ledger has lost, and hand the task over, or record its end. It is safe to repeat.
+
+    `missing` are checkpoints that the journal lacks. `sent` is what the activity that calls this has sent itself.
+    """
+    key = await executions.key_of(run)
+    if await _is_subtask(run) and await database.read(tasks.by_key, key) is None:
+        return Reconciled(Rollback(), None)  # The task above it answers for its writes.
+    found = _Found(run, key, await _histories(temporal, run.id, key), missing, sent)
+    for name in {name for history in found.runs for name in history.subtasks}:
+        if (child := await database.read(tasks.by_key, task_key(name, str(key)))) is None:
+            found.orphaned += await _writes_from(temporal, name, task_key(name, str(key)))
+            continue
+        found.subtasks.append(name)
+        if not child.closed and (below := await executions.describe(temporal, name)):
+            await check(database, temporal, below)
+    return await database.write(found.store)
+
+
+async def _is_subtask(run: WorkflowExecutionDescription) -> bool:
+    return await run.memo_value(protocol.PARENT, None) is not None
+
+
+async def _histories(temporal: Client, task_id: str, key: UUID) -> list[History]:
+    """Of each run, the earliest first."""
+    runs = [
+        await executions.describe(temporal, task_id, each) async for each in executions.runs(temporal, task_id, key)
+    ]
+    ordered = sorted(filter(None, runs), key=lambda run: run.start_time)
+    return [await histories.read(temporal, run, key) for run in ordered]
+
+
+async def _writes_from(temporal: Client, task_id: str, key: UUID, above: Sequence[str] = ()) -> list[_Lost]:
+    """Those of a task and of all below it."""
+    runs = await _histories(temporal, task_id, key)
+    agents = [*above, *(Opening.read(task_id, run.inputs)[0].agent for run in runs[:1])]
+    writes = [_Lost(write, agents) for part in _writes(runs) for write in part]
+    for name in {name for history in runs for name in history.subtasks}:
+        writes += await _writes_from(temporal, name, task_key(name, str(key)), agents)
+    return writes
+
+
+def _writes(runs: Sequence[History], later: Sequence[Sent] = ()) -> tuple[list[Sent], list[Sent]]:
+    """The attempts that activities told of, each as last told; and the other calls that may have been sent."""
+    told = {write.claim: write for write in [*(each for history in runs for each in history.sent), *later]}
+    keys = {write.idempotency_key for write in told.values()}
+    return list(told.values()), [
+        write for history in runs for write in history.unreported.values() if write.idempotency_key not in keys
+    ]
+
+
+@dataclass
+class _Found:
+    run: WorkflowExecutionDescription
+    key: UUID
+    runs: list[History]
+    missing: Sequence[Checkpoint]
+    sent: Sequence[Sent]
+    orphaned: list[_Lost] = field(default_factory=list)
+    subtasks: list[str] = field(default_factory=list)
+
+    async def store(self, sql: Session) -> Reconciled:
+        key, (told, untold) = self.key, _writes(self.runs, self.sent)
+        since = await restores.standing(sql, key)
+        await tasks.create(sql, key, Opening.read(self.run.id, self.runs[0].inputs)[0])
+        await tasks.lock(sql, key)
+        standing = await restores.standing(sql, key, (), told)
+        assert standing is not None
+        own = standing.unclaimed + [write for write in untold if not await restores.accounted_for(sql, key, write)]
+        every = [*map(_Lost, own), *self.orphaned]
+        for write, below in sorted(every, key=lambda each: (each.write.outcome != "landed", each.write.at)):
+            if write.may_have_landed:
+                await restores.keep_lost(sql, key, write, below)
+        lost = await restores.lost(sql, key)
+        answers = [each for run in self.runs for each in run.answers if not since or each.at > since.updated_at]
+        reason = _reason(lost, answers)
+        if executions.has_closed(self.run):
+            await self._end(sql, standing.step)
+            return Reconciled(Rollback(step=standing.step), reason)
+        claims = [str(write.claim) for write in standing.unclaimed[-1:]]
+        name = item_id(key, "rollback", max((each.at for each in self.missing), default=claims))
+        handover = Handover(id=name, step=standing.step, reason=f"{reason} {_ON_RESUME}")
+        if stored := await sql.value("items.body", key, name):
+            handover = Handover(**stored)
+        else:
+            await workflow_events.apply(
+                sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, name, standing.step)))
+            )
+            paused = StateChanged(step=standing.step, state="paused", reason=handover.reason)
+            # What the backup had open may have been answered since. Under `signed` no workflow may close it.
+            asked = Asked(step=paused.step, item=handover)
+            await workflow_events.apply(sql, Batch(id=uuid4(), task=key, events=[asked, paused], pending=[handover]))
+            await tasks.tell(sql, key, name, _for_the_model(lost, answers))
+        rollback = Rollback(step=standing.step, handover=handover, subtasks=tuple(self.subtasks))
+        return Reconciled(rollback, None if stored else reason)
+
+    async def _end(self, sql: Session, step: int) -> None:
+        await trigger_events.count_as_read(sql, self.key)
+        last, state = self.runs[-1], executions.end_state(self.run)
+        reason = " ".join(filter(None, [last.failure, "Postgres has lost the record of how it came to end."]))
+        ended = StateChanged(step=step, state=state, reason=reason, output=last.output)
+        await workflow_events.apply(sql, Batch(id=uuid4(), task=self.key, events=[ended], pending=[]))
+
+
+_ON_RESUME = (
+    "On resume the model is told this and goes on from the journal; any further call to a tool named here asks first."
+)
+
+
+def _reason(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
+    parts = ["Postgres has lost part of this task's record, as after a restore or a failover."]
+    parts.append(f"Temporal knows of these writes: {_listed(_once(lost))}." if lost else "No write was lost.")
+    if answers:
+        parts.append(f"These answers came meanwhile, and may be lost: {_listed([_said(a, 200) for a in answers])}.")
+    return " ".join(parts)
+
+
+def _for_the_model(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
+    parts = ["From the runtime: the database was restored, and your latest steps are missing from this conversation."]
+    if lost:
+        parts.append(f"You had already made these calls. Do not repeat them: {_listed(_once(lost))}.")
+    if said := [_said(each, 2000) for each in answers if each.name in ("reply", "reject")]:
+        parts.append(f"People had said: {_listed(said)}.")
+    return " ".join(parts)
+
+
+def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[MessageReceived]:
+    """They are delivered again, for the model to read and for approvers to see."""
+    for number, answer in enumerate(each for each in answers if each.name == "message"):
+        with suppress(InvalidInput):
+            said = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
+            name = GIVEN + said.id if said.id else digest(rollback, number)
+            yield MessageReceived(step=step, id=name, text=said.text, by=said.by)
+
+
+def _once(lost: Sequence[Sent]) -> list[str]:
+    """Each write by the attempt that landed, if one did."""
+    ranked = sorted(lost, key=lambda write: write.outcome == "landed")
+    best = {write.idempotency_key: write for write in ranked}
+    return [str(write) for write in sorted(best.values(), key=lambda write: write.at)]
+
+
+def _said(answer: Answer, length: int) -> str:
+    by, text = answer.payload.get("by"), answer.payload.get("text") or answer.payload.get("note")
+    return cut(answer.name + (f" by {by}" if by else "") + (f' ("{text}")' if text else ""), length)
+
+
+def _listed(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _NAMED} earlier ones"] if len(lines) > _NAMED else []
+    return "; ".join([*lines[-_NAMED:], *more])

@@ -1,0 +1,200 @@
+"""Holding the journal against Temporal, from outside any workflow: for tasks that are stuck, terminated or reset.
+
+A task that waits costs nothing here. Temporal is asked only about those that should be at work and are quiet, and for
+one list of what has been terminated.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NoReturn
+from uuid import UUID, uuid4
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from stewardry.errors import Unavailable
+from stewardry.items import Handover, item_id
+from stewardry.records.events import Asked, StateChanged
+from stewardry.records.tasks import CLOSED, State, Task
+from stewardry.records.values import Record, cut
+from stewardry.store import events, tasks, workflow_events
+from stewardry.store.database import Database, Session
+from stewardry.temporal import executions, protocol
+from stewardry.temporal.commands import explained, signal_each
+from stewardry.temporal.protocol import Batch
+from stewardry.watchdog import restores, sweeps
+
+_AT_ONCE = 200
+_LOOK_BACK = timedelta(days=1)
+"""How far a watchdog that has just started looks for terminations."""
+_UNKNOWN = (
+    "Temporal does not know its workflow. Check TEMPORAL_NAMESPACE; if it is gone, run `watchdog --close-missing`."
+)
+_log = logging.getLogger("stewardry.watchdog")
+
+
+class Finding(Record):
+    task: str
+    what: Literal["stalled", "moving", "closed", "reopened", "restored"]
+    why: str
+
+
+class Watchdog:
+    def __init__(
+        self, database: Database, temporal: Callable[[], Awaitable[TemporalClient]], patience: timedelta
+    ) -> None:
+        self._database, self._temporal, self._patience = database, temporal, patience
+        self._since = datetime.now(UTC) - _LOOK_BACK
+
+    async def run(self) -> NoReturn:
+        """Any number may run."""
+        while True:
+            await asyncio.sleep(self._patience.total_seconds() / 4)
+            try:
+                for found in await self.look():
+                    _log.warning("%s is %s, by the watchdog", found.task, found.what, extra={"task": found.task})
+            except Unavailable as error:
+                _log.warning("The watchdog cannot look: %s", error)
+            except Exception:
+                _log.exception("The watchdog failed. It will look again.")
+
+    async def expect(self, task_id: str) -> None:
+        """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
+        with suppress(Unavailable):
+            await self._database.statement(lambda sql: sql.run("upkeep.nudge", task_id))
+
+    async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
+        """`everywhere`: ask about every open task, the waiting ones too."""
+        temporal, began, patience = await self._temporal(), datetime.now(UTC), self._patience
+        ended = f"ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > '{self._since.isoformat()}'"
+        with explained("the watchdog"):
+            listed = temporal.list_workflows(f"WorkflowType = '{protocol.WORKFLOW}' AND {ended}")
+            names = list({each.id async for each in listed})
+
+        async def suspects(sql: Session) -> dict[UUID, str]:
+            rows = await sql.rows("upkeep.quiet", patience, patience / 4, _AT_ONCE)
+            rows += await sql.rows("upkeep.overdue", patience, _AT_ONCE)
+            rows += await sql.rows("upkeep.named", names) + await sql.rows("upkeep.reported", _AT_ONCE)
+            return {row["key"]: row["id"] for row in rows + (await sql.rows("upkeep.open") if everywhere else [])}
+
+        lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
+        found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
+        for key, name in (await self._database.read(suspects)).items():
+            try:
+                found.append(await self._examine(temporal, key, name, close_missing))
+            except Unavailable:
+                raise
+            except Exception:
+                _log.exception("%s cannot be examined.", name)
+        self._since = began - timedelta(minutes=1)  # Temporal's index lags.
+        return [each for each in found if each]
+
+    async def _examine(self, temporal: TemporalClient, key: UUID, name: str, close_missing: bool) -> Finding | None:
+        """Whatever is found is stored only if the task has recorded nothing since before Temporal was asked."""
+        if (before := await self._database.read(tasks.by_key, key)) is None:
+            return None
+        change: _State | _Stall | None = None
+        run = await executions.describe(temporal, name)
+        ours = run is not None and await executions.is_of(run, key)
+        if run and ours and run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            if before.closed:
+                was_reset = run.start_time > before.updated_at
+                change = _State("running", "It was reset in Temporal.") if was_reset else None
+            else:
+                change = _Stall(_obstacle(run, self._patience))
+                if _waits_in_vain(before, run):
+                    await signal_each(temporal, protocol.WAKE, [(name, {})])
+        elif not before.closed:
+            if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:
+                return Finding(task=name, what="restored", why=lost.news)
+            change = _ending(run if ours else None, missing=run is None and not close_missing)
+        if change is None:
+            return None
+
+        async def mend(sql: Session) -> Finding | None:
+            await tasks.lock(sql, key)
+            now = await tasks.by_key(sql, key)
+            return await change.apply(sql, now) if now and now.updated_at == before.updated_at else None
+
+        return await self._database.write(mend)
+
+
+def _waits_in_vain(task: Task, run: WorkflowExecutionDescription) -> bool:
+    """Whether the journal has closed the item that the workflow waits on.
+
+    A late outcome does that, and so does an Update that a worker stored just before Temporal died.
+    """
+    if task.state == "paused":
+        return not {"handover", "unknown_outcome"} & {item.kind for item in task.pending}
+    at_work = run.raw_description.pending_activities or run.raw_description.HasField("pending_workflow_task")
+    return task.state == "running" and not task.pending and not at_work
+
+
+def _ending(run: WorkflowExecutionDescription | None, *, missing: bool) -> "_State | _Stall":
+    if missing:
+        return _Stall(_UNKNOWN)
+    if run is None:
+        return _State("failed", "Its workflow is gone from Temporal.")
+    if run.status == WorkflowExecutionStatus.TERMINATED:
+        return _State("cancelled", "It was terminated in Temporal.")
+    status = (run.status.name if run.status else "closed").lower().replace("_", " ")
+    return _State("failed", f"Its workflow is {status} in Temporal, and the journal has no record of its end.")
+
+
+def _obstacle(run: WorkflowExecutionDescription, patience: timedelta) -> str | None:
+    """A slow model or tool is none, since each has a deadline of its own."""
+    described, long_ago = run.raw_description, datetime.now(UTC) - patience
+    if described.HasField("pending_workflow_task"):
+        pending = described.pending_workflow_task
+        if pending.attempt > 2:
+            return (
+                "Its workflow fails whenever it runs. The workers' logs say why; deploy a fix, or the release before."
+            )
+        if not pending.HasField("started_time") and pending.scheduled_time.ToDatetime(UTC) < long_ago:
+            return f"No worker has taken it from the queue {run.task_queue}. Start one, or add more."
+    for each in described.pending_activities:
+        unstarted = each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        if each.paused or (unstarted and each.scheduled_time.ToDatetime(UTC) < long_ago):
+            queue = each.activity_options.task_queue.name or run.task_queue
+            how = "is paused in Temporal" if each.paused else f"waits for a worker on the queue {queue}"
+            return f"Its activity {each.activity_type.name} {how}."
+        if each.attempt > 5 and each.last_failure.message:
+            return f"Its activity {each.activity_type.name} keeps failing: {cut(each.last_failure.message, 500)}"
+    return None
+
+
+@dataclass(frozen=True)
+class _State:
+    state: State
+    reason: str
+
+    async def apply(self, sql: Session, task: Task) -> Finding:
+        """As the workflow would have, so that a write in doubt is left in the inbox."""
+        changed = StateChanged(step=task.step, state=self.state, reason=self.reason)
+        closed = self.state in CLOSED
+        await workflow_events.apply(
+            sql, Batch(id=uuid4(), task=task.key, events=[changed], pending=[] if closed else None)
+        )
+        return Finding(task=task.id, what="closed" if closed else "reopened", why=self.reason)
+
+
+@dataclass(frozen=True)
+class _Stall:
+    obstacle: str | None
+
+    async def apply(self, sql: Session, task: Task) -> Finding | None:
+        if self.obstacle is None:
+            moved = await sql.value("upkeep.unstall", task.key)
+            return Finding(task=task.id, what="moving", why="It is no longer stalled.") if moved else None
+        if await sql.value("upkeep.stalled", task.key):
+            return None
+        name = item_id(task.key, "stalled", task.updated_at)
+        item = Handover(id=name, step=task.step, reason=f"The task has stalled. {self.obstacle}", stalled=True)
+        await sql.run("items.open", task.key, item.id, item.step, item, "staff")
+        await events.append(sql, task.key, [Asked(step=task.step, item=item)])
+        return Finding(task=task.id, what="stalled", why=self.obstacle)

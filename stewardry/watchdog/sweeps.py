@@ -1,0 +1,109 @@
+"""Noticing that Postgres may have gone back, and then holding every workflow against it.
+
+A task at work notices by itself. This finds those that wait, and those that have ended or begun since the backup.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+from temporalio.client import Client, WorkflowExecutionStatus
+
+from stewardry.errors import Unavailable
+from stewardry.store.database import Database
+from stewardry.temporal import commands, executions, protocol
+from stewardry.watchdog import restores
+
+_EVERY = 2.0
+_AT_ONCE = 10
+_MARGIN = timedelta(minutes=5)
+"""For clocks that differ, and for what was under way when the backup was taken."""
+_log = logging.getLogger("stewardry.watchdog")
+
+
+async def watch(database: Database, temporal: Client, queue: str) -> NoReturn:
+    """Each worker runs this, and one at a time sweeps. The queues that are in no doubt are vouched for meanwhile."""
+    vouched: datetime | None = None
+    sweeping: asyncio.Task[None] | None = None
+
+    async def sweep_and_tell() -> None:
+        with _logged():
+            for task, reason in (await sweep(database, temporal)).items():
+                _log.warning("%s: %s", task, reason, extra={"task": task})
+
+    async with asyncio.TaskGroup() as beside:
+        while True:
+            with _logged():
+                await database.statement(lambda sql: sql.run("restores.watch", queue))
+                vouched = await database.statement(lambda sql, last: sql.value("restores.vouch", last), vouched)
+            if sweeping is None or sweeping.done():
+                sweeping = beside.create_task(sweep_and_tell())
+            await asyncio.sleep(_EVERY)
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        _log.warning("Postgres cannot be held against Temporal: %s", error)
+    except Exception:
+        _log.exception("Holding Postgres against Temporal failed. It will be tried again.")
+
+
+async def sweep(database: Database, temporal: Client, look_back: timedelta | None = None) -> dict[str, str]:
+    """What each task has lost. With `look_back`, it sweeps at least that far, even if nothing speaks of a restore."""
+    found: dict[str, str] = {}
+
+    async def work(names: Iterator[str]) -> None:
+        for name in names:
+            if news := await _examine(database, temporal, name):
+                found[name] = news
+
+    claimed = await database.statement(lambda sql: sql.rows("restores.claim_sweeps", bool(look_back)))
+    renewing = asyncio.create_task(_renew_leases(database, [row["name"] for row in claimed]))
+    try:
+        for queue, until, server in claimed:
+            since = min(until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
+            names = iter(await _suspects(database, temporal, queue, since))
+            await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
+            await database.statement(lambda sql, *swept: sql.run("restores.swept", *swept), queue, server)
+    finally:
+        renewing.cancel()
+    return found
+
+
+async def _renew_leases(database: Database, queues: list[str]) -> NoReturn:
+    while True:
+        await asyncio.sleep(_EVERY)
+        with _logged():
+            await database.statement(lambda sql: sql.run("restores.renew_leases", queues))
+
+
+async def _suspects(database: Database, temporal: Client, queue: str, since: datetime) -> set[str]:
+    """Another deployment may use the same namespace, so only the queues of this database's workers are listed."""
+    ours = f"WorkflowType = '{protocol.WORKFLOW}' AND TaskQueue = {executions.quoted(queue)}"
+    query = f"{ours} AND (ExecutionStatus = 'Running' OR CloseTime > '{since.isoformat()}')"
+    with commands.explained("the watchdog"):
+        runs = [(run.id, run.start_time, run.status) async for run in temporal.list_workflows(query)]
+    closed = dict(sorted((name, start) for name, start, status in runs if status != WorkflowExecutionStatus.RUNNING))
+    ended = await database.read(lambda sql: sql.rows("restores.ended", list(closed), list(closed.values())))
+    running = {name for name, _, status in runs if status == WorkflowExecutionStatus.RUNNING}
+    return running | closed.keys() - {row["id"] for row in ended}
+
+
+async def _examine(database: Database, temporal: Client, name: str) -> str | None:
+    try:
+        run = await executions.describe(temporal, name)
+        if run is None or (found := await restores.check(database, temporal, run)) is None:
+            return None
+        await commands.signal_each(temporal, protocol.WAKE, [(name, {})])
+    except Unavailable:
+        raise
+    except Exception:
+        _log.exception("%s cannot be held against the journal.", name)
+        return None
+    return found.news
