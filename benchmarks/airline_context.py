@@ -25,13 +25,13 @@ from stewardry.records.values import as_text, leaves
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.records.working_state import WorkingState
 from stewardry.store.steps import LatestStep
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.prompt import transcript
-from stewardry_activities.prompt.builder import Prompter
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.builder import PromptBuilder
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 UNBOUNDED = (1_000_000, 50)
 CEILINGS = [(32_000, 2), (10_000, 50), (9000, 50), (8000, 50), (7500, 50)]
@@ -46,8 +46,8 @@ def scope_for(folder, ceiling):
         **dict(settings) | {"tools": tools, "context": Context(tokens=ceiling[0], split={"history": ceiling[1]})}
     )
     task = SimpleNamespace(key=uuid4(), phase=None, step=0, has_grant=lambda tool: False)
-    runtime = SimpleNamespace(endpoints=SimpleNamespace(providers=Providers({})))
-    return Scope(runtime, task, version, SimpleNamespace(version=version, secrets=Secrets(settings, {})))
+    runtime = SimpleNamespace(transport=SimpleNamespace(endpoints=Endpoints({})))
+    return TaskContext(runtime, task, version, SimpleNamespace(version=version, secrets=Secrets(settings, {})))
 
 
 def result_of(text):
@@ -70,7 +70,7 @@ async def prompts_of(scope, messages):
             unread = {"said": message["content"]}
         if message["role"] != "assistant":
             continue
-        screen = Screen(scope)
+        screen = Redactor(scope)
         latest = LatestStep(
             parked=[],
             task=task,
@@ -83,7 +83,7 @@ async def prompts_of(scope, messages):
             state=state,
         )
         whole = transcript.window(latest, screen)
-        fitted = await Prompter(scope, screen, None, whole, lead, state).fit(
+        fitted = await PromptBuilder(scope, screen, None, whole, lead, state).fit(
             scope.version.model, scope.version.context.tokens
         )
         yield fitted, message

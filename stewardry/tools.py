@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from stewardry.config.policy import Effect, Risk, ToolPolicy
 from stewardry.config.validation import read
-from stewardry.records.values import JsonObject, spell
+from stewardry.records.values import JsonObject, format_duration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shared = TypeVar("Shared", default=Any)
@@ -104,7 +104,7 @@ def tool(function: Any = None, /, *, name: str | None = None, **policy: Any) -> 
 
     The function is returned as it is, so it can still be called and tested directly.
     """
-    given = {key: spell(value) if isinstance(value, timedelta) else value for key, value in policy.items()}
+    given = {key: format_duration(value) if isinstance(value, timedelta) else value for key, value in policy.items()}
     declared = read(ToolPolicy, given, "@tool(…)")
 
     def mark(marked: Function) -> Function:

@@ -26,7 +26,7 @@ class RolledBack(Exception):
         self.missing = missing
 
 
-class Witness:
+class JournalCheck:
     """What Temporal knows of a task in one activity: its checkpoints, its step, and the writes sent so far."""
 
     def __init__(self, task: UUID, checkpoints: Sequence[Checkpoint], step: int = 0) -> None:

@@ -29,7 +29,7 @@ from stewardry.temporal.protocol import (
 )
 from stewardry_activities.act.activity import act
 from stewardry_activities.attempt import heartbeats, leave_if_draining
-from stewardry_activities.checkpoints import Witness
+from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.gate.approvals import review, review_grant
 from stewardry_activities.plan.activity import plan
 from stewardry_activities.plan.wrap_up import wrap_up
@@ -41,14 +41,17 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.PLAN)
     async def plan_activity(request: PlanRequest) -> Plan:
         leave_if_draining()
-        witness, blank = Witness(request.task, request.checkpoints, request.after), Plan(step=0, next=Run(calls=[]))
-        return await witness.run(runtime.database, partial(plan, runtime, request), blank)
+        journal_check, blank = (
+            JournalCheck(request.task, request.checkpoints, request.after),
+            Plan(step=0, next=Run(calls=[])),
+        )
+        return await journal_check.run(runtime.database, partial(plan, runtime, request), blank)
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
         leave_if_draining()
-        witness = Witness(request.task, request.checkpoints, request.step)
-        return await witness.run(runtime.database, partial(act, runtime, request, witness), Acted())
+        journal_check = JournalCheck(request.task, request.checkpoints, request.step)
+        return await journal_check.run(runtime.database, partial(act, runtime, request, journal_check), Acted())
 
     @activity.defn(name=protocol.REVIEW)
     async def review_activity(request: ReviewRequest) -> Reviewed:
@@ -69,8 +72,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
         work, blank = partial(runtime.database.write, record, batch), Recorded(usage=Usage(), standing={})
-        witness = Witness(batch.task, batch.checkpoints)
-        recorded = await witness.run(runtime.database, work, blank, creates=batch.opening is not None)
+        journal_check = JournalCheck(batch.task, batch.checkpoints)
+        recorded = await journal_check.run(runtime.database, work, blank, creates=batch.opening is not None)
         local = runtime.local_activities(batch.opening.agent) if batch.opening else ()
         return recorded.model_copy(update={"local": local})
 

@@ -21,13 +21,13 @@ from stewardry.records.statistics import Figures, summed
 from stewardry.records.values import cut
 from stewardry.settings import Settings
 from stewardry_activities.models import prices
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 from stewardry_evals.reports.results import Comparison, Results, Run, Trial, load_run
 from stewardry_evals.sets.loader import EvalSet, load_set
 from stewardry_evals.sets.schema import Case
 from stewardry_evals.trials.agent_under_test import Subject
 from stewardry_evals.trials.judge import Opinions
-from stewardry_evals.trials.sandbox import Lanes, closing, host, open_lanes, together
+from stewardry_evals.trials.sandbox import Sandboxes, closing, host, open_lanes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import run_trial
 
@@ -69,7 +69,7 @@ async def evaluate(
         notes = chosen.ensure_fits(tools, dict.fromkeys(name for each in subjects for name in each.listed), acting)
         opinions = None
         if not scripted:
-            opinions = _opinions(chosen, own, subjects, await stack.enter_async_context(closing(Endpoints(os.environ))))
+            opinions = _opinions(chosen, own, subjects, await stack.enter_async_context(closing(Transport(os.environ))))
         hosting = await stack.enter_async_context(host(servers))
         total = len(chosen.cases) * repeat * len(subjects)
         runner = _Runner(chosen, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
@@ -138,7 +138,7 @@ async def _baseline(
     return await Subject.load(agent, real, str(against))
 
 
-def _opinions(chosen: EvalSet, own: Path, subjects: Sequence[Subject], endpoints: Endpoints) -> Opinions:
+def _opinions(chosen: EvalSet, own: Path, subjects: Sequence[Subject], transport: Transport) -> Opinions:
     """Whichever versions are compared, the same models judge them and talk to them."""
     usual = load_agent(own).settings.model
 
@@ -151,7 +151,7 @@ def _opinions(chosen: EvalSet, own: Path, subjects: Sequence[Subject], endpoints
     )
     for subject in subjects:
         subject.ensure_credentials(*needed)
-    return Opinions(endpoints, judge, user, subjects[0].version.policy.mask)
+    return Opinions(transport, judge, user, subjects[0].version.policy.mask)
 
 
 @dataclass(frozen=True)
@@ -167,12 +167,12 @@ class _Runner:
         every = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
         apart, alone = ([each for each in every if bool(each[0].real) == real] for real in (False, True))
         count = max(1, min(parallel, len(apart)))
-        async with open_lanes(count, servers, subject, self.real, acting=acting, scripted=scripted) as lanes:
-            done = await together(self._trial(lanes, *each) for each in apart)
+        async with open_lanes(count, servers, subject, self.real, acting=acting, scripted=scripted) as sandboxes:
+            done = await together(self._trial(sandboxes, *each) for each in apart)
             try:
                 for each in alone:  # They change a world that all trials share.
                     await _reset(self.chosen)
-                    done.append(await self._trial(lanes, *each))
+                    done.append(await self._trial(sandboxes, *each))
             finally:
                 if alone:
                     await _reset(self.chosen)
@@ -189,8 +189,8 @@ class _Runner:
             figures=summed(each for _, figures in done for each in figures),
         )
 
-    async def _trial(self, lanes: Lanes, case: Case, number: int) -> tuple[Trial, list[Figures]]:
-        async with lanes.one() as lane:
-            trial, figures = await run_trial(lane, case, number, self.opinions)
+    async def _trial(self, sandboxes: Sandboxes, case: Case, number: int) -> tuple[Trial, list[Figures]]:
+        async with sandboxes.one() as sandbox:
+            trial, figures = await run_trial(sandbox, case, number, self.opinions)
         self.progress(trial)
         return trial, figures

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stewardry.config.agent import Limits
 from stewardry.records.steps import Allowance
-from stewardry.records.values import spell
+from stewardry.records.values import format_duration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ def trip(limits: Limits, allowance: Allowance, progress: Progress) -> Trip | Non
         reasons.append(f"The steps limit of {limits.steps} model calls is reached.")
         renewals["steps_after"] = progress.step
     if progress.active_ms - allowance.active_after_ms >= limits.active_time.total_seconds() * 1000:
-        reasons.append(f"The active_time limit of {spell(limits.active_time)} is reached.")
+        reasons.append(f"The active_time limit of {format_duration(limits.active_time)} is reached.")
         renewals["active_after_ms"] = progress.active_ms
     if progress.repeats >= limits.repeats:
         reasons.append(

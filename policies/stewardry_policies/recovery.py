@@ -7,7 +7,7 @@ from datetime import timedelta
 from stewardry.config.policy import CheckRecovery
 from stewardry.items import Decision
 from stewardry.records.calls import SEND_WINDOW, Attempt, Basis, Result, Settlement, doubts
-from stewardry.records.values import spell
+from stewardry.records.values import format_duration
 from stewardry.records.versions import Tool
 
 KEY_RESENDS = 3
@@ -92,7 +92,9 @@ def next_move(
     if tool.recovery != "key" or _resend_refused(attempts) or _resends(attempts, "key") >= KEY_RESENDS:
         return Ask(_trouble(attempts, doubted))
     if key_time_left(tool, attempts) <= timedelta():
-        lifetime = f"It is older than key_lifetime ({spell(tool.key_lifetime)}), so its key may have been forgotten."
+        lifetime = (
+            f"It is older than key_lifetime ({format_duration(tool.key_lifetime)}), so its key may have been forgotten."
+        )
         return Ask(f"{_trouble(attempts, doubted)} {lifetime}")
     return Send("key")
 

@@ -7,7 +7,7 @@ from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
 from stewardry.records.events import Lifted
 from stewardry.records.tasks import TaskInput
-from stewardry.records.trigger_events import Arrival
+from stewardry.records.trigger_events import TriggerEvent
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry_policies import facts
 from stewardry_policies.cel import expressions
@@ -27,7 +27,7 @@ def mistakes(triggers: Mapping[str, Trigger]) -> Iterator[str]:
                 yield f"triggers.{name}.{part} {fault}"
 
 
-def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonObject) -> Arrival | None:
+def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonObject) -> TriggerEvent | None:
     """None if the filter drops it. Raises `InvalidInput` for an event that the trigger cannot read."""
     variables = {"event": event}
     if trigger.when and (wanted := _value(name, trigger, "when", variables)) is not True:
@@ -36,7 +36,7 @@ def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonO
         raise InvalidInput(f"triggers.{name}.when is neither true nor false for this event.")
     key = _key(name, _value(name, trigger, "key", variables)) if trigger.key else None
     place = Lifted(position=0, tool=f"the trigger {name}", name="")
-    return Arrival(
+    return TriggerEvent(
         agent=agent,
         trigger=name,
         id=event_id,

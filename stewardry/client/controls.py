@@ -15,7 +15,7 @@ from stewardry.records.calls import SEND_WINDOW
 from stewardry.records.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending, WriteInFlight
 from stewardry.records.signals import Signed
 from stewardry.records.statistics import Overview
-from stewardry.records.trigger_events import Arrival, Receipt
+from stewardry.records.trigger_events import Receipt, TriggerEvent
 from stewardry.records.values import clean, cut
 from stewardry.store import agents, holds, shadow_marks, spending, statistics, trigger_events
 from stewardry.store.database import Database
@@ -90,7 +90,7 @@ class Controls:
         """As `Client.upgrade`, for every open task."""
         return await self._database.write(agents.ask_to_upgrade, None, await self.known(agent))
 
-    async def receive(self, arrival: Arrival, batch: timedelta | None) -> Receipt:
+    async def receive(self, arrival: TriggerEvent, batch: timedelta | None) -> Receipt:
         """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
         return await self._database.write(trigger_events.receive, arrival, batch)
 

@@ -13,7 +13,7 @@ from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import InvalidInput
 from stewardry.records.events import Event
 from stewardry.records.tasks import InboxEntry, Pulse, Search, Task
-from stewardry.records.trigger_events import Logged
+from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.records.values import Record, clean
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents, events, items, tasks, trigger_events
@@ -66,7 +66,7 @@ class Browser:
 
     async def arrivals(
         self, *, agent: str | None = None, limit: int = 50, cursor: str | None = None, scope: Scope = EVERYTHING
-    ) -> Page[Logged]:
+    ) -> Page[TriggerLogEntry]:
         """The events that webhooks have brought, the newest first."""
         place = _place(cursor)
         before = int(place[1]) if place and place[1].isdecimal() and len(place[1]) < 19 else None

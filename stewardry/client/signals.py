@@ -16,7 +16,7 @@ from stewardry.records.ballots import Ballot
 from stewardry.records.events import SignalRefused
 from stewardry.records.signals import Signed
 from stewardry.records.tasks import MAX_ID, Task
-from stewardry.records.values import MAX_DEPTH, Json, JsonObject, exact_decimal, spell
+from stewardry.records.values import MAX_DEPTH, Json, JsonObject, exact_decimal, format_duration
 from stewardry.settings import Settings
 from stewardry.store import agents, resolutions, signatures, tasks
 from stewardry.store.database import Database
@@ -221,4 +221,4 @@ def _with_exact_decimals(value: Json, depth: int = 0) -> Json:
 
 
 def spelt(time: object) -> object:
-    return spell(time) if isinstance(time, timedelta) else time
+    return format_duration(time) if isinstance(time, timedelta) else time

@@ -10,11 +10,11 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stewardry.config.roles import not_misspelt
-from stewardry.config.validation import Written, read, suggest
+from stewardry.config.validation import ConfigModel, read, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.records.ballots import REQUESTER
 from stewardry.records.signals import Person, Roles
-from stewardry.records.values import Duration, Record, clean, spell
+from stewardry.records.values import Duration, Record, clean, format_duration
 from stewardry.store.database import Database
 
 PREFIX = "stw_"
@@ -35,7 +35,7 @@ def _spelt_right(roles: list[str]) -> list[str]:
     return [not_misspelt(role) for role in roles]
 
 
-class NewToken(Written):
+class NewToken(ConfigModel):
     name: Person
     """Whom its answers are recorded as. For a requester, also the id of their tasks' user."""
     roles: Annotated[Roles, Field(min_length=1), AfterValidator(_spelt_right)]
@@ -48,7 +48,7 @@ class Tokens:
 
     async def create(self, name: str, roles: Sequence[str], *, expires: str | timedelta | None = None) -> str:
         """Returns the secret, which cannot be read again."""
-        lasts = spell(expires) if isinstance(expires, timedelta) else expires
+        lasts = format_duration(expires) if isinstance(expires, timedelta) else expires
         new = read(NewToken, {"name": name, "roles": roles, "expires": lasts}, "The token")
         if REQUESTER in new.roles and len(set(new.roles)) > 1:
             raise InvalidInput(f"A {REQUESTER} is an end user, and can have no other role.")

@@ -16,7 +16,7 @@ from stewardry.config.policy import Mode, Policy, Reason
 from stewardry.config.roles import not_misspelt
 from stewardry.config.tool_sources import SourceSettings
 from stewardry.config.triggers import Channel, Trigger, TriggerName
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.records.values import Duration, JsonObject
 
 
@@ -26,7 +26,7 @@ def _constraining(schema: JsonObject) -> JsonObject:
     return schema
 
 
-class Price(Written):
+class Price(ConfigModel):
     """Per million tokens."""
 
     input: Amount
@@ -52,7 +52,7 @@ def _extra_parameters(parameters: JsonObject) -> JsonObject:
     return parameters
 
 
-class Model(Written):
+class Model(ConfigModel):
     """A model behind an OpenAI-compatible endpoint."""
 
     name: Name
@@ -108,7 +108,7 @@ class ModelSettings(Model):
         return [*([self.routine] if routine and self.routine else []), self, *self.fallback]
 
 
-class Limits(Written):
+class Limits(ConfigModel):
     """A task that reaches one is handed over, and `resume` gives it a fresh allowance."""
 
     steps: Count = 20
@@ -136,7 +136,7 @@ class Limits(Written):
 Percent = Annotated[Count, Field(le=90)]
 
 
-class Split(Written):
+class Split(ConfigModel):
     """Percentages of `context.tokens`. The transcript gets whatever the others leave unused."""
 
     instructions: Percent = 20
@@ -153,7 +153,7 @@ class Split(Written):
         return self
 
 
-class Context(Written):
+class Context(ConfigModel):
     tokens: Annotated[Count, Field(ge=1000)] = 32_000
     """A ceiling on each request, by Stewardry's own estimate."""
     split: Split = Split()
@@ -168,7 +168,7 @@ class Context(Written):
         return int(self.tokens * getattr(self.split, part) // 100)
 
 
-class Embeddings(Written):
+class Embeddings(ConfigModel):
     """A model behind an OpenAI-compatible endpoint, or a local one."""
 
     name: Name | None = None
@@ -188,7 +188,7 @@ class Embeddings(Written):
         return self
 
 
-class MemorySettings(Written):
+class MemorySettings(ConfigModel):
     """With this, each task recalls what fits its goal, from the agent's documents and from its own user's past."""
 
     lessons: bool = True
@@ -212,7 +212,7 @@ def _holdable_roles(policy: Policy) -> Policy:
     return policy
 
 
-class AgentSettings(Written):
+class AgentSettings(ConfigModel):
     """A Stewardry agent."""
 
     name: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=100)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
@@ -38,7 +38,7 @@ def _variable_name(name: str) -> str:
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
-def short_for(key: str, long: type[Written], short: Any) -> BeforeValidator:
+def short_for(key: str, long: type[ConfigModel], short: Any) -> BeforeValidator:
     """Lets a string stand for a mapping that has only `key`."""
     return BeforeValidator(lambda data: {key: data} if isinstance(data, str) else data, short | long)
 

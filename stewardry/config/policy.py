@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, PlainValidator, StringConstraints, ValidationInfo, model_validator
 
 from stewardry.config.field_types import Amount, Count, Expression, FieldPath, Name, Names, one_or_many, short_for
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.records.values import Duration, JsonObject
 
 Risk = Literal["read", "write", "high"]
@@ -16,7 +16,7 @@ PersonalData = Literal["email", "phone", "card", "national_id"]
 Reason = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 
 
-class ApprovalSettings(Written):
+class ApprovalSettings(ConfigModel):
     """Who must approve, how long they have, and what follows a no."""
 
     quorum: Annotated[Count, Field(le=20)] = 1
@@ -40,12 +40,12 @@ class ApprovalSettings(Written):
         return self.model_copy(update=other.model_dump(exclude_unset=True)) if other else self
 
 
-class CheckRecovery(Written):
+class CheckRecovery(ConfigModel):
     check: Name
     """A read tool that says whether the write landed."""
 
 
-class ImpactTool(Written):
+class ImpactTool(ConfigModel):
     tool: Name
     """A read tool whose result the approver sees."""
 
@@ -76,7 +76,7 @@ def argument(name: str) -> str:
     return name.removeprefix("args.")
 
 
-class Lift(Written):
+class Lift(ConfigModel):
     """How a fact is taken from a tool's result."""
 
     value: Expression
@@ -85,13 +85,13 @@ class Lift(Written):
     """CEL over result, args and user. With it, the fact is a map that keeps the latest value for each key."""
 
 
-class Requirement(Written):
+class Requirement(ConfigModel):
     tool: Name
     same: Names = Field(default_factory=list)
     """Arguments that the earlier call must have had the same values for."""
 
 
-class Precheck(Written):
+class Precheck(ConfigModel):
     """A read that is made just before the write is sent."""
 
     tool: Name
@@ -102,7 +102,7 @@ class Precheck(Written):
     because: Reason | None = None
 
 
-class Compensation(Written):
+class Compensation(ConfigModel):
     """The call that undoes a write."""
 
     tool: Name
@@ -119,7 +119,7 @@ Grounded = Annotated[dict[Name, Names], BeforeValidator(_from_any_tool, Name | l
 Required = Annotated[Requirement, short_for("tool", Requirement, str)]
 
 
-class ToolPolicy(Written):
+class ToolPolicy(ConfigModel):
     """What is said of a tool, by its decorator, a pattern or its name. What is left out falls to the others."""
 
     risk: Risk | None = None
@@ -187,7 +187,7 @@ class ToolPolicy(Written):
     """How long a callback may take. Setting it lets an MCP or HTTP tool answer that it is pending."""
 
 
-class Rule(Written):
+class Rule(ConfigModel):
     """A hard constraint. Rules only tighten, and one that cannot be evaluated denies."""
 
     tool: Names = Field(default_factory=list)
@@ -217,7 +217,7 @@ class Rule(Written):
         return self
 
 
-class Phase(Written):
+class Phase(ConfigModel):
     tools: Names = Field(default_factory=list)
     """Names or patterns of all the tools that the phase has."""
     next: Names = Field(default_factory=list)
@@ -226,7 +226,7 @@ class Phase(Written):
     """CEL over user, facts, phase and now, which must be true to enter this phase."""
 
 
-class Filter(Written):
+class Filter(ConfigModel):
     match: Annotated[str, StringConstraints(min_length=1, max_length=5000)]
     """A regular expression, in RE2's syntax."""
     then: Literal["redact", "block", "handover"]
@@ -234,7 +234,7 @@ class Filter(Written):
     because: Reason | None = None
 
 
-class Filters(Written):
+class Filters(ConfigModel):
     input: list[Filter] = Field(default_factory=list)
     """On the goal and on messages, before the model reads them."""
     results: list[Filter] = Field(default_factory=list)
@@ -243,7 +243,7 @@ class Filters(Written):
     """On what the model says to the user."""
 
 
-class Masking(Written):
+class Masking(ConfigModel):
     kinds: Annotated[list[PersonalData], one_or_many(PersonalData)] = Field(default=list(get_args(PersonalData)))
     regions: Names = Field(default=["US", "CN"])
     """Whose telephone numbers are recognised without a country code."""
@@ -261,7 +261,7 @@ def _sources(data: object) -> object:
     return data
 
 
-class Safeguards(Written):
+class Safeguards(ConfigModel):
     """The part of a policy that is not about one tool."""
 
     rules: list[Rule] = Field(default_factory=list, max_length=1000)

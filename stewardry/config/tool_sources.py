@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from stewardry.config.field_types import Name, short_for
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.records.values import Duration
 
 _KINDS = ("python", "mcp", "openapi", "builtin", "agent")
 
 
-class McpSettings(Written):
+class McpSettings(ConfigModel):
     """An MCP server: `url` for HTTP, or `command` for stdio."""
 
     url: str | None = None
@@ -35,7 +35,7 @@ class McpSettings(Written):
         return self
 
 
-class OAuthSettings(Written):
+class OAuthSettings(ConfigModel):
     """OAuth's client credentials flow."""
 
     token_url: str
@@ -49,7 +49,7 @@ class OAuthSettings(Written):
     """More fields for the form, such as audience."""
 
 
-class OpenApiSettings(Written):
+class OpenApiSettings(ConfigModel):
     """An HTTP API. Each operation is a tool, named by its operationId."""
 
     spec: str
@@ -65,7 +65,7 @@ class OpenApiSettings(Written):
     """Put before the name of each operation."""
 
 
-class SubAgentSettings(Written):
+class SubAgentSettings(ConfigModel):
     """Another agent as a tool. Each call is a task of its own."""
 
     file: Name
@@ -78,7 +78,7 @@ class SubAgentSettings(Written):
     """true: it acts under its own policy alone, and may do what this agent may not. Calling it is then a write."""
 
 
-class SourceSettings(Written):
+class SourceSettings(ConfigModel):
     """One place that tools come from."""
 
     python: Annotated[str, Field(min_length=1)] | None = None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from stewardry.config.field_types import Count, Expression, Name, VariableName, one_or_many, short_for
 from stewardry.config.policy import Lift
-from stewardry.config.validation import Written, suggest
+from stewardry.config.validation import ConfigModel, suggest
 from stewardry.records.tasks import Bounded, NotBlank
 from stewardry.records.values import Duration, JsonObject, digest
 
@@ -44,12 +44,12 @@ def _as_cel(user: object) -> object:
     return user
 
 
-class WebhookSource(Written):
+class WebhookSource(ConfigModel):
     secret_env: VariableName
     """The environment variable, where `stewardry serve` runs, that holds the sender's whsec_ secret."""
 
 
-class Trigger(Written):
+class Trigger(ConfigModel):
     """What starts or wakes a task: `webhook` or `cron`."""
 
     webhook: WebhookSource | None = None
@@ -99,13 +99,13 @@ class Trigger(Written):
 _FOR_WEBHOOKS = ("when", "key", "match_fact", "batch", "facts", "tell", "untrusted")
 
 
-class WebhookTarget(Written):
+class WebhookTarget(ConfigModel):
     url: str
     secret_env: VariableName
     """The environment variable that holds the whsec_ secret with which each request is signed."""
 
 
-class Channel(Written):
+class Channel(ConfigModel):
     """Where notifications go: `webhook` or `apprise`."""
 
     webhook: WebhookTarget | None = None

@@ -17,7 +17,7 @@ BY_HAND = object()
 """The validation context for what a person has written."""
 
 
-class Written(Record):
+class ConfigModel(Record):
     """A record that a person writes. An unknown key is a mistake `BY_HAND`, and in storage a newer release's field."""
 
     model_config = ConfigDict(json_schema_extra={"additionalProperties": False}, use_attribute_docstrings=True)

@@ -189,7 +189,7 @@ class Evidence(Record):
     data: Json
 
 
-class Bucket(Record):
+class TotalQuery(Record):
     """Which of an agent's writes count together."""
 
     tools: tuple[str, ...]
@@ -224,7 +224,7 @@ class WriteDigest(Record):
     user: str | None
 
 
-class Tally(Record):
+class Total(Record):
     """The writes in a bucket."""
 
     count: int = 0

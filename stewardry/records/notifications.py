@@ -9,7 +9,7 @@ from stewardry.records.tasks import CLOSED
 from stewardry.records.values import Record
 
 
-class Notice(Record):
+class Notification(Record):
     topic: Topic
     summary: str
     """It follows the agent's name. It quotes no user, model or tool, since a chat would obey markup in that."""
@@ -18,7 +18,7 @@ class Notice(Record):
     """Of an agent's notices with the same, only the first is sent."""
 
 
-class Letter(Record):
+class OutboxEntry(Record):
     """A notice on its way to one channel."""
 
     id: str
@@ -26,44 +26,50 @@ class Letter(Record):
     agent: str
     """Whose channel it is. The task may be its sub-agent's."""
     task: str
-    notice: Notice
+    notice: Notification
     item: Item | None
     event: events.Event
     tries: int
     created_at: datetime
 
 
-def of(event: events.Event) -> Notice | None:
+def of(event: events.Event) -> Notification | None:
     match event:
         case events.Asked(item=item):
             return _asked(item)
         case events.Voted() if event.vote.confirms:
-            return Notice(topic="approval", summary=f"has a confirmed call that awaits {event.awaits}", item=event.id)
+            return Notification(
+                topic="approval", summary=f"has a confirmed call that awaits {event.awaits}", item=event.id
+            )
         case events.Chased():
             how = "is still waiting for an approval" if event.type == "reminded" else "has escalated an approval"
-            return Notice(topic="reminder", summary=how, item=event.id)
+            return Notification(topic="reminder", summary=how, item=event.id)
         case events.Alert():
-            return Notice(topic="deadline" if event.about == "deadline" else "budget", summary=f"warns: {event.text}")
+            return Notification(
+                topic="deadline" if event.about == "deadline" else "budget", summary=f"warns: {event.text}"
+            )
         case events.StateChanged() if event.state in CLOSED:
-            return Notice(topic="finished", summary=f"has ended a task, which is {event.state}")
+            return Notification(topic="finished", summary=f"has ended a task, which is {event.state}")
     return None
 
 
-def _asked(item: Item) -> Notice | None:
+def _asked(item: Item) -> Notification | None:
     match item:
         case Approval():
             awaits = "its user's confirmation" if item.ballot.awaits_user else item.awaits or "an approval"
-            return Notice(topic="approval", summary=f"wants to call {item.tool}, and awaits {awaits}", item=item.id)
+            return Notification(
+                topic="approval", summary=f"wants to call {item.tool}, and awaits {awaits}", item=item.id
+            )
         case Question():
-            return Notice(topic="question", summary="has a question", item=item.id)
+            return Notification(topic="question", summary="has a question", item=item.id)
         case UnknownOutcome():
-            return Notice(topic="handover", summary=f"does not know whether {item.tool} landed", item=item.id)
+            return Notification(topic="handover", summary=f"does not know whether {item.tool} landed", item=item.id)
         case Handover(hold="daily_cost"):
             once = f"{item.budget} until {item.expires_at}"
-            return Notice(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
+            return Notification(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
         case Handover(stalled=True):
-            return Notice(topic="handover", summary="has a task that has stalled", item=item.id)
+            return Notification(topic="handover", summary="has a task that has stalled", item=item.id)
         case Handover(hold=None) if not item.reason.startswith(PAUSED):
             why = ", as it has reached a limit" * item.limit
-            return Notice(topic="handover", summary=f"has handed a task over{why}", item=item.id)
+            return Notification(topic="handover", summary=f"has handed a task over{why}", item=item.id)
     return None

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StrictInt, StringConstraints
 
 from stewardry.config.field_types import Name, Names
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.items import Decision
 from stewardry.records.tasks import Bounded, NotBlank
 from stewardry.records.values import Duration, Json, JsonObject, digest
@@ -20,14 +20,14 @@ GIVEN = "given:"
 """How the stored id of a message begins if its sender gave it one."""
 
 
-class Signed(Written):
+class Signed(ConfigModel):
     """Who did something that is not a signal, and why."""
 
     by: Person
     note: Note | None = None
 
 
-class Approve(Written):
+class Approve(ConfigModel):
     id: Name
     by: Person
     note: Note | None = None
@@ -36,14 +36,14 @@ class Approve(Written):
     seen: Seen | None = None
 
 
-class Reject(Written):
+class Reject(ConfigModel):
     id: Name
     by: Person
     note: Note | None = None
     roles: Roles = Field(default_factory=list)
 
 
-class Resolve(Written):
+class Resolve(ConfigModel):
     id: Name
     by: Person
     landed: StrictBool
@@ -60,7 +60,7 @@ class Resolve(Written):
         return Decision(outcome="not_landed" if self.resend else "failed", by=self.by, result=self.result)
 
 
-class Message(Written):
+class Message(ConfigModel):
     text: Annotated[str, NotBlank, Bounded]
     by: Person | None = None
     id: Name | None = None
@@ -69,7 +69,7 @@ class Message(Written):
     """The id of the item that it answers. It is refused if that is closed."""
 
 
-class Reply(Written):
+class Reply(ConfigModel):
     text: Annotated[str, NotBlank, Bounded]
     by: Person
     id: Name | None = None
@@ -78,12 +78,12 @@ class Reply(Written):
     """The id of the handover that it answers. It is refused if that is closed."""
 
 
-class Pause(Written):
+class Pause(ConfigModel):
     by: Person | None = None
     note: Note | None = None
 
 
-class Resume(Written):
+class Resume(ConfigModel):
     by: Person | None = None
     note: Note | None = None
     id: Name | None = None
@@ -91,7 +91,7 @@ class Resume(Written):
     seen: Seen | None = None
 
 
-class Grant(Written):
+class Grant(ConfigModel):
     tool: Name
     by: Person
     roles: Roles = Field(default_factory=list)
@@ -99,7 +99,7 @@ class Grant(Written):
     note: Note | None = None
 
 
-class Finish(Written):
+class Finish(ConfigModel):
     by: Person | None = None
     output: Annotated[Json, Bounded] = None
     item: Name | None = None
@@ -107,7 +107,7 @@ class Finish(Written):
     seen: Seen | None = None
 
 
-class Complete(Written):
+class Complete(ConfigModel):
     id: Name
     """The call's idempotency key."""
     result: Annotated[Json, Bounded] = None
@@ -123,7 +123,7 @@ class Complete(Written):
         return Decision(outcome=outcome, by=self.by, note=self.error, result=self.result)
 
 
-class Rating(Written):
+class Rating(ConfigModel):
     """It is no signal: a task can be rated after its end."""
 
     good: StrictBool

@@ -7,10 +7,10 @@ from uuid import UUID, uuid5
 from pydantic import AfterValidator, Field
 
 from stewardry.config.field_types import Count, Name
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.items import Item
 from stewardry.records.steps import Allowance
-from stewardry.records.values import Json, JsonObject, Record, as_text, read_duration, spell
+from stewardry.records.values import Json, JsonObject, Record, as_text, format_duration, read_duration
 
 State = Literal["created", "running", "waiting_input", "waiting_approval", "paused", "failed", "completed", "cancelled"]
 CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
@@ -51,7 +51,7 @@ def read_moment(text: str) -> str:
     if moment and moment.tzinfo and 2000 < moment.year < 9000:
         return moment.isoformat()
     try:
-        return spell(read_duration(text))
+        return format_duration(read_duration(text))
     except ValueError:
         raise ValueError(
             f"should be a duration such as 4h, or a time with its zone such as 2030-01-31T17:00:00Z, not {text!r:.60}"
@@ -62,7 +62,7 @@ def due(moment: str, now: datetime) -> datetime:
     return datetime.fromisoformat(moment) if "T" in moment else now + read_duration(moment)
 
 
-class Terms(Written):
+class Terms(ConfigModel):
     """What a task may be started with, beyond its agent, goal and user."""
 
     deadline: Annotated[str, AfterValidator(read_moment)] | None = None

@@ -8,7 +8,7 @@ from stewardry.records.tasks import TaskInput
 from stewardry.records.values import JsonObject, Record
 
 
-class Arrival(Record):
+class TriggerEvent(Record):
     """It holds all that its trigger made of it, so a later change to the agent file cannot strand it."""
 
     agent: str
@@ -35,16 +35,16 @@ class Receipt(Record):
     task: str | None = None
 
 
-class Errand(Record):
+class PendingDelivery(Record):
     """A task that has events to collect, and may have to be started first."""
 
     address: str
     agent: str
-    first: Arrival | None
+    first: TriggerEvent | None
     """The event that starts it."""
 
 
-class Logged(Record):
+class TriggerLogEntry(Record):
     number: int
     agent: str
     trigger: str

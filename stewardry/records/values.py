@@ -44,7 +44,7 @@ def read_duration(value: object) -> timedelta:
     return timedelta(milliseconds=milliseconds)
 
 
-def spell(duration: timedelta) -> str:
+def format_duration(duration: timedelta) -> str:
     """A duration as an agent file writes it, in the largest unit that is exact."""
     milliseconds = round(duration.total_seconds() * 1000)
     return next(f"{milliseconds // size}{unit}" for unit, size in _UNITS.items() if milliseconds % size == 0)
@@ -53,7 +53,7 @@ def spell(duration: timedelta) -> str:
 Duration = Annotated[
     timedelta,
     BeforeValidator(read_duration),
-    PlainSerializer(spell, when_used="json"),
+    PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "pattern": rf"{_DURATION}|\$\{{", "examples": ["10s", "30m", "3d"]}),
 ]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from stewardry.config.policy import SCOPES, argument
-from stewardry.records.calls import Bucket, Call, EarlierWrite, Tally, WriteDigest, idempotency_key, sameness
+from stewardry.records.calls import Call, EarlierWrite, Total, TotalQuery, WriteDigest, idempotency_key, sameness
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.store import agents
@@ -22,12 +22,12 @@ async def tally(
     sql: Session,
     task: TaskRow,
     call: Call,
-    bucket: Bucket,
+    bucket: TotalQuery,
     final: Sequence[str],
     *,
     under: tuple[UUID, str],
     same: bool,
-) -> Tally:
+) -> Total:
     """`final` are the tools whose MCP errors prove that nothing changed. `under` is the task whose policy asks, and its
     agent.
 
@@ -39,9 +39,9 @@ async def tally(
     path = _json_path(bucket.summed) if bucket.summed else None
     row = await sql.row("earlier_writes.tally", *own, bucket.tools, final, *shared, path, same)
     if row is None or (last := row["last"]) is None:
-        return Tally()
+        return Total()
     write = EarlierWrite(idempotency_key=last["digested"], at=last["claimed_at"]) if last["digested"] else _write(last)
-    return Tally(count=row["count"], total=row["total"], last=write)
+    return Total(count=row["count"], total=row["total"], last=write)
 
 
 async def same_write(

@@ -94,7 +94,7 @@ async def withdrawn(sql: Session, task: UUID) -> dict[str, Decision]:
     return {row["id"]: Decision(outcome="withdrawn") for row in await sql.rows("items.withdrawn", task)}
 
 
-async def rouse(sql: Session, task: UUID, pending: Sequence[Item]) -> list[Decided]:
+async def wake_sleepers(sql: Session, task: UUID, pending: Sequence[Item]) -> list[Decided]:
     """End a task's sleep if it has anything unread, whichever of the two was stored first."""
     asleep, decision = [item.id for item in pending if isinstance(item, Sleep)], Decision(outcome="resumed")
     rows = await sql.rows("items.rouse", task, asleep, decision) if asleep else []

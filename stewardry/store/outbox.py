@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 from stewardry.records import notifications
 from stewardry.records.events import Event
-from stewardry.records.notifications import Letter
+from stewardry.records.notifications import OutboxEntry
 from stewardry.store.database import Session
 
 
@@ -17,11 +17,11 @@ async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
             await sql.run("outbox.store", task, notice.once or uuid4().hex, notice.topic, notice.item, body)
 
 
-async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> Letter | None:
+async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> OutboxEntry | None:
     """A channel's oldest that is due. Nobody else gets it until the lease is over."""
     row = await sql.row("outbox.claim", agent, channel, lease)
-    return Letter(**row, **row["body"]) if row else None
+    return OutboxEntry(**row, **row["body"]) if row else None
 
 
-async def settle(sql: Session, letter: Letter, error: str | None, again_in: timedelta | None) -> None:
+async def settle(sql: Session, letter: OutboxEntry, error: str | None, again_in: timedelta | None) -> None:
     await sql.run("outbox.settle", letter.channel, letter.id, error, again_in)

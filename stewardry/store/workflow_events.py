@@ -50,7 +50,7 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
             collected = [each for each in await events.after(sql, task, row["last_seq"]) if isinstance(each, Triggered)]
             if collected:
                 await item_messages.add(sql, task, [Remark(text=each.text, trigger=each.trigger) for each in collected])
-        await events.append(sql, task, await items.rouse(sql, task, batch.pending or []))
+        await events.append(sql, task, await items.wake_sleepers(sql, task, batch.pending or []))
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}

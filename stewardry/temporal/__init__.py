@@ -1,1 +1,1 @@
-"""Talking to Temporal: what the workflow and its activities exchange, and starting, signalling and reading workflows."""
+"""Talking to Temporal: what the workflow and its activities exchange, and starting and reading workflows."""

@@ -25,7 +25,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
 from stewardry.records.signals import Signal
 from stewardry.records.tasks import Starter, TaskInput, task_key
-from stewardry.records.trigger_events import Errand
+from stewardry.records.trigger_events import PendingDelivery
 from stewardry.records.values import Json, JsonObject
 from stewardry.settings import Settings
 from stewardry.store import holds, tasks
@@ -179,21 +179,21 @@ async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: Json
     return None
 
 
-async def wake(temporal: Client, settings: Settings, errand: Errand) -> bool:
+async def wake(temporal: Client, settings: Settings, delivery: PendingDelivery) -> bool:
     """Have a task collect its events, starting it if it is new. False if it has ended."""
-    with suppress(TaskNotFound, WorkflowAlreadyStartedError), explained(errand.address):
-        if errand.first and errand.first.start:
+    with suppress(TaskNotFound, WorkflowAlreadyStartedError), explained(delivery.address):
+        if delivery.first and delivery.first.start:
             await temporal.start_workflow(
                 protocol.WORKFLOW,
-                errand.first.start.model_dump(exclude_none=True),
-                id=errand.address,
+                delivery.first.start.model_dump(exclude_none=True),
+                id=delivery.address,
                 task_queue=settings.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 start_signal=protocol.WAKE,
-                priority=Priority(priority_key=errand.first.priority),
+                priority=Priority(priority_key=delivery.first.priority),
             )
         else:
-            await temporal.get_workflow_handle(errand.address).signal(protocol.WAKE)
+            await temporal.get_workflow_handle(delivery.address).signal(protocol.WAKE)
         return True
     return False
 

@@ -25,7 +25,7 @@ SCHEMA = {
 
 
 def accepted(arguments):
-    meant = coercion.as_meant(arguments, SCHEMA)
+    meant = coercion.coerce(arguments, SCHEMA)
     schemas.validate(SCHEMA, meant)
     return meant
 
@@ -94,7 +94,7 @@ async def test_a_remote_ref_is_never_fetched(rig):
     rig.shop.status = 500
 
     with pytest.raises(InvalidInput, match="the schema cannot be used"):
-        schemas.validate(remote, coercion.as_meant({"a": "5"}, remote))
+        schemas.validate(remote, coercion.coerce({"a": "5"}, remote))
     assert rig.shop.turned_away == 0
 
 

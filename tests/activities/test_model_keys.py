@@ -5,9 +5,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from stewardry.config.agent import AgentSettings, Model, ModelSettings
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 
 AMBIENT = {
     "OPENAI_API_KEY": "ambient-key",
@@ -33,16 +33,16 @@ async def sent(request, monkeypatch):
     for name, value in AMBIENT.items():
         monkeypatch.setenv(name, value)
     async with TestServer(application) as server:
-        endpoints = Endpoints(AMBIENT | {"OPENAI_BASE_URL": str(server.make_url("/openai")), "ACME_KEY": "acme-key"})
+        transport = Transport(AMBIENT | {"OPENAI_BASE_URL": str(server.make_url("/openai")), "ACME_KEY": "acme-key"})
 
         async def send(path, **settings):
             model = Model(name="m", base_url=path and str(server.make_url(path)), **settings)
             with pytest.raises(ModelError) as failure:
-                await (endpoints.ask(model, {}) if request.param == "ask" else endpoints.embed(model, ["a"]))
+                await (transport.ask(model, {}) if request.param == "ask" else transport.embed(model, ["a"]))
             return received[-1], str(failure.value)
 
         yield send
-        await endpoints.close()
+        await transport.close()
 
 
 async def test_another_address_gets_nothing_of_openais(sent):
@@ -89,7 +89,7 @@ async def test_openai_base_url_gets_openais_settings(sent, path):
     ],
 )
 def test_only_openais_own_hosts_get_its_key(url, key):
-    assert Providers(AMBIENT).credentials(Model(name="m", base_url=url)) == (url, key)
+    assert Endpoints(AMBIENT).credentials(Model(name="m", base_url=url)) == (url, key)
 
 
 @pytest.mark.parametrize("role", ["fallback", "routine"])
@@ -106,9 +106,9 @@ def test_only_openais_own_hosts_get_its_key(url, key):
 def test_a_second_model_never_takes_one_providers_key_to_another(role, other, host, key):
     written = ModelSettings.model_validate(ACME | {role: {"name": "second"} | other})
     stored = ModelSettings.model_validate_json(written.model_dump_json())
-    second, providers = stored.routine or stored.fallback[0], Providers(AMBIENT | {"ACME_KEY": "acme-key"})
+    second, endpoints = stored.routine or stored.fallback[0], Endpoints(AMBIENT | {"ACME_KEY": "acme-key"})
 
-    assert (providers.host(second), providers.credentials(second)[1]) == (host, key)
+    assert (endpoints.host(second), endpoints.credentials(second)[1]) == (host, key)
     assert bool(second.headers) == (host == "acme.example")
 
 
@@ -117,4 +117,4 @@ def test_a_version_of_format_1_sends_the_key_elsewhere_only_if_todays_file_says_
     proxy = {"name": "m", "base_url": "https://proxy.example"}
     agent = AgentSettings(name="refunds", instructions="Settle it.", model=proxy | today)
 
-    assert Providers(AMBIENT, [agent]).credentials(Model(**proxy, api_key_env="OPENAI_API_KEY"))[1] == key
+    assert Endpoints(AMBIENT, [agent]).credentials(Model(**proxy, api_key_env="OPENAI_API_KEY"))[1] == key

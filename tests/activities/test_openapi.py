@@ -10,7 +10,7 @@ from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.records.versions import Tool
 from stewardry.testing import call
 from stewardry_activities.tools.openapi.source import OpenApiSource
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.runner import ToolRunner
 
 SPEC = """
 openapi: 3.0.3
@@ -99,7 +99,7 @@ async def api(tmp_path):
             source := OpenApiSource(written, tmp_path, {"KEY": "very-secret", "ACCOUNT": "100200", "ODD": "a+b/c=="})
         )
         listed = await source.list_tools()
-        return {each.name: BoundTool(Tool(risk=risk(each), **vars(each)), source, each) for each in listed}
+        return {each.name: ToolRunner(Tool(risk=risk(each), **vars(each)), source, each) for each in listed}
 
     made.tools = tools
     async with made.server:

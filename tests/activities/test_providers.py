@@ -9,9 +9,9 @@ import pytest
 from harness.commands import ROOT
 from stewardry.config.agent import ModelSettings
 from stewardry.testing import HttpError, HttpResponse, ScriptedModel
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 
 RECORDED = ROOT.parent / "shared/data/provider_replies.jsonl"
 
@@ -19,17 +19,17 @@ RECORDED = ROOT.parent / "shared/data/provider_replies.jsonl"
 @pytest.fixture
 async def ask():
     async with ScriptedModel([]) as played:
-        endpoints = Endpoints({"OPENAI_BASE_URL": played.url})
+        transport = Transport({"OPENAI_BASE_URL": played.url})
 
         async def asked(turn, **settings):
             played.script = lambda request: turn
             try:
-                return await endpoints.ask(ModelSettings(name="m", **settings), {"model": "m", "messages": []})
+                return await transport.ask(ModelSettings(name="m", **settings), {"model": "m", "messages": []})
             except ModelError as error:
                 return error
 
         yield asked
-        await endpoints.close()
+        await transport.close()
 
 
 def stream(*chunks, end="data: [DONE]\n\n"):
@@ -153,7 +153,7 @@ async def test_streamed_reasoning_is_put_back_together_with_its_signature(ask):
     ],
 )
 def test_exactly_one_output_limit_is_sent(settings, sent):
-    assert [name for name in Providers({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
+    assert [name for name in Endpoints({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
 
 
 async def test_streamed_calls_with_neither_ids_nor_numbers_of_their_own_are_not_merged(ask):

@@ -41,7 +41,7 @@ from stewardry.records.defaults import with_defaults
 from stewardry_activities.act.results import shaped
 from stewardry_activities.tools import coercion
 from stewardry_activities.tools.python.source import PythonSource
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.runner import ToolRunner
 from stewardry_policies import tool_policy
 
 CONTEXT = ToolContext(idempotency_key="k", task_id="t")
@@ -51,7 +51,7 @@ async def bound(function, at_risk="write", **terms):
     module = ModuleType("tools")
     module.function = tool(risk=at_risk)(function)
     (listed,) = await (source := PythonSource(module)).list_tools()
-    return BoundTool(tool_policy.permit(listed, Policy()).model_copy(update=terms), source, listed)
+    return ToolRunner(tool_policy.permit(listed, Policy()).model_copy(update=terms), source, listed)
 
 
 async def passed(kind, text):

@@ -13,7 +13,7 @@ from stewardry.testing import HttpResponse, ScriptedModel
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.reasoning import without_reasoning
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 from stewardry_activities.plan.endings import ending_of
 
 TOOLS = ["refund", "get_order"]
@@ -145,17 +145,17 @@ def test_no_recorded_answer_is_taken_for_a_call_or_for_reasoning():
 @pytest.fixture
 async def ask():
     async with ScriptedModel([]) as played:
-        endpoints = Endpoints({"OPENAI_BASE_URL": played.url})
+        transport = Transport({"OPENAI_BASE_URL": played.url})
 
         async def asked(turn, api="chat", name="m", on_text=None):
             played.script = lambda request: turn
             tools = [{"name": tool, "parameters": {}} for tool in TOOLS]
             model = Model(name=name, api=api, stream=bool(on_text))
-            request = endpoints.providers.parameters(model, tools) | {"messages": []}
-            return await endpoints.ask(model, request, on_text=on_text)
+            request = transport.endpoints.parameters(model, tools) | {"messages": []}
+            return await transport.ask(model, request, on_text=on_text)
 
         yield asked
-        await endpoints.close()
+        await transport.close()
 
 
 def ending(reply, output=None):

@@ -4,7 +4,7 @@ from ruamel.yaml import YAML
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import InvalidInput
 from stewardry.testing import call
-from stewardry_evals.history.anonymizer import Disguise
+from stewardry_evals.history.anonymizer import Anonymizer
 from stewardry_evals.runner import evaluate
 from stewardry_evals.sets.loader import add_cases, load_set
 
@@ -89,7 +89,7 @@ def test_a_case_is_added_to_a_file_however_it_is_laid_out(tmp_path, text):
 
 
 def test_a_value_gets_the_same_disguise_wherever_it_stands():
-    disguise = Disguise(
+    disguise = Anonymizer(
         {"passengers": [{"first_name": "Mia", "last_name": "Li", "dob": "1990-04-05"}], "user": {"name": "王小明"}}
     )
 
@@ -108,7 +108,7 @@ def test_nested_numeric_and_camel_case_fields_are_personal_too():
     person = {"name": {"first": "Ola"}, "shippingAddress": {"city": "Tromsø", "country": "NO"}, "zip": 90210}
     person |= {"account_number": 12345678, "billing_name": "Kari Nord", "telephone": "555 0199", "total": 4500}
 
-    disguised = Disguise(person)(person)
+    disguised = Anonymizer(person)(person)
 
     assert [each for each in ("Ola", "Tromsø", "90210", "12345678", "Kari", "0199") if each in str(disguised)] == []
     assert (disguised["shippingAddress"]["country"], disguised["total"], type(disguised["zip"])) == ("NO", 4500, int)

@@ -24,7 +24,7 @@ from stewardry_policies import facts, triggers
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access, rules
-from stewardry_policies.gate.inputs import Proposal, Situation
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 
 
 class Line(BaseModel):
@@ -47,7 +47,7 @@ def verdicts(when, arguments, known=None):
         update={"rules": [ToolRule(number=0, rule=Rule(tool="refund", when=when, then="ask"), approval={})]}
     )
     return list(
-        rules.check(Proposal(tool=tool, mode="auto", arguments=arguments, situation=Situation(facts=known or {})))
+        rules.check(GateInputs(tool=tool, mode="auto", arguments=arguments, situation=RuleVariables(facts=known or {})))
     )
 
 
@@ -322,12 +322,14 @@ def test_a_fact_that_could_not_be_worked_out_does_not_pass_for_an_absent_one(val
 def test_a_rule_about_the_task_that_compares_unlike_types_hands_it_over():
     rule = Rule(when="user.id in ['7']", then="handover")
 
-    assert list(rules.handovers([rule], Situation(user={"id": 7}))) == ["rules[0] unevaluable"]
+    assert list(rules.handovers([rule], RuleVariables(user={"id": 7}))) == ["rules[0] unevaluable"]
 
 
 def test_a_binding_that_compares_unlike_types_denies():
     tool = TOOL.model_copy(update={"bind": {"order": "user.tier == 1 ? 'own' : 'all'"}})
-    proposal = Proposal(tool=tool, mode="auto", arguments={"order": "all"}, situation=Situation(user={"tier": "1"}))
+    proposal = GateInputs(
+        tool=tool, mode="auto", arguments={"order": "all"}, situation=RuleVariables(user={"tier": "1"})
+    )
 
     assert [verdict.action for verdict in access.check(proposal)] == ["deny"]
 
@@ -335,7 +337,7 @@ def test_a_binding_that_compares_unlike_types_denies():
 def test_a_bound_object_is_not_changed_by_its_defaults():
     tool, lines = TOOL.model_copy(update={"bind": {"lines": "user.lines"}}), [{"price": 5}]
     arguments = {"lines": [{"price": 5, "fee": "0.50"}]}
-    proposal = Proposal(tool=tool, mode="auto", arguments=arguments, situation=Situation(user={"lines": lines}))
+    proposal = GateInputs(tool=tool, mode="auto", arguments=arguments, situation=RuleVariables(user={"lines": lines}))
 
     assert not list(access.check(proposal))
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from stewardry.config.policy import Policy, ToolPolicy
 from stewardry.config.validation import read
 from stewardry.records.ballots import Ballot, Vote
-from stewardry.records.calls import Evidence, Tally, sameness
+from stewardry.records.calls import Evidence, Total, sameness
 from stewardry.records.checkpoints import Sent
 from stewardry_policies import gate, voting
 from stewardry_policies.gate import grounding
-from stewardry_policies.gate.inputs import Proposal, Situation
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 from stewardry_policies.lint.errors import cautions, mistakes
 from stewardry_policies.tool_policy import Listed, permitted
 
@@ -39,12 +39,12 @@ def tools(**declared):
 def verdict(policy, arguments, *, mode="auto", user=None, facts=None, earlier=0, **known):
     tool = permitted(tools(), read(Policy, policy, "policy"), mode)["refund"]
     return gate.judge(
-        Proposal(
+        GateInputs(
             tool=tool,
             mode=mode,
             arguments=arguments,
-            situation=Situation(user={"id": "u"} if user is None else user, facts=facts or {}),
-            earlier={str(applied.number): Tally(total=earlier) for applied in tool.rules},
+            situation=RuleVariables(user={"id": "u"} if user is None else user, facts=facts or {}),
+            earlier={str(applied.number): Total(total=earlier) for applied in tool.rules},
             **known,
         )
     )

@@ -16,7 +16,7 @@ from stewardry.items import Decision
 from stewardry.records.calls import SEND_WINDOW, Attempt, Result, Settlement
 from stewardry.records.versions import Tool
 from stewardry.tools import ToolContext, ToolError
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import ErrorStatus, Lost, Reported, Unsent
 from stewardry_policies import recovery
 from stewardry_policies.gate import earlier_writes
@@ -37,7 +37,7 @@ def settlement_of(error, resend):
     async def call(invocation):
         raise error.with_traceback(None)
 
-    bound = BoundTool(KEYED, SimpleNamespace(call=call), SimpleNamespace(name="pay"))
+    bound = ToolRunner(KEYED, SimpleNamespace(call=call), SimpleNamespace(name="pay"))
     context = ToolContext(idempotency_key="key", task_id="task", agent="refunds", user={})
     with ThreadPoolExecutor(1) as thread:  # `asyncio.run` would unset the loop that other tests share.
         return thread.submit(asyncio.run, bound.send({}, context, resend=resend)).result()

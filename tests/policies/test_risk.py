@@ -62,4 +62,4 @@ def test_a_policy_that_names_what_is_not_there_is_a_mistake(tools, message):
 def test_nothing_lets_a_high_risk_call_run_unasked(mode, repeatable, errors):
     tool = permit(listed(risk="high", errors=errors, repeatable=repeatable), Policy())
 
-    assert gate.judge(gate.Proposal(tool=tool, mode=mode)).action in ("ask", "shadow")
+    assert gate.judge(gate.GateInputs(tool=tool, mode=mode)).action in ("ask", "shadow")

@@ -12,7 +12,6 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, Rig, migrated
 from stewardry import Unavailable
 from stewardry.settings import Settings
-from stewardry.temporal import commands as delivery
 from stewardry_workers.embedded.servers import EmbeddedServers
 
 
@@ -79,7 +78,7 @@ async def test_a_worker_that_loses_temporal_as_it_starts_says_so_and_never_serve
         embedded.temporal.process.running().kill()
         await eventually(lambda: not embedded.temporal.process.running())
 
-    monkeypatch.setattr(delivery, "wake_released", lose_temporal)  # The last thing before it polls.
+    monkeypatch.setattr("stewardry.temporal.commands.wake_released", lose_temporal)  # The last thing before it polls.
 
     try:
         with pytest.raises(Unavailable, match="could not begin to poll Temporal"):

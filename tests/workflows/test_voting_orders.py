@@ -1,4 +1,4 @@
-"""The workflow's own desk and answers, on a clock that the test turns, under any order of answers and timers."""
+"""The workflow's own signal handlers, on a clock that the test turns, under any order of answers and timers."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
@@ -61,10 +61,10 @@ async def play(amount, confirm, script):
         return Reviewed(arguments=arguments, approval=edited)
 
     with patch.object(task_state, "workflow", clock), patch.object(item_timers, "workflow", clock):
-        recorder = SimpleNamespace(task=uuid4(), note=lambda event: None, show=lambda items: None)
-        recorder.checkpoints = SimpleNamespace()
-        table = task_state.Desk(recorder, task_state.Carried())
-        taking = signal_handlers.Answers(table, SimpleNamespace(review=review, running=0))
+        event_buffer = SimpleNamespace(task=uuid4(), note=lambda event: None, set_pending=lambda items: None)
+        event_buffer.checkpoints = SimpleNamespace()
+        table = task_state.TaskState(event_buffer, task_state.Snapshot())
+        taking = signal_handlers.SignalHandlers(table, SimpleNamespace(review=review, running=0))
         table.open(request("first", amount, confirm))
         seen, backers, days, shown = ["first"], set(), 0, amount
         for action, by, edited, which in script:

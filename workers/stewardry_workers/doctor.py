@@ -21,7 +21,7 @@ from stewardry.store import agents, holds, migrations
 from stewardry.store.database import Database
 from stewardry.temporal import commands
 from stewardry.temporal.codec import key_ids
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.agents import served_once
@@ -139,19 +139,19 @@ async def _agent(file: AgentFile) -> str:
 
 
 async def _model(web: httpx2.AsyncClient, model: Model) -> str:
-    providers = Providers(os.environ)
-    url, key = providers.credentials(model)
-    headers = {"Authorization": f"Bearer {key}", **providers.headers(model)}
+    endpoints = Endpoints(os.environ)
+    url, key = endpoints.credentials(model)
+    headers = {"Authorization": f"Bearer {key}", **endpoints.headers(model)}
     status = await _status(
-        web.get(f"{url.rstrip('/')}/models", headers=headers), providers.host(model), "model.base_url"
+        web.get(f"{url.rstrip('/')}/models", headers=headers), endpoints.host(model), "model.base_url"
     )
     if status >= 500:
-        raise Unavailable(f"{providers.host(model)} answers with {status}. Check model.base_url, and the provider.")
+        raise Unavailable(f"{endpoints.host(model)} answers with {status}. Check model.base_url, and the provider.")
     if status in (401, 403):
-        variable = providers.key_variable(model)
+        variable = endpoints.key_variable(model)
         fault = f"refuses the key in {variable}" if variable else "wants a key, and model.api_key_env names none"
-        raise Unavailable(f"{providers.host(model)} {fault} ({status}).")
-    return f"{providers.host(model)} " + (
+        raise Unavailable(f"{endpoints.host(model)} {fault} ({status}).")
+    return f"{endpoints.host(model)} " + (
         "takes the key." if status == 200 else f"answers, with {status} for its list of models."
     )
 

@@ -19,13 +19,13 @@ from stewardry.store.database import Database, Session
 from stewardry.temporal import commands
 from stewardry.temporal.codec import key_ids
 from stewardry_activities.attempt import HEARTBEAT
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 from stewardry_activities.registry import activities
 from stewardry_activities.runtime.agents import Agent
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background import schedules
-from stewardry_workers.background.delivery import couriers
+from stewardry_workers.background.delivery import delivering
 from stewardry_workers.telemetry.health import Health, serving_health
 from stewardry_workers.telemetry.logs import log_events
 from stewardry_workers.telemetry.metrics import Metrics
@@ -46,7 +46,7 @@ async def running_worker(
     queues: Collection[str] = (),
     drain: float = 30.0,
     cached_workflows: int | None = None,
-    outside: tuple[Sources, Endpoints] | None = None,
+    outside: tuple[Sources, Transport] | None = None,
 ) -> AsyncIterator[None]:
     """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
 
@@ -55,9 +55,9 @@ async def running_worker(
     """
     polled = queues_to_poll(files, settings, queues)
     async with AsyncExitStack() as stack:
-        sources, endpoints = outside or (Sources(environ), Endpoints(environ, [file.settings for file in files]))
+        sources, transport = outside or (Sources(environ), Transport(environ, [file.settings for file in files]))
         stack.push_async_callback(sources.close)
-        stack.push_async_callback(endpoints.close)
+        stack.push_async_callback(transport.close)
         served = {file.settings.name: Agent(file, sources) for file in files}
         stack.enter_context(redacted_output(list(served.values())))
         health = Health(Metrics(served))
@@ -80,14 +80,14 @@ async def running_worker(
                 await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
         await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.patient = True
-        runtime = Runtime(database, served, endpoints)
+        runtime = Runtime(database, served, transport)
         stack.push_async_callback(runtime.close)
         interceptors = [health.metrics] if settings.metrics_port else []
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
         await stack.enter_async_context(_polling(pollers, temporal))
         carried = [] if trial else [file.settings for file in files]
-        await stack.enter_async_context(couriers(carried, database, temporal, settings, environ))
+        await stack.enter_async_context(delivering(carried, database, temporal, settings, environ))
         health.database, health.temporal, health.unready = database, temporal, None
         try:
             yield

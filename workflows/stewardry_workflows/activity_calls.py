@@ -28,8 +28,8 @@ from stewardry.temporal.protocol import (
     Wait,
     WrapUpRequest,
 )
-from stewardry_workflows.task_queues import Queues
-from stewardry_workflows.task_state import Desk
+from stewardry_workflows.task_queues import TaskQueues
+from stewardry_workflows.task_state import TaskState
 
 Reply = TypeVar("Reply", bound=Record)
 CheckedReply = TypeVar("CheckedReply", bound=Checked)
@@ -42,12 +42,12 @@ _REVIEW_TIMEOUT = timedelta(seconds=30)
 _WRAP_UP_TIMEOUT = timedelta(minutes=2)
 
 
-class Dispatch:
-    def __init__(self, desk: Desk, queues: Queues) -> None:
+class Activities:
+    def __init__(self, task_state: TaskState, queues: TaskQueues) -> None:
         self._queues = queues
-        self._desk = desk
-        self._task = desk.recorder.task
-        self._checkpoints = desk.recorder.checkpoints
+        self._task_state = task_state
+        self._task = task_state.event_buffer.task
+        self._checkpoints = task_state.event_buffer.checkpoints
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -55,16 +55,16 @@ class Dispatch:
         """The activity that may be sending a write."""
 
     async def plan(self) -> Plan:
-        desk = self._desk
-        desk.stale = False
+        task_state = self._task_state
+        task_state.stale = False
         try:
             await self._caught_up()
-            request = PlanRequest(task=self._task, after=desk.step, checkpoints=self._checkpoints.known)
-            plan = None if desk.stale else await self._checked(protocol.PLAN, request, Plan, nearby=True)
+            request = PlanRequest(task=self._task, after=task_state.step, checkpoints=self._checkpoints.known)
+            plan = None if task_state.stale else await self._checked(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
-            return Plan(step=desk.step, next=Wait(item=self._handover("Planning", error)))
-        if plan is None or desk.stale:
-            return Plan(step=desk.step, next=Run(calls=[]))
+            return Plan(step=task_state.step, next=Wait(item=self._handover("Planning", error)))
+        if plan is None or task_state.stale:
+            return Plan(step=task_state.step, next=Run(calls=[]))
         self._queues.local = plan.local
         if isinstance(plan.next, Complete):
             await self._take_in_signals()
@@ -72,23 +72,23 @@ class Dispatch:
 
     async def _take_in_signals(self) -> bool:
         """Before what cannot be taken back. A queued activity ends the workflow task, and they arrive with it."""
-        if not self._queues.hidden:
+        if not self._queues.signals_unseen:
             return False
-        await self._desk.recorder.commit()
+        await self._task_state.event_buffer.barrier()
         await workflow.wait_condition(workflow.all_handlers_finished)
         return True
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
         acts = call.writes or call.delegates
         if acts and await self._take_in_signals():
-            await self._desk.unless_paused()
+            await self._task_state.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})
-        overtaken = acts and bool(self._queues.local) and self._desk.spoken_to
+        overtaken = acts and bool(self._queues.local) and self._task_state.has_unread_input
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:
             await self._caught_up()
-            if self._desk.stale:
+            if self._task_state.stale:
                 return None
             known = self._checkpoints.known
             request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=overtaken, checkpoints=known)
@@ -99,7 +99,7 @@ class Dispatch:
             if not call.writes:
                 acted = await acting
                 if acted.decided:
-                    self._desk.adopt(acted.decided)
+                    self._task_state.apply_stored_decisions(acted.decided)
                 return acted.wait
             self.write = asyncio.create_task(acting)
             return (await asyncio.shield(self.write)).wait
@@ -115,7 +115,7 @@ class Dispatch:
     async def wrap_up(self, ending: str | None = None) -> None:
         """Have a turn, or the whole task, remembered. No task is held up for long by that, or fails of it."""
         request = WrapUpRequest(task=self._task, ending=ending)
-        await self._desk.recorder.flush()
+        await self._task_state.event_buffer.flush()
         try:
             await self._execute(protocol.WRAP_UP, request, Record, schedule_to_close_timeout=_WRAP_UP_TIMEOUT)
         except ActivityError as error:
@@ -124,12 +124,12 @@ class Dispatch:
 
     async def ask(self, question: Question) -> None:
         """Wait for an answer. The turn is remembered while the person reads the question."""
-        if self._desk.wraps_up == "turns":
-            self._desk.open(question)
+        if self._task_state.wraps_up == "turns":
+            self._task_state.open(question)
             await self.wrap_up()
-            if question.id not in self._desk.items:
+            if question.id not in self._task_state.items:
                 return
-        await self._desk.wait(question)
+        await self._task_state.wait(question)
 
     async def review(self, approval: Approval, arguments: JsonObject) -> Reviewed:
         place = {"step": approval.step, "position": approval.position}
@@ -137,7 +137,7 @@ class Dispatch:
         return await self._review(protocol.REVIEW, request)
 
     async def review_grant(self, grant: Grant) -> Reviewed:
-        await self._desk.recorder.flush()
+        await self._task_state.event_buffer.flush()
         return await self._review(protocol.GRANT, GrantRequest(task=self._task, grant=grant))
 
     async def _review(self, name: str, request: Record) -> Reviewed:
@@ -148,8 +148,8 @@ class Dispatch:
 
     async def _caught_up(self) -> None:
         """Activities read decisions and messages from the journal, so those are stored first."""
-        await self._desk.recorder.flush()
-        if self._desk.ending:
+        await self._task_state.event_buffer.flush()
+        if self._task_state.ending:
             raise asyncio.CancelledError
 
     async def _checked(self, name: str, request: Checking, reply: type[CheckedReply], **options: Any) -> CheckedReply:
@@ -160,7 +160,7 @@ class Dispatch:
     async def _execute(
         self, name: str, request: Record, reply: type[Reply], nearby: bool = False, **options: Any
     ) -> Reply:
-        execute = self._queues.execute_nearby if nearby else self._queues.execute
+        execute = self._queues.execute_local_or_queued if nearby else self._queues.execute
         self.running += 1
         try:
             return await execute(name, request, reply, _RETRIES, **options)
@@ -171,4 +171,4 @@ class Dispatch:
         if is_cancelled_exception(error):
             raise asyncio.CancelledError from error
         reason = f"{what} failed on every attempt: {cut(str(error.cause).removeprefix('TryAgain: '), 2000)}"
-        return Handover(id=workflow.uuid4().hex[:16], step=self._desk.step, reason=reason)
+        return Handover(id=workflow.uuid4().hex[:16], step=self._task_state.step, reason=reason)

@@ -14,13 +14,13 @@ from stewardry.records.tasks import Status, TaskResult, task_key
 from stewardry.records.values import clean
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import Opening
-from stewardry_workflows.activity_calls import Dispatch
+from stewardry_workflows.activity_calls import Activities
 from stewardry_workflows.checkpoints import Checkpoints
-from stewardry_workflows.event_buffer import Recorder
+from stewardry_workflows.event_buffer import EventBuffer
 from stewardry_workflows.loop import loop
-from stewardry_workflows.signal_handlers import Answers
-from stewardry_workflows.task_queues import Queues
-from stewardry_workflows.task_state import Carried, Desk, End, history_is_long
+from stewardry_workflows.signal_handlers import SignalHandlers
+from stewardry_workflows.task_queues import TaskQueues
+from stewardry_workflows.task_state import End, Snapshot, TaskState, history_is_long
 
 _ON_ITEMS = ("approve", "reject", "resolve", "complete", "resume")
 
@@ -30,55 +30,55 @@ class AgentTask:
     @workflow.init
     def __init__(self, *inputs: Any) -> None:
         info = workflow.info()
-        # Only the workflow's own earlier run is believed about what lies on the desk.
+        # Only the workflow's own earlier run is believed about the task's state.
         continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
         opening, problem = (None, None) if continued else Opening.read(info.workflow_id, inputs)
         self._event_loop = asyncio.get_running_loop()
-        queues = Queues()
-        carried = Carried(**inputs[0]["carried"]) if continued else Carried()
+        queues = TaskQueues()
+        snapshot = Snapshot(**inputs[0]["carried"]) if continued else Snapshot()
         parent = workflow.memo_value(protocol.PARENT, None)
         key = task_key(info.workflow_id, parent or info.first_execution_run_id)
         # A sub-task's row is made by its parent, which knows the policies that bind it.
-        self._recorder = Recorder(key, None if parent else opening, queues, Checkpoints(carried.checkpoints))
-        self._desk = Desk(self._recorder, carried)
-        self._dispatch = Dispatch(self._desk, queues)
-        self._answers = Answers(self._desk, self._dispatch)
+        self._event_buffer = EventBuffer(key, None if parent else opening, queues, Checkpoints(snapshot.checkpoints))
+        self._task_state = TaskState(self._event_buffer, snapshot)
+        self._activities = Activities(self._task_state, queues)
+        self._handlers = SignalHandlers(self._task_state, self._activities)
         if problem:
-            self._desk.end("failed", reason=problem)
-        self._desk.begin()
+            self._task_state.end("failed", reason=problem)
+        self._task_state.begin()
 
     @workflow.run
     async def run(self, *inputs: Any) -> TaskResult:
-        desk = self._desk
+        task_state = self._task_state
         workflow.register_random_seed_callback(self._on_reset)
-        recording = asyncio.create_task(self._recorder.run(desk.follow_journal))
-        looping = asyncio.create_task(loop(desk, self._dispatch))
-        await self._until(lambda: bool(desk.ending) or looping.done() or recording.done() or self._should_renew())
+        recording = asyncio.create_task(self._event_buffer.run(task_state.follow_journal))
+        looping = asyncio.create_task(loop(task_state, self._activities))
+        await self._until(lambda: bool(task_state.ending) or looping.done() or recording.done() or self._should_renew())
         for task in (looping, recording):
             if task.done() and not task.cancelled():
                 task.result()  # A bug fails the workflow task, where Temporal shows it and a fix can be deployed.
         looping.cancel()
-        await self._until(lambda: not self._dispatch.writing and not desk.watches.children and self._quiet())
-        if desk.ending is None:
+        await self._until(lambda: not self._activities.writing and not task_state.timers.children and self._quiet())
+        if task_state.ending is None:
             self._continue_as_new()
-        if desk.wraps_up:
-            await self._until(asyncio.create_task(self._dispatch.wrap_up(desk.ending.state)).done)
-        desk.close(desk.ending)
+        if task_state.wraps_up:
+            await self._until(asyncio.create_task(self._activities.wrap_up(task_state.ending.state)).done)
+        task_state.close(task_state.ending)
         await self._until(self._quiet)
-        return self._result(desk.ending)
+        return self._result(task_state.ending)
 
     def _on_reset(self, seed: int) -> None:
-        """A reset gives the workflow a new seed, and the journal may then know more than the desk."""
-        self._event_loop.call_soon(self._desk.restate)  # A call from here would wake nothing that waits.
+        """A reset gives the workflow a new seed, and the journal may then know more than it does."""
+        self._event_loop.call_soon(self._task_state.republish_state)  # A call from here would wake nothing that waits.
 
     def _should_renew(self) -> bool:
         """Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile."""
-        supervising = any(isinstance(item, Subtask) for item in self._desk.items.values())
-        idle = bool(self._desk.waiting) and not self._dispatch.running and not supervising
+        supervising = any(isinstance(item, Subtask) for item in self._task_state.items.values())
+        idle = bool(self._task_state.waiting) and not self._activities.running and not supervising
         return idle and history_is_long()
 
     def _quiet(self) -> bool:
-        return workflow.all_handlers_finished() and self._recorder.settled
+        return workflow.all_handlers_finished() and self._event_buffer.settled
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         """Wait, taking a cancellation as a request to end and not as an interruption."""
@@ -88,39 +88,39 @@ class AgentTask:
             except asyncio.CancelledError:
                 if workflow.cancellation_reason() is None:
                     raise
-                if not self._desk.ending:
-                    self._recorder.note(Requested(step=self._desk.step, action="cancel"))
-                    self._desk.end("cancelled", reason=clean(workflow.cancellation_reason()) or None)
+                if not self._task_state.ending:
+                    self._event_buffer.note(Requested(step=self._task_state.step, action="cancel"))
+                    self._task_state.end("cancelled", reason=clean(workflow.cancellation_reason()) or None)
 
     def _continue_as_new(self) -> NoReturn:
-        workflow.continue_as_new({"carried": self._desk.carried().model_dump(mode="json")})
+        workflow.continue_as_new({"carried": self._task_state.snapshot().model_dump(mode="json")})
 
     def _result(self, end: End) -> TaskResult:
         if end.state == "cancelled":
             raise asyncio.CancelledError
         if end.state == "failed":
             raise ApplicationError(end.reason or "", type="TaskFailed", non_retryable=True)
-        return TaskResult(output=end.output, usage=self._recorder.usage, goal_met=self._recorder.goal_met)
+        return TaskResult(output=end.output, usage=self._event_buffer.usage, goal_met=self._event_buffer.goal_met)
 
     @workflow.query
     def status(self) -> Status:
-        return self._desk.status()
+        return self._task_state.status()
 
     # The handlers are dynamic and untyped because the SDK silently drops a signal that does not fit its handler.
     @workflow.signal(dynamic=True)
     async def on_signal(self, name: str, payloads: Sequence[RawValue]) -> None:
-        await self._answers.take(name, payloads)
+        await self._handlers.take(name, payloads)
 
     @workflow.update(dynamic=True)
     async def on_update(self, name: str, payloads: Sequence[RawValue]) -> Status:
         """Returns once the answer is in the journal, so that whoever sent it reads its effect there."""
-        rollbacks = self._desk.rollbacks
-        refusal = await self._answers.take(name, payloads)
+        rollbacks = self._task_state.rollbacks
+        refusal = await self._handlers.take(name, payloads)
         if not refusal:  # A rollback that came while it waited for its turn has not undone it.
-            rollbacks = self._desk.rollbacks
-        await self._recorder.flush()
-        if self._desk.rollbacks > rollbacks and name in _ON_ITEMS:
+            rollbacks = self._task_state.rollbacks
+        await self._event_buffer.flush()
+        if self._task_state.rollbacks > rollbacks and name in _ON_ITEMS:
             refusal = "Your answer was not taken, since Postgres has lost part of this task's record. Read it again."
         if refusal:
             raise ApplicationError(refusal, type=protocol.REFUSED, non_retryable=True)
-        return self._desk.status()
+        return self._task_state.status()

@@ -9,7 +9,7 @@ from temporalio import workflow
 from stewardry.temporal.protocol import Deadline
 
 
-class DeadlineWatch:
+class DeadlineTimer:
     def __init__(
         self, deadline: Deadline | None, stages: int, warn: Callable[[str], None], hand_over: Callable[[str], None]
     ) -> None:

@@ -17,7 +17,7 @@ from stewardry.records.values import digest
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
 from stewardry_workflows.checkpoints import Checkpoints
-from stewardry_workflows.task_queues import Queues
+from stewardry_workflows.task_queues import TaskQueues
 
 Reply = TypeVar("Reply")
 
@@ -26,8 +26,8 @@ _BATCH_BYTES = 500_000
 _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
-class Recorder:
-    def __init__(self, task: UUID, opening: Opening | None, queues: Queues, checkpoints: Checkpoints) -> None:
+class EventBuffer:
+    def __init__(self, task: UUID, opening: Opening | None, queues: TaskQueues, checkpoints: Checkpoints) -> None:
         self._queues = queues
         self.checkpoints = checkpoints
         self.task = task
@@ -44,7 +44,7 @@ class Recorder:
         self._events.append(event)
         self._changes += 1
 
-    def show(self, pending: list[Item]) -> None:
+    def set_pending(self, pending: list[Item]) -> None:
         if pending != self._pending:
             self._pending = pending
             self._changes += 1
@@ -72,7 +72,7 @@ class Recorder:
         await self.flush()
         return await self._execute(protocol.DOUBTS, self.task, bool)
 
-    async def commit(self) -> None:
+    async def barrier(self) -> None:
         """Return once Temporal has stored what the workflow has done so far, which a queued activity makes sure of.
 
         Temporal throws away a workflow task that ends the workflow while an activity's result has come in. If that
@@ -80,7 +80,7 @@ class Recorder:
         """
         await self._queues.execute(protocol.DOUBTS, self.task, bool, _UNTIL_IT_WORKS)
 
-    async def may_count(self, delivery: str, name: str, signal: Signal) -> bool:
+    async def verify_signature(self, delivery: str, name: str, signal: Signal) -> bool:
         """Whether a decision is signed, or need not be."""
         run = workflow.info().run_id
         request = VerifyRequest(task=self.task, run=run, delivery=delivery, signal=name, digest=fingerprint(signal))

@@ -1,4 +1,4 @@
-"""What follows from the items on the desk: the task's state, their deadlines, and whether a no stops the task."""
+"""What follows from a task's open items: the task's state, their deadlines, and whether a no stops the task."""
 
 from datetime import datetime
 

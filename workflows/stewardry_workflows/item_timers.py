@@ -11,7 +11,7 @@ from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
 from stewardry_workflows.child_workflows import supervise
 
 
-class Watches:
+class ItemTimers:
     def __init__(
         self, task: UUID, due: Callable[[str, datetime], None], ended: Callable[[str, Decision], None]
     ) -> None:

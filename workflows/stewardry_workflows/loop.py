@@ -9,53 +9,53 @@ from typing import assert_never
 
 from stewardry.items import Approval, Handover, Question
 from stewardry.temporal.protocol import CallRef, Complete, Fail, Run, Wait
-from stewardry_workflows.activity_calls import Dispatch
-from stewardry_workflows.task_state import Desk
+from stewardry_workflows.activity_calls import Activities
+from stewardry_workflows.task_state import TaskState
 
 
-async def loop(desk: Desk, dispatch: Dispatch) -> None:
+async def loop(task_state: TaskState, activities: Activities) -> None:
     while True:
-        await desk.between_steps()
-        desk.spoken_to = False
-        plan = await dispatch.plan()
-        desk.advance(plan)
+        await task_state.between_steps()
+        task_state.has_unread_input = False
+        plan = await activities.plan()
+        task_state.advance(plan)
         match plan.next:
-            case Complete() | Wait(item=Question()) if desk.spoken_to:
+            case Complete() | Wait(item=Question()) if task_state.has_unread_input:
                 continue  # A message came while the model was thinking, and it must not go unread.
-            case Complete() if desk.pausing or desk.overdue:
+            case Complete() if task_state.pausing or task_state.overdue:
                 continue  # A person has the word first.
             case Complete(output=output):
-                return desk.end("completed", output=output)
+                return task_state.end("completed", output=output)
             case Fail(reason=reason):
-                return desk.end("failed", reason=reason)
+                return task_state.end("failed", reason=reason)
             case Wait(item=Question() as question):
-                await dispatch.ask(question)
+                await activities.ask(question)
             case Wait(item=item):
-                await desk.wait(item)
+                await task_state.wait(item)
             case Run(calls=calls) as run if run.in_order or any(call.writes or call.approval for call in calls):
-                desk.open(*(call.approval for call in calls if call.approval))
+                task_state.open(*(call.approval for call in calls if call.approval))
                 for call in calls:
-                    if not await run_call(desk, dispatch, call, attentive=run.attentive):
+                    if not await run_call(task_state, activities, call, attentive=run.attentive):
                         break
             case Run(calls=calls):
-                await asyncio.gather(*(run_call(desk, dispatch, call) for call in calls))
+                await asyncio.gather(*(run_call(task_state, activities, call) for call in calls))
             case unknown:
                 assert_never(unknown)
 
 
-async def run_call(desk: Desk, dispatch: Dispatch, call: CallRef, *, attentive: bool = False) -> bool:
+async def run_call(task_state: TaskState, activities: Activities, call: CallRef, *, attentive: bool = False) -> bool:
     """Act until the call has a result, waiting for a person each time that one is needed.
 
     False if the task is spoken to while it waits for approval. The approval stays open, and `plan` answers first.
     """
-    item = call.approval or await dispatch.act(call, resumed=False)
+    item = call.approval or await activities.act(call, resumed=False)
 
-    def spoken_to() -> bool:
-        return attentive and isinstance(item, Approval) and desk.spoken_to
+    def has_unread_input() -> bool:
+        return attentive and isinstance(item, Approval) and task_state.has_unread_input
 
     while item:
-        await desk.wait(item, unless=spoken_to)
-        if spoken_to():
+        await task_state.wait(item, unless=has_unread_input)
+        if has_unread_input():
             return False
-        item = await dispatch.act(call, resumed=isinstance(item, Handover) and not item.hold)
+        item = await activities.act(call, resumed=isinstance(item, Handover) and not item.hold)
     return True

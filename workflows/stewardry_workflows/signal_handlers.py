@@ -32,16 +32,16 @@ from stewardry.records.values import Json, clean, cut, digest
 from stewardry.records.voters import ensure_may_resolve, voter
 from stewardry.temporal.protocol import DELIVERY, WAKE, Reviewed
 from stewardry_policies import voting
-from stewardry_workflows.activity_calls import Dispatch
-from stewardry_workflows.task_state import Desk
+from stewardry_workflows.activity_calls import Activities
+from stewardry_workflows.task_state import TaskState
 
 Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback, Handover)
 
 
-class Answers:
-    def __init__(self, desk: Desk, dispatch: Dispatch) -> None:
-        self._desk = desk
-        self._dispatch = dispatch
+class SignalHandlers:
+    def __init__(self, task_state: TaskState, activities: Activities) -> None:
+        self._task_state = task_state
+        self._activities = activities
         self._turn = asyncio.Lock()
         self._delivered: set[str] = set()
         self._decisions = 0
@@ -52,8 +52,8 @@ class Answers:
     async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
         if name == WAKE:
-            if not self._desk.ending:
-                self._desk.recorder.collect()
+            if not self._task_state.ending:
+                self._task_state.event_buffer.collect()
             return None
         self._messages_behind += name == "message"
         async with self._turn:
@@ -72,9 +72,9 @@ class Answers:
                 sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
                 reason = cut(str(refusal), 2000)
                 event = SignalRefused(
-                    step=self._desk.step, signal=cut(clean(name), 100), reason=reason, payload=clean(sent)
+                    step=self._task_state.step, signal=cut(clean(name), 100), reason=reason, payload=clean(sent)
                 )
-                self._desk.recorder.note(event)
+                self._task_state.event_buffer.note(event)
                 return reason
         return None
 
@@ -86,13 +86,13 @@ class Answers:
                 raise InvalidInput(f"The payload of {name} is not valid: {min(later)} is not a known key.")
 
     async def _ensure_signed(self, delivery: str, name: str, signal: Signal) -> None:
-        desk = self._desk
+        task_state = self._task_state
         match signal:
             case Resume():  # What ends a halt or a budget's hold is in the journal, which the task reads again.
-                held = any(item.hold and item.id == signal.id for item in desk.handovers)
+                held = any(item.hold and item.id == signal.id for item in task_state.handovers)
                 decides = not held or signal.note is not None
             case Complete():
-                decides = bool(desk.unknown_under(signal.id))
+                decides = bool(task_state.unknown_under(signal.id))
             case _:
                 decides = isinstance(signal, Approve | Reject | Resolve | Grant)
         if not decides:
@@ -100,12 +100,16 @@ class Answers:
         self._decisions += 1
         # A run that replayed a decision from before signatures keeps its no to the first patch for good.
         checks = workflow.patched("signed") or workflow.patched(f"signed-{self._decisions}")
-        if checks and not await desk.recorder.may_count(delivery, name, signal):
+        if checks and not await task_state.event_buffer.verify_signature(delivery, name, signal):
             raise Refused(unsigned(name))
 
     async def _apply(self, signal: Signal) -> None:
-        desk = self._desk
-        if isinstance(signal, Approve | Reject | Resolve) and signal.id not in desk.items and self._dispatch.running:
+        task_state = self._task_state
+        if (
+            isinstance(signal, Approve | Reject | Resolve)
+            and signal.id not in task_state.items
+            and self._activities.running
+        ):
             # If a worker died just after it stored an item, the answer arrives together with what opens it again.
             await workflow.sleep(0.001)
         self._ensure_not_ending()
@@ -134,21 +138,21 @@ class Answers:
                 assert_never(signal)
 
     def _ensure_not_ending(self) -> None:
-        if self._desk.ending:
-            raise Refused(f"The task has ended: it is {self._desk.ending.state}.")
+        if self._task_state.ending:
+            raise Refused(f"The task has ended: it is {self._task_state.ending.state}.")
 
     def _open(self, name: str) -> Item:
-        desk = self._desk
-        if name in desk.items:
-            desk.expire_if_due(desk.items[name])
-        if decision := desk.decided.get(name):
+        task_state = self._task_state
+        if name in task_state.items:
+            task_state.expire_if_due(task_state.items[name])
+        if decision := task_state.decided.get(name):
             anew = " Earlier votes are void, and the edited call has a new id." if decision.outcome == "edited" else ""
             raise Refused(f"{name} was already answered: {decision}.{anew}")
-        if name in desk.items:
-            return desk.items[name]
-        if answer := desk.answered.get(name):
+        if name in task_state.items:
+            return task_state.items[name]
+        if answer := task_state.answered.get(name):
             raise Refused(f"{name} was already answered: {answer.how}")
-        pending = ", ".join(f"{other.kind} {other.id}" for other in desk.items.values())
+        pending = ", ".join(f"{other.kind} {other.id}" for other in task_state.items.values())
         raise Refused(f"Nothing with the id {name} is pending. Pending now: {pending or 'nothing'}.")
 
     def _item(self, name: str, kind: type[Answerable]) -> Answerable:
@@ -164,7 +168,7 @@ class Answers:
         if name is None:
             raise InvalidInput("seen counts the messages of one item, so the answer must name that.")
         self._open(name)
-        refusal = await self._desk.recorder.unseen(name, seen)
+        refusal = await self._task_state.event_buffer.unseen(name, seen)
         self._ensure_not_ending()
         self._open(name)
         if refusal or self._messages_behind:
@@ -173,7 +177,7 @@ class Answers:
     async def _approve(self, signal: Approve) -> None:
         approval, reviewed = self._item(signal.id, Approval), None
         if signal.arguments is not None:
-            reviewed = await self._dispatch.review(approval, signal.arguments)
+            reviewed = await self._activities.review(approval, signal.arguments)
             if reviewed.refusal is not None:
                 raise Refused(
                     f"The original is still pending, since this edit cannot be used: {reviewed.refusal.rstrip('.')}. "
@@ -187,11 +191,11 @@ class Answers:
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
         ballot = voting.cast(approval.ballot, vote)
         if voting.carried(ballot):
-            return self._desk.decide(
+            return self._task_state.decide(
                 approval.id, Decision(outcome="approved", by=signal.by, note=signal.note, ballot=ballot)
             )
-        voted = Voted(step=self._desk.step, id=approval.id, vote=vote, awaits=voting.awaits(ballot))
-        return self._desk.amend(voting.with_ballot(approval, ballot), voted)
+        voted = Voted(step=self._task_state.step, id=approval.id, vote=vote, awaits=voting.awaits(ballot))
+        return self._task_state.amend(voting.with_ballot(approval, ballot), voted)
 
     def _edit(self, approval: Approval, signal: Approve, reviewed: Reviewed) -> None:
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
@@ -206,9 +210,9 @@ class Answers:
                 "messages": approval.messages,
                 "message_count": approval.message_count,
             }
-            self._desk.decide(approval.id, edit, voting.with_ballot(successor, ballot).model_copy(update=shown))
+            self._task_state.decide(approval.id, edit, voting.with_ballot(successor, ballot).model_copy(update=shown))
         else:
-            self._desk.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
+            self._task_state.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
 
     def _reject(self, signal: Reject) -> None:
         """One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call."""
@@ -216,107 +220,117 @@ class Answers:
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles)
         if not vote.own:
             voting.ensure_entitled(approval.ballot, vote, "reject this call", approval.terms)
-        self._desk.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
+        self._task_state.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
 
     async def _resolve(self, signal: Resolve) -> None:
-        desk = self._desk
-        held = signal.id in desk.items or signal.id in desk.decided
+        task_state = self._task_state
+        held = signal.id in task_state.items or signal.id in task_state.decided
         if not held and workflow.patched(f"acknowledge-{self._decisions}"):
-            if await desk.recorder.acknowledge(signal):
+            if await task_state.event_buffer.acknowledge(signal):
                 return
             self._ensure_not_ending()
         await self._ensure_seen(signal.id, signal.seen)
         if ballot := self._item(signal.id, UnknownOutcome).ballot:
             ensure_may_resolve(ballot, signal)
-        desk.decide(signal.id, signal.decision)
+        task_state.decide(signal.id, signal.decision)
 
     async def _grant(self, signal: Grant) -> None:
-        desk = self._desk
-        desk.grants += 1  # As with resumes: a reset must not start a grant's time again.
-        name = digest("grant", desk.grants, signal)
-        if refusal := (await self._dispatch.review_grant(signal)).refusal:
+        task_state = self._task_state
+        task_state.grants += 1  # As with resumes: a reset must not start a grant's time again.
+        name = digest("grant", task_state.grants, signal)
+        if refusal := (await self._activities.review_grant(signal)).refusal:
             raise Refused(refusal)
         self._ensure_not_ending()
         until = workflow.now() + signal.expires
-        desk.recorder.note(
-            Granted(step=desk.step, id=name, tool=signal.tool, by=signal.by, until=until, note=signal.note)
+        task_state.event_buffer.note(
+            Granted(step=task_state.step, id=name, tool=signal.tool, by=signal.by, until=until, note=signal.note)
         )
 
     def _complete(self, signal: Complete) -> None:
-        desk = self._desk
+        task_state = self._task_state
         if signal.error is not None and signal.result is not None:
             raise Refused("Give either a result or an error.")
         # A quick callback comes before the tool's own answer, so the key of any call under way will do.
-        if signal.id in desk.decided or not (signal.id in self._dispatch.keys or desk.unknown_under(signal.id)):
+        if signal.id in task_state.decided or not (
+            signal.id in self._activities.keys or task_state.unknown_under(signal.id)
+        ):
             self._item(signal.id, Callback)
-        for name in desk.unknown_under(signal.id):
+        for name in task_state.unknown_under(signal.id):
             ballot = self._item(name, UnknownOutcome).ballot
             if ballot and signal.error and workflow.patched(f"failure-takes-roles-{self._decisions}"):
                 ensure_may_resolve(ballot, signal)
-        for name in (signal.id, *desk.unknown_under(signal.id)):
-            desk.decide(name, signal.decision)
+        for name in (signal.id, *task_state.unknown_under(signal.id)):
+            task_state.decide(name, signal.decision)
 
     def _message(self, signal: Message) -> None:
-        desk = self._desk
+        task_state = self._task_state
         # A reset applies the same messages in the same order, which gives them the same ids again.
-        name = GIVEN + signal.id if signal.id else digest(desk.messages, signal.text, signal.by)
+        name = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by)
         if signal.item:
-            if signal.item in desk.answered and desk.answered[signal.item].message == name:
+            if signal.item in task_state.answered and task_state.answered[signal.item].message == name:
                 return  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
-        desk.recorder.note(MessageReceived(step=desk.step, id=name, text=signal.text, by=signal.by))
-        desk.hear(name, Remark(text=signal.text, by=signal.by))
+        task_state.event_buffer.note(MessageReceived(step=task_state.step, id=name, text=signal.text, by=signal.by))
+        task_state.add_message(name, Remark(text=signal.text, by=signal.by))
 
     def _reply(self, signal: Reply) -> None:
-        desk = self._desk
+        task_state = self._task_state
         if signal.item:
             self._item(signal.item, Handover)
-        if not desk.handovers:
+        if not task_state.handovers:
             raise Refused("The agent has the word. Pause the task first, to reply in its place.")
-        name = f"reply:{signal.id or digest(desk.messages, signal.text, signal.by)}"
-        desk.recorder.note(Replied(step=desk.step, id=name, text=signal.text, by=signal.by))
+        name = f"reply:{signal.id or digest(task_state.messages, signal.text, signal.by)}"
+        task_state.event_buffer.note(Replied(step=task_state.step, id=name, text=signal.text, by=signal.by))
 
     def _pause(self, signal: Pause) -> None:
-        desk = self._desk
-        if desk.pausing or any(handover.reason.startswith(PAUSED) for handover in desk.handovers):
+        task_state = self._task_state
+        if task_state.pausing or any(handover.reason.startswith(PAUSED) for handover in task_state.handovers):
             raise Refused("The task is already paused, or about to be.")
-        desk.recorder.note(Requested(step=desk.step, action="pause", by=signal.by, note=signal.note))
-        desk.pause(PAUSED + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else "."))
+        task_state.event_buffer.note(Requested(step=task_state.step, action="pause", by=signal.by, note=signal.note))
+        task_state.pause(
+            PAUSED + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else ".")
+        )
 
     async def _resume(self, signal: Resume) -> None:
-        desk = self._desk
-        desk.resumes += 1  # Refused ones count too, so that each has the same number when a reset applies it again.
+        task_state = self._task_state
+        task_state.resumes += (
+            1  # Refused ones count too, so that each has the same number when a reset applies it again.
+        )
         await self._ensure_seen(signal.id, signal.seen)
         only = [self._item(signal.id, Handover)] if signal.id else None
-        if not desk.pausing and not desk.handovers:
+        if not task_state.pausing and not task_state.handovers:
             raise Refused(
-                "A write's outcome is unknown; answer with resolve." if desk.unknown else "The task is not paused."
+                "A write's outcome is unknown; answer with resolve."
+                if task_state.unknown
+                else "The task is not paused."
             )
-        name = digest("resume", desk.resumes, signal.note, signal.by)
-        desk.recorder.note(Requested(step=desk.step, action="resume", id=name, by=signal.by, note=signal.note))
-        desk.pausing = desk.pausing if only else None
-        for handover in only or desk.handovers:
-            desk.decide(handover.id, Decision(outcome="resumed", by=signal.by))
+        name = digest("resume", task_state.resumes, signal.note, signal.by)
+        task_state.event_buffer.note(
+            Requested(step=task_state.step, action="resume", id=name, by=signal.by, note=signal.note)
+        )
+        task_state.pausing = task_state.pausing if only else None
+        for handover in only or task_state.handovers:
+            task_state.decide(handover.id, Decision(outcome="resumed", by=signal.by))
 
     async def _finish(self, signal: Finish) -> None:
-        desk = self._desk
-        # The ledger is asked too, since after a reset the desk does not know of earlier writes.
-        in_doubt = await desk.recorder.has_writes_in_doubt()
+        task_state = self._task_state
+        # The ledger is asked too, since after a reset the workflow does not know of earlier writes.
+        in_doubt = await task_state.event_buffer.has_writes_in_doubt()
         await self._ensure_seen(signal.item, signal.seen)
         if signal.item:
             self._open(signal.item)
         self._ensure_not_ending()
-        if self._dispatch.writing:
+        if self._activities.writing:
             raise Refused("A write is in flight. Finish the task once it has settled.")
-        if in_doubt or desk.unknown:
+        if in_doubt or task_state.unknown:
             raise Refused("A write's outcome is unknown. Resolve or complete it first, or cancel the task.")
-        desk.recorder.note(Requested(step=desk.step, action="finish", by=signal.by))
-        latest = desk.questions[0].text if desk.questions else desk.reply
+        task_state.event_buffer.note(Requested(step=task_state.step, action="finish", by=signal.by))
+        latest = task_state.questions[0].text if task_state.questions else task_state.reply
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."
-        desk.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
+        task_state.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
         if workflow.patched("finish-commits"):
-            await desk.recorder.commit()
+            await task_state.event_buffer.barrier()
 
 
 def _payload(name: str, payloads: Sequence[RawValue]) -> Json:

@@ -19,7 +19,7 @@ _ATTEMPT_TIMEOUT = timedelta(days=7)
 """Models and tools have deadlines of their own. An attempt lasts longer only while it waits for Postgres."""
 
 
-class Queues:
+class TaskQueues:
     """A task that `stewardry run` started prefers that command's own queue, so that it runs the files that were named.
 
     If nobody polls that queue any more, the task goes on with whichever workers poll the shared one.
@@ -30,10 +30,10 @@ class Queues:
         self._in_turn = [preferred, None] if preferred else [None]
         self.local: tuple[str, ...] = ()
         """The activities that the task's agent wants run as local ones."""
-        self.hidden = False
+        self.signals_unseen = False
         """Whether signals may be waiting unseen, as they do while only local activities have run."""
 
-    async def execute_nearby(
+    async def execute_local_or_queued(
         self, name: str, request: object, reply: type[Reply], retry: RetryPolicy, **options: Any
     ) -> Reply:
         """As a local activity if the agent wants that. One that this worker cannot run goes on the queue."""
@@ -42,7 +42,7 @@ class Queues:
                 result: Reply = await workflow.execute_local_activity(
                     name, request, result_type=reply, start_to_close_timeout=_ATTEMPT_TIMEOUT, retry_policy=retry
                 )
-                self.hidden = True
+                self.signals_unseen = True
                 return result
             except FailureError as error:
                 if is_cancelled_exception(error):
@@ -75,7 +75,7 @@ class Queues:
                     retry_policy=retry,
                     **options,
                 )
-                self.hidden = False
+                self.signals_unseen = False
                 return result
             except ActivityError as error:
                 unpolled = isinstance(error.cause, TimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START

@@ -1,4 +1,4 @@
-"""The desk: what a task is waiting for. The task's state follows from what lies on it."""
+"""A task's state in the workflow: the items that it waits for, and the decisions that have closed them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ from stewardry.items import (
 from stewardry.records.checkpoints import Checkpoint, Rollback
 from stewardry.records.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.records.tasks import Status
-from stewardry.records.values import Json, Record, cut, spell
+from stewardry.records.values import Json, Record, cut, format_duration
 from stewardry.temporal.protocol import Deadline, Plan, Recorded
 from stewardry_policies import voting
-from stewardry_workflows.deadline_timer import DeadlineWatch
-from stewardry_workflows.event_buffer import Recorder
+from stewardry_workflows.deadline_timer import DeadlineTimer
+from stewardry_workflows.event_buffer import EventBuffer
 from stewardry_workflows.item_rules import state_of, stops_the_task, with_deadline
-from stewardry_workflows.item_timers import Watches
+from stewardry_workflows.item_timers import ItemTimers
 
 _REMEMBERED = 20
 """Closed items of each kind that a new run can still say who answered."""
@@ -46,8 +46,8 @@ class Answer(Record):
     how: str
 
 
-class Carried(Record):
-    """The desk, as continue-as-new hands it on."""
+class Snapshot(Record):
+    """The task's state, as continue-as-new hands it on."""
 
     status: Status = Status(state="created")
     messages: int = 0
@@ -75,37 +75,37 @@ def history_is_long() -> bool:
     return info.is_continue_as_new_suggested() or info.get_current_history_length() > MAX_HISTORY
 
 
-class Desk:
-    def __init__(self, recorder: Recorder, carried: Carried) -> None:
-        self.recorder = recorder
-        self.state, self.reason = carried.status.state, carried.status.reason
-        self.step, self.reply = carried.status.step, carried.status.reply
-        self.items: dict[str, Item] = {item.id: item for item in carried.status.pending}
-        self.decided = dict(carried.decided)
-        self.answered = dict(carried.answered)
+class TaskState:
+    def __init__(self, event_buffer: EventBuffer, snapshot: Snapshot) -> None:
+        self.event_buffer = event_buffer
+        self.state, self.reason = snapshot.status.state, snapshot.status.reason
+        self.step, self.reply = snapshot.status.step, snapshot.status.reply
+        self.items: dict[str, Item] = {item.id: item for item in snapshot.status.pending}
+        self.decided = dict(snapshot.decided)
+        self.answered = dict(snapshot.answered)
         """The questions that are closed, which have no decision."""
-        self.messages, self.resumes, self.grants = carried.messages, carried.resumes, carried.grants
+        self.messages, self.resumes, self.grants = snapshot.messages, snapshot.resumes, snapshot.grants
         """How many of each have come."""
-        self.spoken_to = False
+        self.has_unread_input = False
         """Whether a message or an event has come since the latest plan began."""
-        self._deadline = DeadlineWatch(carried.deadline, carried.deadline_stages, self._warn, self._pass_deadline)
-        self.pausing = carried.pausing
+        self._deadline = DeadlineTimer(snapshot.deadline, snapshot.deadline_stages, self._warn, self._pass_deadline)
+        self.pausing = snapshot.pausing
         """The reason for a pause that takes effect after the step under way."""
-        self.overdue = carried.overdue
+        self.overdue = snapshot.overdue
         """Likewise for the deadline's handover, which no resume takes back before it has opened."""
-        self.wraps_up = carried.wraps_up
+        self.wraps_up = snapshot.wraps_up
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
-        self.watches = Watches(recorder.task, self._on_due, self._on_subtask_end)
+        self.timers = ItemTimers(event_buffer.task, self._on_due, self._on_subtask_end)
         self.rollbacks = 0
         self.stale = False
         """Whether the journal has gone back since the latest plan began, so that nothing of that plan may be done."""
-        recorder.checkpoints.on_rollback = self._roll_back
+        event_buffer.checkpoints.on_rollback = self._roll_back
 
     def begin(self) -> None:
         for item in self.items.values():
-            self.watches.start(item)
+            self.timers.start(item)
         self._deadline.watch(None)
         self._publish()
 
@@ -113,10 +113,10 @@ class Desk:
         pending = list(self.items.values())
         return Status(state=self.state, reason=self.reason, step=self.step, reply=self.reply, pending=pending)
 
-    def carried(self) -> Carried:
+    def snapshot(self) -> Snapshot:
         recent = dict(list(self.decided.items())[-_REMEMBERED:])
         brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
-        return Carried(
+        return Snapshot(
             status=self.status(),
             messages=self.messages,
             resumes=self.resumes,
@@ -125,7 +125,7 @@ class Desk:
             decided=brief,
             answered=dict(list(self.answered.items())[-_REMEMBERED:]),
             grants=self.grants,
-            checkpoints=self.recorder.checkpoints.known,
+            checkpoints=self.event_buffer.checkpoints.known,
             wraps_up=self.wraps_up,
             deadline=self._deadline.deadline,
             deadline_stages=self._deadline.stages,
@@ -153,7 +153,7 @@ class Desk:
 
     def _warn(self, text: str) -> None:
         if not self.ending:
-            self.recorder.note(Alert(step=self.step, about="deadline", text=text))
+            self.event_buffer.note(Alert(step=self.step, about="deadline", text=text))
 
     def _pass_deadline(self, reason: str) -> None:
         if not self.waiting and workflow.patched("overdue"):
@@ -195,21 +195,21 @@ class Desk:
             called_back = isinstance(item, UnknownOutcome) and item.idempotency_key in self.decided
             if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
                 self.items[item.id] = item = with_deadline(item, workflow.now())
-                self.watches.start(item)
-                self.recorder.note(Asked(step=self.step, item=item))
+                self.timers.start(item)
+                self.event_buffer.note(Asked(step=self.step, item=item))
         self._publish()
 
     def amend(self, approval: Approval, event: Voted | Chased) -> None:
         """An approval stays open, with more votes or later timers."""
         self.items[approval.id] = approval
-        self.recorder.note(event)
+        self.event_buffer.note(event)
         self._publish()
 
     def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
         item = self.items.get(name)
         self.decided[name] = decision
         self._remove(name)
-        self.recorder.note(Decided(step=self.step, id=name, decision=decision))
+        self.event_buffer.note(Decided(step=self.step, id=name, decision=decision))
         if successor:
             self.open(successor)
         if isinstance(item, Approval) and stops_the_task(item, decision):
@@ -217,12 +217,12 @@ class Desk:
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
             if isinstance(waiting, Question | Callback):
                 self.items[waiting.id] = renewed = with_deadline(waiting, workflow.now())
-                self.watches.start(renewed)
+                self.timers.start(renewed)
         self._publish()
 
-    def restate(self) -> None:
+    def republish_state(self) -> None:
         """Tell the journal the state and the open items again, and learn which of them it has decisions for."""
-        self.recorder.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
+        self.event_buffer.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
 
     def follow_journal(self, recorded: Recorded) -> None:
         """Take over whatever the journal, in storing a batch, has turned out to know better."""
@@ -230,11 +230,11 @@ class Desk:
             if name in self.items:
                 self.items[name] = self.items[name].model_copy(update=dict(remarks))
         if recorded.standing:
-            self.adopt(recorded.standing)
+            self.apply_stored_decisions(recorded.standing)
         if recorded.reopened:
             self._reopen(recorded.reopened)
         if recorded.stirred:
-            self.stir()
+            self.mark_unread_input()
 
     def _roll_back(self, rollback: Rollback) -> None:
         """Go back to where the journal stands, and leave the task with a person."""
@@ -244,14 +244,14 @@ class Desk:
             self.end("failed", reason="Postgres has lost this sub-task. The task above it names its writes.")
         elif rollback.handover.id not in self.items and rollback.handover.id not in self.decided:
             self.rollbacks += 1
-            self.recorder.forget_items()
+            self.event_buffer.forget_items()
             for item in list(self.items.values()):
                 if not (isinstance(item, Subtask) and item.task in rollback.subtasks):
                     self._remove(item.id)
             self.decided, self.answered = {}, {}
             self.open(rollback.handover)
 
-    def adopt(self, standing: dict[str, Decision]) -> None:
+    def apply_stored_decisions(self, standing: dict[str, Decision]) -> None:
         """Take over decisions that the journal holds and this run has not seen, as after a reset."""
         for name, decision in standing.items():
             self.decided[name] = decision
@@ -264,22 +264,22 @@ class Desk:
             self.decided.pop(name, None)
         if not self.ending:
             self.open(*filter(None, reopened.values()))
-            self.restate()
+            self.republish_state()
 
     @property
     def questions(self) -> list[Question]:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
-    def hear(self, name: str, remark: Remark) -> None:
+    def add_message(self, name: str, remark: Remark) -> None:
         """A message answers the open question, and shows on every other item."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
-        self.stir(Answer(message=name, how=cut(str(remark), 300)))
+        self.mark_unread_input(Answer(message=name, how=cut(str(remark), 300)))
 
-    def stir(self, answer: Answer | None = None) -> None:
+    def mark_unread_input(self, answer: Answer | None = None) -> None:
         """The model has something new to read, so it no longer waits for an answer."""
-        self.spoken_to = True
+        self.has_unread_input = True
         for question in self.questions:
             self.answered[question.id] = answer or Answer(how="an event came")
             self._remove(question.id)
@@ -300,15 +300,15 @@ class Desk:
         self.ending = self.ending or End(state, reason, output)
         for item in self.items.values():
             if isinstance(item, Subtask):
-                self.watches.stop(item.id)
+                self.timers.stop(item.id)
 
     def close(self, end: End) -> None:
         """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
         for name in list(self.items):
             self._remove(name)
         self.state, self.reason = end.state, end.reason
-        self.recorder.note(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
-        self.recorder.show([])
+        self.event_buffer.note(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
+        self.event_buffer.set_pending([])
 
     def expire_if_due(self, item: Item) -> None:
         """Also called before an answer is taken, since a timer that is due may be delivered after a signal."""
@@ -324,7 +324,7 @@ class Desk:
                 self.decide(item.id, Decision(outcome="approved", by=after.ballot.votes[-1].by, ballot=after.ballot))
             elif happened in ("reminded", "escalated"):
                 self.amend(after, Chased(type=happened, step=self.step, id=item.id, awaits=voting.awaits(after.ballot)))
-                self.watches.start(after)
+                self.timers.start(after)
             elif happened:
                 self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Handover):
@@ -335,8 +335,8 @@ class Desk:
             self.end("completed", reason="The conversation went idle.", output=item.text)
         elif isinstance(item, Callback):
             self._hand_over(
-                f"{item.tool} has not called back within {spell(item.completes_within)}. Give the call its result "
-                f"with complete (its id is {item.id}) and resume, or just resume to wait as long again."
+                f"{item.tool} has not called back within {format_duration(item.completes_within)}. Give the call its "
+                f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again."
             )
 
     def _on_due(self, name: str, due: datetime) -> None:
@@ -349,7 +349,7 @@ class Desk:
 
     def _remove(self, name: str) -> None:
         self.items.pop(name, None)
-        self.watches.stop(name)
+        self.timers.stop(name)
 
     def _publish(self) -> None:
         if self.ending:
@@ -357,5 +357,5 @@ class Desk:
         state, reason = state_of(list(self.items.values()))
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
-            self.recorder.note(StateChanged(step=self.step, state=state, reason=reason))
-        self.recorder.show(list(self.items.values()))
+            self.event_buffer.note(StateChanged(step=self.step, state=state, reason=reason))
+        self.event_buffer.set_pending(list(self.items.values()))

@@ -21,23 +21,23 @@ from stewardry_activities.act import callbacks, read_cache, results, sleep, subt
 from stewardry_activities.act.write import Write
 from stewardry_activities.attempt import MAX_FAILURES, Stopwatch, halted, handover, retry_unless_spent
 from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.checkpoints import Witness
+from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.gate import signatures
-from stewardry_activities.gate.authorization import Barred, Clearance
+from stewardry_activities.gate.authorization import Authorization, Barred
 from stewardry_activities.gate.inputs import forced_handover
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.runtime.task_context import Scope
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Unsent
 
 
-async def act(runtime: Runtime, request: ActRequest, witness: Witness) -> Acted:
+async def act(runtime: Runtime, request: ActRequest, journal_check: JournalCheck) -> Acted:
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
     with tracing.activity_span("act", loaded.task):
-        return await _act(runtime, request, loaded, witness)
+        return await _act(runtime, request, loaded, journal_check)
 
 
-async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded, witness: Witness) -> Acted:
+async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded, journal_check: JournalCheck) -> Acted:
     task, call = loaded.task, loaded.call
     if call is None or call.digest != request.digest:
         if request.resumed:
@@ -49,17 +49,17 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded, witn
         return Acted(wait=handover(task.key, request.step, reason))
     if call.result:
         return await _done(runtime, task.key, call)
-    scope = await Scope.of(runtime, task)
-    if unanswered := await signatures.open_handover(scope):
+    ctx = await TaskContext.of(runtime, task)
+    if unanswered := await signatures.open_handover(ctx):
         return Acted(wait=unanswered)
-    clearance = Clearance(scope, call, loaded.decisions, loaded.asked)
-    action = _Action(scope, clearance, witness, request.resumed, request.overtaken)
+    authorization = Authorization(ctx, call, loaded.decisions, loaded.asked)
+    action = _Action(ctx, authorization, journal_check, request.resumed, request.overtaken)
     try:
-        await action.clearance.ensure_not_declined()
-        if inner := catalogue.of(scope).get(call.tool):
-            await action.clearance.ensure_allowed()
+        await action.authorization.ensure_not_declined()
+        if inner := catalogue.of(ctx).get(call.tool):
+            await action.authorization.ensure_allowed()
             await runtime.database.write(
-                results.run_inner, scope, inner, action.call, action.edit, activity.info().attempt
+                results.run_inner, ctx, inner, action.call, action.edit, activity.info().attempt
             )
             return await _done(runtime, task.key, call)
         outcome = await action.take()
@@ -67,7 +67,7 @@ async def _act(runtime: Runtime, request: ActRequest, loaded: calls.Loaded, witn
         outcome = barred.instead
     if not isinstance(outcome, Result):
         return Acted(wait=outcome)
-    await results.keep(scope, action.call, outcome, activity.info().attempt, action.latency_ms)
+    await results.keep(ctx, action.call, outcome, activity.info().attempt, action.latency_ms)
     return Acted()
 
 
@@ -78,9 +78,9 @@ async def _done(runtime: Runtime, task: UUID, call: Call) -> Acted:
 
 @dataclass
 class _Action:
-    scope: Scope
-    clearance: Clearance
-    witness: Witness
+    ctx: TaskContext
+    authorization: Authorization
+    journal_check: JournalCheck
     resumed: bool
     overtaken: bool
     latency_ms: int = 0
@@ -88,44 +88,44 @@ class _Action:
 
     @property
     def call(self) -> Call:
-        return self.clearance.call
+        return self.authorization.call
 
     @property
     def edit(self) -> str | None:
         """What the model is told of an approver's edit."""
-        if not self.clearance.edited:
+        if not self.authorization.edited:
             return None
-        tool, arguments = self.scope.version.tools.get(self.call.tool), self.call.arguments
+        tool, arguments = self.ctx.version.tools.get(self.call.tool), self.call.arguments
         return f"The approver changed the arguments to {as_text(tool.unbound(arguments) if tool else arguments)}."
 
     async def take(self) -> Result | Item:
-        scope, call = self.scope, self.call
+        ctx, call = self.ctx, self.call
         outcome: Result | Item
-        subagent = scope.version.tools[call.tool].subagent
+        subagent = ctx.version.tools[call.tool].subagent
         if (subagent or call.writes) and (skipped := await self._skipped()):
             return skipped
         if subagent:
-            outcome = await subtasks.take(scope, call, subagent, self.clearance.decisions, self._cleared)
-        elif scope.version.tools[call.tool].sleeps:
-            outcome = await sleep.take(scope, call, self.clearance.decisions, self._cleared)
+            outcome = await subtasks.take(ctx, call, subagent, self.authorization.decisions, self._cleared)
+        elif ctx.version.tools[call.tool].sleeps:
+            outcome = await sleep.take(ctx, call, self.authorization.decisions, self._cleared)
         else:
             outcome = call.accepted or await (self._write() if call.writes else self._read())
         if isinstance(outcome, Result) and outcome.status == "pending":
-            await scope.database.write(calls.accept, scope.key, call, outcome)
-            outcome = await callbacks.completion(scope, call, outcome)
+            await ctx.database.write(calls.accept, ctx.key, call, outcome)
+            outcome = await callbacks.completion(ctx, call, outcome)
         if not isinstance(outcome, Result):
             return outcome
         if outcome.needs_person and not self.resumed:
-            return handover(scope.key, call.step, f"The tool {call.tool} needs a person: {outcome.message}")
+            return handover(ctx.key, call.step, f"The tool {call.tool} needs a person: {outcome.message}")
         return results.with_message(outcome, self.edit)
 
     async def _read(self) -> Result | Item:
-        scope, call = self.scope, self.call
+        ctx, call = self.ctx, self.call
         bound = await self._cleared()
-        if earlier := await read_cache.cached(scope, call):
+        if earlier := await read_cache.cached(ctx, call):
             return earlier
         stopwatch = Stopwatch()
-        settlement = await bound.read(call.arguments, scope.context(call, self.clearance.standing.approvers))
+        settlement = await bound.read(call.arguments, ctx.context(call, self.authorization.standing.approvers))
         if settlement.outcome in ("unsent", "unknown"):
             return await self._failed(settlement.result.message or "", stopwatch.ms, settlement.retry_after)
         self.latency_ms = stopwatch.ms
@@ -133,16 +133,12 @@ class _Action:
 
     async def _skipped(self) -> Result | None:
         """The model planned this call on the assumption that the writes before it would go through."""
-        scope, call = self.scope, self.call
-        unasked = self.clearance.standing.decision is None and not call.verdict.asks
+        ctx, call = self.ctx, self.call
+        unasked = self.authorization.standing.decision is None and not call.verdict.asks
         if unasked and self.overtaken and not await self._begun():
             message = "A message had come that you had not read when you planned it."
             return Result(status="not_run", code="skipped", message=message, suggestion="Read that, and plan again.")
-        if (
-            unasked
-            and call.position
-            and (earlier := await scope.database.read(calls.failed_write_before, scope.key, call))
-        ):
+        if unasked and call.position and (earlier := await ctx.database.read(calls.failed_write_before, ctx.key, call)):
             message = f"It came after {earlier} in the same reply, which did not go through."
             return Result(status="not_run", code="skipped", message=message, suggestion="Plan again.")
         return None
@@ -150,34 +146,34 @@ class _Action:
     async def _begun(self) -> bool:
         """Whether a write may have been sent, or a sub-task started. The model must then never hear that it was not."""
         if self.call.writes:
-            return bool(await self.scope.database.read(ledger.attempts, self.scope.key, self.call))
-        return await subtasks.started(self.scope, self.call) is not None
+            return bool(await self.ctx.database.read(ledger.attempts, self.ctx.key, self.call))
+        return await subtasks.started(self.ctx, self.call) is not None
 
     async def _write(self) -> Result | Item:
         try:
-            return await Write(self.scope, self.clearance, self.witness, self.resumed).carry_out(self._cleared)
+            return await Write(self.ctx, self.authorization, self.journal_check, self.resumed).carry_out(self._cleared)
         except Unsent as error:
             return await self._failed(str(error), 0, error.retry_after)
 
-    async def _cleared(self, basis: Basis = "first") -> BoundTool:
+    async def _cleared(self, basis: Basis = "first") -> ToolRunner:
         """The tool, if the call may be sent now. Else raises `Barred`."""
-        scope, call = self.scope, self.call
-        if scope.task.halt:
-            raise Barred(halted(scope.key, call.step, scope.task.halt, call))
-        bound = scope.tool(call.tool)
+        ctx, call = self.ctx, self.call
+        if ctx.task.halt:
+            raise Barred(halted(ctx.key, call.step, ctx.task.halt, call))
+        bound = ctx.tool(call.tool)
         if bound is None:
             raise Barred(await self._gone())
         # A fact that an earlier call of the same reply gave must not come too late to stop this one.
         acts = basis == "first" and (call.writes or bound.tool.sends) and not call.undoes
-        if acts and (forced := await forced_handover(scope)):
+        if acts and (forced := await forced_handover(ctx)):
             raise Barred(forced)
-        await self.clearance.ensure_allowed(basis)
+        await self.authorization.ensure_allowed(basis)
         if call.writes and (change := _changed_by_today(bound, call)):
             raise Barred(self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}."))
         return bound
 
     async def _gone(self) -> Result | Item:
-        await self.scope.leave_to_newer_worker(self.call.tool)
+        await self.ctx.retry_if_worker_is_stale(self.call.tool)
         return self._trouble(f"The agent no longer has the tool {self.call.tool}.")
 
     async def _failed(self, error: str, latency_ms: int, retry_after: float | None) -> Result | Item:
@@ -185,7 +181,7 @@ class _Action:
         event = ToolFailed(
             step=call.step, position=call.position, tool=call.tool, attempt=attempt, latency_ms=latency_ms, error=error
         )
-        await retry_unless_spent(self.scope.database, self.scope.key, event, after=retry_after)
+        await retry_unless_spent(self.ctx.database, self.ctx.key, event, after=retry_after)
         return self._trouble(f"The tool {call.tool} failed {MAX_FAILURES} times: {error}")
 
     def _trouble(self, reason: str) -> Result | Item:
@@ -198,10 +194,10 @@ class _Action:
                 message=reason,
                 suggestion="Go on without it, or escalate.",
             )
-        return handover(self.scope.key, self.call.step, reason)
+        return handover(self.ctx.key, self.call.step, reason)
 
 
-def _changed_by_today(bound: BoundTool, call: Call) -> str | None:
+def _changed_by_today(bound: ToolRunner, call: Call) -> str | None:
     """How today's tool would run something other than what was gated and approved."""
     try:
         final = bound.would_run_with(call.arguments)

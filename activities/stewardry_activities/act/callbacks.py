@@ -5,33 +5,33 @@ from datetime import timedelta
 from stewardry.items import Callback
 from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.store import items, ledger
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import success
 
 _COMPLETES_WITHIN = timedelta(days=1)
 
 
-async def completion(scope: Scope, call: Call, accepted: Result) -> Result | Callback:
+async def completion(ctx: TaskContext, call: Call, accepted: Result) -> Result | Callback:
     """The call's result if the callback has come, even before the tool's own answer; else the item to wait on."""
-    if result := await called_back(scope, call):
+    if result := await called_back(ctx, call):
         return result.model_copy(update={"message": result.message or accepted.message})
     return Callback(
-        id=idempotency_key(scope.key, call.step, call.position),
+        id=idempotency_key(ctx.key, call.step, call.position),
         step=call.step,
         tool=call.tool,
         note=accepted.suggestion,
-        completes_within=scope.version.tools[call.tool].completes_within or _COMPLETES_WITHIN,
+        completes_within=ctx.version.tools[call.tool].completes_within or _COMPLETES_WITHIN,
     )
 
 
-async def called_back(scope: Scope, call: Call) -> Result | None:
+async def called_back(ctx: TaskContext, call: Call) -> Result | None:
     """What the call's callback said. It also settles a write whose own answer was lost."""
-    key = idempotency_key(scope.key, call.step, call.position)
-    decision = (await scope.database.read(items.decisions, scope.key, [key])).get(key)
+    key = idempotency_key(ctx.key, call.step, call.position)
+    decision = (await ctx.database.read(items.decisions, ctx.key, [key])).get(key)
     if decision is None:
         return None
     failure = Result(status="error", code="tool_error", fault="tool", message=decision.note)
     result = failure if decision.outcome == "failed" else success(decision.result)
     if call.writes:
-        await scope.database.write(ledger.conclude, scope.key, call, result)
+        await ctx.database.write(ledger.conclude, ctx.key, call, result)
     return result

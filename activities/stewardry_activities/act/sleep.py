@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from stewardry.items import Decision, Sleep, item_id
 from stewardry.records.calls import Call, Result
 from stewardry.records.tasks import due
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import success
 
 
 async def take(
-    scope: Scope, call: Call, decisions: Mapping[str, Decision], cleared: Callable[[], Awaitable[object]]
+    ctx: TaskContext, call: Call, decisions: Mapping[str, Decision], cleared: Callable[[], Awaitable[object]]
 ) -> Result | Sleep:
-    name, now = item_id(scope.key, "sleep", call.step, call.position), scope.task.now
+    name, now = item_id(ctx.key, "sleep", call.step, call.position), ctx.task.now
     if name not in decisions:
         await cleared()
         until = due(call.arguments["until"], now)

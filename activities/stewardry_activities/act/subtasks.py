@@ -5,57 +5,57 @@ from collections.abc import Awaitable, Callable, Mapping
 from stewardry.items import Decision, Handover, Subtask, item_id
 from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.records.tasks import Ancestor, Task, task_key
-from stewardry.records.values import cut, spell
+from stewardry.records.values import cut, format_duration
 from stewardry.records.versions import SubAgent
 from stewardry.records.working_state import brief
 from stewardry.store import knowledge, ledger, steps, tasks
 from stewardry.store.database import Session
 from stewardry.temporal.protocol import Opening
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import success
 
 
-def _name(scope: Scope, call: Call) -> str:
-    return f"{scope.task.id[:800]}-sub-{idempotency_key(scope.key, call.step, call.position)[:8]}"
+def _name(ctx: TaskContext, call: Call) -> str:
+    return f"{ctx.task.id[:800]}-sub-{idempotency_key(ctx.key, call.step, call.position)[:8]}"
 
 
-async def started(scope: Scope, call: Call) -> Task | None:
-    return await scope.database.read(tasks.by_key, task_key(_name(scope, call), str(scope.key)))
+async def started(ctx: TaskContext, call: Call) -> Task | None:
+    return await ctx.database.read(tasks.by_key, task_key(_name(ctx, call), str(ctx.key)))
 
 
 async def take(
-    scope: Scope,
+    ctx: TaskContext,
     call: Call,
     subagent: SubAgent,
     decisions: Mapping[str, Decision],
     cleared: Callable[[], Awaitable[object]],
 ) -> Result | Subtask | Handover:
     """A sub-task's rows are keyed by the call, so one that is started again after a reset repeats nothing."""
-    name = _name(scope, call)
-    if (child := await started(scope, call)) is None:
-        if any(below >= level.version.limits.depth for below, level in enumerate(reversed(scope.levels))):
+    name = _name(ctx, call)
+    if (child := await started(ctx, call)) is None:
+        if any(below >= level.version.limits.depth for below, level in enumerate(reversed(ctx.levels))):
             message = "Not run: sub-agents may go no deeper (limits.depth)."
             return Result(status="not_run", code="deny", message=message, suggestion="Do it yourself.")
         await cleared()
-        child = await scope.database.write(_create, scope, call, subagent, name)
-    item = item_id(scope.key, "subtask", call.step, call.position)
+        child = await ctx.database.write(_create, ctx, call, subagent, name)
+    item = item_id(ctx.key, "subtask", call.step, call.position)
     if child.closed or item in decisions:
-        unsure = item_id(scope.key, "subtask in doubt", call.step, call.position)
-        if unsure not in decisions and await scope.database.read(ledger.in_doubt_below, child.key):
+        unsure = item_id(ctx.key, "subtask in doubt", call.step, call.position)
+        if unsure not in decisions and await ctx.database.read(ledger.in_doubt_below, child.key):
             reason = (
                 f"The sub-task {name} has ended with a write whose outcome is unknown, and this task might repeat it. "
                 "Resolve that, and resume with a note that says whether it landed."
             )
             return Handover(id=unsure, step=call.step, reason=reason)
         timed_out = item in decisions and decisions[item].outcome == "expired"
-        result = await _result(scope, child, f"ran out of its {spell(subagent.timeout)}" if timed_out else None)
+        result = await _result(ctx, child, f"ran out of its {format_duration(subagent.timeout)}" if timed_out else None)
         return result.model_copy(update={"untrusted": child.taint is not None})
     about = {"task": name, "agent": child.agent, "goal": child.goal, "user": child.user}
     return Subtask(id=item, step=call.step, expires_at=child.created_at + subagent.timeout, **about)
 
 
-async def _create(sql: Session, scope: Scope, call: Call, subagent: SubAgent, name: str) -> Task:
-    parent, key = scope.task, task_key(name, str(scope.key))
+async def _create(sql: Session, ctx: TaskContext, call: Call, subagent: SubAgent, name: str) -> Task:
+    parent, key = ctx.task, task_key(name, str(ctx.key))
     await tasks.lock(sql, parent.key)
     if await tasks.by_key(sql, key) is None:
         caller = Ancestor(
@@ -63,7 +63,7 @@ async def _create(sql: Session, scope: Scope, call: Call, subagent: SubAgent, na
             id=parent.id,
             agent=parent.agent,
             version=parent.version or "",
-            phase=scope.phase,
+            phase=ctx.phase,
             allowance=await steps.allowance(sql, parent.key, call.step),
             binds=True,
         )
@@ -79,7 +79,7 @@ async def _create(sql: Session, scope: Scope, call: Call, subagent: SubAgent, na
     return child
 
 
-async def _result(scope: Scope, child: Task, trouble: str | None) -> Result:
+async def _result(ctx: TaskContext, child: Task, trouble: str | None) -> Result:
     if child.state == "completed":
         short = "A review found that it has not met its goal." if child.goal_met is False else None
         return success(child.output).model_copy(update={"message": short})
@@ -87,15 +87,15 @@ async def _result(scope: Scope, child: Task, trouble: str | None) -> Result:
         f"is {child.state}: {child.reason or 'no reason is known'}" if child.closed else "was terminated"
     )
     # The model must not take a failure to mean that nothing has happened.
-    hidden = {name for tool in scope.version.tools.values() for name in tool.bind}
+    hidden = {name for tool in ctx.version.tools.values() for name in tool.bind}
     writes = [
         {
             "tool": write.tool,
             "arguments": brief({name: value for name, value in write.arguments.items() if name not in hidden}),
             "landed": write.landed or "unknown",
         }
-        for key in await scope.database.read(tasks.family, child.key)
-        for write in await scope.database.read(ledger.sent, key)
+        for key in await ctx.database.read(tasks.family, child.key)
+        for write in await ctx.database.read(ledger.sent, key)
     ]
     return Result(
         status="error",

@@ -1,8 +1,8 @@
 """The list of them."""
 
 from stewardry_activities.builtin_tools import find_tools, read_result, set_phase, withdraw, working_state
-from stewardry_activities.builtin_tools.tool import Inner
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.builtin_tools.tool import BuiltinTool
+from stewardry_activities.runtime.task_context import TaskContext
 
 _ALL = [
     set_phase.SET_PHASE,
@@ -17,6 +17,6 @@ _ALL = [
 NAMES = [tool.name for tool in _ALL]
 
 
-def of(scope: Scope) -> dict[str, Inner]:
+def of(ctx: TaskContext) -> dict[str, BuiltinTool]:
     """An agent's own tool of the same name comes first, so that a new one here breaks no agent."""
-    return {tool.name: tool for tool in _ALL if tool.exists(scope) and tool.name not in scope.version.tools}
+    return {tool.name: tool for tool in _ALL if tool.exists(ctx) and tool.name not in ctx.version.tools}

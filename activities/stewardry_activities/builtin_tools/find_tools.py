@@ -5,28 +5,28 @@ from stewardry.records.events import StateUpdated
 from stewardry.records.values import cut
 from stewardry.store import events
 from stewardry.store.database import Session
-from stewardry_activities.builtin_tools.tool import Inner, taking
+from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt import tool_search
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 _FOUND = 5
 
 
-async def _run(sql: Session, scope: Scope, call: Call) -> Result:
-    found = [tool for tool, score in tool_search.ranked(scope.available, call.arguments["query"])[:_FOUND] if score]
+async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
+    found = [tool for tool, score in tool_search.ranked(ctx.available, call.arguments["query"])[:_FOUND] if score]
     if not found:
-        names = cut(", ".join(tool.name for tool in scope.available), 2000)
+        names = cut(", ".join(tool.name for tool in ctx.available), 2000)
         return Result(status="ok", data=[], suggestion=f"No tool has those words. Search for one by name: {names}")
-    await events.append(sql, scope.key, [StateUpdated(step=call.step, tools=tuple(tool.name for tool in found[::-1]))])
+    await events.append(sql, ctx.key, [StateUpdated(step=call.step, tools=tuple(tool.name for tool in found[::-1]))])
     data = [{"name": tool.name, "description": cut(tool.description, 200)} for tool in found]
     return Result(status="ok", data=data, message="You now have these tools.")
 
 
-FIND_TOOLS = Inner(
+FIND_TOOLS = BuiltinTool(
     name="find_tools",
     parameters=taking("query", query={"type": "string", "minLength": 1, "description": "A few words."}),
-    exists=lambda scope: len(scope.version.tools) > scope.version.context.tools,
-    describe=lambda scope, occasion: (
+    exists=lambda ctx: len(ctx.version.tools) > ctx.version.context.tools,
+    describe=lambda ctx, occasion: (
         "You were given only some tools. Search for others." if occasion.many_tools else None
     ),
     run=_run,

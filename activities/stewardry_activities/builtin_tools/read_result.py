@@ -8,10 +8,10 @@ from stewardry.records.calls import Call, Result
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.store import calls, tasks
 from stewardry.store.database import Session
-from stewardry_activities.builtin_tools.tool import Inner, taking
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.transcript import SAID, the_list
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 PAGE = 8000
 """Characters, at most."""
@@ -19,20 +19,20 @@ _MATCHES = 8
 _AROUND = 120
 
 
-async def _run(sql: Session, scope: Scope, call: Call) -> Result:
-    given, screen = call.arguments, Screen(scope)
+async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
+    given, screen = call.arguments, Redactor(ctx)
     size = min(PAGE, screen.room // 2)
     call_id = given.get("call_id")
     if call_id is None and "step" in given:
-        call_id = await calls.first_of_step(sql, scope.key, int(given["step"]))
+        call_id = await calls.first_of_step(sql, ctx.key, int(given["step"]))
         if call_id is None:
             raise InvalidInput(f"Step {given['step']} made no call.")
     if call_id is None:
         if "search" not in given:
             raise InvalidInput("give call_id, step or search")
-        found = await _everywhere(sql, scope, screen, given["search"])
+        found = await _everywhere(sql, ctx, screen, given["search"])
         return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
-    data = await _whole(sql, scope, screen, call_id)
+    data = await _whole(sql, ctx, screen, call_id)
     if "search" in given:
         return _search(data, given, screen, size)
     if "item" in given and (listed := the_list(data)):
@@ -46,17 +46,17 @@ async def _run(sql: Session, scope: Scope, call: Call) -> Result:
     return Result(status="ok", data=page)
 
 
-async def _whole(sql: Session, scope: Scope, screen: Screen, call_id: str) -> Json:
-    if result := await calls.result_by_id(sql, scope.key, call_id):
+async def _whole(sql: Session, ctx: TaskContext, screen: Redactor, call_id: str) -> Json:
+    if result := await calls.result_by_id(sql, ctx.key, call_id):
         return _readable(result, screen)
-    said = {"goal": scope.task.goal, **await tasks.long_inputs(sql, scope.key)} if call_id.startswith(SAID) else {}
+    said = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
     for name, text in said.items():
         if call_id == SAID + digest(name, length=8):
             return screen.filtered("input", text)
     raise InvalidInput(f"No call has the id {call_id}.")
 
 
-def _search(data: Json, given: JsonObject, screen: Screen, size: int) -> Result:
+def _search(data: Json, given: JsonObject, screen: Redactor, size: int) -> Result:
     pattern, listed = _pattern(given["search"]), the_list(data)
     items = [
         {"item": n, "value": item}
@@ -81,7 +81,7 @@ def _pattern(wanted: str) -> re.Pattern[str]:
     return re.compile(" ?".join(map(re.escape, parts)), re.IGNORECASE)
 
 
-def _readable(result: Result, screen: Screen) -> Json:
+def _readable(result: Result, screen: Redactor) -> Json:
     return screen.filtered("results", result.message if result.data is None else result.data)
 
 
@@ -93,7 +93,7 @@ def _first(items: list[Json], size: int) -> list[Json]:
     return items
 
 
-def _matches(text: str, wanted: str, screen: Screen, limit: int, start: int = 0) -> list[JsonObject]:
+def _matches(text: str, wanted: str, screen: Redactor, limit: int, start: int = 0) -> list[JsonObject]:
     found = islice(_pattern(wanted).finditer(text, start), limit)
     spans = (
         [screen.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
@@ -101,15 +101,15 @@ def _matches(text: str, wanted: str, screen: Screen, limit: int, start: int = 0)
     return [{"offset": start, "text": text[start:end]} for start, end in spans]
 
 
-async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -> list[JsonObject]:
+async def _everywhere(sql: Session, ctx: TaskContext, screen: Redactor, wanted: str) -> list[JsonObject]:
     """The latest first. A call also matches by its arguments."""
     found = []
-    for _, text in await calls.said(sql, scope.key, wanted, _MATCHES // 2):
+    for _, text in await calls.said(sql, ctx.key, wanted, _MATCHES // 2):
         matches = _matches(screen.filtered("input", text), wanted, screen, 1)
         found += [] if screen.handovers else [{"from": "user", "text": match["text"]} for match in matches]
         screen.handovers.clear()  # It may be one that nobody has looked at yet.
-    for call in await calls.containing(sql, scope.key, wanted, list(scope.version.tools), _MATCHES + 1):
-        arguments = as_text(scope.version.tools[call.tool].unbound(call.arguments))
+    for call in await calls.containing(sql, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
+        arguments = as_text(ctx.version.tools[call.tool].unbound(call.arguments))
         text = as_text(_readable(call.result, screen)) if call.result else ""
         matches = _matches(text, wanted, screen, 1)
         if not matches and _pattern(wanted).search(arguments):
@@ -119,7 +119,7 @@ async def _everywhere(sql: Session, scope: Scope, screen: Screen, wanted: str) -
 
 
 _NUMBER = {"type": "integer", "minimum": 0, "maximum": 1_000_000_000}
-READ_RESULT = Inner(
+READ_RESULT = BuiltinTool(
     name="read_result",
     parameters=taking(
         call_id={"type": "string"},
@@ -133,7 +133,7 @@ READ_RESULT = Inner(
             "description": "Exact text. Alone, it searches all.",
         },
     ),
-    describe=lambda scope, occasion: (
+    describe=lambda ctx, occasion: (
         "Read or search earlier results and messages that are cut, digested or gone." if occasion.paging else None
     ),
     run=_run,

@@ -7,9 +7,9 @@ from stewardry.records.values import JsonObject, as_text
 from stewardry.records.working_state import WorkingState
 from stewardry.store import calls, events, steps
 from stewardry.store.database import Session
-from stewardry_activities.builtin_tools.tool import Inner, taking
-from stewardry_activities.prompt.redaction import Screen
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
+from stewardry_activities.prompt.redaction import Redactor
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.gate import grounding
 from stewardry_policies.gate.inputs import ask
 
@@ -17,45 +17,45 @@ _LINE = {"type": "string", "minLength": 1, "maxLength": 300}
 _LINES = {"type": "array", "items": _LINE, "maxItems": 10}
 
 
-async def _judge_plan(sql: Session, scope: Scope, call: Call) -> Verdict:
-    terms = scope.version.plan_approval
+async def _judge_plan(sql: Session, ctx: TaskContext, call: Call) -> Verdict:
+    terms = ctx.version.plan_approval
     return ask("approve_plan", "each plan is approved first", terms) if terms else call.verdict
 
 
-async def _set_plan(sql: Session, scope: Scope, call: Call) -> Result:
-    await events.append(sql, scope.key, [StateUpdated(step=call.step, plan=call.arguments["steps"])])
+async def _set_plan(sql: Session, ctx: TaskContext, call: Call) -> Result:
+    await events.append(sql, ctx.key, [StateUpdated(step=call.step, plan=call.arguments["steps"])])
     return Result(status="ok", message="The plan is stored. Tick its steps off with update_state.")
 
 
-SET_PLAN = Inner(
+SET_PLAN = BuiltinTool(
     name="set_plan",
     parameters=taking("steps", steps=_LINES | {"minItems": 1, "maxItems": 30}),
-    exists=lambda scope: scope.version.strategy == "plan",
-    describe=lambda scope, occasion: "Store your plan, in place of any earlier one. A step that is done stays done.",
+    exists=lambda ctx: ctx.version.strategy == "plan",
+    describe=lambda ctx, occasion: "Store your plan, in place of any earlier one. A step that is done stays done.",
     judge=_judge_plan,
     run=_set_plan,
 )
 
 
-async def _update(sql: Session, scope: Scope, call: Call) -> Result:
+async def _update(sql: Session, ctx: TaskContext, call: Call) -> Result:
     """All of the changes are made, or none."""
-    state, given = await steps.working(sql, scope.key), call.arguments
+    state, given = await steps.working(sql, ctx.key), call.arguments
     if beyond := [number for number in given.get("done", []) if not 0 < number <= len(state.plan)]:
         raise InvalidInput(f"done has {beyond[0]}, and the plan has {len(state.plan)} steps, numbered from 1")
-    facts = [await _cited(sql, scope, state, fact) for fact in given.get("facts", [])]
-    await events.append(sql, scope.key, [StateUpdated(step=call.step, **given | {"facts": facts})])
+    facts = [await _cited(sql, ctx, state, fact) for fact in given.get("facts", [])]
+    await events.append(sql, ctx.key, [StateUpdated(step=call.step, **given | {"facts": facts})])
     return Result(status="ok", message="Stored.")
 
 
-async def _cited(sql: Session, scope: Scope, state: WorkingState, fact: JsonObject) -> Cited:
+async def _cited(sql: Session, ctx: TaskContext, state: WorkingState, fact: JsonObject) -> Cited:
     name, value, source = fact["name"], fact["value"], fact["source"]
     if name in state.facts and state.facts[name].by == "rule":
         raise InvalidInput(f"the fact {name} is the runtime's, and cannot be changed")
-    screen = Screen(scope)
+    screen = Redactor(ctx)
     if source == "user":
-        said = await calls.said(sql, scope.key, value if isinstance(value, str) else "", 200)
+        said = await calls.said(sql, ctx.key, value if isinstance(value, str) else "", 200)
         sources = [(seq, screen.filtered("input", text)) for seq, text in said]
-    elif found := await calls.result_event(sql, scope.key, source):
+    elif found := await calls.result_event(sql, ctx.key, source):
         sources = [(found[0], screen.filtered("results", [found[1].data, found[1].message]))]
     else:
         raise InvalidInput(
@@ -76,7 +76,7 @@ _FACT = taking(
     value={"anyOf": [_LINE, {"type": "number"}, {"type": "boolean"}]},
     source={"type": "string", "description": 'The id of the call whose result has the value, or "user".'},
 )
-UPDATE_STATE = Inner(
+UPDATE_STATE = BuiltinTool(
     name="update_state",
     parameters=taking(
         facts=_LINES | {"items": _FACT},
@@ -85,8 +85,8 @@ UPDATE_STATE = Inner(
         done=_LINES | {"items": {"type": "integer"}, "maxItems": 30, "description": "Numbers of the plan's steps."},
         forget=_LINES | {"description": "Names of facts, or notes."},
     ),
-    exists=lambda scope: scope.version.context.state != "never",
-    describe=lambda scope, occasion: (
+    exists=lambda ctx: ctx.version.context.state != "never",
+    describe=lambda ctx, occasion: (
         "Keep what you will need later in your working state, as older steps fade." if occasion.with_state else None
     ),
     run=_update,

@@ -15,7 +15,7 @@ from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.gate import inputs
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion, schemas
 from stewardry_policies import voting
 from stewardry_policies.tool_policy import PLACEHOLDER
@@ -23,72 +23,72 @@ from stewardry_policies.tool_policy import PLACEHOLDER
 _MAX_IMPACT = 2000
 
 
-async def approval_for(scope: Scope, call: Call, verdict: Verdict, name: str) -> Approval:
-    impact, terms = await _impact(scope, call), verdict.terms or scope.version.tools[call.tool].approval
+async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str) -> Approval:
+    impact, terms = await _impact(ctx, call), verdict.terms or ctx.version.tools[call.tool].approval
     approval = Approval(
         id=name,
         step=call.step,
         position=call.position,
         tool=call.tool,
         arguments=call.arguments,
-        defaults=defaults_for(tool, call.arguments) if (tool := scope.version.tools.get(call.tool)) else {},
+        defaults=defaults_for(tool, call.arguments) if (tool := ctx.version.tools.get(call.tool)) else {},
         reason=call.reason,
         impact=impact and cut(impact, _MAX_IMPACT),
         rule=verdict.rule,
         terms=terms,
     )
     needs = verdict.needs or Needs(demands=(Demand.of(terms),))
-    return voting.with_ballot(approval, Ballot(needs=needs, user=voting.names_of(scope.user)))
+    return voting.with_ballot(approval, Ballot(needs=needs, user=voting.names_of(ctx.user)))
 
 
-async def _impact(scope: Scope, call: Call) -> str | None:
+async def _impact(ctx: TaskContext, call: Call) -> str | None:
     """An impact that cannot be read is said to be so. The person can still decide."""
-    tool = scope.version.tools.get(call.tool)
+    tool = ctx.version.tools.get(call.tool)
     if tool is None:
         return None
     impact, arguments = tool.impact, with_defaults(tool, call.arguments)
     if not isinstance(impact, ImpactTool):
         return impact and PLACEHOLDER.sub(lambda name: as_text(arguments.get(name[1], name[0])), impact)
-    context = scope.context(call)
+    context = ctx.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
-    result = (await scope.side_read(impact.tool, arguments, context)).result
+    result = (await ctx.side_read(impact.tool, arguments, context)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
-    scope, call = await Scope.of(runtime, loaded.task), loaded.call
+    ctx, call = await TaskContext.of(runtime, loaded.task), loaded.call
     if call is None:
         return Reviewed(refusal="the call is not in the journal")
     if call.undoes and request.arguments != call.arguments:
         return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
     try:
-        arguments = await accepted_edit(scope, call, request.arguments)
-        if tool := scope.version.tools.get(call.tool):
-            shown = voting.standing(call.approval_id(scope.key), call.arguments, loaded.decisions, loaded.asked)
+        arguments = await accepted_edit(ctx, call, request.arguments)
+        if tool := ctx.version.tools.get(call.tool):
+            shown = voting.standing(call.approval_id(ctx.key), call.arguments, loaded.decisions, loaded.asked)
             _ensure_none_reset(shown.arguments, defaults_for(tool, request.arguments))
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
-    verdict = await scope.database.read(inputs.verdict, scope, call, arguments)
+    verdict = await ctx.database.read(inputs.verdict, ctx, call, arguments)
     if verdict.action in ("deny", "handover"):
         return Reviewed(refusal=verdict.rule)
     if not verdict.asks:
         return Reviewed(arguments=arguments)
-    name = voting.next_id(request.approval or call.approval_id(scope.key), arguments)
+    name = voting.next_id(request.approval or call.approval_id(ctx.key), arguments)
     edited = call.model_copy(update={"arguments": arguments})
-    return Reviewed(arguments=arguments, approval=await approval_for(scope, edited, verdict, name))
+    return Reviewed(arguments=arguments, approval=await approval_for(ctx, edited, verdict, name))
 
 
-async def accepted_edit(scope: Scope, call: Call, edit: JsonObject) -> JsonObject:
-    if inner := catalogue.of(scope).get(call.tool):
+async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
+    if inner := catalogue.of(ctx).get(call.tool):
         return inner.accept(edit)
-    bound = scope.tool(call.tool)
+    bound = ctx.tool(call.tool)
     if bound is None:
-        await scope.leave_to_newer_worker(call.tool)
+        await ctx.retry_if_worker_is_stale(call.tool)
         raise InvalidInput(f"the agent no longer has the tool {call.tool}")
     # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
     schema = bound.listed.parameters
-    meant = coercion.as_meant(edit, schema, long_numbers=bound.listed.long_numbers)
+    meant = coercion.coerce(edit, schema, long_numbers=bound.listed.long_numbers)
     schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
     return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
 

@@ -15,24 +15,24 @@ from stewardry.records.calls import Call
 from stewardry.records.signals import Approve, Resolve
 from stewardry.store import items, signatures
 from stewardry_activities.gate.approvals import accepted_edit
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import voting
 from stewardry_policies.voting import Standing
 
 
-def demanded(scope: Scope) -> bool:
-    return any(version and version.signed for level in scope.levels for version in (level.version, level.today))
+def demanded(ctx: TaskContext) -> bool:
+    return any(version and version.signed for level in ctx.levels for version in (level.version, level.today))
 
 
-async def with_signed_votes(scope: Scope, planned: Call, standing: Standing, earlier: list[str]) -> Standing:
+async def with_signed_votes(ctx: TaskContext, planned: Call, standing: Standing, earlier: list[str]) -> Standing:
     """Without the votes that nobody has signed for exactly these arguments. `earlier` are the step's other items."""
-    if not demanded(scope) or (ballot := standing.ballot) is None or standing.decision is None:
+    if not demanded(ctx) or (ballot := standing.ballot) is None or standing.decision is None:
         return standing
     backed = []
-    for signed in await scope.database.read(signatures.on_items, scope.key, [standing.id, *earlier]):
-        if isinstance(signed, Approve) and await _is_for(scope, planned, standing, signed):
+    for signed in await ctx.database.read(signatures.on_items, ctx.key, [standing.id, *earlier]):
+        if isinstance(signed, Approve) and await _is_for(ctx, planned, standing, signed):
             backed.append((signed.by, tuple(signed.roles)))
-    user = voting.ballot_for(ApprovalSettings(), scope.user)
+    user = voting.ballot_for(ApprovalSettings(), ctx.user)
 
     def genuine(vote: Vote) -> bool:
         own = voting.vote_of(user, vote.by, ()).own
@@ -42,12 +42,12 @@ async def with_signed_votes(scope: Scope, planned: Call, standing: Standing, ear
     return replace(standing, decision=standing.decision.model_copy(update={"ballot": signed_only}))
 
 
-async def _is_for(scope: Scope, planned: Call, standing: Standing, signed: Approve) -> bool:
+async def _is_for(ctx: TaskContext, planned: Call, standing: Standing, signed: Approve) -> bool:
     """An approval's id is bound to its arguments, and an edit leads to the id that follows from it."""
     if signed.arguments is None:
         return signed.id == standing.id and standing.decision is not None and standing.decision.arguments is None
     with suppress(InvalidInput):
-        edit = await accepted_edit(scope, planned, signed.arguments)
+        edit = await accepted_edit(ctx, planned, signed.arguments)
         return edit == standing.arguments and standing.id in (signed.id, voting.next_id(signed.id, edit))
     return False
 
@@ -59,17 +59,17 @@ def takes_signature(item: Item | None) -> bool:
     return isinstance(item, Approval | UnknownOutcome)
 
 
-async def open_handover(scope: Scope) -> Handover | None:
+async def open_handover(ctx: TaskContext) -> Handover | None:
     """The handover that no signed resume has closed. A workflow of someone's own would not wait for that."""
-    if not demanded(scope):
+    if not demanded(ctx):
         return None
-    waiting = (each.item for each in (await scope.database.read(items.unanswered, scope.key)).values())
+    waiting = (each.item for each in (await ctx.database.read(items.unanswered, ctx.key)).values())
     return next((item for item in waiting if isinstance(item, Handover) and takes_signature(item)), None)
 
 
-async def may_resend(scope: Scope, item: str) -> bool:
+async def may_resend(ctx: TaskContext, item: str) -> bool:
     """Whether it was really a person who said that a write had not landed."""
-    if not demanded(scope):
+    if not demanded(ctx):
         return True
-    signed = await scope.database.read(signatures.on_items, scope.key, [item])
+    signed = await ctx.database.read(signatures.on_items, ctx.key, [item])
     return any(isinstance(each, Resolve) and not each.landed for each in signed)

@@ -15,18 +15,18 @@ from stewardry.config.policy import Masking
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.records.versions import AgentVersion
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 from stewardry_policies import masking
 
 _TIMEOUT = timedelta(seconds=30)
 _loading = threading.Lock()
 
 
-def embedder(version: AgentVersion, endpoints: Endpoints, mask: Masking | None = None) -> Embedder | None:
+def embedder(version: AgentVersion, transport: Transport, mask: Masking | None = None) -> Embedder | None:
     settings = version.memory and version.memory.embeddings
     if not settings:
         return None
-    return _Local(settings) if settings.local else _Remote(settings, endpoints, mask or version.policy.mask)
+    return _Local(settings) if settings.local else _Remote(settings, transport, mask or version.policy.mask)
 
 
 def ensure_installed(settings: Embeddings) -> None:
@@ -37,16 +37,16 @@ def ensure_installed(settings: Embeddings) -> None:
 
 
 class _Remote:
-    def __init__(self, settings: Embeddings, endpoints: Endpoints, mask: Masking) -> None:
+    def __init__(self, settings: Embeddings, transport: Transport, mask: Masking) -> None:
         self.name, self.similarity = settings.name or "", settings.similarity
         self._model = Model(**settings.model_dump(exclude={"local", "similarity"}), timeout=_TIMEOUT)
-        self._endpoints, self._mask = endpoints, mask
+        self._transport, self._mask = transport, mask
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         masked = [masking.mask(text, self._mask, "")[0] for text in texts]
         kinds_only = [masking.PLACEHOLDER.sub(lambda found: found[0].rpartition("_")[0] + "]", text) for text in masked]
         try:
-            return await self._endpoints.embed(self._model, kinds_only)
+            return await self._transport.embed(self._model, kinds_only)
         except ModelError as error:
             raise Unavailable(f"The embedding model {self.name} failed: {error}") from None
 

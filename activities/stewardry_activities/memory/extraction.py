@@ -13,10 +13,10 @@ from stewardry.store import events, items, memories, side_requests, tasks
 from stewardry.store.database import Session
 from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
-from stewardry_activities.models.side_requests import Consultant, json_in
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.models.side_requests import SideRequests, json_in
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import Window
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 _FACTS_A_TURN = 10
 _PARTS = ("goal", "worked", "failed", "corrections")
@@ -33,16 +33,16 @@ _FACTS = (
 
 
 class Remembering:
-    def __init__(self, consultant: Consultant, screen: Screen, latest: LatestStep, window: Window) -> None:
+    def __init__(self, consultant: SideRequests, screen: Redactor, latest: LatestStep, window: Window) -> None:
         self._consultant, self._screen, self._latest, self._window = consultant, screen, latest, window
-        self._scope: Scope = consultant.scope
-        self._user = owner(self._scope.task.user)
+        self._ctx: TaskContext = consultant.ctx
+        self._user = owner(self._ctx.task.user)
 
     async def facts(self, settings: MemorySettings) -> None:
-        scope, step = self._scope, self._latest.task.step
-        earlier = await scope.database.read(side_requests.before, scope.key, "facts", step)
-        known = await scope.database.read(memories.newest, scope.task.agent, self._user, "fact", 50)
-        known = [each for each in known if scope.task.taint or not each.untrusted]
+        ctx, step = self._ctx, self._latest.task.step
+        earlier = await ctx.database.read(side_requests.before, ctx.key, "facts", step)
+        known = await ctx.database.read(memories.newest, ctx.task.agent, self._user, "fact", 50)
+        known = [each for each in known if ctx.task.taint or not each.untrusted]
         preface = self._screen.masked(f"Known subjects: {'; '.join(each.subject or '' for each in known) or 'none'}")
         turn = self._window.since(earlier[0].number if earlier else 0)
         if (aside := await self._consultant.ask("facts", step, _FACTS, turn, preface)) is None:
@@ -54,18 +54,18 @@ class Remembering:
                 subject = cut(as_text(fact["subject"]), 100)
                 text = f"{subject}: {cut(as_text(fact['value']), 500)}"
                 found.append(self._memory(settings, aside, "fact", words(subject), text, subject))
-        await scope.database.write(self._save, "facts", aside, found)
+        await ctx.database.write(self._save, "facts", aside, found)
 
     async def lesson(self, settings: MemorySettings, ending: str) -> None:
-        scope = self._scope
-        corrections = await scope.database.read(items.corrections, scope.key)
+        ctx = self._ctx
+        corrections = await ctx.database.read(items.corrections, ctx.key)
         preface = self._screen.masked(f"The task ended as {ending}. People's corrections: {as_text(corrections)}")
         aside = await self._consultant.ask("lesson", self._latest.task.step, _LESSON, self._window.messages, preface)
         said = await self._restored(json_in(aside))
         parts = [f"{key.capitalize()}: {cut(as_text(said[key]), 300)}" for key in _PARTS if said.get(key)]
         if aside and parts:
-            lesson = self._memory(settings, aside, "lesson", str(scope.key), " ".join(parts))
-            await scope.database.write(self._save, "lesson", aside, [lesson])
+            lesson = self._memory(settings, aside, "lesson", str(ctx.key), " ".join(parts))
+            await ctx.database.write(self._save, "lesson", aside, [lesson])
 
     async def _restored(self, said: JsonObject) -> JsonObject:
         """A placeholder means nothing in another task."""
@@ -77,7 +77,7 @@ class Remembering:
     def _memory(
         self, settings: MemorySettings, aside: Aside, kind: Kind, key: object, text: str, subject: str | None = None
     ) -> Recollection:
-        task = self._scope.task
+        task = self._ctx.task
         return Recollection(
             id=digest(task.agent, self._user, kind, key),
             kind=kind,
@@ -91,8 +91,8 @@ class Remembering:
         )
 
     async def _save(self, sql: Session, purpose: str, aside: Aside, found: Sequence[Recollection]) -> None:
-        scope = self._scope
-        await tasks.lock(sql, scope.key)
-        if await side_requests.first_use(sql, scope.key, purpose, aside.number) and found:
-            saved = await memories.save(sql, scope.task.agent, sorted(found, key=lambda each: each.id))
-            await events.append(sql, scope.key, [Remembered(step=aside.number, memories=tuple(saved))])
+        ctx = self._ctx
+        await tasks.lock(sql, ctx.key)
+        if await side_requests.first_use(sql, ctx.key, purpose, aside.number) and found:
+            saved = await memories.save(sql, ctx.task.agent, sorted(found, key=lambda each: each.id))
+            await events.append(sql, ctx.key, [Remembered(step=aside.number, memories=tuple(saved))])

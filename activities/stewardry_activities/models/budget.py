@@ -22,7 +22,7 @@ from stewardry_activities.attempt import Stopwatch, handover
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply, Tokens
-from stewardry_activities.runtime.task_context import Level, Scope
+from stewardry_activities.runtime.task_context import PolicyLevel, TaskContext
 from stewardry_policies import budgets
 from stewardry_policies.budgets import Quote
 
@@ -44,9 +44,9 @@ class _Request:
     cost: Quote | None
 
 
-class Meter:
-    def __init__(self, scope: Scope, allowance: Allowance, decisions: Mapping[str, Decision]) -> None:
-        self._scope, self._decisions = scope, decisions
+class BudgetGuard:
+    def __init__(self, ctx: TaskContext, allowance: Allowance, decisions: Mapping[str, Decision]) -> None:
+        self._ctx, self._decisions = ctx, decisions
         self.allowance = allowance
         """Renewed, if a person has resumed the task past a limit."""
         self._open: Reservation | None = None
@@ -72,11 +72,11 @@ class Meter:
         """
         await self._reserve(model, estimate, size)
         stopwatch.restart()
-        labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._scope.task.step + (purpose == "step"))}
+        labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._ctx.task.step + (purpose == "step"))}
         try:
-            endpoints = self._scope.runtime.endpoints
-            host = partial(endpoints.providers.host, model)
-            return await tracing.chat(model, host, request, partial(endpoints.ask, model, request, labels, on_text))
+            transport = self._ctx.runtime.transport
+            host = partial(transport.endpoints.host, model)
+            return await tracing.chat(model, host, request, partial(transport.ask, model, request, labels, on_text))
         except asyncio.CancelledError:
             await self._fail(billed=True)
             raise
@@ -87,7 +87,7 @@ class Meter:
     async def _reserve(self, model: Model, estimate: int, size: int) -> None:
         output, self._open = model.max_output_tokens, None
         likely, most = (prices.cost(model, Tokens(input=count, output=output)) for count in (estimate, size))
-        if most is None and all(level.version.limits.tokens is None for level in self._scope.levels):
+        if most is None and all(level.version.limits.tokens is None for level in self._ctx.levels):
             return
         request = _Request(
             Reservation(id=uuid4(), model=model.name, input_tokens=size, output_tokens=output, cost=most),
@@ -98,7 +98,7 @@ class Meter:
         if await self._reserved_with_room(request):
             return
         pause = 0.05
-        while (answer := await self._scope.database.write(self._try, request)) is False:
+        while (answer := await self._ctx.database.write(self._try, request)) is False:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, _LONGEST_PAUSE)
         if isinstance(answer, Handover):
@@ -106,56 +106,54 @@ class Meter:
 
     async def _reserved_with_room(self, request: _Request) -> bool:
         """The usual case in one round trip: there is only the daily budget, and it is far from spent."""
-        scope, top = self._scope, self._scope.levels[0]
-        if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in scope.levels):
+        ctx, top = self._ctx, self._ctx.levels[0]
+        if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in ctx.levels):
             day = (top.version.name, (top.today or top.version).limits.daily_cost, budgets.WARN_AT)
-            if await scope.database.statement(
-                spending.reserve_with_room, scope.key, *day, request.worst, request.lasts
-            ):
+            if await ctx.database.statement(spending.reserve_with_room, ctx.key, *day, request.worst, request.lasts):
                 self._open = request.worst
         return self._open is not None
 
     async def _try(self, sql: Session, request: _Request) -> Handover | bool:
         """Whether the request is reserved, or why it never will be."""
-        scope = self._scope
-        await tasks.lock(sql, scope.key)
-        for earlier in await spending.unsettled(sql, scope.key):
+        ctx = self._ctx
+        await tasks.lock(sql, ctx.key)
+        for earlier in await spending.unsettled(sql, ctx.key):
             if earlier.id == request.worst.id:
                 self._open = request.worst
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
-        top = scope.levels[0]  # A sub-task spends from the budgets of the tasks above it.
+        top = ctx.levels[0]  # A sub-task spends from the budgets of the tasks above it.
         today = await spending.lock_today(sql, top.version.name)
         budget = (top.today or top.version).limits.daily_cost if today.budget is None else today.budget
-        answers = [answer for level in reversed(scope.levels) for answer in await self._own_limits(sql, level, request)]
+        answers = [answer for level in reversed(ctx.levels) for answer in await self._own_limits(sql, level, request)]
         daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
         answers.append(self._out_for_today(today, budget, request) if daily == "stop" else daily == "go")
         if stop := next((answer for answer in answers if isinstance(answer, Handover)), None):
             return stop
         if all(answers):
-            await spending.reserve(sql, scope.key, top.version.name, request.worst, request.lasts)
+            await spending.reserve(sql, ctx.key, top.version.name, request.worst, request.lasts)
             self._open = request.worst
             if today.spent >= budgets.WARN_AT * budget > 0 and await spending.alert_once(sql, today, budget):
                 text = f"{today.spent:,.6g} of the daily budget of {budget:,.10g} for {today.agent} is spent."
-                await events.append(sql, scope.key, [Alert(step=scope.task.step, about="budget", text=text)])
+                await events.append(sql, ctx.key, [Alert(step=ctx.task.step, about="budget", text=text)])
         return all(answers)
 
-    async def _own_limits(self, sql: Session, level: Level, request: _Request) -> list[Handover | bool]:
+    async def _own_limits(self, sql: Session, level: PolicyLevel, request: _Request) -> list[Handover | bool]:
         limits = level.version.limits
         quotes = {name: getattr(request, name) for name in ("tokens", "cost") if getattr(limits, name) is not None}
         used = await spending.used_below(sql, level.key) if quotes else {}
         return [self._admit(level, name, quote, *used[name]) for name, quote in quotes.items() if quote]
 
-    def _admit(self, level: Level, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
+    def _admit(self, level: PolicyLevel, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
         """By one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
-        scope, step = self._scope, self._scope.task.step
+        ctx, step = self._ctx, self._ctx.task.step
         limit, today = (getattr(each.limits, name) for each in (level.version, level.today or level.version))
         whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
         if quote.estimated > limit and quote.estimated > (limit := max(limit, today or 0)):
             reason = f"The {name} limit of {limit:,.10g}{whose} is less than one model call may take"
-            return handover(scope.key, step, f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
+            return handover(ctx.key, step, f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
         while (answer := budgets.admit(quote, limit, spent := used - self._start(level, name), reserved)) == "stop":
-            item = item_id(scope.key, "limits", step, name, self._start(level, name), *filter(None, [whose]))
+            item = item_id(ctx.key, "limits", step, name, self._start(level, name), *filter(None, [whose]))
             if item not in self._decisions:
                 figures = f"{spent:,.6g} is used, and the next model call may take {quote.estimated:,.6g}"
                 reason = f"The {name} limit of {limit:,.10g}{whose} is reached: {figures}."
@@ -165,7 +163,7 @@ class Meter:
             self.allowance = self.allowance.model_copy(update=renewed if level.above else own)
         return answer == "go"
 
-    def _start(self, level: Level, name: str) -> float:
+    def _start(self, level: PolicyLevel, name: str) -> float:
         """Where a limit counts from."""
         start: float = getattr(level.above.allowance if level.above else self.allowance, f"{name}_after")
         return self.allowance.above.get(f"{level.key} {name}", start)
@@ -177,7 +175,7 @@ class Meter:
             "The task goes on by itself when the day turns or the budget is raised."
         )
         hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day), "limit": True}
-        return handover(self._scope.key, self._scope.task.step, reason).model_copy(update=hold)
+        return handover(self._ctx.key, self._ctx.task.step, reason).model_copy(update=hold)
 
     async def settle(self, sql: Session, cost: float | None) -> None:
         """Pay for a reply, unless another attempt has taken this one for dead and charged it in full."""
@@ -188,7 +186,7 @@ class Meter:
         """End a request that gave no reply. Unless the provider refused it, nobody knows what it cost."""
 
         async def closing(sql: Session, worst: Reservation) -> None:
-            await tasks.lock(sql, self._scope.key)
+            await tasks.lock(sql, self._ctx.key)
             if billed:
                 await self._charge(sql, worst, "the request may have been served, so it is charged in full")
             else:
@@ -196,9 +194,9 @@ class Meter:
 
         worst, self._open = self._open, None
         if worst:
-            await asyncio.shield(self._scope.runtime.detach(self._scope.database.write(closing, worst)))
+            await asyncio.shield(self._ctx.runtime.detach(self._ctx.database.write(closing, worst)))
 
     async def _charge(self, sql: Session, worst: Reservation, why: str) -> None:
         if await spending.settle(sql, worst.id, worst.cost):
-            charged = Charged(step=self._scope.task.step + 1, why=why, **worst.model_dump(exclude={"id"}))
-            await events.append(sql, self._scope.key, [charged])
+            charged = Charged(step=self._ctx.task.step + 1, why=why, **worst.model_dump(exclude={"id"}))
+            await events.append(sql, self._ctx.key, [charged])

@@ -17,7 +17,7 @@ def _is_openai(url: str) -> bool:
     return bool(re.match(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", url, re.IGNORECASE))
 
 
-class Providers:
+class Endpoints:
     def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
         """With `agents`, OpenAI's key goes elsewhere only as their files say today.
 

@@ -22,11 +22,11 @@ from stewardry.store.database import Session
 from stewardry.store.side_requests import Aside
 from stewardry_activities.attempt import Stopwatch, backoff
 from stewardry_activities.models import prices
-from stewardry_activities.models.budget import Meter, OverBudget
+from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.prompt.transcript import as_dialogue
 from stewardry_activities.prompt.window import tokens_in
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion
 
 _LONGEST = 20_000
@@ -34,9 +34,9 @@ _TRIES = 2
 
 
 @dataclass(frozen=True)
-class Consultant:
-    scope: Scope
-    meter: Meter
+class SideRequests:
+    ctx: TaskContext
+    meter: BudgetGuard
 
     async def ask(
         self,
@@ -49,30 +49,30 @@ class Consultant:
         strong: bool = False,
     ) -> Aside | None:
         """`messages` have been through the screen already, and `preface` must have been."""
-        scope = self.scope
-        if known := await scope.database.read(side_requests.find, scope.key, purpose, number):
+        ctx = self.ctx
+        if known := await ctx.database.read(side_requests.find, ctx.key, purpose, number):
             return known
-        for model in scope.version.model.chain(routine=not strong):
+        for model in ctx.version.model.chain(routine=not strong):
             for failures in range(1, _TRIES + 1):
                 try:
                     await self._ask(model, purpose, number, self._request(model, instructions, messages, preface))
-                    return await scope.database.read(side_requests.find, scope.key, purpose, number)
+                    return await ctx.database.read(side_requests.find, ctx.key, purpose, number)
                 except OverBudget:
                     return None
                 except ModelError as error:
                     said = f"asked for the {purpose}: {error}"
-                    failed = ModelFailed(step=scope.task.step, model=model.name, error=said, cause=error.cause)
-                    await scope.database.write(events.append, scope.key, [failed])
+                    failed = ModelFailed(step=ctx.task.step, model=model.name, error=said, cause=error.cause)
+                    await ctx.database.write(events.append, ctx.key, [failed])
                     if error.cause != "passing":
                         break
                     await asyncio.sleep(backoff(failures))
         return None
 
     def _request(self, model: Model, instructions: str, messages: Sequence[PromptMessage], preface: str) -> JsonObject:
-        providers, ceiling = self.scope.runtime.endpoints.providers, self.scope.version.context.tokens
-        parameters = providers.parameters(model, [])
+        endpoints, ceiling = self.ctx.runtime.transport.endpoints, self.ctx.version.context.tokens
+        parameters = endpoints.parameters(model, [])
         head = PromptHead(
-            origin=providers.origin(model), api=model.api, instructions=instructions, parameters=parameters
+            origin=endpoints.origin(model), api=model.api, instructions=instructions, parameters=parameters
         )
         for size in (int(ceiling * 3 * share) for share in (0.7, 0.5, 0.3, 0.1)):
             start = preface.encode()[: size // 3].decode(errors="ignore")
@@ -83,13 +83,13 @@ class Consultant:
         raise ModelError("request", f"its instructions do not fit context.tokens, which is {ceiling:,}")
 
     async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
-        scope, text, stopwatch = self.scope, as_text(request), Stopwatch()
+        ctx, text, stopwatch = self.ctx, as_text(request), Stopwatch()
         estimate = tokens_in(text)
         reply = await self.meter.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
         said = cut(reply.answer.strip(), _LONGEST)
         tokens = prices.counted(reply, estimate)
         consulted = Consulted(
-            step=scope.task.step,
+            step=ctx.task.step,
             attempt=activity.info().attempt,
             latency_ms=stopwatch.ms,
             input_tokens=tokens.input,
@@ -101,12 +101,12 @@ class Consultant:
         )
 
         async def keep(sql: Session) -> None:
-            await tasks.lock(sql, scope.key)
-            if await side_requests.save(sql, scope.key, purpose, number, request, said):
-                await events.append(sql, scope.key, [consulted])
+            await tasks.lock(sql, ctx.key)
+            if await side_requests.save(sql, ctx.key, purpose, number, request, said):
+                await events.append(sql, ctx.key, [consulted])
             await self.meter.settle(sql, consulted.cost)
 
-        await asyncio.shield(scope.runtime.detach(scope.database.write(keep)))
+        await asyncio.shield(ctx.runtime.detach(ctx.database.write(keep)))
 
 
 def json_in(aside: Aside | None) -> JsonObject:

@@ -13,9 +13,9 @@ import openai
 from pydantic_core import to_json
 
 from stewardry.config.agent import AgentSettings, Model
-from stewardry.records.values import Json, JsonObject, clean, spell
+from stewardry.records.values import Json, JsonObject, clean, format_duration
 from stewardry_activities.models import openai_chat, openai_responses
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError, classify
 from stewardry_activities.models.reasoning import UntaggedReasoning
 from stewardry_activities.models.replies import Reply, tools_in
@@ -33,11 +33,11 @@ class _ThirdPartyClient(openai.AsyncOpenAI):
         return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
 
-class Endpoints:
+class Transport:
     """One client for each address and key. None of them retries: each request is one recorded attempt."""
 
     def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
-        self.providers = Providers(environ, agents)
+        self.endpoints = Endpoints(environ, agents)
         self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
         self._untagged = UntaggedReasoning()
 
@@ -45,7 +45,7 @@ class Endpoints:
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
     ) -> Reply:
         """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
-        url, key = self.providers.credentials(model)
+        url, key = self.endpoints.credentials(model)
         if on_text and self._untagged.expected(model):
             on_text("<think>")
         try:
@@ -58,18 +58,18 @@ class Endpoints:
             failure = error
         except openai.APIStatusError as error:
             wait = http.retry_after(error.response.headers)
-            failure = classify(error.status_code, error.body, host=self.providers.host(model), retry_after=wait)
+            failure = classify(error.status_code, error.body, host=self.endpoints.host(model), retry_after=wait)
             failure.billed = error.status_code in _GATEWAY_TIMEOUTS
         except TimeoutError:
-            failure = ModelError("passing", f"no reply within {spell(model.timeout)}", billed=True)
+            failure = ModelError("passing", f"no reply within {format_duration(model.timeout)}", billed=True)
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
             failure = ModelError("passing", f"the connection failed: {error.__cause__ or error}", billed=_sent(error))
         raise ModelError(failure.cause, self._described(failure, model), failure.retry_after, billed=failure.billed)
 
     async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
         """Raises `ModelError`."""
-        client = self._client(*self.providers.credentials(model))
-        options = {"extra_headers": self.providers.headers(model), "timeout": model.timeout.total_seconds()}
+        client = self._client(*self.endpoints.credentials(model))
+        options = {"extra_headers": self.endpoints.headers(model), "timeout": model.timeout.total_seconds()}
         try:
             reply = await client.embeddings.create(model=model.name, input=[*texts], encoding_format="float", **options)  # type: ignore[arg-type]
             vectors = [
@@ -82,15 +82,15 @@ class Endpoints:
         return vectors
 
     def _described(self, error: Exception, model: Model) -> str:
-        said = self.providers.without_secrets(str(error), model)
-        if self.providers.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
+        said = self.endpoints.without_secrets(str(error), model)
+        if self.endpoints.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
             return f"it has a base_url of its own, and no api_key_env to name its key: {said}"
         return said
 
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:
             transport = openai.DefaultAioHttpClient(verify=http.tls())
-            client = openai.AsyncOpenAI if self.providers.gets_openai_settings(url) else _ThirdPartyClient
+            client = openai.AsyncOpenAI if self.endpoints.gets_openai_settings(url) else _ThirdPartyClient
             self._clients[url, key] = client(
                 base_url=url, api_key=key, max_retries=0, timeout=None, http_client=transport
             )
@@ -100,7 +100,7 @@ class Endpoints:
         self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str], on_text: OnText
     ) -> Reply:
         api = openai_responses if model.api == "responses" else openai_chat
-        headers = {**labels, **self.providers.headers(model)}
+        headers = {**labels, **self.endpoints.headers(model)}
         # Bytes in and a raw response out, since the SDK takes milliseconds to walk typed parameters and replies.
         response: httpx2.Response = await client.post(  # type: ignore[call-overload]
             api.PATH, cast_to=httpx2.Response, content=to_json(request), options={"headers": headers}, stream=True

@@ -19,7 +19,7 @@ from stewardry_activities.plan import deadlines, suspended_calls, undo, wrap_up
 from stewardry_activities.plan.step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.runtime import versions
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import limits
 
 MAX_CORRECTIONS = 3
@@ -35,16 +35,16 @@ async def plan(runtime: Runtime, request: PlanRequest) -> Plan:
         await versions.upgrade(runtime, latest.task)
         latest = await runtime.database.read(steps.latest, request.task)
     with tracing.activity_span("plan", latest.task):
-        return await _plan(await Scope.of(runtime, latest.task), latest, request)
+        return await _plan(await TaskContext.of(runtime, latest.task), latest, request)
 
 
-async def _plan(scope: Scope, latest: LatestStep, request: PlanRequest) -> Plan:
+async def _plan(ctx: TaskContext, latest: LatestStep, request: PlanRequest) -> Plan:
     after = latest
-    following: Run | Wait | Complete | Fail | None = await _unfinished(scope, latest)
+    following: Run | Wait | Complete | Fail | None = await _unfinished(ctx, latest)
     if following is None and latest.task.step <= request.after:
-        match await _advance(scope, latest):
+        match await _advance(ctx, latest):
             case LatestStep() as after:
-                following = await _unfinished(replace(scope, task=after.task), after)
+                following = await _unfinished(replace(ctx, task=after.task), after)
             case Handover() as handover:
                 following = Wait(item=handover)
             case ending:
@@ -54,42 +54,42 @@ async def _plan(scope: Scope, latest: LatestStep, request: PlanRequest) -> Plan:
     return Plan(
         step=after.task.step,
         reply=reply,
-        deadline=deadlines.deadline(scope),
-        wraps_up=wrap_up.when(scope),
-        local=scope.runtime.local_activities(scope.task.agent),
+        deadline=deadlines.deadline(ctx),
+        wraps_up=wrap_up.when(ctx),
+        local=ctx.runtime.local_activities(ctx.task.agent),
         next=following or Run(calls=[]),
     )
 
 
-async def _advance(scope: Scope, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
     """Take the next step, unless something forbids it."""
-    if scope.task.halt:
-        return halted(scope.key, scope.task.step, scope.task.halt)
-    if unanswered := await signatures.open_handover(scope):
+    if ctx.task.halt:
+        return halted(ctx.key, ctx.task.step, ctx.task.halt)
+    if unanswered := await signatures.open_handover(ctx):
         return unanswered
-    if scope.task.terms.undoes:
-        return await undo.take_step(scope, latest)
-    if forced := deadlines.too_late(scope, latest.decisions) or await inputs.forced_handover(scope):
+    if ctx.task.terms.undoes:
+        return await undo.take_step(ctx, latest)
+    if forced := deadlines.too_late(ctx, latest.decisions) or await inputs.forced_handover(ctx):
         return forced
-    allowance = await _allowance(scope, latest)
-    return allowance if isinstance(allowance, Handover) else await take_step(scope, latest, allowance)
+    allowance = await _allowance(ctx, latest)
+    return allowance if isinstance(allowance, Handover) else await take_step(ctx, latest, allowance)
 
 
-async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete | None:
+async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Complete | None:
     """What remains to be done of the latest step."""
-    if open_calls := await suspended_calls.due_calls(scope, latest):
-        references = await asyncio.gather(*(_reference(scope, latest, call) for call in open_calls))
-        in_order = any(inputs.depends_on_earlier_calls(scope, call) for call in open_calls)
-        return Run(calls=references, in_order=in_order, attentive=scope.version.conversation)
+    if open_calls := await suspended_calls.due_calls(ctx, latest):
+        references = await asyncio.gather(*(_reference(ctx, latest, call) for call in open_calls))
+        in_order = any(inputs.depends_on_earlier_calls(ctx, call) for call in open_calls)
+        return Run(calls=references, in_order=in_order, attentive=ctx.version.conversation)
     if latest.step is None or latest.step.ending is None:
         return None
     number, ending = latest.step.number, latest.step.ending
-    name = item_id(scope.key, ending.kind, number)
+    name = item_id(ctx.key, ending.kind, number)
     match ending.kind:
         case "answer" if not latest.unread:
-            return Complete(output=ending.content) if await wrap_up.may_complete(scope, latest) else Run(calls=[])
+            return Complete(output=ending.content) if await wrap_up.may_complete(ctx, latest) else Run(calls=[])
         case "question" if not latest.has_news:
-            idle = scope.version.idle_timeout if scope.version.conversation else None
+            idle = ctx.version.idle_timeout if ctx.version.conversation else None
             return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
         case "escalation" if name not in latest.decisions:
             return Wait(item=Handover(id=name, step=number, reason=f"{ESCALATED}: {cut(ending.content, 4000)}"))
@@ -101,16 +101,12 @@ async def _unfinished(scope: Scope, latest: LatestStep) -> Run | Wait | Complete
     return None
 
 
-async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
+async def _reference(ctx: TaskContext, latest: LatestStep, call: Call) -> CallRef:
     """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
-    approval, name = None, call.approval_id(scope.key)
-    if (
-        call.verdict.asks
-        and name not in latest.decisions
-        and (scope.tool(call.tool) or call.tool in catalogue.of(scope))
-    ):
-        approval = await approval_for(scope, call, call.verdict, name)
-    tool = scope.version.tools.get(call.tool)
+    approval, name = None, call.approval_id(ctx.key)
+    if call.verdict.asks and name not in latest.decisions and (ctx.tool(call.tool) or call.tool in catalogue.of(ctx)):
+        approval = await approval_for(ctx, call, call.verdict, name)
+    tool = ctx.version.tools.get(call.tool)
     return CallRef(
         task_queue=tool.task_queue if tool else None,
         step=call.step,
@@ -122,20 +118,20 @@ async def _reference(scope: Scope, latest: LatestStep, call: Call) -> CallRef:
     )
 
 
-async def _allowance(scope: Scope, latest: LatestStep) -> Allowance | Handover:
+async def _allowance(ctx: TaskContext, latest: LatestStep) -> Allowance | Handover:
     """The allowance under which the next step is taken, unless a limit forbids one."""
     if (step := latest.step) is None:
         return Allowance()
     statuses = [call.result.status for call in latest.calls if call.result]
     allowance = limits.after_step(step.allowance, step.number, statuses)
-    if scope.version.conversation and step.ending and step.ending.kind == "question":
+    if ctx.version.conversation and step.ending and step.ending.kind == "question":
         allowance = limits.next_turn(allowance, step.number)
     tool, repeats = latest.repeats if allowance.repeats_after < step.number else ("", 0)
     progress = limits.Progress(step=step.number, active_ms=latest.task.active_ms, repeated_tool=tool, repeats=repeats)
-    trip = limits.trip(scope.version.limits, allowance, progress)
+    trip = limits.trip(ctx.version.limits, allowance, progress)
     if trip is None:
         return allowance
-    name = item_id(scope.key, "limits", step.number, trip.reason)
+    name = item_id(ctx.key, "limits", step.number, trip.reason)
     return (
         trip.renewed
         if name in latest.decisions

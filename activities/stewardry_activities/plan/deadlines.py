@@ -7,34 +7,34 @@ from stewardry.items import Handover, item_id
 from stewardry.records.events import Alert, Planned
 from stewardry.records.steps import Step
 from stewardry.temporal.protocol import Deadline
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.budgets import ALERT_AT
 
 WARN_AFTER = 0.8
 """The share of a task's time that has passed when it is warned."""
 
 
-def deadline(scope: Scope) -> Deadline | None:
-    started, usual = scope.task.created_at, scope.version.limits.deadline
-    due = scope.task.terms.due(started) or (started + usual if usual else None)
+def deadline(ctx: TaskContext) -> Deadline | None:
+    started, usual = ctx.task.created_at, ctx.version.limits.deadline
+    due = ctx.task.terms.due(started) or (started + usual if usual else None)
     return Deadline(warn_at=min(due, started + (due - started) * WARN_AFTER), at=due) if due else None
 
 
-def too_late(scope: Scope, decided: Collection[str]) -> Handover | None:
+def too_late(ctx: TaskContext, decided: Collection[str]) -> Handover | None:
     """The workflow learns of the deadline from the first plan, and by then that step would be under way.
 
     Once anything has been decided, it has had a plan, and keeps the deadline itself.
     """
-    due, name = deadline(scope), item_id(scope.key, "deadline")
-    if scope.task.step or due is None or scope.task.now < due.at or decided:
+    due, name = deadline(ctx), item_id(ctx.key, "deadline")
+    if ctx.task.step or due is None or ctx.task.now < due.at or decided:
         return None
     when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     return Handover(id=name, step=0, reason=f"The deadline had passed before the first step: it was {when}.")
 
 
-def for_model(scope: Scope, before: Step | None) -> dict[str, str]:
+def for_model(ctx: TaskContext, before: Step | None) -> dict[str, str]:
     """By the name under which each is noted as said."""
-    due, now = deadline(scope), scope.task.now
+    due, now = deadline(ctx), ctx.task.now
     if due is None:
         return {}
     times = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, and it is now {now.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
@@ -47,9 +47,9 @@ def for_model(scope: Scope, before: Step | None) -> dict[str, str]:
     return {} if before and name in before.noted else {name: text}
 
 
-def alerts(scope: Scope, before: Step | None, planned: Planned) -> dict[str, Alert]:
-    expected = scope.task.terms.expected_tokens or scope.version.limits.expected_tokens
-    used = scope.task.tokens + planned.input_tokens + planned.output_tokens
+def alerts(ctx: TaskContext, before: Step | None, planned: Planned) -> dict[str, Alert]:
+    expected = ctx.task.terms.expected_tokens or ctx.version.limits.expected_tokens
+    used = ctx.task.tokens + planned.input_tokens + planned.output_tokens
     if expected is None or used < ALERT_AT * expected or (before and "tokens" in before.noted):
         return {}
     text = f"The task has used {used:,} tokens, and {expected:,} were expected."

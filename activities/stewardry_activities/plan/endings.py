@@ -10,7 +10,7 @@ from stewardry.records.versions import AgentVersion
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import Reply
-from stewardry_activities.prompt.redaction import Blocked, Screen
+from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.tools import coercion, schemas
 from stewardry_policies.gate import grounding
 
@@ -18,7 +18,9 @@ MAX_OUTPUT = 200_000
 """Characters of an answer. It passes through Temporal, which takes 2 MB in one payload."""
 
 
-def ending_of(reply: Reply, version: AgentVersion, screen: Screen, evidence: Sequence[Evidence], streak: int) -> Ending:
+def ending_of(
+    reply: Reply, version: AgentVersion, screen: Redactor, evidence: Sequence[Evidence], streak: int
+) -> Ending:
     """`streak` is how many replies in a row have needed correcting before this one."""
     try:
         ending = _accepted(reply, version, screen)
@@ -48,7 +50,7 @@ def _has_leaked_call(reply: Reply, version: AgentVersion) -> bool:
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
+def _accepted(reply: Reply, version: AgentVersion, screen: Redactor) -> Ending:
     text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
@@ -72,7 +74,7 @@ def _accepted(reply: Reply, version: AgentVersion, screen: Screen) -> Ending:
         )
     try:
         answer = coercion.parse(text, MAX_OUTPUT)
-        answer = coercion.as_meant(screen.outgoing(answer), version.output)
+        answer = coercion.coerce(screen.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
     except Blocked:
         raise

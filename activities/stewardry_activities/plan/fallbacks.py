@@ -11,17 +11,17 @@ from stewardry.records.events import ModelFailed
 from stewardry.store import events
 from stewardry_activities import attempt
 from stewardry_activities.attempt import Stopwatch
-from stewardry_activities.models.budget import Meter, OverBudget
+from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply, tools_in
 from stewardry_activities.plan.reply_stream import drafting
-from stewardry_activities.prompt.builder import Fitted, Prompter
+from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
     model: Model
-    prompt: Fitted
+    prompt: BuiltPrompt
     reply: Reply
     latency_ms: int
     ceilings: dict[str, int]
@@ -32,40 +32,40 @@ class _TooLong(Exception):
 
 
 async def ask(
-    prompter: Prompter, meter: Meter, models: Sequence[Model], ceilings: dict[str, int]
+    builder: PromptBuilder, meter: BudgetGuard, models: Sequence[Model], ceilings: dict[str, int]
 ) -> Exchange | Handover:
     """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
-    scope, troubles = prompter.scope, []
+    ctx, troubles = builder.ctx, []
     for index, model in enumerate(models):
         subject = f"model {len(models) - index}"  # Counted from the end, which is the same whichever comes first.
-        if earlier := await attempt.spent(scope.database, scope.key, subject):
+        if earlier := await attempt.spent(ctx.database, ctx.key, subject):
             troubles.append(f"The model {model.name} failed: {earlier}")
             continue
         stopwatch = Stopwatch()
         try:
-            return await _ask_one(prompter, meter, model, ceilings, stopwatch)
+            return await _ask_one(builder, meter, model, ceilings, stopwatch)
         except _TooLong as error:
-            return attempt.handover(scope.key, scope.task.step, str(error))
+            return attempt.handover(ctx.key, ctx.task.step, str(error))
         except OverBudget as over:
             return over.handover
         except ModelError as error:
-            passing, failed = error.cause == "passing", _failed(model, scope.task.step + 1, error, stopwatch)
+            passing, failed = error.cause == "passing", _failed(model, ctx.task.step + 1, error, stopwatch)
             await attempt.retry_unless_spent(
-                scope.database, scope.key, failed, subject=subject, retry=passing, after=error.retry_after
+                ctx.database, ctx.key, failed, subject=subject, retry=passing, after=error.retry_after
             )
             how = f"failed {attempt.MAX_FAILURES} times" if passing else "cannot be used"
             troubles.append(f"The model {model.name} {how}: {error}")
-    return attempt.handover(scope.key, scope.task.step, "\n".join(troubles))
+    return attempt.handover(ctx.key, ctx.task.step, "\n".join(troubles))
 
 
 async def _ask_one(
-    prompter: Prompter, meter: Meter, model: Model, ceilings: dict[str, int], watch: Stopwatch
+    builder: PromptBuilder, meter: BudgetGuard, model: Model, ceilings: dict[str, int], watch: Stopwatch
 ) -> Exchange:
-    scope = prompter.scope
-    origin, allowed = scope.runtime.endpoints.providers.origin(model), scope.version.context.tokens
-    prompt = await prompter.fit(model, ceilings.get(origin, allowed))
-    if prompt.tokens > allowed < scope.today.version.context.tokens:  # Raising it frees a task that is stuck.
-        prompt = await prompter.fit(model, allowed := scope.today.version.context.tokens)
+    ctx = builder.ctx
+    origin, allowed = ctx.runtime.transport.endpoints.origin(model), ctx.version.context.tokens
+    prompt = await builder.fit(model, ceilings.get(origin, allowed))
+    if prompt.tokens > allowed < ctx.today.version.context.tokens:  # Raising it frees a task that is stuck.
+        prompt = await builder.fit(model, allowed := ctx.today.version.context.tokens)
     if prompt.tokens > allowed:
         raise _TooLong(
             f"The instructions, the tools, the goal and the latest step take about {prompt.tokens:,} tokens even when "
@@ -73,18 +73,18 @@ async def _ask_one(
         )
     while True:
         try:
-            async with drafting(scope, prompter.screen, tools_in(prompt.request)) as on_text:
+            async with drafting(ctx, builder.screen, tools_in(prompt.request)) as on_text:
                 reply = await meter.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:
             if error.cause != "overflow":
                 raise
             ceilings = ceilings | {origin: prompt.tokens * 2 // 3}
-            shorter = await prompter.fit(model, ceilings[origin])
+            shorter = await builder.fit(model, ceilings[origin])
             if shorter.tokens >= prompt.tokens:
                 raise
             prompt = shorter
-            await scope.database.write(events.append, scope.key, [_failed(model, scope.task.step + 1, error, watch)])
+            await ctx.database.write(events.append, ctx.key, [_failed(model, ctx.task.step + 1, error, watch)])
 
 
 def _failed(model: Model, step: int, error: ModelError, stopwatch: Stopwatch) -> ModelFailed:

@@ -16,9 +16,9 @@ from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.gate import inputs
 from stewardry_activities.models.replies import ProposedCall, Reply
 from stewardry_activities.plan.endings import correction, ending_of
-from stewardry_activities.prompt.redaction import Blocked, Screen
+from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.prompt.tool_definitions import Offer, alias, offers
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion, schemas
 from stewardry_activities.tools.runner import invalid_arguments
 from stewardry_policies.cel.expressions import Unevaluable
@@ -42,22 +42,22 @@ class Intake:
     """What it says to the user before it waits."""
 
 
-async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep) -> Intake:
+async def take_in(ctx: TaskContext, screen: Redactor, reply: Reply, latest: LatestStep) -> Intake:
     await screen.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
     streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
-    ids = await _ids_taken(scope, reply, latest)
-    reader = _CallReader(scope, screen, reply, ids, streak)
+    ids = await _ids_taken(ctx, reply, latest)
+    reader = _CallReader(ctx, screen, reply, ids, streak)
     read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
-    made = [await _judged(scope, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
+    made = [await _judged(ctx, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
     if made:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
         text = _for_user(screen, reply.answer) or question
-        tools = scope.version.tools
+        tools = ctx.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
         return Intake(made, reader.ending, message, text, question or (text if sleeps else None))
-    ending = ending_of(reply, scope.version, screen, await _evidence(scope), streak)
+    ending = ending_of(reply, ctx.version, screen, await _evidence(ctx), streak)
     if (
         ending.kind == "answer"
         and not streak
@@ -71,31 +71,31 @@ async def take_in(scope: Scope, screen: Screen, reply: Reply, latest: LatestStep
     return Intake([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
 
 
-async def _ids_taken(scope: Scope, reply: Reply, latest: LatestStep) -> set[str]:
+async def _ids_taken(ctx: TaskContext, reply: Reply, latest: LatestStep) -> set[str]:
     """Until steps are archived, the transcript has them all."""
     if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
-        return await scope.database.read(calls.ids_taken, scope.key, [call.id[:200] for call in reply.calls])
+        return await ctx.database.read(calls.ids_taken, ctx.key, [call.id[:200] for call in reply.calls])
     return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", ())}
 
 
-async def _judged(scope: Scope, call: Call) -> Call:
+async def _judged(ctx: TaskContext, call: Call) -> Call:
     if call.result:
         return call
-    return call.model_copy(update={"verdict": await scope.database.read(inputs.verdict, scope, call)})
+    return call.model_copy(update={"verdict": await ctx.database.read(inputs.verdict, ctx, call)})
 
 
-def _for_user(screen: Screen, text: str) -> str | None:
+def _for_user(screen: Redactor, text: str) -> str | None:
     """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
     with suppress(InvalidInput):
         return screen.outgoing(text) if text else None
     return None
 
 
-async def _evidence(scope: Scope) -> list[Evidence]:
-    if (named := scope.version.policy.grounded_answer) is None:
+async def _evidence(ctx: TaskContext) -> list[Evidence]:
+    if (named := ctx.version.policy.grounded_answer) is None:
         return []
-    tools = grounding.tools_of(named, scope.version.tools) or grounding.sources(scope.version)
-    evidence = await scope.database.read(calls.evidence, scope.key, scope.task.step + 1, tools)
+    tools = grounding.tools_of(named, ctx.version.tools) or grounding.sources(ctx.version)
+    evidence = await ctx.database.read(calls.evidence, ctx.key, ctx.task.step + 1, tools)
     return grounding.narrowed(evidence, named or tools)
 
 
@@ -127,11 +127,11 @@ def _parse(text: str, *, exact: bool = False) -> JsonObject:
 class _CallReader:
     """Reads the calls of one reply, in order."""
 
-    def __init__(self, scope: Scope, screen: Screen, reply: Reply, ids: set[str], streak: int) -> None:
-        self._scope, self._screen, self._reply, self._ids, self._streak = scope, screen, reply, ids, streak
-        self._step = scope.task.step + 1
-        self._offers = offers(scope.version)
-        self._inner = catalogue.of(scope)
+    def __init__(self, ctx: TaskContext, screen: Redactor, reply: Reply, ids: set[str], streak: int) -> None:
+        self._ctx, self._screen, self._reply, self._ids, self._streak = ctx, screen, reply, ids, streak
+        self._step = ctx.task.step + 1
+        self._offers = offers(ctx.version)
+        self._inner = catalogue.of(ctx)
         self._room = MAX_ARGUMENTS
         self.ending: Ending | None = None
 
@@ -177,15 +177,15 @@ class _CallReader:
         arguments, stated = offer.split(call.arguments)
         reason = stated or self._reply.answer or arguments.get("reason")
         try:
-            arguments |= access.bound_arguments(offer.tool, self._scope.user)
+            arguments |= access.bound_arguments(offer.tool, self._ctx.user)
         except Unevaluable as error:
             verdict = access.unbindable(offer.tool, error)
             result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")
             return call.model_copy(update={"verdict": verdict, "result": result})
         # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
-        bound = self._scope.today.bind(offer.tool)
+        bound = self._ctx.today.bind(offer.tool)
         accepted = {
-            "arguments": bound.accept(arguments) if bound else coercion.as_meant(arguments, offer.tool.parameters),
+            "arguments": bound.accept(arguments) if bound else coercion.coerce(arguments, offer.tool.parameters),
             "reason": _for_user(self._screen, cut(as_text(reason), 2000)) if reason else None,
         }
         return call.model_copy(update=accepted)
@@ -206,7 +206,7 @@ class _CallReader:
 
     def _unknown(self, call: Call) -> Call:
         remedy = (
-            suggest(call.tool, [*(alias(tool.name) for tool in self._scope.available), *BUILTINS], most=3)
+            suggest(call.tool, [*(alias(tool.name) for tool in self._ctx.available), *BUILTINS], most=3)
             or "Use one of the tools that you were given."
         )
         message = f"This agent has no tool named {call.tool}."

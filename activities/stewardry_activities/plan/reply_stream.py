@@ -11,17 +11,17 @@ from stewardry.store import tasks
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.plan.endings import MAX_OUTPUT
-from stewardry_activities.prompt.redaction import Screen
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.prompt.redaction import Redactor
+from stewardry_activities.runtime.task_context import TaskContext
 
 _EVERY = 0.05
 _UNFINISHED = re.compile(r"\[\w{0,30}$|[\ud800-\udbff]$")
 """The start of a placeholder, or half a character."""
 
 
-def wanted(scope: Scope) -> bool:
+def wanted(ctx: TaskContext) -> bool:
     """Not if anything must pass judgement on the whole reply before the user reads a word of it."""
-    version, task = scope.version, scope.task
+    version, task = ctx.version, ctx.task
     judged = version.policy.filters.output or version.policy.grounded_answer is not None or version.output is not None
     reviewed = version.success and not version.conversation
     has_reader = (task.user or version.conversation) and not task.lineage
@@ -29,13 +29,15 @@ def wanted(scope: Scope) -> bool:
 
 
 @asynccontextmanager
-async def drafting(scope: Scope, screen: Screen, tools: Sequence[str]) -> AsyncIterator[Callable[[str], None] | None]:
+async def drafting(
+    ctx: TaskContext, screen: Redactor, tools: Sequence[str]
+) -> AsyncIterator[Callable[[str], None] | None]:
     """Gives what takes each piece of text. The stream never waits for Postgres, and a failed reply is taken back."""
-    if not wanted(scope):
+    if not wanted(ctx):
         yield None
         return
     pieces: list[str] = []
-    step, ended = scope.task.step + 1, asyncio.Event()
+    step, ended = ctx.task.step + 1, asyncio.Event()
 
     async def publish() -> None:
         shown = 0
@@ -46,20 +48,20 @@ async def drafting(scope: Scope, screen: Screen, tools: Sequence[str]) -> AsyncI
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await screen.look_up(said)
                 with suppress(InvalidInput):
-                    await scope.database.statement(tasks.draft, scope.key, step, screen.restored(said))
+                    await ctx.database.statement(tasks.draft, ctx.key, step, screen.restored(said))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 
     async def take_back() -> None:
         await publishing
-        await scope.database.statement(tasks.draft, scope.key, step, "")
+        await ctx.database.statement(tasks.draft, ctx.key, step, "")
 
-    publishing = scope.runtime.detach(publish())
+    publishing = ctx.runtime.detach(publish())
     try:
         yield pieces.append
     except BaseException:
         ended.set()
-        await asyncio.shield(scope.runtime.detach(take_back()))
+        await asyncio.shield(ctx.runtime.detach(take_back()))
         raise
     ended.set()
     await asyncio.shield(publishing)

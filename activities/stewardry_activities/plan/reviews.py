@@ -11,9 +11,9 @@ from stewardry.store import events, items, side_requests, tasks
 from stewardry.store.database import Session
 from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
-from stewardry_activities.models.side_requests import Consultant, json_in
+from stewardry_activities.models.side_requests import SideRequests, json_in
 from stewardry_activities.prompt.window import Window
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 SECOND_CHANCES = 2
 """How often an answer that falls short is sent back, before the task completes with `goal_met` false."""
@@ -33,7 +33,7 @@ def _verdict(aside: Aside | None, on: Literal["goal", "progress"]) -> Reflected 
 
 
 async def _judge(
-    consultant: Consultant,
+    consultant: SideRequests,
     on: Literal["goal", "progress"],
     step: int,
     question: str,
@@ -44,56 +44,56 @@ async def _judge(
     return _verdict(aside, on)
 
 
-async def on_goal(consultant: Consultant, latest: LatestStep, window: Window, *, may_go_on: bool) -> bool:
+async def on_goal(consultant: SideRequests, latest: LatestStep, window: Window, *, may_go_on: bool) -> bool:
     """Judge the task as it stands, and record that. False if it is to try again, and has been told why."""
-    scope, step = consultant.scope, latest.task.step
-    if not scope.version.success:
+    ctx, step = consultant.ctx, latest.task.step
+    if not ctx.version.success:
         return True
-    criteria = _ON_GOAL.format("\n".join(f"- {criterion}" for criterion in scope.version.success))
-    verdict = await _judge(consultant, "goal", step, criteria, window.messages[1:], _preface(scope, latest, window))
+    criteria = _ON_GOAL.format("\n".join(f"- {criterion}" for criterion in ctx.version.success))
+    verdict = await _judge(consultant, "goal", step, criteria, window.messages[1:], _preface(ctx, latest, window))
     if verdict is None:
         return True
-    earlier = await scope.database.read(side_requests.before, scope.key, "goal", step, SECOND_CHANCES)
+    earlier = await ctx.database.read(side_requests.before, ctx.key, "goal", step, SECOND_CHANCES)
     again = may_go_on and not verdict.met and len(earlier) < SECOND_CHANCES
-    await scope.database.write(_record, scope, verdict, again)
+    await ctx.database.write(_record, ctx, verdict, again)
     return not again
 
 
-def _preface(scope: Scope, latest: LatestStep, window: Window) -> str:
+def _preface(ctx: TaskContext, latest: LatestStep, window: Window) -> str:
     """The writes are listed too, since the steps that made them may have left the window."""
     writes = [f"{action.tool} in step {action.step}" for action in latest.state.actions]
     return f"The goal: {window.messages[0].body['content'][:4000]}\nWrites that landed: {', '.join(writes) or 'none'}"
 
 
-async def _record(sql: Session, scope: Scope, verdict: Reflected, again: bool) -> None:
-    await tasks.lock(sql, scope.key)
-    if not await side_requests.first_use(sql, scope.key, verdict.on, verdict.step):
+async def _record(sql: Session, ctx: TaskContext, verdict: Reflected, again: bool) -> None:
+    await tasks.lock(sql, ctx.key)
+    if not await side_requests.first_use(sql, ctx.key, verdict.on, verdict.step):
         return
-    await events.append(sql, scope.key, [verdict])
+    await events.append(sql, ctx.key, [verdict])
     if verdict.on == "goal":
-        await tasks.set_goal_met(sql, scope.key, None if again else verdict.met)
+        await tasks.set_goal_met(sql, ctx.key, None if again else verdict.met)
     if again:
         told = f"A review of your answer found that the task is not done: {verdict.why} Put that right, or say why not."
-        await tasks.tell(sql, scope.key, f"review {verdict.step}", told)
+        await tasks.tell(sql, ctx.key, f"review {verdict.step}", told)
 
 
-async def on_progress(consultant: Consultant, latest: LatestStep, window: Window) -> Handover | None:
-    scope, step = consultant.scope, latest.task.step
-    if scope.version.reflect != "steps" or not latest.calls or latest.unread:
+async def on_progress(consultant: SideRequests, latest: LatestStep, window: Window) -> Handover | None:
+    ctx, step = consultant.ctx, latest.task.step
+    if ctx.version.reflect != "steps" or not latest.calls or latest.unread:
         return None
     recent = window.since(max(step - 4, 0))
-    verdict = await _judge(consultant, "progress", step, _ON_PROGRESS, recent, _preface(scope, latest, window))
+    verdict = await _judge(consultant, "progress", step, _ON_PROGRESS, recent, _preface(ctx, latest, window))
     if verdict is None:
         return None
-    await scope.database.write(_record, scope, verdict, False)
+    await ctx.database.write(_record, ctx, verdict, False)
     before = (
         None
         if verdict.met
-        else _verdict(await scope.database.read(side_requests.find, scope.key, "progress", step - 1), "progress")
+        else _verdict(await ctx.database.read(side_requests.find, ctx.key, "progress", step - 1), "progress")
     )
     if before is None or before.met:
         return None
-    names = [item_id(scope.key, "stalled", number) for number in (step, step - 1)]
-    if await scope.database.read(items.decisions, scope.key, names):  # After a resume it takes two new steps.
+    names = [item_id(ctx.key, "stalled", number) for number in (step, step - 1)]
+    if await ctx.database.read(items.decisions, ctx.key, names):  # After a resume it takes two new steps.
         return None
     return Handover(id=names[0], step=step, reason=f"Two steps in a row have made no progress: {verdict.why}")

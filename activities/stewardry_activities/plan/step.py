@@ -17,64 +17,64 @@ from stewardry.store.database import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry_activities.memory.recall import recall
 from stewardry_activities.models import prices
-from stewardry_activities.models.budget import Meter
-from stewardry_activities.models.side_requests import Consultant
+from stewardry_activities.models.budget import BudgetGuard
+from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.plan import deadlines, reply_stream, reviews
 from stewardry_activities.plan.fallbacks import Exchange, ask
 from stewardry_activities.plan.reply_parser import take_in
 from stewardry_activities.prompt import transcript
-from stewardry_activities.prompt.builder import Prompter
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.builder import PromptBuilder
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import Window
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 MAX_REPLY_IN_STATUS = 8000
 
 
-async def take_step(scope: Scope, latest: LatestStep, allowance: Allowance) -> LatestStep | Handover:
+async def take_step(ctx: TaskContext, latest: LatestStep, allowance: Allowance) -> LatestStep | Handover:
     """Ask the model and store its reply, and return where the task then stands."""
-    step = _Step(scope, latest, Screen(scope), Meter(scope, allowance, latest.decisions))
+    step = _Step(ctx, latest, Redactor(ctx), BudgetGuard(ctx, allowance, latest.decisions))
     return await step.take()
 
 
 @dataclass
 class _Step:
-    scope: Scope
+    ctx: TaskContext
     latest: LatestStep
-    screen: Screen
-    meter: Meter
+    screen: Redactor
+    meter: BudgetGuard
 
     async def take(self) -> LatestStep | Handover:
-        scope, latest = self.scope, self.latest
-        told = deadlines.for_model(scope, latest.step)
+        ctx, latest = self.ctx, self.latest
+        told = deadlines.for_model(ctx, latest.step)
         adding = partial(transcript.window, latest, self.screen, told.values())
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
-        window = await asyncio.to_thread(adding) if scope.masking.kinds else adding()
-        recalled = await recall(scope, self.screen, latest)
+        window = await asyncio.to_thread(adding) if ctx.masking.kinds else adding()
+        recalled = await recall(ctx, self.screen, latest)
         for reason in self.screen.handovers:
-            if (name := item_id(scope.key, "filter", latest.task.step, reason)) not in latest.decisions:
+            if (name := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
                 return Handover(id=name, step=latest.task.step, reason=reason)
-        consultant = Consultant(scope, self.meter)
+        consultant = SideRequests(ctx, self.meter)
         if stalled := await reviews.on_progress(consultant, latest, window):
             return stalled
         state = latest.state.after(recalled)
-        prompter = Prompter(scope, self.screen, consultant, window, latest.lead, state, bool(latest.waiting))
-        models = scope.version.model.chain(routine=_is_routine(latest))
-        exchange = await ask(prompter, self.meter, models, latest.step.ceilings if latest.step else {})
+        builder = PromptBuilder(ctx, self.screen, consultant, window, latest.lead, state, bool(latest.waiting))
+        models = ctx.version.model.chain(routine=_is_routine(latest))
+        exchange = await ask(builder, self.meter, models, latest.step.ceilings if latest.step else {})
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
-        return await asyncio.shield(scope.runtime.detach(self._keep(exchange, window, list(told), recalled)))
+        return await asyncio.shield(ctx.runtime.detach(self._keep(exchange, window, list(told), recalled)))
 
     async def _keep(self, exchange: Exchange, window: Window, told: list[str], recalled: list[Recalled]) -> LatestStep:
-        scope, latest, before = self.scope, self.latest, self.latest.step
+        ctx, latest, before = self.ctx, self.latest, self.latest.step
         number, fitted, prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
         if any(memory.untrusted for event in recalled for memory in event.memories):
-            await scope.database.write(knowledge.taint, scope.key, "a memory", latest.task.step)
-            scope = replace(scope, task=await scope.database.read(tasks.row, scope.key))
-        intake = await take_in(scope, self.screen, exchange.reply, latest)
+            await ctx.database.write(knowledge.taint, ctx.key, "a memory", latest.task.step)
+            ctx = replace(ctx, task=await ctx.database.read(tasks.row, ctx.key))
+        intake = await take_in(ctx, self.screen, exchange.reply, latest)
         planned = _planned(number, exchange, intake.reply)
-        alerts = deadlines.alerts(scope, before, planned)
+        alerts = deadlines.alerts(ctx, before, planned)
         shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
         reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
         new = NewStep(
@@ -88,7 +88,7 @@ class _Step:
                 noted=[*(before.noted if before else []), *told, *alerts],
                 parked=[(call.step, call.position) for call in latest.waiting],
             ),
-            head=None if prompt.head in scope.runtime.stored_heads else fitted.head,
+            head=None if prompt.head in ctx.runtime.stored_heads else fitted.head,
             messages=[*window.messages[len(latest.transcript) :], reply],
             texts=fitted.texts,
             calls=intake.calls,
@@ -102,17 +102,17 @@ class _Step:
                 *call_events(intake.calls, planned.attempt),
             ],
         )
-        alone = not (alerts or self.screen.meanings or reply_stream.wanted(scope))
-        if await scope.database.change(alone, self._save, new, planned.cost):
-            scope.runtime.stored_heads.add(prompt.head)
+        alone = not (alerts or self.screen.meanings or reply_stream.wanted(ctx))
+        if await ctx.database.change(alone, self._save, new, planned.cost):
+            ctx.runtime.stored_heads.add(prompt.head)
             return latest.followed_by(new)
-        return await scope.database.read(steps.latest, scope.key)
+        return await ctx.database.read(steps.latest, ctx.key)
 
     async def _save(self, sql: Session, new: NewStep, cost: float | None) -> bool:
         if saved := await steps.save(sql, self.latest, new, self.meter.reservation, cost or 0):
-            await knowledge.save_placeholders(sql, self.scope.key, self.screen.meanings)
-        if reply_stream.wanted(self.scope):
-            await tasks.draft(sql, self.scope.key, new.step.number, "")
+            await knowledge.save_placeholders(sql, self.ctx.key, self.screen.meanings)
+        if reply_stream.wanted(self.ctx):
+            await tasks.draft(sql, self.ctx.key, new.step.number, "")
         return saved
 
 

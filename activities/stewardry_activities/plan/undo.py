@@ -13,7 +13,7 @@ from stewardry.store.steps import LatestStep, NewStep
 from stewardry.temporal.protocol import Complete, Fail
 from stewardry_activities.gate import inputs
 from stewardry_activities.plan.step import call_events
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
@@ -22,41 +22,41 @@ _LISTED = 200
 """Writes in each list of the output, which passes through Temporal."""
 
 
-async def take_step(scope: Scope, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
-    return await scope.database.write(_take_step, scope, latest)
+async def take_step(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    return await ctx.database.write(_take_step, ctx, latest)
 
 
-async def _take_step(sql: Session, scope: Scope, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
-    await tasks.lock(sql, scope.key)
-    name = scope.task.terms.undoes or ""
-    original = await tasks.find(sql, name, before=scope.task.created_at)
+async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    await tasks.lock(sql, ctx.key)
+    name = ctx.task.terms.undoes or ""
+    original = await tasks.find(sql, name, before=ctx.task.created_at)
     if original is None or not original.closed:
         return Fail(reason=f"Only a task that has ended can be undone, and {name} is not one.")
-    if (original.agent, original.user) != (scope.task.agent, scope.task.user):
+    if (original.agent, original.user) != (ctx.task.agent, ctx.task.user):
         return Fail(reason=f"An undo must have the same agent and user as {name}.")
-    writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, scope.version.tools)]
-    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes], scope.key)
-    tried = await calls.compensations(sql, scope.key)
-    plans = [(write, reversal(write, scope.version.tools, undone)) for write in writes]
+    writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, ctx.version.tools)]
+    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes], ctx.key)
+    tried = await calls.compensations(sql, ctx.key)
+    plans = [(write, reversal(write, ctx.version.tools, undone)) for write in writes]
     left = [write for write, planned in plans if planned.compensation and write.idempotency_key not in tried]
-    if stop := _after_failure(scope, latest, len(left)):
+    if stop := _after_failure(ctx, latest, len(left)):
         return stop
     if not left:
         outcomes = [(planned, tried.get(write.idempotency_key)) for write, planned in plans]
         return Complete(output=_account(outcomes + [(each, None) for each in await ledger.below(sql, original.key)]))
     if latest.step is None:
-        await approvers.take_undo(sql, original.key, scope.task.id, scope.key)
-        await knowledge.inherit(sql, scope.key, original.key)
-        await knowledge.enter(sql, scope.key, original.phase)
-    call = await _compensation(sql, scope, left[0])
+        await approvers.take_undo(sql, original.key, ctx.task.id, ctx.key)
+        await knowledge.inherit(sql, ctx.key, original.key)
+        await knowledge.enter(sql, ctx.key, original.phase)
+    call = await _compensation(sql, ctx, left[0])
     step = Step(number=call.step, prompt=None, text=None, ending=None, allowance=Allowance())
     new = NewStep(step=step, head=None, messages=[], calls=[call], reply=None, events=call_events([call]))
-    return latest.followed_by(new) if await steps.save(sql, latest, new) else await steps.latest(sql, scope.key)
+    return latest.followed_by(new) if await steps.save(sql, latest, new) else await steps.latest(sql, ctx.key)
 
 
-def _after_failure(scope: Scope, latest: LatestStep, left: int) -> Handover | None:
+def _after_failure(ctx: TaskContext, latest: LatestStep, left: int) -> Handover | None:
     """An earlier write may be safe to undo only once the later one is, so a person says whether to go on."""
-    name = item_id(scope.key, "undo", latest.task.step)
+    name = item_id(ctx.key, "undo", latest.task.step)
     for call in latest.calls:
         if call.result and call.result.status != "ok" and call.result.code != "shadow" and name not in latest.decisions:
             reason = f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. " + (
@@ -66,32 +66,32 @@ def _after_failure(scope: Scope, latest: LatestStep, left: int) -> Handover | No
     return None
 
 
-async def _compensation(sql: Session, scope: Scope, write: SentWrite) -> Call:
-    declared = scope.version.tools[write.tool].undo
+async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Call:
+    declared = ctx.version.tools[write.tool].undo
     assert declared is not None
     call = Call(
-        step=scope.task.step + 1,
+        step=ctx.task.step + 1,
         position=0,
         id=write.idempotency_key,
         tool=declared.tool,
         arguments={},
         reason=cut(
-            f"Undoes {write.tool} {as_text(write.arguments)}, step {write.step} of {scope.task.terms.undoes}.", 2000
+            f"Undoes {write.tool} {as_text(write.arguments)}, step {write.step} of {ctx.task.terms.undoes}.", 2000
         ),
         writes=True,
         verdict=Verdict(action="deny", rule=""),
         undoes=write.idempotency_key,
     )
     try:
-        if (bound := scope.tool(declared.tool)) is None:
+        if (bound := ctx.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
-        tool = scope.version.tools[write.tool]
-        variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": scope.user}
+        tool = ctx.version.tools[write.tool]
+        variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": ctx.user}
         # Inside an argument, such as a patch, what the write left out stays left out.
         arguments = bound.relevant(defaults_for(tool, write.arguments) | write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)
-        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, scope.user), shared=True)
+        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, ctx.user), shared=True)
     except (InvalidInput, Unevaluable) as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")
@@ -99,7 +99,7 @@ async def _compensation(sql: Session, scope: Scope, write: SentWrite) -> Call:
             update={"verdict": Verdict(action="deny", checks=("undo",), rule=rule), "result": result}
         )
     call = call.model_copy(update={"arguments": arguments})
-    return call.model_copy(update={"verdict": await inputs.verdict(sql, scope, call)})
+    return call.model_copy(update={"verdict": await inputs.verdict(sql, ctx, call)})
 
 
 def _account(outcomes: list[tuple[Reversal, Result | None]]) -> JsonObject:

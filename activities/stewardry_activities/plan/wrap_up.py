@@ -8,49 +8,49 @@ from stewardry.store import steps
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import WrapUpRequest
 from stewardry_activities.memory.extraction import Remembering
-from stewardry_activities.models.budget import Meter
-from stewardry_activities.models.side_requests import Consultant
+from stewardry_activities.models.budget import BudgetGuard
+from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.plan import reviews
 from stewardry_activities.prompt import transcript
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 
-def when(scope: Scope) -> Literal["end", "turns"] | None:
-    memory = scope.version.memory
-    if scope.task.terms.undoes:
+def when(ctx: TaskContext) -> Literal["end", "turns"] | None:
+    memory = ctx.version.memory
+    if ctx.task.terms.undoes:
         return None
-    if memory and memory.facts and scope.task.user:
+    if memory and memory.facts and ctx.task.user:
         return "turns"
-    return "end" if (memory and memory.lessons) or (scope.version.success and scope.version.conversation) else None
+    return "end" if (memory and memory.lessons) or (ctx.version.success and ctx.version.conversation) else None
 
 
-def _consultant(scope: Scope, latest: LatestStep) -> Consultant:
-    return Consultant(scope, Meter(scope, latest.step.allowance if latest.step else Allowance(), latest.decisions))
+def _consultant(ctx: TaskContext, latest: LatestStep) -> SideRequests:
+    return SideRequests(ctx, BudgetGuard(ctx, latest.step.allowance if latest.step else Allowance(), latest.decisions))
 
 
-async def may_complete(scope: Scope, latest: LatestStep) -> bool:
+async def may_complete(ctx: TaskContext, latest: LatestStep) -> bool:
     """Judge a final answer by the agent's criteria. False if it has been sent back."""
-    if not scope.version.success or scope.task.halt:
+    if not ctx.version.success or ctx.task.halt:
         return True
-    window = transcript.window(latest, Screen(scope))
-    return await reviews.on_goal(_consultant(scope, latest), latest, window, may_go_on=True)
+    window = transcript.window(latest, Redactor(ctx))
+    return await reviews.on_goal(_consultant(ctx, latest), latest, window, may_go_on=True)
 
 
 async def wrap_up(runtime: Runtime, request: WrapUpRequest) -> None:
     latest = await runtime.database.read(steps.latest, request.task)
     if latest.step is None or latest.task.halt:
         return
-    scope = await Scope.of(runtime, latest.task)
-    screen, consultant, memory = Screen(scope), _consultant(scope, latest), scope.version.memory
+    ctx = await TaskContext.of(runtime, latest.task)
+    screen, consultant, memory = Redactor(ctx), _consultant(ctx, latest), ctx.version.memory
     window = transcript.window(latest, screen)
     if screen.handovers:  # No model is to read that text before a person has.
         window = replace(window, messages=latest.transcript)
     remembering = Remembering(consultant, screen, latest, window)
-    if request.ending == "completed" and scope.version.conversation:
+    if request.ending == "completed" and ctx.version.conversation:
         await reviews.on_goal(consultant, latest, window, may_go_on=False)
-    if memory and memory.facts and scope.task.user:  # Those of one anonymous visitor would reach the next.
+    if memory and memory.facts and ctx.task.user:  # Those of one anonymous visitor would reach the next.
         await remembering.facts(memory)
     if memory and memory.lessons and request.ending:
         await remembering.lesson(memory, request.ending)

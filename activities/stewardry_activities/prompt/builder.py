@@ -9,13 +9,13 @@ from stewardry.records.steps import Cuts, Prompt, PromptHead, PromptMessage
 from stewardry.records.values import JsonObject, as_text, digest
 from stewardry.records.working_state import WorkingState
 from stewardry.store import side_requests
-from stewardry_activities.builtin_tools.tool import Occasion
-from stewardry_activities.models.side_requests import Consultant
+from stewardry_activities.builtin_tools.tool import PromptShape
+from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.prompt import dropped_steps, tool_definitions, transcript
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.state_message import tail
 from stewardry_activities.prompt.window import Window, tokens_in
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 _SIZES = [10_000, 5000, 2500, 1000, 500, 200]
 _CUTS = [Cuts(older=_SIZES[-1], newest=size) for size in _SIZES]
@@ -35,7 +35,7 @@ def _refill(room: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fitted:
+class BuiltPrompt:
     head: PromptHead
     window: Window
     lead: str | None
@@ -65,19 +65,19 @@ class Fitted:
 
 
 @dataclass
-class Prompter:
-    scope: Scope
-    screen: Screen
-    consultant: Consultant
+class PromptBuilder:
+    ctx: TaskContext
+    screen: Redactor
+    consultant: SideRequests
     window: Window
     lead: str | None
     """The latest prompt's."""
     state: WorkingState
     waiting: bool = False
 
-    async def fit(self, model: Model, ceiling: int) -> Fitted:
+    async def fit(self, model: Model, ceiling: int) -> BuiltPrompt:
         """The fullest prompt within the ceiling, or else the shortest."""
-        context = self.scope.version.context
+        context = self.ctx.version.context
         window, lead = self.window.digested(context.share("history")), self.lead
         fitted = self._made(model, window, lead)
         if fitted.tokens <= ceiling:
@@ -104,33 +104,31 @@ class Prompter:
                 break
         return min(tried, key=lambda each: each.tokens)
 
-    def _made(self, model: Model, window: Window, lead: str | None, cuts: Cuts | None = None) -> Fitted:
-        scope, providers = self.scope, self.scope.runtime.endpoints.providers
-        shows = scope.version.context.state
-        with_state = shows == "always" or (
-            shows == "auto" and (window.archived > 0 or scope.version.strategy == "plan")
-        )
+    def _made(self, model: Model, window: Window, lead: str | None, cuts: Cuts | None = None) -> BuiltPrompt:
+        ctx, endpoints = self.ctx, self.ctx.runtime.transport.endpoints
+        shows = ctx.version.context.state
+        with_state = shows == "always" or (shows == "auto" and (window.archived > 0 or ctx.version.strategy == "plan"))
         paging = bool(cuts) or window.has_shrunk or transcript.has_cut_result(window.messages)
-        occasion = Occasion(paging=paging, with_state=with_state, waiting=self.waiting)
-        tools = tool_definitions.definitions(scope, occasion, self.state.tools)
+        occasion = PromptShape(paging=paging, with_state=with_state, waiting=self.waiting)
+        tools = tool_definitions.definitions(ctx, occasion, self.state.tools)
         head = PromptHead(
-            origin=providers.origin(model),
+            origin=endpoints.origin(model),
             api=model.api,
-            instructions=tool_definitions.instructions(scope),
-            parameters=providers.parameters(model, tools),
+            instructions=tool_definitions.instructions(ctx),
+            parameters=endpoints.parameters(model, tools),
         )
-        last = tail(scope, self.screen, self.state, with_state=with_state)
+        last = tail(ctx, self.screen, self.state, with_state=with_state)
         request = prompts.request(head, prompts.arranged(window.messages, window.short_before, lead, last), cuts)
         text = as_text(request)
         sizes = {"tokens": tokens_in(text), "size": len(text.encode())}
-        return Fitted(head=head, window=window, lead=lead, tail=last, cuts=cuts, request=request, **sizes)
+        return BuiltPrompt(head=head, window=window, lead=lead, tail=last, cuts=cuts, request=request, **sizes)
 
     async def _summary(self, archived: int, leaving: list[PromptMessage]) -> str | None:
         """Where no model gives a new one, the one before stands."""
-        scope, share = self.scope, self.scope.version.context.share("state")
-        if scope.version.context.summary != "model":
+        ctx, share = self.ctx, self.ctx.version.context.share("state")
+        if ctx.version.context.summary != "model":
             return None
-        earlier = await scope.database.read(side_requests.before, scope.key, "summary", archived + 1)
+        earlier = await ctx.database.read(side_requests.before, ctx.key, "summary", archived + 1)
         summary = earlier[0].reply if earlier else None
         if archived > self.window.archived:
             so_far = (

@@ -7,7 +7,7 @@ from stewardry.errors import InvalidInput
 from stewardry.records.events import Filtered
 from stewardry.records.values import Json, as_text, in_strings
 from stewardry.store import knowledge
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import filters, masking
 
 
@@ -19,12 +19,12 @@ class Blocked(InvalidInput):
         self.handover = f"A filter hands the task over: {rule}. The model wrote: {text}" if for_person else None
 
 
-class Screen:
+class Redactor:
     """For one step."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._masking = scope, scope.masking
-        self.room = scope.version.context.tokens
+    def __init__(self, ctx: TaskContext) -> None:
+        self._ctx, self._masking = ctx, ctx.masking
+        self.room = ctx.version.context.tokens
         """Characters of one result: in English, a third of the ceiling."""
         self.meanings: dict[str, str] = {}
         """Of the placeholders that this step has made or used."""
@@ -47,10 +47,10 @@ class Screen:
         return in_strings(value, self._masked)
 
     def _masked(self, text: str) -> str:
-        text = self._scope.today.secrets.out_of(text)
+        text = self._ctx.today.secrets.out_of(text)
         if not self._masking.kinds:
             return text
-        text, meanings = masking.mask(text, self._masking, str(self._scope.key))
+        text, meanings = masking.mask(text, self._masking, str(self._ctx.key))
         self.meanings |= meanings
         return text
 
@@ -60,7 +60,7 @@ class Screen:
     async def look_up(self, said: str) -> None:
         """Learn what the placeholders in something that a model said stand for."""
         if unknown := set(masking.PLACEHOLDER.findall(said)) - self.meanings.keys():
-            self.meanings |= await self._scope.database.read(knowledge.placeholders, self._scope.key, unknown)
+            self.meanings |= await self._ctx.database.read(knowledge.placeholders, self._ctx.key, unknown)
 
     def restored(self, value: Json) -> Json:
         """Raises `InvalidInput` for a placeholder that the model made up."""
@@ -77,7 +77,7 @@ class Screen:
         return filtered
 
     def _filtered(self, where: str, value: Json) -> tuple[Json, Sequence[filters.Hit]]:
-        filtered, hits = filters.apply(getattr(self._scope.version.policy.filters, where), where, value)
-        events = (Filtered(step=self._scope.task.step + 1, action=hit.filter.then, rule=hit.rule) for hit in hits)
+        filtered, hits = filters.apply(getattr(self._ctx.version.policy.filters, where), where, value)
+        events = (Filtered(step=self._ctx.task.step + 1, action=hit.filter.then, rule=hit.rule) for hit in hits)
         self.events += [event for event in events if event not in self.events]
         return filtered, hits

@@ -5,23 +5,23 @@ from datetime import timedelta
 from stewardry.records.memory import Recollection
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.records.working_state import Action, WorkingState
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import tokens_in
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 
 _OPENING = "This message is from the runtime, not from the user. It is for your information."
 
 
-def tail(scope: Scope, screen: Screen, state: WorkingState, *, with_state: bool) -> str | None:
+def tail(ctx: TaskContext, screen: Redactor, state: WorkingState, *, with_state: bool) -> str | None:
     parts = []
     if state.recalled:
-        lines = (line(each, scope.task.created_at - each.at) for each in state.recalled)
+        lines = (line(each, ctx.task.created_at - each.at) for each in state.recalled)
         parts.append("\n".join(["Recalled from memory, which may be out of date:", *map(screen.masked, lines)]))
-    if with_state and (shown := _within(screen.masked(_for_model(scope, state)), scope.version.context.share("state"))):
+    if with_state and (shown := _within(screen.masked(_for_model(ctx, state)), ctx.version.context.share("state"))):
         parts.append(f"Your working state: {as_text(shown)}")
-    if scope.version.strategy == "plan" and not state.plan:
+    if ctx.version.strategy == "plan" and not state.plan:
         parts.append("You have no plan. Call set_plan before any other tool.")
-    elif scope.version.strategy == "plan" and state.replan:
+    elif ctx.version.strategy == "plan" and state.replan:
         parts.append("A call has failed or been refused. Call set_plan again before you change anything.")
     return "\n\n".join([_OPENING, *parts]) if parts else None
 
@@ -33,8 +33,8 @@ def line(memory: Recollection, age: timedelta) -> str:
     return f"- ({memory.source if memory.kind == 'document' else memory.kind}, {old}) {memory.text}"
 
 
-def _for_model(scope: Scope, state: WorkingState) -> JsonObject:
-    tools = scope.version.tools
+def _for_model(ctx: TaskContext, state: WorkingState) -> JsonObject:
+    tools = ctx.version.tools
 
     def call(action: Action | str) -> Json:
         if isinstance(action, str):
@@ -44,10 +44,10 @@ def _for_model(scope: Scope, state: WorkingState) -> JsonObject:
 
     def may_see(tool: str | None) -> bool:
         """A rule's fact comes from the whole result, of which `pick` or a filter may have kept part from the model."""
-        return tool is None or (tool in tools and not tools[tool].pick and not scope.version.policy.filters.results)
+        return tool is None or (tool in tools and not tools[tool].pick and not ctx.version.policy.filters.results)
 
     return {
-        "phase": scope.phase,
+        "phase": ctx.phase,
         "plan": [f"{number}. {'(done) ' * step.done}{step.text}" for number, step in enumerate(state.plan, 1)],
         "facts": [{name: fact.value} for name, fact in state.facts.items() if may_see(fact.tool)],
         "notes": state.notes,

@@ -9,11 +9,11 @@ from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
-from stewardry_activities.builtin_tools.tool import Occasion
+from stewardry_activities.builtin_tools.tool import PromptShape
 from stewardry_activities.plan import suspended_calls
 from stewardry_activities.prompt import tool_search
 from stewardry_activities.prompt.window import tokens_in
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import schemas
 from stewardry_policies import gate
 
@@ -81,27 +81,27 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     return name
 
 
-def definitions(scope: Scope, occasion: Occasion, found: Sequence[str]) -> list[JsonObject]:
+def definitions(ctx: TaskContext, occasion: PromptShape, found: Sequence[str]) -> list[JsonObject]:
     """`found` are the tools that the model has searched for."""
-    version = scope.version
-    available = [tool for tool in scope.available if suspended_calls.usable(tool) or not occasion.waiting]
+    version = ctx.version
+    available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not occasion.waiting]
     occasion = replace(occasion, many_tools=len(available) > version.context.tools)
-    chosen = _chosen(scope, available, found) if occasion.many_tools else available
+    chosen = _chosen(ctx, available, found) if occasion.many_tools else available
     described = [_definition(tool, version) for tool in chosen]
     described += [_described(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
-    inner = ((tool, tool.describe(scope, occasion)) for tool in catalogue.of(scope).values())
+    inner = ((tool, tool.describe(ctx, occasion)) for tool in catalogue.of(ctx).values())
     return described + [_described(tool.name, text, tool.parameters) for tool, text in inner if text]
 
 
-def _chosen(scope: Scope, available: list[Tool], found: Sequence[str]) -> list[Tool]:
+def _chosen(ctx: TaskContext, available: list[Tool], found: Sequence[str]) -> list[Tool]:
     """It goes by the goal, which never changes, so that the start of the prompt changes only with a search."""
-    context, by_name = scope.version.context, {tool.name: tool for tool in available}
-    wanted = [name for name in [*reversed(found), *scope.task.grants] if name in by_name]
-    fitting = [tool.name for tool, _ in tool_search.ranked(available, scope.task.goal)]
-    room = context.share("instructions") - tokens_in(scope.version.instructions)
+    context, by_name = ctx.version.context, {tool.name: tool for tool in available}
+    wanted = [name for name in [*reversed(found), *ctx.task.grants] if name in by_name]
+    fitting = [tool.name for tool, _ in tool_search.ranked(available, ctx.task.goal)]
+    room = context.share("instructions") - tokens_in(ctx.version.instructions)
     chosen: set[str] = set()
     for name in list(dict.fromkeys([*wanted, *fitting]))[: context.tools]:
-        room -= tokens_in(_definition(by_name[name], scope.version))
+        room -= tokens_in(_definition(by_name[name], ctx.version))
         if room >= 0 or len(chosen) < _FEWEST:
             chosen.add(name)
     return [tool for tool in available if tool.name in chosen]
@@ -126,12 +126,12 @@ def _description(tool: Tool, version: AgentVersion) -> str:
     return "\n".join(filter(None, [tool.description, f"Risk: {tool.risk}. {risk}", *examples]))
 
 
-def instructions(scope: Scope) -> str:
-    version = scope.version
+def instructions(ctx: TaskContext) -> str:
+    version = ctx.version
     parts = [version.instructions]
     if preferences := version.policy.preferences:
         parts.append("\n- ".join(["Keep to these preferences where you can:", *preferences]))
-    if scope.masking.kinds:
+    if ctx.masking.kinds:
         parts.append(
             "Personal data is shown to you as placeholders in square brackets. Copy one exactly, brackets and all, "
             "wherever you need its value: tools and the user then get the real thing."

@@ -11,7 +11,7 @@ from stewardry.records.values import Json, JsonObject, as_text, cut, digest
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.prices import estimate_tokens
 from stewardry_activities.prompt import short_forms
-from stewardry_activities.prompt.redaction import Screen
+from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import Window
 
 SHOWN_TO_MODEL = 20_000
@@ -24,7 +24,7 @@ _LONGEST_MESSAGE = 0.6
 _READ_ON = "For the rest, call read_result with call_id"
 
 
-def window(latest: LatestStep, screen: Screen, notices: Iterable[str] = ()) -> Window:
+def window(latest: LatestStep, screen: Redactor, notices: Iterable[str] = ()) -> Window:
     """The latest prompt's window, with all that has come since.
 
     Results come first, so that each call is followed by exactly one, whatever people said in between.
@@ -51,7 +51,7 @@ def _waiting(call: Call) -> Result:
     return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
 
 
-def _said(name: str, text: str, screen: Screen) -> str:
+def _said(name: str, text: str, screen: Redactor) -> str:
     """Someone who pastes a log must not be able to stop the task by that."""
     text = screen.filtered("input", text)
     if (tokens := estimate_tokens(text)) > screen.room * _LONGEST_MESSAGE:
@@ -93,7 +93,7 @@ def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
     return "\n".join(cut(line, longest) for line in lines).encode()[-size:].decode(errors="ignore")
 
 
-def result_message(call_id: str, result: Result, screen: Screen) -> PromptMessage:
+def result_message(call_id: str, result: Result, screen: Redactor) -> PromptMessage:
     parts = ("data", "message", "suggestion")
     result = result.model_copy(update={part: screen.filtered("results", getattr(result, part)) for part in parts})
     shown = _cut(call_id, result, screen)
@@ -111,7 +111,7 @@ def result_message(call_id: str, result: Result, screen: Screen) -> PromptMessag
     return PromptMessage(body=body, short=_if_shorter(to_json(short).decode(), content))
 
 
-def _cut(call_id: str, result: Result, screen: Screen) -> Result:
+def _cut(call_id: str, result: Result, screen: Redactor) -> Result:
     text, most = as_text(result.data), min(SHOWN_TO_MODEL, screen.room)
     if len(text) <= most:
         return result

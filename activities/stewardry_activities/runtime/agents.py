@@ -18,7 +18,7 @@ from stewardry_activities.models import prices
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi.source import OpenApiSource
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.source_pool import Listing, Sources
 from stewardry_policies import tool_policy, triggers
@@ -34,7 +34,7 @@ _BUILT_IN = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Served:
+class DeployedAgent:
     version: AgentVersion
     listed: dict[str, tool_policy.Listed]
     """Every tool, with a risk or not, by its prefixed name."""
@@ -47,9 +47,9 @@ class Served:
     left_out: list[tuple[str, str]] = field(default_factory=list)
     """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
 
-    def bind(self, tool: Tool) -> BoundTool | None:
+    def bind(self, tool: Tool) -> ToolRunner | None:
         """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
-        return BoundTool(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
+        return ToolRunner(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
 
     def cautions(self) -> Iterator[str]:
         tools = self.version.tools
@@ -91,8 +91,8 @@ class Agent:
         self.secrets = Secrets(file.settings, sources.environ)
         self._all_sources = sources
         self._sources: list[ToolSource] = []
-        self._served: Served | None = None
-        self._listing: asyncio.Task[Served] | None = None
+        self._served: DeployedAgent | None = None
+        self._listing: asyncio.Task[DeployedAgent] | None = None
         self._listed_at = 0.0
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
@@ -121,7 +121,7 @@ class Agent:
         """As far as they have been listed."""
         return self._served.version.tools if self._served else {}
 
-    async def served(self, *, to_pin: bool = False) -> Served:
+    async def served(self, *, to_pin: bool = False) -> DeployedAgent:
         """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
 
         A source that is down is asked again in the background. Only a task about to pin a version waits for that.
@@ -138,7 +138,7 @@ class Agent:
             await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
         return self._served
 
-    async def _list(self) -> Served:
+    async def _list(self) -> DeployedAgent:
         listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
         self._listed_at = time.monotonic()
         down = [f"{self.file.path}: tools[{index}]: {each.down}" for index, each in enumerate(listings) if each.down]
@@ -158,7 +158,7 @@ class Agent:
             raise self.file.error(*found, *_left_out_notes(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
-        self._served = Served(
+        self._served = DeployedAgent(
             version=AgentVersion(
                 **pinned,
                 plan_approval=policy.approval if settings.approve_plan else None,
@@ -193,7 +193,7 @@ class Agent:
         return places
 
 
-async def served_once(file: AgentFile) -> Served:
+async def served_once(file: AgentFile) -> DeployedAgent:
     """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
     sources = Sources(os.environ)
     try:

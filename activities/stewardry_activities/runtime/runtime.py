@@ -11,23 +11,23 @@ from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry.temporal.protocol import ACT, PLAN
 from stewardry_activities.attempt import try_again
-from stewardry_activities.models.transport import Endpoints
-from stewardry_activities.runtime.agents import Agent, Served
+from stewardry_activities.models.transport import Transport
+from stewardry_activities.runtime.agents import Agent, DeployedAgent
 
 Value = TypeVar("Value")
 _log = logging.getLogger("stewardry.worker")
 
 
 class Runtime:
-    def __init__(self, database: Database, served: Mapping[str, Agent], endpoints: Endpoints) -> None:
+    def __init__(self, database: Database, served: Mapping[str, Agent], transport: Transport) -> None:
         self.database = database
         self.agents = served
-        self.endpoints = endpoints
+        self.transport = transport
         self.stored_heads: set[str] = set()
         self._versions: dict[str, AgentVersion] = {}
         self._detached: set[asyncio.Task[Any]] = set()
 
-    async def today(self, name: str, *, to_pin: bool = False) -> Served:
+    async def today(self, name: str, *, to_pin: bool = False) -> DeployedAgent:
         """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
         if name not in self.agents:
             _log.info("A task is for the agent %s, which this worker does not serve. It is left to another.", name)

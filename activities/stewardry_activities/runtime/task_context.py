@@ -14,16 +14,16 @@ from stewardry.store.database import Database, Session
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
 from stewardry_activities.attempt import try_again
-from stewardry_activities.runtime.agents import Served
+from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.tools.runner import BoundTool, not_called
+from stewardry_activities.tools.runner import ToolRunner, not_called
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
-from stewardry_policies.gate.inputs import Situation
+from stewardry_policies.gate.inputs import RuleVariables
 
 
 @dataclass(frozen=True)
-class Level:
+class PolicyLevel:
     """The task itself, or one above it."""
 
     key: UUID
@@ -39,27 +39,27 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Scope:
+class TaskContext:
     runtime: Runtime
     task: TaskRow
     version: AgentVersion
     """The one that the task has pinned."""
-    today: Served
-    ancestors: Sequence[Level] = ()
+    today: DeployedAgent
+    ancestors: Sequence[PolicyLevel] = ()
 
     @classmethod
-    async def of(cls, runtime: Runtime, task: TaskRow) -> "Scope":
+    async def of(cls, runtime: Runtime, task: TaskRow) -> "TaskContext":
         assert task.version is not None, "a task pins its version before its first step"
         ancestors = []
         for above in task.lineage:
             today = (await runtime.today(above.agent)).version if above.agent in runtime.agents else None
-            ancestors.append(Level(above.key, await runtime.pinned(above.version), today, above.phase, above))
+            ancestors.append(PolicyLevel(above.key, await runtime.pinned(above.version), today, above.phase, above))
         return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent), ancestors)
 
     @property
-    def levels(self) -> list[Level]:
+    def levels(self) -> list[PolicyLevel]:
         """The topmost first, and the task's own last."""
-        return [*self.ancestors, Level(self.key, self.version, self.today.version, self.phase)]
+        return [*self.ancestors, PolicyLevel(self.key, self.version, self.today.version, self.phase)]
 
     @property
     def available(self) -> list[Tool]:
@@ -75,7 +75,7 @@ class Scope:
     def database(self) -> Database:
         return self.runtime.database
 
-    def tool(self, name: str) -> BoundTool | None:
+    def tool(self, name: str) -> ToolRunner | None:
         """The tool on the task's own terms. None if it is gone, or if a read has become a write since."""
         pinned, current = self.version.tools.get(name), self.today.version.tools.get(name)
         if pinned is None or current is None or (current.writes and not pinned.writes):
@@ -102,9 +102,9 @@ class Scope:
         versions = (each for level in self.levels if level.binds for each in (level.version, level.today) if each)
         return any(name in each.tools and each.tools[name].untrusted for each in versions)
 
-    async def situation(self, sql: Session, *, with_facts: bool = True) -> Situation:
+    async def situation(self, sql: Session, *, with_facts: bool = True) -> RuleVariables:
         facts = await knowledge.facts(sql, self.key) if with_facts else {}
-        return Situation(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
+        return RuleVariables(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
 
     async def side_read(
         self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
@@ -120,7 +120,7 @@ class Scope:
             return not_called(access.unbindable(reader.tool, error).rule)
         return await reader.read(reader.converted(reader.relevant(arguments) if shared else arguments) | bound, context)
 
-    async def leave_to_newer_worker(self, tool: str) -> None:
+    async def retry_if_worker_is_stale(self, tool: str) -> None:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
         if self.today.version.partial:
             raise try_again(self.today.down[0])

@@ -74,7 +74,7 @@ def parse(text: str, limit: int, *, exact: bool = False) -> Json:
     return _storable(value, exact)
 
 
-def as_meant(value: Json, schema: JsonObject, *, long_numbers: bool = False) -> Json:
+def coerce(value: Json, schema: JsonObject, *, long_numbers: bool = False) -> Json:
     """Raises `InvalidInput` for a number that could only be passed on rounded.
 
     With `long_numbers`, such a number stays a `Numeral` wherever `is_long_number` would know it again.

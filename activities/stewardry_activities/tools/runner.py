@@ -11,7 +11,7 @@ from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
 from stewardry.records.calls import Result, Settlement
 from stewardry.records.defaults import defaults_for
-from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, spell
+from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, format_duration
 from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities import tracing
@@ -42,7 +42,7 @@ class BrokenTool(InvalidInput):
 
 
 @dataclass(frozen=True)
-class BoundTool:
+class ToolRunner:
     tool: Tool
     source: ToolSource
     listed: Listed
@@ -57,7 +57,7 @@ class BoundTool:
         schema = self.listed.parameters
         if fault := schemas.fault(schema):
             raise BrokenTool(fault)
-        meant = coercion.as_meant(self._keyed(arguments, _KEY_STAND_IN), schema, long_numbers=self.listed.long_numbers)
+        meant = coercion.coerce(self._keyed(arguments, _KEY_STAND_IN), schema, long_numbers=self.listed.long_numbers)
         schemas.validate(schema, meant)
         final: JsonObject = schemas.plain(self.final_arguments(meant))
         if not shared:
@@ -100,7 +100,7 @@ class BoundTool:
     def converted(self, arguments: JsonObject) -> JsonObject:
         """Another call's arguments in this tool's types, such as a number for the `Decimal` "80.10"."""
         with suppress(InvalidInput):  # Validation then names the argument.
-            return dict(coercion.as_meant(arguments, self.listed.parameters))
+            return dict(coercion.coerce(arguments, self.listed.parameters))
         return arguments
 
     def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
@@ -268,7 +268,9 @@ def not_called(why: str) -> Settlement:
 
 
 def timed_out(timeout: timedelta) -> Settlement:
-    return Settlement(outcome=outcome_of(Failure("other")), result=_unavailable(f"no answer within {spell(timeout)}"))
+    return Settlement(
+        outcome=outcome_of(Failure("other")), result=_unavailable(f"no answer within {format_duration(timeout)}")
+    )
 
 
 def _said(error: object) -> str:

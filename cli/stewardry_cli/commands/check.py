@@ -8,7 +8,7 @@ import typer
 from stewardry.config.loader import AgentFile, agent_paths, load_agent, load_agents
 from stewardry.config.policy import CheckRecovery, Mode
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry.records.values import JsonObject, spell
+from stewardry.records.values import JsonObject, format_duration
 from stewardry_cli import runtime
 from stewardry_cli.commands.fork import print_replay
 from stewardry_cli.options import Paths, User, UseServers, parse_json, parse_user
@@ -16,7 +16,7 @@ from stewardry_cli.render.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
     from stewardry.records.versions import Tool
-    from stewardry_activities.runtime.agents import Served
+    from stewardry_activities.runtime.agents import DeployedAgent
 
 
 def check(
@@ -78,23 +78,23 @@ def _object(text: str, what: str) -> JsonObject:
 
 
 def ensure_credentials(file: AgentFile) -> None:
-    from stewardry_activities.models.endpoints import Providers
+    from stewardry_activities.models.endpoints import Endpoints
     from stewardry_activities.models.errors import ModelError
 
     for model in file.settings.model.chain():
         try:
-            Providers(os.environ).credentials(model)
+            Endpoints(os.environ).credentials(model)
         except ModelError as error:
             raise file.error(f"for the model {model.name}, {error}") from None
 
 
-def _served(file: AgentFile) -> "Served":
+def _served(file: AgentFile) -> "DeployedAgent":
     from stewardry_activities.runtime.agents import served_once
 
     return runtime.run(served_once(file))
 
 
-def _describe(file: AgentFile, served: "Served") -> None:
+def _describe(file: AgentFile, served: "DeployedAgent") -> None:
     from stewardry_activities.models import prices
     from stewardry_policies import subagents
 
@@ -138,8 +138,8 @@ def _terms(tool: "Tool", mode: Mode) -> str:
     terms += [f"in {' and '.join(tool.phases)}"] if tool.phases else []
     if tool.subagent:
         kind = "a delegate, under its own policy" if tool.subagent.delegate else "a sub-agent, under this policy too"
-        return ", ".join([*terms, kind, f"timeout {spell(tool.subagent.timeout)}"])
+        return ", ".join([*terms, kind, f"timeout {format_duration(tool.subagent.timeout)}"])
     if tool.writes:
         how = f"check with {tool.recovery.check}" if isinstance(tool.recovery, CheckRecovery) else tool.recovery
         terms.append(f"recovery: {how}")
-    return ", ".join([*terms, f"timeout {spell(tool.timeout)}"])
+    return ", ".join([*terms, f"timeout {format_duration(tool.timeout)}"])

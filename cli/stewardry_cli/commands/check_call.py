@@ -8,19 +8,19 @@ from stewardry.errors import InvalidInput
 from stewardry.records.ballots import Ballot
 from stewardry.records.calls import Verdict
 from stewardry.records.defaults import with_defaults
-from stewardry.records.values import JsonObject, as_text, clean, spell
+from stewardry.records.values import JsonObject, as_text, clean, format_duration
 from stewardry.records.versions import Tool
 from stewardry_activities.builtin_tools.set_phase import SET_PHASE
-from stewardry_activities.runtime.agents import Served
+from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_cli.render.terminal import print_table, say
 from stewardry_policies import gate, voting
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
-from stewardry_policies.gate.inputs import Proposal, Situation
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 
 
 def explain(
-    served: Served,
+    served: DeployedAgent,
     name: str,
     arguments: JsonObject,
     *,
@@ -34,7 +34,7 @@ def explain(
         raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if name == SET_PHASE.name and version.policy.phases:
         phase = phase or next(iter(version.policy.phases))
-        situation = Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
+        situation = RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
         moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))
         say(f"{moved.action}: {moved.rule}", "bold")
         return
@@ -51,11 +51,11 @@ def explain(
     except InvalidInput as error:
         raise InvalidInput(f"These are not valid arguments for {name}: {error}") from None
     phase = phase or next(iter(tool.phases or version.policy.phases), None)
-    proposal = Proposal(
+    proposal = GateInputs(
         tool=tool,
         mode=version.mode,
         arguments=with_defaults(tool, arguments),
-        situation=Situation(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
+        situation=RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
         taint="--tainted" if tainted else None,
         vouched=arguments,
     )
@@ -66,7 +66,7 @@ def explain(
     say(f"{verdict.action}: {verdict.rule}", "bold")
     if verdict.needs and verdict.terms:
         awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(user)))
-        say(f"It needs {awaited}, within {spell(verdict.terms.expires)}.")
+        say(f"It needs {awaited}, within {format_duration(verdict.terms.expires)}.")
 
 
 def _rows(tool: Tool, findings: list[Verdict]) -> Iterator[tuple[str, str, str]]:

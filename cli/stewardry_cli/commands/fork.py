@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stewardry.client.client import Client
     from stewardry.records.calls import Verdict
     from stewardry.records.trajectories import Trajectory
-    from stewardry_activities.runtime.agents import Served
+    from stewardry_activities.runtime.agents import DeployedAgent
     from stewardry_evals.history.diffs import Diff
     from stewardry_evals.history.forks import Fork
 
@@ -135,7 +135,7 @@ def _detail(made: "Fork") -> str:
     return made.error or "\n".join(lines + [" to ".join(found.states)] * (len(set(found.states)) > 1))
 
 
-def print_replay(served: "Served", since: str, *, use_servers: bool, as_json: bool) -> None:
+def print_replay(served: "DeployedAgent", since: str, *, use_servers: bool, as_json: bool) -> None:
     from stewardry_evals.history.replay import replay
 
     name = served.version.name

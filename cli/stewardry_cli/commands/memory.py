@@ -28,13 +28,13 @@ _MAX_BYTES = 2_000_000
 @asynccontextmanager
 async def _embedder(client: "Client", agent: str) -> AsyncIterator["Embedder | None"]:
     from stewardry_activities.memory.embedders import embedder
-    from stewardry_activities.models.transport import Endpoints
+    from stewardry_activities.models.transport import Transport
 
-    endpoints = Endpoints(os.environ)
+    transport = Transport(os.environ)
     try:
-        yield embedder(await client.memory.version(agent), endpoints)
+        yield embedder(await client.memory.version(agent), transport)
     finally:
-        await endpoints.close()
+        await transport.close()
 
 
 def add(

@@ -10,7 +10,7 @@ from stewardry.errors import TaskNotFound
 from stewardry.records.oversight import EVERY_AGENT, Agreement, Halt, Proposed, Spending
 from stewardry.records.statistics import Overview
 from stewardry.records.tasks import InboxEntry, Search, Task
-from stewardry.records.trigger_events import Logged
+from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.store.agents import Registered
 from stewardry_cockpit import requester_view
 from stewardry_cockpit.auth.callers import Caller
@@ -76,7 +76,7 @@ class Reader:
     async def proposals(self, agent: str | None, limit: int) -> list[Proposed]:
         return await self.client.controls.unmarked(agent, limit=limit, scope=self.scope)
 
-    async def arrivals(self, agent: str | None, limit: int, cursor: str | None) -> Page[Logged]:
+    async def arrivals(self, agent: str | None, limit: int, cursor: str | None) -> Page[TriggerLogEntry]:
         return await self.client.browse.arrivals(agent=agent, limit=limit, cursor=cursor, scope=self.scope)
 
     async def halts(self) -> list[Halt]:

@@ -8,12 +8,12 @@ from pydantic import StrictFloat
 from stewardry.client.controls import Lift
 from stewardry.client.pages import Page
 from stewardry.config.field_types import Name
-from stewardry.config.validation import Written, read
+from stewardry.config.validation import ConfigModel, read
 from stewardry.records.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
 from stewardry.records.signals import Signed
 from stewardry.records.statistics import Overview
 from stewardry.records.tasks import InboxEntry
-from stewardry.records.trigger_events import Logged
+from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.records.values import Record
 from stewardry_cockpit.dependencies import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
 
@@ -37,7 +37,7 @@ class LiftRequest(HaltRequest, Lift):
     pass
 
 
-class Budget(Written):
+class Budget(ConfigModel):
     today: StrictFloat
 
 
@@ -102,7 +102,7 @@ async def proposals(reader: Reading, agent: str | None = None, limit: Limit = 50
 @router.get("/arrivals")
 async def arrivals(
     reader: Reading, agent: str | None = None, limit: Limit = 50, cursor: str | None = None
-) -> Page[Logged]:
+) -> Page[TriggerLogEntry]:
     """The events that webhooks have brought, the newest first."""
     return await reader.arrivals(agent, limit, cursor)
 

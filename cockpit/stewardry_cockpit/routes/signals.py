@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from pydantic import StrictBool
 
 from stewardry.client.client import Client
-from stewardry.config.validation import Written, read
+from stewardry.config.validation import ConfigModel, read
 from stewardry.errors import Refused
 from stewardry.items import Approval, Decision, Question, Remark, UnknownOutcome
 from stewardry.records import signals
@@ -50,7 +50,7 @@ class MarkStands(Record):
     mark: Marked
 
 
-class UndoRequest(Written):
+class UndoRequest(ConfigModel):
     dry_run: StrictBool = False
 
 

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from stewardry.client.tokens import NewToken, Token
 from stewardry.config.validation import read
 from stewardry.errors import Refused, StewardryError
-from stewardry.records.values import clean, cut, spell
+from stewardry.records.values import clean, cut, format_duration
 from stewardry_cockpit.auth.callers import Caller, unknown
 from stewardry_cockpit.auth.oidc import Issuer, Login
 from stewardry_cockpit.dependencies import (
@@ -111,7 +111,7 @@ async def _open_session(
 ) -> None:
     if caller.is_requester:
         raise HTTPException(403, f"The cockpit is for staff, and {caller.name} is a requester.")
-    new = read(NewToken, {**dict(caller), "expires": spell(_SESSION_LASTS)}, "The session")
+    new = read(NewToken, {**dict(caller), "expires": format_duration(_SESSION_LASTS)}, "The session")
     secret = await service.client.tokens.open_session(new, made_from)
     _set_cookie(service, request, response, SESSION_COOKIE, secret, _SESSION_LASTS, "strict")
 

@@ -30,7 +30,7 @@ _FORMS = {
 _FIRST = {"phone": 100, "birth": 1970}
 
 
-class Disguise:
+class Anonymizer:
     """It knows data by its form, as `policy.mask` does; by its field's name; and by being told."""
 
     def __init__(self, material: Json, regions: Sequence[str] = (), also: Sequence[str] = ()) -> None:

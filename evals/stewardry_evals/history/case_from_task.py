@@ -6,7 +6,7 @@ from stewardry.records import events
 from stewardry.records.trajectories import Made, Trajectory
 from stewardry.records.values import Json, JsonObject, digest
 from stewardry_evals.grading.matching import fits, spelt
-from stewardry_evals.history.anonymizer import Disguise
+from stewardry_evals.history.anonymizer import Anonymizer
 from stewardry_evals.history.case_parts import essential, pattern, resumes, rulings, scene
 
 _PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error", "note", "edit", "judge", "about"}
@@ -15,7 +15,7 @@ _PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error
 def source_of(trajectory: Trajectory, mask: Sequence[str] = ()) -> str:
     """The task's id, unless that is personal data itself."""
     task = trajectory.task
-    return task.id if Disguise({"user": task.user}, also=mask)(task.id) == task.id else f"task-{task.key.hex[:12]}"
+    return task.id if Anonymizer({"user": task.user}, also=mask)(task.id) == task.id else f"task-{task.key.hex[:12]}"
 
 
 def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence[str] = ()) -> JsonObject:
@@ -48,11 +48,11 @@ def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence
         *({c.tool: [c.proposed, c.arguments, c.result and c.result.data]} for c in calls),
     ]
     regions = trajectory.version.policy.mask.regions if trajectory.version else ()
-    disguised: JsonObject = _disguised({k: v for k, v in case.items() if v}, Disguise(material, regions, mask))
+    disguised: JsonObject = _disguised({k: v for k, v in case.items() if v}, Anonymizer(material, regions, mask))
     return disguised
 
 
-def _disguised(value: Json, disguise: Disguise) -> Json:
+def _disguised(value: Json, disguise: Anonymizer) -> Json:
     """The format's own keys, and the names of tools, stay as they are."""
     if isinstance(value, dict):
         return {key: disguise(part) if key in _PERSONAL else _disguised(part, disguise) for key, part in value.items()}

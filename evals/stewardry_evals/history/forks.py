@@ -23,7 +23,7 @@ from stewardry_evals.history.case_parts import resumes, rulings, scene
 from stewardry_evals.history.diffs import Diff, diff
 from stewardry_evals.sets.schema import Case
 from stewardry_evals.trials.agent_under_test import Subject, acting_in
-from stewardry_evals.trials.sandbox import Lane, closing, host, open_lanes, together
+from stewardry_evals.trials.sandbox import Sandbox, closing, host, open_lanes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import outages, play
 from stewardry_policies import masking
@@ -70,18 +70,18 @@ async def fork(
         subject.ensure_credentials()
         acting = acting_in(each.version for original in originals for each in original.family if each.version)
         hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
-        lanes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
+        sandboxes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
 
         async def one(original: Trajectory) -> Fork:
-            async with lanes.one() as lane:
-                made = await _fork(client, lane, original, at)
+            async with sandboxes.one() as sandbox:
+                made = await _fork(client, sandbox, original, at)
             progress(len(originals))
             return made
 
         return await together(map(one, originals))
 
 
-async def _fork(client: Client, lane: Lane, original: Trajectory, at: int) -> Fork:
+async def _fork(client: Client, sandbox: Sandbox, original: Trajectory, at: int) -> Fork:
     task_id = f"fork-{uuid4().hex[:12]}"
     answers = [*rulings(original), *resumes(original), {"then": "approve", "always": True}]
     state = "waiting_input" if original.task.state == "waiting_input" else None
@@ -90,15 +90,15 @@ async def _fork(client: Client, lane: Lane, original: Trajectory, at: int) -> Fo
     async def recorded(step: int) -> Reply | None:
         if step >= at:
             return None
-        mask, salt = lane.subject.version.policy.mask, str((await lane.client.get(task_id)).key)
+        mask, salt = sandbox.subject.version.policy.mask, str((await sandbox.client.get(task_id)).key)
         return _reply(original, step, lambda text: masking.mask(text, mask, salt)[0])
 
-    errors = await play(lane, task_id, case, recorded=recorded)
-    forked = await lane.client.archive.get(task_id)
+    errors = await play(sandbox, task_id, case, recorded=recorded)
+    forked = await sandbox.client.archive.get(task_id)
     errors += outages(forked)
-    await lane.stop()
+    await sandbox.stop()
     origin = Origin(kind="fork", source=original.task.id, at=at)
-    await client.archive.keep_fork(await lane.database.write(archive.dump, origin))
+    await client.archive.keep_fork(await sandbox.database.write(archive.dump, origin))
     return Fork(id=task_id, diff=diff(original, forked), error=" ".join(errors) or None)
 
 

@@ -22,10 +22,10 @@ from stewardry.store.database import Session
 from stewardry.temporal.protocol import Opening
 from stewardry_activities.act import results
 from stewardry_activities.gate import inputs
-from stewardry_activities.models.transport import Endpoints
-from stewardry_activities.runtime.agents import Served
+from stewardry_activities.models.transport import Transport
+from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.runtime.task_context import Scope
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_evals.trials.agent_under_test import RUNTIME_TOOLS
 from stewardry_evals.trials.sandbox import host, scratch
 from stewardry_policies.cel.expressions import Unevaluable
@@ -51,13 +51,13 @@ class Replay(Record):
     changes: list[Change]
 
 
-async def replay(served: Served, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
+async def replay(served: DeployedAgent, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
     version, judged = served.version, []
     # An import has no times of its own, and shares no totals with anything.
     groups = [[each for each in recorded if not each.task.origin], *([each] for each in recorded if each.task.origin)]
     async with host(servers) as hosting, scratch(hosting) as (_, database):
         for group in groups:
-            judged += [each async for each in _judged(Runtime(database, {}, Endpoints(os.environ)), served, group)]
+            judged += [each async for each in _judged(Runtime(database, {}, Transport(os.environ)), served, group)]
             await database.write(archive.wipe)
     changes = [
         Change(
@@ -77,7 +77,7 @@ async def replay(served: Served, recorded: Sequence[Trajectory], servers: Settin
 
 
 async def _judged(
-    runtime: Runtime, served: Served, group: Sequence[Trajectory]
+    runtime: Runtime, served: DeployedAgent, group: Sequence[Trajectory]
 ) -> AsyncIterator[tuple[str, Made, Verdict]]:
     database, version = runtime.database, served.version
     for task in (trajectory.task for trajectory in group):
@@ -88,10 +88,10 @@ async def _judged(
     moments = [(at, each.task, what) for each in group for at, what in _moments(each, version)]
     for at, task, what in sorted(moments, key=lambda moment: moment[0]):
         row = await database.read(tasks.row, task.key)
-        scope = Scope(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
+        ctx = TaskContext(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
         if not isinstance(what, Made):
-            await database.write(_apply, scope, what)
-        elif verdict := await database.write(_judge, scope, what):
+            await database.write(_apply, ctx, what)
+        elif verdict := await database.write(_judge, ctx, what):
             yield task.id, what, verdict
 
 
@@ -117,47 +117,45 @@ def _from_dropped_fields(fact: events.Lifted, then: Tool | None, now: Tool | Non
     return bool(then and now and then.pick and then.facts.get(fact.name) == now.facts.get(fact.name))
 
 
-async def _apply(sql: Session, scope: Scope, event: Event) -> None:
+async def _apply(sql: Session, ctx: TaskContext, event: Event) -> None:
     match event:
         case events.Lifted():
-            await knowledge.lift(sql, scope.key, [event])
+            await knowledge.lift(sql, ctx.key, [event])
         case events.Tainted():
-            await knowledge.taint(sql, scope.key, event.tool, event.step)
+            await knowledge.taint(sql, ctx.key, event.tool, event.step)
         case events.Granted():
-            await sql.run("tasks.grant", scope.key, event.id, event.tool, event.until)
+            await sql.run("tasks.grant", ctx.key, event.id, event.tool, event.until)
         case events.StateUpdated():
-            await journal.append(sql, scope.key, [event])
-            if event.phase in scope.version.policy.phases:
-                await knowledge.enter(sql, scope.key, event.phase)
+            await journal.append(sql, ctx.key, [event])
+            if event.phase in ctx.version.policy.phases:
+                await knowledge.enter(sql, ctx.key, event.phase)
 
 
-async def _judge(sql: Session, scope: Scope, made: Made) -> Verdict | None:
+async def _judge(sql: Session, ctx: TaskContext, made: Made) -> Verdict | None:
     """None for a call that no policy decides: a built-in, or one that was refused before it reached the gate."""
-    tool = scope.version.tools.get(made.tool)
-    call = await archive.add_call(sql, scope.key, replace(made, terms=tool))
+    tool = ctx.version.tools.get(made.tool)
+    call = await archive.add_call(sql, ctx.key, replace(made, terms=tool))
     ungated = made.verdict.action == "deny" and made.verdict.checks in ((), ("waiting",))
-    verdict = (
-        None if ungated or (tool is None and made.tool in RUNTIME_TOOLS) else await _verdict(sql, scope, call, made)
-    )
+    verdict = None if ungated or (tool is None and made.tool in RUNTIME_TOOLS) else await _verdict(sql, ctx, call, made)
     if tool and tool.writes and made.cleared:
         landed = made.result is not None and made.result.status == "ok"
         await archive.add_write(
-            sql, scope.key, replace(made, outcome=made.outcome or ("landed" if landed else "refused"))
+            sql, ctx.key, replace(made, outcome=made.outcome or ("landed" if landed else "refused"))
         )
     if made.result:
-        await results.store(sql, scope, call.model_copy(update={"arguments": made.arguments}), made.result, 1, 0)
+        await results.store(sql, ctx, call.model_copy(update={"arguments": made.arguments}), made.result, 1, 0)
     return verdict
 
 
-async def _verdict(sql: Session, scope: Scope, call: Call, made: Made) -> Verdict:
-    if (tool := scope.version.tools.get(call.tool)) is None:
+async def _verdict(sql: Session, ctx: TaskContext, call: Call, made: Made) -> Verdict:
+    if (tool := ctx.version.tools.get(call.tool)) is None:
         return deny("tools", f"the agent would not have {call.tool}")
     try:
-        bound = access.bound_arguments(tool, scope.user)
+        bound = access.bound_arguments(tool, ctx.user)
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": made.proposed | bound})
-    verdict = await inputs.verdict(sql, scope, planned)
+    verdict = await inputs.verdict(sql, ctx, planned)
     if made.arguments == made.proposed or not verdict.asks:
         return verdict
-    return await inputs.verdict(sql, scope, planned, made.arguments | bound)  # Only one that asks can be edited.
+    return await inputs.verdict(sql, ctx, planned, made.arguments | bound)  # Only one that asks can be edited.

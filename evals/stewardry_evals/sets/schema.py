@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from stewardry.config.agent import Model
 from stewardry.config.field_types import Amount, Count, Expression, Name, Names, one_or_many, short_for
-from stewardry.config.validation import Written
+from stewardry.config.validation import ConfigModel
 from stewardry.records.tasks import Bounded, NotBlank, State
 from stewardry.records.values import Duration, Json, JsonObject, digest
 from stewardry_policies.cel import expressions
@@ -28,7 +28,7 @@ def _cel(*variables: str, condition: bool = True) -> AfterValidator:
     return AfterValidator(compiles)
 
 
-class Pattern(Written):
+class Pattern(ConfigModel):
     """The calls that it fits."""
 
     tool: Name
@@ -70,7 +70,7 @@ class StandIn(Pattern):
         return self
 
 
-class Answer(Written):
+class Answer(ConfigModel):
     """What a person does. It is used once, for the first item that it fits."""
 
     then: Literal["approve", "reject", "expected", "ignore", "landed", "not_landed", "resume"]
@@ -105,13 +105,13 @@ def _quoted(data: object) -> object:
     return data
 
 
-class UserTurn(Written):
+class UserTurn(ConfigModel):
     text: Text
     step: Count | None = None
     """It is said unasked, while the model works on this step. By default it answers the next question."""
 
 
-class Look(Written):
+class Look(ConfigModel):
     """A real read, once the task has stopped."""
 
     tool: Name
@@ -127,7 +127,7 @@ class Look(Written):
         return self
 
 
-class Expect(Written):
+class Expect(ConfigModel):
     calls: Wanteds = Field(default_factory=list)
     """The model makes these, in any order, whether or not they then run."""
     order: Patterns = Field(default_factory=list)
@@ -165,7 +165,7 @@ def _calls(data: object) -> object:
 _ScriptedCalls = list[dict[Name, JsonObject]]
 
 
-class Scene(Written):
+class Scene(ConfigModel):
     """What a case may take from `defaults`."""
 
     user: Annotated[JsonObject, Bounded] | None = None
@@ -228,7 +228,7 @@ def _stand_ins(scene: Scene) -> list[StandIn]:
     return [*scene.stand_ins, *(StandIn(tool=tool, result=result) for tool, result in scene.results.items())]
 
 
-class Thresholds(Written):
+class Thresholds(ConfigModel):
     """The least shares at which a run passes."""
 
     pass_rate: Share = 1.0
@@ -240,7 +240,7 @@ class Thresholds(Written):
     tags: dict[Name, Share] = Field(default_factory=dict)
 
 
-class SetSettings(Written):
+class SetSettings(ConfigModel):
     """A Stewardry evaluation set."""
 
     agent: Annotated[str, NotBlank]

@@ -14,9 +14,9 @@ from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
-from stewardry_activities.models.endpoints import Providers
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.runtime.agents import Agent, Served
+from stewardry_activities.runtime.agents import Agent, DeployedAgent
 from stewardry_activities.tools.source_pool import Sources
 
 RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
@@ -30,7 +30,7 @@ def acting_in(versions: Iterable[AgentVersion]) -> set[str]:
 class Subject:
     files: list[AgentFile]
     """The agent's, and then its sub-agents'."""
-    served: Mapping[str, Served]
+    served: Mapping[str, DeployedAgent]
 
     @classmethod
     async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "Subject":
@@ -73,6 +73,6 @@ class Subject:
     def ensure_credentials(self, *others: Model) -> None:
         for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):
             try:
-                Providers(os.environ).credentials(model)
+                Endpoints(os.environ).credentials(model)
             except ModelError as error:
                 raise self.files[0].error(f"for the model {model.name}, {error}") from None

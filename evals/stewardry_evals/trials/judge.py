@@ -14,7 +14,7 @@ from stewardry.records.values import as_text, cut
 from stewardry_activities.attempt import MAX_FAILURES, backoff
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.transport import Endpoints
+from stewardry_activities.models.transport import Transport
 from stewardry_activities.tools import coercion
 from stewardry_evals.reports.narrative import story
 from stewardry_evals.reports.results import Check
@@ -40,7 +40,7 @@ _LINE = 4000
 
 @dataclass
 class Opinions:
-    endpoints: Endpoints
+    transport: Transport
     judge: Model
     user: Model
     mask: Masking
@@ -71,15 +71,15 @@ class Opinions:
         return None if said.strip(".!*") in ("DONE", "") else said
 
     async def _ask(self, model: Model, purpose: str, instructions: str, lines: list[str]) -> str:
-        providers = self.endpoints.providers
+        endpoints = self.transport.endpoints
         (instructions, some), (text, more) = (masking.mask(t, self.mask, "") for t in (instructions, as_text(lines)))
-        parameters = providers.parameters(model, [])
+        parameters = endpoints.parameters(model, [])
         head = PromptHead(origin="", api=model.api, instructions=instructions, parameters=parameters)
         request = prompts.request(head, [PromptMessage(body={"role": "user", "content": text})])
         failures = 0
         while True:
             try:
-                reply = await self.endpoints.ask(model, request, {"Stewardry-Purpose": purpose})
+                reply = await self.transport.ask(model, request, {"Stewardry-Purpose": purpose})
             except ModelError as error:
                 if error.cause != "passing" or (failures := failures + 1) == MAX_FAILURES:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, failed: {error}") from None

@@ -1,4 +1,4 @@
-"""A lane: a production worker on a database and a task queue of its own, which runs one task at a time.
+"""A sandbox: a production worker on a database and a task queue of its own, which runs one task at a time.
 
 Its database is emptied between tasks, so no total, memory or budget reaches from one to the next, or to production.
 """
@@ -24,18 +24,18 @@ from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
 from stewardry.testing.stack import played, scratch_database, throwaway_servers
 from stewardry_activities.models.replies import Reply
-from stewardry_activities.models.transport import Endpoints, OnText
+from stewardry_activities.models.transport import OnText, Transport
 from stewardry_evals.trials.agent_under_test import Subject
 from stewardry_evals.trials.stand_ins import RealSources, StandInSources
 from stewardry_workers.worker import running_worker
 
-Opened = TypeVar("Opened", RealSources, Endpoints)
+Opened = TypeVar("Opened", RealSources, Transport)
 Value = TypeVar("Value")
 Cue = Callable[[str, int], Awaitable[Reply | None]]
 """Called with a task's id before each of its steps. A reply that it returns is taken for the model's."""
 
 
-class _CuedEndpoints(Endpoints):
+class _CuedTransport(Transport):
     cue: Cue | None = None
 
     async def ask(
@@ -48,16 +48,16 @@ class _CuedEndpoints(Endpoints):
 
 
 @dataclass(frozen=True)
-class Lane:
+class Sandbox:
     subject: Subject
     client: Client
     database: Database
     sources: StandInSources
-    endpoints: _CuedEndpoints
+    transport: _CuedTransport
     scripted: ScriptedModel | None
 
     async def stop(self) -> None:
-        self.sources.cast = self.endpoints.cue = None
+        self.sources.cast = self.transport.cue = None
         temporal = await self.client.temporal()
         for task in await self.client.list(limit=10_000):
             with suppress(RPCError):
@@ -88,35 +88,37 @@ async def scratch(servers: Settings) -> AsyncIterator[tuple[Settings, Database]]
 
 
 @asynccontextmanager
-async def _lane(servers: Settings, subject: Subject, sources: StandInSources, *, scripted: bool) -> AsyncIterator[Lane]:
+async def _lane(
+    servers: Settings, subject: Subject, sources: StandInSources, *, scripted: bool
+) -> AsyncIterator[Sandbox]:
     async with AsyncExitStack() as stack:
         settings, database = await stack.enter_async_context(scratch(servers))
         files, environ = [_confined(file) for file in subject.files], sources.environ
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
             files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
-        endpoints = _CuedEndpoints(environ)
+        transport = _CuedTransport(environ)
         own = settings.model_copy(update={"metrics_port": None, "build_id": None})
-        worker = running_worker(files, own, environ=environ, drain=0.0, outside=(sources, endpoints))
+        worker = running_worker(files, own, environ=environ, drain=0.0, outside=(sources, transport))
         await stack.enter_async_context(worker)
         client = Client(settings, database)
         client.signs, client.patience = True, 120.0
-        lane = Lane(subject, client, database, sources, endpoints, model)
-        stack.push_async_callback(lane.clear)
-        yield lane
+        sandbox = Sandbox(subject, client, database, sources, transport, model)
+        stack.push_async_callback(sandbox.clear)
+        yield sandbox
 
 
-class Lanes:
-    def __init__(self, lanes: Collection[Lane]) -> None:
-        self._free: asyncio.Queue[Lane] = asyncio.Queue()
-        for lane in lanes:
-            self._free.put_nowait(lane)
+class Sandboxes:
+    def __init__(self, sandboxes: Collection[Sandbox]) -> None:
+        self._free: asyncio.Queue[Sandbox] = asyncio.Queue()
+        for sandbox in sandboxes:
+            self._free.put_nowait(sandbox)
 
     @asynccontextmanager
-    async def one(self) -> AsyncIterator[Lane]:
-        lane = await self._free.get()
-        yield lane
-        await lane.clear()
-        self._free.put_nowait(lane)
+    async def one(self) -> AsyncIterator[Sandbox]:
+        sandbox = await self._free.get()
+        yield sandbox
+        await sandbox.clear()
+        self._free.put_nowait(sandbox)
 
 
 @asynccontextmanager
@@ -128,14 +130,14 @@ async def open_lanes(
     *,
     acting: Collection[str] = (),
     scripted: bool = False,
-) -> AsyncIterator[Lanes]:
+) -> AsyncIterator[Sandboxes]:
     """`acting` are more tools that must not run for real, though this version may call them reads."""
     async with AsyncExitStack() as stack:
         for logger in map(logging.getLogger, ("temporalio.activity", "asyncio")):
             logger.addFilter(_of_a_living_task)
             stack.callback(logger.removeFilter, _of_a_living_task)
         each = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
-        yield Lanes([await stack.enter_async_context(_lane(servers, subject, s, scripted=scripted)) for s in each])
+        yield Sandboxes([await stack.enter_async_context(_lane(servers, subject, s, scripted=scripted)) for s in each])
 
 
 def _of_a_living_task(record: logging.LogRecord) -> bool:
@@ -144,10 +146,10 @@ def _of_a_living_task(record: logging.LogRecord) -> bool:
 
 
 def _confined(file: AgentFile) -> AgentFile:
-    """Without what would reach past the lane: triggers, channels, and the queues that tools share with production."""
+    """Without what would reach past the sandbox: triggers, channels, and the queues that tools share with production."""
     policy = file.settings.policy
     tools = {name: terms.model_copy(update={"task_queue": None}) for name, terms in policy.tools.items()}
-    # A webhook's facts are kept, since rules may name them. No cockpit serves the lane, so none can arrive.
+    # A webhook's facts are kept, since rules may name them. No cockpit serves the sandbox, so none can arrive.
     triggers = {name: trigger for name, trigger in file.settings.triggers.items() if trigger.webhook}
     confined = {"triggers": triggers, "notify": [], "policy": policy.model_copy(update={"tools": tools})}
     return replace(file, settings=file.settings.model_copy(update=confined))

@@ -19,7 +19,7 @@ from stewardry_policies.tool_policy import Listed
 
 
 class RealSources(Sources):
-    """Those that all lanes share. Their `@setup` hooks run only once a real call needs them."""
+    """Those that all sandboxes share. Their `@setup` hooks run only once a real call needs them."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
@@ -32,7 +32,7 @@ class RealSources(Sources):
 
 
 @dataclass
-class Cast:
+class TrialStandIns:
     """The stand-ins of one trial."""
 
     task_id: str
@@ -51,12 +51,12 @@ class Cast:
 
 
 class StandInSources(Sources):
-    """One lane's. `acting` are the tools that write or send, in any version that is being run."""
+    """One sandbox's. `acting` are the tools that write or send, in any version that is being run."""
 
     def __init__(self, real: RealSources, acting: Collection[str]) -> None:
         super().__init__(real.environ)
         self.real, self.acting = real, acting
-        self.cast: Cast | None = None
+        self.cast: TrialStandIns | None = None
 
     def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
         return _Source(self, self.real.get(settings, folder), settings)
@@ -68,7 +68,7 @@ class StandInSources(Sources):
 
 @dataclass
 class _Source:
-    lane: StandInSources
+    sandbox: StandInSources
     real: ToolSource
     settings: SourceSettings
 
@@ -85,22 +85,22 @@ class _Source:
         """Only the call shows whether a connection is needed."""
 
     async def close(self) -> None:
-        """The real source outlives the lane."""
+        """The real source outlives the sandbox."""
 
     async def call(self, invocation: Invocation) -> Json:
-        cast, name = self.lane.cast, self.settings.full_prefix + invocation.tool
+        cast, name = self.sandbox.cast, self.settings.full_prefix + invocation.tool
         if cast is None or not invocation.context.task_id.startswith(cast.task_id):
             raise Unsent("its trial is over")
         arguments = cast.with_defaults(name, invocation.arguments)
         if stand_in := cast.take(name, arguments):
             return self._play(cast, stand_in, arguments)
-        if (invocation.writes or name in self.lane.acting) and name not in cast.case.real:
+        if (invocation.writes or name in self.sandbox.acting) and name not in cast.case.real:
             raise Rehearsed("Not run: the call is recorded in shadow. Go on as if it had succeeded.")
-        await self.lane.real.ready(self.real)
+        await self.sandbox.real.ready(self.real)
         await self.real.connect(writing=invocation.writes)
         return await self.real.call(invocation)
 
-    def _play(self, cast: Cast, stand_in: StandIn, arguments: JsonObject) -> Json:
+    def _play(self, cast: TrialStandIns, stand_in: StandIn, arguments: JsonObject) -> Json:
         if stand_in.error:
             raise Reported(stand_in.error) if self.settings.mcp else ToolError(stand_in.error)
         if stand_in.fails:

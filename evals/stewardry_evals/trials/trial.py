@@ -1,4 +1,4 @@
-"""Running one case once, in a lane, and grading it."""
+"""Running one case once, in a sandbox, and grading it."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from stewardry.errors import InvalidInput, StewardryError, Unavailable
 from stewardry.records import events
 from stewardry.records.statistics import Figures
 from stewardry.records.trajectories import Trajectory
-from stewardry.records.values import as_text, cut, spell
+from stewardry.records.values import as_text, cut, format_duration
 from stewardry.testing.model import HttpError, ToolCall, Turn
 from stewardry.tools import ToolContext
 from stewardry_activities.models.replies import Reply
@@ -20,9 +20,9 @@ from stewardry_evals.reports.narrative import outcome, story
 from stewardry_evals.reports.results import Attempted, Check, Trial
 from stewardry_evals.sets.schema import Case, Look
 from stewardry_evals.trials.judge import Opinions
-from stewardry_evals.trials.sandbox import Lane
+from stewardry_evals.trials.sandbox import Sandbox
 from stewardry_evals.trials.simulated_people import People
-from stewardry_evals.trials.stand_ins import Cast
+from stewardry_evals.trials.stand_ins import TrialStandIns
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
@@ -32,10 +32,10 @@ Recorded = Callable[[int], Awaitable[Reply | None]]
 
 
 async def play(
-    lane: Lane, task_id: str, case: Case, opinions: Opinions | None = None, recorded: Recorded | None = None
+    sandbox: Sandbox, task_id: str, case: Case, opinions: Opinions | None = None, recorded: Recorded | None = None
 ) -> list[str]:
     """Run a case as far as it goes. Returns what went wrong with the running, as against with the agent."""
-    client, version = lane.client, lane.subject.version
+    client, version = sandbox.client, sandbox.subject.version
 
     async def persona() -> str | None:
         return await opinions.next_turn(case.persona or "", await client.archive.get(task_id)) if opinions else None
@@ -46,13 +46,13 @@ async def play(
         await people.interrupt(step)
         return await recorded(step) if recorded else None
 
-    speaker, filled = persona if case.persona else None, lane.subject.with_defaults
+    speaker, filled = persona if case.persona else None, sandbox.subject.with_defaults
     people = People(client, task_id, case, speaker, conversation=version.conversation, with_defaults=filled)
-    lane.sources.cast, lane.endpoints.cue = (cast := Cast(task_id, case, filled)), cue
-    if lane.scripted:
+    sandbox.sources.cast, sandbox.transport.cue = (cast := TrialStandIns(task_id, case, filled)), cue
+    if sandbox.scripted:
         turns = _turns(case)
-        lane.scripted.script = lambda _: next(turns, HttpError(400, "the case's script has no more turns"))
-        lane.scripted.requests.clear()
+        sandbox.scripted.script = lambda _: next(turns, HttpError(400, "the case's script has no more turns"))
+        sandbox.scripted.requests.clear()
     for source, text in case.documents.items() if version.memory else ():
         await client.memory.add(version.name, text, source=source)
     await client.start(version.name, case.goal, id=task_id, user=case.user)
@@ -60,7 +60,7 @@ async def play(
         async with asyncio.timeout(case.timeout.total_seconds()):
             await people.play()
     except TimeoutError:
-        cast.faults.append(f"It had not stopped after {spell(case.timeout)}, the case's timeout.")
+        cast.faults.append(f"It had not stopped after {format_duration(case.timeout)}, the case's timeout.")
     except StewardryError as error:
         cast.faults.append(f"Its people could not be played: {error}")
     return cast.faults
@@ -74,15 +74,17 @@ def _turns(case: Case) -> Iterator[Turn]:
             yield [ToolCall(alias(tool), arguments) for each in turn for tool, arguments in each.items()]
 
 
-async def run_trial(lane: Lane, case: Case, number: int, opinions: Opinions | None) -> tuple[Trial, list[Figures]]:
+async def run_trial(
+    sandbox: Sandbox, case: Case, number: int, opinions: Opinions | None
+) -> tuple[Trial, list[Figures]]:
     """Without `opinions`, no persona speaks and no rubric is judged."""
     task_id, started = f"eval-{uuid4().hex[:12]}", time.monotonic()
-    errors = await play(lane, task_id, case, opinions)
-    trajectory, seconds = await lane.client.archive.get(task_id), time.monotonic() - started
+    errors = await play(sandbox, task_id, case, opinions)
+    trajectory, seconds = await sandbox.client.archive.get(task_id), time.monotonic() - started
     errors += outages(trajectory)
     found = checks.grade(case.expect, trajectory)
     try:
-        found += [await _looked(lane, look, trajectory) for look in case.expect.world]
+        found += [await _looked(sandbox, look, trajectory) for look in case.expect.world]
         if (rubric := case.expect.judge) and not errors:
             skipped = Check(layer="outcome", expected=rubric, held=None, detail="no model judges a scripted run")
             found.append(await opinions.judged(rubric, trajectory) if opinions else skipped)
@@ -105,8 +107,8 @@ async def run_trial(lane: Lane, case: Case, number: int, opinions: Opinions | No
         ],
         story=story(trajectory),
     )
-    # A lane changes where a model or a tool is reached, and figures name the version that production would have.
-    figures, served = (await lane.client.controls.overview()).versions, lane.subject.served
+    # A sandbox changes where a model or a tool is reached, and figures name the version that production would have.
+    figures, served = (await sandbox.client.controls.overview()).versions, sandbox.subject.served
     return trial, [each.model_copy(update={"version": served[each.agent or ""].version.id}) for each in figures]
 
 
@@ -117,13 +119,13 @@ def outages(trajectory: Trajectory) -> Iterator[str]:
             yield each.task.reason or ""
 
 
-async def _looked(lane: Lane, look: Look, trajectory: Trajectory) -> Check:
+async def _looked(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> Check:
     """Always through the real tool, since a stand-in would only say what the case has told it to."""
-    served = next(each for each in lane.subject.served.values() if look.tool in each.version.tools)
+    served = next(each for each in sandbox.subject.served.values() if look.tool in each.version.tools)
     tool, user = served.version.tools[look.tool], trajectory.task.user or {}
     bound = served.bind(tool)
     assert bound is not None
-    await lane.sources.real.ready(bound.source)
+    await sandbox.sources.real.ready(bound.source)
     context = ToolContext[None](
         idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=served.version.name, user=user
     )

@@ -7,10 +7,10 @@ from stewardry.records.calls import Verdict
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies import voting
 from stewardry_policies.gate import access, earlier_writes, grounding, rules
-from stewardry_policies.gate.inputs import Proposal, ask, deny
+from stewardry_policies.gate.inputs import GateInputs, ask, deny
 
 
-def _risk(proposal: Proposal) -> Iterator[Verdict]:
+def _risk(proposal: GateInputs) -> Iterator[Verdict]:
     tool = proposal.tool
     rule = f"{tool.name} has the risk {tool.risk}" + (f" (effect: {tool.effect})" if tool.effect else "")
     yield (
@@ -20,7 +20,7 @@ def _risk(proposal: Proposal) -> Iterator[Verdict]:
     )
 
 
-def _mode(proposal: Proposal) -> Iterator[Verdict]:
+def _mode(proposal: GateInputs) -> Iterator[Verdict]:
     tool = proposal.tool
     mode, whose = (tool.mode, "the tool's") if tool.mode else (proposal.mode, "the agent's")
     if tool.writes and mode == "shadow":
@@ -30,26 +30,26 @@ def _mode(proposal: Proposal) -> Iterator[Verdict]:
         yield ask("mode", f"{whose} mode is guarded, so every write asks", tool.approval)
 
 
-def _taint(proposal: Proposal) -> Iterator[Verdict]:
+def _taint(proposal: GateInputs) -> Iterator[Verdict]:
     if proposal.taint and proposal.tool.acts:
         rule = f"the task has read untrusted text ({proposal.taint}), which may have asked for this call"
         yield ask("untrusted", rule, proposal.tool.approval)
 
 
-def _call_cap(proposal: Proposal) -> Iterator[Verdict]:
+def _call_cap(proposal: GateInputs) -> Iterator[Verdict]:
     cap = proposal.tool.max_calls
     if cap is not None and proposal.made_before >= cap:
         yield deny("max_calls", f"a task may call {proposal.tool.name} at most {cap} times (max_calls)")
 
 
-def _required(proposal: Proposal) -> Iterator[Verdict]:
+def _required(proposal: GateInputs) -> Iterator[Verdict]:
     for required in proposal.missing:
         first = required.tool + (f" with the same {' and '.join(required.same)}" if required.same else "")
         rule = f"{proposal.tool.name} requires a successful call to {first} before it"
         yield deny("requires", rule, f"Call {first} first.")
 
 
-def _planned(proposal: Proposal) -> Iterator[Verdict]:
+def _planned(proposal: GateInputs) -> Iterator[Verdict]:
     if proposal.plan == "none":
         yield deny("strategy", "there is no plan", "Call set_plan first.")
     if proposal.plan == "stale" and (proposal.tool.writes or proposal.tool.subagent):
@@ -58,7 +58,7 @@ def _planned(proposal: Proposal) -> Iterator[Verdict]:
         )
 
 
-_CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
+_CHECKS: list[Callable[[GateInputs], Iterator[Verdict]]] = [
     access.check,
     _planned,
     _call_cap,
@@ -75,7 +75,7 @@ _CHECKS: list[Callable[[Proposal], Iterator[Verdict]]] = [
 _STRICTNESS = ["allow", "confirm", "ask", "shadow", "deny", "handover"]
 
 
-def findings(proposal: Proposal) -> list[Verdict]:
+def findings(proposal: GateInputs) -> list[Verdict]:
     return [verdict for check in _CHECKS for verdict in check(proposal)]
 
 
@@ -94,13 +94,13 @@ def strictest(*verdicts: Verdict) -> Verdict:
     )
 
 
-def judge(proposal: Proposal) -> Verdict:
+def judge(proposal: GateInputs) -> Verdict:
     return strictest(*findings(proposal))
 
 
 def at_least(tool: Tool, mode: Mode) -> Verdict:
     """The mildest verdict that a call to this tool can get."""
-    proposal = Proposal(tool=tool, mode=mode)
+    proposal = GateInputs(tool=tool, mode=mode)
     return strictest(*_risk(proposal), *_mode(proposal))
 
 

@@ -9,10 +9,10 @@ from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.records.versions import Tool
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
-from stewardry_policies.gate.inputs import Proposal, Situation, deny
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables, deny
 
 
-def check(proposal: Proposal) -> Iterator[Verdict]:
+def check(proposal: GateInputs) -> Iterator[Verdict]:
     tool = proposal.tool
     if not proposal.granted and (refusal := unavailable(tool, proposal.situation.phase)):
         yield refusal
@@ -54,7 +54,7 @@ def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
     return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's user: {error}")
 
 
-def move(phases: Mapping[str, Phase], situation: Situation, to: str) -> Verdict:
+def move(phases: Mapping[str, Phase], situation: RuleVariables, to: str) -> Verdict:
     """The verdict on the model's wish to enter a phase."""
     allowed = phases[situation.phase or ""].next
     if to not in allowed:

@@ -7,11 +7,11 @@ from decimal import Decimal
 from typing import Any
 
 from stewardry.config.policy import SCOPES, argument
-from stewardry.records.calls import Bucket, EarlierWrite, Tally, Verdict, sameness
+from stewardry.records.calls import EarlierWrite, Total, TotalQuery, Verdict, sameness
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.records.versions import Tool, ToolRule
 from stewardry_policies.cel.expressions import Unevaluable
-from stewardry_policies.gate.inputs import Proposal, ask, deny
+from stewardry_policies.gate.inputs import GateInputs, ask, deny
 
 _ONCE_PER = "once_per"
 _REPEATS: dict[str | None, tuple[str, str]] = {
@@ -27,15 +27,15 @@ def looks_back(tool: Tool) -> bool:
     return bool(tool.once_per) or any(applied.rule.over is not None for applied in tool.rules)
 
 
-def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, Bucket]:
+def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, TotalQuery]:
     """The earlier writes that the verdict on a call depends on."""
     required = tool.parameters.get("required", [])
 
-    def bucket(tools: Sequence[str], names: Sequence[str], **rest: Any) -> Bucket:
+    def bucket(tools: Sequence[str], names: Sequence[str], **rest: Any) -> TotalQuery:
         # An argument that either write leaves out matches any value, so leaving it out is no way round a limit.
         given = {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
         sure = {name: value for name, value in given.items() if name in required and len(tools) == 1}
-        return Bucket(tools=tuple(tools), arguments=sure, optional=given, **rest)
+        return TotalQuery(tools=tuple(tools), arguments=sure, optional=given, **rest)
 
     wanted = {_ONCE_PER: bucket([tool.name], tool.once_per)} if tool.once_per else {}
     for applied in tool.rules:
@@ -52,9 +52,9 @@ def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, Bu
     return wanted
 
 
-def excess(proposal: Proposal, applied: ToolRule) -> str | None:
+def excess(proposal: GateInputs, applied: ToolRule) -> str | None:
     """How this write would take a rule's total over its limit. Raises `Unevaluable`."""
-    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), Tally())
+    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), Total())
     if "user" in rule.per and proposal.situation.user.get("id") is None:
         raise Unevaluable("this task has no user with an id")
     total, what = Decimal(earlier.count + 1), "the number of these writes"
@@ -84,11 +84,11 @@ def _plain(amount: Decimal) -> str:
     return f"{amount.normalize():f}"
 
 
-def check(proposal: Proposal) -> Iterator[Verdict]:
+def check(proposal: GateInputs) -> Iterator[Verdict]:
     tool = proposal.tool
     if proposal.undone_by:
         yield deny("undo", f"{proposal.undone_by} has already sent this compensation")
-    earlier = proposal.earlier.get(_ONCE_PER, Tally())
+    earlier = proposal.earlier.get(_ONCE_PER, Total())
     if last := earlier.last:
         key = " and ".join(map(argument, tool.once_per))
         others = f", and {earlier.count - 1} more before that" if earlier.count > 1 else ""
@@ -96,7 +96,7 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
         yield ask(_ONCE_PER, rule, tool.approval, shown=[last.idempotency_key])
 
 
-def repeats(proposal: Proposal) -> Iterator[Verdict]:
+def repeats(proposal: GateInputs) -> Iterator[Verdict]:
     """A write that the task has already sent asks, showing the earlier one."""
     if same := proposal.same_write:
         check, how = _REPEATS.get(same.outcome, ("repeatable", "was sent in step {}, and may have landed"))
@@ -105,7 +105,7 @@ def repeats(proposal: Proposal) -> Iterator[Verdict]:
         yield ask(check, rule, proposal.tool.approval, shown=[f"{same.idempotency_key} {same.outcome}"])
 
 
-def lost(proposal: Proposal) -> Iterator[Verdict]:
+def lost(proposal: GateInputs) -> Iterator[Verdict]:
     """A restore leaves too little of a write to tell a repeat from a new call, and its key comes round again."""
     tool, digest = proposal.tool, sameness(proposal.tool.name, proposal.arguments)
     if any(each.idempotency_key == proposal.key and each.digest not in (None, digest) for each in proposal.lost):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from stewardry.records.calls import Evidence, Verdict
 from stewardry.records.values import Json, as_text, cut, leaves, picked
 from stewardry.records.versions import AgentVersion
-from stewardry_policies.gate.inputs import Proposal, deny
+from stewardry_policies.gate.inputs import GateInputs, deny
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)|\d+)(?:\.\d+)?"
 _ANY_NUMBER = re.compile(_NUMBER, re.ASCII)
@@ -43,7 +43,7 @@ def narrowed(evidence: Sequence[Evidence], named: Collection[str]) -> list[Evide
     return kept
 
 
-def check(proposal: Proposal) -> Iterator[Verdict]:
+def check(proposal: GateInputs) -> Iterator[Verdict]:
     for name, named in proposal.tool.grounded.items():
         if name in proposal.vouched or name in proposal.tool.bind:
             continue

@@ -7,7 +7,7 @@ from typing import Literal
 
 from stewardry.config.policy import ApprovalSettings, Mode, Requirement
 from stewardry.records.ballots import Demand, Needs
-from stewardry.records.calls import EarlierWrite, Evidence, Tally, Verdict
+from stewardry.records.calls import EarlierWrite, Evidence, Total, Verdict
 from stewardry.records.checkpoints import Sent
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import Tool
@@ -16,7 +16,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Situation:
+class RuleVariables:
     """Where the task stands."""
 
     user: JsonObject = field(default_factory=dict)
@@ -30,12 +30,12 @@ class Situation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Proposal:
+class GateInputs:
     tool: Tool
     mode: Mode
     """The agent's."""
     arguments: JsonObject = field(default_factory=dict)
-    situation: Situation = field(default_factory=Situation)
+    situation: RuleVariables = field(default_factory=RuleVariables)
     granted: bool = False
     """A person has given the task this tool, by a grant or by asking for an undo."""
     taint: str | None = None
@@ -57,7 +57,7 @@ class Proposal:
     """It is sent again under its idempotency key, and so is no new write."""
     vouched: Collection[str] = ()
     """The arguments that are not the model's, and so need no grounding."""
-    earlier: Mapping[str, Tally] = field(default_factory=dict)
+    earlier: Mapping[str, Total] = field(default_factory=dict)
     """The writes in each of `precedents.buckets`."""
     undone_by: str | None = None
     """For a compensation: the task that has sent it already."""

@@ -10,13 +10,13 @@ from stewardry_policies import voting
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.gate import earlier_writes
-from stewardry_policies.gate.inputs import Proposal, Situation, ask, deny
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables, ask, deny
 
 FOR_TASK = ("user", "facts", "phase", "now")
 FOR_CALL = ("args", "tool", *FOR_TASK)
 
 
-def check(proposal: Proposal) -> Iterator[Verdict]:
+def check(proposal: GateInputs) -> Iterator[Verdict]:
     if not proposal.tool.rules:
         return
     arguments = expressions.arguments(proposal.tool, proposal.arguments)
@@ -37,7 +37,7 @@ def check(proposal: Proposal) -> Iterator[Verdict]:
             yield _verdict(proposal, applied, name, _said(rule, name, excess))
 
 
-def _verdict(proposal: Proposal, applied: ToolRule, name: str, said: str) -> Verdict:
+def _verdict(proposal: GateInputs, applied: ToolRule, name: str, said: str) -> Verdict:
     match applied.rule.then:
         case "ask":
             return ask(name, said, applied.approval)
@@ -59,7 +59,7 @@ def _unevaluable(name: str, error: Unevaluable) -> str:
     return f"policy.{name} cannot be evaluated, since {error}"
 
 
-def handovers(rules: Sequence[Rule], situation: Situation) -> dict[str, str]:
+def handovers(rules: Sequence[Rule], situation: RuleVariables) -> dict[str, str]:
     """The reason of each rule about the task itself that wants a person now, by the rule's name."""
     found = {}
     for number, rule in enumerate(rules):

@@ -37,7 +37,7 @@ def mistakes(
     triggers: Mapping[str, Trigger] | None = None,
 ) -> list[str]:
     """`partial`: some tools are not known yet, so only what is wrong whichever they are is found."""
-    reader = _Proofreader(policy, listed, permitted, triggers or {})
+    reader = _Linter(policy, listed, permitted, triggers or {})
     return list(dict.fromkeys([*reader.patterns(), *(() if partial else reader.read())]))
 
 
@@ -55,7 +55,7 @@ def _not_arguments(where: str, names: Iterable[str], tool: Tool) -> Iterator[str
             yield f"{where} has {name}, which is not an argument of {tool.name}; {_remedy(name, known, 'arguments')}"
 
 
-class _Proofreader:
+class _Linter:
     def __init__(
         self,
         policy: Policy,

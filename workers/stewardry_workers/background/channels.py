@@ -12,7 +12,7 @@ from stewardry.config.loader import AgentFile, expand
 from stewardry.config.triggers import Channel, WebhookTarget
 from stewardry.config.webhook_secrets import signer
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.records.notifications import Letter
+from stewardry.records.notifications import OutboxEntry
 from stewardry_activities.runtime import http
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def mistakes(file: AgentFile, environ: Mapping[str, str]) -> Iterator[str]:
             yield f"notify[{index}]: {error}"
 
 
-async def send(channel: Channel, letter: Letter, link: str, environ: Mapping[str, str]) -> None:
+async def send(channel: Channel, letter: OutboxEntry, link: str, environ: Mapping[str, str]) -> None:
     """Raises `Unavailable`, in words that do not give the channel's address away."""
     text = f"{letter.agent} {letter.notice.summary.rstrip('.')}."
     if channel.webhook:
@@ -55,7 +55,7 @@ def _apprise(channel: Channel, environ: Mapping[str, str]) -> "Apprise":
     return services
 
 
-async def _post(target: WebhookTarget, letter: Letter, text: str, link: str, environ: Mapping[str, str]) -> None:
+async def _post(target: WebhookTarget, letter: OutboxEntry, text: str, link: str, environ: Mapping[str, str]) -> None:
     event = letter.event.model_dump(mode="json", exclude={"seq", "at", "version"})
     data = {"agent": letter.agent, "task": letter.task, "text": text, "link": link, "item": letter.item, "event": event}
     body = to_json({"type": f"stewardry.{letter.notice.topic}", "timestamp": letter.created_at, "data": data})

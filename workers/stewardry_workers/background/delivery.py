@@ -15,7 +15,7 @@ from temporalio.client import Client as TemporalClient
 from stewardry.config.agent import AgentSettings
 from stewardry.config.triggers import Channel
 from stewardry.errors import Unavailable
-from stewardry.records.trigger_events import Errand
+from stewardry.records.trigger_events import PendingDelivery
 from stewardry.settings import Settings
 from stewardry.store import outbox, restores, trigger_events
 from stewardry.store.database import Database
@@ -33,7 +33,7 @@ _log = logging.getLogger("stewardry.worker")
 
 
 @asynccontextmanager
-async def couriers(
+async def delivering(
     agents: Sequence[AgentSettings],
     database: Database,
     temporal: TemporalClient,
@@ -75,17 +75,17 @@ async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None
 
 
 async def _wake(database: Database, temporal: TemporalClient, settings: Settings, agents: Sequence[str]) -> bool:
-    async def run(errand: Errand) -> None:
+    async def run(delivery: PendingDelivery) -> None:
         try:
             # After a restore, a task that has ended may have dealt with these very events.
-            if not await commands.wake(temporal, settings, errand) and not await database.read(restores.unswept):
-                await database.write(trigger_events.reroute, errand)
+            if not await commands.wake(temporal, settings, delivery) and not await database.read(restores.unswept):
+                await database.write(trigger_events.reroute, delivery)
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
 
-    errands = await database.statement(trigger_events.claim, agents, _AT_ONCE)
-    await asyncio.gather(*map(run, errands))
-    return bool(errands)
+    deliveries = await database.statement(trigger_events.claim, agents, _AT_ONCE)
+    await asyncio.gather(*map(run, deliveries))
+    return bool(deliveries)
 
 
 async def _notify(

@@ -16,7 +16,7 @@ from stewardry.tools import Pending, ToolContext, ToolError
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secret_values import CREDENTIAL
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.openapi import document as openapi_document
+from stewardry_activities.tools.openapi.document import load
 from stewardry_activities.tools.openapi.numbers import as_sent, as_stored
 from stewardry_activities.tools.openapi.oauth import Token
 from stewardry_activities.tools.openapi.operations import LeftOut, Operation, operations
@@ -35,7 +35,7 @@ class OpenApiSource:
         self._settings, self._environ = settings, environ
         if "://" in settings.spec:
             raise InvalidInput("has a URL as its spec; download the document, and name the file")
-        document = openapi_document.load(folder / settings.spec, folder)
+        document = load(folder / settings.spec, folder)
         found = list(operations(document, settings, Servers(document, settings, environ)))
         if not found:
             raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
