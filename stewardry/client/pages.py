@@ -8,15 +8,15 @@ from uuid import UUID
 
 from pydantic import AwareDatetime, TypeAdapter
 
-from stewardry.client.tokens import Token
 from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import InvalidInput
 from stewardry.records.events import Event
 from stewardry.records.tasks import InboxEntry, Pulse, Search, Task
+from stewardry.records.tokens import Token
 from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.records.values import Record, clean
 from stewardry.records.versions import AgentVersion
-from stewardry.store import agents, events, items, tasks, trigger_events
+from stewardry.store import agents, events, items, tasks, tokens, trigger_events
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
 
@@ -79,9 +79,8 @@ class Browser:
 
     async def tokens(self, *, name: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Token]:
         """The oldest first."""
-        where = (clean(name), *(_place(cursor) or (None, None)), limit + 1)
-        rows = await self._database.read(lambda sql: sql.rows("tokens.page", *where))
-        return _page([Token(**row) for row in rows], limit, lambda token: (token.created_at, token.id))
+        found = await self._database.read(tokens.page, clean(name), _place(cursor), limit + 1)
+        return _page(found, limit, lambda token: (token.created_at, token.id))
 
     async def agents(self, name: str | None = None) -> list[Registered]:
         return await self._database.read(agents.registered, clean(name))

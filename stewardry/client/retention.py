@@ -1,9 +1,8 @@
 """Deleting what is old, or is one user's, through `Client.retention`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from uuid import UUID
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
@@ -12,8 +11,8 @@ from temporalio.client import Client as TemporalClient
 from stewardry.config.validation import read_period
 from stewardry.errors import InvalidInput, Refused, TaskNotFound
 from stewardry.records.values import Record, clean, cut
-from stewardry.store import earlier_writes
-from stewardry.store.database import Database, Session
+from stewardry.store import retention
+from stewardry.store.database import Database
 from stewardry.temporal import executions
 from stewardry.temporal.commands import explained
 
@@ -42,12 +41,11 @@ class Retention:
     ) -> Pruned:
         """Delete the tasks that ended that long ago. Unless `ledger` is set, their writes stay whole."""
         age = read_period(older_than, "The age")
-        rows = await self._database.read(lambda sql: sql.rows("upkeep.prunable", age, clean(agent), ledger))
-        keys, kept = [row["key"] for row in rows], 0
+        keys, kept = await self._database.read(retention.prunable, age, clean(agent), ledger), 0
         if not dry_run:
             for start in range(0, len(keys), _BATCH):
-                kept += await self._database.write(_prune, keys[start : start + _BATCH], not ledger)
-            await self._database.write(lambda sql: sql.run("upkeep.drop_stale", age, clean(agent)))
+                kept += await self._database.write(retention.prune, keys[start : start + _BATCH], not ledger)
+            await self._database.write(retention.drop_stale, age, clean(agent))
         return Pruned(tasks=len(keys), with_ledger=kept)
 
     async def erase(self, user: str, *, dry_run: bool = False) -> Erased:
@@ -57,46 +55,19 @@ class Retention:
         """
         if not (user := clean(user)).strip():
             raise InvalidInput("The user's id is empty.")
-        rows = await self._database.read(lambda sql: sql.rows("upkeep.of_user", user))
-        if unsettled := [row["id"] for row in rows if not row["settled"]]:
+        rows = await self._database.read(retention.tasks_of, user)
+        if unsettled := [row.id for row in rows if not row.settled]:
             names = cut(", ".join(unsettled), 1000)
             raise Refused(f"Nothing was erased. First end these tasks, and resolve any unknown outcome: {names}")
         temporal = await self._temporal()
-        found = [
-            (row["id"], run)
-            for row in rows
-            if row["ran"]
-            async for run in executions.runs(temporal, row["id"], row["key"])
-        ]
+        found = [(row.id, run) for row in rows if row.ran async for run in executions.runs(temporal, row.id, row.key)]
         if dry_run:
-            memories = await self._database.read(lambda sql: sql.value("upkeep.memories_of", user))
+            memories = await self._database.read(retention.count_memories, user)
         else:
             for task_id, run in reversed(found):  # The latest last, since the chain is found from it.
                 await _delete(temporal, task_id, run)
-            memories = await self._database.write(_erase, user, [row["key"] for row in rows])
+            memories = await self._database.write(retention.erase, user, [row.key for row in rows])
         return Erased(tasks=len(rows), memories=memories, executions=len(found))
-
-
-async def _prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
-    family = await sql.rows("upkeep.families", roots)
-    kept = [row for row in family if keep_writes and row["wrote"]]
-    await _drop(sql, [row["key"] for row in family if not (keep_writes and row["wrote"])])
-    await sql.run("upkeep.keep_event_digests", [row["key"] for row in kept])
-    await sql.run("upkeep.hollow", [row["key"] for row in kept])
-    return sum(row["is_root"] for row in kept)
-
-
-async def _erase(sql: Session, user: str, tasks: Sequence[UUID]) -> int:
-    await _drop(sql, tasks)
-    memories: int = await sql.value("upkeep.erase", user)
-    return memories
-
-
-async def _drop(sql: Session, tasks: Sequence[UUID]) -> None:
-    """Delete tasks, and keep digests of what stops a repeat: their ids, their events' ids, business keys and totals."""
-    await earlier_writes.keep_digests(sql, tasks)
-    await sql.run("upkeep.keep_event_digests", tasks)
-    await sql.run("upkeep.drop_tasks", tasks)
 
 
 async def _delete(temporal: TemporalClient, task_id: str, run: str) -> None:

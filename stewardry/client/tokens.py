@@ -4,42 +4,17 @@ import builtins
 import hashlib
 import secrets
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from typing import Annotated
+from datetime import timedelta
 
-from pydantic import AfterValidator, Field
-
-from stewardry.config.roles import not_misspelt
-from stewardry.config.validation import ConfigModel, read, suggest
+from stewardry.config.validation import read, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.records.ballots import REQUESTER
-from stewardry.records.signals import Person, Roles
-from stewardry.records.values import Duration, Record, clean, format_duration
+from stewardry.records.tokens import NewToken, Token
+from stewardry.records.values import clean, format_duration
+from stewardry.store import tokens
 from stewardry.store.database import Database
 
 PREFIX = "stw_"
-
-
-class Token(Record):
-    """All but the secret, which is not kept."""
-
-    id: str
-    name: str
-    roles: list[str]
-    session: bool
-    created_at: datetime
-    expires_at: datetime | None
-
-
-def _spelt_right(roles: list[str]) -> list[str]:
-    return [not_misspelt(role) for role in roles]
-
-
-class NewToken(ConfigModel):
-    name: Person
-    """Whom its answers are recorded as. For a requester, also the id of their tasks' user."""
-    roles: Annotated[Roles, Field(min_length=1), AfterValidator(_spelt_right)]
-    expires: Duration | None = None
 
 
 class Tokens:
@@ -60,22 +35,20 @@ class Tokens:
 
     async def _issue(self, new: NewToken, *, session: bool, made_from: str | None) -> str:
         secret = PREFIX + secrets.token_urlsafe(32)
-        row = (secrets.token_hex(6), _hash(secret), new.name, new.roles, session, made_from, new.expires)
-        await self._database.write(lambda sql: sql.run("tokens.create", *row))
+        await self._database.write(tokens.create, secrets.token_hex(6), _hash(secret), new, session, made_from)
         return secret
 
     async def find(self, secret: str) -> Token | None:
         """None if it is unknown, revoked or expired."""
-        row = await self._database.read(lambda sql: sql.row("tokens.find", _hash(secret)))
-        return Token(**row) if row else None
+        return await self._database.read(tokens.find, _hash(secret))
 
     async def list(self) -> builtins.list[Token]:
-        return [Token(**row) for row in await self._database.read(lambda sql: sql.rows("tokens.list"))]
+        return await self._database.read(tokens.every)
 
     async def revoke(self, name_or_id: str) -> int:
         """End one token by its id, or every token and session of a name. Returns how many they were."""
-        if count := await self._database.write(lambda sql: sql.value("tokens.revoke", clean(name_or_id))):
-            return int(count)
+        if count := await self._database.write(tokens.revoke, clean(name_or_id)):
+            return count
         remedy = suggest(name_or_id, [token.name for token in await self.list()])
         raise Refused(f"No token has that name or id; {remedy or '`stewardry token list` shows them.'}")
 

@@ -10,11 +10,11 @@ import asyncpg
 from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.items import ITEM, Decision, Item, Sleep
 from stewardry.records.calls import Call
-from stewardry.records.events import Decided
+from stewardry.records.events import Asked, Decided
 from stewardry.records.tasks import InboxEntry
 from stewardry.records.values import JsonObject, cut
 from stewardry.records.working_state import brief
-from stewardry.store import holds
+from stewardry.store import events, holds
 from stewardry.store.database import Session
 
 
@@ -120,3 +120,10 @@ async def corrections(sql: Session, task: UUID) -> list[JsonObject]:
         | {key: brief(row["decision"][key]) for key in ("outcome", "note", "arguments") if row["decision"][key]}
         for row in await sql.rows("items.corrections", task)
     ]
+
+
+async def open_for_staff(sql: Session, task: UUID, item: Item) -> bool:
+    """Put an item that no workflow has opened in the inbox. False if it is there already, or has been decided."""
+    if opened := bool(await sql.value("items.open", task, item.id, item.step, item, "staff")):
+        await events.append(sql, task, [Asked(step=item.step, item=item)])
+    return opened

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from stewardry.items import Decision, item_id
 from stewardry.records.calls import Attempt, doubts
-from stewardry.records.events import Asked, Decided
+from stewardry.records.events import Decided
 from stewardry.store import events, items
 from stewardry.store.database import Session
 
@@ -26,7 +26,7 @@ async def close_settled(sql: Session, task: UUID, attempts: Sequence[Attempt]) -
     if not await sql.value("items.decide", task, name, decision):
         return False
     await events.append(sql, task, [Decided(step=last.step, id=name, decision=decision)])
-    await sql.run("upkeep.nudge_by_key", task)
+    await sql.run("watchdog.nudge_by_key", task)
     return True
 
 
@@ -39,7 +39,5 @@ async def report(sql: Session, task: UUID, attempt: Attempt, reason: str) -> Non
     """Tell staff that a write did not go as the task takes it to have gone. The task does not wait for them."""
     name = item_id(task, "late_outcome", attempt.step, attempt.position)
     item = attempt.unknown_outcome(task, reason).model_copy(update={"id": name, "discrepancy": True})
-    if await sql.value("items.open", task, name, item.step, item, "staff"):
-        await events.append(sql, task, [Asked(step=item.step, item=item)])
-    else:
+    if not await items.open_for_staff(sql, task, item):
         await sql.run("items.refresh", task, name, item, "staff")

@@ -11,7 +11,7 @@ from stewardry.records.events import WriteClaimed, WriteSettled
 from stewardry.records.tasks import CLOSED
 from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.records.values import JsonObject
-from stewardry.store import agents, earlier_writes, events, holds, items, restores, tasks
+from stewardry.store import agents, earlier_writes, events, holds, items, sweeps, tasks
 from stewardry.store.database import Session
 
 Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken", "unswept"]
@@ -47,7 +47,7 @@ async def claim(
     if await holds.halt_on(sql, answerable):
         return "halted"
     if still_cleared:
-        if await restores.unswept(sql):
+        if await sweeps.pending(sql):
             return "unswept"
         for agent in answerable:
             await earlier_writes.lock(sql, agent)

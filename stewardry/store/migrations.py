@@ -1,6 +1,23 @@
-"""Bringing the schema up to date."""
+"""Migrating the schema, and what `doctor` asks of the server."""
+
+from dataclasses import dataclass
 
 from stewardry.store.database import SQL, Session
+
+
+@dataclass(frozen=True)
+class Server:
+    version: str
+    most: int
+    """Connections that it allows."""
+    used: int
+    vector: bool
+    """Whether pgvector can be installed."""
+
+
+async def server(sql: Session) -> Server:
+    (row,) = await sql.rows("migrations.server")
+    return Server(**row)
 
 
 async def pending(sql: Session) -> list[str]:

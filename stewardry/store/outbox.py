@@ -23,5 +23,5 @@ async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> Out
     return OutboxEntry(**row, **row["body"]) if row else None
 
 
-async def settle(sql: Session, letter: OutboxEntry, error: str | None, again_in: timedelta | None) -> None:
-    await sql.run("outbox.settle", letter.channel, letter.id, error, again_in)
+async def settle(sql: Session, entry: OutboxEntry, error: str | None, again_in: timedelta | None) -> None:
+    await sql.run("outbox.settle", entry.channel, entry.id, error, again_in)

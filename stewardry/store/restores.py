@@ -8,8 +8,7 @@ from uuid import UUID
 from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.calls import EarlierWrite, Result
 from stewardry.records.checkpoints import Checkpoint, Sent
-from stewardry.records.events import Asked
-from stewardry.store import calls, earlier_writes, events
+from stewardry.store import calls, earlier_writes, items
 from stewardry.store.database import Session
 
 
@@ -66,18 +65,12 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str])
         "in the tool's own system: the ledger and undo do not know of it.",
         discrepancy=True,
     )
-    if await sql.value("items.open", task, item.id, item.step, item, "staff"):
-        await events.append(sql, task, [Asked(step=item.step, item=item)])
+    await items.open_for_staff(sql, task, item)
 
 
 async def lost(sql: Session, root: UUID) -> list[Sent]:
     """Of a task and those below it, the oldest first."""
     return [Sent(**row["body"]) for row in await sql.rows("restores.lost", root)]
-
-
-async def unswept(sql: Session) -> bool:
-    """Whether Postgres may have lost writes that nobody has looked for yet."""
-    return bool(await sql.value("restores.unswept"))
 
 
 def _result(write: Sent) -> Result:

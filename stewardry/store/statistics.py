@@ -13,3 +13,14 @@ async def overview(
     rows = await sql.rows("statistics.by_group", agent, since, origin, among)
     groups = {name: [Figures(**row) for row in rows if row["by"] == name] for name in Overview.model_fields}
     return Overview.model_validate(groups | {"total": next(iter(groups["total"]), Figures())})
+
+
+async def open_tasks(sql: Session) -> dict[tuple[str, str], int]:
+    """How many there are, by agent and state."""
+    return {(row["agent"], row["state"]): row["count"] for row in await sql.rows("statistics.open_tasks")}
+
+
+async def open_items(sql: Session) -> dict[tuple[str, str], tuple[int, float]]:
+    """How many there are and the age of the oldest in seconds, by agent and kind."""
+    rows = await sql.rows("statistics.open_items")
+    return {(row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in rows}

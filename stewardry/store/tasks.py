@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import TaskNotFound
 from stewardry.items import PAUSED
-from stewardry.records.events import ModelFailed, Rated, StateChanged, ToolFailed
+from stewardry.records.events import Granted, ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.records.oversight import Halt
 from stewardry.records.signals import GIVEN, Rating
 from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
@@ -99,13 +99,18 @@ async def tell(sql: Session, task: UUID, name: str, text: str) -> None:
     await sql.run("tasks.add_input", task, name, text)
 
 
+async def grant(sql: Session, task: UUID, granted: Granted) -> bool:
+    """False if the task has this grant already."""
+    return bool(await sql.value("tasks.grant", task, granted.id, granted.tool, granted.until))
+
+
 async def lock_id(sql: Session, task_id: str) -> None:
     """Make those who start a task under one id take turns."""
     await sql.run("tasks.lock_id", task_id)
 
 
 async def deleted_after_writing(sql: Session, task_id: str) -> bool:
-    return bool(await sql.value("upkeep.deleted", task_id))
+    return bool(await sql.value("retention.deleted", task_id))
 
 
 async def closed(sql: Session, task: UUID) -> bool:

@@ -102,7 +102,7 @@ async def _apply(
         case Granted():
             if not await sql.value("signatures.backs_grant", task, event.tool):
                 return None
-            if not await sql.value("tasks.grant", task, event.id, event.tool, event.until):
+            if not await tasks.grant(sql, task, event):
                 return None
         case Requested(action="cancel"):
             await sql.run("tasks.set_cancelling", task)

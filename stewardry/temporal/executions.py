@@ -19,15 +19,10 @@ async def describe(temporal: Client, task_id: str, run: str | None = None) -> Wo
     return None
 
 
-async def is_of(run: WorkflowExecutionDescription, key: UUID) -> bool:
-    """An older server does not say which run was the first, and then the id has to do."""
-    origin = await run.memo_value(protocol.PARENT, None) or run.raw_description.workflow_execution_info.first_run_id
-    return not origin or task_key(run.id, origin) == key
-
-
 async def key_of(run: WorkflowExecutionDescription) -> UUID:
+    """The key of the task that a run belongs to."""
     first = run.raw_description.workflow_execution_info.first_run_id
-    return task_key(run.id, await run.memo_value(protocol.PARENT, None) or first or run.run_id)
+    return task_key(run.id, await run.memo_value(protocol.PARENT, None) or first)
 
 
 def has_closed(run: WorkflowExecutionDescription) -> bool:
@@ -54,7 +49,7 @@ async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
         ]
     seen = set()
     for name in ahead:
-        if (run := await describe(temporal, task_id, name)) and run.run_id not in seen and await is_of(run, key):
+        if (run := await describe(temporal, task_id, name)) and run.run_id not in seen and await key_of(run) == key:
             seen.add(run.run_id)
             with explained(task_id):
                 first = await anext(

@@ -16,7 +16,7 @@ from stewardry.records.events import Asked, MessageReceived, StateChanged
 from stewardry.records.signals import GIVEN, Message
 from stewardry.records.tasks import task_key
 from stewardry.records.values import cut, digest
-from stewardry.store import restores, tasks, trigger_events, workflow_events
+from stewardry.store import items, restores, tasks, trigger_events, workflow_events
 from stewardry.store.database import Database, Session
 from stewardry.temporal import executions, histories, protocol
 from stewardry.temporal.histories import Answer, History
@@ -145,8 +145,9 @@ class _Found:
         claims = [str(write.claim) for write in standing.unclaimed[-1:]]
         name = item_id(key, "rollback", max((each.at for each in self.missing), default=claims))
         handover = Handover(id=name, step=standing.step, reason=f"{reason} {_ON_RESUME}")
-        if stored := await sql.value("items.body", key, name):
-            handover = Handover(**stored)
+        stored = (await items.stored(sql, key, [name])).get(name)
+        if stored and isinstance(stored.item, Handover):
+            handover = stored.item
         else:
             await workflow_events.apply(
                 sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, name, standing.step)))

@@ -19,17 +19,16 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from stewardry.errors import Unavailable
 from stewardry.items import Handover, item_id
-from stewardry.records.events import Asked, StateChanged
+from stewardry.records.events import StateChanged
 from stewardry.records.tasks import CLOSED, State, Task
 from stewardry.records.values import Record, cut
-from stewardry.store import events, tasks, workflow_events
+from stewardry.store import items, tasks, watchdog, workflow_events
 from stewardry.store.database import Database, Session
 from stewardry.temporal import executions, protocol
 from stewardry.temporal.commands import explained, signal_each
 from stewardry.temporal.protocol import Batch
 from stewardry.watchdog import restores, sweeps
 
-_AT_ONCE = 200
 _LOOK_BACK = timedelta(days=1)
 """How far a watchdog that has just started looks for terminations."""
 _UNKNOWN = (
@@ -66,7 +65,7 @@ class Watchdog:
     async def expect(self, task_id: str) -> None:
         """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
         with suppress(Unavailable):
-            await self._database.statement(lambda sql: sql.run("upkeep.nudge", task_id))
+            await self._database.statement(watchdog.expect_movement, task_id)
 
     async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
         """`everywhere`: ask about every open task, the waiting ones too."""
@@ -76,15 +75,9 @@ class Watchdog:
             listed = temporal.list_workflows(f"WorkflowType = '{protocol.WORKFLOW}' AND {ended}")
             names = list({each.id async for each in listed})
 
-        async def suspects(sql: Session) -> dict[UUID, str]:
-            rows = await sql.rows("upkeep.quiet", patience, patience / 4, _AT_ONCE)
-            rows += await sql.rows("upkeep.overdue", patience, _AT_ONCE)
-            rows += await sql.rows("upkeep.named", names) + await sql.rows("upkeep.reported", _AT_ONCE)
-            return {row["key"]: row["id"] for row in rows + (await sql.rows("upkeep.open") if everywhere else [])}
-
         lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
         found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
-        for key, name in (await self._database.read(suspects)).items():
+        for key, name in (await self._database.read(watchdog.suspects, patience, names, everywhere)).items():
             try:
                 found.append(await self._examine(temporal, key, name, close_missing))
             except Unavailable:
@@ -100,7 +93,7 @@ class Watchdog:
             return None
         change: _State | _Stall | None = None
         run = await executions.describe(temporal, name)
-        ours = run is not None and await executions.is_of(run, key)
+        ours = run is not None and await executions.key_of(run) == key
         if run and ours and run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             if before.closed:
                 was_reset = run.start_time > before.updated_at
@@ -189,12 +182,11 @@ class _Stall:
 
     async def apply(self, sql: Session, task: Task) -> Finding | None:
         if self.obstacle is None:
-            moved = await sql.value("upkeep.unstall", task.key)
+            moved = await watchdog.close_stall(sql, task.key)
             return Finding(task=task.id, what="moving", why="It is no longer stalled.") if moved else None
-        if await sql.value("upkeep.stalled", task.key):
+        if await watchdog.is_stalled(sql, task.key):
             return None
         name = item_id(task.key, "stalled", task.updated_at)
         item = Handover(id=name, step=task.step, reason=f"The task has stalled. {self.obstacle}", stalled=True)
-        await sql.run("items.open", task.key, item.id, item.step, item, "staff")
-        await events.append(sql, task.key, [Asked(step=task.step, item=item)])
+        await items.open_for_staff(sql, task.key, item)
         return Finding(task=task.id, what="stalled", why=self.obstacle)

@@ -13,6 +13,7 @@ from typing import NoReturn
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from stewardry.errors import Unavailable
+from stewardry.store import sweeps
 from stewardry.store.database import Database
 from stewardry.temporal import commands, executions, protocol
 from stewardry.watchdog import restores
@@ -24,7 +25,7 @@ _MARGIN = timedelta(minutes=5)
 _log = logging.getLogger("stewardry.watchdog")
 
 
-async def watch(database: Database, temporal: Client, queue: str) -> NoReturn:
+async def watch_for_restores(database: Database, temporal: Client, queue: str) -> NoReturn:
     """Each worker runs this, and one at a time sweeps. The queues that are in no doubt are vouched for meanwhile."""
     vouched: datetime | None = None
     sweeping: asyncio.Task[None] | None = None
@@ -37,8 +38,7 @@ async def watch(database: Database, temporal: Client, queue: str) -> NoReturn:
     async with asyncio.TaskGroup() as beside:
         while True:
             with _logged():
-                await database.statement(lambda sql: sql.run("restores.watch", queue))
-                vouched = await database.statement(lambda sql, last: sql.value("restores.vouch", last), vouched)
+                vouched = await database.statement(sweeps.vouch, queue, vouched)
             if sweeping is None or sweeping.done():
                 sweeping = beside.create_task(sweep_and_tell())
             await asyncio.sleep(_EVERY)
@@ -63,24 +63,24 @@ async def sweep(database: Database, temporal: Client, look_back: timedelta | Non
             if news := await _examine(database, temporal, name):
                 found[name] = news
 
-    claimed = await database.statement(lambda sql: sql.rows("restores.claim_sweeps", bool(look_back)))
-    renewing = asyncio.create_task(_renew_leases(database, [row["name"] for row in claimed]))
+    claimed = await database.statement(sweeps.claim, bool(look_back))
+    renewing = asyncio.create_task(_renew_leases(database, claimed))
     try:
-        for queue, until, server in claimed:
-            since = min(until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
-            names = iter(await _suspects(database, temporal, queue, since))
+        for each in claimed:
+            since = min(each.until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
+            names = iter(await _suspects(database, temporal, each.name, since))
             await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
-            await database.statement(lambda sql, *swept: sql.run("restores.swept", *swept), queue, server)
+            await database.statement(sweeps.finish, each)
     finally:
         renewing.cancel()
     return found
 
 
-async def _renew_leases(database: Database, queues: list[str]) -> NoReturn:
+async def _renew_leases(database: Database, claimed: list[sweeps.Sweep]) -> NoReturn:
     while True:
         await asyncio.sleep(_EVERY)
         with _logged():
-            await database.statement(lambda sql: sql.run("restores.renew_leases", queues))
+            await database.statement(sweeps.renew, claimed)
 
 
 async def _suspects(database: Database, temporal: Client, queue: str, since: datetime) -> set[str]:
@@ -90,9 +90,9 @@ async def _suspects(database: Database, temporal: Client, queue: str, since: dat
     with commands.explained("the watchdog"):
         runs = [(run.id, run.start_time, run.status) async for run in temporal.list_workflows(query)]
     closed = dict(sorted((name, start) for name, start, status in runs if status != WorkflowExecutionStatus.RUNNING))
-    ended = await database.read(lambda sql: sql.rows("restores.ended", list(closed), list(closed.values())))
+    ended = await database.read(sweeps.known_to_have_ended, closed)
     running = {name for name, _, status in runs if status == WorkflowExecutionStatus.RUNNING}
-    return running | closed.keys() - {row["id"] for row in ended}
+    return running | closed.keys() - ended
 
 
 async def _examine(database: Database, temporal: Client, name: str) -> str | None:

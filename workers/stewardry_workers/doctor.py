@@ -71,21 +71,21 @@ async def _diagnosis(subject: str, check: Awaitable[str]) -> Diagnosis:
 async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
     database = await Database.connect(settings.database_url or "", size=1)
     try:
-        (server,) = await database.read(lambda sql: sql.rows("upkeep.server"))
+        server = await database.read(migrations.server)
         if await database.read(migrations.pending):
             raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
         await database.read(agents.ensure_readable, key_ids(settings.payload_keys))
         names, halts = await database.read(agents.names), await database.read(holds.halts)
     finally:
         await database.close()
-    if not server["vector"] and any(file.settings.memory and file.settings.memory.embeddings for file in files):
+    if not server.vector and any(file.settings.memory and file.settings.memory.embeddings for file in files):
         raise Unavailable("An agent uses embeddings, and this server lacks pgvector. Install it there.")
-    if server["most"] - server["used"] < settings.pool_size:
+    if server.most - server.used < settings.pool_size:
         raise Unavailable(
-            f"{server['used']} of {server['most']} connections are in use. Lower STEWARDRY_POOL_SIZE, or add PgBouncer."
+            f"{server.used} of {server.most} connections are in use. Lower STEWARDRY_POOL_SIZE, or add PgBouncer."
         )
     halted = f" Halted: {', '.join(halt.agent for halt in halts)}." if halts else ""
-    return f"Version {server['version'].split()[0]}, up to date. Agents: {', '.join(names) or 'none so far'}.{halted}"
+    return f"Version {server.version.split()[0]}, up to date. Agents: {', '.join(names) or 'none so far'}.{halted}"
 
 
 async def _temporal(settings: Settings) -> str:

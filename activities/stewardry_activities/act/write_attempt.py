@@ -16,7 +16,7 @@ from stewardry.records.checkpoints import Sent
 from stewardry.records.defaults import with_defaults
 from stewardry.records.events import WriteClaimed
 from stewardry.records.values import JsonObject
-from stewardry.store import earlier_writes, late_outcomes, ledger, restores, tasks
+from stewardry.store import earlier_writes, late_outcomes, ledger, sweeps, tasks
 from stewardry.store.database import Session
 from stewardry.temporal import commands, protocol
 from stewardry_activities.attempt import Stopwatch, halted, handover
@@ -108,7 +108,7 @@ class WriteAttempt:
 
     async def _wait_for_sweep(self) -> None:
         give_up = time.monotonic() + _WAIT_FOR_SWEEP
-        while await self.ctx.database.read(restores.unswept):
+        while await self.ctx.database.read(sweeps.pending):
             if time.monotonic() > give_up:
                 raise Unsent("Postgres may have been restored, and has yet to be held against Temporal")
             await asyncio.sleep(0.2)

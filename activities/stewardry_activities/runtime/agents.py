@@ -15,6 +15,7 @@ from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools.ask_and_escalate import RESERVED
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
+from stewardry_activities.runtime import channels
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi.source import OpenApiSource
@@ -23,7 +24,6 @@ from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.source_pool import Listing, Sources
 from stewardry_policies import tool_policy, triggers
 from stewardry_policies.lint import descriptions, errors
-from stewardry_workers.background import channels
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from fastapi import HTTPException
 
-from stewardry.client.tokens import Token
 from stewardry.config.roles import STAFF, near_miss
 from stewardry.errors import Refused
 from stewardry.records.ballots import REQUESTER
+from stewardry.records.tokens import Token
 from stewardry.records.values import Record
 
 

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from stewardry.client.tokens import NewToken, Token
 from stewardry.config.validation import read
 from stewardry.errors import Refused, StewardryError
+from stewardry.records.tokens import NewToken, Token
 from stewardry.records.values import clean, cut, format_duration
 from stewardry_cockpit.auth.callers import Caller, unknown
 from stewardry_cockpit.auth.oidc import Issuer, Login

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Depends
 
 from stewardry.client.pages import Page
-from stewardry.client.tokens import NewToken, Token
 from stewardry.config.validation import read
+from stewardry.records.tokens import NewToken, Token
 from stewardry.records.values import Record
 from stewardry_cockpit.dependencies import Body, Cockpit, Limit, Segment, ranking, taking
 

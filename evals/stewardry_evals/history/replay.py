@@ -124,7 +124,7 @@ async def _apply(sql: Session, ctx: TaskContext, event: Event) -> None:
         case events.Tainted():
             await knowledge.taint(sql, ctx.key, event.tool, event.step)
         case events.Granted():
-            await sql.run("tasks.grant", ctx.key, event.id, event.tool, event.until)
+            await tasks.grant(sql, ctx.key, event)
         case events.StateUpdated():
             await journal.append(sql, ctx.key, [event])
             if event.phase in ctx.version.policy.phases:

@@ -146,10 +146,10 @@ def _of_a_living_task(record: logging.LogRecord) -> bool:
 
 
 def _confined(file: AgentFile) -> AgentFile:
-    """Without what would reach past the sandbox: triggers, channels, and the queues that tools share with production."""
+    """Without what would reach outside: triggers, channels, and the queues that tools share with production."""
     policy = file.settings.policy
     tools = {name: terms.model_copy(update={"task_queue": None}) for name, terms in policy.tools.items()}
-    # A webhook's facts are kept, since rules may name them. No cockpit serves the sandbox, so none can arrive.
+    # A webhook's facts are kept, since rules may name them. No cockpit runs here, so none can arrive.
     triggers = {name: trigger for name, trigger in file.settings.triggers.items() if trigger.webhook}
     confined = {"triggers": triggers, "notify": [], "policy": policy.model_copy(update={"tools": tools})}
     return replace(file, settings=file.settings.model_copy(update=confined))

@@ -17,12 +17,12 @@ from stewardry.config.triggers import Channel
 from stewardry.errors import Unavailable
 from stewardry.records.trigger_events import PendingDelivery
 from stewardry.settings import Settings
-from stewardry.store import outbox, restores, trigger_events
+from stewardry.store import outbox, sweeps, trigger_events
 from stewardry.store.database import Database
 from stewardry.temporal import commands
-from stewardry.watchdog import sweeps
 from stewardry.watchdog.stalls import Watchdog
-from stewardry_workers.background import channels
+from stewardry.watchdog.sweeps import watch_for_restores
+from stewardry_activities.runtime import channels
 
 _IDLE = 0.3
 _SELDOM = 10.0
@@ -55,7 +55,7 @@ async def delivering(
 
         running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
     # A trial run has no agents to carry for, but its writes wait for a sweep like any others.
-    running.append(asyncio.create_task(sweeps.watch(database, temporal, settings.task_queue)))
+    running.append(asyncio.create_task(watch_for_restores(database, temporal, settings.task_queue)))
     try:
         yield
     finally:
@@ -78,7 +78,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
     async def run(delivery: PendingDelivery) -> None:
         try:
             # After a restore, a task that has ended may have dealt with these very events.
-            if not await commands.wake(temporal, settings, delivery) and not await database.read(restores.unswept):
+            if not await commands.wake(temporal, settings, delivery) and not await database.read(sweeps.pending):
                 await database.write(trigger_events.reroute, delivery)
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
@@ -91,14 +91,14 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
 async def _notify(
     database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
 ) -> bool:
-    if (letter := await database.statement(outbox.claim, agent.name, channel.id, _LEASE)) is None:
+    if (entry := await database.statement(outbox.claim, agent.name, channel.id, _LEASE)) is None:
         return False
     trouble, again_in = None, None
     try:
-        await channels.send(channel, letter, settings.link(letter.task, letter.notice.item), environ)
+        await channels.send(channel, entry, settings.link(entry.task, entry.notice.item), environ)
     except Unavailable as error:
-        trouble, again_in = str(error), next(iter(_PAUSES[letter.tries - 1 :]), None)
+        trouble, again_in = str(error), next(iter(_PAUSES[entry.tries - 1 :]), None)
         then = "It will be tried again" if again_in else "It is given up"
         _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
-    await database.statement(outbox.settle, letter, trouble, again_in)
+    await database.statement(outbox.settle, entry, trouble, again_in)
     return trouble is None

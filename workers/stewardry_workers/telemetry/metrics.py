@@ -10,10 +10,11 @@ from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from stewardry.errors import Unavailable
-from stewardry.records import events, statistics
+from stewardry.records import events
 from stewardry.records.oversight import Spending
+from stewardry.records.statistics import COUNTERS, counts
 from stewardry.records.tasks import CLOSED, State
-from stewardry.store import spending
+from stewardry.store import spending, statistics
 from stewardry.store.database import Database, Session
 from stewardry.store.events import Appended
 from stewardry_activities.builtin_tools import catalogue
@@ -63,7 +64,7 @@ class Metrics(Interceptor):
 
     def count(self, appended: Appended) -> None:
         agent = appended.agent if appended.agent in self._agents else OTHER
-        if trips := statistics.counts(appended.events)[statistics.COUNTERS.index("trips")]:
+        if trips := counts(appended.events)[COUNTERS.index("trips")]:
             self._trips.labels(agent).inc(trips)
         for event in appended.events:
             match event:
@@ -110,7 +111,7 @@ class Metrics(Interceptor):
         """The gauges are of the whole deployment. Without Postgres they are left out, and never stale."""
         found = None
         with suppress(TimeoutError, Unavailable):
-            found = await asyncio.wait_for(database.read(_standing), _PATIENCE)
+            found = await asyncio.wait_for(database.read(_gauges), _PATIENCE)
         self._database_up.set(found is not None)
         for gauge in (self._tasks, self._waiting, self._oldest, self._budget, self._spent):
             gauge.clear()
@@ -135,12 +136,8 @@ class Metrics(Interceptor):
 _Key = tuple[str, str]
 
 
-async def _standing(sql: Session) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], list[Spending]]:
-    tasks = {(row["agent"], row["state"]): row["count"] for row in await sql.rows("statistics.open_tasks")}
-    items = {
-        (row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in await sql.rows("statistics.open_items")
-    }
-    return tasks, items, await spending.today(sql)
+async def _gauges(sql: Session) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], list[Spending]]:
+    return await statistics.open_tasks(sql), await statistics.open_items(sql), await spending.today(sql)
 
 
 class _QueueDelay(ActivityInboundInterceptor):

@@ -22,9 +22,6 @@ update stewardry.items set decision = $3, open = false where task = $1 and id = 
 -- A callback may come before the item that waits for it has been opened.
 insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}', false) on conflict do nothing;
 
--- name: body
-select body from stewardry.items where task = $1 and id = $2;
-
 -- name: decisions
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 

@@ -13,3 +13,8 @@ select name from stewardry.migrations;
 
 -- name: note
 insert into stewardry.migrations (name) values ($1);
+
+-- name: server
+select current_setting('server_version') as version, current_setting('max_connections')::integer as most,
+    (select count(*) from pg_stat_activity where backend_type = 'client backend') as used,
+    exists (select from pg_available_extensions where name = 'vector') as vector;

@@ -34,13 +34,13 @@ def mistakes(file: AgentFile, environ: Mapping[str, str]) -> Iterator[str]:
             yield f"notify[{index}]: {error}"
 
 
-async def send(channel: Channel, letter: OutboxEntry, link: str, environ: Mapping[str, str]) -> None:
+async def send(channel: Channel, entry: OutboxEntry, link: str, environ: Mapping[str, str]) -> None:
     """Raises `Unavailable`, in words that do not give the channel's address away."""
-    text = f"{letter.agent} {letter.notice.summary.rstrip('.')}."
+    text = f"{entry.agent} {entry.notice.summary.rstrip('.')}."
     if channel.webhook:
-        await _post(channel.webhook, letter, text, link, environ)
+        await _post(channel.webhook, entry, text, link, environ)
         return
-    title = f"Stewardry: {letter.notice.topic}"
+    title = f"Stewardry: {entry.notice.topic}"
     if not await _apprise(channel, environ).async_notify(f"{text}\n{link}", title, body_format="text", timeout=TIMEOUT):
         raise Unavailable("its service could not be reached, or refused the message")
 
@@ -55,16 +55,16 @@ def _apprise(channel: Channel, environ: Mapping[str, str]) -> "Apprise":
     return services
 
 
-async def _post(target: WebhookTarget, letter: OutboxEntry, text: str, link: str, environ: Mapping[str, str]) -> None:
-    event = letter.event.model_dump(mode="json", exclude={"seq", "at", "version"})
-    data = {"agent": letter.agent, "task": letter.task, "text": text, "link": link, "item": letter.item, "event": event}
-    body = to_json({"type": f"stewardry.{letter.notice.topic}", "timestamp": letter.created_at, "data": data})
+async def _post(target: WebhookTarget, entry: OutboxEntry, text: str, link: str, environ: Mapping[str, str]) -> None:
+    event = entry.event.model_dump(mode="json", exclude={"seq", "at", "version"})
+    data = {"agent": entry.agent, "task": entry.task, "text": text, "link": link, "item": entry.item, "event": event}
+    body = to_json({"type": f"stewardry.{entry.notice.topic}", "timestamp": entry.created_at, "data": data})
     now = datetime.now(UTC)
     headers = {
         "content-type": "application/json",
-        "webhook-id": letter.id,
+        "webhook-id": entry.id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer(target.secret_env, environ).sign(letter.id, now, body),
+        "webhook-signature": signer(target.secret_env, environ).sign(entry.id, now, body),
     }
     try:
         async with (

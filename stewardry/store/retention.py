@@ -1,0 +1,59 @@
+"""Deleting tasks, while keeping what stops their writes from being repeated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from stewardry.store import earlier_writes
+from stewardry.store.database import Session
+
+
+@dataclass(frozen=True)
+class UsersTask:
+    key: UUID
+    id: str
+    settled: bool
+    """It has ended, and none of its items is open."""
+    ran: bool
+    """It had a workflow, which a fork or an import has not."""
+
+
+async def prunable(sql: Session, age: timedelta, agent: str | None, ledger: bool) -> list[UUID]:
+    return [row["key"] for row in await sql.rows("retention.prunable", age, agent, ledger)]
+
+
+async def prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
+    """Delete some tasks and their sub-tasks. Returns how many of them keep their row, for the sake of their writes."""
+    family = await sql.rows("retention.families", roots)
+    kept = [row for row in family if keep_writes and row["wrote"]]
+    await _drop(sql, [row["key"] for row in family if not (keep_writes and row["wrote"])])
+    await sql.run("retention.keep_event_digests", [row["key"] for row in kept])
+    await sql.run("retention.prune_trajectory", [row["key"] for row in kept])
+    return sum(row["is_root"] for row in kept)
+
+
+async def drop_stale(sql: Session, age: timedelta, agent: str | None) -> None:
+    """Delete expired memories, and old trigger events that reached no task."""
+    await sql.run("retention.drop_stale", age, agent)
+
+
+async def tasks_of(sql: Session, user: str) -> list[UsersTask]:
+    return [UsersTask(**row) for row in await sql.rows("retention.of_user", user)]
+
+
+async def count_memories(sql: Session, user: str) -> int:
+    return int(await sql.value("retention.memories_of", user))
+
+
+async def erase(sql: Session, user: str, tasks: Sequence[UUID]) -> int:
+    """Delete a user's tasks, tokens and memories. Returns how many memories there were."""
+    await _drop(sql, tasks)
+    return int(await sql.value("retention.erase", user))
+
+
+async def _drop(sql: Session, tasks: Sequence[UUID]) -> None:
+    """Delete tasks, and keep digests of what stops a repeat: their ids, their events' ids, business keys and totals."""
+    await earlier_writes.keep_digests(sql, tasks)
+    await sql.run("retention.keep_event_digests", tasks)
+    await sql.run("retention.drop_tasks", tasks)
