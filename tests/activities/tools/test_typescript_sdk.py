@@ -2,13 +2,13 @@
 
 import asyncio
 import shutil
-from pathlib import Path
 
 import pytest
 
+from harness.commands import ROOT
 from stewardry.testing import call
 
-FOLDER = Path(__file__).parents[1] / "harness/typescript"
+FOLDER = ROOT / "tests/harness/typescript"
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("node") and (FOLDER / "node_modules").is_dir()),
