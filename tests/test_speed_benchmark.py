@@ -8,6 +8,7 @@ from harness.commands import ROOT, execute
 
 
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.timeout(300)
 async def test_every_contender_of_our_own_takes_each_step_exactly_once():
     ours = ["queued", "local", "bare-queued", "bare-local"]

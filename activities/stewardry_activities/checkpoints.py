@@ -1,4 +1,4 @@
-"""An activity's part in keeping Temporal and Postgres in step. `stewardry.checkpoints` has the idea."""
+"""An activity's part in keeping Temporal and Postgres in step. `stewardry.records.checkpoints` has the idea."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta

@@ -7,6 +7,8 @@ from harness.cockpit import Caller, refusal
 from harness.polling import eventually
 from harness.rig import REFUND
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def calling():

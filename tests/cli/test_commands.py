@@ -43,6 +43,7 @@ async def test_init_overwrites_nothing(tmp_path):
     assert (ran.status, [(file.name, file.read_text()) for file in tmp_path.iterdir()]) == (2, [("tools.py", "mine")])
 
 
+@pytest.mark.slow
 async def test_a_task_is_started_read_and_answered_from_the_command_line(rig):
     rig.shop.on["add_note"] = lambda request: 1 / 0
     rig.model.script = [
@@ -120,6 +121,7 @@ async def test_run_without_a_key_says_so_before_it_starts_anything(tmp_path):
     assert (ran.status, "OPENAI_API_KEY is not set" in ran.err, (tmp_path / "home").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 async def test_dev_reloads_on_change_and_outlives_a_broken_file(rig):
     rig.model.script = [lambda request: request.messages[0]["content"]]
     path = rig.agent()
@@ -135,6 +137,7 @@ async def test_dev_reloads_on_change_and_outlives_a_broken_file(rig):
     assert await dev.wait() == 0
 
 
+@pytest.mark.slow
 async def test_run_uses_the_file_it_is_given_and_another_worker_carries_on_after_it(rig):
     rig.model.script = [NOTE, call("ask_user", question="More?"), "Done."]
     await rig.worker(rig.agent())

@@ -27,6 +27,7 @@ async def test_with_an_endpoint_set_the_demo_uses_the_model_that_is_named(rig):
 
 @pytest.mark.skipif(not shutil.which("uv") or not (ROOT / ".git").exists(), reason="it needs uv and a git checkout")
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 async def test_an_installed_copy_runs_the_demo_from_another_folder_with_nothing_set_up(tmp_path, source):

@@ -1,12 +1,15 @@
 import asyncio
 from urllib.parse import quote
 
+import pytest
 from playwright.async_api import expect
 
 from harness.browser import PHONE, button, card, field, region
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import schema
 from stewardry.testing import Reply, call
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b id=made>bold</b><script>alert(2)</script>"
 

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from stewardry_workers.embedded.process import free_port
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.release, pytest.mark.timeout(600)]
 
 ADD_ONS = {
     "keda.sh/v1alpha1": ["ScaledObject", "TriggerAuthentication"],

@@ -35,6 +35,7 @@ async def test_the_cockpit_reports_a_task_that_no_worker_takes_until_one_does(ri
     assert (await rig.client.controls.overview()).total.taken_over == 0
 
 
+@pytest.mark.slow
 async def test_a_slow_model_is_no_stall_and_a_workflow_that_keeps_failing_is(rig, monkeypatch):
     rig.settings, reading = rig.settings.model_copy(update=SOON), rig.shop.hold("get_order")
     task = await rig.run([LOOK, "Done."])
@@ -129,6 +130,7 @@ async def test_pruning_keeps_what_is_open_or_new_and_the_writes_that_rules_count
     assert await rig.client.archive.ledger() == []
 
 
+@pytest.mark.slow
 async def test_erasing_a_user_leaves_nothing_of_them_in_postgres_or_temporal(rig, monkeypatch):
     monkeypatch.setattr(task_state, "MAX_HISTORY", 15)
     turns = {"Inner": [NOTE, "Noted."]}
@@ -163,6 +165,7 @@ async def test_erasing_a_user_leaves_nothing_of_them_in_postgres_or_temporal(rig
     await other.pending("approval")
 
 
+@pytest.mark.slow
 async def test_the_doctor_says_what_to_mend(rig):
     path = rig.agent()
     await rig.shop.stop()

@@ -11,6 +11,8 @@ from harness.polling import eventually
 from harness.rig import LOOK, REFUND
 from stewardry.testing import call
 
+pytestmark = pytest.mark.slow
+
 
 async def killed_in_a_write(rig, **terms):
     """A task whose worker was killed after the tool had its write, with another worker now running."""

@@ -14,6 +14,8 @@ from stewardry import Unavailable
 from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def embedded(tmp_path_factory):

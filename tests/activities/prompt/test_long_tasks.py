@@ -65,6 +65,7 @@ async def test_a_hundred_steps_send_a_quarter_of_the_bytes_and_mostly_repeat_the
 
 
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.timeout(1200)
 async def test_step_one_thousand_costs_what_step_fifty_does(rig):
     seal, largest = f"S{3 * 7919:08}", 0

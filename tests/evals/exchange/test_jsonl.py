@@ -23,6 +23,7 @@ def gist(message):
     return message["role"], json.loads(text) if message["role"] == "tool" and text[:1] in ("{", "[") else text, calls
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not AIRLINE.exists(), reason="The airline recordings are not beside the project.")
 async def test_the_airline_recordings_import_replay_score_and_export(rig):
     tools = json.loads((AIRLINE / "tools.json").read_text())

@@ -20,6 +20,7 @@ def processes(servers):
     return [server.process.running() for server in (servers.temporal, servers.postgres)]
 
 
+@pytest.mark.slow
 async def test_servers_are_private_shared_and_stopped_by_the_last_user_and_data_lasts(tmp_path):
     home = tmp_path / "a home, 中文"
     env = {"STEWARDRY_HOME": str(home)}
