@@ -1,4 +1,4 @@
-# Everything on one machine, reachable from that machine only. See docs/deploy.md.
+# Everything on one machine, reachable from that machine only. See docs/how-to/deploy.md.
 name: stewardry
 
 x-settings: &settings

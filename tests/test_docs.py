@@ -19,17 +19,17 @@ from stewardry.testing import call
 from stewardry_cli.main import app
 from stewardry_evals import set_file
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 AFTER_THE_QUICK_START = {
     "tasks.md",
     "python.md",
-    "oversight.md",
+    "approvals.md",
     "api.md",
-    "events.md",
+    "triggers.md",
     "evals.md",
-    "operations.md",
-    "trajectories.md",
+    "workers.md",
+    "past-tasks.md",
 }
 
 
@@ -69,7 +69,7 @@ async def test_the_examples_run(rig, page):
 
 @pytest.mark.slow
 async def test_the_script_that_plays_the_model_serves_a_command(rig):
-    (script,) = [text for _, title, text in BLOCK.findall((ROOT / "docs/python.md").read_text()) if title == "play.py"]
+    (script,) = [text for _, title, text in BLOCK.findall((ROOT / "docs/reference/python.md").read_text()) if title == "play.py"]
     (await rig.stewardry("init", rig.folder / "refunds")).ok()
     playing = await asyncio.create_subprocess_exec(sys.executable, "-c", script, stdout=asyncio.subprocess.PIPE)
     try:
@@ -103,7 +103,7 @@ def test_every_key_of_the_agent_file_and_every_command_is_documented():
 
 
 def test_every_key_of_an_evaluation_set_is_documented_and_its_schema_is_current():
-    schema, manual = set_file.json_schema(), (ROOT / "docs/evals.md").read_text()
+    schema, manual = set_file.json_schema(), (ROOT / "docs/how-to/evals.md").read_text()
     described = [schema, *(each for name, each in schema["$defs"].items() if name not in ("Model", "Price"))]
     keys = {key for each in described for key in each.get("properties", {})}
 

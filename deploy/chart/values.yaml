@@ -1,6 +1,6 @@
 # Required: image, temporal.address and database.url.
 
-# No image is published. Build one as docs/deploy.md says, and give its tag or its digest.
+# No image is published. Build one as docs/how-to/deploy.md says, and give its tag or its digest.
 image:
   repository: ""
   tag: ""

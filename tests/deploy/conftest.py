@@ -13,7 +13,7 @@ from stewardry.settings import Settings
 from stewardry.values import digest
 from stewardry_workers.embedded.programs import locked
 
-MANUAL = (ROOT / "docs/deploy.md").read_text()
+MANUAL = (ROOT / "docs/how-to/deploy.md").read_text()
 DOCUMENTED = dict(re.findall(r'^```yaml title="(.+?)"\n(.*?)^```', MANUAL, re.MULTILINE | re.DOTALL))
 
 # Each branch of the templates that the manual's values leave out.

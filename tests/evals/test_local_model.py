@@ -1,4 +1,4 @@
-"""The after-sales set against a real model. docs/evals.md says how to serve one."""
+"""The after-sales set against a real model. docs/how-to/evals.md says how to serve one."""
 
 import os
 from dataclasses import replace

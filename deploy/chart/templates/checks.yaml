@@ -2,7 +2,7 @@
 {{- $wrong := list -}}
 {{- with .Values -}}
 {{- if not (and .image.repository (or .image.tag .image.digest)) -}}
-{{- $wrong = append $wrong "Set image.repository, and image.tag or image.digest. No image is published: docs/deploy.md says how to build one." -}}
+{{- $wrong = append $wrong "Set image.repository, and image.tag or image.digest. No image is published: docs/how-to/deploy.md says how to build one." -}}
 {{- end -}}
 {{- if not .temporal.address -}}
 {{- $wrong = append $wrong "Set temporal.address to Temporal's HOST:PORT." -}}
