@@ -21,15 +21,21 @@ from stewardry_evals import set_file
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-AFTER_THE_QUICK_START = {
-    "tasks.md",
-    "python.md",
-    "approvals.md",
+AFTER_THE_TUTORIAL = {
     "api.md",
-    "triggers.md",
+    "approvals.md",
+    "budgets.md",
     "evals.md",
-    "workers.md",
     "past-tasks.md",
+    "protect-data.md",
+    "python.md",
+    "shadow-mode.md",
+    "stop-and-undo.md",
+    "tasks.md",
+    "test.md",
+    "triggers.md",
+    "upgrade.md",
+    "workers.md",
 }
 
 
@@ -39,7 +45,7 @@ async def test_the_examples_run(rig, page):
     path = [Path(sys.executable).parent, Path(commands.temporal_cli()).parent, os.environ["PATH"]]
     env = rig.env | {"PATH": os.pathsep.join(map(str, path))}
     rig.model.script = [call("get_order", order_id="7"), call("refund", order_id="7", amount=80), "Refunded."]
-    if page.name in AFTER_THE_QUICK_START:
+    if page.name in AFTER_THE_TUTORIAL:
         (await rig.stewardry("init", rig.folder / "refunds")).ok()
         await rig.worker(rig.folder / "refunds")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -69,7 +75,8 @@ async def test_the_examples_run(rig, page):
 
 @pytest.mark.slow
 async def test_the_script_that_plays_the_model_serves_a_command(rig):
-    (script,) = [text for _, title, text in BLOCK.findall((ROOT / "docs/reference/python.md").read_text()) if title == "play.py"]
+    blocks = BLOCK.findall((ROOT / "docs/how-to/test.md").read_text())
+    (script,) = [text for _, title, text in blocks if title == "play.py"]
     (await rig.stewardry("init", rig.folder / "refunds")).ok()
     playing = await asyncio.create_subprocess_exec(sys.executable, "-c", script, stdout=asyncio.subprocess.PIPE)
     try:
@@ -84,7 +91,7 @@ async def test_the_script_that_plays_the_model_serves_a_command(rig):
     assert ([entry.item.tool for entry in await rig.client.inbox()], rig.model.requests) == (["refund"], [])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -103,7 +110,7 @@ def test_every_key_of_the_agent_file_and_every_command_is_documented():
 
 
 def test_every_key_of_an_evaluation_set_is_documented_and_its_schema_is_current():
-    schema, manual = set_file.json_schema(), (ROOT / "docs/how-to/evals.md").read_text()
+    schema, manual = set_file.json_schema(), (ROOT / "docs/reference/eval-sets.md").read_text()
     described = [schema, *(each for name, each in schema["$defs"].items() if name not in ("Model", "Price"))]
     keys = {key for each in described for key in each.get("properties", {})}
 
