@@ -20,7 +20,7 @@ from stewardry.store import workflow_events
 from stewardry.store.database import Database
 from stewardry.temporal.protocol import ActRequest, Batch, PlanRequest
 from stewardry.testing import call
-from stewardry_workflows.signal_handlers import Answers
+from stewardry_workflows.signal_handlers import SignalHandlers
 
 SIGNED = {"signed": True}
 
@@ -242,7 +242,7 @@ async def test_a_grant_is_recorded_only_with_a_signature_of_its_own(rig):
 
 async def test_a_run_that_took_a_decision_before_signatures_existed_demands_them_too(rig, monkeypatch):
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(Answers, "_ensure_signed", lambda *_: asyncio.sleep(0))
+        earlier_release.setattr(SignalHandlers, "_ensure_signed", lambda *_: asyncio.sleep(0))
         task = await rig.run([REFUND, call("escalate", reason="Help")])
         await task.approve((await task.pending("approval")).id)
         await task.pending("handover")

@@ -10,7 +10,7 @@ from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.records.versions import Tool
 from stewardry_activities.runtime import http
 from stewardry_activities.tools.openapi.source import OpenApiSource
-from stewardry_activities.tools.runner import BoundTool
+from stewardry_activities.tools.runner import ToolRunner
 
 URL = "https://shop.example/api"
 FORM = "application/x-www-form-urlencoded"
@@ -39,7 +39,7 @@ class Recorded:
 
     async def call(self, arguments, name="act", risk="write"):
         listed = (await self.listed())[name]
-        tool = BoundTool(Tool(risk=risk, **vars(listed)), self.source, listed)
+        tool = ToolRunner(Tool(risk=risk, **vars(listed)), self.source, listed)
         return await tool.send(tool.accept(arguments), ToolContext(idempotency_key="k", task_id="t", agent="a"))
 
     async def request(self, arguments, name="act"):

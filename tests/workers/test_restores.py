@@ -13,9 +13,9 @@ from stewardry.settings import Settings
 from stewardry.temporal.protocol import Acted
 from stewardry.testing import call
 from stewardry.watchdog import sweeps
-from stewardry_activities.checkpoints import Witness
+from stewardry_activities.checkpoints import JournalCheck
 from stewardry_workers.embedded.install import programs
-from stewardry_workflows.signal_handlers import Answers
+from stewardry_workflows.signal_handlers import SignalHandlers
 
 LOST = "Postgres has lost part of this task's record"
 ASKS = call("close_account")
@@ -172,14 +172,14 @@ async def test_an_answer_that_meets_a_journal_that_has_gone_back_is_refused(rig)
 
 
 async def test_an_answer_that_waited_through_a_rollback_and_was_taken_is_not_called_refused(rig, monkeypatch):
-    resume = Answers._resume
+    resume = SignalHandlers._resume
 
     async def behind_a_batch(self, signal):
         self._desk.recorder.collect()
         await self._desk.recorder.flush()
         await resume(self, signal)
 
-    monkeypatch.setattr(Answers, "_resume", behind_a_batch)
+    monkeypatch.setattr(SignalHandlers, "_resume", behind_a_batch)
     task = await rig.run([LOOK, REFUND])
     await task.pending("approval")
     await rig.sql("delete from stewardry.events where seq > 2")
@@ -302,7 +302,7 @@ async def test_the_writes_of_a_task_that_ran_without_checkpoints_are_found_by_th
         reply = await work()
         return reply.model_dump(mode="json", exclude={"checkpoint"}) if isinstance(reply, Acted) else reply
 
-    monkeypatch.setattr(Witness, "run", as_in_format_1)
+    monkeypatch.setattr(JournalCheck, "run", as_in_format_1)
     task = await rig.run([ASKS, NOTE, "Done."], risks=RISKS)
     approval = await task.pending("approval")
     await backup.take()
