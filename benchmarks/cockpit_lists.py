@@ -48,8 +48,8 @@ select gen_random_uuid(), 'task-' || n, case when n % 50 = 0 then 'rare' else 'r
 from generate_series(1, $1) n
 """
 _ITEMS = """
-insert into stewardry.items (task, id, step, body, open, opened_at)
-select key, md5(id), 2, ($1::jsonb || jsonb_build_object('id', md5(id)))::json, state <> 'completed', created_at
+insert into stewardry.items (task, agent, id, step, body, open, opened_at)
+select key, agent, md5(id), 2, ($1::jsonb || jsonb_build_object('id', md5(id)))::json, state <> 'completed', created_at
 from stewardry.tasks
 """
 _APPROVAL = Approval(

@@ -11,10 +11,25 @@ from stewardry.config.policy import ApprovalSettings
 from stewardry.records.ballots import Ballot, Vote
 from stewardry.records.values import Duration, Json, JsonObject, Record, cut, digest
 
-PAUSED = "Paused"
-"""How the reason of a handover starts when a person has asked for it."""
-ESCALATED = "The agent escalated"
-"""How it starts when the agent has."""
+Cause = Literal[
+    "paused",
+    "escalated",
+    "halt",
+    "daily_cost",
+    "limit",
+    "deadline",
+    "rule",
+    "filter",
+    "not_approved",
+    "model",
+    "tool",
+    "no_progress",
+    "unknown_outcome",
+    "restore",
+    "worker",
+    "other",
+]
+"""Why a task is handed over. The manual's page on tasks explains each."""
 _REMARKS_SHOWN = 5
 
 
@@ -113,7 +128,11 @@ class Handover(_Item):
     """The task cannot go on, or was told not to."""
 
     kind: Literal["handover"] = "handover"
+    cause: Cause
     reason: str
+    """The cause in words, for people."""
+    next_call: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    """The call that a halt holds back."""
     hold: Literal["halt", "daily_cost"] | None = None
     """What holds the task from outside. It goes on by itself once that is gone."""
     budget: float | None = None
@@ -124,6 +143,24 @@ class Handover(_Item):
     """When the day turns."""
     stalled: bool = Field(default=False, exclude_if=lambda stalled: not stalled)
     """The watchdog has opened it, and closes it once the task moves. No answer does."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, data: Any) -> Any:
+        """A handover of format 1 has no `cause` or `next_call`, and tells of them in its other fields."""
+        if not isinstance(data, dict) or "cause" in data:
+            return data
+        reason = str(data.get("reason"))
+        signs = {
+            "halt": data.get("hold") == "halt",
+            "daily_cost": data.get("hold") == "daily_cost",
+            "limit": data.get("limit"),
+            "worker": data.get("stalled"),
+            "paused": reason.startswith("Paused"),
+            "escalated": reason.startswith("The agent escalated"),
+        }
+        next_call = reason.partition(" Its next call is ")[2].removesuffix(".") if signs["halt"] else None
+        return data | {"cause": next(filter(signs.get, signs), "other"), "next_call": next_call or None}
 
 
 class Callback(_Item):

@@ -10,59 +10,69 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
 from stewardry.records.calls import Outcome, Result, Settlement
-from stewardry.records.checkpoints import Checked, Checkpoint, Sent
+from stewardry.records.checkpoints import Checked, Checkpoint, Known, Rollback, RolledBack, Sent
 from stewardry.store import restores as journal
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.temporal import executions
 from stewardry.watchdog import restores
-from stewardry_activities.attempt import heartbeats, try_again
+from stewardry_activities.retries import heartbeats, try_again
 
 Reply = TypeVar("Reply", bound=Checked)
 _TEMPORAL_TIMEOUT = timedelta(seconds=3)
 
 
-class RolledBack(Exception):
-    def __init__(self, missing: Sequence[Checkpoint]) -> None:
-        self.missing = missing
-
-
 class JournalCheck:
-    """What Temporal knows of a task in one activity: its checkpoints, its step, and the writes sent so far."""
+    """What Temporal knows of a task in one activity: its checkpoints, its step, and the writes sent so far.
 
-    def __init__(self, task: UUID, checkpoints: Sequence[Checkpoint], step: int = 0) -> None:
-        self._task, self._checkpoints, self._step = task, checkpoints, step
-        self._sent = [Sent(**each) for each in activity.info().heartbeat_details]
+    The statements that load and store a step or a call are given `known`, so the check costs no round trip of its own.
+    """
 
-    async def run(
-        self, database: Database, work: Callable[[], Awaitable[Reply]], blank: Reply, *, creates: bool = False
-    ) -> Reply:
-        """Do some work on a journal that is whole. If it is not, the reply is `blank`, with what to do about it.
+    def __init__(self, checkpoints: Sequence[Checkpoint] = (), step: int = 0, sent: Sequence[Sent] = ()) -> None:
+        self._given, self._checkpoints = tuple(checkpoints), tuple(checkpoints)
+        self._step, self._sent = step, list(sent)
 
-        `creates`: the work makes the task's row.
+    @property
+    def known(self) -> Known:
+        return Known(self._checkpoints, self._step, [write.claim for write in self._sent])
+
+    def advance(self, found: Known, stored: Checkpoint | None) -> None:
+        """Note that a statement has `found` the journal whole, and has `stored` something in it."""
+        if stored:
+            self._checkpoints = (*(each for each in self._checkpoints if each not in found.checkpoints), stored)
+
+    async def run(self, database: Database, task: UUID, work: Callable[[], Awaitable[Reply]], blank: Reply) -> Reply:
+        """Do some work, and add the journal's checkpoint to its reply.
+
+        If the journal has gone back, the reply is `blank`, with what to do about it.
         """
         async with heartbeats(self._sent):
             try:
-                if not creates:
-                    await database.read(self.verify)
-                reply = await work()
-                checkpoint, rollback = await database.read(self.verify), None
-            except RolledBack as lost:
-                temporal, info = activity.client(), activity.info()
-                if (run := await executions.describe(temporal, info.workflow_id or "")) is None:
-                    raise try_again("Temporal does not describe its workflow", 1) from None
-                rollback = (await restores.reconcile(database, temporal, run, lost.missing, self._sent)).rollback
-                standing = await database.read(journal.standing, self._task)
-                reply, checkpoint = blank, standing.checkpoint if standing else None
+                reply, rollback = await work(), None
+                checked = self._checkpoints != self._given and len(self._checkpoints) == 1
+                checkpoint = self._checkpoints[0] if checked else await database.read(self.verify, task)
+            except RolledBack:
+                reply, rollback = blank, await self._reconcile(database, task)
+                standing = await database.read(journal.standing, task)
+                checkpoint = standing.checkpoint if standing else None
         return reply.model_copy(update={"checkpoint": checkpoint, "rollback": rollback, "sent": tuple(self._sent)})
 
-    async def verify(self, sql: Session) -> Checkpoint | None:
+    async def verify(self, sql: Session, task: UUID) -> Checkpoint | None:
         """The journal's latest checkpoint. Raises `RolledBack` if it lacks anything."""
-        standing = await journal.standing(sql, self._task, self._checkpoints, self._sent)
-        if standing is None:
-            raise RolledBack(self._checkpoints)
-        if standing.missing or standing.unclaimed or standing.step < self._step:
-            raise RolledBack(standing.missing)
+        standing = await journal.standing(sql, task, self._checkpoints, self._sent)
+        if standing is None or standing.missing or standing.unclaimed or standing.step < self._step:
+            raise RolledBack
         return standing.checkpoint
+
+    async def _reconcile(self, database: Database, task: UUID) -> Rollback:
+        temporal = activity.client()
+        if (run := await executions.describe(temporal, activity.info().workflow_id or "")) is None:
+            raise try_again("Temporal does not describe its workflow", 1)
+        standing = await database.read(journal.standing, task, [*self._given, *self._checkpoints])
+        missing = standing.missing if standing else self._given
+        # The handover's id follows from these, and the watchdog knows only those that are in the history.
+        missing = [checkpoint for checkpoint in missing if checkpoint in self._given] or missing
+        return (await restores.reconcile(database, temporal, run, missing, self._sent)).rollback
 
     async def announce(self, write: Sent) -> Settlement | None:
         """Have Temporal store that a write is about to be sent. If it does not, returns how the attempt then ends.

@@ -28,30 +28,28 @@ from stewardry.temporal.protocol import (
     WrapUpRequest,
 )
 from stewardry_activities.act.activity import act
-from stewardry_activities.attempt import heartbeats, leave_if_draining
+from stewardry_activities.attempt import ActivityAttempt
 from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.gate.approvals import review, review_grant
 from stewardry_activities.plan.activity import plan
 from stewardry_activities.plan.wrap_up import wrap_up
 from stewardry_activities.record.activity import record
+from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime.runtime import Runtime
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.PLAN)
     async def plan_activity(request: PlanRequest) -> Plan:
-        leave_if_draining()
-        journal_check, blank = (
-            JournalCheck(request.task, request.checkpoints, request.after),
-            Plan(step=0, next=Run(calls=[])),
-        )
-        return await journal_check.run(runtime.database, partial(plan, runtime, request), blank)
+        attempt = ActivityAttempt.current(request.checkpoints, request.after)
+        work, blank = partial(plan, runtime, request, attempt), Plan(step=0, next=Run(calls=[]))
+        return await attempt.journal.run(runtime.database, request.task, work, blank)
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
-        leave_if_draining()
-        journal_check = JournalCheck(request.task, request.checkpoints, request.step)
-        return await journal_check.run(runtime.database, partial(act, runtime, request, journal_check), Acted())
+        attempt = ActivityAttempt.current(request.checkpoints, request.step)
+        work = partial(act, runtime, request, attempt)
+        return await attempt.journal.run(runtime.database, request.task, work, Acted())
 
     @activity.defn(name=protocol.REVIEW)
     async def review_activity(request: ReviewRequest) -> Reviewed:
@@ -66,16 +64,19 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.WRAP_UP)
     async def wrap_up_activity(request: WrapUpRequest) -> Record:
         async with heartbeats():
-            await wrap_up(runtime, request)
+            await wrap_up(runtime, request, ActivityAttempt.current())
         return Record()
 
     @activity.defn(name=protocol.RECORD)
     async def record_activity(batch: Batch) -> Recorded:
-        work, blank = partial(runtime.database.write, record, batch), Recorded(usage=Usage(), standing={})
-        journal_check = JournalCheck(batch.task, batch.checkpoints)
-        recorded = await journal_check.run(runtime.database, work, blank, creates=batch.opening is not None)
-        local = runtime.local_activities(batch.opening.agent) if batch.opening else ()
-        return recorded.model_copy(update={"local": local})
+        journal = JournalCheck(batch.checkpoints)
+
+        async def work() -> Recorded:
+            if batch.opening is None:
+                await runtime.database.read(journal.verify, batch.task)
+            return await runtime.database.write(record, batch)
+
+        return await journal.run(runtime.database, batch.task, work, Recorded(usage=Usage(), standing={}))
 
     @activity.defn(name=protocol.DOUBTS)
     async def doubts_activity(task: UUID) -> bool:
@@ -85,7 +86,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.VERIFY)
     async def verify_activity(request: VerifyRequest) -> bool:
         async with heartbeats():
-            return await runtime.database.statement(signatures.verify, request)
+            return await runtime.database.change(signatures.verify, request)
 
     @activity.defn(name=protocol.UNSEEN)
     async def unseen_activity(request: UnseenRequest) -> str:

@@ -13,7 +13,6 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.util.types import AttributeValue
-from temporalio import activity
 
 from stewardry.config.agent import Model
 from stewardry.records.calls import Settlement
@@ -64,11 +63,11 @@ def _content(span: Span, name: str, value: Json) -> None:
         span.set_attribute(name, cut(as_text(value), _CONTENT))
 
 
-def activity_span(name: str, task: TaskRow) -> AbstractContextManager[object]:
+def activity_span(name: str, task: TaskRow, attempt: int) -> AbstractContextManager[object]:
     if not hasattr(trace.get_tracer_provider(), "sampler"):
         return nullcontext()
     about: dict[str, AttributeValue] = {"gen_ai.conversation.id": task.id, "gen_ai.agent.name": task.agent}
-    about["stewardry.attempt"] = activity.info().attempt
+    about["stewardry.attempt"] = attempt
     return _span(name, about, parent=below([*(each.key for each in task.lineage), task.key]))
 
 

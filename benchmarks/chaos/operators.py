@@ -85,7 +85,7 @@ class Operators:
                 pass  # The watchdog closes it once the task moves.
             case Handover(hold="halt"):
                 await self._interventions.held(self._client)
-            case Handover() if item.reason.startswith(_LOST):
+            case Handover(cause="restore"):
                 self._evidence.alarms.append(Alarm(card.task))
                 await self._deliver("resumed after a restore", card, resume)
             case Handover():

@@ -11,7 +11,8 @@ from stewardry.records.tasks import Origin, Provenance, Task
 from stewardry.records.trajectories import LedgerRow, Trajectory
 from stewardry.records.values import clean
 from stewardry.store import archive, statistics
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 
 Period = str | timedelta | None
 """None is all time."""

@@ -4,6 +4,8 @@ Each activity tells the workflow how far the journal has got, and the next one l
 is not, Postgres has been restored from a backup, or has failed over to a replica that was behind.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
@@ -19,6 +21,20 @@ class Checkpoint(Record):
 
     seq: int
     at: datetime
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a task's journal must have, since Temporal knows of it."""
+
+    checkpoints: Sequence[Checkpoint] = ()
+    step: int = 0
+    claims: Sequence[UUID] = ()
+    """Of attempts at a write of that step."""
+
+
+class RolledBack(Exception):
+    """The journal lacks something that is `Known`."""
 
 
 class Sent(Record):

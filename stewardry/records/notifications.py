@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from stewardry.config.triggers import Topic
-from stewardry.items import PAUSED, Approval, Handover, Item, Question, UnknownOutcome
+from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
 from stewardry.records import events
 from stewardry.records.tasks import CLOSED
 from stewardry.records.values import Record
@@ -69,7 +69,7 @@ def _asked(item: Item) -> Notification | None:
             return Notification(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
         case Handover(stalled=True):
             return Notification(topic="handover", summary="has a task that has stalled", item=item.id)
-        case Handover(hold=None) if not item.reason.startswith(PAUSED):
+        case Handover() if item.cause not in ("halt", "paused"):
             why = ", as it has reached a limit" * item.limit
             return Notification(topic="handover", summary=f"has handed a task over{why}", item=item.id)
     return None

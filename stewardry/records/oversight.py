@@ -13,7 +13,6 @@ from stewardry.records.values import JsonObject, Record, cut
 EVERY_AGENT = "*"
 PROMOTE_ABOVE = 0.95
 _Z = 1.959964
-_GOES_ON = " The task goes on by itself once the halt is lifted."
 _STOPS_NAMED = 10
 
 
@@ -50,10 +49,12 @@ def authors(stops: Iterable[Stop]) -> str:
     return "; ".join(said)
 
 
-def halt_reason(halts: Sequence[Halt], earlier: str = "") -> str:
-    """Why a task is held by these halts. What an `earlier` reason went on to say, such as the next call, is kept."""
+def halt_reason(halts: Sequence[Halt], next_call: str | None = None) -> str:
+    """Why a task is held by these halts."""
     stops = sorted((stop for halt in halts for stop in halt.stops), key=lambda stop: stop.at)
-    return f"The agent is halted {authors(stops)}".rstrip() + f".{_GOES_ON}{earlier.partition(_GOES_ON)[2]}"
+    halted = f"The agent is halted {authors(stops)}".rstrip()
+    reason = f"{halted}. The task goes on by itself once the halt is lifted."
+    return f"{reason} Its next call is {next_call}." if next_call else reason
 
 
 class WriteInFlight(Record):

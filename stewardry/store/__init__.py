@@ -1,6 +1,6 @@
 """The journal in Postgres.
 
-Each module holds plain functions that take a `Session`, and is named after its file in `sql/queries`. `Database.read`
-and `Database.write` run them. A function that changes a task's rows locks the task's own row first, so two of them
-never deadlock.
+Each module holds plain functions that take a `Session`, and is named after its file in `sql/queries`. `Database.read`,
+`change` and `write` run them. Reads that are wanted together return a `Lookup` instead, and share a round trip.
+A function that changes a task's rows locks the task's own row first, so two of them never deadlock.
 """

@@ -11,7 +11,7 @@ from stewardry.records.events import Upgraded
 from stewardry.records.values import Json, Record
 from stewardry.records.versions import AgentVersion
 from stewardry.store import events, holds, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 class Registered(Record):

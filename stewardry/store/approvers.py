@@ -9,7 +9,7 @@ from stewardry.records.ballots import Ballot, Demand, Needs
 from stewardry.records.calls import Verdict, idempotency_key
 from stewardry.records.undo import UndoStarter
 from stewardry.store import agents, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 @dataclass(frozen=True)

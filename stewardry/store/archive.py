@@ -11,7 +11,7 @@ from stewardry.records.tasks import Origin, Provenance
 from stewardry.records.trajectories import LedgerRow, Made, Trajectory
 from stewardry.records.values import digest
 from stewardry.store import agents, calls, events, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 Dump = list[list[str]]
 

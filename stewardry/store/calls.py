@@ -1,35 +1,59 @@
 """Calls and their results."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from stewardry.config.policy import Requirement
 from stewardry.items import Decision
-from stewardry.records.calls import Call, Evidence, Result, Verdict
+from stewardry.records.calls import Attempt, Call, Evidence, Result, Verdict
+from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.defaults import defaults_for
 from stewardry.records.events import SHOWN_IN_EVENT, Judged, Observed
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion
 from stewardry.store import events, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Lookup, Session
 
 
-@dataclass(frozen=True)
-class Loaded:
+@dataclass(frozen=True, kw_only=True)
+class LoadedCall:
+    """All that the journal has of a call, as of one moment."""
+
     task: tasks.TaskRow
-    call: Call | None
-    decisions: dict[str, Decision]
+    call: Call
+    decisions: dict[str, Decision] = field(default_factory=dict)
     """On the items of the call's step."""
-    asked: list[str]
-    """The ids of its items that are open."""
+    asked: Sequence[str] = ()
+    """The ids of that step's open items."""
+    attempts: Sequence[Attempt] = ()
+    failed_write_before: str | None = None
+    """The tool of an earlier write in the same reply that was refused, rejected or failed."""
+    has_unread_input: bool = False
+    read_at: float = field(default_factory=time.monotonic)
+    """No later than the moment at which the attempts had their `age`."""
 
 
-async def load(sql: Session, task: UUID, step: int, position: int) -> Loaded:
-    row = tasks.found(await sql.row("calls.load", task, step, position), task)
-    call = row["body"] and Call(**row["body"], result=row["result"], accepted=row["accepted"])
-    decisions = {item: Decision(**decision) for item, decision in row["decisions"].items()}
-    return Loaded(tasks.TaskRow(**row["task"]), call, decisions, row["asked"])
+async def load(sql: Session, task: UUID, step: int, position: int, known: Known | None = None) -> LoadedCall | None:
+    """The call at a place, if the task has one there. Raises `RolledBack` if the journal lacks what is `known`."""
+    read_at = time.monotonic()
+    found = await sql.row_by_keywords(
+        "calls.load", task=task, step=step, position=position, **events.whole_arguments(known)
+    )
+    row = tasks.found_whole(found, task, known)
+    if row["body"] is None:
+        return None
+    return LoadedCall(
+        task=tasks.TaskRow(**row["task"]),
+        call=Call(**row["body"], result=row["result"], accepted=row["accepted"]),
+        decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
+        asked=row["asked"],
+        attempts=[Attempt(**attempt) for attempt in row["attempts"]],
+        failed_write_before=row["failed_write_before"],
+        has_unread_input=row["has_unread_input"],
+        read_at=read_at,
+    )
 
 
 def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
@@ -43,10 +67,28 @@ def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 
     )
 
 
-async def finish(sql: Session, task: UUID, call: Call, result: Result, *, attempt: int, latency_ms: int = 0) -> bool:
-    """Give a call its result, in one statement. False if it has one, since the first stands."""
-    event = observed(call, result, attempt=attempt, latency_ms=latency_ms)
-    return await events.append_by(sql, "calls.finish", task, [event], call.step, call.position, result, result.digest)
+async def finish(
+    sql: Session,
+    task: UUID,
+    call: Call,
+    result: Result,
+    *,
+    attempt: int,
+    latency_ms: int = 0,
+    known: Known | None = None,
+) -> Checkpoint | None:
+    """Give a call its result, in one statement. None if it has one already, or the journal lacks what is `known`."""
+    return await events.append_by(
+        sql,
+        "calls.finish",
+        task,
+        [observed(call, result, attempt=attempt, latency_ms=latency_ms)],
+        step=call.step,
+        position=call.position,
+        result=result,
+        result_digest=result.digest,
+        **events.whole_arguments(known),
+    )
 
 
 async def rejudge(sql: Session, task: UUID, call: Call, verdict: Verdict) -> None:
@@ -59,24 +101,19 @@ async def rejudge(sql: Session, task: UUID, call: Call, verdict: Verdict) -> Non
         )
 
 
-async def succeeded_before(
-    sql: Session, task: UUID, call: Call, required: Requirement, version: AgentVersion, *, or_shadow: bool
-) -> bool:
+def succeeded_before(
+    task: UUID, call: Call, required: Requirement, version: AgentVersion, *, or_shadow: bool
+) -> Lookup[bool]:
+    """Whether an earlier call of the task meets a requirement of this one."""
     same = {name: call.arguments.get(name) for name in required.same}
     defaults = defaults_for(version.tools[required.tool], {}) if required.tool in version.tools else {}
     place = (task, call.step, call.position)
-    return bool(await sql.value("calls.succeeded_before", *place, required.tool, same, or_shadow, defaults))
+    return Lookup("calls.succeeded_before", *place, required.tool, same, or_shadow, defaults, read=bool)
 
 
-async def evidence(sql: Session, task: UUID, step: int, tools: Sequence[str]) -> list[Evidence]:
+def evidence(task: UUID, step: int, tools: Sequence[str]) -> Lookup[list[Evidence]]:
     """What some tools had returned when the model planned a step, the latest first."""
-    return [Evidence(**row) for row in await sql.rows("calls.evidence", task, step, tools)]
-
-
-async def failed_write_before(sql: Session, task: UUID, call: Call) -> str | None:
-    """The tool of an earlier write in the same reply that was refused, rejected or failed."""
-    tool: str | None = await sql.value("calls.failed_write_before", task, call.step, call.position)
-    return tool
+    return Lookup("calls.evidence", task, step, tools, read=lambda rows: [Evidence(**row) for row in rows])
 
 
 async def accept(sql: Session, task: UUID, call: Call, answer: Result) -> None:
@@ -96,10 +133,10 @@ async def unasked_after(sql: Session, task: UUID, call: Call) -> list[Call]:
     return [Call(**row["body"]) for row in await sql.rows("calls.unasked_after", task, call.step, call.position)]
 
 
-async def made_before(sql: Session, task: UUID, call: Call, under: UUID) -> int:
-    """How many earlier calls have run this call's tool, or are about to, in a task and those below it."""
-    count: int = await sql.value("calls.made_before", task, call.step, call.position, call.tool, under)
-    return count
+def made_before(task: UUID, call: Call, under: UUID) -> Lookup[int]:
+    """How many earlier calls have run this call's tool, or are about to, in the task `under` and those below it."""
+    place = (task, call.step, call.position)
+    return Lookup("calls.made_before", *place, call.tool, under, read=lambda rows: rows[0]["count"])
 
 
 async def ids_taken(sql: Session, task: UUID, ids: Sequence[str]) -> set[str]:

@@ -1,29 +1,19 @@
-"""Connections, named queries, and waiting for Postgres to come back."""
+"""The pool of connections, and waiting for Postgres to come back."""
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
-from functools import cache
-from importlib.resources import files
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import asyncpg
 from pydantic_core import from_json, to_json
 
 from stewardry.errors import InvalidInput, Unavailable, cause
-
-if TYPE_CHECKING:
-    from asyncpg.pool import PoolConnectionProxy
-
-    from stewardry.store.events import Appended
+from stewardry.store.session import Appended, Session
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
-
-SQL = files("stewardry.store") / "sql"
 
 _OUTAGES = (
     OSError,
@@ -32,64 +22,13 @@ _OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.ReadOnlySQLTransactionError,
 )
-_BEGIN = "begin; set local idle_in_transaction_session_timeout = '8s'"
-"""A worker that is frozen in a transaction holds a task's row. This frees it for the worker that takes over."""
 _log = logging.getLogger("stewardry.store")
-
-
-@cache
-def query(name: str) -> str:
-    """The SQL under `-- name: save` in `steps.sql`, for `steps.save`. `-- include: NAME` stands for another's."""
-    file, title = name.split(".")
-    parts = re.split(r"^-- name: (\w+)$", (SQL / "queries" / f"{file}.sql").read_text("utf-8"), flags=re.MULTILINE)
-    return re.sub(r"-- include: (\S+)", lambda found: query(found[1]), parts[parts.index(title) + 1])
-
-
-class Session:
-    """One connection, on which queries are run by name. Work that runs none takes none from the pool."""
-
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
-        self._pool = pool
-        self._held: PoolConnectionProxy[asyncpg.Record] | None = None
-        self.appended: list[Appended] = []
-
-    async def connection(self) -> "PoolConnectionProxy[asyncpg.Record]":
-        if self._held is None:
-            self._held = await self._pool.acquire()
-        return self._held
-
-    async def release(self) -> None:
-        if self._held is not None:
-            await self._pool.release(self._held)
-
-    async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
-        return await (await self.connection()).fetch(query(name), *arguments)
-
-    async def fitted(self, name: str, *arguments: object) -> list[asyncpg.Record]:
-        """For a query with optional filters, whose one plan for all arguments would read the whole table."""
-        connection = await self.connection()
-        async with nullcontext() if connection.is_in_transaction() else connection.transaction():
-            await connection.execute("set local plan_cache_mode = force_custom_plan")
-            return await self.rows(name, *arguments)
-
-    async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
-        return await (await self.connection()).fetchrow(query(name), *arguments)
-
-    async def value(self, name: str, *arguments: object) -> Any:
-        return await (await self.connection()).fetchval(query(name), *arguments)
-
-    async def run(self, name: str, *arguments: object) -> None:
-        await (await self.connection()).execute(query(name), *arguments)
-
-    async def script(self, text: str, timeout: float | None = None) -> None:
-        """Statements that have no name and take no arguments."""
-        await (await self.connection()).execute(text, timeout=timeout)
 
 
 class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._pool = pool
-        self.patient = False
+        self.retry_on_outage = False
         """Whether to wait out an outage. A commit may be repeated then, so every write must be safe to repeat."""
         self.listeners: list[Callable[[Appended], None]] = []
         """They hear of events once those are committed. An event is stored once, so no retry or replay repeats one."""
@@ -131,8 +70,8 @@ class Database:
     ) -> Value:
         return await self._run(lambda session: function(session, *arguments, **keywords))
 
-    statement = read
-    """For a change that needs no transaction around it."""
+    change = read
+    """As `read`, for a function that makes its change in one statement, or else calls `Session.begin` itself."""
 
     async def write(
         self,
@@ -143,43 +82,22 @@ class Database:
         """As `read`, in one transaction."""
 
         async def transaction(session: Session) -> Value:
-            connection = await session.connection()
-            try:
-                await connection.execute(_BEGIN)
-                value = await function(session, *arguments, **keywords)
-            except BaseException:
-                with suppress(Exception):  # The pool drops a connection that is broken.
-                    await connection.execute("rollback")
-                raise
-            await connection.execute("commit")
-            return value
+            await session.begin()
+            return await function(session, *arguments, **keywords)
 
         return await self._run(transaction)
-
-    async def change(
-        self,
-        one_statement: bool,
-        function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Value:
-        """As `write`. A function that is known to run one statement is spared a transaction's two round trips."""
-        return await (self.statement if one_statement else self.write)(function, *arguments, **keywords)
 
     async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
         delay = 0.0
         while True:
-            session = Session(self._pool)
             try:
-                try:
+                async with Session(self._pool) as session:
                     value = await work(session)
-                finally:
-                    await session.release()
                 break
             except Exception as error:
                 if not _is_outage(error):
                     raise
-                if not self.patient:
+                if not self.retry_on_outage:
                     raise _unavailable(error) from None
                 if not delay:
                     _log.warning("Waiting for Postgres: %s", error)

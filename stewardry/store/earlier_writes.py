@@ -9,53 +9,43 @@ from stewardry.records.calls import Call, EarlierWrite, Total, TotalQuery, Write
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.store import agents
-from stewardry.store.database import Session
+from stewardry.store.session import Lookup, Session
 from stewardry.store.tasks import TaskRow
 
 
-async def lock(sql: Session, agent: str) -> None:
-    """Make those who judge a write by the agent's other writes, and then claim it, take turns."""
-    await sql.run("earlier_writes.lock", agent)
+def total(
+    task: TaskRow, call: Call, query: TotalQuery, final: Sequence[str], *, under: tuple[UUID, str], resend: bool
+) -> Lookup[Total]:
+    """The count and the sum of the earlier writes that a query matches.
 
-
-async def tally(
-    sql: Session,
-    task: TaskRow,
-    call: Call,
-    bucket: TotalQuery,
-    final: Sequence[str],
-    *,
-    under: tuple[UUID, str],
-    same: bool,
-) -> Total:
-    """`final` are the tools whose MCP errors prove that nothing changed. `under` is the task whose policy asks, and its
-    agent.
-
-    `same`: the call is being sent again under its key, which is no new write, so it sees only what it saw at first.
+    `final` are the tools whose MCP errors prove that nothing changed. `under` is the task whose policy asks, and its
+    agent. A `resend` under the call's key is no new write, so it sees only what the call saw at first.
     """
     own = (task.key, call.step, call.position, under[1])
-    day = task.now if bucket.day else None
-    shared = (bucket.arguments, bucket.optional, under[0] if bucket.task else None, bucket.user, day)
-    path = _json_path(bucket.summed) if bucket.summed else None
-    row = await sql.row("earlier_writes.tally", *own, bucket.tools, final, *shared, path, same)
-    if row is None or (last := row["last"]) is None:
+    day = task.now if query.day else None
+    shared = (query.arguments, query.optional, under[0] if query.task else None, query.user, day)
+    path = _json_path(query.summed) if query.summed else None
+    return Lookup("earlier_writes.total", *own, query.tools, final, *shared, path, resend, read=_total)
+
+
+def _total(rows: list[JsonObject]) -> Total:
+    (row,) = rows
+    if (last := row["last"]) is None:
         return Total()
     write = EarlierWrite(idempotency_key=last["digested"], at=last["claimed_at"]) if last["digested"] else _write(last)
     return Total(count=row["count"], total=row["total"], last=write)
 
 
-async def same_write(
-    sql: Session, task: UUID, root: UUID, call: Call, arguments: JsonObject, outcomes: Sequence[str]
-) -> EarlierWrite | None:
+def same_write(
+    task: UUID, root: UUID, call: Call, arguments: JsonObject, outcomes: Sequence[str]
+) -> Lookup[EarlierWrite | None]:
     """The latest write that this call would repeat, in the task `root` or below it, of those with some outcomes.
 
     `arguments` are the call's with their defaults. A compensation repeats only one that is for the same write.
     """
     digests = [] if call.undoes else [sameness(call.tool, arguments), call.digest, digest(call.tool, arguments)]
-    row = await sql.row(
-        "earlier_writes.same_write", task, call.step, call.position, root, digests, call.undoes, outcomes
-    )
-    return _write(dict(row)) if row else None
+    wanted = (task, call.step, call.position, root, digests, call.undoes, outcomes)
+    return Lookup("earlier_writes.same_write", *wanted, read=lambda rows: _write(rows[0]) if rows else None)
 
 
 def _write(row: JsonObject) -> EarlierWrite:
@@ -69,9 +59,9 @@ def _write(row: JsonObject) -> EarlierWrite:
     )
 
 
-async def undone(sql: Session, keys: Sequence[str], but_for: UUID | None = None) -> dict[str, str]:
+def undone(keys: Sequence[str], but_for: UUID | None = None) -> Lookup[dict[str, str]]:
     """For each of some writes whose compensation may have landed, the task that sent it."""
-    return {row["undoes"]: row["id"] for row in await sql.rows("earlier_writes.undone", keys, but_for)}
+    return Lookup("earlier_writes.undone", keys, but_for, read=lambda rows: {row["undoes"]: row["id"] for row in rows})
 
 
 async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, user: Json) -> WriteDigest | None:

@@ -1,31 +1,19 @@
 """Storing and reading the trajectory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
-from stewardry.records import statistics
+from stewardry.records import notifications, statistics
+from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.events import Event, Unreadable
 from stewardry.records.values import JsonObject
 from stewardry.store import outbox
-from stewardry.store.database import Session
+from stewardry.store.session import Appended, Session
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _COLUMNS = {"seq", "at", "version"}
-
-
-@dataclass(frozen=True)
-class Appended:
-    key: UUID
-    id: str
-    agent: str
-    version: str | None
-    above: list[UUID]
-    created_at: datetime
-    events: Sequence[Event]
 
 
 async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
@@ -34,24 +22,46 @@ async def append(sql: Session, task: UUID, events: Sequence[Event]) -> None:
         await append_by(sql, "events.append", task, events)
 
 
-async def append_by(sql: Session, query: str, task: UUID, events: Sequence[Event], *more: object) -> bool:
-    """By a query that also makes the change which they tell of. False if it finds that made, and stores nothing."""
-    row = await sql.row(
+async def append_by(
+    sql: Session, query: str, task: UUID, events: Sequence[Event], /, **arguments: object
+) -> Checkpoint | None:
+    """Append events by a query that also makes the change which they tell of, and return the last one's checkpoint.
+
+    None if the query does not make the change. It then stores no event either.
+    """
+    notifying = [event for event in events if notifications.of(event)]
+    if notifying:
+        await sql.begin()
+    row = await sql.row_by_keywords(
         query,
-        task,
-        [event.type for event in events],
-        [event.model_dump_json(exclude=_COLUMNS) for event in events],
-        sum(event.input_tokens for event in events),
-        sum(event.output_tokens for event in events),
-        sum(event.cost or 0 for event in events),
-        sum(event.latency_ms for event in events),
-        *statistics.counts(events),
-        *more,
+        task=task,
+        types=[event.type for event in events],
+        events=[event.model_dump_json(exclude=_COLUMNS) for event in events],
+        input_tokens=sum(event.input_tokens for event in events),
+        output_tokens=sum(event.output_tokens for event in events),
+        cost=sum(event.cost or 0 for event in events),
+        latency_ms=sum(event.latency_ms for event in events),
+        **dict(zip(statistics.COUNTERS, statistics.counts(events), strict=True)),
+        **arguments,
     )
-    if row:
-        await outbox.store(sql, task, events)
-        sql.appended.append(Appended(task, events=events, **row))
-    return row is not None
+    if row is None:
+        return None
+    await outbox.store(sql, task, notifying)
+    sql.appended.append(
+        Appended(task, row["id"], row["agent"], row["version"], row["above"], row["created_at"], events)
+    )
+    return Checkpoint(seq=row["last_seq"], at=row["updated_at"])
+
+
+def whole_arguments(known: Known | None) -> dict[str, object]:
+    """The arguments of the condition `events.whole`. With nothing known, it holds."""
+    known = known or Known()
+    return {
+        "known_seqs": [checkpoint.seq for checkpoint in known.checkpoints],
+        "known_times": [checkpoint.at for checkpoint in known.checkpoints],
+        "known_step": known.step,
+        "known_claims": known.claims,
+    }
 
 
 async def after(sql: Session, task: UUID, seq: int, limit: int | None = None) -> list[Event]:

@@ -4,7 +4,6 @@ Whoever changes one takes the lock, and whoever acts on one shares it. So no wri
 and a task that is held just as the cause goes is either seen by `released` or sees for itself that it is free.
 """
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import TypeGuard
 from uuid import UUID
@@ -12,9 +11,9 @@ from uuid import UUID
 from stewardry.errors import Refused
 from stewardry.items import Decision, Handover, Item
 from stewardry.records.events import Decided
-from stewardry.records.oversight import EVERY_AGENT, Halt, WriteInFlight, authors, halt_reason
+from stewardry.records.oversight import Halt, WriteInFlight, authors, halt_reason
 from stewardry.records.tasks import InboxEntry, Task
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def lock(sql: Session) -> None:
@@ -39,12 +38,6 @@ async def halts(sql: Session, agent: str | None = None) -> list[Halt]:
     return [Halt(**row) for row in await sql.rows("holds.halts", agent)]
 
 
-async def halt_on(sql: Session, agents: Sequence[str]) -> bool:
-    """Whether any of some agents is halted. If not, none will be before this transaction ends."""
-    await sql.run("holds.share")
-    return any(each.agent in (EVERY_AGENT, *agents) for each in await halts(sql))
-
-
 async def restate_tasks(sql: Session, tasks: list[Task]) -> list[Task]:
     """The tasks, with the reason of each that is halted naming the stops that are in force now.
 
@@ -53,10 +46,13 @@ async def restate_tasks(sql: Session, tasks: list[Task]) -> list[Task]:
     holding = await _holding(sql, [task.id for task in tasks if any(map(_is_halt, task.pending))])
 
     def restated(task: Task) -> Task:
-        update: dict[str, object] = {"pending": [_restated(item, holding[task.id]) for item in task.pending]}
-        if task.reason and any(_is_halt(item) and item.reason == task.reason for item in task.pending):
-            update["reason"] = halt_reason(holding[task.id], task.reason)
-        return task.model_copy(update=update)
+        pending = [_restated(item, holding[task.id]) for item in task.pending]
+        reasons = {
+            old.reason: new.reason
+            for old, new in zip(task.pending, pending, strict=True)
+            if _is_halt(old) and _is_halt(new)
+        }
+        return task.model_copy(update={"pending": pending, "reason": reasons.get(task.reason or "", task.reason)})
 
     return [restated(task) if task.id in holding else task for task in tasks]
 
@@ -79,7 +75,7 @@ def _is_halt(item: Item) -> TypeGuard[Handover]:
 
 
 def _restated(item: Item, halts: list[Halt]) -> Item:
-    return item.model_copy(update={"reason": halt_reason(halts, item.reason)}) if halts and _is_halt(item) else item
+    return item.model_copy(update={"reason": halt_reason(halts, item.next_call)}) if halts and _is_halt(item) else item
 
 
 async def in_flight(sql: Session, agent: str, window: timedelta) -> tuple[list[WriteInFlight], bool]:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from stewardry.items import ITEM, Approval, Item, Remark, UnknownOutcome, with_remarks
 from stewardry.store import items
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Remarks, UnseenRequest
 
 

@@ -15,7 +15,7 @@ from stewardry.records.tasks import InboxEntry
 from stewardry.records.values import JsonObject, cut
 from stewardry.records.working_state import brief
 from stewardry.store import events, holds
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ async def inbox(
     scope: Scope = EVERYTHING,
 ) -> list[InboxEntry]:
     """What waits for staff. `after` is the `opened_at` and the id of the last item of the page before."""
-    rows = await sql.fitted("items.inbox", agent, kind, *(after or (None, None)), limit, scope.agents, scope.versions)
+    rows = await sql.rows_with_custom_plan(
+        "items.inbox", agent, kind, *(after or (None, None)), limit, scope.agents, scope.versions
+    )
     return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
 
 

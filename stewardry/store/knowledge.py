@@ -8,11 +8,15 @@ from pydantic_core import to_json
 from stewardry.records.events import SHOWN_IN_EVENT, Lifted, Tainted
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import events
-from stewardry.store.database import Session
+from stewardry.store.session import Lookup, Session
 
 
-async def facts(sql: Session, task: UUID) -> JsonObject:
-    rows = await sql.rows("knowledge.facts", task)
+def facts(task: UUID) -> Lookup[JsonObject]:
+    """The task's facts by name, and those that have keys by key under their name."""
+    return Lookup("knowledge.facts", task, read=_facts)
+
+
+def _facts(rows: list[JsonObject]) -> JsonObject:
     keyed: JsonObject = {}
     for row in rows:
         if row["keyed"]:

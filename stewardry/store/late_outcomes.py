@@ -7,7 +7,7 @@ from stewardry.items import Decision, item_id
 from stewardry.records.calls import Attempt, doubts
 from stewardry.records.events import Decided
 from stewardry.store import events, items
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def close_settled(sql: Session, task: UUID, attempts: Sequence[Attempt]) -> bool:

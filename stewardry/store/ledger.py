@@ -1,83 +1,81 @@
 """The ledger of writes: nothing is sent without a row here, and only one attempt can get each row."""
 
-from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
 from stewardry.items import UnknownOutcome
 from stewardry.records.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
+from stewardry.records.checkpoints import Known
 from stewardry.records.events import WriteClaimed, WriteSettled
-from stewardry.records.tasks import CLOSED
 from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.records.values import JsonObject
-from stewardry.store import agents, earlier_writes, events, holds, items, sweeps, tasks
-from stewardry.store.database import Session
+from stewardry.store import agents, earlier_writes, events, items, tasks
+from stewardry.store.session import Session
 
-Claim = Literal["claimed", "claimed_before", "taken", "ending", "halted", "overtaken", "unswept"]
-StillCleared = Callable[[Session], Awaitable[bool]]
+Obstacle = Literal["claimed_before", "taken", "ending", "halted", "unswept"]
+"""Why an attempt cannot be claimed.
+
+`claimed_before`: by this very claimant, whose commit went unconfirmed. `unswept`: a restore may have lost other tasks'
+writes, and nobody has looked for them yet.
+"""
 
 
 async def attempts(sql: Session, task: UUID, call: Call) -> list[Attempt]:
     return [Attempt(**row) for row in await sql.rows("ledger.attempts", task, call.step, call.position)]
 
 
-async def claim(
-    sql: Session,
-    task: UUID,
-    token: UUID,
-    write: WriteClaimed,
-    with_defaults: JsonObject,
-    still_cleared: StillCleared | None = None,
-) -> Claim:
-    """Take the right to send attempt number `write.attempt`.
+async def obstacle(
+    sql: Session, task: UUID, token: UUID, write: WriteClaimed, *, contested: bool = False
+) -> Obstacle | None:
+    """What stands in the way of a claim. If nothing does, nothing will until the transaction ends.
 
-    `token` lets a claimant whose commit went unconfirmed recognise its own claim. A task that is being cancelled
-    sends only what settles an earlier attempt, and a closed one nothing. `still_cleared` is for a write whose
-    verdict depends on other tasks' writes: it is asked while none of them can be claimed, and not until any that
-    a restore may have lost have been looked for.
+    A write is `contested` if its verdict depends on other tasks' writes. None of those can then be claimed either.
     """
-    row = await tasks.lock(sql, task)
     place = (task, write.step, write.position, write.attempt)
-    if holder := await sql.value("ledger.claimed_by", *place):
-        return "claimed_before" if holder == token else "taken"
-    if row["state"] in CLOSED or (row["cancelling"] and write.basis != "key"):
-        return "ending"
-    answerable = sorted({row["agent"], *row["above_agents"]})
-    if await holds.halt_on(sql, answerable):
-        return "halted"
-    if still_cleared:
-        if await sweeps.pending(sql):
-            return "unswept"
-        for agent in answerable:
-            await earlier_writes.lock(sql, agent)
-        if not await still_cleared(sql):
-            return "overtaken"
-    applied = None if with_defaults == write.arguments else with_defaults
-    content = (write.tool, write.arguments, applied, sameness(write.tool, with_defaults))
-    if not await sql.value("ledger.claim", *place, token, *content, write.basis, write.approvers, write.undoes):
-        return "taken"
-    await events.append(sql, task, [write])
-    return "claimed"
+    found: Obstacle | None = await sql.value("ledger.obstacle", *place, token, write.basis, contested)
+    return found
 
 
-async def settle(sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int) -> bool:
-    """Record an attempt's outcome. Returns whether the task had gone on without it, as when this worker was frozen."""
-    await tasks.lock(sql, task)
-    place = (task, write.step, write.position, write.attempt)
-    overtaken = await sql.value("ledger.settle", *place, settlement.outcome, settlement)
-    if overtaken is not None:
-        settled = WriteSettled(
-            step=write.step,
-            position=write.position,
-            tool=write.tool,
-            attempt=write.attempt,
-            latency_ms=latency_ms,
-            outcome=settlement.outcome,
-            detail=settlement.result.message,
-        )
-        await events.append(sql, task, [settled])
-    return bool(overtaken)
+async def claim(
+    sql: Session, task: UUID, token: UUID, write: WriteClaimed, with_defaults: JsonObject, known: Known | None = None
+) -> bool:
+    """Take the right to send attempt number `write.attempt`, in one statement.
+
+    False if there is an `obstacle`, or the journal lacks what is `known`. `token` is the claimant's own.
+    """
+    claimed = await events.append_by(
+        sql,
+        "ledger.claim",
+        task,
+        [write],
+        **write.model_dump(include={"step", "position", "attempt", "tool", "basis", "approvers", "undoes"}),
+        token=token,
+        arguments=write.arguments,
+        with_defaults=None if with_defaults == write.arguments else with_defaults,
+        digest=sameness(write.tool, with_defaults),
+        **events.whole_arguments(known),
+    )
+    return claimed is not None
+
+
+async def overtaken(sql: Session, task: UUID, write: WriteClaimed) -> bool:
+    """Whether the task has gone on without an attempt's outcome, as when its worker was frozen."""
+    place = write.model_dump(include={"step", "position", "attempt"})
+    row = await sql.row_by_keywords("ledger.overtaken", task=task, **place)
+    return bool(row and row["overtaken"])
+
+
+async def settle(
+    sql: Session, task: UUID, write: WriteClaimed, settlement: Settlement, latency_ms: int, *, even_overtaken: bool
+) -> bool:
+    """Record an attempt's outcome, in one statement. False if it has one that stands, or is left as `overtaken`."""
+    place = write.model_dump(include={"step", "position", "attempt"})
+    settled = WriteSettled(
+        **place, tool=write.tool, latency_ms=latency_ms, outcome=settlement.outcome, detail=settlement.result.message
+    )
+    arguments = {"outcome": settlement.outcome, "settlement": settlement, "even_overtaken": even_overtaken}
+    return await events.append_by(sql, "ledger.settle", task, [settled], **place, **arguments) is not None
 
 
 async def conclude(sql: Session, task: UUID, call: Call, result: Result) -> None:
@@ -137,7 +135,7 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
 async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
     """What an undo would do about each write, by the agent's latest version."""
     writes, version = await sent(sql, task), await agents.current(sql, agent)
-    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes])
+    undone = await earlier_writes.undone([write.idempotency_key for write in writes]).run(sql)
     tools = version.tools if version else {}
     return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)] + await below(sql, task)
 
@@ -147,7 +145,7 @@ async def below(sql: Session, task: UUID) -> list[Reversal]:
     found = []
     for key in (await tasks.family(sql, task))[:0:-1]:
         writes, name = await sent(sql, key), (await tasks.row(sql, key)).id
-        undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes])
+        undone = await earlier_writes.undone([write.idempotency_key for write in writes]).run(sql)
         found += [
             Reversal(step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {name}")
             for write in writes

@@ -7,7 +7,7 @@ import asyncpg
 from stewardry.errors import Unavailable
 from stewardry.records.memory import Kind, Recollection
 from stewardry.records.words import for_postgres
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 _QUERY = 2000
 """Characters of a query that are searched for."""

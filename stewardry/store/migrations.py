@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stewardry.store.database import SQL, Session
+from stewardry.store.session import SQL, Session
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 from stewardry.records import notifications
 from stewardry.records.events import Event
 from stewardry.records.notifications import OutboxEntry
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:

@@ -10,7 +10,7 @@ from stewardry.records.events import Decided, SignalRefused
 from stewardry.records.signals import Resolve, unsigned
 from stewardry.records.values import cut
 from stewardry.store import approvers, events, item_messages, items, signatures, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import AcknowledgeRequest
 
 

@@ -9,7 +9,7 @@ from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.calls import EarlierWrite, Result
 from stewardry.records.checkpoints import Checkpoint, Sent
 from stewardry.store import calls, earlier_writes, items
-from stewardry.store.database import Session
+from stewardry.store.session import Lookup, Session
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str])
     if write.tool and write.counts:
         earlier = EarlierWrite(idempotency_key=write.idempotency_key, at=write.at)
         await earlier_writes.keep_digest(sql, task, write.tool, earlier, write.counts, below)
-    call = None if below else (await calls.load(sql, task, write.step, write.position)).call
+    loaded = None if below else await calls.load(sql, task, write.step, write.position)
+    call = loaded and loaded.call
     if call:  # Its approval may have survived, and would send it again.
         await calls.finish(sql, task, call, _result(write), attempt=1)
     item = UnknownOutcome(
@@ -68,9 +69,9 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str])
     await items.open_for_staff(sql, task, item)
 
 
-async def lost(sql: Session, root: UUID) -> list[Sent]:
-    """Of a task and those below it, the oldest first."""
-    return [Sent(**row["body"]) for row in await sql.rows("restores.lost", root)]
+def lost(root: UUID) -> Lookup[list[Sent]]:
+    """The lost writes of a task and of those below it, the oldest first."""
+    return Lookup("restores.lost", root, read=lambda rows: [Sent(**row["body"]) for row in rows])
 
 
 def _result(write: Sent) -> Result:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from stewardry.store import earlier_writes
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from stewardry.records.oversight import Agreement, Proposed
 from stewardry.records.shadow_marks import AlreadyMarked, Mark
 from stewardry.records.voters import person
 from stewardry.store import agents, events, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def mark(sql: Session, task: UUID, step: int, position: int, said: Mark) -> bool:

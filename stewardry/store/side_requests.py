@@ -4,7 +4,7 @@ from datetime import datetime
 from uuid import UUID
 
 from stewardry.records.values import JsonObject, Record
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 class Aside(Record):

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from stewardry.records.calls import Call
 from stewardry.records.signals import SIGNALS, Resume, Signal, fingerprint
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import VerifyRequest
 
 

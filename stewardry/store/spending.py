@@ -1,12 +1,13 @@
 """Money: what each agent has spent in a day, and what is reserved for model calls under way."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
 from stewardry.records.oversight import Spending
 from stewardry.records.values import Record
 from stewardry.store import holds
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 class Reservation(Record):
@@ -23,11 +24,10 @@ async def today(sql: Session, agent: str | None = None) -> list[Spending]:
     return [Spending(**row) for row in await sql.rows("spending.today", agent)]
 
 
-async def lock_today(sql: Session, agent: str) -> Spending:
-    """The agent's day, which nobody else can reserve from or settle until this transaction ends."""
+async def lock_day(sql: Session, agent: str) -> None:
+    """Keep everyone else from reserving the agent's money until this transaction ends."""
     await sql.run("spending.lock_day", agent)
-    (spending,) = await today(sql, agent)
-    return spending
+    await sql.run("spending.add_settled", agent)
 
 
 async def alert_once(sql: Session, today: Spending, budget: float) -> bool:
@@ -40,12 +40,26 @@ async def reserve(sql: Session, task: UUID, agent: str, worst: Reservation, last
     await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts)
 
 
-async def reserve_with_room(
-    sql: Session, task: UUID, agent: str, budget: float, share: float, worst: Reservation, lasts: timedelta
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    """The limits within which a reservation needs no closer look."""
+
+    budget: float
+    """The agent's for a day, unless one has been set for today."""
+    share: float
+    """Of that budget."""
+    tokens: float | None
+    cost: float | None
+    """What the task and those below it may have used in all."""
+
+
+async def reserve_if_room(
+    sql: Session, task: UUID, agent: str, worst: Reservation, lasts: timedelta, room: Room
 ) -> bool:
-    """Only if the task has nothing unsettled, and the day stays below this share of its budget whatever happens."""
+    """Reserve in one statement, if the task has nothing unsettled and stays within `room` whatever happens."""
     amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
-    return bool(await sql.value("spending.reserve_with_room", worst.id, task, agent, *amounts, lasts, budget, share))
+    limits = (room.budget, room.share, room.tokens, room.cost)
+    return bool(await sql.value("spending.reserve_if_room", worst.id, task, agent, *amounts, lasts, *limits))
 
 
 async def unsettled(sql: Session, task: UUID) -> list[Reservation]:
@@ -54,7 +68,7 @@ async def unsettled(sql: Session, task: UUID) -> list[Reservation]:
 
 async def settle(sql: Session, reservation: UUID, cost: float | None) -> bool:
     """Replace a reservation by what was spent, on the day that it was made. False if it was settled before."""
-    return bool(await sql.value("spending.settle", reservation, cost or 0))
+    return await sql.row_by_keywords("spending.settle", reservation=reservation, cost=cost or 0) is not None
 
 
 async def set_budget(sql: Session, agent: str, budget: float) -> None:

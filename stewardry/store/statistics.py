@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from stewardry.records.statistics import Figures, Overview
 from stewardry.records.tasks import Provenance
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def overview(

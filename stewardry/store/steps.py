@@ -9,12 +9,13 @@ import asyncpg
 from stewardry.items import Decision
 from stewardry.records import prompts
 from stewardry.records.calls import Call
+from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.events import Event
 from stewardry.records.steps import Allowance, PromptHead, PromptMessage, Step
 from stewardry.records.values import JsonObject
 from stewardry.records.working_state import FOLLOWS, WorkingState
 from stewardry.store import events, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Lookup, Session
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,10 @@ class LatestStep:
     state: WorkingState
     repeats: tuple[str, int] = ("", 0)
     """A tool, and how often one of these calls to it has given the same result."""
+    last_seq: int = 0
+    """The number of the task's latest event."""
+    interrupted: bool = False
+    """Whether the workflow has taken a request, such as a pause, or has opened an item."""
 
     @property
     def waiting(self) -> list[Call]:
@@ -70,10 +75,19 @@ class NewStep:
     reply: str | None
     events: Sequence[Event]
     texts: Mapping[str, str] = field(default_factory=dict)
+    reservation: UUID | None = None
+    """The money that was set aside for the reply. What the events say it cost takes its place."""
 
 
-async def latest(sql: Session, task: UUID) -> LatestStep:
-    row = tasks.found(await sql.row("steps.latest", task, FOLLOWS), task)
+async def latest(sql: Session, task: UUID, known: Known | None = None, since: int | None = None) -> LatestStep:
+    """Where a task stands. Raises `RolledBack` if the journal lacks what is `known`.
+
+    `since` is the number of the event after which to look for an interruption.
+    """
+    found = await sql.row_by_keywords(
+        "steps.latest", task=task, followed=FOLLOWS, since=since, **events.whole_arguments(known)
+    )
+    row = tasks.found_whole(found, task, known)
     return LatestStep(
         task=tasks.TaskRow(**row["task"]),
         step=row["last"] and Step(**row["last"]),
@@ -85,14 +99,16 @@ async def latest(sql: Session, task: UUID) -> LatestStep:
         lead=row["lead"],
         state=_working(row),
         repeats=(row["repeats"][0], row["repeats"][1]) if row["repeats"] else ("", 0),
+        last_seq=row["last_seq"],
+        interrupted=row["interrupted"],
     )
 
 
-async def working(sql: Session, task: UUID) -> WorkingState:
-    return _working(tasks.found(await sql.row("steps.working", task, FOLLOWS), task))
+def working(task: UUID) -> Lookup[WorkingState]:
+    return Lookup("steps.working", task, FOLLOWS, read=lambda rows: _working(rows[0]))
 
 
-def _working(row: asyncpg.Record) -> WorkingState:
+def _working(row: asyncpg.Record | JsonObject) -> WorkingState:
     happened = (events.read(body, {"seq": seq}) for seq, body in row["happened"])
     return WorkingState(**row["working"] or {}).after(happened)
 
@@ -101,35 +117,35 @@ async def allowance(sql: Session, task: UUID, step: int) -> Allowance:
     return Allowance(**await sql.value("steps.allowance", task, step))
 
 
-async def save(
-    sql: Session, before: LatestStep, new: NewStep, reservation: UUID | None = None, cost: float = 0
-) -> bool:
-    """Store a step and settle what was reserved for it. False if another attempt stored this step first.
+async def save(sql: Session, before: LatestStep, new: NewStep, known: Known | None = None) -> Checkpoint | None:
+    """Store a step and settle its reservation, in one statement.
 
-    It is one statement, unless an event has notifications.
+    None if another attempt has stored this step first, or the journal lacks what is `known`.
     """
     return await events.append_by(
         sql,
         "steps.save",
         before.task.key,
         new.events,
-        new.step.number,
-        new.reply,
-        before.state,
-        new.step,
-        new.step.prompt and new.step.prompt.head,
-        new.head,
-        list(before.unread),
-        new.messages,
-        list(new.texts),
-        list(new.texts.values()),
-        [call.digest for call in new.calls],
-        [call.model_dump_json(exclude={"result", "accepted"}) for call in new.calls],
-        [call.result and call.result.model_dump_json() for call in new.calls],
+        number=new.step.number,
+        reply=new.reply,
+        working=before.state,
+        step=new.step,
+        head_id=new.step.prompt and new.step.prompt.head,
+        head=new.head,
+        inputs=list(before.unread),
+        messages=new.messages,
+        text_ids=list(new.texts),
+        texts=list(new.texts.values()),
+        digests=[call.digest for call in new.calls],
+        calls=[call.model_dump_json(exclude={"result", "accepted"}) for call in new.calls],
+        results=[call.result and call.result.model_dump_json() for call in new.calls],
         # A built-in's result is always the same and says nothing of progress, so it never counts as a repeat.
-        [call.result.digest if call.result and call.result.status != "ok" else None for call in new.calls],
-        reservation,
-        cost,
+        result_digests=[
+            call.result.digest if call.result and call.result.status != "ok" else None for call in new.calls
+        ],
+        reservation=new.reservation,
+        **events.whole_arguments(known),
     )
 
 

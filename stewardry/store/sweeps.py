@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from pydantic_core import from_json
 
 from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import TaskNotFound
-from stewardry.items import PAUSED
+from stewardry.items import Handover
+from stewardry.records.checkpoints import Known, RolledBack
 from stewardry.records.events import Granted, ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.records.oversight import Halt
 from stewardry.records.signals import GIVEN, Rating
 from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
 from stewardry.records.values import JsonObject, Record
 from stewardry.store import events, holds
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
 
 
@@ -53,6 +54,13 @@ def found(row: asyncpg.Record | None, task: UUID) -> asyncpg.Record:
     if row is None:
         raise TaskNotFound(f"This database has no task with the key {task}. Do all workers use the same database?")
     return row
+
+
+def found_whole(row: asyncpg.Record | None, task: UUID, known: Known | None) -> asyncpg.Record:
+    """As `found`, for a query with the column `whole`. Raises `RolledBack` if the journal lacks what is known."""
+    if known and not (row and row["whole"]):
+        raise RolledBack
+    return found(row, task)
 
 
 async def row(sql: Session, task: UUID) -> TaskRow:
@@ -133,7 +141,9 @@ async def recent(
     """`after` is the `created_at` and the key of the last task of the page before."""
     filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
     place = after or (None, None)
-    rows = await sql.fitted("tasks.recent", *filters, *place, limit, search.origin, scope.agents, scope.versions)
+    rows = await sql.rows_with_custom_plan(
+        "tasks.recent", *filters, *place, limit, search.origin, scope.agents, scope.versions
+    )
     return await holds.restate_tasks(sql, [_task(row) for row in rows])
 
 
@@ -171,7 +181,8 @@ async def handed_over(sql: Session, agent: str | None, because: str) -> list[tup
     Holds are left out, since resuming cannot end one; and so are people's own pauses, unless words are given,
     and the tasks that demand signed decisions.
     """
-    return [(row["task"], row["id"]) for row in await sql.rows("tasks.handed_over", agent, because, PAUSED)]
+    found = [(row["task"], Handover(**row["body"])) for row in await sql.rows("tasks.handed_over", agent, because)]
+    return [(task, handover.id) for task, handover in found if because or handover.cause != "paused"]
 
 
 async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFailed | ToolFailed, weight: int) -> int:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from stewardry.records.tokens import NewToken, Token
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 
 async def create(sql: Session, token_id: str, hashed: str, new: NewToken, session: bool, made_from: str | None) -> None:

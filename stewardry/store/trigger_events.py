@@ -12,7 +12,7 @@ from stewardry.records.events import SHOWN_IN_EVENT, Triggered
 from stewardry.records.trigger_events import PendingDelivery, Receipt, TriggerEvent, TriggerLogEntry
 from stewardry.records.values import cut, digest
 from stewardry.store import events, knowledge, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 _AFTER_EVERY_CALL = 1000
 """An event's facts take a position from here on, so they are newer than those of the step that it came in."""
@@ -95,4 +95,6 @@ async def return_unread(sql: Session, task: UUID) -> None:
 
 
 async def newest(sql: Session, agent: str | None, before: int | None, limit: int) -> list[TriggerLogEntry]:
-    return [TriggerLogEntry(**row) for row in await sql.fitted("trigger_events.newest", agent, before, limit)]
+    return [
+        TriggerLogEntry(**row) for row in await sql.rows_with_custom_plan("trigger_events.newest", agent, before, limit)
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 
 _AT_ONCE = 200
 
@@ -19,6 +19,11 @@ async def suspects(sql: Session, patience: timedelta, named: Sequence[str], ever
     rows += await sql.rows("watchdog.overdue", patience, _AT_ONCE)
     rows += await sql.rows("watchdog.named", named) + await sql.rows("watchdog.reported", _AT_ONCE)
     return {row["key"]: row["id"] for row in rows + (await sql.rows("watchdog.open") if everywhere else [])}
+
+
+async def name_agents(sql: Session) -> None:
+    """Put the open items that lack an agent into their agent's inbox."""
+    await sql.run("watchdog.name_agents")
 
 
 async def is_stalled(sql: Session, task: UUID) -> bool:

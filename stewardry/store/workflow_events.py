@@ -25,7 +25,7 @@ from stewardry.records.events import (
 from stewardry.records.tasks import CLOSED
 from stewardry.records.values import cut
 from stewardry.store import events, holds, item_messages, items, ledger, resolutions, tasks, trigger_events
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Batch, Recorded
 
 
@@ -39,6 +39,8 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
             raise Refused("The workflow has gone on elsewhere since this worker last heard from Temporal.")
         kept: list[WorkflowEvent] = []
         for event in batch.events:
+            if isinstance(event, MessageReceived | Requested) and event.step < row["step"]:
+                event = event.model_copy(update={"step": row["step"]})  # Local dispatch runs ahead of the workflow.
             kept += filter(None, [await _apply(sql, task, event, kept)])
         left = [] if batch.pending is None else await _align(sql, task, batch.pending)
         held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])

@@ -29,7 +29,8 @@ from stewardry.records.trigger_events import PendingDelivery
 from stewardry.records.values import Json, JsonObject
 from stewardry.settings import Settings
 from stewardry.store import holds, tasks
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import Opening
 

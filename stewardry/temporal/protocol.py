@@ -38,6 +38,8 @@ class PlanRequest(Checking):
     task: UUID
     after: int
     """The last step that the workflow knows of. The journal is ahead of it after a retry or a reset."""
+    may_run_ahead: bool = False
+    """Nothing waits for the end of this step, so an agent with `dispatch: local` may take more than one."""
 
 
 class CallRef(Record):
@@ -49,6 +51,8 @@ class CallRef(Record):
     task_queue: str | None = None
     delegates: bool = Field(default=False, exclude_if=lambda delegates: not delegates)
     """It starts a sub-agent, which may write."""
+    wait: Item | None = Field(default=None, exclude_if=lambda wait: wait is None)
+    """What the call waits on, if `plan` has already tried it."""
 
 
 class Run(Record):
@@ -81,7 +85,7 @@ class Deadline(Record):
 
 
 Local = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
-"""The activities that may run as local ones. A write never does."""
+"""The activities to run as local ones. Only a worker of format 1 names any."""
 
 
 class Plan(Checked):
@@ -91,6 +95,8 @@ class Plan(Checked):
     wraps_up: Literal["end", "turns"] | None = None
     """When `wrap_up` has something to do: at the task's end, or after each turn too."""
     local: Local = ()
+    ran_ahead: bool = Field(default=False, exclude_if=lambda ran_ahead: not ran_ahead)
+    """The step was begun without the workflow, which may have had a pause or a message that was not stored yet."""
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
 
 
@@ -108,7 +114,7 @@ class ActRequest(Checking):
     resumed: bool = False
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
     overtaken: bool = Field(default=False, exclude_if=lambda overtaken: not overtaken)
-    """With local dispatch, a message has come that the model had not read when it planned this."""
+    """With local dispatch, a message has come that the model may not have read when it planned this."""
 
 
 class Acted(Checked):

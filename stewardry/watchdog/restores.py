@@ -17,7 +17,8 @@ from stewardry.records.signals import GIVEN, Message
 from stewardry.records.tasks import task_key
 from stewardry.records.values import cut, digest
 from stewardry.store import items, restores, tasks, trigger_events, workflow_events
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.temporal import executions, histories, protocol
 from stewardry.temporal.histories import Answer, History
 from stewardry.temporal.protocol import DELIVERY, Batch, Opening
@@ -50,7 +51,7 @@ async def check(database: Database, temporal: Client, run: WorkflowExecutionDesc
         if not await _is_subtask(run):  # It may have yet to meet a worker.
             await database.write(tasks.create, key, Opening.read(run.id, history.inputs)[0])
         return None
-    known = {write.claim for write in await database.read(restores.lost, key)}
+    known = {write.claim for write in await database.read(restores.lost(key).run)}
     ahead = [write for write in _writes([history])[1] if write.step > standing.step]  # Format 1 has no checkpoints.
     if standing.missing or any(each.may_have_landed and each.claim not in known for each in standing.unclaimed + ahead):
         return await reconcile(database, temporal, run, standing.missing)
@@ -136,7 +137,7 @@ class _Found:
         for write, below in sorted(every, key=lambda each: (each.write.outcome != "landed", each.write.at)):
             if write.may_have_landed:
                 await restores.keep_lost(sql, key, write, below)
-        lost = await restores.lost(sql, key)
+        lost = await restores.lost(key).run(sql)
         answers = [each for run in self.runs for each in run.answers if not since or each.at > since.updated_at]
         reason = _reason(lost, answers)
         if executions.has_closed(self.run):
@@ -144,7 +145,7 @@ class _Found:
             return Reconciled(Rollback(step=standing.step), reason)
         claims = [str(write.claim) for write in standing.unclaimed[-1:]]
         name = item_id(key, "rollback", max((each.at for each in self.missing), default=claims))
-        handover = Handover(id=name, step=standing.step, reason=f"{reason} {_ON_RESUME}")
+        handover = Handover(id=name, step=standing.step, cause="restore", reason=f"{reason} {_ON_RESUME}")
         stored = (await items.stored(sql, key, [name])).get(name)
         if stored and isinstance(stored.item, Handover):
             handover = stored.item

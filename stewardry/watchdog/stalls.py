@@ -23,7 +23,8 @@ from stewardry.records.events import StateChanged
 from stewardry.records.tasks import CLOSED, State, Task
 from stewardry.records.values import Record, cut
 from stewardry.store import items, tasks, watchdog, workflow_events
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.temporal import executions, protocol
 from stewardry.temporal.commands import explained, signal_each
 from stewardry.temporal.protocol import Batch
@@ -65,7 +66,7 @@ class Watchdog:
     async def expect(self, task_id: str) -> None:
         """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
         with suppress(Unavailable):
-            await self._database.statement(watchdog.expect_movement, task_id)
+            await self._database.change(watchdog.expect_movement, task_id)
 
     async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
         """`everywhere`: ask about every open task, the waiting ones too."""
@@ -74,7 +75,7 @@ class Watchdog:
         with explained("the watchdog"):
             listed = temporal.list_workflows(f"WorkflowType = '{protocol.WORKFLOW}' AND {ended}")
             names = list({each.id async for each in listed})
-
+        await self._database.change(watchdog.name_agents)
         lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
         found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
         for key, name in (await self._database.read(watchdog.suspects, patience, names, everywhere)).items():
@@ -187,6 +188,8 @@ class _Stall:
         if await watchdog.is_stalled(sql, task.key):
             return None
         name = item_id(task.key, "stalled", task.updated_at)
-        item = Handover(id=name, step=task.step, reason=f"The task has stalled. {self.obstacle}", stalled=True)
+        item = Handover(
+            id=name, step=task.step, cause="worker", reason=f"The task has stalled. {self.obstacle}", stalled=True
+        )
         await items.open_for_staff(sql, task.key, item)
         return Finding(task=task.id, what="stalled", why=self.obstacle)

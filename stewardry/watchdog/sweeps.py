@@ -38,7 +38,7 @@ async def watch_for_restores(database: Database, temporal: Client, queue: str) -
     async with asyncio.TaskGroup() as beside:
         while True:
             with _logged():
-                vouched = await database.statement(sweeps.vouch, queue, vouched)
+                vouched = await database.change(sweeps.vouch, queue, vouched)
             if sweeping is None or sweeping.done():
                 sweeping = beside.create_task(sweep_and_tell())
             await asyncio.sleep(_EVERY)
@@ -63,14 +63,14 @@ async def sweep(database: Database, temporal: Client, look_back: timedelta | Non
             if news := await _examine(database, temporal, name):
                 found[name] = news
 
-    claimed = await database.statement(sweeps.claim, bool(look_back))
+    claimed = await database.change(sweeps.claim, bool(look_back))
     renewing = asyncio.create_task(_renew_leases(database, claimed))
     try:
         for each in claimed:
             since = min(each.until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
             names = iter(await _suspects(database, temporal, each.name, since))
             await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
-            await database.statement(sweeps.finish, each)
+            await database.change(sweeps.finish, each)
     finally:
         renewing.cancel()
     return found
@@ -80,7 +80,7 @@ async def _renew_leases(database: Database, claimed: list[sweeps.Sweep]) -> NoRe
     while True:
         await asyncio.sleep(_EVERY)
         with _logged():
-            await database.statement(sweeps.renew, claimed)
+            await database.change(sweeps.renew, claimed)
 
 
 async def _suspects(database: Database, temporal: Client, queue: str, since: datetime) -> set[str]:

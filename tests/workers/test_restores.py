@@ -175,8 +175,8 @@ async def test_an_answer_that_waited_through_a_rollback_and_was_taken_is_not_cal
     resume = SignalHandlers._resume
 
     async def behind_a_batch(self, signal):
-        self._desk.recorder.collect()
-        await self._desk.recorder.flush()
+        self._task_state.event_buffer.collect()
+        await self._task_state.event_buffer.flush()
         await resume(self, signal)
 
     monkeypatch.setattr(SignalHandlers, "_resume", behind_a_batch)

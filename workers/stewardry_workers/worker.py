@@ -15,12 +15,13 @@ from stewardry.config.loader import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import agents, memories, migrations
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.temporal import commands
 from stewardry.temporal.codec import key_ids
-from stewardry_activities.attempt import HEARTBEAT
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.registry import activities
+from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime.agents import Agent
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.source_pool import Sources
@@ -79,7 +80,7 @@ async def running_worker(
             if not trial:
                 await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
         await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
-        database.patient = True
+        database.retry_on_outage = True
         runtime = Runtime(database, served, transport)
         stack.push_async_callback(runtime.close)
         interceptors = [health.metrics] if settings.metrics_port else []

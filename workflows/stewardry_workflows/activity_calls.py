@@ -48,6 +48,7 @@ class Activities:
         self._task_state = task_state
         self._task = task_state.event_buffer.task
         self._checkpoints = task_state.event_buffer.checkpoints
+        self._ran_ahead = False
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -59,19 +60,21 @@ class Activities:
         task_state.stale = False
         try:
             await self._caught_up()
-            request = PlanRequest(task=self._task, after=task_state.step, checkpoints=self._checkpoints.known)
+            free = not (task_state.pausing or task_state.overdue or task_state.handovers or self._queues.local)
+            known = self._checkpoints.known
+            request = PlanRequest(task=self._task, after=task_state.step, checkpoints=known, may_run_ahead=free)
             plan = None if task_state.stale else await self._checked(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
             return Plan(step=task_state.step, next=Wait(item=self._handover("Planning", error)))
         if plan is None or task_state.stale:
             return Plan(step=task_state.step, next=Run(calls=[]))
-        self._queues.local = plan.local
+        self._queues.local, self._ran_ahead = plan.local, plan.ran_ahead
         if isinstance(plan.next, Complete):
             await self._take_in_signals()
         return plan
 
     async def _take_in_signals(self) -> bool:
-        """Before what cannot be taken back. A queued activity ends the workflow task, and they arrive with it."""
+        """Receive the signals that local activities have hidden, if any may have. A queued activity brings them."""
         if not self._queues.signals_unseen:
             return False
         await self._task_state.event_buffer.barrier()
@@ -80,10 +83,10 @@ class Activities:
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
         acts = call.writes or call.delegates
-        if acts and await self._take_in_signals():
+        if acts and (await self._take_in_signals() or self._ran_ahead):
             await self._task_state.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})
-        overtaken = acts and bool(self._queues.local) and self._task_state.has_unread_input
+        overtaken = acts and (self._ran_ahead or bool(self._queues.local)) and self._task_state.has_unread_input
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:
@@ -171,4 +174,4 @@ class Activities:
         if is_cancelled_exception(error):
             raise asyncio.CancelledError from error
         reason = f"{what} failed on every attempt: {cut(str(error.cause).removeprefix('TryAgain: '), 2000)}"
-        return Handover(id=workflow.uuid4().hex[:16], step=self._task_state.step, reason=reason)
+        return Handover(id=workflow.uuid4().hex[:16], step=self._task_state.step, cause="worker", reason=reason)

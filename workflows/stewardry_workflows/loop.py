@@ -48,7 +48,7 @@ async def run_call(task_state: TaskState, activities: Activities, call: CallRef,
 
     False if the task is spoken to while it waits for approval. The approval stays open, and `plan` answers first.
     """
-    item = call.approval or await activities.act(call, resumed=False)
+    item = call.approval or call.wait or await activities.act(call, resumed=False)
 
     def has_unread_input() -> bool:
         return attentive and isinstance(item, Approval) and task_state.has_unread_input

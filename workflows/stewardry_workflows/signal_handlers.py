@@ -9,7 +9,7 @@ from temporalio.common import RawValue
 
 from stewardry.config.validation import read, suggest
 from stewardry.errors import InvalidInput, Refused
-from stewardry.items import PAUSED, Approval, Callback, Decision, Edit, Handover, Item, Remark, UnknownOutcome
+from stewardry.items import Approval, Callback, Decision, Edit, Handover, Item, Remark, UnknownOutcome
 from stewardry.records.ballots import Needs
 from stewardry.records.events import Granted, MessageReceived, Replied, Requested, SignalRefused, Voted
 from stewardry.records.signals import (
@@ -285,11 +285,11 @@ class SignalHandlers:
 
     def _pause(self, signal: Pause) -> None:
         task_state = self._task_state
-        if task_state.pausing or any(handover.reason.startswith(PAUSED) for handover in task_state.handovers):
+        if task_state.pausing or any(handover.cause == "paused" for handover in task_state.handovers):
             raise Refused("The task is already paused, or about to be.")
         task_state.event_buffer.note(Requested(step=task_state.step, action="pause", by=signal.by, note=signal.note))
         task_state.pause(
-            PAUSED + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else ".")
+            "Paused" + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else ".")
         )
 
     async def _resume(self, signal: Resume) -> None:

@@ -29,14 +29,14 @@ class TaskQueues:
         preferred: str | None = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
         self._in_turn = [preferred, None] if preferred else [None]
         self.local: tuple[str, ...] = ()
-        """The activities that the task's agent wants run as local ones."""
+        """The activities to run as local ones. That is how format 1 ran `dispatch: local`, and its histories replay."""
         self.signals_unseen = False
         """Whether signals may be waiting unseen, as they do while only local activities have run."""
 
     async def execute_local_or_queued(
         self, name: str, request: object, reply: type[Reply], retry: RetryPolicy, **options: Any
     ) -> Reply:
-        """As a local activity if the agent wants that. One that this worker cannot run goes on the queue."""
+        """Run an activity as a local one, if it is among those. One that this worker cannot run goes on the queue."""
         if name in self.local and len(self._in_turn) == 1 and not options.get("queue"):
             try:
                 result: Reply = await workflow.execute_local_activity(

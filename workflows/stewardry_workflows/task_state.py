@@ -11,6 +11,7 @@ from temporalio import workflow
 from stewardry.items import (
     Approval,
     Callback,
+    Cause,
     Decision,
     Handover,
     Item,
@@ -158,6 +159,8 @@ class TaskState:
     def _pass_deadline(self, reason: str) -> None:
         if not self.waiting and workflow.patched("overdue"):
             self.overdue = reason
+        elif self.waiting:
+            self._hand_over("deadline", reason)
         else:
             self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
 
@@ -183,7 +186,7 @@ class TaskState:
             if self.pausing:
                 self.pause(self.pausing)
             if self.overdue:
-                self._hand_over(self.overdue)
+                self._hand_over("deadline", self.overdue)
                 self.overdue = None
             while not free():
                 await workflow.wait_condition(free)
@@ -213,7 +216,7 @@ class TaskState:
         if successor:
             self.open(successor)
         if isinstance(item, Approval) and stops_the_task(item, decision):
-            self._hand_over(f"The call to {item.tool} was not approved: {decision}.")
+            self._hand_over("not_approved", f"The call to {item.tool} was not approved: {decision}.")
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
             if isinstance(waiting, Question | Callback):
                 self.items[waiting.id] = renewed = with_deadline(waiting, workflow.now())
@@ -288,10 +291,10 @@ class TaskState:
     def pause(self, reason: str) -> None:
         self.pausing = None if self.waiting else reason
         if self.waiting:
-            self._hand_over(reason)
+            self._hand_over("paused", reason)
 
-    def _hand_over(self, reason: str) -> None:
-        self.open(Handover(id=workflow.uuid4().hex[:16], step=self.step, reason=reason))
+    def _hand_over(self, cause: Cause, reason: str) -> None:
+        self.open(Handover(id=workflow.uuid4().hex[:16], step=self.step, cause=cause, reason=reason))
 
     def end(
         self, state: Literal["completed", "failed", "cancelled"], reason: str | None = None, output: Json = None
@@ -335,8 +338,9 @@ class TaskState:
             self.end("completed", reason="The conversation went idle.", output=item.text)
         elif isinstance(item, Callback):
             self._hand_over(
+                "tool",
                 f"{item.tool} has not called back within {format_duration(item.completes_within)}. Give the call its "
-                f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again."
+                f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again.",
             )
 
     def _on_due(self, name: str, due: datetime) -> None:

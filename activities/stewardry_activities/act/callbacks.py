@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from stewardry.items import Callback
 from stewardry.records.calls import Call, Result, idempotency_key
-from stewardry.store import items, ledger
+from stewardry.store import calls, items, ledger
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import success
 
@@ -13,6 +13,7 @@ _COMPLETES_WITHIN = timedelta(days=1)
 
 async def completion(ctx: TaskContext, call: Call, accepted: Result) -> Result | Callback:
     """The call's result if the callback has come, even before the tool's own answer; else the item to wait on."""
+    await ctx.database.write(calls.accept, ctx.key, call, accepted)
     if result := await called_back(ctx, call):
         return result.model_copy(update={"message": result.message or accepted.message})
     return Callback(

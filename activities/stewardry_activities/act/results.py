@@ -6,37 +6,43 @@ from datetime import datetime
 from pydantic import TypeAdapter, ValidationError
 
 from stewardry.config.policy import Lift
-from stewardry.errors import InvalidInput
 from stewardry.records.calls import Call, Result
+from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.defaults import with_defaults
 from stewardry.records.values import Json, picked
 from stewardry.records.versions import Tool
-from stewardry.store import calls, knowledge, tasks
-from stewardry.store.database import Session
-from stewardry_activities.builtin_tools.tool import BuiltinTool
+from stewardry.store import calls, knowledge
+from stewardry.store.session import Session
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools.runner import invalid_arguments
 from stewardry_policies import facts
 
 _TIME = TypeAdapter(datetime)
 
 
-async def keep(ctx: TaskContext, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
-    teaches = ctx.untrusted(call.tool) or result.untrusted or _lifts(ctx, call.tool)
-    await ctx.database.change(not teaches, store, ctx, call, result, attempt, latency_ms)
+async def keep(ctx: TaskContext, call: Call, result: Result, latency_ms: int) -> None:
+    journal, known = ctx.attempt.journal, ctx.attempt.journal.known
+    journal.advance(known, await ctx.database.change(store, ctx, call, result, latency_ms, known))
 
 
-async def store(sql: Session, ctx: TaskContext, call: Call, result: Result, attempt: int, latency_ms: int) -> None:
-    """One transaction, so that the model can never have read a result whose taint is not on record."""
+async def store(
+    sql: Session, ctx: TaskContext, call: Call, result: Result, latency_ms: int = 0, known: Known | None = None
+) -> Checkpoint | None:
+    """Store a result together with its taint and its facts, so that the model never reads it without them on record."""
     tool = None if result.status == "not_run" else ctx.version.tools.get(call.tool)
+    taints = tool is not None and (ctx.untrusted(call.tool) or result.untrusted)
+    lifts = _lifts(ctx, call.tool) if result.status == "ok" and not result.cached else {}
+    if taints or lifts:
+        await sql.begin()
     shown = shaped(tool, result) if tool and not result.cached else result
-    if not await calls.finish(sql, ctx.key, call, shown, attempt=attempt, latency_ms=latency_ms) or tool is None:
-        return
-    if ctx.untrusted(call.tool) or result.untrusted:
+    checkpoint = await calls.finish(
+        sql, ctx.key, call, shown, attempt=ctx.attempt.number, latency_ms=latency_ms, known=known
+    )
+    if checkpoint and taints:
         await knowledge.taint(sql, ctx.key, call.tool, call.step)
-    if result.status == "ok" and not result.cached and (lifts := _lifts(ctx, call.tool)):
+    if checkpoint and tool and lifts:
         filled = call.model_copy(update={"arguments": with_defaults(tool, call.arguments)})
         await knowledge.lift(sql, ctx.key, list(facts.lift(lifts, filled, result.data, ctx.user)))
+    return checkpoint
 
 
 def _lifts(ctx: TaskContext, name: str) -> dict[str, Lift]:
@@ -50,24 +56,6 @@ def _lifts(ctx: TaskContext, name: str) -> dict[str, Lift]:
         if level.above:
             taken |= {fact for version in versions for tool in version.tools.values() for fact in tool.facts}
     return lifts
-
-
-async def run_inner(
-    sql: Session, ctx: TaskContext, inner: BuiltinTool, call: Call, told: str | None, attempt: int
-) -> None:
-    """Its effect and its result are stored together, so it happens once."""
-    await tasks.lock(sql, ctx.key)
-    if await calls.result(sql, ctx.key, call.step, call.position):
-        return
-    try:
-        result = await inner.run(sql, ctx, call)
-    except InvalidInput as error:
-        result = invalid_arguments(error)
-    await calls.finish(sql, ctx.key, call, with_message(result, told), attempt=attempt)
-
-
-def with_message(result: Result, first: str | None) -> Result:
-    return result.model_copy(update={"message": f"{first} {result.message or ''}".strip()}) if first else result
 
 
 def shaped(tool: Tool, result: Result) -> Result:

@@ -1,20 +1,18 @@
 """A call to `wait`."""
 
-from collections.abc import Awaitable, Callable, Mapping
-
-from stewardry.items import Decision, Sleep, item_id
-from stewardry.records.calls import Call, Result
+from stewardry.items import Item, Sleep, item_id
+from stewardry.records.calls import Result
 from stewardry.records.tasks import due
-from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools.runner import success
+from stewardry_activities.act.execution import Execution
+from stewardry_activities.tools.runner import ToolRunner, success
 
 
-async def take(
-    ctx: TaskContext, call: Call, decisions: Mapping[str, Decision], cleared: Callable[[], Awaitable[object]]
-) -> Result | Sleep:
+async def run(execution: Execution) -> Result | Item:
+    ctx, call, decisions = execution.ctx, execution.call, execution.loaded.decisions
     name, now = item_id(ctx.key, "sleep", call.step, call.position), ctx.task.now
     if name not in decisions:
-        await cleared()
+        if not isinstance(authorized := await execution.authorize(), ToolRunner):
+            return authorized
         until = due(call.arguments["until"], now)
         return Sleep(id=name, step=call.step, note=call.arguments.get("note"), expires_at=until)
     woken_by = "the time" if decisions[name].outcome == "expired" else "what follows this result"

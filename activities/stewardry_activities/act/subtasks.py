@@ -1,18 +1,17 @@
 """A call to a sub-agent. `act` stores the sub-task and reads its result; the workflow runs it in between."""
 
-from collections.abc import Awaitable, Callable, Mapping
-
-from stewardry.items import Decision, Handover, Subtask, item_id
+from stewardry.items import Handover, Item, Subtask, item_id
 from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.records.tasks import Ancestor, Task, task_key
 from stewardry.records.values import cut, format_duration
 from stewardry.records.versions import SubAgent
 from stewardry.records.working_state import brief
 from stewardry.store import knowledge, ledger, steps, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
+from stewardry_activities.act.execution import Execution
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools.runner import success
+from stewardry_activities.tools.runner import ToolRunner, success
 
 
 def _name(ctx: TaskContext, call: Call) -> str:
@@ -23,20 +22,21 @@ async def started(ctx: TaskContext, call: Call) -> Task | None:
     return await ctx.database.read(tasks.by_key, task_key(_name(ctx, call), str(ctx.key)))
 
 
-async def take(
-    ctx: TaskContext,
-    call: Call,
-    subagent: SubAgent,
-    decisions: Mapping[str, Decision],
-    cleared: Callable[[], Awaitable[object]],
-) -> Result | Subtask | Handover:
-    """A sub-task's rows are keyed by the call, so one that is started again after a reset repeats nothing."""
+async def run(execution: Execution) -> Result | Item:
+    """The sub-task to wait on, or its result once it has ended.
+
+    Its rows are keyed by the call, so one that is started again after a reset repeats nothing.
+    """
+    ctx, call, decisions = execution.ctx, execution.call, execution.loaded.decisions
+    subagent = ctx.version.tools[call.tool].subagent
+    assert subagent is not None
     name = _name(ctx, call)
     if (child := await started(ctx, call)) is None:
         if any(below >= level.version.limits.depth for below, level in enumerate(reversed(ctx.levels))):
             message = "Not run: sub-agents may go no deeper (limits.depth)."
             return Result(status="not_run", code="deny", message=message, suggestion="Do it yourself.")
-        await cleared()
+        if not isinstance(authorized := await execution.authorize(), ToolRunner):
+            return authorized
         child = await ctx.database.write(_create, ctx, call, subagent, name)
     item = item_id(ctx.key, "subtask", call.step, call.position)
     if child.closed or item in decisions:
@@ -46,7 +46,7 @@ async def take(
                 f"The sub-task {name} has ended with a write whose outcome is unknown, and this task might repeat it. "
                 "Resolve that, and resume with a note that says whether it landed."
             )
-            return Handover(id=unsure, step=call.step, reason=reason)
+            return Handover(id=unsure, step=call.step, cause="unknown_outcome", reason=reason)
         timed_out = item in decisions and decisions[item].outcome == "expired"
         result = await _result(ctx, child, f"ran out of its {format_duration(subagent.timeout)}" if timed_out else None)
         return result.model_copy(update={"untrusted": child.taint is not None})

@@ -1,10 +1,19 @@
-"""The list of them."""
+"""The list of built-in tools."""
 
-from stewardry_activities.builtin_tools import find_tools, read_result, set_phase, withdraw, working_state
+from stewardry_activities.builtin_tools import (
+    ask_and_escalate,
+    find_tools,
+    read_result,
+    set_phase,
+    withdraw,
+    working_state,
+)
 from stewardry_activities.builtin_tools.tool import BuiltinTool
 from stewardry_activities.runtime.task_context import TaskContext
 
 _ALL = [
+    ask_and_escalate.ASK_USER,
+    ask_and_escalate.ESCALATE,
     set_phase.SET_PHASE,
     working_state.SET_PLAN,
     working_state.UPDATE_STATE,
@@ -17,6 +26,6 @@ _ALL = [
 NAMES = [tool.name for tool in _ALL]
 
 
-def of(ctx: TaskContext) -> dict[str, BuiltinTool]:
-    """An agent's own tool of the same name comes first, so that a new one here breaks no agent."""
+def builtin_tools(ctx: TaskContext) -> dict[str, BuiltinTool]:
+    """Those that a task has. An agent's own tool of the same name comes first, so that a new one breaks no agent."""
     return {tool.name: tool for tool in _ALL if tool.exists(ctx) and tool.name not in ctx.version.tools}

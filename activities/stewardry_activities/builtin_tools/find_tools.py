@@ -4,7 +4,7 @@ from stewardry.records.calls import Call, Result
 from stewardry.records.events import StateUpdated
 from stewardry.records.values import cut
 from stewardry.store import events
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt import tool_search
 from stewardry_activities.runtime.task_context import TaskContext

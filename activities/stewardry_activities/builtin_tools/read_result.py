@@ -7,7 +7,7 @@ from stewardry.errors import InvalidInput
 from stewardry.records.calls import Call, Result
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.store import calls, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.transcript import SAID, the_list

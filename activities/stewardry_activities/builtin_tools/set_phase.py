@@ -3,7 +3,7 @@
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.events import StateUpdated
 from stewardry.store import events, knowledge
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, PromptShape, taking
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.gate import access
@@ -19,7 +19,7 @@ def _describe(ctx: TaskContext, occasion: PromptShape) -> str | None:
 
 
 async def _judge(sql: Session, ctx: TaskContext, call: Call) -> Verdict:
-    return access.move(ctx.version.policy.phases, await ctx.situation(sql), call.arguments["phase"])
+    return access.move(ctx.version.policy.phases, await ctx.load_rule_variables(sql), call.arguments["phase"])
 
 
 async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:

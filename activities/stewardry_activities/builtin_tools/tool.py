@@ -1,11 +1,12 @@
-"""What each of these tools provides."""
+"""What a built-in tool is. Each acts on the task itself, and calls nothing outside it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.values import JsonObject
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion, schemas
 
@@ -22,20 +23,30 @@ class PromptShape:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EndsStep:
+    """What a call does that ends its step. It has its result at once, since the model reads that only afterwards."""
+
+    kind: Literal["question", "escalation"]
+    argument: str
+    """The one whose text people are shown."""
+    result: Result
+
+
+@dataclass(frozen=True, kw_only=True)
 class BuiltinTool:
     name: str
     parameters: JsonObject
     describe: Callable[[TaskContext, PromptShape], str | None]
-    """None if it is not offered now."""
-    run: Callable[[Session, TaskContext, Call], Awaitable[Result]]
-    """In the transaction that stores the result. `InvalidInput` is the model's mistake."""
+    """Its description for the model, or None if it is not offered now."""
+    run: Callable[[Session, TaskContext, Call], Awaitable[Result]] | EndsStep
+    """A function runs in the transaction that stores its result. `InvalidInput` from it is the model's mistake."""
     exists: Callable[[TaskContext], object] = lambda ctx: True
     judge: Callable[[Session, TaskContext, Call], Awaitable[Verdict]] | None = None
     in_order: bool = True
     """Whether the calls after it in a reply must wait for it."""
 
     def accept(self, arguments: JsonObject) -> JsonObject:
-        """Raises `InvalidInput`."""
+        """The final arguments from those that were written. Raises `InvalidInput`."""
         given = {name: value for name, value in arguments.items() if value is not None}
         return schemas.final_arguments(self.parameters, coercion.coerce(given, self.parameters))
 

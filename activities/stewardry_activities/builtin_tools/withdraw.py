@@ -3,7 +3,7 @@
 from stewardry.errors import InvalidInput
 from stewardry.records.calls import Call, Result
 from stewardry.store import calls, events, items
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.runtime.task_context import TaskContext
 

@@ -6,7 +6,7 @@ from stewardry.records.events import Cited, StateUpdated
 from stewardry.records.values import JsonObject, as_text
 from stewardry.records.working_state import WorkingState
 from stewardry.store import calls, events, steps
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.runtime.task_context import TaskContext
@@ -39,7 +39,7 @@ SET_PLAN = BuiltinTool(
 
 async def _update(sql: Session, ctx: TaskContext, call: Call) -> Result:
     """All of the changes are made, or none."""
-    state, given = await steps.working(sql, ctx.key), call.arguments
+    state, given = await steps.working(ctx.key).run(sql), call.arguments
     if beyond := [number for number in given.get("done", []) if not 0 < number <= len(state.plan)]:
         raise InvalidInput(f"done has {beyond[0]}, and the plan has {len(state.plan)} steps, numbered from 1")
     facts = [await _cited(sql, ctx, state, fact) for fact in given.get("facts", [])]

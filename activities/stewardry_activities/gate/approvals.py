@@ -12,7 +12,7 @@ from stewardry.records.defaults import defaults_for, with_defaults
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store import calls, tasks
 from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest
-from stewardry_activities.builtin_tools import catalogue
+from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.gate import inputs
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
@@ -57,9 +57,9 @@ async def _impact(ctx: TaskContext, call: Call) -> str | None:
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
-    ctx, call = await TaskContext.of(runtime, loaded.task), loaded.call
-    if call is None:
+    if loaded is None:
         return Reviewed(refusal="the call is not in the journal")
+    ctx, call = await TaskContext.of(runtime, loaded.task), loaded.call
     if call.undoes and request.arguments != call.arguments:
         return Reviewed(refusal="a compensation that is changed would not undo its write, so approve or reject it")
     try:
@@ -69,7 +69,7 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
             _ensure_none_reset(shown.arguments, defaults_for(tool, request.arguments))
     except InvalidInput as error:
         return Reviewed(refusal=str(error))
-    verdict = await ctx.database.read(inputs.verdict, ctx, call, arguments)
+    verdict = await ctx.database.read(inputs.judge, ctx, call, arguments)
     if verdict.action in ("deny", "handover"):
         return Reviewed(refusal=verdict.rule)
     if not verdict.asks:
@@ -80,8 +80,8 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
 
 
 async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
-    if inner := catalogue.of(ctx).get(call.tool):
-        return inner.accept(edit)
+    if builtin := builtin_tools(ctx).get(call.tool):
+        return builtin.accept(edit)
     bound = ctx.tool(call.tool)
     if bound is None:
         await ctx.retry_if_worker_is_stale(call.tool)

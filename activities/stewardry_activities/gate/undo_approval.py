@@ -3,7 +3,7 @@
 from stewardry.records import undo
 from stewardry.records.calls import Call, Verdict
 from stewardry.store import approvers, signatures, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry_activities.runtime.task_context import TaskContext
 
 

@@ -10,7 +10,7 @@ from stewardry.records.memory import Kind, Recollection, owner
 from stewardry.records.values import JsonObject, as_text, cut, digest
 from stewardry.records.words import words
 from stewardry.store import events, items, memories, side_requests, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.side_requests import SideRequests, json_in

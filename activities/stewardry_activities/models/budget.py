@@ -15,13 +15,13 @@ from stewardry.records.oversight import Spending
 from stewardry.records.steps import Allowance
 from stewardry.records.values import JsonObject
 from stewardry.store import events, spending, tasks
-from stewardry.store.database import Session
-from stewardry.store.spending import Reservation
+from stewardry.store.session import Session
+from stewardry.store.spending import Reservation, Room
 from stewardry_activities import tracing
-from stewardry_activities.attempt import Stopwatch, handover
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.retries import Stopwatch
 from stewardry_activities.runtime.task_context import PolicyLevel, TaskContext
 from stewardry_policies import budgets
 from stewardry_policies.budgets import Quote
@@ -105,25 +105,36 @@ class BudgetGuard:
             raise OverBudget(answer)
 
     async def _reserved_with_room(self, request: _Request) -> bool:
-        """The usual case in one round trip: there is only the daily budget, and it is far from spent."""
-        ctx, top = self._ctx, self._ctx.levels[0]
-        if all(level.version.limits.tokens is None and level.version.limits.cost is None for level in ctx.levels):
-            day = (top.version.name, (top.today or top.version).limits.daily_cost, budgets.WARN_AT)
-            if await ctx.database.statement(spending.reserve_with_room, ctx.key, *day, request.worst, request.lasts):
-                self._open = request.worst
+        """Reserve in one round trip, in the usual case: no limit is near, and none is shared with a task above."""
+        ctx, top, own = self._ctx, self._ctx.levels[0], self._ctx.levels[-1]
+        if any(
+            level.version.limits.tokens is not None or level.version.limits.cost is not None for level in ctx.ancestors
+        ):
+            return False
+        limits = {name: getattr(own.version.limits, name) for name in ("tokens", "cost")}
+        room = Room(
+            budget=(top.today or top.version).limits.daily_cost,
+            share=budgets.WARN_AT,
+            **{name: limit and self._start(own, name) + limit for name, limit in limits.items()},
+        )
+        if await ctx.database.change(
+            spending.reserve_if_room, ctx.key, top.version.name, request.worst, request.lasts, room
+        ):
+            self._open = request.worst
         return self._open is not None
 
     async def _try(self, sql: Session, request: _Request) -> Handover | bool:
         """Whether the request is reserved, or why it never will be."""
         ctx = self._ctx
+        top = ctx.levels[0]  # A sub-task spends from the budgets of the tasks above it.
         await tasks.lock(sql, ctx.key)
+        await spending.lock_day(sql, top.version.name)
         for earlier in await spending.unsettled(sql, ctx.key):
             if earlier.id == request.worst.id:
                 self._open = request.worst
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
-        top = ctx.levels[0]  # A sub-task spends from the budgets of the tasks above it.
-        today = await spending.lock_today(sql, top.version.name)
+        (today,) = await spending.today(sql, top.version.name)
         budget = (top.today or top.version).limits.daily_cost if today.budget is None else today.budget
         answers = [answer for level in reversed(ctx.levels) for answer in await self._own_limits(sql, level, request)]
         daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
@@ -151,13 +162,13 @@ class BudgetGuard:
         whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
         if quote.estimated > limit and quote.estimated > (limit := max(limit, today or 0)):
             reason = f"The {name} limit of {limit:,.10g}{whose} is less than one model call may take"
-            return handover(ctx.key, step, f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
+            return ctx.handover("limit", f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
         while (answer := budgets.admit(quote, limit, spent := used - self._start(level, name), reserved)) == "stop":
             item = item_id(ctx.key, "limits", step, name, self._start(level, name), *filter(None, [whose]))
             if item not in self._decisions:
                 figures = f"{spent:,.6g} is used, and the next model call may take {quote.estimated:,.6g}"
                 reason = f"The {name} limit of {limit:,.10g}{whose} is reached: {figures}."
-                return Handover(id=item, step=step, reason=reason, limit=True)
+                return Handover(id=item, step=step, cause="limit", reason=reason, limit=True)
             renewed = {"above": self.allowance.above | {f"{level.key} {name}": used}}
             own = {f"{name}_after": int(used) if name == "tokens" else used}
             self.allowance = self.allowance.model_copy(update=renewed if level.above else own)
@@ -175,7 +186,7 @@ class BudgetGuard:
             "The task goes on by itself when the day turns or the budget is raised."
         )
         hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day), "limit": True}
-        return handover(self._ctx.key, self._ctx.task.step, reason).model_copy(update=hold)
+        return self._ctx.handover("daily_cost", reason).model_copy(update=hold)
 
     async def settle(self, sql: Session, cost: float | None) -> None:
         """Pay for a reply, unless another attempt has taken this one for dead and charged it in full."""

@@ -9,8 +9,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from temporalio import activity
-
 from stewardry.config.agent import Model
 from stewardry.errors import InvalidInput
 from stewardry.records import prompts
@@ -18,14 +16,14 @@ from stewardry.records.events import Consulted, ModelFailed
 from stewardry.records.steps import PromptHead, PromptMessage
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import events, side_requests, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.store.side_requests import Aside
-from stewardry_activities.attempt import Stopwatch, backoff
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.prompt.transcript import as_dialogue
 from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.retries import Stopwatch, backoff
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion
 
@@ -90,7 +88,7 @@ class SideRequests:
         tokens = prices.counted(reply, estimate)
         consulted = Consulted(
             step=ctx.task.step,
-            attempt=activity.info().attempt,
+            attempt=ctx.attempt.number,
             latency_ms=stopwatch.ms,
             input_tokens=tokens.input,
             output_tokens=tokens.output,

@@ -29,7 +29,9 @@ def too_late(ctx: TaskContext, decided: Collection[str]) -> Handover | None:
     if ctx.task.step or due is None or ctx.task.now < due.at or decided:
         return None
     when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return Handover(id=name, step=0, reason=f"The deadline had passed before the first step: it was {when}.")
+    return Handover(
+        id=name, step=0, cause="deadline", reason=f"The deadline had passed before the first step: it was {when}."
+    )
 
 
 def for_model(ctx: TaskContext, before: Step | None) -> dict[str, str]:

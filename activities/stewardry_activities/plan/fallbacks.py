@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from temporalio import activity
-
 from stewardry.config.agent import Model
 from stewardry.items import Handover
 from stewardry.records.events import ModelFailed
 from stewardry.store import events
-from stewardry_activities import attempt
-from stewardry_activities.attempt import Stopwatch
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import Reply, tools_in
 from stewardry_activities.plan.reply_stream import drafting
 from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder
+from stewardry_activities.retries import MAX_FAILURES, Stopwatch
+from stewardry_activities.runtime.task_context import TaskContext
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,25 +35,24 @@ async def ask(
     """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
     ctx, troubles = builder.ctx, []
     for index, model in enumerate(models):
-        subject = f"model {len(models) - index}"  # Counted from the end, which is the same whichever comes first.
-        if earlier := await attempt.spent(ctx.database, ctx.key, subject):
+        # Models are counted from the end, which is the same whichever comes first.
+        attempt = ctx.attempt.part(f"model {len(models) - index}")
+        if earlier := await attempt.given_up(ctx.database, ctx.key):
             troubles.append(f"The model {model.name} failed: {earlier}")
             continue
         stopwatch = Stopwatch()
         try:
             return await _ask_one(builder, meter, model, ceilings, stopwatch)
         except _TooLong as error:
-            return attempt.handover(ctx.key, ctx.task.step, str(error))
+            return ctx.handover("limit", str(error))
         except OverBudget as over:
             return over.handover
         except ModelError as error:
-            passing, failed = error.cause == "passing", _failed(model, ctx.task.step + 1, error, stopwatch)
-            await attempt.retry_unless_spent(
-                ctx.database, ctx.key, failed, subject=subject, retry=passing, after=error.retry_after
-            )
-            how = f"failed {attempt.MAX_FAILURES} times" if passing else "cannot be used"
+            passing, failed = error.cause == "passing", _failed(ctx, model, error, stopwatch)
+            await attempt.fail(ctx.database, ctx.key, failed, retry=passing, after=error.retry_after)
+            how = f"failed {MAX_FAILURES} times" if passing else "cannot be used"
             troubles.append(f"The model {model.name} {how}: {error}")
-    return attempt.handover(ctx.key, ctx.task.step, "\n".join(troubles))
+    return ctx.handover("model", "\n".join(troubles))
 
 
 async def _ask_one(
@@ -84,11 +81,11 @@ async def _ask_one(
             if shorter.tokens >= prompt.tokens:
                 raise
             prompt = shorter
-            await ctx.database.write(events.append, ctx.key, [_failed(model, ctx.task.step + 1, error, watch)])
+            await ctx.database.write(events.append, ctx.key, [_failed(ctx, model, error, watch)])
 
 
-def _failed(model: Model, step: int, error: ModelError, stopwatch: Stopwatch) -> ModelFailed:
-    attempt = activity.info().attempt
+def _failed(ctx: TaskContext, model: Model, error: ModelError, stopwatch: Stopwatch) -> ModelFailed:
+    step, attempt = ctx.task.step + 1, ctx.attempt.number
     return ModelFailed(
         step=step, attempt=attempt, latency_ms=stopwatch.ms, model=model.name, error=str(error), cause=error.cause
     )

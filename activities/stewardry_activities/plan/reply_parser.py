@@ -11,15 +11,15 @@ from stewardry.records.steps import Ending
 from stewardry.records.values import JsonObject, as_text, cut, digest
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
-from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
+from stewardry_activities.builtin_tools.catalogue import builtin_tools
+from stewardry_activities.builtin_tools.tool import BuiltinTool, EndsStep
 from stewardry_activities.gate import inputs
 from stewardry_activities.models.replies import ProposedCall, Reply
 from stewardry_activities.plan.endings import correction, ending_of
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.prompt.tool_definitions import Offer, alias, offers
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools import coercion
 from stewardry_activities.tools.runner import invalid_arguments
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access, grounding
@@ -81,7 +81,7 @@ async def _ids_taken(ctx: TaskContext, reply: Reply, latest: LatestStep) -> set[
 async def _judged(ctx: TaskContext, call: Call) -> Call:
     if call.result:
         return call
-    return call.model_copy(update={"verdict": await ctx.database.read(inputs.verdict, ctx, call)})
+    return call.model_copy(update={"verdict": await ctx.database.read(inputs.judge, ctx, call)})
 
 
 def _for_user(screen: Redactor, text: str) -> str | None:
@@ -95,7 +95,7 @@ async def _evidence(ctx: TaskContext) -> list[Evidence]:
     if (named := ctx.version.policy.grounded_answer) is None:
         return []
     tools = grounding.tools_of(named, ctx.version.tools) or grounding.sources(ctx.version)
-    evidence = await ctx.database.read(calls.evidence, ctx.key, ctx.task.step + 1, tools)
+    evidence = await ctx.database.read(calls.evidence(ctx.key, ctx.task.step + 1, tools).run)
     return grounding.narrowed(evidence, named or tools)
 
 
@@ -131,7 +131,7 @@ class _CallReader:
         self._ctx, self._screen, self._reply, self._ids, self._streak = ctx, screen, reply, ids, streak
         self._step = ctx.task.step + 1
         self._offers = offers(ctx.version)
-        self._inner = catalogue.of(ctx)
+        self._builtins = builtin_tools(ctx)
         self._room = MAX_ARGUMENTS
         self.ending: Ending | None = None
 
@@ -157,10 +157,8 @@ class _CallReader:
             call = call.model_copy(update={"arguments": self._screen.restored(written)})
             if offer:
                 return self._accepted(call, offer)
-            if inner := self._inner.get(proposed.name):
-                reason = _for_user(self._screen, cut(self._reply.answer, 2000))
-                return call.model_copy(update={"arguments": inner.accept(call.arguments), "reason": reason})
-            return self._built_in(call) if proposed.name in BUILTINS else self._unknown(call)
+            builtin = self._builtins.get(proposed.name)
+            return self._built_in(call, builtin) if builtin else self._unknown(call)
         except InvalidInput as error:
             return _denied(call, invalid_arguments(error))
 
@@ -190,23 +188,25 @@ class _CallReader:
         }
         return call.model_copy(update=accepted)
 
-    def _built_in(self, call: Call) -> Call:
+    def _built_in(self, call: Call, builtin: BuiltinTool) -> Call:
+        if not isinstance(ends := builtin.run, EndsStep):
+            reason = _for_user(self._screen, cut(self._reply.answer, 2000))
+            return call.model_copy(update={"arguments": builtin.accept(call.arguments), "reason": reason})
         if self.ending:
             return _denied(call, _TOO_SOON)
-        builtin = BUILTINS[call.tool]
-        arguments = schemas.final_arguments(builtin.parameters, call.arguments)
-        content = arguments[builtin.argument]
+        content = builtin.accept(call.arguments)[ends.argument]
         try:
-            content = self._screen.outgoing(content) if builtin.ending == "question" else content
+            content = self._screen.outgoing(content) if ends.kind == "question" else content
         except Blocked as blocked:
             self.ending = correction(blocked, self._streak)
             return _denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))
-        self.ending = Ending(kind=builtin.ending, content=content)
-        return call.model_copy(update={"result": builtin.result})
+        self.ending = Ending(kind=ends.kind, content=content)
+        return call.model_copy(update={"result": ends.result})
 
     def _unknown(self, call: Call) -> Call:
+        always = [name for name, builtin in self._builtins.items() if isinstance(builtin.run, EndsStep)]
         remedy = (
-            suggest(call.tool, [*(alias(tool.name) for tool in self._ctx.available), *BUILTINS], most=3)
+            suggest(call.tool, [*(alias(tool.name) for tool in self._ctx.available), *always], most=3)
             or "Use one of the tools that you were given."
         )
         message = f"This agent has no tool named {call.tool}."

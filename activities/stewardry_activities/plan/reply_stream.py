@@ -48,13 +48,13 @@ async def drafting(
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await screen.look_up(said)
                 with suppress(InvalidInput):
-                    await ctx.database.statement(tasks.draft, ctx.key, step, screen.restored(said))
+                    await ctx.database.change(tasks.draft, ctx.key, step, screen.restored(said))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 
     async def take_back() -> None:
         await publishing
-        await ctx.database.statement(tasks.draft, ctx.key, step, "")
+        await ctx.database.change(tasks.draft, ctx.key, step, "")
 
     publishing = ctx.runtime.detach(publish())
     try:

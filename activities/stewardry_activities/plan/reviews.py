@@ -8,7 +8,7 @@ from stewardry.records.events import Reflected
 from stewardry.records.steps import PromptMessage
 from stewardry.records.values import as_text, cut
 from stewardry.store import events, items, side_requests, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.store.side_requests import Aside
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.side_requests import SideRequests, json_in
@@ -96,4 +96,6 @@ async def on_progress(consultant: SideRequests, latest: LatestStep, window: Wind
     names = [item_id(ctx.key, "stalled", number) for number in (step, step - 1)]
     if await ctx.database.read(items.decisions, ctx.key, names):  # After a resume it takes two new steps.
         return None
-    return Handover(id=names[0], step=step, reason=f"Two steps in a row have made no progress: {verdict.why}")
+    return Handover(
+        id=names[0], step=step, cause="no_progress", reason=f"Two steps in a row have made no progress: {verdict.why}"
+    )

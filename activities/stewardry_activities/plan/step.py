@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from temporalio import activity
-
 from stewardry.items import Handover, item_id
 from stewardry.records.calls import Call
+from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.events import Called, Compacted, Event, Planned, Recalled
 from stewardry.records.steps import Allowance, Step
 from stewardry.records.values import cut
 from stewardry.store import calls, knowledge, steps, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry_activities.memory.recall import recall
 from stewardry_activities.models import prices
@@ -53,7 +52,7 @@ class _Step:
         recalled = await recall(ctx, self.screen, latest)
         for reason in self.screen.handovers:
             if (name := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
-                return Handover(id=name, step=latest.task.step, reason=reason)
+                return Handover(id=name, step=latest.task.step, cause="filter", reason=reason)
         consultant = SideRequests(ctx, self.meter)
         if stalled := await reviews.on_progress(consultant, latest, window):
             return stalled
@@ -73,7 +72,7 @@ class _Step:
             await ctx.database.write(knowledge.taint, ctx.key, "a memory", latest.task.step)
             ctx = replace(ctx, task=await ctx.database.read(tasks.row, ctx.key))
         intake = await take_in(ctx, self.screen, exchange.reply, latest)
-        planned = _planned(number, exchange, intake.reply)
+        planned = _planned(ctx, exchange, intake.reply)
         alerts = deadlines.alerts(ctx, before, planned)
         shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
         reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
@@ -91,6 +90,7 @@ class _Step:
             head=None if prompt.head in ctx.runtime.stored_heads else fitted.head,
             messages=[*window.messages[len(latest.transcript) :], reply],
             texts=fitted.texts,
+            reservation=self.meter.reservation,
             calls=intake.calls,
             reply=intake.text and cut(intake.text, MAX_REPLY_IN_STATUS),
             events=[
@@ -102,18 +102,22 @@ class _Step:
                 *call_events(intake.calls, planned.attempt),
             ],
         )
-        alone = not (alerts or self.screen.meanings or reply_stream.wanted(ctx))
-        if await ctx.database.change(alone, self._save, new, planned.cost):
+        journal, known = ctx.attempt.journal, ctx.attempt.journal.known
+        if checkpoint := await ctx.database.change(self._save, new, known):
+            journal.advance(known, checkpoint)
             ctx.runtime.stored_heads.add(prompt.head)
             return latest.followed_by(new)
-        return await ctx.database.read(steps.latest, ctx.key)
+        return await ctx.database.read(steps.latest, ctx.key, known)
 
-    async def _save(self, sql: Session, new: NewStep, cost: float | None) -> bool:
-        if saved := await steps.save(sql, self.latest, new, self.meter.reservation, cost or 0):
-            await knowledge.save_placeholders(sql, self.ctx.key, self.screen.meanings)
-        if reply_stream.wanted(self.ctx):
-            await tasks.draft(sql, self.ctx.key, new.step.number, "")
-        return saved
+    async def _save(self, sql: Session, new: NewStep, known: Known) -> Checkpoint | None:
+        ctx = self.ctx
+        if self.screen.meanings:
+            await sql.begin()
+        if checkpoint := await steps.save(sql, self.latest, new, known):
+            await knowledge.save_placeholders(sql, ctx.key, self.screen.meanings)
+        if reply_stream.wanted(ctx):
+            await tasks.draft(sql, ctx.key, new.step.number, "")
+        return checkpoint
 
 
 def _is_routine(latest: LatestStep) -> bool:
@@ -123,12 +127,12 @@ def _is_routine(latest: LatestStep) -> bool:
     return bool(latest.calls) and went_well and quiet and not latest.state.replan
 
 
-def _planned(number: int, exchange: Exchange, to_user: str | None) -> Planned:
+def _planned(ctx: TaskContext, exchange: Exchange, to_user: str | None) -> Planned:
     reply = exchange.reply
     tokens = prices.counted(reply, exchange.prompt.tokens)
     return Planned(
-        step=number,
-        attempt=activity.info().attempt,
+        step=ctx.task.step + 1,
+        attempt=ctx.attempt.number,
         latency_ms=exchange.latency_ms,
         input_tokens=tokens.input,
         output_tokens=tokens.output,

@@ -8,7 +8,7 @@ from stewardry.records.steps import Allowance, Step
 from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import approvers, calls, earlier_writes, knowledge, ledger, steps, tasks
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry.temporal.protocol import Complete, Fail
 from stewardry_activities.gate import inputs
@@ -35,7 +35,7 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
     if (original.agent, original.user) != (ctx.task.agent, ctx.task.user):
         return Fail(reason=f"An undo must have the same agent and user as {name}.")
     writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, ctx.version.tools)]
-    undone = await earlier_writes.undone(sql, [write.idempotency_key for write in writes], ctx.key)
+    undone = await earlier_writes.undone([write.idempotency_key for write in writes], ctx.key).run(sql)
     tried = await calls.compensations(sql, ctx.key)
     plans = [(write, reversal(write, ctx.version.tools, undone)) for write in writes]
     left = [write for write, planned in plans if planned.compensation and write.idempotency_key not in tried]
@@ -62,7 +62,7 @@ def _after_failure(ctx: TaskContext, latest: LatestStep, left: int) -> Handover 
             reason = f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. " + (
                 f"Resume to undo the earlier writes ({left}) all the same, or cancel." if left else "Resume to end."
             )
-            return Handover(id=name, step=latest.task.step, reason=reason)
+            return Handover(id=name, step=latest.task.step, cause="tool", reason=reason)
     return None
 
 
@@ -99,7 +99,7 @@ async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Cal
             update={"verdict": Verdict(action="deny", checks=("undo",), rule=rule), "result": result}
         )
     call = call.model_copy(update={"arguments": arguments})
-    return call.model_copy(update={"verdict": await inputs.verdict(sql, ctx, call)})
+    return call.model_copy(update={"verdict": await inputs.judge(sql, ctx, call)})
 
 
 def _account(outcomes: list[tuple[Reversal, Result | None]]) -> JsonObject:

@@ -7,6 +7,7 @@ from stewardry.records.steps import Allowance
 from stewardry.store import steps
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import WrapUpRequest
+from stewardry_activities.attempt import ActivityAttempt
 from stewardry_activities.memory.extraction import Remembering
 from stewardry_activities.models.budget import BudgetGuard
 from stewardry_activities.models.side_requests import SideRequests
@@ -38,11 +39,11 @@ async def may_complete(ctx: TaskContext, latest: LatestStep) -> bool:
     return await reviews.on_goal(_consultant(ctx, latest), latest, window, may_go_on=True)
 
 
-async def wrap_up(runtime: Runtime, request: WrapUpRequest) -> None:
+async def wrap_up(runtime: Runtime, request: WrapUpRequest, attempt: ActivityAttempt) -> None:
     latest = await runtime.database.read(steps.latest, request.task)
     if latest.step is None or latest.task.halt:
         return
-    ctx = await TaskContext.of(runtime, latest.task)
+    ctx = await TaskContext.of(runtime, latest.task, attempt)
     screen, consultant, memory = Redactor(ctx), _consultant(ctx, latest), ctx.version.memory
     window = transcript.window(latest, screen)
     if screen.handovers:  # No model is to read that text before a person has.

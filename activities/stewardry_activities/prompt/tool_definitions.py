@@ -7,8 +7,7 @@ from functools import cached_property
 
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
-from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
+from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.builtin_tools.tool import PromptShape
 from stewardry_activities.plan import suspended_calls
 from stewardry_activities.prompt import tool_search
@@ -88,9 +87,8 @@ def definitions(ctx: TaskContext, occasion: PromptShape, found: Sequence[str]) -
     occasion = replace(occasion, many_tools=len(available) > version.context.tools)
     chosen = _chosen(ctx, available, found) if occasion.many_tools else available
     described = [_definition(tool, version) for tool in chosen]
-    described += [_described(name, builtin.description, builtin.parameters) for name, builtin in BUILTINS.items()]
-    inner = ((tool, tool.describe(ctx, occasion)) for tool in catalogue.of(ctx).values())
-    return described + [_described(tool.name, text, tool.parameters) for tool, text in inner if text]
+    builtins = ((tool, tool.describe(ctx, occasion)) for tool in builtin_tools(ctx).values())
+    return described + [_described(tool.name, text, tool.parameters) for tool, text in builtins if text]
 
 
 def _chosen(ctx: TaskContext, available: list[Tool], found: Sequence[str]) -> list[Tool]:

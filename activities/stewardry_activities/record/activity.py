@@ -14,8 +14,8 @@ from stewardry.records.signals import unsigned
 from stewardry.records.tasks import CLOSED
 from stewardry.records.values import cut
 from stewardry.store import items, signatures, tasks, workflow_events
-from stewardry.store.database import Session
 from stewardry.store.items import Stored
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Batch, Recorded
 from stewardry_activities.gate.signatures import takes_signature
 from stewardry_activities.record.evidence import Evidence

@@ -13,8 +13,8 @@ from stewardry.records.ballots import Vote
 from stewardry.records.calls import Call, idempotency_key
 from stewardry.records.signals import Approve, Complete, Reject, Resolve, Signal
 from stewardry.store import items, ledger, resolutions, signatures
-from stewardry.store.database import Session
 from stewardry.store.items import Stored
+from stewardry.store.session import Session
 
 _CLOCK_SKEW = timedelta(seconds=30)
 """By how much Temporal's clock may be ahead of Postgres's."""

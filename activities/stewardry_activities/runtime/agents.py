@@ -12,7 +12,6 @@ from stewardry.config.policy import Policy, Safeguards
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.records.values import as_text
 from stewardry.records.versions import AgentVersion, Tool
-from stewardry_activities.builtin_tools.ask_and_escalate import RESERVED
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
 from stewardry_activities.runtime import channels
@@ -28,6 +27,8 @@ from stewardry_policies.lint import descriptions, errors
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
 _DERIVED = ("tools", "partial", "plan_approval", "signed")
+_RESERVED = {"ask_user", "escalate", "read_result"}
+"""The built-in tools whose names no tool of an agent may take."""
 _LONG_INSTRUCTIONS = 800
 _BUILT_IN = 1000
 """About how many tokens the built-in tools take once a task is long."""
@@ -182,7 +183,7 @@ class Agent:
 
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.Listed]]:
         places: dict[str, tuple[ToolSource, tool_policy.Listed]] = {}
-        reserved = RESERVED | {"set_phase"} if self.file.settings.policy.phases else RESERVED
+        reserved = _RESERVED | {"set_phase"} if self.file.settings.policy.phases else _RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
                 name = self.file.settings.tools[index].full_prefix + tool.name

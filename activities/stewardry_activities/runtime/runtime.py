@@ -9,9 +9,8 @@ from stewardry.errors import StewardryError
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry.temporal.protocol import ACT, PLAN
-from stewardry_activities.attempt import try_again
 from stewardry_activities.models.transport import Transport
+from stewardry_activities.retries import try_again
 from stewardry_activities.runtime.agents import Agent, DeployedAgent
 
 Value = TypeVar("Value")
@@ -37,12 +36,9 @@ class Runtime:
         except StewardryError as error:
             raise try_again(str(error)) from None
 
-    def local_activities(self, name: str) -> tuple[str, ...]:
-        """By this worker's file, and by no version. A stream stays queued, since only a heartbeat can cancel it."""
-        settings = self.agents[name].file.settings if name in self.agents else None
-        if settings is None or settings.dispatch != "local":
-            return ()
-        return (ACT,) if any(model.stream for model in settings.model.chain()) else (PLAN, ACT)
+    def dispatches_locally(self, name: str) -> bool:
+        """Whether an agent has `dispatch: local`. That goes by this worker's file, and is part of no version."""
+        return name in self.agents and self.agents[name].file.settings.dispatch == "local"
 
     async def pinned(self, version_id: str) -> AgentVersion:
         if version_id not in self._versions:

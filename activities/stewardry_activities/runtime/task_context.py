@@ -1,19 +1,23 @@
 """A task as one attempt of an activity sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from stewardry.config.policy import Masking
+from stewardry.items import Cause, Handover, item_id
 from stewardry.records.calls import Call, Settlement, idempotency_key
+from stewardry.records.oversight import Halt, halt_reason
 from stewardry.records.tasks import Ancestor
-from stewardry.records.values import JsonObject
+from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.store import agents, knowledge
-from stewardry.store.database import Database, Session
+from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
-from stewardry_activities.attempt import try_again
+from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.retries import try_again
 from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.runner import ToolRunner, not_called
@@ -46,15 +50,17 @@ class TaskContext:
     """The one that the task has pinned."""
     today: DeployedAgent
     ancestors: Sequence[PolicyLevel] = ()
+    attempt: ActivityAttempt = field(default_factory=ActivityAttempt)
 
     @classmethod
-    async def of(cls, runtime: Runtime, task: TaskRow) -> "TaskContext":
+    async def of(cls, runtime: Runtime, task: TaskRow, attempt: ActivityAttempt | None = None) -> "TaskContext":
         assert task.version is not None, "a task pins its version before its first step"
         ancestors = []
         for above in task.lineage:
             today = (await runtime.today(above.agent)).version if above.agent in runtime.agents else None
             ancestors.append(PolicyLevel(above.key, await runtime.pinned(above.version), today, above.phase, above))
-        return cls(runtime, task, await runtime.pinned(task.version), await runtime.today(task.agent), ancestors)
+        pinned, deployed = await runtime.pinned(task.version), await runtime.today(task.agent)
+        return cls(runtime, task, pinned, deployed, ancestors, attempt or ActivityAttempt())
 
     @property
     def levels(self) -> list[PolicyLevel]:
@@ -102,9 +108,22 @@ class TaskContext:
         versions = (each for level in self.levels if level.binds for each in (level.version, level.today) if each)
         return any(name in each.tools and each.tools[name].untrusted for each in versions)
 
-    async def situation(self, sql: Session, *, with_facts: bool = True) -> RuleVariables:
-        facts = await knowledge.facts(sql, self.key) if with_facts else {}
+    def rule_variables(self, facts: JsonObject) -> RuleVariables:
         return RuleVariables(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
+
+    async def load_rule_variables(self, sql: Session) -> RuleVariables:
+        return self.rule_variables(await knowledge.facts(self.key).run(sql))
+
+    def handover(self, cause: Cause, reason: str, step: int | None = None) -> Handover:
+        """A handover of this attempt's trouble. If that comes back after `resume`, so does a new handover."""
+        name = item_id(self.key, "handover", self.attempt.id)
+        return Handover(id=name, step=self.task.step if step is None else step, cause=cause, reason=reason)
+
+    def halted(self, halt: Halt | None, call: Call | None = None) -> Handover:
+        """The handover by which a halt holds the task, before its next `call` if that is known."""
+        next_call = f"{call.tool} {cut(as_text(call.arguments), 300)}" if call else None
+        handover = self.handover("halt", halt_reason([halt] if halt else [], next_call), call.step if call else None)
+        return handover.model_copy(update={"hold": "halt", "next_call": next_call})
 
     async def side_read(
         self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True

@@ -12,12 +12,12 @@ from stewardry.config.tool_sources import SourceSettings
 from stewardry.records.values import digest
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry_activities.builtin_tools.wait import WaitSource
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.python.importing import import_tools
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
+from stewardry_activities.tools.wait import WaitSource
 from stewardry_policies.tool_policy import Listed
 
 _TOOLS = TypeAdapter(list[Listed])
@@ -55,7 +55,7 @@ class Sources:
         if settings.builtin == "wait":
             return self._once(settings.builtin, WaitSource)
         if settings.builtin:
-            from stewardry_activities.builtin_tools.compute import ComputeSource
+            from stewardry_activities.tools.compute import ComputeSource
 
             return self._once(settings.builtin, ComputeSource)
         module = import_tools(settings.python or "", folder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stewardry.items import ESCALATED, Handover
+from stewardry.items import Handover
 from stewardry.records import events
 from stewardry.records.calls import Result
 from stewardry.records.trajectories import Made, Trajectory
@@ -101,7 +101,7 @@ def resumes(trajectory: Trajectory) -> Iterator[JsonObject]:
         escalated, note = set(), None
         for event in each.events:
             match event:
-                case events.Asked(item=Handover() as item) if item.reason.startswith(ESCALATED):
+                case events.Asked(item=Handover(cause="escalated") as item):
                     escalated.add(item.id)
                 case events.Requested(action="resume"):
                     note = (event.note or "").strip()

@@ -18,7 +18,7 @@ from stewardry.records.versions import AgentVersion, Tool
 from stewardry.settings import Settings
 from stewardry.store import agents, archive, knowledge, tasks
 from stewardry.store import events as journal
-from stewardry.store.database import Session
+from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
 from stewardry_activities.act import results
 from stewardry_activities.gate import inputs
@@ -143,7 +143,7 @@ async def _judge(sql: Session, ctx: TaskContext, made: Made) -> Verdict | None:
             sql, ctx.key, replace(made, outcome=made.outcome or ("landed" if landed else "refused"))
         )
     if made.result:
-        await results.store(sql, ctx, call.model_copy(update={"arguments": made.arguments}), made.result, 1, 0)
+        await results.store(sql, ctx, call.model_copy(update={"arguments": made.arguments}), made.result)
     return verdict
 
 
@@ -155,7 +155,7 @@ async def _verdict(sql: Session, ctx: TaskContext, call: Call, made: Made) -> Ve
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": made.proposed | bound})
-    verdict = await inputs.verdict(sql, ctx, planned)
+    verdict = await inputs.judge(sql, ctx, planned)
     if made.arguments == made.proposed or not verdict.asks:
         return verdict
-    return await inputs.verdict(sql, ctx, planned, made.arguments | bound)  # Only one that asks can be edited.
+    return await inputs.judge(sql, ctx, planned, made.arguments | bound)  # Only one that asks can be edited.

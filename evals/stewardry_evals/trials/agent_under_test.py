@@ -13,13 +13,12 @@ from stewardry.records.defaults import with_defaults
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.runtime.agents import Agent, DeployedAgent
 from stewardry_activities.tools.source_pool import Sources
 
-RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
+RUNTIME_TOOLS = catalogue.NAMES
 
 
 def acting_in(versions: Iterable[AgentVersion]) -> set[str]:

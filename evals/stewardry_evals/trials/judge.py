@@ -11,10 +11,10 @@ from stewardry.records import events, prompts
 from stewardry.records.steps import PromptHead, PromptMessage
 from stewardry.records.trajectories import Trajectory
 from stewardry.records.values import as_text, cut
-from stewardry_activities.attempt import MAX_FAILURES, backoff
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.transport import Transport
+from stewardry_activities.retries import MAX_FAILURES, backoff
 from stewardry_activities.tools import coercion
 from stewardry_evals.reports.narrative import story
 from stewardry_evals.reports.results import Check

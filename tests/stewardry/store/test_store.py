@@ -9,7 +9,8 @@ from stewardry import Client, Unavailable
 from stewardry.records.calls import Call, Verdict
 from stewardry.records.events import Requested, WriteClaimed
 from stewardry.store import events, ledger, migrations, tasks, workflow_events
-from stewardry.store.database import SQL, Database, query
+from stewardry.store.database import Database
+from stewardry.store.session import SQL, query
 from stewardry.temporal.protocol import Batch, Opening
 from stewardry.testing import call
 from stewardry.testing.stack import isolated
@@ -43,7 +44,7 @@ async def test_a_later_releases_migration_is_no_obstacle(rig, database):
 async def test_a_reader_misses_nothing_while_writers_race_and_its_connections_die(rig, database):
     task = await rig.start()
     key = (await task.get()).key
-    database.patient = True
+    database.retry_on_outage = True
     reader = Client(rig.settings, database)
 
     async def write(writer):

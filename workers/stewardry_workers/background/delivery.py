@@ -83,7 +83,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
         except Unavailable as error:
             _log.warning("%s. Its events are kept, and it will be tried again.", error)
 
-    deliveries = await database.statement(trigger_events.claim, agents, _AT_ONCE)
+    deliveries = await database.change(trigger_events.claim, agents, _AT_ONCE)
     await asyncio.gather(*map(run, deliveries))
     return bool(deliveries)
 
@@ -91,7 +91,7 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
 async def _notify(
     database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
 ) -> bool:
-    if (entry := await database.statement(outbox.claim, agent.name, channel.id, _LEASE)) is None:
+    if (entry := await database.change(outbox.claim, agent.name, channel.id, _LEASE)) is None:
         return False
     trouble, again_in = None, None
     try:
@@ -100,5 +100,5 @@ async def _notify(
         trouble, again_in = str(error), next(iter(_PAUSES[entry.tries - 1 :]), None)
         then = "It will be tried again" if again_in else "It is given up"
         _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
-    await database.statement(outbox.settle, entry, trouble, again_in)
+    await database.change(outbox.settle, entry, trouble, again_in)
     return trouble is None

@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from stewardry.records import events
-from stewardry.store.events import Appended
+from stewardry.store.session import Appended
 
 _log = logging.getLogger("stewardry.tasks")
 

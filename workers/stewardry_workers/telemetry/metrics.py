@@ -15,10 +15,9 @@ from stewardry.records.oversight import Spending
 from stewardry.records.statistics import COUNTERS, counts
 from stewardry.records.tasks import CLOSED, State
 from stewardry.store import spending, statistics
-from stewardry.store.database import Database, Session
-from stewardry.store.events import Appended
+from stewardry.store.database import Database
+from stewardry.store.session import Appended, Session
 from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.builtin_tools.ask_and_escalate import BUILTINS
 from stewardry_activities.runtime.agents import Agent
 
 OTHER = "(other)"
@@ -92,7 +91,7 @@ class Metrics(Interceptor):
 
     def _of_tool(self, agent: str, event: events.Observed | events.ToolFailed | events.WriteSettled) -> None:
         tool = self._agents[agent].tools.get(event.tool) if agent in self._agents else None
-        labels = (agent, event.tool if tool or event.tool in (*BUILTINS, *catalogue.NAMES) else OTHER)
+        labels = (agent, event.tool if tool or event.tool in catalogue.NAMES else OTHER)
         timed = True
         if isinstance(event, events.Observed):
             result = event.result

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from stewardry.errors import InvalidInput
 from stewardry.records.events import StateChanged
 from stewardry.records.tasks import CLOSED
-from stewardry.store.events import Appended
+from stewardry.store.session import Appended
 from stewardry_activities.tracing import below, span_id, tracer
 
 _ending: ContextVar[UUID | None] = ContextVar("ending", default=None)

@@ -87,7 +87,8 @@ insert into stewardry.placeholders
 select made.* from unnest($10::text[]) each, json_populate_record(null::stewardry.placeholders, each::json) made;
 
 -- name: wipe
-with tasks as (delete from stewardry.tasks), spending as (delete from stewardry.spending)
+with tasks as (delete from stewardry.tasks), spending as (delete from stewardry.spending),
+    settled as (delete from stewardry.reservations where task is null)
 delete from stewardry.memories;
 
 -- name: ledger

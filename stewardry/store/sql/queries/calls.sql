@@ -1,30 +1,41 @@
 -- name: load
-select to_json(task.*) as task, call.body, call.result, call.accepted, (
-    select coalesce(json_object_agg(id, decision), '{}')
-    from stewardry.items where items.task = task.key and step = $2 and decision is not null
-) as decisions, array(select id from stewardry.items where items.task = task.key and step = $2 and open) as asked
+select to_json(task.*) as task, call.body, call.result, call.accepted,
+    (
+        select coalesce(json_object_agg(id, decision), '{}')
+        from stewardry.items where items.task = $task and step = $step and decision is not null
+    ) as decisions,
+    array(select id from stewardry.items where items.task = $task and step = $step and open) as asked,
+    to_json(array(
+        select attempt from (
+            select -- include: ledger.attempt
+            from stewardry.writes where writes.task = $task and step = $step and position = $position
+        ) attempt order by number
+    )) as attempts,
+    (
+        select body ->> 'tool' from stewardry.calls
+        where calls.task = $task and step = $step and position < $position
+            and body ->> 'writes' = 'true' and result ->> 'status' <> 'ok' and result ->> 'code' <> 'shadow'
+        order by position limit 1
+    ) as failed_write_before,
+    exists (select from stewardry.inputs where inputs.task = $task and step is null) as has_unread_input,
+    task.step >= $known_step and -- include: events.whole
+    as whole
 from stewardry.task_rows task
-left join stewardry.calls call on call.task = task.key and call.step = $2 and call.position = $3
-where task.key = $1;
+left join stewardry.calls call on call.task = task.key and call.step = $step and call.position = $position
+where task.key = $task;
 
 -- name: finish
 with finished as (
-    update stewardry.calls set result = $16, result_digest = $17
-    where task = (select key from stewardry.tasks where key = $1 for no key update)
-        and step = $14 and position = $15 and result is null
+    update stewardry.calls set result = $result, result_digest = $result_digest
+    where task = (select key from stewardry.tasks where key = $task for no key update)
+        and step = $step and position = $position and result is null and -- include: events.whole
     returning 1
 ), task as (
     update stewardry.tasks set
     -- include: events.totals
-    where key = $1 and exists (select from finished) returning *
+    where key = $task and exists (select from finished) returning *
 ),
 -- include: events.rows
-
--- name: failed_write_before
-select body ->> 'tool' from stewardry.calls
-where task = $1 and step = $2 and position < $3
-    and body ->> 'writes' = 'true' and result ->> 'status' <> 'ok' and result ->> 'code' <> 'shadow'
-order by position limit 1;
 
 -- name: accept
 update stewardry.calls set accepted = $4 where task = $1 and step = $2 and position = $3;
@@ -43,21 +54,20 @@ returning true;
 -- name: succeeded_before
 -- The ledger has the arguments that were really sent, which an approver may have edited. A call that has
 -- landed there and is in shadow all the same was rehearsed by an evaluation.
-select exists (
-    select from stewardry.calls call left join stewardry.writes write using (task, step, position)
-    where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
-        and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and ($6 or write.outcome = 'landed')))
-        and not exists (
-            select from jsonb_each($5::json::jsonb) wanted,
-                jsonb_extract_path($7::json::jsonb || coalesce(write.arguments, body -> 'arguments')::jsonb, wanted.key) had
-            where had is distinct from wanted.value
-                -- A Decimal may be stored as a string: "80.10" is the number 80.1.
-                and (
-                    jsonb_typeof(had) <> jsonb_typeof(wanted.value) and had::text || wanted.value::text ~ '"-?[0-9]+[.][0-9]+"'
-                    and stewardry.folded(had) = stewardry.folded(wanted.value)
-                ) is not true
-        )
-);
+select step from stewardry.calls call left join stewardry.writes write using (task, step, position)
+where task = $1 and (step, position) < ($2, $3) and body ->> 'tool' = $4
+    and (result ->> 'status' = 'ok' or (result ->> 'code' = 'shadow' and ($6 or write.outcome = 'landed')))
+    and not exists (
+        select from jsonb_each($5::json::jsonb) wanted,
+            jsonb_extract_path($7::json::jsonb || coalesce(write.arguments, body -> 'arguments')::jsonb, wanted.key) had
+        where had is distinct from wanted.value
+            -- A Decimal may be stored as a string: "80.10" is the number 80.1.
+            and (
+                jsonb_typeof(had) <> jsonb_typeof(wanted.value) and had::text || wanted.value::text ~ '"-?[0-9]+[.][0-9]+"'
+                and stewardry.folded(had) = stewardry.folded(wanted.value)
+            ) is not true
+    )
+limit 1;
 
 -- name: evidence
 select body ->> 'tool' as tool, body -> 'arguments' as arguments, result -> 'data' as data from stewardry.calls

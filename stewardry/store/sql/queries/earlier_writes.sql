@@ -1,11 +1,8 @@
--- name: lock
-select pg_advisory_xact_lock(hashtextextended('stewardry ledger ' || $1, 0));
-
 -- name: may_have_landed
 -- A condition on a row of the ledger named `write`.
 coalesce(write.outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
 
--- name: tally
+-- name: total
 -- Each write of the agent, or of a sub-agent below it, that may have landed counts once.
 with wanted as (
     select key, value from jsonb_each(stewardry.key_digests($8::json::jsonb))
@@ -43,7 +40,7 @@ with wanted as (
             where own.task = $1 and own.step = $2 and own.position = $3 and own.claimed_at < write_digests.claimed_at
         ))
 )
-select (select count(*) from counted) as count, (select coalesce(sum(amount), 0) from counted) as total,
+select (select count(*) from counted) as count, (select coalesce(sum(amount), 0)::text from counted) as total,
     (select to_json(counted.*) from counted order by claimed_at desc limit 1) as last;
 
 -- name: same_write

@@ -1,8 +1,8 @@
 -- name: open
-insert into stewardry.items as item (task, id, step, body, open, staff)
-select $1, $2, $3, $4, true, $5::text is not null and ($5 = 'staff' or not attended)
+insert into stewardry.items as item (task, agent, id, step, body, open, staff)
+select $1, agent, $2, $3, $4, true, $5::text is not null and ($5 = 'staff' or not attended)
 from stewardry.tasks where key = $1
-on conflict (task, id) do update set body = excluded.body, open = true, staff = excluded.staff
+on conflict (task, id) do update set agent = excluded.agent, body = excluded.body, open = true, staff = excluded.staff
 where item.decision is null and not item.open
 returning true;
 

@@ -1,31 +1,42 @@
 -- name: attempts
-select step, position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
+select -- include: ledger.attempt
 from stewardry.writes where task = $1 and step = $2 and position = $3 order by number;
 
 -- name: claim
-insert into stewardry.writes (
-    task, step, position, number, claim, tool, arguments, with_defaults, digest, basis, approvers, undoes
-)
-select $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12
-where exists (select from stewardry.calls where task = $1 and step = $2 and position = $3 and result is null)
-    and not exists (select from stewardry.writes where task = $1 and step = $2 and position = $3 
-        and outcome in ('landed', 'accepted'))
-on conflict do nothing returning true;
-
--- name: claimed_by
-select claim from stewardry.writes where task = $1 and step = $2 and position = $3 and number = $4;
+with claimed as (
+    insert into stewardry.writes (
+        task, step, position, number, claim, tool, arguments, with_defaults, digest, basis, approvers, undoes
+    )
+    select $task, $step, $position, $attempt, $token, $tool, $arguments, $with_defaults, $digest, $basis, $approvers, $undoes
+    where stewardry.obstacle_to_claim($task, $step, $position, $attempt, $token, $basis, false) is null
+        and -- include: events.whole
+    returning 1
+), task as (
+    update stewardry.tasks set
+    -- include: events.totals
+    where key = $task and exists (select from claimed) returning *
+),
+-- include: events.rows
 
 -- name: settle
 -- Only an attempt whose outcome was unknown can be settled again, by its late outcome.
-update stewardry.writes set outcome = $5, settlement = $6, settled_at = clock_timestamp()
-where task = $1 and step = $2 and position = $3 and number = $4
-    and (settlement is null or (settlement ->> 'outcome' = 'unknown' and $5 <> 'unknown'))
-returning exists (
-    select from stewardry.items where task = $1 and step = $2 and body ->> 'kind' = 'unknown_outcome' and opened_at > claimed_at
-) or exists (select from stewardry.writes later where (later.task, later.step, later.position) = ($1, $2, $3) and later.number > $4);
+with settled as (
+    update stewardry.writes set outcome = $outcome, settlement = $settlement, settled_at = clock_timestamp()
+    where task = (select key from stewardry.tasks where key = $task for no key update)
+        and step = $step and position = $position and number = $attempt
+        and (settlement is null or (settlement ->> 'outcome' = 'unknown' and $outcome <> 'unknown'))
+        and ($even_overtaken or not (-- include: ledger.is_overtaken
+        ))
+    returning 1
+), task as (
+    update stewardry.tasks set
+    -- include: events.totals
+    where key = $task and exists (select from settled) returning *
+),
+-- include: events.rows
 
 -- name: unfinished
-select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement
+select -- include: ledger.attempt
 from stewardry.writes write join stewardry.calls call using (task, step, position)
 where task = $1 and call.result is null order by step, position, number;
 
@@ -34,11 +45,35 @@ update stewardry.writes set outcome = $4, settlement = $5, settled_at = clock_ti
 where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('accepted', 'unknown');
 
 -- name: all
-select write.step, write.position, number, tool, arguments, basis, clock_timestamp() - claimed_at as age, settlement,
-    call.result
+select call.result, -- include: ledger.attempt
 from stewardry.writes write join stewardry.calls call using (task, step, position)
 where task = $1 order by step, position, number;
 
 -- name: rule_out
 update stewardry.writes set outcome = 'not_landed'
 where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('unknown', 'accepted');
+
+-- name: attempt
+-- The columns of an `Attempt`.
+step, position, number, tool, arguments, basis, extract(epoch from clock_timestamp() - claimed_at)::float8 as age, settlement
+
+-- name: obstacle
+select coalesce(
+    stewardry.obstacle_to_claim($1, $2, $3, $4, $5, $6, $7),
+    (select 'unswept' from stewardry.watched_queues where $7 and -- include: sweeps.in_doubt
+    limit 1)
+);
+
+-- name: is_overtaken
+-- A condition on a row of the ledger: a person has been asked about it, or another attempt has followed it.
+exists (
+    select from stewardry.items
+    where items.task = $task and items.step = $step and body ->> 'kind' = 'unknown_outcome' and opened_at > claimed_at
+) or exists (
+    select from stewardry.writes later
+    where (later.task, later.step, later.position) = ($task, $step, $position) and later.number > $attempt
+)
+
+-- name: overtaken
+select -- include: ledger.is_overtaken
+as overtaken from stewardry.writes where task = $task and step = $step and position = $position and number = $attempt;

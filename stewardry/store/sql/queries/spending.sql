@@ -1,15 +1,16 @@
 -- name: lock_day
-insert into stewardry.spending as today (agent, day) values ($1, (now() at time zone 'UTC')::date)
+insert into stewardry.spending as today (agent, day)
+select $1, (now() at time zone 'UTC')::date from pg_advisory_xact_lock(hashtextextended('stewardry spending ' || $1, 0))
 on conflict (agent, day) do update set spent = today.spent;
 
 -- name: today
 select agent.name as agent, today.day, coalesce(spending.budget, agent.daily_cost) as budget,
-    coalesce(spending.spent, 0)::float8 + coalesce(open.expired, 0) as spent, coalesce(open.held, 0) as reserved
+    (coalesce(spending.spent, 0) + coalesce(open.expired, 0))::float8 as spent, coalesce(open.held, 0) as reserved
 from stewardry.agents agent
 cross join (select (now() at time zone 'UTC')::date as day) today
 left join stewardry.spending on spending.agent = agent.name and spending.day = today.day
 cross join lateral (
-    select sum(cost) filter (where expires_at <= clock_timestamp()) as expired,
+    select sum(cost::numeric) filter (where expires_at <= clock_timestamp()) as expired,
         sum(cost) filter (where expires_at > clock_timestamp()) as held
     from stewardry.reservations where reservations.agent = agent.name and reservations.day = today.day
 ) open
@@ -23,9 +24,8 @@ values ($1, $2, $3, (now() at time zone 'UTC')::date, $4, $5, $6, $7, clock_time
 select id, model, input_tokens, output_tokens, cost from stewardry.reservations where task = $1 order by day;
 
 -- name: settle
-with gone as (delete from stewardry.reservations where id = $1 returning agent, day)
-update stewardry.spending set spent = spent + $2::float8::numeric
-from gone where (spending.agent, spending.day) = (gone.agent, gone.day) returning true;
+update stewardry.reservations set -- include: spending.settled
+where id = $reservation and task is not null returning true;
 
 -- name: set_budget
 insert into stewardry.spending (agent, day, budget) values ($1, (now() at time zone 'UTC')::date, $2)
@@ -45,5 +45,13 @@ select used.*, held.* from
 -- name: alert_once
 update stewardry.spending set alerted = $3 where agent = $1 and day = $2 and alerted is distinct from $3 returning true;
 
--- name: reserve_with_room
-select stewardry.reserve_with_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+-- name: settled
+-- A settled reservation is no task's, and has expired, so it counts as spent. It is added to the day's row later, by
+-- `reserve_if_room`, so that an agent's steps do not queue for that row.
+task = null, cost = $cost::float8, expires_at = '-infinity'
+
+-- name: reserve_if_room
+select stewardry.reserve_if_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
+
+-- name: add_settled
+select stewardry.add_settled($1);

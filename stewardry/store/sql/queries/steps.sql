@@ -45,13 +45,20 @@ select
     stored.working,
     (
         select coalesce(json_agg(json_build_array(seq, body) order by seq), '[]') from stewardry.events
-        where events.task = task.key and seq > coalesce((stored.working ->> 'seq')::integer, 0) and type = any($2::text[])
-    ) as happened
+        where events.task = task.key and seq > coalesce((stored.working ->> 'seq')::integer, 0) and type = any($followed::text[])
+    ) as happened,
+    stored.last_seq,
+    exists (
+        select from stewardry.events
+        where events.task = task.key and seq > $since::integer and type in ('requested', 'asked')
+    ) as interrupted,
+    task.step >= $known_step and -- include: events.whole
+    as whole
 from stewardry.task_rows task
 join stewardry.tasks stored using (key)
 left join stewardry.steps last on last.task = task.key and last.number = task.step
 cross join lateral (select last.body -> 'prompt' -> 'ranges' as ranges) prompt
-where key = $1;
+where key = $task;
 
 -- name: working
 select working, (
@@ -66,33 +73,33 @@ select body -> 'allowance' from stewardry.steps where task = $1 and number = $2;
 -- name: save
 -- Only the attempt that moves the task on stores anything. Either way, the reply is paid for.
 with task as (
-    update stewardry.tasks set step = $14::integer, reply = coalesce($15, reply), working = $16,
+    update stewardry.tasks set step = $number::integer, reply = coalesce($reply, reply), working = $working,
     -- include: events.totals
-    where key = $1 and step = $14::integer - 1 returning *
+    where key = $task and step = $number::integer - 1 and -- include: events.whole
+    returning *
 ), step as (
-    insert into stewardry.steps (task, number, body) select $1, $14, $17 from task
+    insert into stewardry.steps (task, number, body) select key, $number, $step from task
 ), head as (
-    insert into stewardry.prompt_heads (id, body) select $18, $19::json from task where $19::json is not null
+    insert into stewardry.prompt_heads (id, body) select $head_id, $head::json from task where $head::json is not null
     on conflict do nothing
 ), delivered as (
-    update stewardry.inputs set step = $14 from task where inputs.task = task.key and inputs.id = any($20::text[])
+    update stewardry.inputs set step = $number from task where inputs.task = task.key and inputs.id = any($inputs::text[])
 ), said as (
     insert into stewardry.messages (task, number, body, origin, short, passing)
-    select $1, number, body, message.origin, short, passing
-    from task, json_to_recordset($21) as message (number integer, body json, origin text, short text, passing boolean)
+    select key, number, body, message.origin, short, passing
+    from task, json_to_recordset($messages) as message (number integer, body json, origin text, short text, passing boolean)
 ), texts as (
-    insert into stewardry.texts select $1, text.* from task, unnest($22::text[], $23::text[]) text on conflict do nothing
+    insert into stewardry.texts select key, text.* from task, unnest($text_ids::text[], $texts::text[]) text
+    on conflict do nothing
 ), called as (
     insert into stewardry.calls (task, step, position, digest, body, result, result_digest)
-    select $1, $14, number - 1, digest, body::json, result::json, result_digest
-    from task, unnest($24::text[], $25::text[], $26::text[], $27::text[])
+    select key, $number, number - 1, digest, body::json, result::json, result_digest
+    from task, unnest($digests::text[], $calls::text[], $results::text[], $result_digests::text[])
     with ordinality as call (digest, body, result, result_digest, number)
-), reserved as (
-    -- Counting makes this wait for the task's row, which is always locked before the day's.
-    delete from stewardry.reservations where id = $28 and (select count(*) from task) < 2 returning agent, day
 ), paid as (
-    update stewardry.spending set spent = spent + $29::float8::numeric
-    from reserved where (spending.agent, spending.day) = (reserved.agent, reserved.day)
+    -- Counting makes this wait for the task's row, which is always locked before any reservation.
+    update stewardry.reservations set -- include: spending.settled
+    where id = $reservation and task is not null and (select count(*) from task) < 2
 ),
 -- include: events.rows
 

@@ -100,11 +100,10 @@ select $1, $2, $3, $4, stewardry.demands_signatures(task) from stewardry.tasks t
 on conflict do nothing returning true;
 
 -- name: handed_over
-select task.id as task, item.id from stewardry.items item join stewardry.tasks task on task.key = item.task
+select task.id as task, item.body from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
     and item.body ->> 'hold' is null and item.body ->> 'stalled' is null
-    and ($2 <> '' or not starts_with(item.body ->> 'reason', $3))
     and not stewardry.demands_signatures(task.*)
 order by item.opened_at;
 

@@ -43,3 +43,8 @@ update stewardry.items set open = false where task = $1 and open and body ->> 's
 
 -- name: stalled
 select true from stewardry.items where task = $1 and open and body ->> 'stalled' is not null;
+
+-- name: name_agents
+-- A worker of format 1, while a deploy rolls, opens items without their agent.
+update stewardry.items set agent = task.agent from stewardry.tasks task
+where items.agent is null and open and staff and task.key = items.task;

@@ -1,4 +1,4 @@
-"""The built-in `wait` tool. This only lists it: a call to it becomes a timer in the workflow."""
+"""The source of the `wait` tool. This only lists it: a call to it becomes a timer in the workflow."""
 
 from stewardry.config.policy import ToolPolicy
 from stewardry.errors import InvalidInput

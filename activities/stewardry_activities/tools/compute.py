@@ -1,4 +1,4 @@
-"""The built-in `compute` tool: model-written Python, run by Monty.
+"""The source of the `compute` tool: model-written Python, run by Monty.
 
 Monty is an interpreter of its own, in a process of its own. It reaches files, the network and the environment only
 through what its host hands it, and it is handed nothing.

@@ -1,0 +1,88 @@
+"""One run of the executor: the call that it is about, and what every kind of call does before it starts."""
+
+from dataclasses import dataclass
+
+from stewardry.errors import InvalidInput
+from stewardry.items import Item
+from stewardry.records.calls import Basis, Call, Result
+from stewardry.records.events import ToolFailed
+from stewardry.records.values import as_text, cut
+from stewardry.store.calls import LoadedCall
+from stewardry.tools import ToolContext
+from stewardry_activities.gate.authorization import Authorization
+from stewardry_activities.gate.inputs import forced_handover
+from stewardry_activities.retries import MAX_FAILURES
+from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_activities.tools.runner import ToolRunner
+
+
+@dataclass
+class Execution:
+    ctx: TaskContext
+    loaded: LoadedCall
+    authorization: Authorization
+    resumed: bool
+    """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
+    overtaken: bool
+    """A message has come that the model may not have read when it planned the call."""
+    latency_ms: int = 0
+    """Of a read. A write's is on the ledger's events."""
+
+    @property
+    def call(self) -> Call:
+        """With the arguments that are to run."""
+        return self.authorization.call
+
+    @property
+    def tool_context(self) -> ToolContext:
+        return self.ctx.context(self.call, self.authorization.standing.approvers)
+
+    async def authorize(self, basis: Basis = "first") -> ToolRunner | Result | Item:
+        """The tool, if the call may start now. Otherwise its result, or the item that it must wait on."""
+        ctx, call = self.ctx, self.call
+        if ctx.task.halt:
+            return ctx.halted(ctx.task.halt, call)
+        if (runner := ctx.tool(call.tool)) is None:
+            await ctx.retry_if_worker_is_stale(call.tool)
+            return self._trouble(f"The agent no longer has the tool {call.tool}.")
+        # A fact that an earlier call of the same reply gave must not come too late to stop this one.
+        acts = basis == "first" and (call.writes or runner.tool.sends) and not call.undoes
+        if acts and (forced := await forced_handover(ctx)):
+            return forced
+        if objection := await self.authorization.gate_objects(basis):
+            return objection
+        if call.writes and (change := _change_since_planned(runner, call)):
+            return self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}.")
+        return runner
+
+    async def fail(self, error: str, latency_ms: int, retry_after: float | None) -> Result | Item:
+        """Record that the tool could not be reached, and have it tried again. Returns once that is given up."""
+        ctx, call = self.ctx, self.call
+        place = {"step": call.step, "position": call.position, "tool": call.tool}
+        event = ToolFailed(**place, attempt=ctx.attempt.number, latency_ms=latency_ms, error=error)
+        await ctx.attempt.fail(ctx.database, ctx.key, event, after=retry_after)
+        return self._trouble(f"The tool {call.tool} failed {MAX_FAILURES} times: {error}")
+
+    def with_edit(self, result: Result) -> Result:
+        """The result, with what the model is told of any edit by an approver."""
+        if not self.authorization.edited:
+            return result
+        tool, arguments = self.ctx.version.tools.get(self.call.tool), self.call.arguments
+        edit = f"The approver changed the arguments to {as_text(tool.unbound(arguments) if tool else arguments)}."
+        return result.model_copy(update={"message": f"{edit} {result.message or ''}".strip()})
+
+    def _trouble(self, reason: str) -> Result | Item:
+        """A handover, since a person hears of trouble first. If it is still there after they resume, the model does."""
+        if not self.resumed:
+            return self.ctx.handover("tool", reason, self.call.step)
+        suggestion = "Go on without it, or escalate."
+        return Result(status="error", code="unavailable", fault="tool", message=reason, suggestion=suggestion)
+
+
+def _change_since_planned(runner: ToolRunner, call: Call) -> str | None:
+    """How the deployed tool would run something other than what was gated and approved."""
+    try:
+        final = runner.would_run_with(call.arguments)
+    except InvalidInput as error:
+        return str(error)
+    return None if final == call.arguments else f"it would run with {cut(as_text(final), 500)}"

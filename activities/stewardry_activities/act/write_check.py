@@ -1,0 +1,50 @@
+"""`recovery: {check: …}`: asking a read tool whether a write in doubt has landed."""
+
+import asyncio
+from collections.abc import Sequence
+
+from stewardry.records.calls import Attempt, Result
+from stewardry.records.defaults import with_defaults
+from stewardry.records.events import WriteChecked
+from stewardry.records.values import as_text, cut
+from stewardry.records.versions import Tool
+from stewardry.store import events, knowledge
+from stewardry_activities.act import results
+from stewardry_activities.act.execution import Execution
+from stewardry_activities.retries import Stopwatch, backoff
+from stewardry_activities.tools.runner import success
+from stewardry_policies import recovery
+
+
+async def run(
+    execution: Execution, tool: Tool, check: str, attempts: Sequence[Attempt]
+) -> recovery.Send | recovery.Ask | recovery.Done:
+    ctx, call, stopwatch = execution.ctx, execution.call, Stopwatch()
+    answer = await _ask(execution, tool, check)
+    fields = answer.data if isinstance(answer.data, dict) else {"landed": answer.data}
+    landed = fields.get("landed") if answer.status == "ok" and isinstance(fields.get("landed"), bool) else None
+    detail = answer.message or cut(as_text(answer.data), 500)
+    place = {"step": call.step, "position": call.position, "tool": call.tool, "attempt": attempts[-1].number}
+    event = WriteChecked(**place, latency_ms=stopwatch.ms, check=check, landed=landed, detail=detail)
+    await ctx.database.change(events.append, ctx.key, [event])
+    if landed is None:
+        return recovery.Ask(f"The write's outcome is unknown, and its check {check} gave no yes or no: {detail}")
+    if landed and ctx.untrusted(check):  # What it found becomes the write's result.
+        await ctx.database.write(knowledge.taint, ctx.key, check, call.step)
+    if checker := ctx.version.tools.get(check):
+        fields = results.kept_of(checker, fields)
+    found = success(fields.get("result")).model_copy(update={"message": f"{check} confirmed that this call landed."})
+    return recovery.after_check(tool, attempts, found if landed else None)
+
+
+async def _ask(execution: Execution, tool: Tool, check: str) -> Result:
+    """The check's answer, in up to three tries."""
+    context = execution.tool_context
+    keys = dict.fromkeys(["idempotency_key", tool.key_argument or "idempotency_key"], context.idempotency_key)
+    arguments = keys | with_defaults(tool, execution.call.arguments)
+    for failures in range(1, 3):
+        settlement = await execution.ctx.side_read(check, arguments, context)
+        if settlement.outcome not in ("unsent", "unknown"):
+            return settlement.result
+        await asyncio.sleep(backoff(failures))
+    return (await execution.ctx.side_read(check, arguments, context)).result

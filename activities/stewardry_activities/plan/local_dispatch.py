@@ -1,0 +1,85 @@
+"""`dispatch: local`: one `plan` activity takes step after step, and runs their reads itself.
+
+It returns to the workflow for whatever else is to be done, such as a write or a wait. Each step starts from the
+journal, as a queued one does, so it sees a halt and any message that the workflow has stored meanwhile.
+"""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+from temporalio import activity
+
+from stewardry.items import Item
+from stewardry.store import calls
+from stewardry.store.steps import LatestStep
+from stewardry.temporal.protocol import CallRef, Fail, Plan, Run
+from stewardry_activities.act.executor import execute
+from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.plan import next_action
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.task_context import TaskContext
+
+TIME_LIMIT = 5.0
+"""Seconds after which no further step is begun, so that the workflow hears of progress and work spreads out."""
+
+
+async def run_ahead(runtime: Runtime, latest: LatestStep, known_step: int, attempt: ActivityAttempt) -> Plan:
+    """Take steps for as long as they only read, and return the last one's plan, or what remains of it."""
+    began, reply, ran_ahead = time.monotonic(), None, False
+    while True:
+        ctx = await TaskContext.of(runtime, latest.task, attempt.part(f"step {latest.task.step}"))
+        plan, after = await next_action.decide(ctx, latest, known_step, may_step=True)
+        reply = plan.reply or reply
+        plan = plan.model_copy(update={"reply": reply, "ran_ahead": ran_ahead})
+        if not isinstance(plan.next, Run) or not _only_reads(ctx, after, plan.next):
+            return plan
+        left = await _read(runtime, after, plan.next, attempt)
+        plan = plan.model_copy(update={"next": plan.next.model_copy(update={"calls": left})})
+        # After a failure the activity ends, so that no task's retries use up those that Temporal allows one activity.
+        if left or attempt.number > 1 or time.monotonic() > began + TIME_LIMIT or _deadline_has_come(plan):
+            return plan
+        following = await next_action.load(runtime, ctx.key, attempt, since=latest.last_seq)
+        if isinstance(following, Fail) or following.interrupted or activity.is_worker_shutdown():
+            return plan
+        latest, ran_ahead = following, True
+
+
+def _only_reads(ctx: TaskContext, latest: LatestStep, run: Run) -> bool:
+    """Whether the calls are all reads that need nothing of the workflow: no person, timer, callback or other queue."""
+    if latest.parked or any(call.writes or call.approval or call.delegates or call.task_queue for call in run.calls):
+        return False
+    tools = (ctx.version.tools.get(call.tool) for call in latest.calls)
+    return not any(tool and (tool.sleeps or tool.completes_within) for tool in tools)
+
+
+async def _read(runtime: Runtime, latest: LatestStep, run: Run, attempt: ActivityAttempt) -> list[CallRef]:
+    """Run the calls, and return those that are left for the workflow, each with any item that it waits on."""
+
+    async def read(call: CallRef) -> Item | None:
+        place = (latest.task.key, call.step, call.position)
+        loaded = await runtime.database.read(calls.load, *place, attempt.journal.known)
+        if loaded is None or loaded.call.result:
+            return None
+        own_attempt = attempt.part(f"call {call.step}.{call.position}")
+        return await execute(await TaskContext.of(runtime, loaded.task, own_attempt), loaded)
+
+    if run.in_order or len(run.calls) == 1:
+        for index, call in enumerate(run.calls):
+            if item := await read(call):
+                return [call.model_copy(update={"wait": item}), *run.calls[index + 1 :]]
+        return []
+    left = []
+    # A read that fails ends the attempt, but only once the others have stored their results.
+    outcomes = await asyncio.gather(*map(read, run.calls), return_exceptions=True)
+    for call, outcome in zip(run.calls, outcomes, strict=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        left += [call.model_copy(update={"wait": outcome})] if outcome else []
+    return left
+
+
+def _deadline_has_come(plan: Plan) -> bool:
+    """Whether the deadline, or its warning, has come since the activity was scheduled. The workflow keeps both."""
+    moments = (plan.deadline.warn_at, plan.deadline.at) if plan.deadline else ()
+    return any(activity.info().scheduled_time < moment <= datetime.now(UTC) for moment in moments)

@@ -1,0 +1,145 @@
+"""What a task does next. The model is asked only if the journal does not already say."""
+
+import asyncio
+from dataclasses import replace
+from uuid import UUID
+
+from stewardry.items import Handover, Question, item_id
+from stewardry.records.calls import Call
+from stewardry.records.steps import Allowance
+from stewardry.records.values import cut
+from stewardry.store import steps
+from stewardry.store.steps import LatestStep
+from stewardry.temporal.protocol import CallRef, Complete, Fail, Plan, Run, Wait
+from stewardry_activities import tracing
+from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.builtin_tools.catalogue import builtin_tools
+from stewardry_activities.gate import inputs, signatures
+from stewardry_activities.gate.approvals import approval_for
+from stewardry_activities.plan import deadlines, suspended_calls, undo, wrap_up
+from stewardry_activities.plan.step import MAX_REPLY_IN_STATUS, take_step
+from stewardry_activities.runtime import versions
+from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_policies import limits
+
+MAX_CORRECTIONS = 3
+
+
+async def load(runtime: Runtime, task: UUID, attempt: ActivityAttempt, since: int | None = None) -> LatestStep | Fail:
+    """Where a task stands, once it has the version for its next step. `since` is as `steps.latest` has it."""
+    latest = await runtime.database.read(steps.latest, task, attempt.journal.known, since)
+    if latest.task.version is None:
+        if failure := await versions.pin(runtime, latest.task):
+            return failure
+    elif latest.task.next_version and not latest.waiting:
+        await versions.upgrade(runtime, latest.task)
+    else:
+        return latest
+    return await runtime.database.read(steps.latest, task, attempt.journal.known, since)
+
+
+async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_step: bool) -> tuple[Plan, LatestStep]:
+    """What the task does next, and where it then stands. `known_step` is the last that the workflow has heard of."""
+    after = latest
+    with tracing.activity_span("plan", ctx.task, ctx.attempt.number):
+        following: Run | Wait | Complete | Fail | None = await _unfinished(ctx, latest)
+        if following is None and may_step:
+            match await _advance(ctx, latest):
+                case LatestStep() as after:
+                    following = await _unfinished(replace(ctx, task=after.task), after)
+                case Handover() as handover:
+                    following = Wait(item=handover)
+                case ending:
+                    following = ending
+    text = after.step.text if after.step and after.step.number != known_step else None
+    plan = Plan(
+        step=after.task.step,
+        reply=text and cut(text, MAX_REPLY_IN_STATUS),
+        deadline=deadlines.deadline(ctx),
+        wraps_up=wrap_up.when(ctx),
+        next=following or Run(calls=[]),
+    )
+    return plan, after
+
+
+async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    """Take the next step, unless something forbids it."""
+    if ctx.task.halt:
+        return ctx.halted(ctx.task.halt)
+    if unanswered := await signatures.open_handover(ctx):
+        return unanswered
+    if ctx.task.terms.undoes:
+        return await undo.take_step(ctx, latest)
+    if forced := deadlines.too_late(ctx, latest.decisions) or await inputs.forced_handover(ctx):
+        return forced
+    allowance = await _allowance(ctx, latest)
+    return allowance if isinstance(allowance, Handover) else await take_step(ctx, latest, allowance)
+
+
+async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Complete | None:
+    """What remains to be done of the latest step."""
+    if open_calls := await suspended_calls.due_calls(ctx, latest):
+        references = await asyncio.gather(*(_reference(ctx, latest, call) for call in open_calls))
+        in_order = any(inputs.depends_on_earlier_calls(ctx, call) for call in open_calls)
+        return Run(calls=references, in_order=in_order, attentive=ctx.version.conversation)
+    if latest.step is None or latest.step.ending is None:
+        return None
+    number, ending = latest.step.number, latest.step.ending
+    name = item_id(ctx.key, ending.kind, number)
+    match ending.kind:
+        case "answer" if not latest.unread:
+            return Complete(output=ending.content) if await wrap_up.may_complete(ctx, latest) else Run(calls=[])
+        case "question" if not latest.has_news:
+            idle = ctx.version.idle_timeout if ctx.version.conversation else None
+            return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
+        case "escalation" if name not in latest.decisions:
+            return Wait(
+                item=Handover(
+                    id=name, step=number, cause="escalated", reason=f"The agent escalated: {cut(ending.content, 4000)}"
+                )
+            )
+        case "correction" if ending.handover and name not in latest.decisions:
+            return Wait(item=Handover(id=name, step=number, cause="filter", reason=ending.handover))
+        case "correction" if ending.streak % MAX_CORRECTIONS == 0 and name not in latest.decisions:
+            reason = f"The model gave {ending.streak} unusable replies in a row. It was last told: {ending.content}"
+            return Wait(item=Handover(id=name, step=number, cause="model", reason=reason))
+    return None
+
+
+async def _reference(ctx: TaskContext, latest: LatestStep, call: Call) -> CallRef:
+    """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
+    approval, name = None, call.approval_id(ctx.key)
+    if call.verdict.asks and name not in latest.decisions and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx)):
+        approval = await approval_for(ctx, call, call.verdict, name)
+    tool = ctx.version.tools.get(call.tool)
+    return CallRef(
+        task_queue=tool.task_queue if tool else None,
+        step=call.step,
+        position=call.position,
+        digest=call.digest,
+        writes=call.writes,
+        delegates=bool(tool and tool.subagent),
+        approval=approval,
+    )
+
+
+async def _allowance(ctx: TaskContext, latest: LatestStep) -> Allowance | Handover:
+    """The allowance under which the next step is taken, unless a limit forbids one."""
+    if (step := latest.step) is None:
+        return Allowance()
+    statuses = [call.result.status for call in latest.calls if call.result]
+    allowance = limits.after_step(step.allowance, step.number, statuses)
+    if ctx.version.conversation and step.ending and step.ending.kind == "question":
+        allowance = limits.next_turn(allowance, step.number)
+    tool, repeats = latest.repeats if allowance.repeats_after < step.number else ("", 0)
+    progress = limits.Progress(step=step.number, active_ms=latest.task.active_ms, repeated_tool=tool, repeats=repeats)
+    trip = limits.trip(ctx.version.limits, allowance, progress)
+    if trip is None:
+        return allowance
+    name = item_id(ctx.key, "limits", step.number, trip.reason)
+    return (
+        trip.renewed
+        if name in latest.decisions
+        else Handover(id=name, step=step.number, cause="limit", reason=trip.reason, limit=True)
+    )
