@@ -28,6 +28,7 @@ def _compiled(pattern: str) -> Any:
 
 
 def fault(pattern: str) -> str | None:
+    """What is wrong with a filter's pattern, or None."""
     if "\b" in pattern:
         return r"has a backspace, which is what YAML makes of \b in double quotes; use single quotes"
     try:
@@ -37,16 +38,19 @@ def fault(pattern: str) -> str | None:
 
 
 def apply(filters: Sequence[Filter], where: str, value: Json) -> tuple[Json, list[Hit]]:
-    """The value with its redactions made, and the filters that matched. Each sees the text as it came."""
+    """The value with its redactions made, and the filters that matched. Each is matched against the original value."""
     hits, redacted = [], value
-    for number, each in enumerate(filters):
-        if _redacted(value, each) != value:
+    for number, text_filter in enumerate(filters):
+        if _redacted(value, text_filter) != value:
             hits.append(
-                Hit(each, f"{(each.because or 'a filter matched').rstrip('.')} (policy.filters.{where}[{number}])")
+                Hit(
+                    text_filter,
+                    f"{(text_filter.because or 'a filter matched').rstrip('.')} (policy.filters.{where}[{number}])",
+                )
             )
-            redacted = _redacted(redacted, each) if each.then == "redact" else redacted
+            redacted = _redacted(redacted, text_filter) if text_filter.then == "redact" else redacted
     return redacted, hits
 
 
-def _redacted(value: Json, by: Filter) -> Json:
-    return in_strings(value, lambda text: _compiled(by.match).sub(REDACTED, text))
+def _redacted(value: Json, text_filter: Filter) -> Json:
+    return in_strings(value, lambda text: _compiled(text_filter.match).sub(REDACTED, text))

@@ -19,12 +19,15 @@ class Progress:
 
 @dataclass(frozen=True)
 class Trip:
+    """One or more limits that a task has reached."""
+
     reason: str
     renewed: Allowance
-    """What a resume gives: a fresh start for the limits that tripped, and for no other."""
+    """The allowance after a resume: a fresh start for the limits that tripped, and for no other."""
 
 
 def trip(limits: Limits, allowance: Allowance, progress: Progress) -> Trip | None:
+    """The limits that a task has reached, or None if it may take another step."""
     reasons, renewals = [], {}
     if progress.step - allowance.steps_after >= limits.steps:
         reasons.append(f"The steps limit of {limits.steps} model calls is reached.")
@@ -45,11 +48,11 @@ def trip(limits: Limits, allowance: Allowance, progress: Progress) -> Trip | Non
 
 
 def next_turn(allowance: Allowance, step: int) -> Allowance:
-    """In a conversation, steps and repeats start again with each answered question."""
+    """The allowance for a conversation's next turn: steps and repeats start again with each answered question."""
     return allowance.model_copy(update={"steps_after": step, "repeats_after": step})
 
 
 def after_step(allowance: Allowance, step: int, statuses: Sequence[str]) -> Allowance:
-    """Errors count only while they come in a row."""
-    erring = statuses and all(status == "error" for status in statuses)
-    return allowance if erring else allowance.model_copy(update={"errors_after": step})
+    """The allowance after a step. Errors count only while they come in a row, so any other step resets their count."""
+    all_errors = statuses and all(status == "error" for status in statuses)
+    return allowance if all_errors else allowance.model_copy(update={"errors_after": step})

@@ -19,14 +19,17 @@ from stewardry.records.values import digest
 PLACEHOLDER = re.compile(r"\[(?:email|phone|card|national_id)_[0-9a-f]{10}\]")
 _LONGEST = 320
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20}
-"""Chinese keyboards give full-width digits and signs."""
+"""Maps full-width digits and signs, which Chinese keyboards give, to ASCII."""
 _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}0-9"
 _DOMAIN = rf"(?:(?:[{_LETTER}-]+\.)+[a-zA-Z]{{2,}}|\p{{Han}}+\.(?:中国|公司|网络|cn|com))"
 _EMAIL = re2.compile(rf"(?:[{_LETTER}_][{_LETTER}._%+'-]*|\p{{Han}}{{1,4}})(?:@|%40){_DOMAIN}")
 
 
 def _number(pattern: str) -> re.Pattern[str]:
-    """A word boundary would miss a number that follows a Chinese character."""
+    """Compile a pattern that matches only between non-digits.
+
+    A word boundary would miss a number that follows a Chinese character.
+    """
     return re.compile(rf"(?<!\d)(?<!\d\.){pattern}(?!\d)", re.ASCII)
 
 
@@ -66,35 +69,36 @@ def known_region(region: str) -> bool:
 
 
 def spans(text: str, masking: Masking) -> list[Span]:
+    """Where the text has personal data, in order and without overlaps."""
     # The text may be JSON, in which a line break ends in a letter. Every character keeps its place.
     scanned = re.sub(r"\\[nrt]", "  ", text.translate(_NARROW))
-    taken, found = bytearray(len(text)), []
+    taken, kept = bytearray(len(text)), []
     for span in _candidates(scanned, masking):
         if not any(taken[span.start : span.end]):
             taken[span.start : span.end] = b"\1" * (span.end - span.start)
-            found.append(span)
-    return sorted(found)
+            kept.append(span)
+    return sorted(kept)
 
 
 def _candidates(text: str, masking: Masking) -> Iterator[Span]:
-    """Those that are surest come first."""
+    """The spans that may be personal data, the surest first. They may overlap."""
     if "email" in masking.kinds and ("@" in text or "%40" in text):
-        yield from (Span(found.start(), found.end(), "email") for found in _EMAIL.finditer(text))
+        yield from (Span(match.start(), match.end(), "email") for match in _EMAIL.finditer(text))
     if sum(map(text.count, "0123456789")) < 7:
         return
     for kind, pattern, valid in _NUMBERS:
         if kind in masking.kinds:
-            yield from (Span(*found.span(), kind) for found in pattern.finditer(text) if valid(found[0]))
+            yield from (Span(*match.span(), kind) for match in pattern.finditer(text) if valid(match[0]))
     for region in (masking.regions or ["ZZ"]) if "phone" in masking.kinds else ():
         # It would read a comma or a semicolon between two numbers as the start of an extension.
-        for found in phonenumbers.PhoneNumberMatcher(re.sub("[,;]", "\n", text), region):
-            yield Span(found.start, found.end, "phone")
+        for match in phonenumbers.PhoneNumberMatcher(re.sub("[,;]", "\n", text), region):
+            yield Span(match.start, match.end, "phone")
         if region == "CN":  # It also passes over a number that follows a letter, as in wx13800138000.
-            yield from (Span(*found.span(), "phone") for found in _CHINESE_MOBILE.finditer(text))
+            yield from (Span(*match.span(), "phone") for match in _CHINESE_MOBILE.finditer(text))
 
 
 def mask(text: str, masking: Masking, salt: str) -> tuple[str, dict[str, str]]:
-    """The masked text, and what each placeholder stands for. With one salt, a value always gets the same one."""
+    """The masked text, and what each placeholder stands for. With one salt, a value always has the same placeholder."""
     parts, meanings, done = [], {}, 0
     for span in spans(text, masking):
         value = text[span.start : span.end]
@@ -106,7 +110,7 @@ def mask(text: str, masking: Masking, salt: str) -> tuple[str, dict[str, str]]:
 
 
 def restore(text: str, meanings: Mapping[str, str]) -> str:
-    return PLACEHOLDER.sub(lambda found: meanings.get(found[0], found[0]), text)
+    return PLACEHOLDER.sub(lambda match: meanings.get(match[0], match[0]), text)
 
 
 def safe_cut(text: str, at: int, masking: Masking) -> int:

@@ -1,7 +1,7 @@
 """What a failed attempt proves, whatever kind of tool it went to.
 
 Doubt is the default: an attempt may have changed something unless it has one of the proofs that are named here. An
-exception's class is none, and nor is an error code that servers also use after running.
+exception's class is no proof, and nor is an error code that servers also use after running.
 """
 
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ class Failure:
     kind: Literal["never_left", "tool_error", "http_status", "mcp_error", "other"]
     status: int | None = None
     passing: bool = False
-    """Whether the same request may be taken in a moment."""
+    """Whether the failure is transient, so that the same request may be taken in a moment."""
 
 
 def outcome_of(failure: Failure, *, errors_final: bool = False, resend: bool = False) -> Outcome:
     """How an attempt ended. `unsent` and `refused` say that nothing changed; `reported` and `unknown` do not.
 
     `errors_final` is the tool's `errors: final`. `resend` says that an earlier attempt at the same write may have
-    arrived: whatever this one is answered, it may be because that one landed.
+    arrived. Any answer to this attempt may then be due to the earlier one having landed.
     """
     if failure.kind == "never_left":
         return "unsent"

@@ -12,7 +12,7 @@ from stewardry.records.versions import Tool
 
 KEY_RESENDS = 3
 LONGEST_WAIT = timedelta(seconds=35)
-"""For a write to settle. It holds a worker's slot, and a cancel waits for it."""
+"""The longest wait for a write to settle. Waiting holds a worker's slot, and delays a cancel."""
 _RECOVERY_CLAIMS = ("recovery", "settles_within", "key_argument")
 _GIVEN_UP = Result(
     status="error",
@@ -48,21 +48,25 @@ class GiveUp:
     result: Result
 
 
-def safest(pinned: Tool, today: Tool | None) -> Tool:
-    """`recovery` and `errors` are claims about code, which no task pins. They hold only while they are made."""
-    if today is None:
+def safest(pinned: Tool, deployed: Tool | None) -> Tool:
+    """The pinned tool, with its claims about recovery cut down to those that the deployed version still makes.
+
+    `recovery` and `errors` are claims about the tool's code, and no task pins code. So they hold only while the
+    deployed version makes them.
+    """
+    if deployed is None:
         return pinned.model_copy(update={"recovery": "ask", "errors": "uncertain"})
-    unchanged = all(getattr(today, claim) == getattr(pinned, claim) for claim in _RECOVERY_CLAIMS)
+    unchanged = all(getattr(deployed, claim) == getattr(pinned, claim) for claim in _RECOVERY_CLAIMS)
     safer = {
         "recovery": pinned.recovery if unchanged else "ask",
-        "key_lifetime": min(pinned.key_lifetime, today.key_lifetime),
-        "errors": today.errors,
+        "key_lifetime": min(pinned.key_lifetime, deployed.key_lifetime),
+        "errors": deployed.errors,
     }
     return pinned.model_copy(update=safer)
 
 
 def is_resend(attempts: Sequence[Attempt]) -> bool:
-    """Whether the next attempt follows one that may have arrived, whatever anyone has said of that one."""
+    """Whether the next attempt follows one that may have arrived, whatever anyone has said about the earlier one."""
     return any(attempt.unknown for attempt in attempts)
 
 
@@ -74,7 +78,11 @@ def key_time_left(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
 def next_move(
     tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None, *, mended: bool = False
 ) -> Send | Check | Ask | Done | GiveUp:
-    """`resolution` is a person's answer about the latest attempt. `mended`: one has seen to its refusal."""
+    """Decide what to do next about a write, given its attempts so far.
+
+    `resolution` is a person's decision about the latest attempt. `mended` says that a person has seen to the cause of
+    its refusal.
+    """
     if landed := [attempt.settlement for attempt in attempts if attempt.landed and attempt.settlement]:
         return Done(landed[0].result)
     latest = attempts[-1].settlement if attempts else None
@@ -90,44 +98,52 @@ def next_move(
     if isinstance(tool.recovery, CheckRecovery):
         return Check(tool.recovery.check)
     if tool.recovery != "key" or _resend_refused(attempts) or _resends(attempts, "key") >= KEY_RESENDS:
-        return Ask(_trouble(attempts, doubted))
+        return Ask(_doubt_reason(attempts, doubted))
     if key_time_left(tool, attempts) <= timedelta():
         lifetime = (
             f"It is older than key_lifetime ({format_duration(tool.key_lifetime)}), so its key may have been forgotten."
         )
-        return Ask(f"{_trouble(attempts, doubted)} {lifetime}")
+        return Ask(f"{_doubt_reason(attempts, doubted)} {lifetime}")
     return Send("key")
 
 
 def after_check(tool: Tool, attempts: Sequence[Attempt], found: Result | None) -> Send | Ask | Done:
-    """`found` is the write's result if the check says that it landed. `attempts` were read before the check began."""
+    """Decide what to do about a write in doubt, once its check has answered.
+
+    `found` is the write's result if the check says that it landed. `attempts` were read before the check began.
+    """
     if found:
         return Done(found)
     doubted = doubts(attempts)
     if not all(_cannot_land_later(tool, attempt) for attempt in doubted):
-        return Ask(f"{_trouble(attempts, doubted)} Its check does not find it, but it may still be under way.")
+        return Ask(f"{_doubt_reason(attempts, doubted)} Its check does not find it, but it may still be under way.")
     if _resend_refused(attempts) or _resends(attempts, "check") >= KEY_RESENDS:
-        return Ask(f"{_trouble(attempts, doubted)} Its check does not find it, after {len(attempts)} attempts.")
+        return Ask(f"{_doubt_reason(attempts, doubted)} Its check does not find it, after {len(attempts)} attempts.")
     return Send("check")
 
 
-def surprise(tool: Tool, attempts: Sequence[Attempt], answer: Decision | None) -> str | None:
-    """What staff must be told if late outcomes belie what the task went by. `answer` is on the last attempt."""
-    first = next((index for index, attempt in enumerate(attempts) if attempt.landed), None)
-    said = answer.outcome if answer else None
-    if first is None:
-        refused = said == "landed" and not doubts(attempts) and attempts[-1].settlement
-        return f"A person said that this write landed, but its answer came late: {_said(refused)}" if refused else None
-    later = attempts[first + 1 :]
-    again = [each for each in later if not _repeats_nothing(tool, attempts[first], each)]
-    if any(attempt.landed for attempt in again):
+def surprise(tool: Tool, attempts: Sequence[Attempt], decision: Decision | None) -> str | None:
+    """What staff must be told if an outcome that came late contradicts what the task went by. Otherwise None.
+
+    `decision` is a person's decision about the last attempt.
+    """
+    first_landed = next((index for index, attempt in enumerate(attempts) if attempt.landed), None)
+    decided = decision.outcome if decision else None
+    if first_landed is None:
+        refused = decided == "landed" and not doubts(attempts) and attempts[-1].settlement
+        return (
+            f"A person said that this write landed, but its answer came late: {_message(refused)}" if refused else None
+        )
+    later = attempts[first_landed + 1 :]
+    repeats = [attempt for attempt in later if not _repeats_nothing(tool, attempts[first_landed], attempt)]
+    if any(attempt.landed for attempt in repeats):
         return "This write landed twice: it was sent again, and the first attempt turned out to have landed too."
-    if again:
+    if repeats:
         return "This write may have landed twice: it was sent again, and the first attempt turned out to have landed."
-    if said == "failed":
+    if decided == "failed":
         return "A person gave this write up as not landed, but its answer came late: it did land."
-    never_resent = any(each.basis == "person" for each in later) and all(map(_never_left, later))
-    if said == "not_landed" or never_resent:
+    never_resent = any(attempt.basis == "person" for attempt in later) and all(map(_never_left, later))
+    if decided == "not_landed" or never_resent:
         return "A person said that this write had not landed, but its answer came late: it did land."
     return None
 
@@ -137,6 +153,7 @@ def _never_left(attempt: Attempt) -> bool:
 
 
 def _repeats_nothing(tool: Tool, landed: Attempt, later: Attempt) -> bool:
+    """Whether a later attempt cannot have done a second time what a landed one did."""
     keyed = tool.recovery == "key" and landed.age - later.age < tool.key_lifetime
     return later.basis == "key" or keyed or not (later.landed or later.unknown) or _resend_refused([later])
 
@@ -148,7 +165,10 @@ def _refused(attempts: Sequence[Attempt]) -> bool:
 
 
 def _resend_refused(attempts: Sequence[Attempt]) -> bool:
-    """A ledger of format 1 has such an attempt as `refused` or `reported`."""
+    """Whether the latest attempt was a resend that the tool refused.
+
+    A ledger of format 1 has such an attempt as `refused` or `reported`.
+    """
     latest = attempts[-1].settlement
     return latest is not None and (latest.resend_refused or latest.outcome in ("refused", "reported"))
 
@@ -169,15 +189,19 @@ def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
     return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
 
 
-def _trouble(attempts: Sequence[Attempt], doubted: Sequence[Attempt]) -> str:
+def _doubt_reason(attempts: Sequence[Attempt], doubted: Sequence[Attempt]) -> str:
     if _resend_refused(attempts) and (refusal := attempts[-1].settlement):
-        first = next((each.settlement for each in attempts if each.unknown and each.settlement is not refusal), None)
-        said = f"The write was sent again and refused, perhaps because an earlier attempt has landed: {_said(refusal)}"
-        return f"{said} The first in doubt had got: {_said(first)}" if first else said
+        first = next(
+            (attempt.settlement for attempt in attempts if attempt.unknown and attempt.settlement is not refusal), None
+        )
+        reason = (
+            f"The write was sent again and refused, perhaps because an earlier attempt has landed: {_message(refusal)}"
+        )
+        return f"{reason} The first in doubt had got: {_message(first)}" if first else reason
     if settlement := doubted[-1].settlement:
-        return f"The write was sent and its outcome is unknown: {_said(settlement)}"
+        return f"The write was sent and its outcome is unknown: {_message(settlement)}"
     return "The worker that was sending this write stopped before it recorded an outcome."
 
 
-def _said(settlement: Settlement) -> str:
+def _message(settlement: Settlement) -> str:
     return f"{(settlement.result.message or '').rstrip('.')}."

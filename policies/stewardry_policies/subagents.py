@@ -1,6 +1,7 @@
 """What a sub-agent that is not a delegate is left with under the task that calls it.
 
-This is only what shapes its prompts and its results. Each call is also judged by the policies above it themselves.
+This only shapes the sub-agent's prompts and results. Each of its calls is also judged by the policies of the tasks
+above it.
 """
 
 from typing import get_args
@@ -11,10 +12,13 @@ from stewardry_policies.gate import access
 
 
 def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> AgentVersion:
-    """It keeps only those of its tools that the parent has under the same name, and gets the parent's filters too."""
+    """The child's version as it runs under the parent.
+
+    It keeps only those of its tools that the parent has under the same name, and gets the parent's filters too.
+    """
     filters = Filters(**{side: [*own, *getattr(parent.policy.filters, side)] for side, own in child.policy.filters})
     tools = {
-        name: _shared(tool, parent.tools[name])
+        name: _stricter_of(tool, parent.tools[name])
         for name, tool in child.tools.items()
         if name in parent.tools
         and not access.unavailable(parent.tools[name], phase)
@@ -23,23 +27,26 @@ def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> Agent
     return _changed(child, tools=tools, policy=child.policy.model_copy(update={"filters": filters}))
 
 
-def _same_kind(own: Tool, parents: Tool) -> bool:
-    """A sub-agent must not call as a delegate one that the parent may call only under its own policy."""
-    ours, theirs = (tool.subagent and (tool.subagent.agent, tool.subagent.delegate) for tool in (own, parents))
+def _same_kind(own: Tool, parent_tool: Tool) -> bool:
+    """Whether both tools call the same sub-agent in the same way, or neither calls one.
+
+    If the parent may call an agent only under its own policy, its sub-agent must not call that agent as a delegate.
+    """
+    ours, theirs = (tool.subagent and (tool.subagent.agent, tool.subagent.delegate) for tool in (own, parent_tool))
     return ours == theirs
 
 
 def _changed(version: AgentVersion, **changes: object) -> AgentVersion:
-    """A copy would keep the cached id."""
+    """The version with some fields changed. It is built anew, since a copy would keep the cached id."""
     return AgentVersion.model_validate({name: getattr(version, name) for name in AgentVersion.model_fields} | changes)
 
 
-def _shared(own: Tool, parents: Tool) -> Tool:
+def _stricter_of(own: Tool, parent_tool: Tool) -> Tool:
     stricter = {
-        "risk": max(own.risk, parents.risk, key=get_args(Risk).index),
-        "bind": {**own.bind, **parents.bind},
-        "pick": parents.pick or own.pick,
-        "untrusted": own.untrusted or parents.untrusted,
-        "sends": own.sends or parents.sends,
+        "risk": max(own.risk, parent_tool.risk, key=get_args(Risk).index),
+        "bind": {**own.bind, **parent_tool.bind},
+        "pick": parent_tool.pick or own.pick,
+        "untrusted": own.untrusted or parent_tool.untrusted,
+        "sends": own.sends or parent_tool.sends,
     }
     return own.model_copy(update=stricter)

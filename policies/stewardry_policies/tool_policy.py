@@ -22,7 +22,7 @@ class Listed:
     description: str
     parameters: JsonObject
     declared: ToolPolicy = field(default_factory=ToolPolicy)
-    """By its decorator. An MCP server's annotations are only its claims, and are not taken."""
+    """What its decorator declares. An MCP server's annotations are only its claims, and are not taken."""
     gets_key: bool = True
     """False for a function that takes no context."""
     model_written: bool = False
@@ -36,9 +36,9 @@ class Listed:
 def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
     """The tool with its terms, or None if nothing gives it a risk. `mode` is the agent's.
 
-    Its exact name wins over patterns, a longer pattern over a shorter one, and those over the decorator. The exception
-    is that only the exact name can lower a risk or a mode, or clear `withheld`, `untrusted` or `sends`, so that a broad
-    pattern never frees a tool by accident.
+    The entry under its exact name wins over patterns, a longer pattern over a shorter one, and patterns over the
+    decorator. But only the exact name can lower a risk or a mode, or clear `withheld`, `untrusted` or `sends`, so that
+    a broad pattern never frees a tool by accident.
     """
     general, exact = _layers(listed, policy)
     risk = exact.risk or implied_risk(listed, policy)
@@ -46,21 +46,23 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
         return None
     terms: dict[str, Any] = {"description": listed.description}
     approval = policy.approval
-    for said in (*general, exact):
-        terms |= {key: value for key, value in said if value is not None}
-        approval = approval.changed_by(said.approval)
+    for layer in (*general, exact):
+        terms |= {key: value for key, value in layer if value is not None}
+        approval = approval.changed_by(layer.approval)
     for guard in ("withheld", "untrusted", "sends"):
-        terms[guard] = any(getattr(said, guard) for said in general) if getattr(exact, guard) is None else terms[guard]
-    tightest = max([mode, *(said.mode for said in general if said.mode)], key=get_args(Mode).index)
+        terms[guard] = (
+            any(getattr(layer, guard) for layer in general) if getattr(exact, guard) is None else terms[guard]
+        )
+    tightest = max([mode, *(layer.mode for layer in general if layer.mode)], key=get_args(Mode).index)
     arguments = listed.parameters.get("properties", {})
-    bound = {name: value for said in general for name, value in (said.bind or {}).items() if name in arguments}
+    bound = {name: value for layer in general for name, value in (layer.bind or {}).items() if name in arguments}
     phases = [name for name, phase in policy.phases.items() if matches(listed.name, phase.tools)]
     terms |= {
         "risk": risk,
         "approval": approval,
         "mode": exact.mode or (None if tightest == mode else tightest),
         "bind": bound | (exact.bind or {}),
-        "facts": {name: lift for said in (*general, exact) for name, lift in (said.facts or {}).items()},
+        "facts": {name: lift for layer in (*general, exact) for name, lift in (layer.facts or {}).items()},
         "phases": phases if policy.phases else None,
     }
     return Tool(
@@ -75,6 +77,7 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
 
 
 def _layers(listed: Listed, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:
+    """A tool's general settings (its decorator's, then its patterns', shortest first), and those for its exact name."""
     patterns = sorted((key for key in policy.tools if key != listed.name and fnmatchcase(listed.name, key)), key=len)
     return [listed.declared, *(policy.tools[key] for key in patterns)], policy.tools.get(listed.name, ToolPolicy())
 
@@ -82,9 +85,9 @@ def _layers(listed: Listed, policy: Policy) -> tuple[list[ToolPolicy], ToolPolic
 def implied_risk(listed: Listed, policy: Policy) -> Risk | None:
     """What the tool's risk is unless the file gives it one by its exact name."""
     general, exact = _layers(listed, policy)
-    if any(said.effect for said in (*general, exact)):
+    if any(layer.effect for layer in (*general, exact)):
         return "high"
-    return max((said.risk for said in general if said.risk), key=get_args(Risk).index, default=None)
+    return max((layer.risk for layer in general if layer.risk), key=get_args(Risk).index, default=None)
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

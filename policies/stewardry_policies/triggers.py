@@ -28,13 +28,16 @@ def mistakes(triggers: Mapping[str, Trigger]) -> Iterator[str]:
 
 
 def arrival(agent: str, name: str, trigger: Trigger, event_id: str, event: JsonObject) -> TriggerEvent | None:
-    """None if the filter drops it. Raises `InvalidInput` for an event that the trigger cannot read."""
+    """Make a trigger event of what a webhook delivered, or return None if the trigger's `when` drops it.
+
+    Raises `InvalidInput` for an event that the trigger cannot read.
+    """
     variables = {"event": event}
     if trigger.when and (wanted := _value(name, trigger, "when", variables)) is not True:
         if wanted is False:
             return None
         raise InvalidInput(f"triggers.{name}.when is neither true nor false for this event.")
-    key = _key(name, _value(name, trigger, "key", variables)) if trigger.key else None
+    key = _correlation_key(name, _value(name, trigger, "key", variables)) if trigger.key else None
     place = Lifted(position=0, tool=f"the trigger {name}", name="")
     return TriggerEvent(
         agent=agent,
@@ -72,9 +75,11 @@ def _value(name: str, trigger: Trigger, part: str, variables: JsonObject) -> Jso
         raise InvalidInput(f"triggers.{name}.{part} cannot be evaluated, since {error}.") from None
 
 
-def _key(name: str, value: Json) -> str:
-    """Events that all lack their key must not be taken for one matter."""
+def _correlation_key(name: str, value: Json) -> str:
+    """The value as a correlation key. An empty one is refused, or all events that lack their key would share one."""
     if isinstance(value, bool) or not isinstance(value, str | int) or not 0 < len(str(value)) <= _MAX_KEY:
-        said = cut(as_text([value])[1:-1], 60)
-        raise InvalidInput(f"triggers.{name}.key should give 1 to {_MAX_KEY} characters or a whole number, not {said}.")
+        shown = cut(as_text([value])[1:-1], 60)
+        raise InvalidInput(
+            f"triggers.{name}.key should give 1 to {_MAX_KEY} characters or a whole number, not {shown}."
+        )
     return str(value)

@@ -18,14 +18,14 @@ from stewardry.records.voters import vote_of as vote_of
 
 
 def together(needs: Sequence[Needs]) -> Needs:
-    """All of them at once, without the demands that others make needless."""
-    demands = list(dict.fromkeys(demand for each in needs for demand in each.demands))
+    """Combine several needs into one, leaving out each demand that another implies."""
+    demands = list(dict.fromkeys(demand for part in needs for demand in part.demands))
     kept: list[Demand] = []
     for demand in demands:
         if not any(_implies(other, demand) for other in kept):
             kept = [*(other for other in kept if not _implies(demand, other)), demand]
-    shown = tuple(dict.fromkeys(key for each in needs for key in each.shown))
-    return Needs(demands=tuple(kept), confirm=any(each.confirm for each in needs), shown=shown)
+    shown = tuple(dict.fromkeys(key for part in needs for key in part.shown))
+    return Needs(demands=tuple(kept), confirm=any(part.confirm for part in needs), shown=shown)
 
 
 def _implies(one: Demand, other: Demand) -> bool:
@@ -37,11 +37,12 @@ def _implies(one: Demand, other: Demand) -> bool:
 
 
 def carried(ballot: Ballot) -> bool:
+    """Whether a ballot has all the votes that it needs, and the user's confirmation if it needs that."""
     return not ballot.awaits_user and not unmet(ballot)
 
 
 def cast(ballot: Ballot, vote: Vote) -> Ballot:
-    """Raises `Refused` for a vote that would bring the call no nearer to running."""
+    """The ballot with a vote added. Raises `Refused` for a vote that would bring the call no nearer to running."""
     if not vote.confirms:
         if ballot.awaits_user:
             raise Refused(f"This call awaits {awaits(ballot)}.")
@@ -56,13 +57,18 @@ def cast(ballot: Ballot, vote: Vote) -> Ballot:
 
 
 def after_edit(ballot: Ballot, needs: Needs, editor: Vote) -> Ballot:
-    """Earlier votes and the confirmation were for another call. The editor's stands, if it counts for this one."""
+    """The new ballot for a call whose arguments were edited.
+
+    Earlier votes and the user's confirmation are dropped, since they were for another call. The editor's vote stands,
+    if it counts for the edited one.
+    """
     escalated = tuple(demand for demand in ballot.escalated if demand in needs.demands)
     fresh = Ballot(needs=needs, user=ballot.user, escalated=escalated)
     editor = editor.model_copy(update={"confirms": False})
-    stands = not needs.demands or any(counts(editor, demand, fresh) for demand in needs.demands)
-    informed = {*needs.shown} <= {*ballot.needs.shown}  # An edit into a repeat is made without knowing that.
-    return fresh.model_copy(update={"votes": (editor,) if stands and informed else ()})
+    editor_counts = not needs.demands or any(counts(editor, demand, fresh) for demand in needs.demands)
+    # If the edit turns the call into a repeat of an earlier write, the editor made it without knowing that.
+    informed = {*needs.shown} <= {*ballot.needs.shown}
+    return fresh.model_copy(update={"votes": (editor,) if editor_counts and informed else ()})
 
 
 def with_ballot(approval: Approval, ballot: Ballot) -> Approval:
@@ -71,7 +77,7 @@ def with_ballot(approval: Approval, ballot: Ballot) -> Approval:
 
 
 def opened(approval: Approval, now: datetime) -> Approval:
-    """With its timers set from now."""
+    """The approval with its timers for expiry and reminders set from now."""
     every = approval.terms.remind_every
     return approval.model_copy(update={"expires_at": now + approval.terms.expires, "remind_at": every and now + every})
 
@@ -93,7 +99,10 @@ def at(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
 
 
 def next_id(approval_id: str, arguments: JsonObject) -> str:
-    """The id of the approval that follows another. A vote never lands on arguments that its voter did not see."""
+    """The id of the approval that follows another.
+
+    It depends on the arguments, so that a vote never lands on arguments that its voter did not see.
+    """
     return digest(approval_id, arguments)
 
 
@@ -127,20 +136,25 @@ class Standing:
         if needs.confirm and not any(vote.confirms for vote in ballot.votes):
             return False
         met = [demand for demand in ballot.needs.demands if lacking(demand, ballot) <= 0]
-        return all(lacking(each, ballot) <= 0 or any(_implies(other, each) for other in met) for each in needs.demands)
+        return all(
+            lacking(demand, ballot) <= 0 or any(_implies(other, demand) for other in met) for demand in needs.demands
+        )
 
 
 def standing(
     first_id: str, arguments: JsonObject, decisions: Mapping[str, Decision], asked: Collection[str] = ()
 ) -> Standing:
-    """An edit leads to a next approval, and so does a verdict that has come to need more than the votes give."""
-    name, edited, edit = first_id, False, None
-    while decision := decisions.get(name):
+    """Follow a call's chain of approvals to the last one.
+
+    An edit leads to a next approval, and so does a verdict that has come to need more than the votes give.
+    """
+    approval_id, edited, edit = first_id, False, None
+    while decision := decisions.get(approval_id):
         if decision.arguments is not None:
-            edit = Edit(of=name, by=decision.by or "", note=decision.note, before=arguments)
+            edit = Edit(of=approval_id, by=decision.by or "", note=decision.note, before=arguments)
             arguments = decision.arguments
-        following, edited = next_id(name, arguments), decision.outcome == "edited"
-        if not edited and following not in decisions and following not in asked:
-            return Standing(name, arguments, decision, edit=edit)
-        name = following
-    return Standing(name, arguments, None, open=edited or name in asked, edit=edit)
+        following_id, edited = next_id(approval_id, arguments), decision.outcome == "edited"
+        if not edited and following_id not in decisions and following_id not in asked:
+            return Standing(approval_id, arguments, decision, edit=edit)
+        approval_id = following_id
+    return Standing(approval_id, arguments, None, open=edited or approval_id in asked, edit=edit)

@@ -8,11 +8,11 @@ from stewardry_policies.cel.errors import Unevaluable
 from stewardry_policies.cel.tree import Call, Constant, Loop, Name, Node
 
 MAX_ITERATIONS = 10_000
-"""Of all of an expression's macros together."""
+"""How many items all of an expression's macros may go through together."""
 
 
 def evaluate(node: Node, variables: Mapping[str, object]) -> object:
-    """Raises `Unevaluable`."""
+    """The value of a parsed expression. Raises `Unevaluable`."""
     return _Evaluation().value(node, variables)
 
 
@@ -27,9 +27,9 @@ class _Evaluation:
             case Name(name) if name not in variables:  # The checker has let it pass, so it names a type.
                 return library.run(name, {})
             case Name(name):
-                if isinstance(found := variables[name], Unevaluable):
-                    raise found.with_traceback(None)
-                return found
+                if isinstance(variable := variables[name], Unevaluable):
+                    raise variable.with_traceback(None)
+                return variable
             case Loop():
                 return self._loop(node, variables)
         return self._call(node, variables)

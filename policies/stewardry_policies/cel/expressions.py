@@ -13,8 +13,8 @@ from stewardry.records.versions import Tool
 from stewardry_policies.cel import evaluation, library, numbers, tree
 from stewardry_policies.cel.errors import Unevaluable as Unevaluable
 
-_NOT_CEL = {"and": "&&", "or": "||", "not": "!", "=": "==", "len": "size", "True": "true", "False": "false"}
-_NOT_CEL |= {"None": "null", "startswith": "startsWith", "endswith": "endsWith", "lower": "lowerAscii"}
+_CEL_SPELLINGS = {"and": "&&", "or": "||", "not": "!", "=": "==", "len": "size", "True": "true", "False": "false"}
+_CEL_SPELLINGS |= {"None": "null", "startswith": "startsWith", "endswith": "endsWith", "lower": "lowerAscii"}
 _STRING = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1""")
 
 
@@ -24,21 +24,25 @@ def fault(source: str, variables: Collection[str], *, condition: bool = False) -
         tree.parse(source, frozenset(variables))
         kind = library.checked(source, frozenset(variables)).return_type()
     except Unevaluable as error:
-        known = f"; the variables here are {', '.join(variables)}" if "undeclared" in str(error) else ""
-        bare = _STRING.sub("''", source)
-        remedies = [f"; write {ours} for {word}" for word, ours in _NOT_CEL.items() if re.search(_token(word), bare)]
-        return f"is not valid CEL: {error}{''.join(remedies) or known}"
+        variables_hint = f"; the variables here are {', '.join(variables)}" if "undeclared" in str(error) else ""
+        without_strings = _STRING.sub("''", source)
+        remedies = [
+            f"; write {cel_word} for {word}"
+            for word, cel_word in _CEL_SPELLINGS.items()
+            if re.search(_word_pattern(word), without_strings)
+        ]
+        return f"is not valid CEL: {error}{''.join(remedies) or variables_hint}"
     if condition and kind not in (cel.Type.BOOL, cel.Type.DYN):
         return f"should be true or false, and is of the type {kind.name().lower()}"
     return None
 
 
-def _token(word: str) -> str:
+def _word_pattern(word: str) -> str:
     return r"(?<![=!<>])=(?!=)" if word == "=" else rf"\b{word}\b"
 
 
 def literals(source: str, name: str) -> list[str]:
-    """The strings, numbers and switches, as they are written, that an expression compares a name with."""
+    """The string, number and boolean literals that an expression compares `name` with, as they are written."""
     literal = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?\b|true\b|false\b"""
     return re.findall(rf"(?<![\w.]){re.escape(name)}\s*[=!]=\s*({literal})(?!\s*[.+])", source)
 
@@ -51,29 +55,33 @@ def fields(source: str, variable: str) -> dict[str, bool]:
     return {name: bool(re.search(tested.replace("NAME", name), source)) for name in named}
 
 
-def arguments(tool: Tool, given: JsonObject) -> JsonObject:
-    """A call's arguments as CEL sees them, as `args`.
+def arguments(tool: Tool, proposed: JsonObject) -> JsonObject:
+    """A call's arguments as CEL sees them in `args`.
 
     They have the defaults that will apply, and a `Decimal` for each number that is stored as a string, such as "80.10".
     """
-    seen: JsonObject = _with_decimals(defaults.with_defaults(tool, given), [tool.parameters], tool.parameters)
-    return seen
+    converted: JsonObject = _with_decimals(defaults.with_defaults(tool, proposed), [tool.parameters], tool.parameters)
+    return converted
 
 
-def _with_decimals(given: Json, described: Sequence[Json], root: JsonObject) -> Json:
-    if not isinstance(given, dict | list):
-        number = numbers.written(given)
-        if number is None or given not in (f"{number:f}", str(number)):  # "007" stays text, or `string` would give "7".
-            return given
-        return number if _takes_number(described, root) else given
-    schemas = defaults.applying(described, given, root)
-    if isinstance(given, list):
-        return [_with_decimals(item, defaults.member(schemas, index), root) for index, item in enumerate(given)]
-    return {key: _with_decimals(item, defaults.member(schemas, key), root) for key, item in given.items()}
+def _with_decimals(value: Json, described: Sequence[Json], root: JsonObject) -> Json:
+    """The value with a `Decimal` in place of each string that spells a number, where its schema takes a number."""
+    if not isinstance(value, dict | list):
+        number = numbers.written(value)
+        if number is None or value not in (f"{number:f}", str(number)):  # "007" stays text, or `string` would give "7".
+            return value
+        return number if _takes_number(described, root) else value
+    schemas = defaults.applying(described, value, root)
+    if isinstance(value, list):
+        return [_with_decimals(item, defaults.member(schemas, index), root) for index, item in enumerate(value)]
+    return {key: _with_decimals(item, defaults.member(schemas, key), root) for key, item in value.items()}
 
 
 def _takes_number(described: Sequence[Json], root: JsonObject, seen: Sequence[int] = ()) -> bool:
-    """In any choice of a union. `integer` does not count: beside `string` it is an id, in which "007" is not 7."""
+    """Whether the schemas allow a `number`, in any choice of a union.
+
+    `integer` does not count: beside `string` it is an id, in which "007" is not 7.
+    """
     schemas = defaults.applying(described, None, root, seen)
     choices = [choice for schema in schemas for union in ("anyOf", "oneOf") for choice in schema.get(union) or ()]
     return any("number" in schema.get("type", "") for schema in schemas) or (
@@ -81,19 +89,19 @@ def _takes_number(described: Sequence[Json], root: JsonObject, seen: Sequence[in
     )
 
 
-def _as_json(found: object) -> Json:
-    match found:
+def _as_json(value: object) -> Json:
+    match value:
         case dict():
-            return {key: _as_json(item) for key, item in found.items()}
+            return {key: _as_json(item) for key, item in value.items()}
         case list():
-            return [_as_json(item) for item in found]
+            return [_as_json(item) for item in value]
         case Decimal():
-            return exact_decimal(found)
+            return exact_decimal(value)
         case Fraction():
-            return exact_decimal(numbers.decimal(found))
+            return exact_decimal(numbers.decimal(value))
         case cel.Type():
             raise Unevaluable("it gives a type, which JSON has no place for")
-    return found
+    return value
 
 
 def value(source: str, variables: Mapping[str, object]) -> Json:
@@ -109,8 +117,8 @@ def values(sources: Mapping[str, str], variables: Mapping[str, object]) -> JsonO
 
 
 def holds(source: str, variables: Mapping[str, object]) -> bool:
-    """Raises `Unevaluable`, also if the value is neither true nor false."""
-    answer = value(source, variables)
-    if not isinstance(answer, bool):
-        raise Unevaluable(f"it gives {cut(as_text(answer), 60)}, which is neither true nor false")
-    return answer
+    """Whether a condition is true. Raises `Unevaluable`, also if its value is neither true nor false."""
+    result = value(source, variables)
+    if not isinstance(result, bool):
+        raise Unevaluable(f"it gives {cut(as_text(result), 60)}, which is neither true nor false")
+    return result

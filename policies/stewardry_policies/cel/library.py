@@ -43,11 +43,11 @@ def _environment(variables: frozenset[str]) -> cel.Env:
 
 @lru_cache(maxsize=4096)
 def checked(source: str, variables: frozenset[str]) -> cel.Expression:
-    """Raises `Unevaluable` for a mistake in syntax, names or types."""
+    """Compile and type-check an expression. Raises `Unevaluable` for a mistake in syntax, names or types."""
     try:
         return _environment(variables).compile(source)
     except RuntimeError as error:
-        raise Unevaluable(_plain(str(error))) from None
+        raise Unevaluable(_readable_error(str(error))) from None
 
 
 def call(function: str, operands: Sequence[object], *, method: bool = False) -> Any:
@@ -60,22 +60,22 @@ def call(function: str, operands: Sequence[object], *, method: bool = False) -> 
 def run(source: str, variables: dict[str, object]) -> Any:
     """The value of an expression in standard CEL. Raises `Unevaluable`."""
     try:
-        found = checked(source, frozenset(variables)).eval(data=_standard(variables))
-        value = found.plain_value()
+        result = checked(source, frozenset(variables)).eval(data=_to_library_value(variables))
+        value = result.plain_value()
     except (RuntimeError, ValueError, OverflowError) as error:
-        raise Unevaluable(_plain(str(error))) from None
-    if found.type() == cel.Type.ERROR:
-        raise Unevaluable(_plain(str(value)))
+        raise Unevaluable(_readable_error(str(error))) from None
+    if result.type() == cel.Type.ERROR:
+        raise Unevaluable(_readable_error(str(value)))
     return bytes(value) if isinstance(value, bytearray) else value
 
 
-def _standard(value: object) -> object:
-    """A value as the library takes it."""
+def _to_library_value(value: object) -> object:
+    """Convert a value to the types that the library takes."""
     match value:
         case dict():
-            return {key: _standard(item) for key, item in value.items()}
+            return {key: _to_library_value(item) for key, item in value.items()}
         case list():
-            return [_standard(item) for item in value]
+            return [_to_library_value(item) for item in value]
         case Decimal() | Fraction():
             return float(value)
         case int() if not -(2**63) <= value < 2**63:
@@ -89,7 +89,7 @@ def _standard(value: object) -> object:
     return value
 
 
-def _plain(error: str) -> str:
-    said = re.sub(r"^[A-Z_]+: (ERROR: )?| \(in container ''\)| \[[A-Z_]+\]$", "", error.splitlines()[0])
-    said = re.sub(r"<input>:\d+:(\d+): (.*)", r"\2, at column \1", said)
-    return cut(clean(said.replace("No matching overloads found :", "there is no")), 300)
+def _readable_error(error: str) -> str:
+    message = re.sub(r"^[A-Z_]+: (ERROR: )?| \(in container ''\)| \[[A-Z_]+\]$", "", error.splitlines()[0])
+    message = re.sub(r"<input>:\d+:(\d+): (.*)", r"\2, at column \1", message)
+    return cut(clean(message.replace("No matching overloads found :", "there is no")), 300)

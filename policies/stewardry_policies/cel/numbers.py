@@ -29,8 +29,8 @@ def exact(value: object) -> int | Fraction | None:
     A decimal with more digits than a float holds is stored as a string, so such a string is a number too.
     """
     if isinstance(value, str):
-        found = written(value) if "." in value else None
-        return None if found is None or Decimal(repr(float(found))) == found else Fraction(found)
+        number = written(value) if "." in value else None
+        return None if number is None or Decimal(repr(float(number))) == number else Fraction(number)
     if isinstance(value, float):
         return Fraction(repr(value)) if math.isfinite(value) else None
     if not is_number(value):
@@ -39,11 +39,14 @@ def exact(value: object) -> int | Fraction | None:
 
 
 def converted(value: object) -> int | Fraction:
-    """A number, or the one that a string spells. Raises `Unevaluable`, also for NaN, which is over no limit."""
-    found = exact(written(value) if isinstance(value, str) else value)
-    if found is None:
+    """Convert a number, or a string that spells one, to an exact number.
+
+    Raises `Unevaluable` for anything else. That includes NaN, which would be over no limit.
+    """
+    number = exact(written(value) if isinstance(value, str) else value)
+    if number is None:
         raise Unevaluable("it takes for a number something that is neither one nor one written as a string")
-    return simplest(found)
+    return simplest(number)
 
 
 def simplest(number: int | Fraction) -> int | Fraction:
@@ -51,7 +54,7 @@ def simplest(number: int | Fraction) -> int | Fraction:
 
 
 def decimal(number: Number) -> Decimal:
-    """All of a number's digits, with no zeros at the end. If they never end, those of the nearest float."""
+    """A number as a `Decimal`, with all its digits and no trailing zeros; the nearest float's if they never end."""
     ratio, context = Fraction(str(number)), Context(prec=2000, traps=[Inexact])
     try:
         return context.divide(ratio.numerator, ratio.denominator)

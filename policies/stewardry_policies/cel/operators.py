@@ -34,7 +34,7 @@ def kind(value: object) -> str:
 
 
 def unreadable(why: str) -> JsonObject:
-    """A stand-in for a value that could not be worked out. Reading it, or testing for it, has no value either."""
+    """A stand-in for a value that could not be worked out. Reading it, or testing for it, raises `Unevaluable`."""
     return {_UNREADABLE: why}
 
 
@@ -45,7 +45,10 @@ def truth(value: object) -> bool:
 
 
 def settle(decisive: bool, tests: Iterable[Callable[[], object]]) -> bool:
-    """`||` if `decisive` is true, and else `&&`. One decisive test settles it, even if another has no value."""
+    """Combine tests with `||` if `decisive` is true, and else with `&&`.
+
+    One test that gives `decisive` settles the result, even if another has no value.
+    """
     errors = []
     for test in tests:
         try:
@@ -73,7 +76,7 @@ def _equal(left: Any, right: Any) -> bool:
     if isinstance(left, list):
         return len(left) == len(right) and settle(False, map(partial(partial, _equal), left, right))
     if isinstance(left, dict):
-        return len(left) == len(right) and settle(False, (partial(_has_entry, right, *each) for each in left.items()))
+        return len(left) == len(right) and settle(False, (partial(_has_entry, right, *entry) for entry in left.items()))
     return bool(left == right)
 
 
@@ -91,43 +94,45 @@ def _ordered(compare: Callable[[Any, Any], bool], left: Any, right: Any) -> bool
     return compare(left, right)
 
 
-def _contains(item: Any, within: object) -> bool:
-    if isinstance(within, list):
+def _contains(item: Any, container: object) -> bool:
+    if isinstance(container, list):
         plain = type(item) is int or (type(item) is str and numbers.exact(item) is None)
-        if plain and set(map(type, within)) == {type(item)}:  # A long list of ids, searched at Python's own speed.
-            return item in within
-        return settle(True, (partial(_equal, item, each) for each in within))
-    if not isinstance(within, dict):
-        raise Unevaluable(f"it looks for something in {kind(within)}")
+        if plain and set(map(type, container)) == {type(item)}:  # A long list of ids, searched at Python's own speed.
+            return item in container
+        return settle(True, (partial(_equal, item, member) for member in container))
+    if not isinstance(container, dict):
+        raise Unevaluable(f"it looks for something in {kind(container)}")
     if not isinstance(item, str | bool | numbers.Number):
         raise Unevaluable(f"it takes {kind(item)} for a key")
     # To Python, though not to CEL, the key 1 is the key true.
-    if item in within and (isinstance(item, str) or any(key == item and kind(key) == kind(item) for key in within)):
-        if isinstance(found := within[item], dict) and _UNREADABLE in found:
-            raise Unevaluable(cut(as_text(found[_UNREADABLE]), 500))
+    if item in container and (
+        isinstance(item, str) or any(key == item and kind(key) == kind(item) for key in container)
+    ):
+        if isinstance(value := container[item], dict) and _UNREADABLE in value:
+            raise Unevaluable(cut(as_text(value[_UNREADABLE]), 500))
         return True
-    for key in within:
+    for key in container:
         if type(key) is not type(item) and kind(key) != kind(item):
             raise Unevaluable(f"it compares {kind(item)} with a key that is {kind(key)}")
     return False
 
 
-def _item(within: object, key: Any) -> object:
-    if isinstance(within, list) and numbers.is_number(key):
+def _item(container: object, key: Any) -> object:
+    if isinstance(container, list) and numbers.is_number(key):
         if key != int(key):
             raise Unevaluable("it takes a number that is not whole for a place in a list; write int(…) around it")
-        if not 0 <= key < len(within):
-            raise Absent(f"there is no item {int(key)} in a list of {len(within)}")
-        return within[int(key)]
-    if not _has(within, key):
+        if not 0 <= key < len(container):
+            raise Absent(f"there is no item {int(key)} in a list of {len(container)}")
+        return container[int(key)]
+    if not _has(container, key):
         raise Absent(f'there is no "{cut(str(key), 200)}"')
-    return within[key]  # type: ignore[index]
+    return container[key]  # type: ignore[index]
 
 
-def _has(within: object, key: object) -> bool:
-    if not isinstance(within, dict):
+def _has(container: object, key: object) -> bool:
+    if not isinstance(container, dict):
         raise Absent("it takes a field of something that is not an object")
-    return _contains(key, within)
+    return _contains(key, container)
 
 
 def _calculate(symbol: str, function: Callable[[Any, Any], Any], left: Any, right: Any) -> object:
@@ -196,4 +201,4 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "double": numbers.converted,
     "cents": lambda amount: round(numbers.converted(amount) * 100),
 }
-"""By the name in the tree. All others are the library's."""
+"""The functions that are implemented here, by their names in the tree. The library runs all others."""

@@ -55,7 +55,7 @@ _DIGITS = re.compile(r"[-\s]*(\d*\.?\d+(?:[eE][-+]?\d{1,3}(?!\d))?)")
 
 @lru_cache(maxsize=4096)
 def parse(source: str, variables: frozenset[str]) -> Node:
-    """Raises `Unevaluable` for a mistake in syntax, names or types."""
+    """Check an expression and build its tree. Raises `Unevaluable` for a mistake in syntax, names or types."""
     [packed] = _fields(library.checked(source, variables).serialize())[2]
     checked = _fields(packed)
     offsets = (_fields(entry) for entry in _fields(checked[5][0])[4])
@@ -64,14 +64,16 @@ def parse(source: str, variables: frozenset[str]) -> Node:
 
 def _fields(message: bytes) -> dict[int, list[Any]]:
     """The values of each field of a message, by its number."""
-    found = defaultdict(list)
+    values = defaultdict(list)
     for field in UnknownFieldSet(Empty.FromString(message)):  # type: ignore[attr-defined]
-        found[field.field_number].append(field.data)
-    return found
+        values[field.field_number].append(field.data)
+    return values
 
 
 @dataclass
 class _Reader:
+    """Builds nodes from the library's protobuf messages."""
+
     source: str
     offsets: dict[int, int]
     """Where each node starts in the source, by its id."""

@@ -10,8 +10,8 @@ from stewardry_policies.gate import access, earlier_writes, grounding, rules
 from stewardry_policies.gate.inputs import GateInputs, ask, deny
 
 
-def _risk(proposal: GateInputs) -> Iterator[Verdict]:
-    tool = proposal.tool
+def _risk(inputs: GateInputs) -> Iterator[Verdict]:
+    tool = inputs.tool
     rule = f"{tool.name} has the risk {tool.risk}" + (f" (effect: {tool.effect})" if tool.effect else "")
     yield (
         ask("risk", rule, tool.approval)
@@ -20,9 +20,9 @@ def _risk(proposal: GateInputs) -> Iterator[Verdict]:
     )
 
 
-def _mode(proposal: GateInputs) -> Iterator[Verdict]:
-    tool = proposal.tool
-    mode, whose = (tool.mode, "the tool's") if tool.mode else (proposal.mode, "the agent's")
+def _mode(inputs: GateInputs) -> Iterator[Verdict]:
+    tool = inputs.tool
+    mode, whose = (tool.mode, "the tool's") if tool.mode else (inputs.mode, "the agent's")
     if tool.writes and mode == "shadow":
         rule = f"{whose} mode is shadow, so writes are recorded and not run"
         yield Verdict(action="shadow", checks=("mode",), rule=rule)
@@ -30,29 +30,29 @@ def _mode(proposal: GateInputs) -> Iterator[Verdict]:
         yield ask("mode", f"{whose} mode is guarded, so every write asks", tool.approval)
 
 
-def _taint(proposal: GateInputs) -> Iterator[Verdict]:
-    if proposal.taint and proposal.tool.acts:
-        rule = f"the task has read untrusted text ({proposal.taint}), which may have asked for this call"
-        yield ask("untrusted", rule, proposal.tool.approval)
+def _taint(inputs: GateInputs) -> Iterator[Verdict]:
+    if inputs.taint and inputs.tool.acts:
+        rule = f"the task has read untrusted text ({inputs.taint}), which may have asked for this call"
+        yield ask("untrusted", rule, inputs.tool.approval)
 
 
-def _call_cap(proposal: GateInputs) -> Iterator[Verdict]:
-    cap = proposal.tool.max_calls
-    if cap is not None and proposal.made_before >= cap:
-        yield deny("max_calls", f"a task may call {proposal.tool.name} at most {cap} times (max_calls)")
+def _call_cap(inputs: GateInputs) -> Iterator[Verdict]:
+    cap = inputs.tool.max_calls
+    if cap is not None and inputs.made_before >= cap:
+        yield deny("max_calls", f"a task may call {inputs.tool.name} at most {cap} times (max_calls)")
 
 
-def _required(proposal: GateInputs) -> Iterator[Verdict]:
-    for required in proposal.missing:
+def _required(inputs: GateInputs) -> Iterator[Verdict]:
+    for required in inputs.missing:
         first = required.tool + (f" with the same {' and '.join(required.same)}" if required.same else "")
-        rule = f"{proposal.tool.name} requires a successful call to {first} before it"
+        rule = f"{inputs.tool.name} requires a successful call to {first} before it"
         yield deny("requires", rule, f"Call {first} first.")
 
 
-def _planned(proposal: GateInputs) -> Iterator[Verdict]:
-    if proposal.plan == "none":
+def _planned(inputs: GateInputs) -> Iterator[Verdict]:
+    if inputs.plan == "none":
         yield deny("strategy", "there is no plan", "Call set_plan first.")
-    if proposal.plan == "stale" and (proposal.tool.writes or proposal.tool.subagent):
+    if inputs.plan == "stale" and (inputs.tool.writes or inputs.tool.subagent):
         yield deny(
             "strategy", "a call has failed or been refused since the plan was made", "Call set_plan again first."
         )
@@ -75,33 +75,37 @@ _CHECKS: list[Callable[[GateInputs], Iterator[Verdict]]] = [
 _STRICTNESS = ["allow", "confirm", "ask", "shadow", "deny", "handover"]
 
 
-def findings(proposal: GateInputs) -> list[Verdict]:
-    return [verdict for check in _CHECKS for verdict in check(proposal)]
+def findings(inputs: GateInputs) -> list[Verdict]:
+    """The verdicts of all the checks that have something to say about a call."""
+    return [verdict for check in _CHECKS for verdict in check(inputs)]
 
 
 def strictest(*verdicts: Verdict) -> Verdict:
-    """Of equally strict ones, the first. If it asks, then all that any of them asks for, on the first one's timers."""
-    verdict = max(verdicts, key=lambda each: _STRICTNESS.index(each.action))
-    if not verdict.asks:
-        return verdict
-    asking = [each for each in verdicts if each.asks]
+    """The strictest of the verdicts, or the first of those that are equally strict.
+
+    If that one asks, the result needs all that any of the asking verdicts needs, and has the first one's timers.
+    """
+    winner = max(verdicts, key=lambda verdict: _STRICTNESS.index(verdict.action))
+    if not winner.asks:
+        return winner
+    asking = [verdict for verdict in verdicts if verdict.asks]
     return Verdict(
-        action=verdict.action,
-        rule="; ".join(dict.fromkeys(each.rule for each in asking)),
-        checks=tuple(dict.fromkeys(check for each in asking for check in each.checks)),
-        needs=voting.together([each.needs for each in asking if each.needs]),
+        action=winner.action,
+        rule="; ".join(dict.fromkeys(verdict.rule for verdict in asking)),
+        checks=tuple(dict.fromkeys(check for verdict in asking for check in verdict.checks)),
+        needs=voting.together([verdict.needs for verdict in asking if verdict.needs]),
         terms=asking[0].terms,
     )
 
 
-def judge(proposal: GateInputs) -> Verdict:
-    return strictest(*findings(proposal))
+def judge(inputs: GateInputs) -> Verdict:
+    return strictest(*findings(inputs))
 
 
 def at_least(tool: Tool, mode: Mode) -> Verdict:
     """The mildest verdict that a call to this tool can get."""
-    proposal = GateInputs(tool=tool, mode=mode)
-    return strictest(*_risk(proposal), *_mode(proposal))
+    inputs = GateInputs(tool=tool, mode=mode)
+    return strictest(*_risk(inputs), *_mode(inputs))
 
 
 def may_ask(tool: Tool, version: AgentVersion) -> bool:
@@ -109,4 +113,4 @@ def may_ask(tool: Tool, version: AgentVersion) -> bool:
     if (mildest := at_least(tool, version.mode)).action != "allow":
         return mildest.asks
     taintable = tool.acts and any(other.untrusted for other in version.tools.values())
-    return taintable or bool(tool.once_per) or any(each.rule.then in ("ask", "confirm") for each in tool.rules)
+    return taintable or bool(tool.once_per) or any(applied.rule.then in ("ask", "confirm") for applied in tool.rules)

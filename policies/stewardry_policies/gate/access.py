@@ -12,28 +12,32 @@ from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate.inputs import GateInputs, RuleVariables, deny
 
 
-def check(proposal: GateInputs) -> Iterator[Verdict]:
-    tool = proposal.tool
-    if not proposal.granted and (refusal := unavailable(tool, proposal.situation.phase)):
+def check(inputs: GateInputs) -> Iterator[Verdict]:
+    """Deny a call to a tool that the task does not have, or one that changes an argument bound to the user."""
+    tool = inputs.tool
+    if not inputs.granted and (refusal := unavailable(tool, inputs.situation.phase)):
         yield refusal
     try:
-        bound = bound_arguments(tool, proposal.situation.user)
+        bound = bound_arguments(tool, inputs.situation.user)
     except Unevaluable as error:
         yield unbindable(tool, error)
         return
     for name, value in bound.items():
-        if name not in proposal.arguments or not _same(tool, name, proposal.arguments[name], value):
+        if name not in inputs.arguments or not _equals_bound(tool, name, inputs.arguments[name], value):
             yield deny("bind", f"{name} is bound to {tool.bind[name]}, and cannot be changed")
 
 
-def _same(tool: Tool, name: str, given: Json, bound: Json) -> bool:
-    """The tool's schema may have made 7 of "7" or 80.0 of 80, and filled in an object's defaults."""
-    given, bound = (with_defaults(tool, {name: each})[name] for each in (given, bound))
-    return as_text(given) == as_text(bound) or bool(given == bound)
+def _equals_bound(tool: Tool, name: str, argument: Json, bound: Json) -> bool:
+    """Whether an argument still has the value that it is bound to.
+
+    The tool's schema may have turned "7" into 7 or 80 into 80.0, and filled in an object's defaults.
+    """
+    argument, bound = (with_defaults(tool, {name: value})[name] for value in (argument, bound))
+    return as_text(argument) == as_text(bound) or bool(argument == bound)
 
 
 def unavailable(tool: Tool, phase: str | None) -> Verdict | None:
-    """Why a task without a grant does not have the tool."""
+    """The denial of a tool that is withheld or outside the phase, for a task without a grant. Otherwise None."""
     if tool.withheld:
         return deny("withheld", f"{tool.name} is withheld", "If you need it, escalate: a person can grant it.")
     if tool.phases is not None and phase is not None and phase not in tool.phases:
@@ -43,7 +47,10 @@ def unavailable(tool: Tool, phase: str | None) -> Verdict | None:
 
 
 def bound_arguments(tool: Tool, user: JsonObject) -> JsonObject:
-    """Raises `Unevaluable`, also for an empty value, which many tools would take to mean every row."""
+    """The values of a tool's bound arguments, filled from the task's user.
+
+    Raises `Unevaluable`, also for an empty value, which many tools would take to mean every row.
+    """
     bound = expressions.values(tool.bind, {"user": user})
     if empty := [name for name, value in bound.items() if value in (None, "", [], {})]:
         raise Unevaluable(f"{tool.bind[empty[0]]} is empty")
@@ -55,7 +62,7 @@ def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
 
 
 def move(phases: Mapping[str, Phase], situation: RuleVariables, to: str) -> Verdict:
-    """The verdict on the model's wish to enter a phase."""
+    """The verdict on the model's request to enter the phase `to`."""
     allowed = phases[situation.phase or ""].next
     if to not in allowed:
         hint = f"From here you can go to {' or '.join(allowed)}." if allowed else "This phase is the last."

@@ -20,28 +20,29 @@ _REPEATS: dict[str | None, tuple[str, str]] = {
     "not_landed": ("repeatable", "was given up in step {} by a person, who did not want it sent again"),
 }
 _NUMBER = re.compile(r"-?\d{1,200}(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
-"""No form that the ledger's query would leave out of a later total."""
+"""The forms that an amount may have. It allows none that the ledger's query would leave out of a later total."""
 
 
 def looks_back(tool: Tool) -> bool:
+    """Whether the tool has `once_per` or a rule with a total, so that its verdicts depend on earlier writes."""
     return bool(tool.once_per) or any(applied.rule.over is not None for applied in tool.rules)
 
 
 def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, TotalQuery]:
-    """The earlier writes that the verdict on a call depends on."""
+    """The queries for the earlier writes that a call's verdict depends on: one for `once_per`, and one per total."""
     required = tool.parameters.get("required", [])
 
-    def bucket(tools: Sequence[str], names: Sequence[str], **rest: Any) -> TotalQuery:
+    def query(tools: Sequence[str], names: Sequence[str], **rest: Any) -> TotalQuery:
         # An argument that either write leaves out matches any value, so leaving it out is no way round a limit.
-        given = {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
-        sure = {name: value for name, value in given.items() if name in required and len(tools) == 1}
-        return TotalQuery(tools=tuple(tools), arguments=sure, optional=given, **rest)
+        present = {name: arguments[name] for name in map(argument, names) if arguments.get(name) is not None}
+        always_present = {name: value for name, value in present.items() if name in required and len(tools) == 1}
+        return TotalQuery(tools=tuple(tools), arguments=always_present, optional=present, **rest)
 
-    wanted = {_ONCE_PER: bucket([tool.name], tool.once_per)} if tool.once_per else {}
+    queries = {_ONCE_PER: query([tool.name], tool.once_per)} if tool.once_per else {}
     for applied in tool.rules:
         if (rule := applied.rule).over is not None:
             per = rule.per or ["task"]
-            wanted[str(applied.number)] = bucket(
+            queries[str(applied.number)] = query(
                 applied.counted,
                 [name for name in per if name not in SCOPES],
                 summed=argument(rule.sum).split(".") if rule.sum else (),
@@ -49,26 +50,29 @@ def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, To
                 user=as_text(user.get("id")) if "user" in per else None,
                 day="day" in per,
             )
-    return wanted
+    return queries
 
 
-def excess(proposal: GateInputs, applied: ToolRule) -> str | None:
-    """How this write would take a rule's total over its limit. Raises `Unevaluable`."""
-    rule, earlier = applied.rule, proposal.earlier.get(str(applied.number), Total())
-    if "user" in rule.per and proposal.situation.user.get("id") is None:
+def excess(inputs: GateInputs, applied: ToolRule) -> str | None:
+    """Say how this write would take a rule's total over its limit, or None if it would not. Raises `Unevaluable`."""
+    rule, earlier = applied.rule, inputs.earlier.get(str(applied.number), Total())
+    if "user" in rule.per and inputs.situation.user.get("id") is None:
         raise Unevaluable("this task has no user with an id")
     total, what = Decimal(earlier.count + 1), "the number of these writes"
     if rule.sum:
         path, what = argument(rule.sum).split("."), f"the total of {argument(rule.sum)}"
-        total = earlier.total + _amount(proposal.arguments, path)
+        total = earlier.total + _amount(inputs.arguments, path)
     limit = Decimal(repr(rule.over))
     if total <= limit:
         return None
-    return f"{what} per {' and '.join(rule.per or ['task'])} would be {_plain(total)}, over {_plain(limit)}"
+    return f"{what} per {' and '.join(rule.per or ['task'])} would be {_formatted(total)}, over {_formatted(limit)}"
 
 
 def _amount(value: Json, path: list[str]) -> Decimal:
-    """Exact, and without its sign, so that a negative amount makes no room for a larger one."""
+    """The amount at `path`, summed over any lists on the way.
+
+    It is exact, and without its sign, so that a negative amount makes no room for a larger one.
+    """
     if isinstance(value, list):
         return sum((_amount(item, path) for item in value), Decimal())
     if path:
@@ -80,43 +84,48 @@ def _amount(value: Json, path: list[str]) -> Decimal:
     raise Unevaluable(f"{cut(as_text(value), 60)} is not a number")
 
 
-def _plain(amount: Decimal) -> str:
+def _formatted(amount: Decimal) -> str:
     return f"{amount.normalize():f}"
 
 
-def check(proposal: GateInputs) -> Iterator[Verdict]:
-    tool = proposal.tool
-    if proposal.undone_by:
-        yield deny("undo", f"{proposal.undone_by} has already sent this compensation")
-    earlier = proposal.earlier.get(_ONCE_PER, Total())
+def check(inputs: GateInputs) -> Iterator[Verdict]:
+    """Deny a compensation that has already been sent, and ask about a write whose `once_per` key has been used."""
+    tool = inputs.tool
+    if inputs.undone_by:
+        yield deny("undo", f"{inputs.undone_by} has already sent this compensation")
+    earlier = inputs.earlier.get(_ONCE_PER, Total())
     if last := earlier.last:
         key = " and ".join(map(argument, tool.once_per))
         others = f", and {earlier.count - 1} more before that" if earlier.count > 1 else ""
-        rule = f"{tool.name} runs once per {key}, and {_told(last)}{others}"
+        rule = f"{tool.name} runs once per {key}, and {_describe(last)}{others}"
         yield ask(_ONCE_PER, rule, tool.approval, shown=[last.idempotency_key])
 
 
-def repeats(proposal: GateInputs) -> Iterator[Verdict]:
-    """A write that the task has already sent asks, showing the earlier one."""
-    if same := proposal.same_write:
+def repeats(inputs: GateInputs) -> Iterator[Verdict]:
+    """Ask about a write that the task has already sent, and show the earlier one."""
+    if same := inputs.same_write:
         check, how = _REPEATS.get(same.outcome, ("repeatable", "was sent in step {}, and may have landed"))
-        rule = f"the same write {how.format(same.step)}: {_told(same)}, under the key {same.idempotency_key}"
+        rule = f"the same write {how.format(same.step)}: {_describe(same)}, under the key {same.idempotency_key}"
         # Whoever approved while it was thought to have failed has not approved a second one.
-        yield ask(check, rule, proposal.tool.approval, shown=[f"{same.idempotency_key} {same.outcome}"])
+        yield ask(check, rule, inputs.tool.approval, shown=[f"{same.idempotency_key} {same.outcome}"])
 
 
-def lost(proposal: GateInputs) -> Iterator[Verdict]:
-    """A restore leaves too little of a write to tell a repeat from a new call, and its key comes round again."""
-    tool, digest = proposal.tool, sameness(proposal.tool.name, proposal.arguments)
-    if any(each.idempotency_key == proposal.key and each.digest not in (None, digest) for each in proposal.lost):
+def lost(inputs: GateInputs) -> Iterator[Verdict]:
+    """Guard against writes that a restore of Postgres has taken from the ledger.
+
+    A restore leaves too little of a write to tell a repeat from a new call, so a call that may be a repeat asks. A lost
+    write's idempotency key also comes round again, so a different call under that key is denied.
+    """
+    tool, digest = inputs.tool, sameness(inputs.tool.name, inputs.arguments)
+    if any(write.idempotency_key == inputs.key and write.digest not in (None, digest) for write in inputs.lost):
         yield deny("restore", "its key was used by another write, which Postgres has lost", "Make the call again.")
-    earlier = [each for each in proposal.lost if each.tool in (None, tool.name)]
-    if proposal.resend:  # The ledger has this call, so a write that is known to be another has no bearing on it.
-        earlier = [each for each in earlier if each.digest in (None, digest)]
+    earlier = [write for write in inputs.lost if write.tool in (None, tool.name)]
+    if inputs.resend:  # The ledger has this call, so a write that is known to be another has no bearing on it.
+        earlier = [write for write in earlier if write.digest in (None, digest)]
     if earlier:
-        last = next((each for each in earlier if each.digest == digest), earlier[-1])
+        last = next((write for write in earlier if write.digest == digest), earlier[-1])
         rule = f"Postgres has lost the record of {'the same write' if last.digest == digest else 'a write'}: {last}"
-        yield ask("restore", rule, tool.approval, shown=[str(each.claim) for each in earlier])
+        yield ask("restore", rule, tool.approval, shown=[str(write.claim) for write in earlier])
 
 
 def counted_as_repeats(*, repeatable: bool, errors_final: bool) -> list[str]:
@@ -125,7 +134,7 @@ def counted_as_repeats(*, repeatable: bool, errors_final: bool) -> list[str]:
     return sent if errors_final else [*sent, "reported"]
 
 
-def _told(write: EarlierWrite) -> str:
+def _describe(write: EarlierWrite) -> str:
     what = (
         f"{write.task} sent {cut(as_text(write.arguments), 500)}" if write.task else "one whose record is gone was sent"
     )

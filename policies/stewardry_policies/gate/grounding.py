@@ -15,41 +15,48 @@ _ANY_NUMBER = re.compile(_NUMBER, re.ASCII)
 _LONE_NUMBER = re.compile(
     rf"(?<![\w.#])(?<!\w[-/:])(?<!\d[, ])(?>-?{_NUMBER})(?![\w@年月日号]|[-/:.,]\w| \d)", re.ASCII
 )
-"""Not part of an id, a time, a telephone number or a date in figures."""
+"""A number that is not part of an id, a time, a telephone number or a date in figures."""
 _CURRENCY = re.compile("USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|HKD|INR")
 _LIST_MARKER = re.compile(r"^\s*\d{1,2}[.)、](?!\d)", re.MULTILINE)
 _ID = re.compile(r"(^|_)(id|number|no|code|sku|key|ref|reference)s?$|[a-z](Id|ID|Number|Code)s?$")
 
 
 def sources(version: AgentVersion) -> list[str]:
-    """The tools that count where none is named: those whose results neither an outsider nor the model writes."""
+    """The tools that ground a value where none is named: those whose results no outsider and no model writes."""
     return [name for name, tool in version.tools.items() if not tool.untrusted and not tool.model_written]
 
 
 def tools_of(named: Sequence[str], known: Collection[str]) -> list[str]:
-    """A source is a tool, or a field of its results such as `get_order.total`. A tool's own name may have dots."""
+    """The tool that each named source belongs to.
+
+    A source is a tool, or a field of its results such as `get_order.total`. A tool's own name may have dots.
+    """
     return [max((tool for tool in known if f"{name}.".startswith(f"{tool}.")), key=len, default=name) for name in named]
 
 
 def narrowed(evidence: Sequence[Evidence], named: Collection[str]) -> list[Evidence]:
+    """The evidence that comes from the named sources. Where a source is a field, only that field's values are kept."""
     kept = []
-    for each in evidence:
-        fields = [name.removeprefix(f"{each.tool}.").split(".") for name in named if name.startswith(f"{each.tool}.")]
-        if each.tool in named:
-            kept.append(each)
-        elif fields and isinstance(each.data, dict | list):
-            # Whoever names a field says that it is the tool's own word, so it is no echo.
-            kept.append(Evidence(tool=each.tool, arguments={}, data=list(leaves(picked(each.data, fields)))))
+    for result in evidence:
+        fields = [
+            name.removeprefix(f"{result.tool}.").split(".") for name in named if name.startswith(f"{result.tool}.")
+        ]
+        if result.tool in named:
+            kept.append(result)
+        elif fields and isinstance(result.data, dict | list):
+            # Naming a field says that its value is the tool's own, so it is never taken for an echo of the arguments.
+            kept.append(Evidence(tool=result.tool, arguments={}, data=list(leaves(picked(result.data, fields)))))
     return kept
 
 
-def check(proposal: GateInputs) -> Iterator[Verdict]:
-    for name, named in proposal.tool.grounded.items():
-        if name in proposal.vouched or name in proposal.tool.bind:
+def check(inputs: GateInputs) -> Iterator[Verdict]:
+    """Deny a call if a `grounded` argument has a value that none of its sources has returned."""
+    for name, named in inputs.tool.grounded.items():
+        if name in inputs.vouched or name in inputs.tool.bind:
             continue
-        evidence = narrowed(proposal.evidence, named or proposal.sources)
-        for value in leaves(proposal.arguments.get(name)):
-            if not isinstance(value, bool | None) and not any(_grounds(each, name, value) for each in evidence):
+        evidence = narrowed(inputs.evidence, named or inputs.sources)
+        for value in leaves(inputs.arguments.get(name)):
+            if not isinstance(value, bool | None) and not any(_grounds(result, name, value) for result in evidence):
                 where = f"a result of {' or '.join(named)}" if named else "any trusted tool's result"
                 rule = f"{name} must be grounded, and {cut(as_text(value), 100)} is not in {where}"
                 yield deny("grounded", rule, "Look the value up, and use it exactly. What people say is no source.")
@@ -57,23 +64,29 @@ def check(proposal: GateInputs) -> Iterator[Verdict]:
 
 
 def _grounds(evidence: Evidence, name: str, value: str | float) -> bool:
-    """A result that only repeats what the model put into the call grounds nothing, unless it is a record's own id."""
+    """Whether one tool result grounds the value of the argument `name`.
+
+    A result that only repeats what the model put into the call grounds nothing, unless it is a record's own id.
+    """
     is_number = not isinstance(value, str) or re.fullmatch(r"-?\d+\.\d+", value, re.ASCII)
-    found = list(_fields(evidence.data))
-    if (_ID.search(name) or not is_number) and any(is_id and as_text(leaf) == as_text(value) for is_id, leaf in found):
+    fields = list(_fields(evidence.data))
+    if (_ID.search(name) or not is_number) and any(is_id and as_text(leaf) == as_text(value) for is_id, leaf in fields):
         return True
     if is_number:
         number = Decimal(str(value))
-        return number in _amounts(found) and number not in _amounts([(False, v) for v in leaves(evidence.arguments)])
+        return number in _amounts(fields) and number not in _amounts([(False, v) for v in leaves(evidence.arguments)])
     text = as_text(value)
     if any(_folded(text) in _folded(as_text(leaf)) for leaf in leaves(evidence.arguments)):
         return False
     word = re.compile(rf"(?<![\w@])(?<!\w[-./]){re.escape(text)}(?![\w@]|[-./]\w)", re.ASCII)
-    return any(as_text(leaf) == text or (text.strip() and word.search(as_text(leaf))) for _, leaf in found)
+    return any(as_text(leaf) == text or (text.strip() and word.search(as_text(leaf))) for _, leaf in fields)
 
 
 def appears(value: Json, data: Json) -> bool:
-    """More loosely than for an argument: for a fact that the model notes, which no rule relies on."""
+    """Whether a value occurs in some data.
+
+    This is looser than the test for an argument, since it is for values that the model notes, which no rule relies on.
+    """
     if isinstance(value, str | bool):
         word = re.compile(rf"(?<!\w){re.escape(as_text(value))}(?!\w)", re.ASCII | re.IGNORECASE)
         is_word = as_text(value).isascii()
@@ -86,7 +99,7 @@ def appears(value: Json, data: Json) -> bool:
 
 
 def _folded(text: str) -> str:
-    """A tool may tidy what it repeats."""
+    """Only the text's letters and digits, in one case, since a tool may tidy what it repeats."""
     return "".join(filter(str.isalnum, text.casefold()))
 
 
@@ -118,8 +131,11 @@ def _decimal(text: str) -> Decimal:
 
 
 def ungrounded_figures(answer: Json, evidence: Sequence[Evidence]) -> list[str]:
-    """A sum of money must be an amount in a result. Another figure may also be part of an id or a date."""
-    fields = [field for each in evidence for field in _fields(each.data)]
+    """The numbers in an answer that no tool result supports.
+
+    A sum of money must be an amount in a result. Another figure may also be part of an id or a date.
+    """
+    fields = [field for result in evidence for field in _fields(result.data)]
     amounts = {number.copy_abs() for number in _amounts(fields)}
     known = {
         "money": amounts,
@@ -130,15 +146,18 @@ def ungrounded_figures(answer: Json, evidence: Sequence[Evidence]) -> list[str]:
 
 
 def _figures(answer: Json) -> Iterator[tuple[str, str]]:
-    """A single digit with no unit is more often a count or a list's number than a claim."""
+    """Each number in an answer, with its kind: `money`, `percent` or `other`.
+
+    In text, a single digit with no unit is skipped: it is more often a count or a list's number than a claim.
+    """
     for leaf in leaves(answer):
         if isinstance(leaf, str):
             text = _LIST_MARKER.sub("", unicodedata.normalize("NFKC", leaf))
             text = re.sub(rf" ?(?:{_CURRENCY.pattern}|元|块) ?", "$", f"( {text} )")
-            for found in _ANY_NUMBER.finditer(text):
-                if any(unicodedata.category(text[at]) == "Sc" for at in (found.start() - 1, found.end())):
-                    yield found[0], "money"
-                elif text[found.end()] == "%" or len(found[0]) > 1:
-                    yield found[0], "percent" if text[found.end()] == "%" else "other"
+            for match in _ANY_NUMBER.finditer(text):
+                if any(unicodedata.category(text[at]) == "Sc" for at in (match.start() - 1, match.end())):
+                    yield match[0], "money"
+                elif text[match.end()] == "%" or len(match[0]) > 1:
+                    yield match[0], "percent" if text[match.end()] == "%" else "other"
         elif not isinstance(leaf, bool | None):
             yield str(leaf), "other"

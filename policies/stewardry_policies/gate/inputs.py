@@ -1,4 +1,4 @@
-"""All that the gate sees of a call. Nothing here but `arguments` is the model's word."""
+"""All that the gate sees of a call. The model has chosen nothing here but `arguments`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 @dataclass(frozen=True, kw_only=True)
 class RuleVariables:
-    """Where the task stands."""
+    """What rules may read about the task."""
 
     user: JsonObject = field(default_factory=dict)
     facts: JsonObject = field(default_factory=dict)
@@ -33,7 +33,7 @@ class RuleVariables:
 class GateInputs:
     tool: Tool
     mode: Mode
-    """The agent's."""
+    """The agent's mode."""
     arguments: JsonObject = field(default_factory=dict)
     situation: RuleVariables = field(default_factory=RuleVariables)
     granted: bool = False
@@ -43,7 +43,7 @@ class GateInputs:
     same_write: EarlierWrite | None = None
     """The latest write of the task that this one would repeat."""
     key: str = ""
-    """Its idempotency key."""
+    """The call's idempotency key."""
     lost: Sequence[Sent] = ()
     """The writes of the task that a restore of Postgres has taken from the ledger."""
     made_before: int = 0
@@ -54,11 +54,11 @@ class GateInputs:
     sources: Collection[str] = ()
     """The tools whose results ground an argument that names none."""
     resend: bool = False
-    """It is sent again under its idempotency key, and so is no new write."""
+    """The call is being sent again under its idempotency key, and so is no new write."""
     vouched: Collection[str] = ()
     """The arguments that are not the model's, and so need no grounding."""
     earlier: Mapping[str, Total] = field(default_factory=dict)
-    """The writes in each of `precedents.buckets`."""
+    """The total for each query of `earlier_writes.buckets`, under the same key."""
     undone_by: str | None = None
     """For a compensation: the task that has sent it already."""
     plan: Literal["needless", "none", "stale", "good"] = "needless"

@@ -16,17 +16,18 @@ FOR_TASK = ("user", "facts", "phase", "now")
 FOR_CALL = ("args", "tool", *FOR_TASK)
 
 
-def check(proposal: GateInputs) -> Iterator[Verdict]:
-    if not proposal.tool.rules:
+def check(inputs: GateInputs) -> Iterator[Verdict]:
+    """The verdict of each of the tool's rules that applies to the call. A rule that cannot be evaluated denies it."""
+    if not inputs.tool.rules:
         return
-    arguments = expressions.arguments(proposal.tool, proposal.arguments)
-    variables = proposal.situation.variables | {"args": arguments, "tool": proposal.tool.name}
-    for applied in proposal.tool.rules:
+    arguments = expressions.arguments(inputs.tool, inputs.arguments)
+    variables = inputs.situation.variables | {"args": arguments, "tool": inputs.tool.name}
+    for applied in inputs.tool.rules:
         rule, name = applied.rule, f"rules[{applied.number}]"
         try:
             if rule.when and not expressions.holds(rule.when, variables):
                 continue
-            excess = None if rule.over is None else earlier_writes.excess(proposal, applied)
+            excess = None if rule.over is None else earlier_writes.excess(inputs, applied)
         except Unevaluable as error:
             lacks_a_fact = "facts" in (rule.when or "") and isinstance(error, Absent)
             yield deny(
@@ -34,23 +35,23 @@ def check(proposal: GateInputs) -> Iterator[Verdict]:
             )
             continue
         if rule.over is None or excess:
-            yield _verdict(proposal, applied, name, _said(rule, name, excess))
+            yield _verdict(inputs, applied, name, _reason(rule, name, excess))
 
 
-def _verdict(proposal: GateInputs, applied: ToolRule, name: str, said: str) -> Verdict:
+def _verdict(inputs: GateInputs, applied: ToolRule, name: str, reason: str) -> Verdict:
     match applied.rule.then:
         case "ask":
-            return ask(name, said, applied.approval)
-        case "confirm" if voting.names_of(proposal.situation.user):
+            return ask(name, reason, applied.approval)
+        case "confirm" if voting.names_of(inputs.situation.user):
             needs = Needs(demands=(), confirm=True)
-            return Verdict(action="confirm", checks=(name,), rule=said, needs=needs, terms=applied.approval)
+            return Verdict(action="confirm", checks=(name,), rule=reason, needs=needs, terms=applied.approval)
         case "confirm":
-            return deny(name, f"the call needs its user's confirmation, and this task has no user with an id: {said}")
+            return deny(name, f"the call needs its user's confirmation, and this task has no user with an id: {reason}")
         case action:
-            return Verdict(action=action, checks=(name,), rule=said)
+            return Verdict(action=action, checks=(name,), rule=reason)
 
 
-def _said(rule: Rule, name: str, detail: str | None = None) -> str:
+def _reason(rule: Rule, name: str, detail: str | None = None) -> str:
     text = ": ".join(filter(None, [(rule.because or rule.when or "").rstrip("."), detail]))
     return f"{text or 'a rule covers every such call'} (policy.{name})"
 
@@ -60,13 +61,13 @@ def _unevaluable(name: str, error: Unevaluable) -> str:
 
 
 def handovers(rules: Sequence[Rule], situation: RuleVariables) -> dict[str, str]:
-    """The reason of each rule about the task itself that wants a person now, by the rule's name."""
-    found = {}
+    """The reasons to hand the task over now, by rule name. They come from the rules that name no tool."""
+    reasons = {}
     for number, rule in enumerate(rules):
         name = f"rules[{number}]"
         try:
             if not rule.tool and rule.when and expressions.holds(rule.when, situation.variables):
-                found[name] = _said(rule, name)
+                reasons[name] = _reason(rule, name)
         except Unevaluable as error:
-            found[f"{name} unevaluable"] = _unevaluable(name, error)
-    return found
+            reasons[f"{name} unevaluable"] = _unevaluable(name, error)
+    return reasons

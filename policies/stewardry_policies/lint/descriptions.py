@@ -7,7 +7,7 @@ from itertools import combinations
 from stewardry.records.versions import Tool
 
 _THIN = 20
-"""Bytes, so that about four English words or seven Chinese characters are enough."""
+"""A description with fewer bytes is thin. About four English words or seven Chinese characters are enough."""
 _ALIKE = 0.9
 
 

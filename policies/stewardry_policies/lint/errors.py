@@ -36,9 +36,12 @@ def mistakes(
     partial: bool = False,
     triggers: Mapping[str, Trigger] | None = None,
 ) -> list[str]:
-    """`partial`: some tools are not known yet, so only what is wrong whichever they are is found."""
-    reader = _Linter(policy, listed, permitted, triggers or {})
-    return list(dict.fromkeys([*reader.patterns(), *(() if partial else reader.read())]))
+    """Every error in a policy, each as a sentence.
+
+    With `partial`, some tools are not known yet, so only the errors that do not depend on the tools are found.
+    """
+    linter = _Linter(policy, listed, permitted, triggers or {})
+    return list(dict.fromkeys([*linter.patterns(), *(() if partial else linter.read())]))
 
 
 def _arguments(tool: Tool | Listed) -> list[str]:
@@ -49,7 +52,7 @@ def _remedy(name: str, known: Collection[str], what: str) -> str:
     return suggest(name, known) or (f"the {what} are {cut(', '.join(known), 500)}" if known else f"there are no {what}")
 
 
-def _not_arguments(where: str, names: Iterable[str], tool: Tool) -> Iterator[str]:
+def _unknown_arguments(where: str, names: Iterable[str], tool: Tool) -> Iterator[str]:
     for name in names:
         if name not in (known := _arguments(tool)):
             yield f"{where} has {name}, which is not an argument of {tool.name}; {_remedy(name, known, 'arguments')}"
@@ -65,12 +68,12 @@ class _Linter:
     ) -> None:
         self._policy, self._listed, self._tools, self._triggers = policy, listed, permitted, triggers
         lifts = [*(trigger.facts for trigger in triggers.values()), *(tool.facts for tool in permitted.values())]
-        self._facts = {name: lift.key is None for each in lifts for name, lift in each.items()}
+        self._facts = {name: lift.key is None for definitions in lifts for name, lift in definitions.items()}
 
     def read(self) -> Iterator[str]:
         policy = self._policy
-        for key, said in policy.tools.items():
-            yield from self._entry(key, said)
+        for key, tool_policy in policy.tools.items():
+            yield from self._entry(key, tool_policy)
         for tool in self._tools.values():
             yield from self._terms(f"policy.tools.{tool.name}", tool)
             yield from self._guards(f"policy.tools.{tool.name}", tool)
@@ -84,22 +87,22 @@ class _Linter:
                 yield f"triggers.{name}.facts.{fact} is lifted both with a key and without; choose one"
         for name, phase in policy.phases.items():
             where = f"policy.phases.{name}"
-            yield from self._no_tools(f"{where}.tools", phase.tools, patterns=True)
+            yield from self._unknown_tools(f"{where}.tools", phase.tools, patterns=True)
             yield from self._expression(f"{where}.when", phase.when, rules.FOR_TASK, condition=True)
             for other in (other for other in phase.next if other not in policy.phases):
                 yield f"{where}.next has {other}, which is not a phase; {_remedy(other, policy.phases, 'phases')}"
-        yield from self._no_tools(
+        yield from self._unknown_tools(
             "policy.grounded_answer", grounding.tools_of(policy.grounded_answer or (), self._tools)
         )
 
     def patterns(self) -> Iterator[str]:
-        for side, each in self._policy.filters:
-            faults = ((number, filters.fault(one.match)) for number, one in enumerate(each))
+        for side, side_filters in self._policy.filters:
+            faults = ((number, filters.fault(text_filter.match)) for number, text_filter in enumerate(side_filters))
             yield from (f"policy.filters.{side}[{number}].match {fault}" for number, fault in faults if fault)
         for region in (region for region in self._policy.mask.regions if not masking.known_region(region)):
             yield f"policy.mask.regions has {region}, which is not a country's code in capitals, such as GB"
 
-    def _entry(self, key: str, said: ToolPolicy) -> Iterator[str]:
+    def _entry(self, key: str, tool_policy: ToolPolicy) -> Iterator[str]:
         if key in self._listed:
             return
         if not any(wildcard in key for wildcard in "*?["):
@@ -107,7 +110,7 @@ class _Linter:
             yield f"policy.tools.{key} matches no tool; {remedy}"
             return
         known = {name for tool in self._listed.values() if matches(tool.name, [key]) for name in _arguments(tool)}
-        for name in (name for name in said.bind or () if name not in known):
+        for name in (name for name in tool_policy.bind or () if name not in known):
             remedy = _remedy(name, known, "arguments")
             yield f"policy.tools.{key}.bind has {name}, which none of those tools takes; {remedy}"
 
@@ -138,24 +141,24 @@ class _Linter:
             yield f"{where}.key_argument {tool.key_argument} is not an argument of the tool; {remedy}"
 
     def _guards(self, where: str, tool: Tool) -> Iterator[str]:
-        yield from _not_arguments(f"{where}.bind", tool.bind, tool)
-        yield from _not_arguments(f"{where}.grounded", tool.grounded, tool)
-        yield from _not_arguments(f"{where}.once_per", map(argument, tool.once_per), tool)
+        yield from _unknown_arguments(f"{where}.bind", tool.bind, tool)
+        yield from _unknown_arguments(f"{where}.grounded", tool.grounded, tool)
+        yield from _unknown_arguments(f"{where}.once_per", map(argument, tool.once_per), tool)
         for name, source in tool.bind.items():
             yield from self._expression(f"{where}.bind.{name}", source, ("user",))
         for name, sources in tool.grounded.items():
-            yield from self._no_tools(f"{where}.grounded.{name}", grounding.tools_of(sources, self._tools))
+            yield from self._unknown_tools(f"{where}.grounded.{name}", grounding.tools_of(sources, self._tools))
         for name, lift in tool.facts.items():
             yield from self._expression(f"{where}.facts.{name}", lift.value, facts.FOR_VALUE)
             yield from self._expression(f"{where}.facts.{name}.key", lift.key, facts.FOR_KEY, [tool])
             if self._facts[name] != (lift.key is None):
                 yield f"{where}.facts.{name} is lifted both with a key and without; choose one"
         for required in tool.requires:
-            yield from self._no_tools(f"{where}.requires", [required.tool])
+            yield from self._unknown_tools(f"{where}.requires", [required.tool])
             if required.tool == tool.name:
                 yield f"{where}.requires names the tool itself, so it could never run"
-            for each in filter(None, [tool, self._tools.get(required.tool)]):
-                yield from _not_arguments(f"{where}.requires.same", required.same, each)
+            for either_tool in filter(None, [tool, self._tools.get(required.tool)]):
+                yield from _unknown_arguments(f"{where}.requires.same", required.same, either_tool)
         if tool.precheck:
             yield from self._not_a_read(f"{where}.precheck.tool", tool.precheck.tool)
             yield from self._call(f"{where}.precheck", tool, tool.precheck, ("args", *rules.FOR_TASK))
@@ -164,23 +167,23 @@ class _Linter:
                 f"{where}.precheck.holds", tool.precheck.holds, variables, [tool], condition=True
             )
         if tool.undo:
-            yield from self._no_tools(f"{where}.undo", [tool.undo.tool])
+            yield from self._unknown_tools(f"{where}.undo", [tool.undo.tool])
             yield from self._call(f"{where}.undo", tool, tool.undo, ("args", "result", "user"))
             if tool.undo.tool in self._tools and not self._tools[tool.undo.tool].writes:
                 yield f"{where}.undo names {tool.undo.tool}, which is a read, so it can undo nothing"
 
     def _call(self, where: str, tool: Tool, call: Precheck | Compensation, variables: Sequence[str]) -> Iterator[str]:
-        """A call that the runtime makes on behalf of another."""
+        """The mistakes in a precheck or a compensation: a call that the runtime makes on behalf of another."""
         for name, source in (call.arguments or {}).items():
             yield from self._expression(f"{where}.arguments.{name}", source, variables, [tool])
         if called := self._tools.get(call.tool):
-            yield from _not_arguments(f"{where}.arguments", call.arguments or (), called)
-            given = [*(_arguments(tool) if call.arguments is None else call.arguments), *called.hidden]
-            for name in (name for name in called.parameters.get("required", []) if name not in given):
+            yield from _unknown_arguments(f"{where}.arguments", call.arguments or (), called)
+            supplied = [*(_arguments(tool) if call.arguments is None else call.arguments), *called.hidden]
+            for name in (name for name in called.parameters.get("required", []) if name not in supplied):
                 yield f"{where} gives {called.name} no {name}, which it requires; set it under arguments"
 
     def _rule(self, where: str, rule: Rule) -> Iterator[str]:
-        yield from self._no_tools(f"{where}.tool", rule.tool, patterns=True)
+        yield from self._unknown_tools(f"{where}.tool", rule.tool, patterns=True)
         tools = [tool for name, tool in self._tools.items() if matches(name, rule.tool)]
         if rule.over is not None:
             if tools and not (tools := [tool for tool in tools if tool.writes]):
@@ -188,8 +191,10 @@ class _Linter:
             for tool in tools:
                 summed = [argument(rule.sum).split(".")[0]] if rule.sum else []
                 keys = [argument(name) for name in rule.per if name not in SCOPES]
-                yield from _not_arguments(f"{where}.sum", summed, tool)
-                yield from (f"{found} (or task, user or day)" for found in _not_arguments(f"{where}.per", keys, tool))
+                yield from _unknown_arguments(f"{where}.sum", summed, tool)
+                yield from (
+                    f"{mistake} (or task, user or day)" for mistake in _unknown_arguments(f"{where}.per", keys, tool)
+                )
         variables = rules.FOR_CALL if rule.tool else rules.FOR_TASK
         yield from self._expression(f"{where}.when", rule.when, variables, tools, condition=True)
 
@@ -216,11 +221,11 @@ class _Linter:
             yield from _never_equal(where, source, name, tools)
             lacking = [tool for tool in tools if name not in _arguments(tool) and not _takes_any(tool)]
             if lacking and len(lacking) == len(tools):
-                yield from _not_arguments(where, [name], lacking[0])
+                yield from _unknown_arguments(where, [name], lacking[0])
             elif lacking and not tested and "tool" not in source:
                 yield f"{where} would deny every call to {lacking[0].name}, which has no {name}; test has(args.{name})"
 
-    def _no_tools(self, where: str, names: Iterable[str], *, patterns: bool = False) -> Iterator[str]:
+    def _unknown_tools(self, where: str, names: Iterable[str], *, patterns: bool = False) -> Iterator[str]:
         for name in names:
             if name not in self._tools and not (patterns and any(matches(tool, [name]) for tool in self._tools)):
                 remedy = "give it a risk" if name in self._listed else _remedy(name, self._tools, "tools")
@@ -233,16 +238,19 @@ class _Linter:
 
 
 def about_arguments(where: str, source: str, tool: Tool) -> Iterator[str]:
-    """What would keep a condition on one tool's arguments from ever holding."""
+    """The mistakes that would keep a condition on one tool's arguments from ever holding."""
     for name in expressions.fields(source, "args"):
         yield from _never_equal(where, source, name, [tool])
-        yield from () if _takes_any(tool) else _not_arguments(where, [name], tool)
+        yield from () if _takes_any(tool) else _unknown_arguments(where, [name], tool)
 
 
 def _never_equal(where: str, source: str, name: str, tools: Sequence[Tool]) -> Iterator[str]:
-    """Unlike types cannot be compared, so such a rule would deny every call."""
-    described = (tool.parameters.get("properties", {}).get(name) for tool in tools)
-    types = {str(each.get("type")).replace("integer", "number") for each in described if isinstance(each, dict)}
+    """Find comparisons of an argument with a literal of another type.
+
+    Unlike types cannot be compared, so such a rule would deny every call.
+    """
+    schemas = (tool.parameters.get("properties", {}).get(name) for tool in tools)
+    types = {str(schema.get("type")).replace("integer", "number") for schema in schemas if isinstance(schema, dict)}
     for literal in expressions.literals(source, f"args.{name}"):
         kind = "string" if literal[0] in "'\"" else "boolean" if literal[0] in "tf" else "number"
         if len(types) == 1 and types <= {"string", "number", "boolean"} - {kind}:
@@ -254,7 +262,7 @@ def _takes_any(tool: Tool) -> bool:
 
 
 def cautions(policy: Policy, mode: Mode, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
-    """What is allowed, but is more often a mistake than meant."""
+    """Warnings about settings that are allowed, but are more often a mistake than meant."""
     for name, tool in permitted.items():
         if tool.recovery == "key" and not tool.key_argument and not listed[name].gets_key:
             yield f"{name} has recovery: key but takes no ToolContext, so it never sees the key. Can it run twice?"
