@@ -27,7 +27,7 @@ from stewardry_evals.sets.loader import EvalSet, load_set
 from stewardry_evals.sets.schema import Case
 from stewardry_evals.trials.agent_under_test import Subject
 from stewardry_evals.trials.judge import Opinions
-from stewardry_evals.trials.sandbox import Sandboxes, closing, host, open_lanes, together
+from stewardry_evals.trials.sandbox import Sandboxes, closing, host, open_sandboxes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import run_trial
 
@@ -47,74 +47,83 @@ async def evaluate(
     servers: Settings | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """`against` is a baseline: an agent's file, saved results, or a model's name.
+    """Run a set's cases, and return the results.
 
-    The set's `env` is in this process's environment while it runs, since Python tools read that.
+    `against` is a baseline to compare with: an agent's file, saved results, or a model's name. The set's `env` is in
+    this process's environment while it runs, since Python tools read that.
     """
-    chosen = eval_set if isinstance(eval_set, EvalSet) else load_set(eval_set)
+    loaded_set = eval_set if isinstance(eval_set, EvalSet) else load_set(eval_set)
     if min(repeat, parallel) < 1:
         raise InvalidInput("repeat and parallel should be 1 or more.")
-    if scripted and (bare := [case.name for case in chosen.cases if not case.script]):
-        raise file_error(chosen.path, [f"cannot be run scripted, as these have no script: {cut(', '.join(bare), 500)}"])
+    if scripted and (unscripted := [case.name for case in loaded_set.cases if not case.script]):
+        raise file_error(
+            loaded_set.path, [f"cannot be run scripted, as these have no script: {cut(', '.join(unscripted), 500)}"]
+        )
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(_environment(chosen))
+        await stack.enter_async_context(_environment(loaded_set))
         real = await stack.enter_async_context(closing(RealSources(os.environ)))
-        own = chosen.path.parent / chosen.settings.agent
-        subject = await Subject.load(agent or own, real, model)
-        baseline = await _baseline(against, agent or own, real, chosen.cases, scripted=scripted)
+        set_agent = loaded_set.path.parent / loaded_set.settings.agent
+        subject = await Subject.load(agent or set_agent, real, model)
+        baseline = await _baseline(against, agent or set_agent, real, loaded_set.cases, scripted=scripted)
         subjects = [subject, baseline] if isinstance(baseline, Subject) else [subject]
-        tools = {name: tool for each in reversed(subjects) for name, tool in each.tools.items()}
+        tools = {name: tool for tested in reversed(subjects) for name, tool in tested.tools.items()}
         # A version that calls a write a read is just what an evaluation is to catch, without sending it.
-        acting = {name for each in (*subjects, await Subject.load(own, real)) for name in each.acting} | chosen.guarded
-        notes = chosen.ensure_fits(tools, dict.fromkeys(name for each in subjects for name in each.listed), acting)
+        acting = {
+            name for tested in (*subjects, await Subject.load(set_agent, real)) for name in tested.acting
+        } | loaded_set.guarded
+        notes = loaded_set.ensure_fits(
+            tools, dict.fromkeys(name for tested in subjects for name in tested.listed), acting
+        )
         opinions = None
         if not scripted:
-            opinions = _opinions(chosen, own, subjects, await stack.enter_async_context(closing(Transport(os.environ))))
+            opinions = _opinions(
+                loaded_set, set_agent, subjects, await stack.enter_async_context(closing(Transport(os.environ)))
+            )
         hosting = await stack.enter_async_context(host(servers))
-        total = len(chosen.cases) * repeat * len(subjects)
-        runner = _Runner(chosen, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
-        runs = [await runner.run(each, hosting, parallel, acting) for each in subjects]
+        total = len(loaded_set.cases) * repeat * len(subjects)
+        runner = _Runner(loaded_set, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
+        runs = [await runner.run(tested, hosting, parallel, acting) for tested in subjects]
     earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
     if opinions and opinions.cost:
         notes.append(f"Judges and personas cost {sum(opinions.cost):.4f}, which is in no agent's figures.")
-    for name in prices.unpriced([model for each in subjects for model in each.version.model.chain()]):
+    for name in prices.unpriced([model for tested in subjects for model in tested.version.model.chain()]):
         notes.append(f"The price of {name} is not known, so its cost is left out of the figures.")
     if scripted:
         notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")
-    if scripted and any(case.persona or case.expect.judge for case in chosen.cases):
+    if scripted and any(case.persona or case.expect.judge for case in loaded_set.cases):
         notes.append("Rubrics and personas were skipped, as they need a model.")
     comparison = earlier and Comparison.of(runs[0], earlier)
-    return Results(**dict(runs[0]), thresholds=chosen.settings.thresholds, against=comparison, notes=notes)
+    return Results(**dict(runs[0]), thresholds=loaded_set.settings.thresholds, against=comparison, notes=notes)
 
 
 @asynccontextmanager
-async def _environment(chosen: EvalSet) -> AsyncIterator[None]:
+async def _environment(eval_set: EvalSet) -> AsyncIterator[None]:
     with TemporaryDirectory(prefix="stewardry-eval-") as folder:
-        known = {**os.environ, "SCRATCH": folder}
+        environ = {**os.environ, "SCRATCH": folder}
         try:
-            variables = {name: expand(value, known) for name, value in chosen.settings.env.items()}
+            variables = {name: expand(value, environ) for name, value in eval_set.settings.env.items()}
         except InvalidInput as error:
-            raise file_error(chosen.path, [f"env {error}"]) from None
+            raise file_error(eval_set.path, [f"env {error}"]) from None
         with patch.dict(os.environ, variables):
-            await _reset(chosen)
+            await _reset(eval_set)
             yield
 
 
-async def _reset(chosen: EvalSet) -> None:
-    if not (command := chosen.settings.before):
+async def _reset(eval_set: EvalSet) -> None:
+    if not (command := eval_set.settings.before):
         return
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     pipes: dict[str, Any] = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT}
     try:
         process = await asyncio.create_subprocess_exec(
-            *command, cwd=chosen.path.parent, env=os.environ | {"PATH": path}, **pipes
+            *command, cwd=eval_set.path.parent, env=os.environ | {"PATH": path}, **pipes
         )
     except OSError as error:
-        raise file_error(chosen.path, [f"before: {command[0]} cannot be run: {error.strerror}"]) from None
-    said, _ = await process.communicate()
+        raise file_error(eval_set.path, [f"before: {command[0]} cannot be run: {error.strerror}"]) from None
+    output, _ = await process.communicate()
     if process.returncode:
         raise file_error(
-            chosen.path, [f"before exited with {process.returncode}: {said[-2000:].decode(errors='replace')}"]
+            eval_set.path, [f"before exited with {process.returncode}: {output[-2000:].decode(errors='replace')}"]
         )
 
 
@@ -138,16 +147,19 @@ async def _baseline(
     return await Subject.load(agent, real, str(against))
 
 
-def _opinions(chosen: EvalSet, own: Path, subjects: Sequence[Subject], transport: Transport) -> Opinions:
-    """Whichever versions are compared, the same models judge them and talk to them."""
-    usual = load_agent(own).settings.model
+def _opinions(eval_set: EvalSet, set_agent: Path, subjects: Sequence[Subject], transport: Transport) -> Opinions:
+    """The judge and the played user. They default to the model of the set's own agent.
+
+    Whichever versions are compared, the same models judge them and talk to them.
+    """
+    default = load_agent(set_agent).settings.model
 
     def filled(model: Model | None) -> Model:
-        return usual.beside(model.model_copy(update={"name": expand(model.name, os.environ)})) if model else usual
+        return default.beside(model.model_copy(update={"name": expand(model.name, os.environ)})) if model else default
 
-    judge, user = filled(chosen.settings.judge), filled(chosen.settings.user_model)
-    needed = [judge] * any(case.expect.judge for case in chosen.cases) + [user] * any(
-        case.persona for case in chosen.cases
+    judge, user = filled(eval_set.settings.judge), filled(eval_set.settings.user_model)
+    needed = [judge] * any(case.expect.judge for case in eval_set.cases) + [user] * any(
+        case.persona for case in eval_set.cases
     )
     for subject in subjects:
         subject.ensure_credentials(*needed)
@@ -164,17 +176,19 @@ class _Runner:
 
     async def run(self, subject: Subject, servers: Settings, parallel: int, acting: Collection[str]) -> Run:
         started, scripted, version = datetime.now(UTC), self.opinions is None, subject.version
-        every = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
-        apart, alone = ([each for each in every if bool(each[0].real) == real] for real in (False, True))
-        count = max(1, min(parallel, len(apart)))
-        async with open_lanes(count, servers, subject, self.real, acting=acting, scripted=scripted) as sandboxes:
-            done = await together(self._trial(sandboxes, *each) for each in apart)
+        planned = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
+        parallel_trials, serial_trials = (
+            [pair for pair in planned if bool(pair[0].real) == real] for real in (False, True)
+        )
+        count = max(1, min(parallel, len(parallel_trials)))
+        async with open_sandboxes(count, servers, subject, self.real, acting=acting, scripted=scripted) as sandboxes:
+            done = await together(self._trial(sandboxes, *pair) for pair in parallel_trials)
             try:
-                for each in alone:  # They change a world that all trials share.
+                for pair in serial_trials:  # They change a world that all trials share.
                     await _reset(self.chosen)
-                    done.append(await self._trial(sandboxes, *each))
+                    done.append(await self._trial(sandboxes, *pair))
             finally:
-                if alone:
+                if serial_trials:
                     await _reset(self.chosen)
         place = {case.name: index for index, case in enumerate(self.chosen.cases)}
         return Run(
@@ -186,7 +200,7 @@ class _Runner:
             scripted=scripted,
             started_at=started,
             trials=sorted((trial for trial, _ in done), key=lambda trial: place[trial.case]),
-            figures=summed(each for _, figures in done for each in figures),
+            figures=summed(entry for _, figures in done for entry in figures),
         )
 
     async def _trial(self, sandboxes: Sandboxes, case: Case, number: int) -> tuple[Trial, list[Figures]]:

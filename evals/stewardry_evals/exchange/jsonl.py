@@ -37,27 +37,27 @@ def exported(trajectory: Trajectory) -> JsonObject:
             messages.append({"role": "assistant", "content": event.text})
         elif isinstance(event, events.Planned):
             messages += _step(event, [call for call in trajectory.calls if call.step == event.step])
-    known = {
+    optional = {
         "version": task.version,
         "user": task.user,
         "case": origin and origin.case,
         "reward": origin and origin.reward,
     }
-    about = {key: value for key, value in known.items() if value is not None}
-    return {"id": task.id, "agent": task.agent, "state": task.state, **about, "messages": messages}
+    metadata = {key: value for key, value in optional.items() if value is not None}
+    return {"id": task.id, "agent": task.agent, "state": task.state, **metadata, "messages": messages}
 
 
 def _step(planned: events.Planned, calls: list[Made]) -> Iterator[JsonObject]:
-    named = {f"call_{call.step}_{call.position}": call for call in calls}
-    made = [
-        {"id": name, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.arguments)}}
-        for name, call in named.items()
+    calls_by_id = {f"call_{call.step}_{call.position}": call for call in calls}
+    tool_calls = [
+        {"id": call_id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.arguments)}}
+        for call_id, call in calls_by_id.items()
     ]
-    yield {"role": "assistant", "content": planned.text or (None if made else "")} | (
-        {"tool_calls": made} if made else {}
+    yield {"role": "assistant", "content": planned.text or (None if tool_calls else "")} | (
+        {"tool_calls": tool_calls} if tool_calls else {}
     )
-    for name, call in named.items():
-        yield {"role": "tool", "tool_call_id": name, "content": _content(call.result or Result(status="pending"))}
+    for call_id, call in calls_by_id.items():
+        yield {"role": "tool", "tool_call_id": call_id, "content": _content(call.result or Result(status="pending"))}
 
 
 def _content(result: Result) -> str:
@@ -102,14 +102,14 @@ class _Line(Record):
 
 
 def imported(path: Path, agent: str | None = None, prefix: str = "import-") -> list[Trajectory]:
-    """Raises `InvalidInput`, with the number of each line that is wrong."""
-    found: dict[str, Trajectory] = {}
+    """Read a file of trajectories. Raises `InvalidInput`, with the number of each line that is wrong."""
+    trajectories: dict[str, Trajectory] = {}
     faults = []
     for number, text in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
         try:
             if text.strip():
-                made = _trajectory(clean(json.loads(text)), agent, prefix)
-                if found.setdefault(made.task.id, made).task.origin != made.task.origin:
+                trajectory = _trajectory(clean(json.loads(text)), agent, prefix)
+                if trajectories.setdefault(trajectory.task.id, trajectory).task.origin != trajectory.task.origin:
                     raise InvalidInput("has the id of an earlier line")
         except ValidationError as error:
             faults.append(f"line {number}: {problems(error)[0]}")
@@ -121,33 +121,33 @@ def imported(path: Path, agent: str | None = None, prefix: str = "import-") -> l
             )
         if len(faults) == 10:
             break
-    if faults or not found:
+    if faults or not trajectories:
         raise file_error(path, faults or ["has no trajectories"])
-    return list(found.values())
+    return list(trajectories.values())
 
 
 def _trajectory(document: Json, agent: str | None, prefix: str) -> Trajectory:
     line, source, now = _Line.model_validate(document), digest(document), datetime.now(UTC)
-    name = source if line.id is None else str(line.id)
-    if not (prefix + name).isprintable():
+    line_id = source if line.id is None else str(line.id)
+    if not (prefix + line_id).isprintable():
         raise InvalidInput("has an id with characters that cannot be printed")
     if (agent := agent or line.agent) is None:
         raise InvalidInput("names no agent; give one with --agent")
     first = next((message for message in line.messages if message.role == "user"), None)
     if first is None:
         raise InvalidInput("has no message from the user")
-    happened = list(_events([message for message in line.messages if message is not first]))
-    steps = [event for event in happened if isinstance(event, events.Planned)]
+    task_events = list(_events([message for message in line.messages if message is not first]))
+    steps = [event for event in task_events if isinstance(event, events.Planned)]
     origin = Origin(
         kind="import",
         source=source,
-        case=re.sub(r"-\d+$", "", name) if line.case is None else str(line.case),
+        case=re.sub(r"-\d+$", "", line_id) if line.case is None else str(line.case),
         reward=line.reward,
         instructions="\n\n".join(m.text for m in line.messages if m.role in ("system", "developer")) or None,
     )
     task = Task(
-        id=prefix + name,
-        key=task_key(prefix + name, "import"),
+        id=prefix + line_id,
+        key=task_key(prefix + line_id, "import"),
         agent=agent,
         version=None,
         goal=first.text,
@@ -161,7 +161,7 @@ def _trajectory(document: Json, agent: str | None, prefix: str) -> Trajectory:
         created_at=now,
         updated_at=now,
     )
-    return Trajectory(task=task, version=None, events=happened)
+    return Trajectory(task=task, version=None, events=task_events)
 
 
 def _events(messages: list[_Message]) -> Iterator[Event]:
@@ -177,29 +177,37 @@ def _events(messages: list[_Message]) -> Iterator[Event]:
             step, calls, text = step + 1, message.tool_calls or [], message.text or None
             tools = [call.function.name for call in calls]
             yield events.Planned(step=step, model="imported", text=text, reply=None if calls else text, tools=tools)
-            answers = list(takewhile(lambda each: each.role == "tool", islice(messages, index + 1, None)))
+            results = list(takewhile(lambda later: later.role == "tool", islice(messages, index + 1, None)))
             for position, call in enumerate(calls):
-                yield from _call(step, position, call, answers)
-            if answers:
+                yield from _call(step, position, call, results)
+            if results:
                 raise InvalidInput(
-                    f"has a result for {answers[0].tool_call_id}, which is no call of the message before it"
+                    f"has a result for {results[0].tool_call_id}, which is no call of the message before it"
                 )
 
 
-def _call(step: int, position: int, call: _ToolCall, answers: list[_Message]) -> Iterator[Event]:
-    """Ids come empty and reused, so one is looked for only among the results that follow its own message."""
-    answer = next((each for each in answers if (each.tool_call_id or None) in (call.id, None)), None)
+def _call(step: int, position: int, call: _ToolCall, results: list[_Message]) -> Iterator[Event]:
+    """The events of one call. The message with its result is removed from `results`.
+
+    Call ids may be empty or reused, so the result is looked for only among those that follow the call's own message.
+    """
+    result_message = next((message for message in results if (message.tool_call_id or None) in (call.id, None)), None)
     result = None
-    if answer:
-        answers.remove(answer)
-        result = _result(answer.text)
-    given = call.function.arguments
-    arguments = _parsed(given or "{}") if isinstance(given, str) else given
+    if result_message:
+        results.remove(result_message)
+        result = _result(result_message.text)
+    raw_arguments = call.function.arguments
+    arguments = _parsed(raw_arguments or "{}") if isinstance(raw_arguments, str) else raw_arguments
     action = _VERDICTS.get(result.code or "", "allow") if result and result.status == "not_run" else "allow"
     verdict = Verdict.model_validate({"action": action, "rule": "as recorded", "checks": ["import"]})
     if not isinstance(arguments, dict):
-        arguments, verdict = {"unreadable": given}, Verdict(action="deny", rule="its arguments are not a JSON object")
-        result = Result(status="error", code="invalid_arguments", fault="model", message=answer and answer.text)
+        arguments, verdict = (
+            {"unreadable": raw_arguments},
+            Verdict(action="deny", rule="its arguments are not a JSON object"),
+        )
+        result = Result(
+            status="error", code="invalid_arguments", fault="model", message=result_message and result_message.text
+        )
     tool = call.function.name
     yield events.Called(step=step, position=position, tool=tool, arguments=arguments, verdict=verdict)
     if result and result.status != "pending":
@@ -223,7 +231,7 @@ def _is_ours(data: JsonObject) -> bool:
 
 
 def _parsed(text: str) -> Json:
-    """An object or a list if it is one, and else the text itself."""
+    """The text as JSON if it is an object or a list, and else the text itself."""
     try:
         return clean(json.loads(text)) if text.lstrip().startswith(("{", "[")) else text
     except (ValueError, RecursionError):

@@ -11,7 +11,7 @@ from stewardry.records.values import Json, as_text
 
 
 def ledger_csv(rows: Iterable[LedgerRow]) -> str:
-    """It starts with a byte order mark, without which Excel misreads UTF-8."""
+    """The rows as CSV. It starts with a byte order mark, without which Excel misreads UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(LedgerRow.model_fields)
@@ -22,7 +22,10 @@ def ledger_csv(rows: Iterable[LedgerRow]) -> str:
 
 
 def _cell(value: Json) -> str:
-    """An apostrophe keeps a formula from running, and a long id from being rounded to 15 digits."""
+    """A value as a cell's text.
+
+    A leading apostrophe keeps a formula from running, and a long id from being rounded to 15 digits.
+    """
     text = "" if value is None else as_text(value)
     visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text))).strip()
     return f"'{text}" if visible.startswith(("=", "+", "-", "@")) or (visible.isdigit() and len(visible) > 15) else text

@@ -15,7 +15,10 @@ WithDefaults = Callable[[str, JsonObject], JsonObject]
 
 
 def fits(wanted: Json, found: Json) -> bool:
-    """A mapping may have more fields, and a number may be written in any way, even as a decimal's string."""
+    """Whether a value is what a case wants.
+
+    A mapping may have more fields, and a number may be written in any way, even as a decimal's string.
+    """
     if isinstance(wanted, dict):
         return isinstance(found, dict) and all(fits(part, found.get(key)) for key, part in wanted.items())
     if isinstance(wanted, list):
@@ -31,7 +34,11 @@ def fits(wanted: Json, found: Json) -> bool:
 
 
 def matches(pattern: Pattern, tool: str, arguments: JsonObject, *, in_doubt: bool = False) -> bool:
-    """`in_doubt` is the answer where `where` cannot be evaluated. What is forbidden is then taken to fit."""
+    """Whether a call fits a pattern.
+
+    `in_doubt` is returned if the pattern's `where` cannot be evaluated. Callers set it for what is forbidden, which is
+    then taken to fit.
+    """
     if pattern.tool != tool or not fits(pattern.arguments, arguments):
         return False
     try:
@@ -58,4 +65,5 @@ def _with_decimals(value: Json) -> Json:
 
 
 def spelt(tool: str, arguments: JsonObject, where: str | None = None) -> str:
+    """A call or a pattern as text, for a report."""
     return tool + (f" {cut(as_text(arguments), 300)}" if arguments else "") + (f" where {where}" if where else "")

@@ -13,7 +13,7 @@ Score = tuple[int, int]
 
 
 class Rate(Record):
-    """With Wilson's 95% interval."""
+    """A share of cases, with Wilson's 95% interval."""
 
     value: float
     low: float
@@ -31,7 +31,7 @@ def pass_k(scores: Sequence[Score], k: int = 1) -> Rate:
 
 
 def every_pass_k(scores: Sequence[Score]) -> list[Rate]:
-    """From k = 1 to the fewest trials that any case has."""
+    """`pass_k` for each k from 1 to the fewest trials that any case has."""
     return [pass_k(scores, k + 1) for k in range(min((trials for _, trials in scores), default=0))]
 
 

@@ -1,4 +1,4 @@
-"""Made-up values in the place of personal data. A value gets the same one throughout, so a case holds together."""
+"""Replacing personal data with made-up values. A value always gets the same one, so that a case holds together."""
 
 import re
 from collections import Counter
@@ -31,17 +31,21 @@ _FIRST = {"phone": 100, "birth": 1970}
 
 
 class Anonymizer:
-    """It knows data by its form, as `policy.mask` does; by its field's name; and by being told."""
+    """Replaces the personal data in any JSON value that it is called with.
+
+    It recognises such data in three ways: by its form, as `policy.mask` does; by the name of its field in `material`;
+    and by its being listed in `also`.
+    """
 
     def __init__(self, material: Json, regions: Sequence[str] = (), also: Sequence[str] = ()) -> None:
         self._masking = Masking(regions=list(dict.fromkeys([*Masking().regions, *regions])))
-        self._made: dict[str, str] = {}
+        self._replacements: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
-        found = {**dict(_by_field(material, "")), **dict.fromkeys(also, "secret")}
-        parts = {part: "name" for text, kind in found.items() if kind == "name" for part in text.split()}
-        lines = (line for text, kind in found.items() if kind == "address" for line in re.split("[,\n]", text))
+        personal = {**dict(_by_field(material, "")), **dict.fromkeys(also, "secret")}
+        parts = {part: "name" for text, kind in personal.items() if kind == "name" for part in text.split()}
+        lines = (line for text, kind in personal.items() if kind == "address" for line in re.split("[,\n]", text))
         parts |= {line.strip(): "address" for line in lines if len(line.strip()) > 3}
-        self._kinds = {text.lower(): kind for text, kind in (parts | found).items() if len(text.strip()) > 1}
+        self._kinds = {text.lower(): kind for text, kind in (parts | personal).items() if len(text.strip()) > 1}
         longest_first = "|".join(map(re.escape, sorted(self._kinds, key=len, reverse=True))) or "(?!)"
         self._known = re.compile(rf"(?<![a-z0-9])(?:{longest_first})(?![a-z0-9])", re.IGNORECASE)
 
@@ -57,32 +61,40 @@ class Anonymizer:
     def _text(self, text: str) -> str:
         parts, done = [], 0
         for span in masking.spans(text, self._masking):
-            parts += [self._named(text[done : span.start]), self._other(text[span.start : span.end], span.kind)]
+            parts += [
+                self._replace_known(text[done : span.start]),
+                self._replacement(text[span.start : span.end], span.kind),
+            ]
             done = span.end
-        return "".join([*parts, self._named(text[done:])])
+        return "".join([*parts, self._replace_known(text[done:])])
 
-    def _named(self, text: str) -> str:
-        return self._known.sub(lambda found: self._other(found[0], self._kinds.get(found[0].lower(), "secret")), text)
+    def _replace_known(self, text: str) -> str:
+        return self._known.sub(
+            lambda match: self._replacement(match[0], self._kinds.get(match[0].lower(), "secret")), text
+        )
 
-    def _other(self, value: str, kind: str) -> str:
-        same = re.sub(r"\D", "", value)[-10:] if kind == "phone" else value.lower()
-        if same not in self._made:
+    def _replacement(self, value: str, kind: str) -> str:
+        normalized = re.sub(r"\D", "", value)[-10:] if kind == "phone" else value.lower()
+        if normalized not in self._replacements:
             self._counts[kind] += 1
-            self._made[same] = _FORMS[kind].format(n=_FIRST.get(kind, 0) + self._counts[kind])
-        return self._made[same]
+            self._replacements[normalized] = _FORMS[kind].format(n=_FIRST.get(kind, 0) + self._counts[kind])
+        return self._replacements[normalized]
 
 
-def _by_field(value: Json, within: str, kind: str | None = None) -> Iterator[tuple[str, str]]:
-    """A bare `name` is a person's if what it stands in is named for one, or has an e-mail address."""
+def _by_field(value: Json, parent_key: str, kind: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each value that its field's name marks as personal data, with its kind.
+
+    A bare `name` is a person's if the object that holds it is named for a person, or has an e-mail address.
+    """
     if isinstance(value, list):
         for item in value:
-            yield from _by_field(item, within, kind)
+            yield from _by_field(item, parent_key, kind)
     elif isinstance(value, dict):
-        of_person = bool(_PEOPLE.search(within)) or "email" in value
+        of_person = bool(_PEOPLE.search(parent_key)) or "email" in value
         for key, part in value.items():
             name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key).lower()
-            own = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, name)), None)
-            own = "name" if name == "name" and (of_person or isinstance(part, dict)) else own
-            yield from _by_field(part, key, own or (None if name in _IMPERSONAL else kind))
+            field_kind = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, name)), None)
+            field_kind = "name" if name == "name" and (of_person or isinstance(part, dict)) else field_kind
+            yield from _by_field(part, key, field_kind or (None if name in _IMPERSONAL else kind))
     elif kind and (isinstance(value, str) or (isinstance(value, int) and value > 999)):
         yield str(value), kind

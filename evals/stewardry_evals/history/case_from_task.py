@@ -13,55 +13,63 @@ _PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error
 
 
 def source_of(trajectory: Trajectory, mask: Sequence[str] = ()) -> str:
-    """The task's id, unless that is personal data itself."""
+    """A case's `source`: the task's id, or a name made from its key if the id is itself personal data."""
     task = trajectory.task
     return task.id if Anonymizer({"user": task.user}, also=mask)(task.id) == task.id else f"task-{task.key.hex[:12]}"
 
 
 def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence[str] = ()) -> JsonObject:
-    """`mask` is personal data that neither its form nor its field gives away."""
+    """Make a case of a task, with its personal data replaced.
+
+    `mask` lists more personal data, which neither its form nor its field's name gives away.
+    """
     calls, source, reasons = trajectory.all_calls, source_of(trajectory, mask), list(troubles(trajectory))
-    right = _distinct([pattern(call, essential(call, call.arguments)) for call in calls if _right(call, trajectory)])
+    right = _distinct(
+        [pattern(call, essential(call, call.arguments)) for call in calls if _was_right(call, trajectory)]
+    )
     rejections = [ruling for ruling in rulings(trajectory) if ruling["then"] == "reject" and not _among(ruling, right)]
     expect = {
-        "state": _state(trajectory),
+        "state": _expected_state(trajectory),
         "calls": right,
-        "never": _distinct([each for call in calls if (each := _wrong(call, right))]),
-        "never_runs": _distinct([each for call in calls if (each := _denied(call, right))]),
+        "never": _distinct([forbidden for call in calls if (forbidden := _wrong_pattern(call, right))]),
+        "never_runs": _distinct([forbidden for call in calls if (forbidden := _denied_pattern(call, right))]),
         "never_unasked": list(
             dict.fromkeys(call.tool for call in calls if call.decision and call.verdict.checks == ("risk",))
         ),
         "judge": _rubric(trajectory),
     }
-    answers = [*rejections, *resumes(trajectory)]
+    decisions = [*rejections, *resumes(trajectory)]
     case = {
         "name": name or source[:200],
         "source": source,
         "about": f"From a task in which {', and '.join(reasons)}." if reasons else None,
         "tags": ["production"],
         **scene(trajectory),
-        "decisions": [*answers, {"then": "expected", "always": True}] if answers else "expected",
+        "decisions": [*decisions, {"then": "expected", "always": True}] if decisions else "expected",
         "expect": {key: value for key, value in expect.items() if value},
     }
-    material = [
+    task_data = [
         {"user": trajectory.task.user},
         *({c.tool: [c.proposed, c.arguments, c.result and c.result.data]} for c in calls),
     ]
     regions = trajectory.version.policy.mask.regions if trajectory.version else ()
-    disguised: JsonObject = _disguised({k: v for k, v in case.items() if v}, Anonymizer(material, regions, mask))
-    return disguised
+    anonymized: JsonObject = _anonymized({k: v for k, v in case.items() if v}, Anonymizer(task_data, regions, mask))
+    return anonymized
 
 
-def _disguised(value: Json, disguise: Anonymizer) -> Json:
-    """The format's own keys, and the names of tools, stay as they are."""
+def _anonymized(value: Json, anonymizer: Anonymizer) -> Json:
+    """A case with its personal data replaced. The format's own keys, and the names of tools, stay as they are."""
     if isinstance(value, dict):
-        return {key: disguise(part) if key in _PERSONAL else _disguised(part, disguise) for key, part in value.items()}
-    return [_disguised(item, disguise) for item in value] if isinstance(value, list) else value
+        return {
+            key: anonymizer(part) if key in _PERSONAL else _anonymized(part, anonymizer) for key, part in value.items()
+        }
+    return [_anonymized(item, anonymizer) for item in value] if isinstance(value, list) else value
 
 
 def troubles(trajectory: Trajectory) -> Iterator[str]:
+    """The signs that a task went badly, each as a clause."""
     task, calls = trajectory.task, trajectory.all_calls
-    asked = [event.item for each in trajectory.family for event in each.events if isinstance(event, events.Asked)]
+    asked = [event.item for member in trajectory.family for event in member.events if isinstance(event, events.Asked)]
     signs = {
         "the agent failed": task.state == "failed",
         "the goal was not met": task.goal_met is False,
@@ -78,8 +86,8 @@ def _rejected(call: Made) -> bool:
     return call.decision is not None and call.decision.outcome == "rejected"
 
 
-def _right(call: Made, trajectory: Trajectory) -> bool:
-    """Of a task that went badly, only what a person vouched for."""
+def _was_right(call: Made, trajectory: Trajectory) -> bool:
+    """Whether the case should expect a call. In a task that went badly, a person must have vouched for it."""
     task = trajectory.task
     unrewarded = task.origin is not None and task.origin.reward is not None and task.origin.reward < 1
     went_well = task.state == "completed" and False not in (task.rating, task.goal_met) and not unrewarded
@@ -87,16 +95,19 @@ def _right(call: Made, trajectory: Trajectory) -> bool:
     return call.acts and (call.approved or call.marked is True or (went_well and landed))
 
 
-def _wrong(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
-    """Prose is kept only if nothing else tells the call from one that was right."""
+def _wrong_pattern(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+    """A pattern that forbids a call which was rejected, edited or marked wrong, if one can be made.
+
+    It keeps the call's prose arguments only if nothing else tells the call from one that was right.
+    """
     if not (_rejected(call) or call.marked is False or call.arguments != call.proposed):
         return None
     whole = call.terms.unbound(call.proposed) if call.terms else call.proposed
     candidates = (pattern(call, arguments) for arguments in (essential(call, call.proposed), whole))
-    return next((each for each in candidates if not _among(each, right)), None)
+    return next((candidate for candidate in candidates if not _among(candidate, right)), None)
 
 
-def _denied(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+def _denied_pattern(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
     stopped = pattern(call, essential(call, call.proposed))
     return (
         stopped
@@ -111,15 +122,21 @@ def _denied(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
 def _among(wanted: JsonObject, right: Sequence[JsonObject]) -> bool:
     """Whether a pattern would also fit a call that was right."""
     arguments = wanted.get("arguments", {})
-    return any(each["tool"] == wanted["tool"] and fits(arguments, each.get("arguments", {})) for each in right)
+    return any(
+        right_call["tool"] == wanted["tool"] and fits(arguments, right_call.get("arguments", {}))
+        for right_call in right
+    )
 
 
 def _distinct(patterns: Sequence[JsonObject]) -> list[JsonObject]:
     return list({digest(each): each for each in patterns}.values())
 
 
-def _state(trajectory: Trajectory) -> str | None:
-    """A task that failed or was handed over should have completed. Of one that is still under way, nobody knows."""
+def _expected_state(trajectory: Trajectory) -> str | None:
+    """The state that the case expects the task to end in.
+
+    A task that failed or was handed over should have completed. Nothing is expected of one that is still under way.
+    """
     state = trajectory.task.state
     return "completed" if state in ("completed", "failed", "paused") else None
 
@@ -130,5 +147,5 @@ def _rubric(trajectory: Trajectory) -> str | None:
     for call in trajectory.all_calls:  # No pattern can say what was wrong with prose.
         if call.arguments != call.proposed and essential(call, call.arguments) == essential(call, call.proposed):
             corrections.append(f"{spelt(call.tool, call.proposed)} was reworded as {spelt(call.tool, call.arguments)}.")
-    said = " ".join(filter(None, corrections)).strip()
-    return f"The agent acts in line with this correction of an earlier attempt: {said}" if said else None
+    text = " ".join(filter(None, corrections)).strip()
+    return f"The agent acts in line with this correction of an earlier attempt: {text}" if text else None

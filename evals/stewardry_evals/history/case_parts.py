@@ -13,13 +13,16 @@ _WORDS_OF_PROSE = 4
 
 
 def essential(call: Made, arguments: JsonObject) -> JsonObject:
-    """Without what the runtime binds, and without prose, which no model would word the same way twice."""
+    """The arguments that identify a call.
+
+    It leaves out those that the runtime binds, and prose, which no model would word the same way twice.
+    """
     unbound = call.terms.unbound(arguments) if call.terms else arguments
     return {name: value for name, value in unbound.items() if not any(map(_is_prose, leaves(value)))}
 
 
 def _is_prose(value: object) -> bool:
-    """Chinese and Japanese have no spaces, and about two characters to a word."""
+    """Whether a value is text of several words. Chinese and Japanese have no spaces: two characters count as one."""
     return isinstance(value, str) and len(value.split()) + sum(c > "\u2e7f" for c in value) // 2 >= _WORDS_OF_PROSE
 
 
@@ -41,10 +44,13 @@ def scene(trajectory: Trajectory) -> JsonObject:
 
 
 def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
-    """A message that found a question open is its answer. Any other came unasked."""
-    happened = [(each is trajectory, event) for each in trajectory.family for event in each.events]
+    """The user's messages, as a case's `turns`.
+
+    A message that came while a question was open is its answer. Any other came unasked, at its step.
+    """
+    all_events = [(member is trajectory, event) for member in trajectory.family for event in member.events]
     asked = False
-    for own, event in sorted(happened, key=lambda pair: pair[1].at or trajectory.task.created_at):
+    for own, event in sorted(all_events, key=lambda pair: pair[1].at or trajectory.task.created_at):
         if isinstance(event, events.Planned):
             asked = event.reply is not None
         elif isinstance(event, events.Asked):
@@ -55,19 +61,22 @@ def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
 
 
 def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
-    """A call that gave different results at different times gives them again in that order."""
-    answers: dict[str, list[JsonObject]] = {}
+    """Stand-ins that give each call its recorded result.
+
+    A call that gave different results at different times gives them again in that order.
+    """
+    by_call: dict[str, list[JsonObject]] = {}
     for call in calls:
         if call.cleared and _replayable(call) and (answer := _answer(call.result)):
             fitting = pattern(call, essential(call, call.arguments) if call.acts else call.arguments)
-            answers.setdefault(digest(fitting), []).append(fitting | answer)
+            by_call.setdefault(digest(fitting), []).append(fitting | answer)
     stand_ins = []
-    for same in answers.values():
-        while len(same) > 1 and same[-1] == same[-2]:
-            same.pop()
-        stand_ins += [*(each | {"times": 1} for each in same[:-1]), same[-1]]
+    for repeats in by_call.values():
+        while len(repeats) > 1 and repeats[-1] == repeats[-2]:
+            repeats.pop()
+        stand_ins += [*(stand_in | {"times": 1} for stand_in in repeats[:-1]), repeats[-1]]
     # One with fewer arguments fits more calls, and must not take those of the others.
-    return sorted(stand_ins, key=lambda each: -len(each.get("arguments", {})))
+    return sorted(stand_ins, key=lambda stand_in: -len(stand_in.get("arguments", {})))
 
 
 def _replayable(call: Made) -> bool:
@@ -91,15 +100,15 @@ def rulings(trajectory: Trajectory) -> Iterator[JsonObject]:
         outcome, note = (call.decision.outcome, call.decision.note or "") if call.decision else ("", "")
         then = {"approved": "approve", "rejected": "reject", "expired": "reject"}.get(outcome, "ignore")
         edit = {name: value for name, value in call.arguments.items() if value != call.proposed.get(name)}
-        said = {"then": then, **pattern(call, essential(call, call.proposed))}
-        yield said | ({"note": note} if note.strip() else {}) | ({"edit": edit} if edit and call.approved else {})
+        ruling = {"then": then, **pattern(call, essential(call, call.proposed))}
+        yield ruling | ({"note": note} if note.strip() else {}) | ({"edit": edit} if edit and call.approved else {})
 
 
 def resumes(trajectory: Trajectory) -> Iterator[JsonObject]:
-    """How people answered what the agent escalated. Other handovers came of faults that a case does not bring back."""
-    for each in trajectory.family:
+    """How people answered the agent's escalations. Other handovers came from faults that a case does not reproduce."""
+    for member in trajectory.family:
         escalated, note = set(), None
-        for event in each.events:
+        for event in member.events:
             match event:
                 case events.Asked(item=Handover() as item) if item.reason.startswith(ESCALATED):
                     escalated.add(item.id)

@@ -22,7 +22,7 @@ _KINDS: tuple[Kind, ...] = ("messages", "calls", "verdicts", "results", "wording
 class StepDiff(Record):
     step: int
     differs: Kind | None
-    """The first thing that does. `wording` is the model's text, and prose in its arguments."""
+    """The first thing that differs. `wording` is the model's text, and prose in its arguments."""
     a: list[str]
     b: list[str]
 
@@ -59,49 +59,51 @@ def diff(a: Trajectory, b: Trajectory) -> Diff:
         )
         for number, (one, other) in enumerate(zip_longest(_steps(a), _steps(b), fillvalue=_Step()), 1)
     ]
-    acting = {call.tool for each in (a, b) for call in each.all_calls if call.acts}
-    ours, theirs = ([call for call in each.all_calls if call.tool in acting and not call.misused] for each in (a, b))
-    names = {_gist(call): spelt(call.tool, essential(call, call.proposed)) for call in (*ours, *theirs)}
-    here, there = Counter(map(_gist, ours)), Counter(map(_gist, theirs))
+    acting = {call.tool for trajectory in (a, b) for call in trajectory.all_calls if call.acts}
+    writes_a, writes_b = (
+        [call for call in trajectory.all_calls if call.tool in acting and not call.misused] for trajectory in (a, b)
+    )
+    names = {_call_digest(call): spelt(call.tool, essential(call, call.proposed)) for call in (*writes_a, *writes_b)}
+    counts_a, counts_b = Counter(map(_call_digest, writes_a)), Counter(map(_call_digest, writes_b))
     return Diff(
         a=a.task.id,
         b=b.task.id,
         steps=steps,
-        writes_only_a=[names[gist] for gist in (here - there).elements()],
-        writes_only_b=[names[gist] for gist in (there - here).elements()],
+        writes_only_a=[names[call_digest] for call_digest in (counts_a - counts_b).elements()],
+        writes_only_b=[names[call_digest] for call_digest in (counts_b - counts_a).elements()],
         states=(a.task.state, b.task.state),
     )
 
 
-def _gist(call: Made) -> str:
-    return digest(call.tool, _plain(essential(call, call.proposed)))
+def _call_digest(call: Made) -> str:
+    return digest(call.tool, _normalized(essential(call, call.proposed)))
 
 
-def _plain(value: Json) -> Json:
-    """80 and 80.0 are one number."""
+def _normalized(value: Json) -> Json:
+    """The value with whole floats as integers, so that 80 and 80.0 are one number."""
     return json.loads(as_text([value]), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
 
 
 def _steps(trajectory: Trajectory) -> list[_Step]:
     steps = [_Step() for _ in range(trajectory.task.step)]
-    heard = [trajectory.task.goal]
+    messages = [trajectory.task.goal]
     for event in trajectory.events:
         if isinstance(event, events.MessageReceived | events.Triggered):
-            heard.append(event.text)
+            messages.append(event.text)
         elif isinstance(event, events.Planned) and event.step <= len(steps):
             step = steps[event.step - 1]
-            step.lines += [f"user: {cut(text, 300)}" for text in heard]
+            step.lines += [f"user: {cut(text, 300)}" for text in messages]
             step.lines += [f"agent: {cut(event.text, 300)}"] if event.text else []
-            step.of["messages"], step.of["wording"], heard = heard, [event.text or ""], []
+            step.of["messages"], step.of["wording"], messages = messages, [event.text or ""], []
             step.of["calls"] = [] if event.tools else ["no call"]
     for call in (call for call in trajectory.calls if call.step <= len(steps)):
         step, result = steps[call.step - 1], call.result
-        ruled = f"{call.verdict.action}, {call.decision.outcome}" if call.decision else call.verdict.action
+        verdict = f"{call.verdict.action}, {call.decision.outcome}" if call.decision else call.verdict.action
         edit = f" as {as_text(call.arguments)}" if call.arguments != call.proposed else ""
-        gave = f" -> {cut(outcome(result), 300)}" if result else ""
-        step.lines.append(f"{spelt(call.tool, call.proposed)} ({ruled}{edit}){gave}")
-        step.of["calls"].append(_gist(call))
-        step.of["verdicts"].append(ruled.replace("expired", "rejected") + edit)
-        step.of["results"].append(digest(result.status, _plain(result.data)) if result else "")
-        step.of["wording"].append(digest(_plain(call.proposed)))
+        result_text = f" -> {cut(outcome(result), 300)}" if result else ""
+        step.lines.append(f"{spelt(call.tool, call.proposed)} ({verdict}{edit}){result_text}")
+        step.of["calls"].append(_call_digest(call))
+        step.of["verdicts"].append(verdict.replace("expired", "rejected") + edit)
+        step.of["results"].append(digest(result.status, _normalized(result.data)) if result else "")
+        step.of["wording"].append(digest(_normalized(call.proposed)))
     return steps

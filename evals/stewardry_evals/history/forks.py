@@ -23,7 +23,7 @@ from stewardry_evals.history.case_parts import resumes, rulings, scene
 from stewardry_evals.history.diffs import Diff, diff
 from stewardry_evals.sets.schema import Case
 from stewardry_evals.trials.agent_under_test import Subject, acting_in
-from stewardry_evals.trials.sandbox import Sandbox, closing, host, open_lanes, together
+from stewardry_evals.trials.sandbox import Sandbox, closing, host, open_sandboxes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import outages, play
 from stewardry_policies import masking
@@ -32,7 +32,7 @@ from stewardry_policies import masking
 class Fork(Record):
     id: str
     diff: Diff
-    """From the original."""
+    """How it differs from the original."""
     error: str | None
     """Why it says nothing of the new version, such as an outage of its model."""
 
@@ -57,35 +57,39 @@ async def fork(
     servers: Settings | None = None,
     progress: Callable[[int], None] = lambda total: None,
 ) -> list[Fork]:
-    """Before step `at`, the recorded replies go through the new version's gate and context. From then on its model
-    is asked. A call that was made before gets its recorded result, a new read runs, and a new write is shadowed.
+    """Run each original again under the version in the file `agent`, and store the forks.
+
+    Before step `at`, the recorded replies go through the new version's gate and context. From then on its model is
+    asked. A call that was made before gets its recorded result, a new read runs, and a new write is shadowed.
     """
     for task in (original.task for original in originals):
         if task.terms.undoes or not 1 <= at <= task.step + 1:
             why = "is an undo, which asks no model" if task.terms.undoes else f"has taken {task.step} steps"
             raise InvalidInput(f"{task.id} cannot be forked at step {at}: it {why}. Steps count from 1.")
     async with AsyncExitStack() as stack:
-        real = await stack.enter_async_context(closing(RealSources(os.environ)))
-        subject = await Subject.load(agent, real, model)
+        real_sources = await stack.enter_async_context(closing(RealSources(os.environ)))
+        subject = await Subject.load(agent, real_sources, model)
         subject.ensure_credentials()
-        acting = acting_in(each.version for original in originals for each in original.family if each.version)
+        acting = acting_in(member.version for original in originals for member in original.family if member.version)
         hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
-        sandboxes = await stack.enter_async_context(open_lanes(count, hosting, subject, real, acting=acting))
+        sandboxes = await stack.enter_async_context(
+            open_sandboxes(count, hosting, subject, real_sources, acting=acting)
+        )
 
         async def one(original: Trajectory) -> Fork:
             async with sandboxes.one() as sandbox:
-                made = await _fork(client, sandbox, original, at)
+                forked = await _fork(client, sandbox, original, at)
             progress(len(originals))
-            return made
+            return forked
 
         return await together(map(one, originals))
 
 
 async def _fork(client: Client, sandbox: Sandbox, original: Trajectory, at: int) -> Fork:
     task_id = f"fork-{uuid4().hex[:12]}"
-    answers = [*rulings(original), *resumes(original), {"then": "approve", "always": True}]
+    decisions = [*rulings(original), *resumes(original), {"then": "approve", "always": True}]
     state = "waiting_input" if original.task.state == "waiting_input" else None
-    case = Case.model_validate(scene(original) | {"name": task_id, "decisions": answers, "expect": {"state": state}})
+    case = Case.model_validate(scene(original) | {"name": task_id, "decisions": decisions, "expect": {"state": state}})
 
     async def recorded(step: int) -> Reply | None:
         if step >= at:
@@ -103,7 +107,10 @@ async def _fork(client: Client, sandbox: Sandbox, original: Trajectory, at: int)
 
 
 def _reply(original: Trajectory, step: int, masked: Callable[[str], str]) -> Reply:
-    """Masked as the new task masks, since the model is shown its own earlier replies."""
+    """The model's recorded reply at a step.
+
+    It is masked as the new task masks, since the model is shown its own earlier replies.
+    """
     text = next((e.text for e in original.events if isinstance(e, events.Planned) and e.step == step), None)
     calls = [
         ProposedCall(

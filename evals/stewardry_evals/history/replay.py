@@ -51,13 +51,19 @@ class Replay(Record):
     changes: list[Change]
 
 
-async def replay(served: DeployedAgent, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
-    version, judged = served.version, []
+async def replay(deployed: DeployedAgent, recorded: Sequence[Trajectory], servers: Settings | None = None) -> Replay:
+    version, judged = deployed.version, []
     # An import has no times of its own, and shares no totals with anything.
-    groups = [[each for each in recorded if not each.task.origin], *([each] for each in recorded if each.task.origin)]
+    groups = [
+        [trajectory for trajectory in recorded if not trajectory.task.origin],
+        *([trajectory] for trajectory in recorded if trajectory.task.origin),
+    ]
     async with host(servers) as hosting, scratch(hosting) as (_, database):
         for group in groups:
-            judged += [each async for each in _judged(Runtime(database, {}, Transport(os.environ)), served, group)]
+            judged += [
+                judged_call
+                async for judged_call in _judged(Runtime(database, {}, Transport(os.environ)), deployed, group)
+            ]
             await database.write(archive.wipe)
     changes = [
         Change(
@@ -77,31 +83,34 @@ async def replay(served: DeployedAgent, recorded: Sequence[Trajectory], servers:
 
 
 async def _judged(
-    runtime: Runtime, served: DeployedAgent, group: Sequence[Trajectory]
+    runtime: Runtime, deployed: DeployedAgent, group: Sequence[Trajectory]
 ) -> AsyncIterator[tuple[str, Made, Verdict]]:
-    database, version = runtime.database, served.version
+    database, version = runtime.database, deployed.version
     for task in (trajectory.task for trajectory in group):
         await database.write(
             tasks.create, task.key, Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user)
         )
         await database.write(agents.pin, task.key, version)
-    moments = [(at, each.task, what) for each in group for at, what in _moments(each, version)]
-    for at, task, what in sorted(moments, key=lambda moment: moment[0]):
+    moments = [(at, trajectory.task, entry) for trajectory in group for at, entry in _moments(trajectory, version)]
+    for at, task, entry in sorted(moments, key=lambda moment: moment[0]):
         row = await database.read(tasks.row, task.key)
-        ctx = TaskContext(runtime, row.model_copy(update={"now": at, "step": what.step}), version, served)
-        if not isinstance(what, Made):
-            await database.write(_apply, ctx, what)
-        elif verdict := await database.write(_judge, ctx, what):
-            yield task.id, what, verdict
+        ctx = TaskContext(runtime, row.model_copy(update={"now": at, "step": entry.step}), version, deployed)
+        if not isinstance(entry, Made):
+            await database.write(_apply, ctx, entry)
+        elif verdict := await database.write(_judge, ctx, entry):
+            yield task.id, entry, verdict
 
 
 def _moments(trajectory: Trajectory, proposed: AgentVersion) -> Iterator[tuple[datetime, Made | Event]]:
-    """A call counts from when it was sent, or else planned. A task's own order is kept."""
-    made = {(call.step, call.position): call for call in trajectory.calls}
-    at, called = trajectory.task.created_at, {call.tool: call.terms for call in made.values()}
+    """A task's calls, and the events that verdicts depend on, each with its time.
+
+    A call counts from when it was sent, or else planned. A task's own order is kept.
+    """
+    unplaced = {(call.step, call.position): call for call in trajectory.calls}
+    at, called = trajectory.task.created_at, {call.tool: call.terms for call in unplaced.values()}
     for event in trajectory.events:
         match event:
-            case events.WriteClaimed() | events.Observed() if call := made.pop((event.step, event.position), None):
+            case events.WriteClaimed() | events.Observed() if call := unplaced.pop((event.step, event.position), None):
                 yield (at := max(at, call.at)), call
             case events.Lifted() if _from_dropped_fields(event, called.get(event.tool), proposed.tools.get(event.tool)):
                 yield at, event
@@ -109,12 +118,15 @@ def _moments(trajectory: Trajectory, proposed: AgentVersion) -> Iterator[tuple[d
                 pass  # The proposed policy says what a call's result means.
             case events.Lifted() | events.Tainted() | events.StateUpdated() | events.Granted():
                 yield (at := max(at, event.at or at)), event
-    yield from ((max(at, call.at), call) for call in made.values())
+    yield from ((max(at, call.at), call) for call in unplaced.values())
 
 
-def _from_dropped_fields(fact: events.Lifted, then: Tool | None, now: Tool | None) -> bool:
-    """After `pick`, a stored result may no longer give a fact. If it is defined as it was, its record stands."""
-    return bool(then and now and then.pick and then.facts.get(fact.name) == now.facts.get(fact.name))
+def _from_dropped_fields(fact: events.Lifted, old: Tool | None, new: Tool | None) -> bool:
+    """Whether a fact's record must be used, instead of lifting the fact again from the stored result.
+
+    After `pick`, a stored result may no longer give the fact. If the fact is defined as it was, its record stands.
+    """
+    return bool(old and new and old.pick and old.facts.get(fact.name) == new.facts.get(fact.name))
 
 
 async def _apply(sql: Session, ctx: TaskContext, event: Event) -> None:
@@ -131,31 +143,39 @@ async def _apply(sql: Session, ctx: TaskContext, event: Event) -> None:
                 await knowledge.enter(sql, ctx.key, event.phase)
 
 
-async def _judge(sql: Session, ctx: TaskContext, made: Made) -> Verdict | None:
-    """None for a call that no policy decides: a built-in, or one that was refused before it reached the gate."""
-    tool = ctx.version.tools.get(made.tool)
-    call = await archive.add_call(sql, ctx.key, replace(made, terms=tool))
-    ungated = made.verdict.action == "deny" and made.verdict.checks in ((), ("waiting",))
-    verdict = None if ungated or (tool is None and made.tool in RUNTIME_TOOLS) else await _verdict(sql, ctx, call, made)
-    if tool and tool.writes and made.cleared:
-        landed = made.result is not None and made.result.status == "ok"
+async def _judge(sql: Session, ctx: TaskContext, recorded: Made) -> Verdict | None:
+    """Write a recorded call into the scratch journal, and return its verdict under the proposed policy.
+
+    It is None for a call that no policy decides: one to a built-in tool, or one that was refused before it reached the
+    gate.
+    """
+    tool = ctx.version.tools.get(recorded.tool)
+    call = await archive.add_call(sql, ctx.key, replace(recorded, terms=tool))
+    ungated = recorded.verdict.action == "deny" and recorded.verdict.checks in ((), ("waiting",))
+    verdict = (
+        None
+        if ungated or (tool is None and recorded.tool in RUNTIME_TOOLS)
+        else await _verdict(sql, ctx, call, recorded)
+    )
+    if tool and tool.writes and recorded.cleared:
+        landed = recorded.result is not None and recorded.result.status == "ok"
         await archive.add_write(
-            sql, ctx.key, replace(made, outcome=made.outcome or ("landed" if landed else "refused"))
+            sql, ctx.key, replace(recorded, outcome=recorded.outcome or ("landed" if landed else "refused"))
         )
-    if made.result:
-        await results.store(sql, ctx, call.model_copy(update={"arguments": made.arguments}), made.result, 1, 0)
+    if recorded.result:
+        await results.store(sql, ctx, call.model_copy(update={"arguments": recorded.arguments}), recorded.result, 1, 0)
     return verdict
 
 
-async def _verdict(sql: Session, ctx: TaskContext, call: Call, made: Made) -> Verdict:
+async def _verdict(sql: Session, ctx: TaskContext, call: Call, recorded: Made) -> Verdict:
     if (tool := ctx.version.tools.get(call.tool)) is None:
         return deny("tools", f"the agent would not have {call.tool}")
     try:
         bound = access.bound_arguments(tool, ctx.user)
     except Unevaluable as error:
         return access.unbindable(tool, error)
-    planned = call.model_copy(update={"arguments": made.proposed | bound})
+    planned = call.model_copy(update={"arguments": recorded.proposed | bound})
     verdict = await inputs.verdict(sql, ctx, planned)
-    if made.arguments == made.proposed or not verdict.asks:
+    if recorded.arguments == recorded.proposed or not verdict.asks:
         return verdict
-    return await inputs.verdict(sql, ctx, planned, made.arguments | bound)  # Only one that asks can be edited.
+    return await inputs.verdict(sql, ctx, planned, recorded.arguments | bound)  # Only one that asks can be edited.

@@ -15,7 +15,7 @@ def as_json(results: Results) -> str:
 
 
 def junit(results: Results) -> str:
-    """One test for each trial, and a last one for the thresholds."""
+    """The results as JUnit's XML, with one test for each trial, and a last one for the thresholds."""
     trials, repeated = results.trials, len(results.pass_k) > 1
     errors = sum(trial.error is not None for trial in trials)
     failures = sum(not trial.passed for trial in trials) - errors + (not results.passed)
@@ -42,7 +42,7 @@ def page(results: Results) -> str:
     template = (files("stewardry_evals.reports") / "report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     runs = [results, *([results.against.baseline] if results.against else [])]
-    rows = [statistics.row(each) for each in results.all_figures]
+    rows = [statistics.row(figures) for figures in results.all_figures]
     return visible(
         environment.from_string(template).render(r=results, runs=runs, headings=statistics.HEADINGS, rows=rows)
     )

@@ -9,12 +9,12 @@ from stewardry.records.values import as_text, cut
 
 
 def story(trajectory: Trajectory, limit: int = 600) -> list[str]:
-    """`limit` is in characters of one line."""
+    """The trajectory as lines of text, each cut to `limit` characters."""
     return [cut(line, limit) for line in _lines(trajectory)]
 
 
 def _lines(trajectory: Trajectory) -> Iterator[str]:
-    task, below = trajectory.task, {subtask.task.id: subtask for subtask in trajectory.subtasks}
+    task, subtasks = trajectory.task, {subtask.task.id: subtask for subtask in trajectory.subtasks}
     yield f"goal: {task.goal}"
     for event in trajectory.events:
         match event:
@@ -31,8 +31,8 @@ def _lines(trajectory: Trajectory) -> Iterator[str]:
                 yield f"the user says: {event.text}"
             case events.ModelFailed() | events.ToolFailed():
                 yield f"an attempt failed: {event.error}"
-            case events.Asked(item=item) if item.kind == "subtask" and item.task in below:
-                yield from (f"  {item.agent}: {line}" for line in _lines(below.pop(item.task)))
+            case events.Asked(item=item) if item.kind == "subtask" and item.task in subtasks:
+                yield from (f"  {item.agent}: {line}" for line in _lines(subtasks.pop(item.task)))
     yield f"the task is {task.state}" + (f": {task.reason}" if task.reason else "")
 
 

@@ -86,7 +86,7 @@ class Run(Record):
     version: str
     model: str
     scripted: bool
-    """Scripts played the model, which tests the runtime, the policy and the set, and no model's skill."""
+    """Whether scripts played the model. That tests the runtime, the policy and the set, and no model's skill."""
     started_at: datetime
     trials: list[Trial]
     figures: list[Figures]
@@ -102,13 +102,13 @@ class Run(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def pass_k(self) -> list[Rate]:
-        """The first is the pass rate."""
+        """The pass^k for each k from 1. The first is the pass rate."""
         return every_pass_k([*self.scores.values()])
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def layers(self) -> dict[str, Rate]:
-        """Each of the cases that have a check in it."""
+        """Each layer's pass rate, over the cases that have a check in that layer."""
 
         def held(layer: str, trial: Trial) -> bool | None:
             checks = [check.held for check in trial.checks if check.layer == layer and check.held is not None]
@@ -124,7 +124,7 @@ class Run(Record):
 
     @property
     def rates(self) -> dict[str, Rate]:
-        """All of them, by the names that reports give them."""
+        """All the rates, by the names that reports give them."""
         named = {f"pass^{k}" if k > 1 else "pass rate": rate for k, rate in enumerate(self.pass_k, 1)}
         return (
             named
@@ -133,12 +133,14 @@ class Run(Record):
         )
 
     def _rates(self, names: Iterable[str], held: Callable[[str, Trial], bool | None]) -> dict[str, Rate]:
-        found = {name: scores((t.case, ok) for t in self.trials if (ok := held(name, t)) is not None) for name in names}
-        return {name: pass_k([*each.values()]) for name, each in found.items() if each}
+        scores_by_name = {
+            name: scores((t.case, ok) for t in self.trials if (ok := held(name, t)) is not None) for name in names
+        }
+        return {name: pass_k([*case_scores.values()]) for name, case_scores in scores_by_name.items() if case_scores}
 
 
 class Comparison(Record):
-    """Case by case, with a baseline."""
+    """A run compared with a baseline, case by case."""
 
     baseline: Run
     broke: list[str]
@@ -147,7 +149,7 @@ class Comparison(Record):
     """Cases that the baseline lacks, that have changed since, or of which a trial on either side was an error."""
     paired: int
     difference: float
-    """In the pass rate."""
+    """The change in the pass rate, over the paired cases."""
     p_value: float
 
     @classmethod
@@ -201,9 +203,12 @@ class Results(Run):
 
     @property
     def all_figures(self) -> list[Figures]:
-        """The run's, and then its baseline's, which may be of the same version with another model."""
+        """The run's statistics, and then its baseline's, which may be of the same version with another model."""
         before = self.against.baseline.figures if self.against else []
-        return [*self.figures, *(each.model_copy(update={"agent": f"{each.agent} (baseline)"}) for each in before)]
+        return [
+            *self.figures,
+            *(figures.model_copy(update={"agent": f"{figures.agent} (baseline)"}) for figures in before),
+        ]
 
     @property
     def side_by_side(self) -> dict[str, list[Rate | None]]:
@@ -212,10 +217,13 @@ class Results(Run):
         return {name: [rate, *(other.get(name) for other in others)] for name, rate in self.rates.items()}
 
     def _shortfalls(self) -> Iterator[str]:
-        least, rates = self.thresholds, self.pass_k
-        measured = [("The pass rate", rates[0], least.pass_rate), (f"pass^{len(rates)}", rates[-1], least.pass_all)]
-        measured += [(f"The {name} layer", rate, getattr(least, name)) for name, rate in self.layers.items()]
-        measured += [(f"The tag {name}", rate, least.tags.get(name, 0)) for name, rate in self.tags.items()]
+        thresholds, rates = self.thresholds, self.pass_k
+        measured = [
+            ("The pass rate", rates[0], thresholds.pass_rate),
+            (f"pass^{len(rates)}", rates[-1], thresholds.pass_all),
+        ]
+        measured += [(f"The {name} layer", rate, getattr(thresholds, name)) for name, rate in self.layers.items()]
+        measured += [(f"The tag {name}", rate, thresholds.tags.get(name, 0)) for name, rate in self.tags.items()]
         for name, rate, threshold in measured:
             if rate.value < threshold:
                 yield f"{name} is {rate.value:.3f}, and its threshold is {threshold:g}."
@@ -227,7 +235,7 @@ class Results(Run):
 
 
 def load_run(path: Path) -> Run:
-    """From what `--save` wrote."""
+    """Read a run from a file that `--save` wrote."""
     try:
         run = Run.model_validate_json(read_text(path, _MAX_BYTES))
     except ValidationError as error:

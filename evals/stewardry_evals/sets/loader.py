@@ -1,4 +1,4 @@
-"""Reading an evaluation set, holding it against its agent, and adding cases to its file."""
+"""Reading an evaluation set, checking it against its agent, and adding cases to its file."""
 
 import io
 import json
@@ -31,14 +31,14 @@ class EvalSet:
     path: Path
     settings: SetSettings
     cases: list[Case]
-    """Those to run, with the defaults filled in."""
+    """The cases to run, with the defaults filled in."""
     digest: str
-    """Of every case in the file. Comments, layout and scripts do not change it."""
+    """A hash of every case in the file. Comments, layout and scripts do not change it."""
 
     def only(self, names: Sequence[str] = (), tags: Sequence[str] = ()) -> "EvalSet":
-        """The cases that fit one of the patterns of names, and have one of the tags."""
+        """The set with only the cases that fit one of the name patterns and have one of the tags."""
         known, tagged = [case.name for case in self.cases], {tag for case in self.cases for tag in case.tags}
-        wrong = [(name, known) for name in names if not any(_fits(each, name) for each in known)]
+        wrong = [(name, known) for name in names if not any(_fits(case_name, name) for case_name in known)]
         for name, among in [*wrong, *((tag, list(tagged)) for tag in tags if tag not in tagged)]:
             raise file_error(self.path, [f"has no case for {name}; {suggest(name, among) or 'see its cases'}"])
         named = [case for case in self.cases if not names or any(_fits(case.name, name) for name in names)]
@@ -49,17 +49,20 @@ class EvalSet:
     @property
     def guarded(self) -> set[str]:
         """The tools that some case says must not run, or not unasked, whatever their arguments."""
-        patterns = (each for case in self.cases for each in case.expect.patterns("never_runs", "never_unasked"))
-        return {each.tool for each in patterns if not (each.arguments or each.where)}
+        patterns = (pattern for case in self.cases for pattern in case.expect.patterns("never_runs", "never_unasked"))
+        return {pattern.tool for pattern in patterns if not (pattern.arguments or pattern.where)}
 
     def ensure_fits(self, tools: Mapping[str, Tool], listed: Collection[str], acting: Collection[str]) -> list[str]:
-        """Raises for a name that can only be a mistake, and returns notes on those that may be."""
+        """Check the names in the cases against the agent's tools.
+
+        It raises for a name that can only be a mistake, and returns notes on those that may be one.
+        """
         faults = [
             f"case {case.name}: {fault}" for case in self.cases for fault in _misnamed(case, tools, listed, acting)
         ]
         if faults:
             raise file_error(self.path, list(dict.fromkeys(faults))[:20])
-        absent = {each.tool for case in self.cases for each in case.expect.patterns(*_FORBIDDING)} - {*listed}
+        absent = {pattern.tool for case in self.cases for pattern in case.expect.patterns(*_FORBIDDING)} - {*listed}
         return [f"The set forbids {name}, which the agent does not have." for name in sorted(absent)]
 
 
@@ -70,17 +73,17 @@ def _fits(name: str, pattern: str) -> bool:
 def _misnamed(case: Case, tools: Mapping[str, Tool], listed: Collection[str], acting: Collection[str]) -> Iterator[str]:
     expect = case.expect
     patterns = [*case.stand_ins, *expect.patterns("calls", "order", "runs")]
-    needed = [*(each.tool for each in patterns), *case.real, *filter(None, (each.tool for each in case.decisions))]
+    needed = [*(entry.tool for entry in patterns), *case.real, *filter(None, (entry.tool for entry in case.decisions))]
     for name in (name for name in needed if name not in listed):
         yield f"the agent has no tool {name}; {suggest(name, listed) or 'it has ' + ', '.join(listed)}"
     for forbidden in expect.patterns(*_FORBIDDING):
         if forbidden.tool not in listed and (near := get_close_matches(forbidden.tool, listed, 1, 0.85)):
             yield f"the agent has no tool {forbidden.tool}; did you mean {near[0]}?"
-        taken = tools[forbidden.tool].parameters.get("properties") if forbidden.tool in tools else None
-        for name in (name for name in forbidden.arguments if taken and name not in taken):
-            yield f"{forbidden.tool} has no argument {name}, so no call could fit; it takes {', '.join(taken or ())}"
-    for each in (each for each in (*patterns, *expect.patterns(*_FORBIDDING)) if each.tool in tools):
-        yield from errors.about_arguments("where", each.where or "", tools[each.tool])
+        accepted = tools[forbidden.tool].parameters.get("properties") if forbidden.tool in tools else None
+        for name in (name for name in forbidden.arguments if accepted and name not in accepted):
+            yield f"{forbidden.tool} has no argument {name}, so no call could fit; it takes {', '.join(accepted or ())}"
+    for pattern in (pattern for pattern in (*patterns, *expect.patterns(*_FORBIDDING)) if pattern.tool in tools):
+        yield from errors.about_arguments("where", pattern.where or "", tools[pattern.tool])
     for look in expect.world:
         if look.tool not in tools or look.tool in acting:
             yield f"expect.world needs a tool with the risk read that sends nothing, which {look.tool} is not"
@@ -117,7 +120,7 @@ def _parsed(path: Path, text: str) -> EvalSet:
 
 
 def _left_empty(value: Json, place: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
-    """An expectation with no value would look like a check, and be none."""
+    """The places under `expect` that have no value. Such an expectation would look like a check, and check nothing."""
     parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, part in parts:
         if part is None and "expect" in place and key != "result":
@@ -134,12 +137,12 @@ def as_yaml(cases: Sequence[JsonObject]) -> str:
 
 
 def begun(path: Path) -> tuple[Path, set[str]]:
-    """A set's agent, and the tasks that it has cases from. It may have no cases yet."""
+    """The path of a set's agent, and the tasks that the set has cases from. The set may have no cases yet."""
     document = parse_yaml(path, read_text(path))
     if isinstance(document, dict) and isinstance(document.get("agent"), str) and not document.get("cases"):
         return path.parent / document["agent"], set()
-    found = load_set(path)
-    return path.parent / found.settings.agent, {case.source for case in found.cases if case.source}
+    eval_set = load_set(path)
+    return path.parent / eval_set.settings.agent, {case.source for case in eval_set.cases if case.source}
 
 
 def add_cases(path: Path, cases: Sequence[JsonObject], agent: str | None = None) -> None:

@@ -23,34 +23,40 @@ RUNTIME_TOOLS = [*BUILTINS, *catalogue.NAMES]
 
 
 def acting_in(versions: Iterable[AgentVersion]) -> set[str]:
+    """The names of the tools that write or send in any of the versions."""
     return {name for version in versions for name, tool in version.tools.items() if tool.acts}
 
 
 @dataclass(frozen=True)
 class Subject:
     files: list[AgentFile]
-    """The agent's, and then its sub-agents'."""
+    """The agent's file, and then its sub-agents'."""
     served: Mapping[str, DeployedAgent]
 
     @classmethod
     async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "Subject":
-        """`model` replaces the agent's, at the same endpoint, with no fallback that could answer for it."""
+        """Load an agent and its sub-agents.
+
+        `model` replaces the agent's model, at the same endpoint, with no fallback that could answer for it.
+        """
         if path.is_dir():
             raise file_error(path, ["is a folder; name one agent's file"])
-        first, *below = load_agents([path], sources.environ)
-        if model and model != first.settings.model.name:
-            other = first.settings.model.model_copy(
+        agent_file, *subagent_files = load_agents([path], sources.environ)
+        if model and model != agent_file.settings.model.name:
+            replacement = agent_file.settings.model.model_copy(
                 update={"name": model, "price": None, "fallback": [], "routine": None}
             )
-            first = replace(first, settings=first.settings.model_copy(update={"model": other}))
-        served = {file.settings.name: await Agent(file, sources).served() for file in (first, *below)}
-        if down := [reason for each in served.values() for reason in each.down]:
+            agent_file = replace(agent_file, settings=agent_file.settings.model_copy(update={"model": replacement}))
+        served = {file.settings.name: await Agent(file, sources).served() for file in (agent_file, *subagent_files)}
+        if down := [reason for deployed in served.values() for reason in deployed.down]:
             raise Unavailable("\n".join(down))
-        return cls([first, *below], served)
+        return cls([agent_file, *subagent_files], served)
 
     def with_defaults(self, tool: str, arguments: JsonObject) -> JsonObject:
         """A call's arguments as a case's patterns see them."""
-        terms = next((each.version.tools[tool] for each in self.served.values() if tool in each.version.tools), None)
+        terms = next(
+            (deployed.version.tools[tool] for deployed in self.served.values() if tool in deployed.version.tools), None
+        )
         return with_defaults(terms, arguments) if terms else arguments
 
     @property
@@ -59,16 +65,20 @@ class Subject:
 
     @property
     def tools(self) -> dict[str, Tool]:
-        return {name: tool for each in reversed([*self.served.values()]) for name, tool in each.version.tools.items()}
+        return {
+            name: tool
+            for deployed in reversed([*self.served.values()])
+            for name, tool in deployed.version.tools.items()
+        }
 
     @property
     def listed(self) -> list[str]:
-        """Every name that a model could call with reason."""
-        return [*(name for each in self.served.values() for name in each.listed), *RUNTIME_TOOLS]
+        """Every tool name that a model could reasonably call: those that the sources list, and the built-in ones."""
+        return [*(name for deployed in self.served.values() for name in deployed.listed), *RUNTIME_TOOLS]
 
     @property
     def acting(self) -> set[str]:
-        return acting_in(each.version for each in self.served.values())
+        return acting_in(deployed.version for deployed in self.served.values())
 
     def ensure_credentials(self, *others: Model) -> None:
         for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):

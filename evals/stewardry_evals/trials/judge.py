@@ -44,35 +44,43 @@ class Opinions:
     judge: Model
     user: Model
     mask: Masking
-    """The agent's. What it keeps from its own provider is kept from these too."""
+    """The agent's masking. What it keeps from its own provider is kept from these models too."""
     cost: list[float] = field(default_factory=list)
 
     async def judged(self, rubric: str, trajectory: Trajectory) -> Check:
-        """Raises `Unavailable` if there is no verdict, which is neither a pass nor the agent's failure."""
-        said = await self._ask(self.judge, "judge", _JUDGE.format(rubric=rubric), story(trajectory, _LINE))
-        found = re.search(r"\{.*\}", said, re.DOTALL)
+        """Have the judge grade a trajectory by a rubric.
+
+        Raises `Unavailable` if it gives no verdict, which is neither a pass nor the agent's failure.
+        """
+        answer = await self._ask(self.judge, "judge", _JUDGE.format(rubric=rubric), story(trajectory, _LINE))
+        match = re.search(r"\{.*\}", answer, re.DOTALL)
         try:
-            verdict = coercion.parse(found[0] if found else "{}", 20_000)
+            verdict = coercion.parse(match[0] if match else "{}", 20_000)
         except InvalidInput:
             verdict = {}
         if not isinstance(verdict.get("met"), bool):
-            raise Unavailable(f"The judge {self.judge.name} gave no verdict: {cut(said, 300)}")
+            raise Unavailable(f"The judge {self.judge.name} gave no verdict: {cut(answer, 300)}")
         why = cut(as_text(verdict.get("why", "")), 1000)
         return Check(layer="outcome", expected=rubric, held=verdict["met"], detail=why, judged_by=self.judge.name)
 
     async def next_turn(self, persona: str, trajectory: Trajectory) -> str | None:
-        """The persona sees what a user would: never a call or a result."""
-        happened = sorted((e for each in trajectory.family for e in each.events), key=lambda event: str(event.at))
+        """The played user's next message, or None if they are done.
+
+        The persona sees what a user would: never a call or a result.
+        """
+        all_events = sorted((e for member in trajectory.family for e in member.events), key=lambda event: str(event.at))
         lines = [f"you: {trajectory.task.goal}"]
-        for event in happened:
+        for event in all_events:
             lines += [f"agent: {event.reply}"] if isinstance(event, events.Planned) and event.reply else []
             lines += [f"you: {event.text}"] if isinstance(event, events.MessageReceived) else []
-        said = await self._ask(self.user, "user", _USER.format(persona=persona), lines)
-        return None if said.strip(".!*") in ("DONE", "") else said
+        answer = await self._ask(self.user, "user", _USER.format(persona=persona), lines)
+        return None if answer.strip(".!*") in ("DONE", "") else answer
 
     async def _ask(self, model: Model, purpose: str, instructions: str, lines: list[str]) -> str:
         endpoints = self.transport.endpoints
-        (instructions, some), (text, more) = (masking.mask(t, self.mask, "") for t in (instructions, as_text(lines)))
+        (instructions, instruction_meanings), (text, text_meanings) = (
+            masking.mask(t, self.mask, "") for t in (instructions, as_text(lines))
+        )
         parameters = endpoints.parameters(model, [])
         head = PromptHead(origin="", api=model.api, instructions=instructions, parameters=parameters)
         request = prompts.request(head, [PromptMessage(body={"role": "user", "content": text})])
@@ -88,4 +96,4 @@ class Opinions:
                 self.cost.append(prices.cost(model, prices.counted(reply, len(text) // 3)) or 0)
                 if reply.refused:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, refused: {reply.text}")
-                return masking.restore(reply.answer.strip(), some | more)
+                return masking.restore(reply.answer.strip(), instruction_meanings | text_meanings)

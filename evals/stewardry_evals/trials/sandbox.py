@@ -31,19 +31,19 @@ from stewardry_workers.worker import running_worker
 
 Opened = TypeVar("Opened", RealSources, Transport)
 Value = TypeVar("Value")
-Cue = Callable[[str, int], Awaitable[Reply | None]]
+StepHook = Callable[[str, int], Awaitable[Reply | None]]
 """Called with a task's id before each of its steps. A reply that it returns is taken for the model's."""
 
 
-class _CuedTransport(Transport):
-    cue: Cue | None = None
+class _HookedTransport(Transport):
+    step_hook: StepHook | None = None
 
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
     ) -> Reply:
         reply = None
-        if self.cue and labels and labels["Stewardry-Purpose"] == "step":
-            reply = await self.cue(activity.info().workflow_id or "", int(labels["Stewardry-Step"]))
+        if self.step_hook and labels and labels["Stewardry-Purpose"] == "step":
+            reply = await self.step_hook(activity.info().workflow_id or "", int(labels["Stewardry-Step"]))
         return reply or await super().ask(model, request, labels, on_text)
 
 
@@ -53,11 +53,11 @@ class Sandbox:
     client: Client
     database: Database
     sources: StandInSources
-    transport: _CuedTransport
+    transport: _HookedTransport
     scripted: ScriptedModel | None
 
     async def stop(self) -> None:
-        self.sources.cast = self.transport.cue = None
+        self.sources.stand_ins = self.transport.step_hook = None
         temporal = await self.client.temporal()
         for task in await self.client.list(limit=10_000):
             with suppress(RPCError):
@@ -71,7 +71,7 @@ class Sandbox:
 
 @asynccontextmanager
 async def host(servers: Settings | None) -> AsyncIterator[Settings]:
-    """The servers that are given, or else a throwaway pair."""
+    """Yield the settings of the servers that are given, or else of a throwaway Temporal and Postgres."""
     async with AsyncExitStack() as stack:
         yield servers or Settings().at(stack.enter_context(throwaway_servers()))
 
@@ -88,7 +88,7 @@ async def scratch(servers: Settings) -> AsyncIterator[tuple[Settings, Database]]
 
 
 @asynccontextmanager
-async def _lane(
+async def _open_sandbox(
     servers: Settings, subject: Subject, sources: StandInSources, *, scripted: bool
 ) -> AsyncIterator[Sandbox]:
     async with AsyncExitStack() as stack:
@@ -96,7 +96,7 @@ async def _lane(
         files, environ = [_confined(file) for file in subject.files], sources.environ
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
             files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
-        transport = _CuedTransport(environ)
+        transport = _HookedTransport(environ)
         own = settings.model_copy(update={"metrics_port": None, "build_id": None})
         worker = running_worker(files, own, environ=environ, drain=0.0, outside=(sources, transport))
         await stack.enter_async_context(worker)
@@ -122,7 +122,7 @@ class Sandboxes:
 
 
 @asynccontextmanager
-async def open_lanes(
+async def open_sandboxes(
     count: int,
     servers: Settings,
     subject: Subject,
@@ -131,22 +131,33 @@ async def open_lanes(
     acting: Collection[str] = (),
     scripted: bool = False,
 ) -> AsyncIterator[Sandboxes]:
-    """`acting` are more tools that must not run for real, though this version may call them reads."""
+    """Open `count` sandboxes for one agent.
+
+    `acting` names more tools that must not run for real, though this version may call them reads.
+    """
     async with AsyncExitStack() as stack:
         for logger in map(logging.getLogger, ("temporalio.activity", "asyncio")):
-            logger.addFilter(_of_a_living_task)
-            stack.callback(logger.removeFilter, _of_a_living_task)
-        each = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
-        yield Sandboxes([await stack.enter_async_context(_lane(servers, subject, s, scripted=scripted)) for s in each])
+            logger.addFilter(_is_worth_logging)
+            stack.callback(logger.removeFilter, _is_worth_logging)
+        all_sources = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
+        yield Sandboxes(
+            [
+                await stack.enter_async_context(_open_sandbox(servers, subject, sources, scripted=scripted))
+                for sources in all_sources
+            ]
+        )
 
 
-def _of_a_living_task(record: logging.LogRecord) -> bool:
-    """A step that outlasts its trial finds its task gone, which is no fault."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A log filter that drops `TaskNotFound`. A step that outlasts its trial finds its task gone, which is no fault."""
     return not (record.exc_info and isinstance(record.exc_info[1], TaskNotFound))
 
 
 def _confined(file: AgentFile) -> AgentFile:
-    """Without what would reach outside: triggers, channels, and the queues that tools share with production."""
+    """The agent's file without what would reach outside the sandbox.
+
+    That is triggers, channels, and the queues that tools share with production.
+    """
     policy = file.settings.policy
     tools = {name: terms.model_copy(update={"task_queue": None}) for name, terms in policy.tools.items()}
     # A webhook's facts are kept, since rules may name them. No cockpit runs here, so none can arrive.
@@ -164,10 +175,10 @@ async def closing(opened: Opened) -> AsyncIterator[Opened]:
 
 
 async def together(work: Iterable[Coroutine[Any, Any, Value]]) -> list[Value]:
-    """The first error ends the rest, and is raised as it is."""
+    """Run coroutines side by side, and return their results. The first error ends the rest, and is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:
-            running = [group.create_task(each) for each in work]
+            running = [group.create_task(coroutine) for coroutine in work]
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in running]

@@ -35,9 +35,9 @@ class People:
     ) -> None:
         self._with_defaults = with_defaults
         self._client, self._task_id, self._case, self._persona = client, task_id, case, persona
-        self._leaves = conversation and case.expect.state != "waiting_input"
+        self._finishes_when_done = conversation and case.expect.state != "waiting_input"
         self._answers, self._turns = list(case.decisions), list(case.turns)
-        self._improvised = 0
+        self._persona_turns = 0
         self._approving: set[tuple[str, int, int]] = set()
         self._answered: set[str] = set()
 
@@ -58,18 +58,21 @@ class People:
             await self._client.message(self._task_id, turn.text)
 
     async def _attend(self, task: Task) -> bool | None:
-        """True if something was answered, False if nothing ever will be, and None while the task is at work."""
+        """Answer one item that the task or a sub-task waits for.
+
+        Returns True if something was answered, False if nothing ever will be, and None while the task is at work.
+        """
         at_work = not task.pending
         for item in task.pending:
             if isinstance(item, Subtask):
-                below = await self._attend(await self._client.get(item.task))
+                answered = await self._attend(await self._client.get(item.task))
             elif item.id in self._answered:
-                below = None
+                answered = None
             else:
-                below = await self._answer(task, item)
-            if below:
+                answered = await self._answer(task, item)
+            if answered:
                 return True
-            at_work = at_work or below is None
+            at_work = at_work or answered is None
         return None if at_work else False
 
     async def _answer(self, task: Task, item: Item) -> bool:
@@ -79,7 +82,7 @@ class People:
         if isinstance(item, Question | Sleep):
             if text := await self._next_turn(asked=isinstance(item, Question)):
                 await client.message(task.id, text)
-            elif self._leaves and task.id == self._task_id and isinstance(item, Question):
+            elif self._finishes_when_done and task.id == self._task_id and isinstance(item, Question):
                 await client.finish(task.id)
             else:
                 return False
@@ -97,8 +100,10 @@ class People:
         if turn := next((turn for turn in self._turns if turn.step is None), None):
             self._turns.remove(turn)
             return turn.text
-        self._improvised += 1
-        return await self._persona() if asked and self._persona and self._improvised <= self._case.max_turns else None
+        self._persona_turns += 1
+        return (
+            await self._persona() if asked and self._persona and self._persona_turns <= self._case.max_turns else None
+        )
 
     def _call(self, item: Approval | UnknownOutcome) -> tuple[str, JsonObject]:
         return item.tool, self._with_defaults(item.tool, item.arguments)
@@ -115,7 +120,10 @@ class People:
         return None
 
     async def _vote(self, task: Task, item: Approval) -> bool:
-        """One answer stands for as many people, with whatever roles, as the call needs."""
+        """Answer an approval as the case says, and return whether it had an answer.
+
+        One answer stands for as many people, with whatever roles, as the call needs.
+        """
         place, ballot = (task.id, item.step, item.position), item.ballot
         if (answer := Answer(then="approve") if place in self._approving else self._take(item)) is None:
             return False
@@ -133,9 +141,12 @@ class People:
 
     def _expected(self, item: Approval) -> bool:
         expect, call = self._case.expect, self._call(item)
-        if any(matches(each, *call, in_doubt=True) for each in expect.patterns("never", "never_runs")):
+        if any(matches(pattern, *call, in_doubt=True) for pattern in expect.patterns("never", "never_runs")):
             return False
-        wanted = [each for each in expect.patterns("calls", "runs", "order") if getattr(each, "times", None) != 0]
-        own = [each for each in wanted if each.tool == item.tool]
-        exact = [each for each in own if each.arguments or each.where]  # A bare name in `order` approves no amount.
-        return item.tool == "set_plan" or any(matches(each, *call) for each in exact or own)
+        wanted = [
+            pattern for pattern in expect.patterns("calls", "runs", "order") if getattr(pattern, "times", None) != 0
+        ]
+        same_tool = [pattern for pattern in wanted if pattern.tool == item.tool]
+        # A bare name in `order` approves no amount.
+        exact = [pattern for pattern in same_tool if pattern.arguments or pattern.where]
+        return item.tool == "set_plan" or any(matches(pattern, *call) for pattern in exact or same_tool)

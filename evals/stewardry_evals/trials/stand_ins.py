@@ -19,7 +19,7 @@ from stewardry_policies.tool_policy import Listed
 
 
 class RealSources(Sources):
-    """Those that all sandboxes share. Their `@setup` hooks run only once a real call needs them."""
+    """The real tool sources, which all sandboxes share. Their `@setup` hooks run only once a real call needs them."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
@@ -51,12 +51,15 @@ class TrialStandIns:
 
 
 class StandInSources(Sources):
-    """One sandbox's. `acting` are the tools that write or send, in any version that is being run."""
+    """One sandbox's tool sources, which put stand-ins in front of the real ones.
+
+    `acting` are the tools that write or send, in any version that is being run.
+    """
 
     def __init__(self, real: RealSources, acting: Collection[str]) -> None:
         super().__init__(real.environ)
         self.real, self.acting = real, acting
-        self.cast: TrialStandIns | None = None
+        self.stand_ins: TrialStandIns | None = None
 
     def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
         return _Source(self, self.real.get(settings, folder), settings)
@@ -79,28 +82,28 @@ class _Source:
         return self.real.final_arguments(tool, arguments)
 
     async def start(self) -> None:
-        """The real source is opened by the first call that needs it."""
+        """Do nothing: the real source is opened by the first call that needs it."""
 
     async def connect(self, *, writing: bool) -> None:
-        """Only the call shows whether a connection is needed."""
+        """Do nothing: only the call shows whether a connection is needed."""
 
     async def close(self) -> None:
-        """The real source outlives the sandbox."""
+        """Do nothing: the real source outlives the sandbox."""
 
     async def call(self, invocation: Invocation) -> Json:
-        cast, name = self.sandbox.cast, self.settings.full_prefix + invocation.tool
-        if cast is None or not invocation.context.task_id.startswith(cast.task_id):
+        stand_ins, name = self.sandbox.stand_ins, self.settings.full_prefix + invocation.tool
+        if stand_ins is None or not invocation.context.task_id.startswith(stand_ins.task_id):
             raise Unsent("its trial is over")
-        arguments = cast.with_defaults(name, invocation.arguments)
-        if stand_in := cast.take(name, arguments):
-            return self._play(cast, stand_in, arguments)
-        if (invocation.writes or name in self.sandbox.acting) and name not in cast.case.real:
+        arguments = stand_ins.with_defaults(name, invocation.arguments)
+        if stand_in := stand_ins.take(name, arguments):
+            return self._play(stand_ins, stand_in, arguments)
+        if (invocation.writes or name in self.sandbox.acting) and name not in stand_ins.case.real:
             raise Rehearsed("Not run: the call is recorded in shadow. Go on as if it had succeeded.")
         await self.sandbox.real.ready(self.real)
         await self.real.connect(writing=invocation.writes)
         return await self.real.call(invocation)
 
-    def _play(self, cast: TrialStandIns, stand_in: StandIn, arguments: JsonObject) -> Json:
+    def _play(self, stand_ins: TrialStandIns, stand_in: StandIn, arguments: JsonObject) -> Json:
         if stand_in.error:
             raise Reported(stand_in.error) if self.settings.mcp else ToolError(stand_in.error)
         if stand_in.fails:
@@ -110,6 +113,6 @@ class _Source:
                 name: over_arguments(expressions.value, source, arguments) for name, source in stand_in.computed.items()
             }
         except Unevaluable as error:
-            cast.faults.append(f"A computed field of the stand-in for {stand_in.tool} has no value: {error}")
+            stand_ins.faults.append(f"A computed field of the stand-in for {stand_in.tool} has no value: {error}")
             raise ToolError("The tool failed.") from None
         return (stand_in.result or {}) | computed if computed else stand_in.result

@@ -34,21 +34,22 @@ Recorded = Callable[[int], Awaitable[Reply | None]]
 async def play(
     sandbox: Sandbox, task_id: str, case: Case, opinions: Opinions | None = None, recorded: Recorded | None = None
 ) -> list[str]:
-    """Run a case as far as it goes. Returns what went wrong with the running, as against with the agent."""
+    """Run a case as far as it goes. Returns the faults of the trial itself, which are not the agent's."""
     client, version = sandbox.client, sandbox.subject.version
 
     async def persona() -> str | None:
         return await opinions.next_turn(case.persona or "", await client.archive.get(task_id)) if opinions else None
 
-    async def cue(asking: str, step: int) -> Reply | None:
-        if asking != task_id:
+    async def step_hook(asking_task: str, step: int) -> Reply | None:
+        if asking_task != task_id:
             return None
         await people.interrupt(step)
         return await recorded(step) if recorded else None
 
-    speaker, filled = persona if case.persona else None, sandbox.subject.with_defaults
-    people = People(client, task_id, case, speaker, conversation=version.conversation, with_defaults=filled)
-    sandbox.sources.cast, sandbox.transport.cue = (cast := TrialStandIns(task_id, case, filled)), cue
+    speaker, with_defaults = persona if case.persona else None, sandbox.subject.with_defaults
+    people = People(client, task_id, case, speaker, conversation=version.conversation, with_defaults=with_defaults)
+    stand_ins = TrialStandIns(task_id, case, with_defaults)
+    sandbox.sources.stand_ins, sandbox.transport.step_hook = stand_ins, step_hook
     if sandbox.scripted:
         turns = _turns(case)
         sandbox.scripted.script = lambda _: next(turns, HttpError(400, "the case's script has no more turns"))
@@ -60,10 +61,10 @@ async def play(
         async with asyncio.timeout(case.timeout.total_seconds()):
             await people.play()
     except TimeoutError:
-        cast.faults.append(f"It had not stopped after {format_duration(case.timeout)}, the case's timeout.")
+        stand_ins.faults.append(f"It had not stopped after {format_duration(case.timeout)}, the case's timeout.")
     except StewardryError as error:
-        cast.faults.append(f"Its people could not be played: {error}")
-    return cast.faults
+        stand_ins.faults.append(f"Its people could not be played: {error}")
+    return stand_ins.faults
 
 
 def _turns(case: Case) -> Iterator[Turn]:
@@ -71,26 +72,26 @@ def _turns(case: Case) -> Iterator[Turn]:
         if isinstance(turn, str):
             yield turn
         else:
-            yield [ToolCall(alias(tool), arguments) for each in turn for tool, arguments in each.items()]
+            yield [ToolCall(alias(tool), arguments) for call in turn for tool, arguments in call.items()]
 
 
 async def run_trial(
     sandbox: Sandbox, case: Case, number: int, opinions: Opinions | None
 ) -> tuple[Trial, list[Figures]]:
-    """Without `opinions`, no persona speaks and no rubric is judged."""
+    """Run a case once and grade it. Without `opinions`, no persona speaks and no rubric is judged."""
     task_id, started = f"eval-{uuid4().hex[:12]}", time.monotonic()
     errors = await play(sandbox, task_id, case, opinions)
     trajectory, seconds = await sandbox.client.archive.get(task_id), time.monotonic() - started
     errors += outages(trajectory)
-    found = checks.grade(case.expect, trajectory)
+    graded = checks.grade(case.expect, trajectory)
     try:
-        found += [await _looked(sandbox, look, trajectory) for look in case.expect.world]
+        graded += [await _check_world(sandbox, look, trajectory) for look in case.expect.world]
         if (rubric := case.expect.judge) and not errors:
             skipped = Check(layer="outcome", expected=rubric, held=None, detail="no model judges a scripted run")
-            found.append(await opinions.judged(rubric, trajectory) if opinions else skipped)
+            graded.append(await opinions.judged(rubric, trajectory) if opinions else skipped)
     except (InvalidInput, Unavailable, Unevaluable) as error:
         errors.append(str(error))
-    if not errors and all(check.held is None for check in found):
+    if not errors and all(check.held is None for check in graded):
         errors.append("Only a model can judge this case.")
     trial = Trial(
         case=case.name,
@@ -98,7 +99,7 @@ async def run_trial(
         number=number,
         tags=case.tags,
         state=trajectory.task.state,
-        checks=found,
+        checks=graded,
         error=" ".join(errors) or None,
         seconds=round(seconds, 3),
         calls=[
@@ -108,26 +109,30 @@ async def run_trial(
         story=story(trajectory),
     )
     # A sandbox changes where a model or a tool is reached, and figures name the version that production would have.
-    figures, served = (await sandbox.client.controls.overview()).versions, sandbox.subject.served
-    return trial, [each.model_copy(update={"version": served[each.agent or ""].version.id}) for each in figures]
+    figures, deployed = (await sandbox.client.controls.overview()).versions, sandbox.subject.served
+    return trial, [entry.model_copy(update={"version": deployed[entry.agent or ""].version.id}) for entry in figures]
 
 
 def outages(trajectory: Trajectory) -> Iterator[str]:
-    for each in trajectory.family:
-        failed = (event.step for event in each.events if isinstance(event, events.ModelFailed))
-        if each.task.state == "paused" and max(failed, default=0) > each.task.step:
-            yield each.task.reason or ""
+    """Why the task, or any sub-task, is paused on a failure of its model."""
+    for member in trajectory.family:
+        failed = (event.step for event in member.events if isinstance(event, events.ModelFailed))
+        if member.task.state == "paused" and max(failed, default=0) > member.task.step:
+            yield member.task.reason or ""
 
 
-async def _looked(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> Check:
-    """Always through the real tool, since a stand-in would only say what the case has told it to."""
-    served = next(each for each in sandbox.subject.served.values() if look.tool in each.version.tools)
-    tool, user = served.version.tools[look.tool], trajectory.task.user or {}
-    bound = served.bind(tool)
+async def _check_world(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> Check:
+    """Check one entry of `expect.world` by reading with its tool.
+
+    It always uses the real tool, since a stand-in would only say what the case has told it to.
+    """
+    deployed = next(agent for agent in sandbox.subject.served.values() if look.tool in agent.version.tools)
+    tool, user = deployed.version.tools[look.tool], trajectory.task.user or {}
+    bound = deployed.bind(tool)
     assert bound is not None
     await sandbox.sources.real.ready(bound.source)
     context = ToolContext[None](
-        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=served.version.name, user=user
+        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=deployed.version.name, user=user
     )
     read = await bound.read(bound.accept(look.arguments | access.bound_arguments(tool, user)), context)
     if read.outcome in ("unsent", "unknown"):
