@@ -67,7 +67,7 @@ def application(service: Service) -> ASGIApp:
         return {"status": "ok"}
 
     for kind in (StewardryError, RequestValidationError, ClientDisconnect):
-        app.add_exception_handler(kind, _explained)
+        app.add_exception_handler(kind, _error_response)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=service.options.cors_origins,
@@ -78,17 +78,17 @@ def application(service: Service) -> ASGIApp:
     return _Guarded(app)
 
 
-async def _explained(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        said = "; ".join(f"{each['loc'][-1]} {each['msg'].removeprefix('Input ')}" for each in error.errors())
-        error = InvalidInput(f"The request is not valid: {said}.")
+        problems = "; ".join(f"{fault['loc'][-1]} {fault['msg'].removeprefix('Input ')}" for fault in error.errors())
+        error = InvalidInput(f"The request is not valid: {problems}.")
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
     problem = Problem(detail=clean(str(error)), code=error.code if isinstance(error, SignedInAsOther) else None)
     return JSONResponse(problem.model_dump(exclude_none=True), status, {"Retry-After": "5"} if status == 503 else None)
 
 
 class _Guarded:
-    """Has routes matched on the path as it was sent, and gives every response the headers that guard a browser."""
+    """ASGI middleware that has routes matched on the path as it was sent, and adds security headers to responses."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -1,4 +1,4 @@
-"""What every route stands on: the client, the caller, the task that is meant, and the request's body."""
+"""What every route depends on: the client, the caller, the task that is meant, and the request's body."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -21,12 +21,12 @@ from stewardry_cockpit.auth.callers import Caller, SignedInAsOther, unknown
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.read_access import Reader
 from stewardry_cockpit.auth.throttle import Throttle
-from stewardry_cockpit.poller import Watch
+from stewardry_cockpit.poller import Poller
 from stewardry_cockpit.settings import Options
 
 SESSION_COOKIE = "stewardry_session"
 PAGE_HEADER = "X-Stewardry-Page"
-"""Another site can make a browser send a cookie, but not this header."""
+"""Marks a request as the page's own. Another site can make a browser send a cookie, but not this header."""
 AS_HEADER = "Stewardry-As"
 """The percent-encoded name that the sender shows. A browser's tabs share one cookie, so it may have changed hands."""
 
@@ -38,7 +38,7 @@ class Service:
     options: Options
     environ: Mapping[str, str]
     issuer: Issuer | None
-    watch: Watch
+    poller: Poller
     throttle: Throttle
     strict_throttle: Throttle
     """For requesters, and for those who have shown no valid credential."""
@@ -87,6 +87,7 @@ Cockpit = Annotated[Service, Depends(_service)]
 async def admitted(
     request: Request, service: Cockpit, _: Annotated[object, Security(HTTPBearer(auto_error=False))]
 ) -> Caller:
+    """Identify the caller, and count the request against their rate limit, or their address's if that fails."""
     try:
         caller = await service.identify(request)
     except HTTPException:
@@ -107,7 +108,7 @@ Reading = Annotated[Reader, Depends(_reader)]
 
 
 async def guard(request: Request, caller: Anyone) -> None:
-    """Stands before every route that takes a credential.
+    """Check every route that takes a credential, before the route runs.
 
     A route that takes neither `Reading` nor `TheTask` has not asked what its caller may read, so it is only for those
     who may read everything.
@@ -122,6 +123,8 @@ def _takes_reader(dependant: Dependant) -> bool:
 
 
 def ranking(role: str) -> Callable[[Caller], Awaitable[Caller]]:
+    """A dependency that admits only callers who rank as `role`."""
+
     async def check(caller: Anyone) -> Caller:
         if not caller.ranks_as(role):
             raise caller.lacks(role)
@@ -178,17 +181,17 @@ def parsed(content: bytes, loads: Callable[[bytes], Json] = json.loads) -> JsonO
 
 
 async def _body(content: Content) -> JsonObject:
-    """An edited call's numbers keep every digit, as a model's do."""
+    """Parse the request's body. An edited call's numbers keep every digit, as a model's do."""
     return parsed(content, read_json)
 
 
 Body = Annotated[JsonObject, Depends(_body)]
-"""FastAPI would read and judge a body before it has asked who sends it."""
+"""The JSON body, as a dependency. FastAPI's own would be read and validated before the sender is identified."""
 
 
 def taking(model: type[BaseModel], *without: str) -> dict[str, Any]:
     """The OpenAPI description of a `Body`. `by` is never in it: it is the caller."""
     schema, hidden = model.model_json_schema(), {"by", *without}
-    schema["properties"] = {name: each for name, each in schema["properties"].items() if name not in hidden}
+    schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in hidden}
     schema["required"] = [name for name in schema.get("required", []) if name not in hidden]
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}

@@ -13,7 +13,7 @@ _EVERY = 0.08
 _log = logging.getLogger("stewardry.cockpit")
 
 
-class Watch:
+class Poller:
     def __init__(self, browse: Browser) -> None:
         self._browse = browse
         self._waiting: dict[asyncio.Future[Pulse | None], tuple[UUID, Pulse | None]] = {}
@@ -21,7 +21,10 @@ class Watch:
         """The server is stopping, so streams end. Their readers resume on another."""
 
     async def changed(self, task: UUID, seen: Pulse | None, within: float) -> Pulse | None:
-        """From a poll that starts after this call. None if the task has not changed in time."""
+        """Wait for a task's pulse to differ from `seen`, and return it. None if that takes over `within` seconds.
+
+        The pulse comes from a poll that starts after this call.
+        """
         future: asyncio.Future[Pulse | None] = asyncio.get_running_loop().create_future()
         self._waiting[future] = (task, seen)
         try:

@@ -62,7 +62,10 @@ def of(task: Task, waiting: list[InboxEntry], said_last: str | None) -> Conversa
 
 
 def _output(task: Task) -> Json:
-    """A task that someone finishes ends on the model's latest text, which may not have been meant for the user."""
+    """The task's output, if the requester may see it.
+
+    A task that someone finishes ends on the model's latest text, which may not have been meant for the user.
+    """
     return None if task.reason and task.output == task.reply else task.output
 
 
@@ -82,8 +85,8 @@ def told(event: events.Event, task: Task) -> JsonObject | None:
         case events.Replied():
             return {"type": "reply", "from": "staff", "text": event.text}
         case events.MessageReceived() if event.by == user_of(task):
-            given = event.id.removeprefix(GIVEN) if event.id.startswith(GIVEN) else None
-            return {"type": "message", "id": given, "text": event.text}
+            message_id = event.id.removeprefix(GIVEN) if event.id.startswith(GIVEN) else None
+            return {"type": "message", "id": message_id, "text": event.text}
         case events.Asked(item=Approval() as item) if confirmation := _for_user(item):
             return {"type": "confirmation", **confirmation.model_dump(mode="json", exclude={"kind"})}
         case events.StateChanged() if event.state in CLOSED:

@@ -16,7 +16,7 @@ from stewardry_cockpit.app import application
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.throttle import Throttle
 from stewardry_cockpit.dependencies import Service
-from stewardry_cockpit.poller import Watch
+from stewardry_cockpit.poller import Poller
 from stewardry_cockpit.settings import Options
 
 _DRAIN = 15
@@ -40,7 +40,7 @@ def address_of(listener: socket.socket) -> str:
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """They are the command's, which may have more to stop than this."""
+        """Leave signals to the command, which may have more to stop than this server."""
         return nullcontext()
 
 
@@ -56,7 +56,7 @@ async def running_cockpit(
             options=options,
             environ=environ,
             issuer=Issuer(options, http) if options.oidc_issuer else None,
-            watch=Watch(client.browse),
+            poller=Poller(client.browse),
             throttle=Throttle(options.rate_limit),
             strict_throttle=Throttle(options.requester_rate_limit),
         )
@@ -71,7 +71,7 @@ async def running_cockpit(
             timeout_graceful_shutdown=_DRAIN,
         )
         server = _Server(config)
-        running = asyncio.gather(server.serve([listener]), service.watch.run())
+        running = asyncio.gather(server.serve([listener]), service.poller.run())
         watching = asyncio.create_task(
             client.watchdog.run()
         )  # Workers have one too, but this one is there when they are not.
@@ -79,6 +79,6 @@ async def running_cockpit(
             yield
         finally:
             watching.cancel()
-            service.watch.close()
+            service.poller.close()
             server.should_exit = True
             await asyncio.shield(running)

@@ -23,7 +23,7 @@ _CHECK_EVERY = 3.0
 
 
 @dataclass(frozen=True)
-class _Beat:
+class _Update:
     task: Task
     """As it was before `events` were read."""
     events: list[Event]
@@ -42,42 +42,45 @@ class Stream:
         return EventSourceResponse(frames(), send_timeout=60, sep="\n")
 
     async def trajectory(self) -> AsyncIterator[ServerSentEvent]:
-        async for beat in self._beats():
-            for event in beat.events:
+        async for update in self._updates():
+            for event in update.events:
                 yield _frame(event, event.seq)
 
     async def replies(self) -> AsyncIterator[ServerSentEvent]:
-        """`status` and `delta` say how things stand now, so they have no id and are sent afresh on each connection."""
+        """The frames that a chat shows.
+
+        `status` and `delta` say how things stand now, so they have no id and are sent afresh on each connection.
+        """
         drafted, described = "", None
         status: JsonObject = {}
-        async for beat in self._beats():
-            for event in beat.events:
-                if said := requester_view.told(event, beat.task):
-                    drafted = "" if said["type"] in ("reply", "end") else drafted
-                    yield _frame(said | {"at": event.at}, event.seq)
-            if beat.draft is None or beat.task.closed:
+        async for update in self._updates():
+            for event in update.events:
+                if data := requester_view.told(event, update.task):
+                    drafted = "" if data["type"] in ("reply", "end") else drafted
+                    yield _frame(data | {"at": event.at}, event.seq)
+            if update.draft is None or update.task.closed:
                 continue
-            if beat.draft != drafted:
-                restart = not beat.draft.startswith(drafted)
+            if update.draft != drafted:
+                restart = not update.draft.startswith(drafted)
                 yield _frame(
-                    {"type": "delta", "text": beat.draft[0 if restart else len(drafted) :], "restart": restart}
+                    {"type": "delta", "text": update.draft[0 if restart else len(drafted) :], "restart": restart}
                 )
-                drafted = beat.draft
-            if beat.task is not described:
+                drafted = update.draft
+            if update.task is not described:
                 with suppress(Unavailable):
-                    now = await self._reader.conversation(beat.task)
+                    now = await self._reader.conversation(update.task)
                     before, status = status, {"type": "status", "state": now.state, "pending": now.pending}
-                    described = beat.task
+                    described = update.task
                     if status != before:
                         yield _frame(status)
 
-    async def _beats(self) -> AsyncIterator[_Beat]:
-        """Until the task has ended and all is told. An outage of Postgres is waited out."""
-        browse, watch = self._service.client.browse, self._service.watch
+    async def _updates(self) -> AsyncIterator[_Update]:
+        """Yield the task's changes until it has ended and every event is out. An outage of Postgres is waited out."""
+        browse, poller = self._service.client.browse, self._service.poller
         task, after, checked_at = self._task, self._after, time.monotonic()
         seen: Pulse | None = None
-        while not watch.closed:
-            pulse = await watch.changed(task.key, seen, _CHECK_EVERY)
+        while not poller.closed:
+            pulse = await poller.changed(task.key, seen, _CHECK_EVERY)
             try:
                 if time.monotonic() - checked_at >= _CHECK_EVERY:
                     self._reader = await Reader.of(self._service.client, await self._service.identify(self._request))
@@ -91,11 +94,11 @@ class Stream:
                     while events := await browse.events(task, after, _PAGE):
                         latest = await browse.again(task)  # It may have ended since, and its end is told from it.
                         after, pulse = events[-1].seq, None
-                        yield _Beat(latest, events, None)
+                        yield _Update(latest, events, None)
                     if task.closed:
                         return
                 if seen := pulse:
-                    yield _Beat(task, [], seen.draft)
+                    yield _Update(task, [], seen.draft)
             except Unavailable:
                 seen = None
             except HTTPException:

@@ -17,7 +17,10 @@ class Caller(Record):
 
     @classmethod
     def holding(cls, token: Token) -> "Caller":
-        """The holder of a token, without any near miss of a built-in role that an earlier release let it have."""
+        """The caller who holds a token.
+
+        A role that is a near miss of a built-in one is dropped, though an earlier release let the token have it.
+        """
         if roles := [role for role in token.roles if not near_miss(role)]:
             return cls(name=token.name, roles=roles)
         role = token.roles[0]
@@ -34,13 +37,19 @@ class Caller(Record):
         return REQUESTER in self.roles
 
     def ranks_as(self, role: str) -> bool:
-        """Whoever holds only roles of their own ranks as a viewer, of what their `Reader` gives them."""
+        """Whether the caller has this staff role or a higher one.
+
+        Whoever holds only roles of their own ranks as a viewer. Their `Reader` limits what they see.
+        """
         if self.is_requester:
             return False
         return role == STAFF[0] or any(held in self.roles for held in STAFF[STAFF.index(role) :])
 
     def holds_any(self, roles: Iterable[str]) -> bool:
-        """Of the roles that an approval names. `viewer` never entitles anyone to change something."""
+        """Whether the caller holds one of the roles that an approval names.
+
+        `viewer` does not count, since it never entitles anyone to change something.
+        """
         return bool({*roles} & {*self.roles} - {STAFF[0]})
 
     def lacks(self, role: str) -> HTTPException:
@@ -54,4 +63,5 @@ class SignedInAsOther(Refused):
 
 
 def unknown(why: str) -> HTTPException:
+    """The 401 error for a caller who cannot be identified."""
     return HTTPException(401, why, headers={"WWW-Authenticate": "Bearer"})

@@ -21,20 +21,23 @@ def caller_of(claims: JsonObject, options: Options) -> Caller:
 
 
 def _name(claims: JsonObject, path: str) -> str:
-    """The person's name. There is no second choice of claim: a person with two names would have two votes."""
+    """The person's name, from the claim at `path`. An address or a number that is marked unverified is refused.
+
+    There is no second choice of claim: a person with two names would have two votes.
+    """
     name = _claim(claims, path)
     if not isinstance(name, str) or not name.strip():
         raise unknown(f"The OIDC token has no {path}; see STEWARDRY_OIDC_NAME_CLAIM.")
     # Some issuers copy the address into another claim, such as `preferred_username`.
-    same = [claim for claim in _VERIFIED_BY if as_text(claims.get(claim, "")).casefold() == name.casefold()]
-    for claim in same:
-        for mark in _VERIFIED_BY[claim]:
-            if mark in claims and not _is_true(claims[mark]):
+    matching = [claim for claim in _VERIFIED_BY if as_text(claims.get(claim, "")).casefold() == name.casefold()]
+    for claim in matching:
+        for flag in _VERIFIED_BY[claim]:
+            if flag in claims and not _is_true(claims[flag]):
                 raise unknown(
-                    f"The OIDC issuer has not verified this {claim} ({mark} is not true), so it cannot be a name. "
+                    f"The OIDC issuer has not verified this {claim} ({flag} is not true), so it cannot be a name. "
                     "Have it verified, or set STEWARDRY_OIDC_NAME_CLAIM to sub."
                 )
-    if "email" in same and _is_entra_guest(claims) and "xms_edov" not in claims:
+    if "email" in matching and _is_entra_guest(claims) and "xms_edov" not in claims:
         raise unknown(
             "This is a guest of the Entra tenant, and nothing says that their email is verified. "
             "Add the optional claim xms_edov to the application, or set STEWARDRY_OIDC_NAME_CLAIM to oid."
@@ -43,13 +46,19 @@ def _name(claims: JsonObject, path: str) -> str:
 
 
 def _is_entra_guest(claims: JsonObject) -> bool:
-    """A guest's address was set in someone else's directory, where anyone could have chosen it."""
+    """Whether the person is a guest of a Microsoft Entra tenant.
+
+    A guest's address was set in someone else's directory, where anyone could have chosen it.
+    """
     tenant, home = claims.get("tid"), claims.get("idp")
     return isinstance(tenant, str) and (_is_true(claims.get("acct")) or (bool(home) and tenant not in as_text(home)))
 
 
 def _groups(claims: JsonObject, options: Options) -> list[Json]:
-    """The person's groups. If the issuer left them out, staff would get only the roles that everyone has."""
+    """The person's groups.
+
+    It raises if the issuer has left them out, since staff would then get only the roles that everyone has.
+    """
     path = options.oidc_groups_claim
     groups, elsewhere = _claim(claims, path), claims.get("_claim_names")
     elsewhere = elsewhere if isinstance(elsewhere, dict) else {}
@@ -65,12 +74,12 @@ def _groups(claims: JsonObject, options: Options) -> list[Json]:
 
 
 def _is_true(value: Json) -> bool:
-    """Issuers also write a boolean as a string, or as a digit."""
+    """Whether a claim is true. Issuers also write a boolean as a string, or as a digit."""
     return str(value).lower() in ("true", "1")
 
 
 def _claim(claims: Json, path: str) -> Json:
-    """By its whole name, which may be a URL, or else by a path such as `realm_access.roles`."""
+    """Look up a claim by its whole name, which may be a URL, or else by a path such as `realm_access.roles`."""
     if not isinstance(claims, dict):
         return None
     head, dot, rest = path.partition(".")

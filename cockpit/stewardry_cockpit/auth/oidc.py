@@ -20,8 +20,8 @@ from stewardry_cockpit.auth.claims import caller_of
 from stewardry_cockpit.settings import Options
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
-_KEYS_LAST = 300.0
-_KEYS_REST = 5.0
+_KEYS_MAX_AGE = 300.0
+_REFETCH_INTERVAL = 5.0
 """Seconds between two fetches, so that made-up tokens cannot flood the issuer."""
 _CLOCK_SKEW = 30
 
@@ -47,10 +47,10 @@ class Login:
 class Issuer:
     def __init__(self, options: Options, http: httpx2.AsyncClient) -> None:
         self._options, self._http = options, http
-        self._known: tuple[_Discovery, KeySet] | None = None
+        self._cached: tuple[_Discovery, KeySet] | None = None
         self._tried_at = -math.inf
-        self._trouble = ""
-        self._turn = asyncio.Lock()
+        self._last_error = ""
+        self._lock = asyncio.Lock()
 
     async def bearer(self, token: str) -> Caller:
         claims = await self._claims(token, self._options.oidc_audience or self._options.oidc_client_id)
@@ -68,14 +68,14 @@ class Issuer:
             "code_challenge": base64.urlsafe_b64encode(challenge).decode().rstrip("="),
             "code_challenge_method": "S256",
         }
-        discovery, _ = await self._published(_KEYS_LAST)
+        discovery, _ = await self._published(_KEYS_MAX_AGE)
         return str(httpx2.URL(discovery.authorization_endpoint).copy_merge_params(query))
 
     async def redeem(self, login: Login, code: str) -> Caller:
         client, secret = self._options.oidc_client_id or "", self._options.oidc_client_secret
         form = {"grant_type": "authorization_code", "code": code, "redirect_uri": login.redirect_uri}
         form |= {"client_id": client, "code_verifier": login.derived("verifier")}
-        discovery, _ = await self._published(_KEYS_LAST)
+        discovery, _ = await self._published(_KEYS_MAX_AGE)
         try:
             auth = (quote_plus(client), quote_plus(secret)) if secret else httpx2.USE_CLIENT_DEFAULT
             answer = dict((await self._http.post(discovery.token_endpoint, data=form, auth=auth)).json())
@@ -91,12 +91,12 @@ class Issuer:
     async def _claims(self, token: str, audience: str | None) -> JsonObject:
         try:
             try:
-                claims = await self._decoded(token, _KEYS_LAST)
+                claims = await self._decoded(token, _KEYS_MAX_AGE)
             except InvalidKeyIdError:
-                claims = await self._decoded(token, _KEYS_REST)
+                claims = await self._decoded(token, _REFETCH_INTERVAL)
             jwt.JWTClaimsRegistry(
                 leeway=_CLOCK_SKEW,
-                iss={"essential": True, "value": (await self._published(_KEYS_LAST))[0].issuer},
+                iss={"essential": True, "value": (await self._published(_KEYS_MAX_AGE))[0].issuer},
                 aud={"essential": True, "value": audience or ""},
                 exp={"essential": True},
             ).validate(claims)
@@ -109,17 +109,20 @@ class Issuer:
         return jwt.decode(token, keys, _ALGORITHMS).claims
 
     async def _published(self, fresher_than: float) -> tuple[_Discovery, KeySet]:
-        """While the issuer is down, the keys that it published last still hold."""
-        async with self._turn:
-            if time.monotonic() - self._tried_at > (fresher_than if self._known else _KEYS_REST):
+        """The issuer's discovery document and keys, fetched again if the last try is older than `fresher_than` seconds.
+
+        While the issuer is down, the keys that it published last still hold.
+        """
+        async with self._lock:
+            if time.monotonic() - self._tried_at > (fresher_than if self._cached else _REFETCH_INTERVAL):
                 try:
-                    self._known = await self._fetch()
+                    self._cached = await self._fetch()
                 except (httpx2.HTTPError, JoseError, ValueError, KeyError, TypeError) as error:
-                    self._trouble = cut(cause(error), 300)
+                    self._last_error = cut(cause(error), 300)
                 self._tried_at = time.monotonic()
-        if self._known is None:
-            raise Unavailable(f"The OIDC issuer's keys cannot be read; check STEWARDRY_OIDC_ISSUER. {self._trouble}")
-        return self._known
+        if self._cached is None:
+            raise Unavailable(f"The OIDC issuer's keys cannot be read; check STEWARDRY_OIDC_ISSUER. {self._last_error}")
+        return self._cached
 
     async def _fetch(self) -> tuple[_Discovery, KeySet]:
         issuer = self._options.oidc_issuer

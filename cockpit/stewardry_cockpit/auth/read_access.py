@@ -1,4 +1,4 @@
-"""What a caller may read. Routes ask here, and a route that does not is closed to all who may not read everything."""
+"""What a caller may read. Routes ask here, and a route that does not is open only to those who may read everything."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -66,12 +66,12 @@ class Reader:
         return await self.client.controls.overview(agent, since=since, scope=self.scope)
 
     async def spending(self, agent: str | None) -> list[Spending]:
-        found = await self.client.controls.spending(await self.client.controls.known(agent, self.scope))
-        return [each for each in found if self.scope.has(each.agent)]
+        rows = await self.client.controls.spending(await self.client.controls.known(agent, self.scope))
+        return [row for row in rows if self.scope.has(row.agent)]
 
     async def agreement(self, agent: str | None, since: str) -> list[Agreement]:
-        found = await self.client.controls.agreement(await self.client.controls.known(agent, self.scope), since=since)
-        return [each for each in found if self.scope.has(each.agent)]
+        rows = await self.client.controls.agreement(await self.client.controls.known(agent, self.scope), since=since)
+        return [row for row in rows if self.scope.has(row.agent)]
 
     async def proposals(self, agent: str | None, limit: int) -> list[Proposed]:
         return await self.client.controls.unmarked(agent, limit=limit, scope=self.scope)

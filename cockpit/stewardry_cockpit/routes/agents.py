@@ -115,12 +115,12 @@ async def halts(reader: Reading) -> list[Halt]:
 @router.post("/halt", openapi_extra=taking(HaltRequest))
 async def halt(caller: Operator, body: Body, service: Cockpit) -> Halted:
     """The emergency stop. Once it has answered, no write starts."""
-    said = read(HaltRequest, body | {"by": caller.name}, "The halt")
-    return Halted(in_flight=await service.client.controls.halt(said.agent, by=said.by, note=said.note))
+    request = read(HaltRequest, body | {"by": caller.name}, "The halt")
+    return Halted(in_flight=await service.client.controls.halt(request.agent, by=request.by, note=request.note))
 
 
 @router.post("/lift", openapi_extra=taking(LiftRequest, "note"))
 async def lift(caller: Operator, body: Body, service: Cockpit) -> Released:
     """Ends a halt, with all of its stops."""
-    said = read(LiftRequest, body | {"by": caller.name}, "The lift")
-    return Released(resumed=await service.client.controls.lift(said.agent, by=said.by, seen=said.seen))
+    request = read(LiftRequest, body | {"by": caller.name}, "The lift")
+    return Released(resumed=await service.client.controls.lift(request.agent, by=request.by, seen=request.seen))

@@ -59,11 +59,11 @@ def _add_route(name: str, model: type[Signal]) -> None:
         if not _may_send(caller, model):
             raise caller.lacks("operator")
         body = parsed(content, read_json)
-        doubted = [item.idempotency_key for item in task.pending if isinstance(item, UnknownOutcome)]
-        with_roles = body.get("id") in doubted if model is Complete else "roles" in model.model_fields
+        doubted_keys = [item.idempotency_key for item in task.pending if isinstance(item, UnknownOutcome)]
+        with_roles = body.get("id") in doubted_keys if model is Complete else "roles" in model.model_fields
         identity = {"by": caller.name} | ({"roles": caller.roles} if with_roles else {})
-        said = {key: value for key, value in body.items() if key != "roles"}
-        signal = read(model, said | identity, f"The body of {name}")
+        fields = {key: value for key, value in body.items() if key != "roles"}
+        signal = read(model, fields | identity, f"The body of {name}")
         delivery = await _deliver(service.client, caller, task, name, signal)
         response.status_code = 200 if delivery == "taken" else 202
         return Answered(delivery=delivery)
@@ -97,7 +97,10 @@ async def _deliver(client: Client, caller: Caller, task: Task, name: str, signal
 
 
 async def _addressee(client: Client, task: Task, signal: Signal) -> str:
-    """A requester knows only their own task, but what they answer may be a sub-task's."""
+    """The id of the task that a requester's signal is for.
+
+    A requester knows only their own task, but what they answer may be a sub-task's.
+    """
     if getattr(signal, "arguments", None) is not None or getattr(signal, "output", None) is not None:
         raise HTTPException(403, "A requester can neither edit a call nor give a task its output.")
     waiting = [entry for entry in await client.browse.waiting(task) if entry.user == task.user]
@@ -114,16 +117,19 @@ async def _addressee(client: Client, task: Task, signal: Signal) -> str:
 
 
 async def _roles_named(client: Client, task: Task, signal: Signal) -> list[str]:
-    """This only keeps out those whom nothing names. Whether their answer counts is for the task to say."""
+    """The roles that are named by what a signal answers: a pending item, or the tool of a grant.
+
+    This only keeps out callers whom nothing names. Whether their answer counts is for the task to say.
+    """
     if isinstance(signal, Grant):
         tool = (await client.browse.version(task.version)).tools.get(signal.tool) if task.version else None
         return list(tool.approval.roles) if tool else []
-    named = getattr(signal, "id", None)
-    if all(item.id != named for item in task.pending):
-        if decided := await client.decision(task.id, named or ""):
-            raise Refused(f"{named} was already answered: {decided}.")
-        raise Refused(f"Nothing with the id {named} is pending. It may have been answered already.")
-    item = next(item for item in task.pending if item.id == named)
+    item_id = getattr(signal, "id", None)
+    if all(item.id != item_id for item in task.pending):
+        if decided := await client.decision(task.id, item_id or ""):
+            raise Refused(f"{item_id} was already answered: {decided}.")
+        raise Refused(f"Nothing with the id {item_id} is pending. It may have been answered already.")
+    item = next(item for item in task.pending if item.id == item_id)
     if not isinstance(item, Approval | UnknownOutcome):
         return []
     demands = (item.ballot if isinstance(item, Approval) else await client.resolvers(task, item)).needs.demands

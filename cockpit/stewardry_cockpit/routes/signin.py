@@ -63,7 +63,7 @@ async def login(request: Request, service: Cockpit) -> Response:
     try:
         response = RedirectResponse(await _issuer(service).login_url(flow), 303)
     except (HTTPException, StewardryError) as error:
-        return _back(service, request, error)
+        return _to_page(service, request, error)
     _set_cookie(service, request, response, _LOGIN_COOKIE, flow.secret, _LOGIN_LASTS, "lax")
     return response
 
@@ -72,7 +72,7 @@ async def login(request: Request, service: Cockpit) -> Response:
 async def callback(
     request: Request, service: Cockpit, code: str = "", state: str = "", error: str = "", error_description: str = ""
 ) -> Response:
-    flow, response = _flow(service, request, request.cookies.get(_LOGIN_COOKIE, "")), _back(service, request)
+    flow, response = _flow(service, request, request.cookies.get(_LOGIN_COOKIE, "")), _to_page(service, request)
     try:
         await service.count_stranger(request)
         if not flow.secret or not secrets.compare_digest(clean(state).encode(), flow.derived("state").encode()):
@@ -81,7 +81,7 @@ async def callback(
             raise unknown(f"The OIDC issuer refused: {error_description or error}")
         await _open_session(service, request, response, await _issuer(service).redeem(flow, code), None)
     except (HTTPException, StewardryError) as refusal:
-        response = _back(service, request, refusal)
+        response = _to_page(service, request, refusal)
     response.delete_cookie(_LOGIN_COOKIE)
     return response
 
@@ -100,7 +100,7 @@ def _flow(service: Service, request: Request, secret: str) -> Login:
     return Login(secret, f"{_home(service, request)}/auth/callback")
 
 
-def _back(service: Service, request: Request, error: Exception | None = None) -> Response:
+def _to_page(service: Service, request: Request, error: Exception | None = None) -> Response:
     why = error.detail if isinstance(error, HTTPException) else str(error)
     place = f"#/signin?{urlencode({'error': cut(clean(why), 400)})}" if error else ""
     return RedirectResponse(f"{_home(service, request)}/{place}", 303)

@@ -56,7 +56,10 @@ async def start(caller: Actor, body: Body, reader: Reading) -> Started:
 
 
 async def _ensure_requestable(client: Client, new: NewTask) -> None:
-    """With a `matter`, they would get other people's events."""
+    """Raise 403 unless a requester may start this task.
+
+    They may set none of a task's options. With a `matter`, for one, they would get other people's events.
+    """
     if terms := new.model_dump(exclude={"id", "agent", "goal", "user"}, exclude_none=True):
         raise HTTPException(403, f"A requester cannot set {', '.join(terms)}.")
     if new.id and new.id.startswith(SCHEDULED):
@@ -78,10 +81,10 @@ async def tasks(
     cursor: str | None = None,
 ) -> Page[Task] | Page[Conversation]:
     """The newest first. A requester gets their own, and can filter by state and agent."""
-    found = await reader.tasks(Search(state=state, agent=agent, user=user, text=q, rating=rating), limit, cursor)
+    page = await reader.tasks(Search(state=state, agent=agent, user=user, text=q, rating=rating), limit, cursor)
     if not reader.caller.is_requester:
-        return Page[Task](**dict(found))
-    return Page[Conversation](items=[await reader.conversation(task) for task in found.items], next=found.next)
+        return Page[Task](**dict(page))
+    return Page[Conversation](items=[await reader.conversation(task) for task in page.items], next=page.next)
 
 
 @router.get("/tasks/{id}")

@@ -24,15 +24,15 @@ async def hook(
 ) -> Receipt:
     """Takes a CloudEvent or any JSON object. Once this has answered 202, the event is stored and will be delivered."""
     try:
-        known = await _verified(service, agent, trigger, content, request)
+        settings = await _verified(service, agent, trigger, content, request)
     except HTTPException:
         await service.count_stranger(request)
         raise
     await service.throttle.count("hook", agent, trigger)
     event_id, event = _event(content, request)
-    if (arrival := triggers.arrival(agent, trigger, known, event_id, event)) is None:
+    if (arrival := triggers.arrival(agent, trigger, settings, event_id, event)) is None:
         return Receipt(id=event_id, outcome="filtered")
-    receipt = await service.client.controls.receive(arrival, known.batch)
+    receipt = await service.client.controls.receive(arrival, settings.batch)
     response.status_code = 202 if receipt.outcome == "accepted" else 200
     return receipt
 
@@ -40,7 +40,7 @@ async def hook(
 async def _verified(service: Service, agent: str, name: str, content: bytes, request: Request) -> Trigger:
     if "webhook-signature" not in request.headers:
         raise HTTPException(401, "A webhook needs the headers webhook-id, webhook-timestamp and webhook-signature.")
-    trigger = next((each.triggers.get(name) for each in await service.client.browse.agents(agent)), None)
+    trigger = next((registered.triggers.get(name) for registered in await service.client.browse.agents(agent)), None)
     if trigger is None or trigger.webhook is None:
         raise HTTPException(404, "No worker has registered an agent with a webhook trigger of that name.")
     try:
@@ -53,7 +53,10 @@ async def _verified(service: Service, agent: str, name: str, content: bytes, req
 
 
 def _event(content: bytes, request: Request) -> tuple[str, JsonObject]:
-    """The id by which it is deduplicated is always one that the signature covers, which ce- headers are not."""
+    """A webhook's id, by which it is deduplicated, and its event.
+
+    The id is always one that the signature covers, so it is never taken from the ce- headers.
+    """
     try:
         body, headers = clean(parsed(content)), request.headers
     except ValueError as error:
