@@ -8,6 +8,6 @@ gc.set_threshold(200_000)
 
 
 def settle_in() -> None:
-    """For a command that goes on running, once it has started."""
+    """Restore the usual garbage collection. A command that goes on running calls this once it has started."""
     gc.freeze()
     gc.set_threshold(*USUAL_THRESHOLDS)

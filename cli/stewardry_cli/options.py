@@ -32,6 +32,7 @@ Limit = Annotated[int, typer.Option(min=1, max=100_000, help="At most this many.
 
 
 def me(by: str | None = None) -> str:
+    """The name to answer under: `by`, or else the login name."""
     try:
         return by or getpass.getuser()
     except (KeyError, OSError):
@@ -56,11 +57,11 @@ def parse_user(text: str | None) -> Json:
 
 
 def parse_place(text: str, what: str) -> tuple[int, int]:
-    """A step, and a call's position in it."""
+    """Parse STEP.CALL, such as 3.0, into a step and a call's position in it."""
     if not (place := re.fullmatch(r"(\d{1,9})(?:\.(\d{1,9}))?", text)):
         raise InvalidInput(f"{what} takes a step and the call's position in it, such as 3.0, not {text}.")
     return int(place[1]), int(place[2] or 0)
 
 
-def parse_roles(given: list[str] | None) -> list[str]:
-    return [role.strip() for text in given or () for role in text.split(",") if role.strip()]
+def parse_roles(values: list[str] | None) -> list[str]:
+    return [role.strip() for text in values or () for role in text.split(",") if role.strip()]

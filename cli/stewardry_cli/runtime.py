@@ -31,7 +31,7 @@ def servers() -> Iterator["Settings"]:
 
 @contextmanager
 def scratch_host(use_servers: bool) -> Iterator["Settings | None"]:
-    """Where scratch databases are made. None is on throwaway servers."""
+    """Yield the settings of the servers that scratch databases are made on, or None for throwaway servers."""
     with servers() if use_servers else nullcontext() as settings:
         yield settings
 
@@ -59,7 +59,7 @@ def with_client(work: Callable[["Client"], Awaitable[Value]]) -> Value:
 
 
 def run(work: Coroutine[Any, Any, Value]) -> Value:
-    """A signal to stop cancels the work, lets it clean up, and then raises `KeyboardInterrupt`."""
+    """Run a coroutine. A signal to stop cancels it, lets it clean up, and then raises `KeyboardInterrupt`."""
     import uvloop
 
     async def cancellable() -> Value:

@@ -28,14 +28,16 @@ def doctor(
 
     files = load_agents(paths or ())
     with runtime.servers() as settings:
-        found = runtime.run(examine(settings, files))
+        findings = runtime.run(examine(settings, files))
     if as_json:
-        print_json(found)
+        print_json(findings)
     else:
         print_table(
-            ["", "CHECK", "FINDING"], [("ok" if d.well else "MEND", d.subject, d.detail) for d in found], whole=2
+            ["", "CHECK", "FINDING"],
+            [("ok" if finding.well else "MEND", finding.subject, finding.detail) for finding in findings],
+            whole=2,
         )
-    if not all(each.well for each in found):
+    if not all(finding.well for finding in findings):
         raise typer.Exit(1)
 
 
@@ -46,11 +48,11 @@ def watchdog(
     as_json: AsJson = False,
 ) -> None:
     """Hold every open task against Temporal, once. Workers and the cockpit do so all the time for likely ones."""
-    found = with_client(lambda client: client.watchdog.look(everywhere=True, close_missing=close_missing))
+    findings = with_client(lambda client: client.watchdog.look(everywhere=True, close_missing=close_missing))
     if as_json:
-        print_json(found)
-    elif found:
-        print_table(["TASK", "IS", "WHY"], [(each.task, each.what, each.why) for each in found], whole=2)
+        print_json(findings)
+    elif findings:
+        print_table(["TASK", "IS", "WHY"], [(finding.task, finding.what, finding.why) for finding in findings], whole=2)
     else:
         say("Nothing new. `stewardry inbox` has any stall that was reported before.")
 
@@ -64,10 +66,10 @@ def upgrade(
     if (task_id is None) != everything or (agent and not everything):
         raise InvalidInput("Give a task, or else --all, with or without --agent.")
     moved = with_client(lambda client: client.upgrade(task_id) if task_id else client.controls.upgrade_all(agent))
-    for name in moved:
-        say(name)
-    then = " Those that are handed over stay so until they are resumed." if moved else ""
-    say(f"Tasks that move at their next step: {len(moved)}.{then}", "bold")
+    for moved_id in moved:
+        say(moved_id)
+    note = " Those that are handed over stay so until they are resumed." if moved else ""
+    say(f"Tasks that move at their next step: {len(moved)}.{note}", "bold")
 
 
 def prune(

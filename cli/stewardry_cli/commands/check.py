@@ -41,8 +41,8 @@ def check(
     if replay:
         if call or len(agent_paths(paths)) > 1:
             raise InvalidInput("--replay is for one agent's file, and goes without --call.")
-        served = _served(load_agents(paths)[0])
-        print_replay(served, since or "30d", use_servers=use_servers, as_json=as_json)
+        deployed = _deployed(load_agents(paths)[0])
+        print_replay(deployed, since or "30d", use_servers=use_servers, as_json=as_json)
         return
     if since or use_servers or as_json:
         raise InvalidInput("--since, --use-servers and --json go with --replay.")
@@ -52,9 +52,11 @@ def check(
         files = load_agents(paths)
         if len(agent_paths(paths)) > 1:
             raise InvalidInput("--call is for one agent; name its file.")
-        arguments, known = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
-        served = _served(files[0])
-        explain(served, call[0], arguments, user=parse_user(user) or {}, facts=known, phase=phase, tainted=tainted)
+        arguments, task_facts = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
+        deployed = _deployed(files[0])
+        explain(
+            deployed, call[0], arguments, user=parse_user(user) or {}, facts=task_facts, phase=phase, tainted=tainted
+        )
         return
     if user or facts or phase or tainted:
         raise InvalidInput("--user, --facts, --phase and --tainted go with --call.")
@@ -62,7 +64,7 @@ def check(
     for path in agent_paths(paths):
         try:
             file = load_agent(path)
-            _describe(file, _served(file))
+            _describe(file, _deployed(file))
         except StewardryError as error:
             complain(str(error))
             valid = False
@@ -88,25 +90,25 @@ def ensure_credentials(file: AgentFile) -> None:
             raise file.error(f"for the model {model.name}, {error}") from None
 
 
-def _served(file: AgentFile) -> "DeployedAgent":
+def _deployed(file: AgentFile) -> "DeployedAgent":
     from stewardry_activities.runtime.agents import served_once
 
     return runtime.run(served_once(file))
 
 
-def _describe(file: AgentFile, served: "DeployedAgent") -> None:
+def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
     from stewardry_activities.models import prices
     from stewardry_policies import subagents
 
-    version = served.version
+    version = deployed.version
     say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
     rows: list[tuple[str, str, str]] = [
         (tool.name, tool.risk, _terms(tool, version.mode)) for tool in version.tools.values()
     ]
-    rows += [(name, "none", "neither offered nor run") for name in served.listed if name not in version.tools]
+    rows += [(name, "none", "neither offered nor run") for name in deployed.listed if name not in version.tools]
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
-    notes = list(served.cautions())
+    notes = list(deployed.cautions())
     notes += [f"secrets has {name}, which is not set here." for name in file.settings.secrets if name not in os.environ]
     for name in prices.unpriced(version.model.chain()):
         notes.append(
@@ -117,7 +119,7 @@ def _describe(file: AgentFile, served: "DeployedAgent") -> None:
     except InvalidInput as error:
         notes.append(str(error))
     for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
-        child = _served(load_agent(file.path.parent / source.file)).version
+        child = _deployed(load_agent(file.path.parent / source.file)).version
         if lost := [name for name in child.tools if name not in subagents.under(child, version, None).tools]:
             notes.append(
                 f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "

@@ -20,7 +20,7 @@ from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 
 
 def explain(
-    served: DeployedAgent,
+    deployed: DeployedAgent,
     name: str,
     arguments: JsonObject,
     *,
@@ -29,7 +29,7 @@ def explain(
     phase: str | None,
     tainted: bool,
 ) -> None:
-    version = served.version
+    version = deployed.version
     if phase is not None and phase not in version.policy.phases:
         raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if name == SET_PHASE.name and version.policy.phases:
@@ -38,9 +38,9 @@ def explain(
         moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))
         say(f"{moved.action}: {moved.rule}", "bold")
         return
-    if name not in served.listed:
-        raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, served.listed) or 'check lists them'}")
-    if (tool := version.tools.get(name)) is None or (bound := served.bind(tool)) is None:
+    if name not in deployed.listed:
+        raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, deployed.listed) or 'check lists them'}")
+    if (tool := version.tools.get(name)) is None or (bound := deployed.bind(tool)) is None:
         say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
         return
     try:
@@ -51,7 +51,7 @@ def explain(
     except InvalidInput as error:
         raise InvalidInput(f"These are not valid arguments for {name}: {error}") from None
     phase = phase or next(iter(tool.phases or version.policy.phases), None)
-    proposal = GateInputs(
+    inputs = GateInputs(
         tool=tool,
         mode=version.mode,
         arguments=with_defaults(tool, arguments),
@@ -59,10 +59,10 @@ def explain(
         taint="--tainted" if tainted else None,
         vouched=arguments,
     )
-    findings = gate.findings(proposal)
+    findings = gate.findings(inputs)
     say(f"{name} {as_text(arguments)}" + (f", in the phase {phase}" if phase else ""))
     print_table(["CHECK", "SAYS", "BECAUSE"], _rows(tool, findings), whole=2)
-    verdict = gate.judge(proposal)
+    verdict = gate.judge(inputs)
     say(f"{verdict.action}: {verdict.rule}", "bold")
     if verdict.needs and verdict.terms:
         awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(user)))
@@ -70,14 +70,14 @@ def explain(
 
 
 def _rows(tool: Tool, findings: list[Verdict]) -> Iterator[tuple[str, str, str]]:
-    yield from ((found.checks[0], found.action, found.rule) for found in findings)
+    yield from ((finding.checks[0], finding.action, finding.rule) for finding in findings)
     for applied in tool.rules:
         name, rule = f"rules[{applied.number}]", applied.rule
-        if all(name not in found.checks for found in findings):
+        if all(name not in finding.checks for finding in findings):
             total = None if rule.over is None else f"with earlier writes, the total is over {rule.over:.15g}"
             yield name, "-", f"applies only when {' and '.join(filter(None, [rule.when, total]))}"
     depends = {
-        "requires": tool.requires and f"a successful {' and '.join(each.tool for each in tool.requires)} comes first",
+        "requires": tool.requires and f"a successful {' and '.join(first.tool for first in tool.requires)} comes first",
         "grounded": tool.grounded and f"{' and '.join(tool.grounded)} must have appeared in a result",
         "once_per": tool.once_per and f"another write with the same {' and '.join(tool.once_per)} makes it ask",
         "precheck": tool.precheck and f"a fresh {tool.precheck.tool} must show {tool.precheck.holds}",

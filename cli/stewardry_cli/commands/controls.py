@@ -36,20 +36,20 @@ def halt(
 
     async def work(client: "Client") -> None:
         if lift:
-            ending = [each for each in await client.controls.halts() if each.agent == (agent or EVERY_AGENT)]
+            ending = [active for active in await client.controls.halts() if active.agent == (agent or EVERY_AGENT)]
             latest = ending[0].stops[-1].at if ending else None
-            woken = await client.controls.lift(agent, by=me(by), seen=latest if seen is None else seen)
-            for each in ending:
-                say(f"Lifted the stop {authors(each.stops)}.")
-            say(f"Tasks that go on: {len(woken)}.")
+            resumed = await client.controls.lift(agent, by=me(by), seen=latest if seen is None else seen)
+            for active in ending:
+                say(f"Lifted the stop {authors(active.stops)}.")
+            say(f"Tasks that go on: {len(resumed)}.")
         elif not status:
             writes = await client.controls.halt(agent, by=me(by), note=note)
             say("These writes were sent before the halt, and may still land:" if writes else "No write is in flight.")
             for write in writes:
                 say(f"  {write.task}  {write.tool} {cut(as_text(write.arguments), 200)}")
         halts = await client.controls.halts()
-        for each in halts:
-            _show(each)
+        for active in halts:
+            _show(active)
         if not halts:
             say("No halt is in force.")
 
@@ -74,37 +74,44 @@ def budget(
         raise InvalidInput("--today needs the name of an agent.")
 
     async def work(client: "Client") -> None:
-        woken = await client.controls.set_budget(agent, today) if agent and today is not None else []
+        resumed = await client.controls.set_budget(agent, today) if agent and today is not None else []
         spending = await client.controls.spending(agent)
         if as_json:
             print_json(spending)
             return
         rows = [
             (
-                each.agent,
-                str(each.day),
-                f"{each.spent:.4f}",
-                f"{each.reserved:.4f}",
-                "-" if each.budget is None else f"{each.budget:.10g}",
+                row.agent,
+                str(row.day),
+                f"{row.spent:.4f}",
+                f"{row.reserved:.4f}",
+                "-" if row.budget is None else f"{row.budget:.10g}",
             )
-            for each in spending
+            for row in spending
         ]
         print_table(["AGENT", "DAY", "SPENT", "RESERVED", "BUDGET"], rows)
         if today is not None:
-            say(f"Tasks that go on: {len(woken)}.")
+            say(f"Tasks that go on: {len(resumed)}.")
 
     with_client(work)
 
 
 def proposals(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
     """List the calls that were made in shadow and that nobody has marked."""
-    found = with_client(lambda client: client.controls.unmarked(agent, limit=limit))
+    unmarked = with_client(lambda client: client.controls.unmarked(agent, limit=limit))
     if as_json:
-        print_json(found)
-    elif not found:
+        print_json(unmarked)
+    elif not unmarked:
         say("Nothing is left to mark.")
     else:
         rows = [
-            (p.task, f"{p.step}.{p.position}", p.tool, cut(as_text(p.arguments), 400), one_line(p.goal)) for p in found
+            (
+                call.task,
+                f"{call.step}.{call.position}",
+                call.tool,
+                cut(as_text(call.arguments), 400),
+                one_line(call.goal),
+            )
+            for call in unmarked
         ]
         print_table(["TASK", "CALL", "TOOL", "ARGUMENTS", "GOAL"], rows, whole=3)

@@ -49,13 +49,13 @@ def demo(
 
 
 def _example() -> Path:
-    """In a wheel the example is inside this package. In a checkout it is in `examples/`."""
+    """The folder of the example: inside this package in a wheel, and in `examples/` in a checkout."""
     packaged = Path(__file__).parents[1] / "after-sales"
     return packaged if packaged.exists() else Path(__file__).parents[3] / "examples" / "after-sales"
 
 
 async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCockpit | None) -> bool:
-    """Without a cockpit, nobody is asked."""
+    """Run the demo's task, and return whether it completed. Without a cockpit, it approves without asking."""
     from stewardry.client.client import Client
     from stewardry.config.loader import load_agents
     from stewardry.testing import ScriptedModel

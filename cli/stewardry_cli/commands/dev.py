@@ -48,7 +48,7 @@ def dev(paths: Paths, port: Port = None) -> None:
 
 
 def _roles(paths: Sequence[Path]) -> set[str]:
-    """Those that approvals name. What is wrong with a file is for the worker to say."""
+    """The roles that the agents' approvals name. It is empty if a file is invalid, which the worker will report."""
     from stewardry.config.loader import load_agents
 
     with suppress(InvalidInput):
@@ -86,5 +86,5 @@ async def _restart_on_change(worker: _Worker, paths: Sequence[Path]) -> None:
 
 
 def _is_source(path: str) -> bool:
-    """Tools may keep their data beside the agent, and a change to that is no reason to restart."""
+    """Whether a change to this file restarts the worker. Data that tools keep beside the agent does not."""
     return path.endswith((".py", ".yaml", ".yml", ".md"))

@@ -44,12 +44,12 @@ def run(
     """Run a set; `eval FILE` is short for this. Exits 0 if it passes, 1 if it fails, and 2 if it is invalid."""
     from stewardry_evals.sets.loader import load_set
 
-    chosen = load_set(file).only(case or (), tag or ())
+    eval_set = load_set(file).only(case or (), tag or ())
     if min_pass is not None and not min_pass >= 0:
         raise InvalidInput("--min-pass should be a number from 0 to 1.")
     for path in filter(None, (save, junit, html)):
         ensure_writable(
-            path, but_not=[file, file.parent / chosen.settings.agent, *map(Path, filter(None, [against, agent_file]))]
+            path, but_not=[file, file.parent / eval_set.settings.agent, *map(Path, filter(None, [against, agent_file]))]
         )
 
     from stewardry_evals.reports import formats
@@ -58,7 +58,7 @@ def run(
     with runtime.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
         results = runtime.run(
             evaluate(
-                chosen,
+                eval_set,
                 agent=agent_file,
                 model=model,
                 against=against,
@@ -73,9 +73,9 @@ def run(
         thresholds = results.thresholds.model_copy(update={"pass_rate": min_pass})
         results = results.model_copy(update={"thresholds": thresholds})
     print_json(results) if as_json else report.print_results(results)
-    for wanted, render in [(save, formats.as_json), (junit, formats.junit), (html, formats.page)]:
-        if wanted:
-            write_text(wanted, render(results))
+    for target, render in [(save, formats.as_json), (junit, formats.junit), (html, formats.page)]:
+        if target:
+            write_text(target, render(results))
     if not results.passed:
         raise typer.Exit(1)
 
@@ -96,7 +96,7 @@ def add(
         raise InvalidInput(
             f"{task_id} is {trajectory.task.state}, and nobody has ruled on any of it, so there is nothing to expect."
         )
-    _put([case], to, agent_file)
+    _output_cases([case], to, agent_file)
 
 
 def harvest(
@@ -112,27 +112,31 @@ def harvest(
     from stewardry_evals.history.case_from_task import case_from, source_of
     from stewardry_evals.sets.loader import begun
 
-    file, known = begun(to) if to and to.exists() and to.stat().st_size else (agent_file, set())
+    file, known_sources = begun(to) if to and to.exists() and to.stat().st_size else (agent_file, set())
     name = agent or (load_agent(file).settings.name if file else None)
 
     async def work(client: "Client") -> list[JsonObject]:
         keys = await client.archive.select(await client.controls.known(name), since=since, troubled=True)
         cases: dict[str, JsonObject] = {}
-        async for each in client.archive.read(keys[::-1]):
-            if each.task.step and (source := source_of(each, mask or ())) not in known and source not in cases:
-                case = case_from(each, mask=mask or ())
+        async for trajectory in client.archive.read(keys[::-1]):
+            if (
+                trajectory.task.step
+                and (source := source_of(trajectory, mask or ())) not in known_sources
+                and source not in cases
+            ):
+                case = case_from(trajectory, mask=mask or ())
                 cases |= {source: case} if case.get("expect") else {}
             if len(cases) == limit:
                 break
         return list(cases.values())
 
     if cases := runtime.with_client(work):
-        _put(cases, to, agent_file)
+        _output_cases(cases, to, agent_file)
     else:
         complain(f"No task of the last {since} has anything new to learn from.", "")
 
 
-def _put(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> None:
+def _output_cases(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> None:
     from stewardry_evals.sets.loader import add_cases, as_yaml
 
     if to is None:

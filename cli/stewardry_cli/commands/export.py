@@ -33,15 +33,15 @@ def export(
 
     async def work(client: "Client") -> list[str]:
         known = await client.controls.known(agent) if origin == "production" else agent
-        keys = [(await client.get(name)).key for name in task_ids or ()]
+        keys = [(await client.get(task_id)).key for task_id in task_ids or ()]
         keys = keys or await client.archive.select(known, since=since, origins=[origin])
-        found = (exported(each) async for whole in client.archive.read(keys) for each in whole.family)
-        return [escaped(json.dumps(line, ensure_ascii=False)) + "\n" async for line in found]
+        records = (exported(member) async for trajectory in client.archive.read(keys) for member in trajectory.family)
+        return [escaped(json.dumps(line, ensure_ascii=False)) + "\n" async for line in records]
 
     if to:
         ensure_writable(to)
     lines = with_client(work)
-    _put("".join(lines), to, f"Trajectories: {len(lines):,}.")
+    _output("".join(lines), to, f"Trajectories: {len(lines):,}.")
 
 
 def import_(
@@ -52,11 +52,11 @@ def import_(
     """Store trajectories from elsewhere, to show, replay and fork. No figure of production counts them."""
     from stewardry_evals.exchange.jsonl import imported
 
-    found = imported(file, agent, prefix)
-    new = with_client(lambda client: client.archive.keep(found))
-    calls = sum(len(each.calls) for each in found)
-    there = f" {len(found) - new:,} were there already." if new < len(found) else ""
-    say(f"Imported {len(found):,} trajectories with {calls:,} calls, such as {found[0].task.id}.{there}")
+    trajectories = imported(file, agent, prefix)
+    new = with_client(lambda client: client.archive.keep(trajectories))
+    calls = sum(len(trajectory.calls) for trajectory in trajectories)
+    there = f" {len(trajectories) - new:,} were there already." if new < len(trajectories) else ""
+    say(f"Imported {len(trajectories):,} trajectories with {calls:,} calls, such as {trajectories[0].task.id}.{there}")
 
 
 def ledger(agent: Agent = None, since: _Since = None, to: _To = None) -> None:
@@ -68,10 +68,10 @@ def ledger(agent: Agent = None, since: _Since = None, to: _To = None) -> None:
 
     rows = with_client(work)
     text = ledger_csv(rows)
-    _put(escaped(text) if to is None and sys.stdout.isatty() else text, to, f"Attempts: {len(rows):,}.")
+    _output(escaped(text) if to is None and sys.stdout.isatty() else text, to, f"Attempts: {len(rows):,}.")
 
 
-def _put(text: str, to: Path | None, count: str) -> None:
+def _output(text: str, to: Path | None, count: str) -> None:
     if to:
         write_text(to, text)
     else:

@@ -40,14 +40,14 @@ def fork(
         return await forks.fork(client, [original], agent_file, at=at, model=model, servers=servers)
 
     with runtime.scratch_host(use_servers) as servers:
-        (made,) = runtime.with_client(work)
+        (forked,) = runtime.with_client(work)
     if as_json:
-        print_json(made)
+        print_json(forked)
     else:
-        _print_diff(made.diff)
-        say(f"The fork is {made.id}. None of its writes was sent.", "bold")
-    if made.error:
-        complain(made.error)
+        _print_diff(forked.diff)
+        say(f"The fork is {forked.id}. None of its writes was sent.", "bold")
+    if forked.error:
+        complain(forked.error)
         raise typer.Exit(1)
 
 
@@ -62,27 +62,27 @@ def diff(
     async def work(client: "Client") -> "Diff":
         return diffs.diff(await client.archive.get(a), await client.archive.get(b))
 
-    found = runtime.with_client(work)
-    print_json(found) if as_json else _print_diff(found)
+    difference = runtime.with_client(work)
+    print_json(difference) if as_json else _print_diff(difference)
 
 
-def _print_diff(found: "Diff") -> None:
-    say(f"- {found.a} ({found.states[0]})", "red")
-    say(f"+ {found.b} ({found.states[1]})", "green")
-    for step in found.steps:
+def _print_diff(difference: "Diff") -> None:
+    say(f"- {difference.a} ({difference.states[0]})", "red")
+    say(f"+ {difference.b} ({difference.states[1]})", "green")
+    for step in difference.steps:
         if step.differs:
             say(f"Step {step.step} differs in its {step.differs}", "bold")
             for mark, lines, other, style in [("-", step.a, step.b, "red"), ("+", step.b, step.a, "green")]:
                 for line in (line for line in lines if line not in other):
                     say(f"{mark} {' '.join(line.split())}", style)
     say()
-    for name, writes in [(found.a, found.writes_only_a), (found.b, found.writes_only_b)]:
+    for name, writes in [(difference.a, difference.writes_only_a), (difference.b, difference.writes_only_b)]:
         for write in writes:
             say(f"Only {name} proposes {write}")
-    if found.parts_at:
-        say(f"They part at step {found.parts_at}.")
+    if difference.parts_at:
+        say(f"They part at step {difference.parts_at}.")
     else:
-        say("They differ only in wording." if any(step.differs for step in found.steps) else "They are the same.")
+        say("They differ only in wording." if any(step.differs for step in difference.steps) else "They are the same.")
 
 
 def shadow(
@@ -105,8 +105,8 @@ def shadow(
         keys = await client.archive.select(name, since=since)
         random.Random(seed).shuffle(keys)
         drawn: list[Trajectory] = []
-        async for each in client.archive.read(keys):
-            drawn += [each] if each.task.step and (each.task.closed or each.task.state == "paused") else []
+        async for past in client.archive.read(keys):
+            drawn += [past] if past.task.step and (past.task.closed or past.task.state == "paused") else []
             if len(drawn) == sample:
                 break
         if not drawn:
@@ -117,60 +117,68 @@ def shadow(
             )
 
     with runtime.scratch_host(use_servers) as servers:
-        made = runtime.with_client(work)
+        results = runtime.with_client(work)
     if as_json:
-        print_json(made)
+        print_json(results)
     else:
-        rows = [(each.diff.a, each.id, each.outcome, str(each.diff.parts_at or ""), _detail(each)) for each in made]
+        rows = [
+            (result.diff.a, result.id, result.outcome, str(result.diff.parts_at or ""), _detail(result))
+            for result in results
+        ]
         print_table(["TASK", "FORK", "OUTCOME", "PARTS AT", "HOW"], rows, whole=3)
-        counted = ", ".join(f"{count} {outcome}" for outcome, count in Counter(each.outcome for each in made).items())
-        say(f"Of {len(made)} tasks: {counted}. `stewardry diff TASK FORK` shows one.")
-    if any(each.error for each in made):
+        counted = ", ".join(
+            f"{count} {outcome}" for outcome, count in Counter(result.outcome for result in results).items()
+        )
+        say(f"Of {len(results)} tasks: {counted}. `stewardry diff TASK FORK` shows one.")
+    if any(result.error for result in results):
         raise typer.Exit(1)
 
 
-def _detail(made: "Fork") -> str:
-    found = made.diff
-    lines = [*(f"- {write}" for write in found.writes_only_a), *(f"+ {write}" for write in found.writes_only_b)]
-    return made.error or "\n".join(lines + [" to ".join(found.states)] * (len(set(found.states)) > 1))
+def _detail(forked: "Fork") -> str:
+    difference = forked.diff
+    lines = [
+        *(f"- {write}" for write in difference.writes_only_a),
+        *(f"+ {write}" for write in difference.writes_only_b),
+    ]
+    return forked.error or "\n".join(lines + [" to ".join(difference.states)] * (len(set(difference.states)) > 1))
 
 
-def print_replay(served: "DeployedAgent", since: str, *, use_servers: bool, as_json: bool) -> None:
+def print_replay(deployed: "DeployedAgent", since: str, *, use_servers: bool, as_json: bool) -> None:
     from stewardry_evals.history.replay import replay
 
-    name = served.version.name
+    name = deployed.version.name
 
     async def recorded(client: "Client") -> list["Trajectory"]:
         keys = await client.archive.select(name, since=since, origins=("production", "import"))
-        return [each async for each in client.archive.read(keys)]
+        return [trajectory async for trajectory in client.archive.read(keys)]
 
     if not (trajectories := runtime.with_client(recorded)):
         raise InvalidInput(
             f"No task of {name} was started or imported in the last {since}, so there is nothing to replay."
         )
     with runtime.scratch_host(use_servers) as servers:
-        found = runtime.run(replay(served, trajectories, servers))
+        result = runtime.run(replay(deployed, trajectories, servers))
     if as_json:
-        print_json(found)
+        print_json(result)
         return
     rows = [
         (
-            c.task,
-            f"{c.step}.{c.position}",
-            c.tool,
-            _asks(c.before),
-            _asks(c.after),
-            cut(as_text(c.arguments), 80),
-            c.after.rule,
+            change.task,
+            f"{change.step}.{change.position}",
+            change.tool,
+            _asks(change.before),
+            _asks(change.after),
+            cut(as_text(change.arguments), 80),
+            change.after.rule,
         )
-        for c in found.changes
+        for change in result.changes
     ]
     if rows:
         print_table(["TASK", "CALL", "TOOL", "WAS", "WOULD BE", "ARGUMENTS", "WHY"], rows, whole=3)
         say()
     for (tool, before, after), count in Counter(row[2:5] for row in rows).most_common():
         say(f"{count:6}  {tool}: {before} -> {after}")
-    say(f"{len(rows)} verdicts would change, of {found.calls:,} calls in {found.tasks:,} tasks.", "bold")
+    say(f"{len(rows)} verdicts would change, of {result.calls:,} calls in {result.tasks:,} tasks.", "bold")
 
 
 def _asks(verdict: "Verdict") -> str:

@@ -56,7 +56,7 @@ def add(
         earlier = await client.memory.list(agent, user=user, kind="document", limit=100_000)
         for name, text in texts.items():
             added = await client.memory.add(agent, text, source=name, user=user, expires=expires, untrusted=untrusted)
-            replaces = any((each.source, each.user) == (name, user) for each in earlier)
+            replaces = any((memory.source, memory.user) == (name, user) for memory in earlier)
             say(f"{name}: {len(added)} passage{'s' * (len(added) > 1)}" + ", in place of the earlier one" * replaces)
         async with _embedder(client, agent) as embedder:
             try:
@@ -117,14 +117,14 @@ def _print(memories: Sequence[Recollection], as_json: bool) -> None:
     else:
         rows = [
             (
-                each.id,
-                each.kind + " (untrusted)" * each.untrusted,
-                f"{each.at.astimezone():%Y-%m-%d}",
-                "all" if each.user is None else each.user or "none",
-                each.source,
-                f"{each.expires_at.astimezone():%Y-%m-%d}" if each.expires_at else "never",
-                cut(" ".join(each.text.split()), 300),
+                memory.id,
+                memory.kind + " (untrusted)" * memory.untrusted,
+                f"{memory.at.astimezone():%Y-%m-%d}",
+                "all" if memory.user is None else memory.user or "none",
+                memory.source,
+                f"{memory.expires_at.astimezone():%Y-%m-%d}" if memory.expires_at else "never",
+                cut(" ".join(memory.text.split()), 300),
             )
-            for each in memories
+            for memory in memories
         ]
         print_table(["ID", "KIND", "FROM", "USER", "SOURCE", "EXPIRES", "TEXT"], rows, whole=3)

@@ -72,8 +72,8 @@ def _of_production(agent: str | None, since: str, *, as_json: bool) -> None:
 def _with_totals(overview: Overview) -> list[Figures]:
     rows: list[Figures] = []
     for total in overview.agents:
-        own = [each for each in overview.versions if each.agent == total.agent]
-        rows += own if len(own) == 1 else [*own, total.model_copy(update={"version": "all"})]
+        versions = [figures for figures in overview.versions if figures.agent == total.agent]
+        rows += versions if len(versions) == 1 else [*versions, total.model_copy(update={"version": "all"})]
     return rows
 
 
@@ -88,8 +88,8 @@ def _advice(tool: Agreement) -> str:
 def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> None:
     from stewardry_evals.reports.results import load_run
 
-    found = [each for path in paths for each in load_run(path).figures if agent in (None, each.agent)]
-    print_json({"versions": statistics.summed(found)}) if as_json else _print_figures(statistics.summed(found))
+    figures = [entry for path in paths for entry in load_run(path).figures if agent in (None, entry.agent)]
+    print_json({"versions": statistics.summed(figures)}) if as_json else _print_figures(statistics.summed(figures))
 
 
 def _of_imports(agent: str | None, since: str, *, as_json: bool) -> None:
@@ -117,7 +117,8 @@ def _print_rates(title: str, rates: dict[str, list["Rate | None"]], headings: Se
     if rates:
         say()
         rows = [
-            (name, *(str(rate or "") for rate in each), str(each[0] and each[0].cases)) for name, each in rates.items()
+            (name, *(str(rate or "") for rate in columns), str(columns[0] and columns[0].cases))
+            for name, columns in rates.items()
         ]
         print_table([title, *headings, "CASES"], rows)
 

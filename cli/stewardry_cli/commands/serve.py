@@ -54,13 +54,13 @@ def serve(
 
 @dataclass(frozen=True)
 class LocalCockpit:
-    """One on loopback, for whoever runs the command."""
+    """A cockpit on loopback, for whoever runs the command."""
 
     listener: socket
 
     @classmethod
     def on(cls, port: int | None) -> "LocalCockpit":
-        """If no port is asked for and the usual one is taken, any will do."""
+        """Listen on a port. If none is asked for and the usual one is taken, any free one will do."""
         from stewardry.settings import COCKPIT_PORT
         from stewardry_cockpit.server import listen
 
@@ -79,7 +79,7 @@ class LocalCockpit:
     async def running(
         self, settings: "Settings", roles: Iterable[str], environ: Mapping[str, str] = os.environ
     ) -> AsyncIterator[str]:
-        """Gives a token that has these roles and `admin`, and that ends with the cockpit."""
+        """Run the cockpit, and yield a token that has these roles and `admin`. The token ends with the cockpit."""
         from stewardry.client.client import Client
         from stewardry.records.ballots import REQUESTER
         from stewardry_cockpit.server import running_cockpit
@@ -98,7 +98,7 @@ class LocalCockpit:
                         await client.tokens.revoke(token.id)
 
     def link(self, token: str, page: str = "inbox") -> str:
-        """A browser does not send what follows the #, so no log has the token."""
+        """A link that signs in with the token. A browser does not send what follows the #, so no log has the token."""
         return f"{self.address}/#/{page}?token={token}"
 
 

@@ -36,14 +36,17 @@ def _send(done: str, answer: Callable[["Client"], Awaitable["Delivery"]]) -> Non
 async def _chosen(
     client: "Client", task_id: str, kind: str, item: str | None, seen: int | None = None
 ) -> tuple[str, int | None]:
-    """The id of the item to answer, and how many messages its answerer has seen. One that is not named is shown."""
+    """The id of the item to answer, and how many of its messages the person has seen.
+
+    If no item is named, it is the only pending one of this kind, which is shown first.
+    """
     if item:
         return item, seen
     task = await client.get(task_id)
     pending = [item for item in task.pending if item.kind == kind]
     if not pending:
-        below = [entry.task for entry in await client.inbox(task=task_id) if entry.item.kind == kind]
-        remedy = f" Its sub-task {below[0]} has one." if below else ""
+        subtask_ids = [entry.task for entry in await client.inbox(task=task_id) if entry.item.kind == kind]
+        remedy = f" Its sub-task {subtask_ids[0]} has one." if subtask_ids else ""
         raise Refused(f"{task_id} has no pending {kind.replace('_', ' ')}; it is {task.state}.{remedy}")
     if len(pending) > 1:
         choices = "".join(f"\n  {item.id}  {summary(item)}" for item in pending)
@@ -70,15 +73,17 @@ def approve(
         raise InvalidInput("--arguments should be a JSON object.")
 
     async def answer(client: "Client") -> str:
-        name, read = await _chosen(client, task_id, "approval", item, seen)
-        before = next((each for each in (await client.get(task_id)).pending if each.id == name), None)
-        sent = client.approve(task_id, name, by=me(by), roles=parse_roles(roles), note=note, arguments=edit, seen=read)
+        item_id, seen_count = await _chosen(client, task_id, "approval", item, seen)
+        before = next((pending for pending in (await client.get(task_id)).pending if pending.id == item_id), None)
+        sent = client.approve(
+            task_id, item_id, by=me(by), roles=parse_roles(roles), note=note, arguments=edit, seen=seen_count
+        )
         if await sent != "taken":
             return _QUEUED
         for after in (await client.get(task_id)).pending:
             if _same_call(before, after) and isinstance(after, Approval):
-                said = "Your answer is counted" if after.id == name else f"The call has the new id {after.id}"
-                return f"{said}. It awaits {after.awaits or 'one approval'}."
+                outcome = "Your answer is counted" if after.id == item_id else f"The call has the new id {after.id}"
+                return f"{outcome}. It awaits {after.awaits or 'one approval'}."
         return "Approved." if edit is None else "Approved as edited."
 
     say(with_client(answer))
@@ -93,8 +98,8 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
     """Reject a call."""
 
     async def answer(client: "Client") -> "Delivery":
-        name, _ = await _chosen(client, task_id, "approval", item)
-        return await client.reject(task_id, name, by=me(by), roles=parse_roles(roles), note=note)
+        item_id, _ = await _chosen(client, task_id, "approval", item)
+        return await client.reject(task_id, item_id, by=me(by), roles=parse_roles(roles), note=note)
 
     _send("Rejected.", answer)
 
@@ -117,16 +122,16 @@ def resolve(
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":
-        name, read = await _chosen(client, task_id, "unknown_outcome", item, seen)
+        item_id, seen_count = await _chosen(client, task_id, "unknown_outcome", item, seen)
         return await client.resolve(
             task_id,
-            name,
+            item_id,
             by=me(by),
             roles=parse_roles(roles),
             landed=bool(landed),
             result=returned,
             resend=not failed,
-            seen=read,
+            seen=seen_count,
         )
 
     _send("Resolved.", answer)
@@ -167,7 +172,11 @@ def resume(
 
 
 async def _resume(client: "Client", task_id: str, by: str, note: str | None, item: str | None, seen: int | None) -> str:
-    holds = [each.hold for each in (await client.get(task_id)).pending if isinstance(each, Handover) and each.hold]
+    holds = [
+        pending.hold
+        for pending in (await client.get(task_id)).pending
+        if isinstance(pending, Handover) and pending.hold
+    ]
     if await client.resume(task_id, by=by, note=note, id=item, seen=seen) != "taken":
         return _QUEUED
     return f"Resumed, but it pauses again if the {holds[0]} still holds it." if holds else "Resumed."
@@ -197,8 +206,8 @@ def finish(
     by: By = None,
 ) -> None:
     """Complete a task now."""
-    given = json_or_text(output, "--output")
-    _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=given, item=item, seen=seen))
+    parsed_output = json_or_text(output, "--output")
+    _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=parsed_output, item=item, seen=seen))
 
 
 def complete(
@@ -213,8 +222,10 @@ def complete(
     returned = json_or_text(result, "--result")
 
     async def answer(client: "Client") -> "Delivery":
-        name, _ = await _chosen(client, task_id, "callback", item)
-        return await client.complete(task_id, name, result=returned, error=error, by=me(by), roles=parse_roles(roles))
+        item_id, _ = await _chosen(client, task_id, "callback", item)
+        return await client.complete(
+            task_id, item_id, result=returned, error=error, by=me(by), roles=parse_roles(roles)
+        )
 
     _send("Completed.", answer)
 

@@ -134,17 +134,17 @@ def _subtask(event: Event) -> str | None:
 
 async def _tree(client: "Client", task_id: str) -> _Tree:
     task, events = await client.get(task_id), await client.events(task_id)
-    below = dict.fromkeys(filter(None, map(_subtask, events)))
-    return _Tree(task=task, events=events, subtasks=[await _tree(client, name) for name in below])
+    subtask_ids = dict.fromkeys(filter(None, map(_subtask, events)))
+    return _Tree(task=task, events=events, subtasks=[await _tree(client, subtask_id) for subtask_id in subtask_ids])
 
 
 def _print_events(tree: _Tree, depth: int) -> None:
-    day, below = tree.task.created_at.astimezone().date(), {each.task.id: each for each in tree.subtasks}
+    day, subtasks = tree.task.created_at.astimezone().date(), {child.task.id: child for child in tree.subtasks}
     for event in tree.events:
         if event.at and event.at.astimezone().date() != day:
             say(str(day := event.at.astimezone().date()), "bold")
         events.print_event(event, depth)
-        if subtask := below.pop(_subtask(event) or "", None):
+        if subtask := subtasks.pop(_subtask(event) or "", None):
             _print_events(subtask, depth + 1)
 
 

@@ -13,7 +13,7 @@ from stewardry_cli.render.terminal import out, plain, say
 
 
 def print_event(event: Event, depth: int = 0) -> None:
-    """`depth` indents the events of a sub-task."""
+    """Print one event as a row. `depth` indents the events of a sub-task."""
     label, style, text = _describe(event)
     line = plain(text)
     if figures := _figures(event):
@@ -31,13 +31,14 @@ def print_event(event: Event, depth: int = 0) -> None:
 
 
 def _describe(event: Event) -> tuple[str, str, str]:
+    """An event's label, the label's style, and its text."""
     match event:
         case events.StateChanged():
             return "state", "bold", joined(event.state, event.reason)
         case events.Planned():
-            said = event.text if event.text != event.thought else None
+            text = event.text if event.text != event.thought else None
             thought = event.thought and f"thinks: {cut(event.thought, 1000)}"
-            return "model", "magenta", "\n".join(filter(None, [thought, said]))
+            return "model", "magenta", "\n".join(filter(None, [thought, text]))
         case events.ModelFailed():
             return "model", "red", f"{event.model} failed: {event.error}"
         case events.Called():
@@ -69,17 +70,17 @@ def _describe(event: Event) -> tuple[str, str, str]:
             phrases = {"goal": ("the goal is not met", "the goal is met"), "progress": ("no progress", "progress")}
             return "review", "green" if event.met else "red", joined(phrases[event.on][event.met], event.why)
         case events.Recalled() | events.Remembered():
-            lines = [f"{each.kind} from {each.source}: {cut(each.text, 200)}" for each in event.memories]
+            lines = [f"{memory.kind} from {memory.source}: {cut(memory.text, 200)}" for memory in event.memories]
             error = [f"by words alone. {event.error}"] if isinstance(event, events.Recalled) and event.error else []
             return "recalls" if event.type == "recalled" else "learns", "blue", "\n".join(error + lines) or "nothing"
         case events.Alert():
             return "alert", "bold red", event.text
         case events.Marked():
-            said = f"{event.tool} was {'right' if event.right else 'wrong'}, says {event.by}"
-            return "mark", "bold", joined(said, event.note)
+            text = f"{event.tool} was {'right' if event.right else 'wrong'}, says {event.by}"
+            return "mark", "bold", joined(text, event.note)
         case events.Voted(vote=vote):
-            said = joined(f"{event.id} {'confirmed' if vote.confirms else 'approved'} by {voter(vote)}", vote.note)
-            return "vote", "bold", f"{said}\nawaits {event.awaits}"
+            text = joined(f"{event.id} {'confirmed' if vote.confirms else 'approved'} by {voter(vote)}", vote.note)
+            return "vote", "bold", f"{text}\nawaits {event.awaits}"
         case events.Chased():
             return event.type, "yellow", f"{event.id} awaits {event.awaits}"
         case events.Granted():
@@ -101,8 +102,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
         case events.Decided(decision=decision):
             edit = "" if decision.arguments is None else f", edited to {as_text(decision.arguments)}"
             votes = decision.ballot.votes if decision.ballot else ()
-            said = f"approved by {', '.join(map(voter, votes))}" if votes else str(decision)
-            return "decision", "bold", joined(f"{event.id} {said}{edit}", decision.note)
+            text = f"approved by {', '.join(map(voter, votes))}" if votes else str(decision)
+            return "decision", "bold", joined(f"{event.id} {text}{edit}", decision.note)
         case events.MessageReceived():
             return "message", "blue", f"{event.by}: {event.text}" if event.by else event.text
         case events.Replied():
@@ -145,12 +146,12 @@ def print_heading(task: Task) -> None:
         f"Started {task.created_at.astimezone():%Y-%m-%d %H:%M %Z}"
         + (f" for {as_text(task.user)}" if task.user else "")
     )
-    if standing := [
+    if details := [
         f"{name}: {value}"
         for name, value in [("Sub-task of", task.parent), ("Phase", task.phase), ("Tainted by", task.taint)]
         if value
     ]:
-        say(". ".join(standing))
+        say(". ".join(details))
     if task.pruned:
         say("It has been pruned. `stewardry ledger` still has its writes.", "yellow")
     if origin := task.origin:

@@ -44,7 +44,7 @@ def summary(item: Item) -> str:
 
 
 def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
-    """All that a person needs in order to answer. Arguments are never cut here."""
+    """Print all that a person needs in order to answer an item. Arguments are never cut here."""
     card = Table.grid(padding=(0, 2))
     card.add_column(style="bold", no_wrap=True)
     card.add_column(overflow="fold")
@@ -70,11 +70,11 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
             yield from _edit_fields(item.edit) if item.edit else ()
             yield from [("Impact", item.impact), ("User", ", ".join(item.ballot.user)), ("Asked as", item.rule)]
             yield from [("Votes", ", ".join(map(voter, item.ballot.votes))), ("Awaits", item.awaits)]
-            chased = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
+            overdue = ["escalated"] * bool(item.ballot.escalated) + [f"reminders: {item.reminders}"] * bool(
                 item.reminders
             )
             yield from [
-                ("Overdue", ", ".join(chased)),
+                ("Overdue", ", ".join(overdue)),
                 ("Expires", local_time(item.expires_at) if item.expires_at else None),
             ]
         case UnknownOutcome():
@@ -103,17 +103,17 @@ def _commands(item: Item) -> list[tuple[str, str]]:
         return []
     ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
     roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}
-    who = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
+    identity = f" --role {shlex.quote(min(roles)) if len(roles) == 1 else 'ROLE'}" if roles else ""
     if ballot and ballot.awaits_user:
-        who = f" --by {shlex.quote(ballot.user[0])}"
-    named, seen = f"--item {item.id}", f"--seen {item.message_count}"
-    resolves = [("resolve", f"{item.id} {seen} --landed")]
+        identity = f" --by {shlex.quote(ballot.user[0])}"
+    item_option, seen_option = f"--item {item.id}", f"--seen {item.message_count}"
+    resolves = [("resolve", f"{item.id} {seen_option} --landed")]
     if not (isinstance(item, UnknownOutcome) and item.discrepancy):
-        resolves += [("resolve", f"{item.id}{who} {seen} {how}") for how in ("--not-landed", "--failed")]
+        resolves += [("resolve", f"{item.id}{identity} {seen_option} {how}") for how in ("--not-landed", "--failed")]
     return {
-        "approval": [("approve", f"{item.id}{who} {seen}"), ("reject", f"{item.id}{who} --note WHY")],
+        "approval": [("approve", f"{item.id}{identity} {seen_option}"), ("reject", f"{item.id}{identity} --note WHY")],
         "unknown_outcome": resolves,
-        "question": [("message", f"TEXT {named}"), ("finish", named)],
+        "question": [("message", f"TEXT {item_option}"), ("finish", item_option)],
         "callback": [("complete", f"{item.id} --result JSON"), ("complete", f"{item.id} --error WHY")],
-        "handover": [("resume", f"{named} {seen}"), ("finish", f"{named} {seen}")],
+        "handover": [("resume", f"{item_option} {seen_option}"), ("finish", f"{item_option} {seen_option}")],
     }[item.kind]

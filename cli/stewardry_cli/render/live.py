@@ -27,7 +27,10 @@ class LiveView:
         self._line: Future[bytes] | None = None
 
     async def follow(self) -> Task:
-        """The task, once it has ended, or waits for an answer that this terminal cannot give."""
+        """Print the task's events as they come, and ask about what it waits for.
+
+        It returns the task once that has ended, or waits for an answer that this terminal cannot give.
+        """
         events.print_heading(await self._client.get(self._task_id))
         while True:
             task = await self._client.get(self._task_id)
@@ -39,13 +42,13 @@ class LiveView:
                 return task
             waited_for = [item for item in task.pending if not (isinstance(item, UnknownOutcome) and item.discrepancy)]
             for_people = [item for item in waited_for if item.kind in _PRECEDENCE]
-            below = [
+            subtask_ids = [
                 item.task for item in task.pending if isinstance(item, Subtask) and item.task not in self._followed
             ]
-            if below and not for_people:
-                self._followed.add(below[0])
+            if subtask_ids and not for_people:
+                self._followed.add(subtask_ids[0])
                 say()
-                if not (await LiveView(self._client, below[0], approve_all=self._approve_all).follow()).closed:
+                if not (await LiveView(self._client, subtask_ids[0], approve_all=self._approve_all).follow()).closed:
                     return task
                 say()
                 continue
@@ -65,23 +68,26 @@ class LiveView:
                 return task
 
     async def linger(self, prompt: str) -> None:
-        """Until a line is typed. A question that was answered elsewhere has left a reader waiting for one."""
+        """Show a prompt, and wait until a line is typed.
+
+        A question that was answered elsewhere has left a reader waiting for a line, so that reader is used.
+        """
         say(prompt, "bold")
         await asyncio.wrap_future(self._line if self._line and not self._line.done() else next_line())
 
     async def _answer(self, item: Item) -> None:
-        client, task, by, seen = self._client, self._task_id, me(), item.message_count
+        client, task_id, by, seen = self._client, self._task_id, me(), item.message_count
         if self._approve_all:
             if not isinstance(item, Approval):
                 raise EOFError
-            await client.approve(task, item.id, by=by, note="approved by --yes")
+            await client.approve(task_id, item.id, by=by, note="approved by --yes")
             return
         match item:
             case Approval():
                 by, roles = await self._voter(item, item.ballot)
                 choice = await self._choose(item, "Approve?", "yes", "no", "edit")
                 if choice == "no":
-                    await client.reject(task, item.id, by=by, roles=roles, note=await self._note(item))
+                    await client.reject(task_id, item.id, by=by, roles=roles, note=await self._note(item))
                     return
                 edit = None
                 if choice == "edit":
@@ -89,28 +95,28 @@ class LiveView:
                     if not isinstance(changes, dict):
                         raise InvalidInput('That should be a JSON object, such as {"amount": 20}.')
                     edit = item.arguments | changes
-                await client.approve(task, item.id, by=by, roles=roles, arguments=edit, seen=seen)
+                await client.approve(task_id, item.id, by=by, roles=roles, arguments=edit, seen=seen)
             case UnknownOutcome():
                 question = "Did it land? With no it is sent again, and with failed it is given up."
                 choice = await self._choose(item, question, "yes", "no", "failed")
                 landed, resend = choice == "yes", choice != "failed"
                 by, roles = (by, []) if landed or not item.ballot else await self._voter(item, item.ballot)
-                await client.resolve(task, item.id, by=by, roles=roles, landed=landed, resend=resend, seen=seen)
+                await client.resolve(task_id, item.id, by=by, roles=roles, landed=landed, resend=resend, seen=seen)
             case Question():
                 while not (text := await self._ask(item, "Your answer (/finish ends the task):")):
                     pass
                 if text == "/finish":
-                    await client.finish(task, by=by, item=item.id)
+                    await client.finish(task_id, by=by, item=item.id)
                 else:
-                    await client.message(task, text, by=by, item=item.id)
+                    await client.message(task_id, text, by=by, item=item.id)
             case Handover():
                 if await self._choose(item, "Go on?", "resume", "finish") == "finish":
-                    await client.finish(task, by=by, item=item.id, seen=seen)
+                    await client.finish(task_id, by=by, item=item.id, seen=seen)
                 else:
-                    await client.resume(task, by=by, note=await self._note(item), id=item.id, seen=seen)
+                    await client.resume(task_id, by=by, note=await self._note(item), id=item.id, seen=seen)
 
     async def _voter(self, item: Item, ballot: Ballot) -> tuple[str, list[str]]:
-        """Where it matters who answers, the one terminal plays each of them in turn."""
+        """The name and the roles to answer with. Where it matters who answers, this terminal plays each in turn."""
         if ballot.awaits_user:
             say(f"You answer as {ballot.user[0]}.")
             return ballot.user[0], []

@@ -60,7 +60,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole: int = 1) -> None:
-    """The first `whole` columns are never wrapped, so that ids can be copied."""
+    """Print a table. The first `whole` columns are never wrapped, so that ids can be copied."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
         table.add_column(heading, no_wrap=index < whole, overflow="fold")
@@ -71,7 +71,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, whole
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int], None]]:
-    """What it yields is called with the total each time that one is done. It shows only on a terminal."""
+    """Show a progress bar, only on a terminal. Call what it yields with the total, each time that one is done."""
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -81,7 +81,10 @@ def progress_bar(title: str) -> Iterator[Callable[[int], None]]:
 
 
 def next_line() -> Future[bytes]:
-    """Unbuffered and on a daemon thread, so that a prompt that nobody answers does not keep the process alive."""
+    """Start reading a line from stdin.
+
+    It is read unbuffered and on a daemon thread, so that a prompt that nobody answers does not keep the process alive.
+    """
     line: Future[bytes] = Future()
 
     line.set_running_or_notify_cancel()
