@@ -22,6 +22,7 @@ class Archive:
         self._database, self._get = database, get
 
     async def get(self, task_id: str) -> Trajectory:
+        """Return a task's whole trajectory: its events, its calls and its sub-tasks."""
         if found := await self._database.read(archive.trajectory, (await self._get(task_id)).key):
             return found
         raise TaskNotFound(f"{task_id} has just been deleted.")
@@ -34,38 +35,45 @@ class Archive:
         origins: Sequence[Provenance] = ("production",),
         troubled: bool = False,
     ) -> list[UUID]:
-        """The keys of tasks, the oldest first, without sub-tasks and undos.
+        """Return the keys of tasks, oldest first, leaving out sub-tasks and undos.
 
-        `troubled`: only those that failed, missed their goal, were taken over, or that a person corrected.
+        With `troubled`, only tasks that failed, missed their goal, were taken over or were corrected by a person.
         """
         return await self._database.read(archive.select, origins, clean(agent), _period(since), troubled)
 
     async def read(self, keys: Sequence[UUID]) -> AsyncIterator[Trajectory]:
+        """Yield the trajectory for each key, skipping tasks that have been deleted."""
         for key in keys:
             if found := await self._database.read(archive.trajectory, key):
                 yield found
 
     async def keep(self, imported: Sequence[Trajectory]) -> int:
-        """Store all of them or none, and return how many are new."""
+        """Store imported trajectories, all or none, and return how many are new."""
 
-        async def each(sql: Session) -> int:
+        async def keep_all(sql: Session) -> int:
             return sum([await archive.keep(sql, trajectory) for trajectory in imported])
 
-        return await self._database.write(each)
+        return await self._database.write(keep_all)
 
     async def keep_fork(self, rows: archive.Dump) -> None:
+        """Store the rows of a fork, as dumped from the scratch database that it ran in."""
         await self._database.write(archive.restore, rows)
 
     async def imported(
         self, agent: str | None = None, *, since: str = "30d"
     ) -> tuple[Overview, dict[str, list[Origin]]]:
-        """The figures of what was imported in this period, and by agent each import's origin, with its reward."""
+        """Return the statistics of the tasks imported in a period, and their origins (with rewards) by agent."""
         where = (clean(agent), read_period(since))
         overview = await self._database.read(statistics.overview, *where, "import")
         return overview, await self._database.read(archive.origins, *where)
 
     async def ledger(self, agent: str | None = None, *, since: Period = None) -> list[LedgerRow]:
-        """Every attempt to send a write, the oldest first. An agent's include those of its sub-agents."""
+        """Return every attempt to send a write, oldest first.
+
+        Args:
+            agent: Only this agent's attempts, and those of its sub-agents.
+            since: How far back to look, such as "30d". The default is all time.
+        """
         return await self._database.read(archive.ledger, clean(agent), _period(since))
 
 

@@ -17,7 +17,7 @@ from stewardry.client.controls import Controls
 from stewardry.client.memory import Library
 from stewardry.client.pages import Browser
 from stewardry.client.retention import Retention
-from stewardry.client.signals import Answering, spelt, valid_id
+from stewardry.client.signals import Answering, duration_as_text, valid_id
 from stewardry.client.tokens import Tokens
 from stewardry.config.validation import read
 from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, Unavailable
@@ -50,11 +50,14 @@ from stewardry.store.database import Database
 from stewardry.temporal import commands
 
 _POLL_SECONDS = (0.02, 0.25)
-"""The first pause between two looks at Postgres, and the longest."""
+"""The first and the longest pause between two polls of Postgres."""
 
 
 class Client(Answering):
-    """Reads go to Postgres, so they work with no worker running. Answers go to the task's workflow."""
+    """Starts, reads and answers tasks. Get one from `Client.connect()`.
+
+    Reads go to Postgres, so they work with no worker running. Answers go to the task's workflow.
+    """
 
     def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
         super().__init__(settings, database, temporal)
@@ -68,7 +71,10 @@ class Client(Answering):
 
     @classmethod
     async def connect(cls, settings: Settings | None = None) -> Self:
-        """Connect by the environment; with nothing set there, to the embedded servers that a command is running."""
+        """Connect with `settings`, or else with those in the environment.
+
+        If they name no servers, this connects to the embedded ones that a command such as `stewardry dev` is running.
+        """
         settings = settings or Settings.load()
         if settings.wants_embedded():
             if not settings.addresses_file.exists():
@@ -103,11 +109,23 @@ class Client(Answering):
         matter: str | None = None,
         starter: Starter | None = None,
     ) -> str:
-        """Start a task and return its id. The same id again is the same task, or `TaskConflict` for other input."""
-        terms = {"deadline": spelt(deadline), "expected_tokens": expected_tokens, "matter": matter}
-        given = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **terms}, "The task")
+        """Start a task and return its id.
+
+        Args:
+            agent: The agent's name.
+            goal: What the agent is asked to do.
+            id: The task's id, random by default. Starting it again returns the same task, or raises `TaskConflict` if
+                the input differs.
+            user: Whom the task is for. Tools and rules can read it; the model cannot.
+            deadline: A duration from the start, such as "4h", or a time with its zone. It replaces the agent's.
+            expected_tokens: Replaces the agent's `limits.expected_tokens`.
+            matter: A correlation key. While the task is open, it gets the trigger events that have this key.
+            starter: Who started the task through the cockpit.
+        """
+        options = {"deadline": duration_as_text(deadline), "expected_tokens": expected_tokens, "matter": matter}
+        task_input = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **options}, "The task")
         task_id = f"task-{uuid4().hex[:12]}" if id is None else valid_id(id)
-        await self._database.write(commands.start, await self.temporal(), self._settings, task_id, given, starter)
+        await self._database.write(commands.start, await self.temporal(), self._settings, task_id, task_input, starter)
         return task_id
 
     async def list(
@@ -118,7 +136,13 @@ class Client(Answering):
         limit: int = 50,
         origin: Provenance = "production",
     ) -> builtins.list[Task]:
-        """The newest tasks first."""
+        """Return up to `limit` tasks, newest first.
+
+        Args:
+            state: Only tasks in this state.
+            agent: Only this agent's tasks.
+            origin: Which kind to list: production tasks, forks or imports.
+        """
         if state not in (None, *get_args(State)):
             raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
         return await self._database.read(tasks.recent, Search(state=state, agent=clean(agent), origin=origin), limit)
@@ -126,42 +150,48 @@ class Client(Answering):
     async def inbox(
         self, *, agent: str | None = None, task: str | None = None, limit: int = 200
     ) -> builtins.list[InboxEntry]:
-        """What waits for a person, oldest first; in one `task` and its sub-tasks, if that is given."""
+        """Return up to `limit` items that wait for a person, oldest first.
+
+        Args:
+            agent: Only this agent's items.
+            task: Only the items of the task with this id, and of its sub-tasks.
+        """
         if task is None:
             return await self._database.read(items.for_anyone, clean(agent), limit)
         return await self._database.read(items.below, (await self.get(task)).key, clean(agent), limit)
 
     async def decision(self, task_id: str, item: str) -> Decision | None:
-        """Who closed an item, and how. None if it is open, or was closed by its task's end."""
+        """Return who closed an item, and how. None if it is open, or if its task's end closed it. `item` is its id."""
         return await self._database.read(items.how_closed, (await self.get(task_id)).key, clean(item))
 
     async def item_messages(self, task_id: str, item: str) -> builtins.list[Remark]:
-        """All of an item's `messages`, uncut. The item itself has only the start of the last few."""
+        """Return all of an item's messages, uncut. The item itself holds only the start of the last few."""
         return await self._database.read(item_messages.in_full, (await self.get(task_id)).key, clean(item))
 
     async def agents(self) -> builtins.list[str]:
-        """The names of the agents that workers have registered."""
+        """Return the names of the agents that workers have registered."""
         return await self._database.read(agents.names)
 
     async def events(self, task_id: str, *, after: int = 0) -> builtins.list[Event]:
+        """Return the task's events so far, in order, starting after the one whose `seq` is `after`."""
         return await self._database.read(events.after, (await self.get(task_id)).key, after)
 
     async def follow(self, task_id: str, *, after: int = 0) -> AsyncIterator[Event]:
-        """Every event once and in order, as it happens, until the task has ended."""
+        """Yield every event once and in order, as it happens, until the task has ended. `after` is as for `events`."""
         key, pause = (await self.get(task_id)).key, _POLL_SECONDS[0]
         while True:
             closed = await self._database.read(tasks.closed, key)
-            fresh = await self._database.read(events.after, key, after, 500)
-            for event in fresh:
+            new_events = await self._database.read(events.after, key, after, 500)
+            for event in new_events:
                 after, pause = event.seq, _POLL_SECONDS[0]
                 yield event
-            if not fresh:
+            if not new_events:
                 if closed:
                     return
                 pause = await _pause(pause)
 
     async def prompt(self, task_id: str, step: int) -> JsonObject:
-        """The exact request that the model was sent in a step."""
+        """Return the exact request that the model was sent in a step. Steps count from 1."""
         task = await self.get(task_id)
         request = await self._database.read(steps.request, task.key, step) if 0 < step <= task.step else None
         if request is None:
@@ -169,16 +199,18 @@ class Client(Answering):
         return request
 
     async def aside(self, task_id: str, id: str) -> JsonObject:
-        """The exact request of a `consulted` event."""
+        """Return the exact request that the model was sent in a side request. `id` is that of its `consulted` event."""
         task, (purpose, _, number) = await self.get(task_id), clean(id).partition("-")
-        known = number.isdecimal() and int(number) <= task.step
-        found = await self._database.read(side_requests.find, task.key, purpose, int(number)) if known else None
-        if found is None:
+        in_range = number.isdecimal() and int(number) <= task.step
+        side_request = (
+            await self._database.read(side_requests.find, task.key, purpose, int(number)) if in_range else None
+        )
+        if side_request is None:
             raise InvalidInput(f"{task_id} has no consulted event with the id {id}.")
-        return found.request
+        return side_request.request
 
     async def state(self, task_id: str, step: int | None = None) -> WorkingState:
-        """The working state now, or as it stood after a step."""
+        """Return the task's working state now, or as it stood after `step`."""
         task = await self.get(task_id)
         if step is not None and not 0 <= step <= task.step:
             raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
@@ -187,16 +219,21 @@ class Client(Answering):
         return start.after(event for event in await self.events(task_id) if step is None or event.step <= step)
 
     async def call_result(self, task_id: str, step: int, position: int = 0) -> Result:
-        """All of a call's result, with its attachments. Events and prompts may have it cut."""
+        """Return a call's whole result, with its attachments. Events and prompts may show it cut.
+
+        Args:
+            step: The step that made the call, from 1.
+            position: The call's place in that step, from 0.
+        """
         task = await self.get(task_id)
-        known = 0 < step <= task.step and 0 <= position < 2**31
-        result = await self._database.read(calls.result, task.key, step, position) if known else None
+        in_range = 0 < step <= task.step and 0 <= position < 2**31
+        result = await self._database.read(calls.result, task.key, step, position) if in_range else None
         if result is None:
             raise InvalidInput(f"{task_id} has no result for call {position} of step {step}; calls count from 0.")
         return result
 
     async def wait(self, task_id: str) -> Task:
-        """The task, once it has ended, or it or a sub-task waits for a person or a callback."""
+        """Return the task once it has ended, or once it or a sub-task waits for a person or a callback."""
         pause = _POLL_SECONDS[0]
         while (task := await self.get(task_id)).state in ("created", "running"):
             if task.pending and await self.inbox(task=task_id, limit=1):
@@ -205,7 +242,10 @@ class Client(Answering):
         return task
 
     async def result(self, task_id: str) -> TaskResult:
-        """Wait for the task to end, however long people take. Raises `TaskNotCompleted` unless it completes."""
+        """Wait for the task to end, however long people take, and return its output and usage.
+
+        Raises `TaskNotCompleted` if it ends in any other way than by completing.
+        """
         task = await self.get(task_id)
         if not task.closed:
             with suppress(WorkflowFailureError), commands.explained(task_id):
@@ -217,16 +257,30 @@ class Client(Answering):
         return TaskResult(output=task.output, usage=task.usage, goal_met=task.goal_met)
 
     async def rate(self, task_id: str, *, good: bool, by: str, correction: str | None = None) -> None:
+        """Give a task a thumb up or down, also after it has ended.
+
+        Args:
+            good: Whether the agent did well.
+            by: Who rates it.
+            correction: What the agent should have done or said.
+        """
         rating = read(signals.Rating, {"good": good, "by": by, "correction": correction}, "The rating")
         await self._database.write(tasks.rate, (await self.get(task_id)).key, rating)
 
     async def resume_all(
         self, *, agent: str | None = None, because: str = "", by: str | None = None, note: str | None = None
     ) -> builtins.list[str]:
-        """Resume each task with a handover whose reason has the words `because`, and return their ids."""
-        said = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
+        """Resume many tasks that are handed over, and return their ids.
+
+        Args:
+            agent: Only this agent's tasks.
+            because: Only handovers whose reason contains this text.
+            by: Who resumes them.
+            note: A note that each task's model reads.
+        """
+        payload = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
         handovers = await self._database.read(tasks.handed_over, await self.controls.known(agent), clean(because))
-        resumes = [(task, said | {"id": item}) for task, item in handovers]
+        resumes = [(task_id, payload | {"id": item_id}) for task_id, item_id in handovers]
         return list(dict.fromkeys(await commands.signal_each(await self.temporal(), "resume", resumes)))
 
     async def mark(
@@ -240,62 +294,80 @@ class Client(Answering):
         note: str | None = None,
         replaces: int | None = None,
     ) -> None:
-        """Say whether a call that was made in shadow was the right one.
+        """Record whether a call that was made in shadow was the right one.
 
-        Raises `AlreadyMarked` if someone else has marked it, unless `replaces` is the `seq` of their mark.
+        Args:
+            step: The step that made the call, from 1.
+            position: The call's place in that step, from 0.
+            right: Whether it was the right call.
+            by: Who marks it.
+            note: Why.
+            replaces: The `seq` of someone else's mark on the call. Without it, their mark raises `AlreadyMarked`.
         """
-        said = read(Mark, {"right": right, "by": by, "note": note, "replaces": replaces}, "The mark")
+        mark = read(Mark, {"right": right, "by": by, "note": note, "replaces": replaces}, "The mark")
         task = await self.get(task_id)
-        known = 0 < step <= task.step and 0 <= position < 2**31
-        if not known or not await self._database.write(shadow_marks.mark, task.key, step, position, said):
+        in_range = 0 < step <= task.step and 0 <= position < 2**31
+        if not in_range or not await self._database.write(shadow_marks.mark, task.key, step, position, mark):
             raise InvalidInput(f"Call {step}.{position} of {task_id} was not made in shadow; calls count from 0.")
 
     async def standing_mark(self, task_id: str, step: int, position: int = 0) -> Marked | None:
-        """The latest mark on a call that was made in shadow."""
+        """Return the latest mark on a call that was made in shadow, or None. The call is named as for `mark`."""
         task = await self.get(task_id)
-        known = 0 < step <= task.step and 0 <= position < 2**31
-        return await self._database.read(shadow_marks.standing, task.key, step, position) if known else None
+        in_range = 0 < step <= task.step and 0 <= position < 2**31
+        return await self._database.read(shadow_marks.standing, task.key, step, position) if in_range else None
 
     async def undo(self, task_id: str, *, by: str, roles: Sequence[str] = (), dry_run: bool = False) -> Undo:
-        """Start a task that compensates an ended task's writes, the latest first. While it runs, this returns it.
+        """Start a task that compensates an ended task's writes, latest first, and return what it will do about each.
 
-        Each compensation takes the approval that its write took, and asks for that unless `by` alone could give it.
+        If such a task is already running, this returns that one. Each compensation needs the approval that its write
+        needed, and the undo asks for it unless `by` alone could give it.
+
+        Args:
+            by: Who starts the undo.
+            roles: The roles that they hold.
+            dry_run: Only say what would be done, and start nothing.
         """
-        said = read(UndoStarter, {"by": by, "roles": roles, "signed": self.signs}, "The undo")
+        starter = read(UndoStarter, {"by": by, "roles": roles, "signed": self.signs}, "The undo")
         task = await self.get(task_id)
         if not task.closed:
             raise Refused(f"{task_id} is {task.state}. Cancel or finish it first, so that it makes no more writes.")
         writes = await self._database.read(ledger.reversals, task.key, task.agent)
-        took = {key: each.took for key, each in (await self._database.read(approvers.by_write, task.key)).items()}
+        ballots = {
+            key: write_approvers.took
+            for key, write_approvers in (await self._database.read(approvers.by_write, task.key)).items()
+        }
         version = await self._database.read(agents.current, task.agent)
-        planned = preview(writes, took, version, said, await self._database.read(signatures.demanded, task.key))
+        planned = preview(writes, ballots, version, starter, await self._database.read(signatures.demanded, task.key))
         if dry_run or not any(write.compensation for write in writes):
             return planned
         if planned.refusal:
             raise Refused(planned.refusal)
         for number in count(1):
-            name = f"undo-{task_id[:900]}" + (f"-{number}" if number > 1 else "")
-            earlier = await self._database.read(tasks.find, name)
+            undo_id = f"undo-{task_id[:900]}" + (f"-{number}" if number > 1 else "")
+            earlier = await self._database.read(tasks.find, undo_id)
             if earlier is None:
-                given = TaskInput(
-                    agent=task.agent, goal=f"Undo {task_id}, for {said.by}.", user=task.user, undoes=task_id
+                task_input = TaskInput(
+                    agent=task.agent, goal=f"Undo {task_id}, for {starter.by}.", user=task.user, undoes=task_id
                 )
-                await self._database.write(approvers.propose_undo, task.key, name, said)
+                await self._database.write(approvers.propose_undo, task.key, undo_id, starter)
                 with suppress(TaskConflict):  # Someone else asked at the same moment.
-                    await self._database.write(commands.start, await self.temporal(), self._settings, name, given)
+                    await self._database.write(
+                        commands.start, await self.temporal(), self._settings, undo_id, task_input
+                    )
             if earlier is None or (earlier.terms.undoes == task_id and not earlier.closed):
                 break
-        return planned.model_copy(update={"task": name})
+        return planned.model_copy(update={"task": undo_id})
 
     async def upgrade(self, task_id: str) -> builtins.list[str]:
         """Move a task and its sub-tasks to their agents' latest versions, each before its next step.
 
-        Returns the ids of those that were behind.
+        Returns the ids of the tasks that were on another version.
         """
         await self._ensure_open(task_id)
         return await self._database.write(agents.ask_to_upgrade, (await self.get(task_id)).key, None)
 
 
 async def _pause(seconds: float) -> float:
+    """Sleep, and return how long the next pause should be."""
     await asyncio.sleep(seconds)
     return min(seconds * 1.5, _POLL_SECONDS[1])

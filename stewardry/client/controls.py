@@ -32,28 +32,36 @@ class Controls:
         self._database, self._temporal = database, temporal
 
     async def halt(self, agent: str | None = None, *, by: str, note: str | None = None) -> list[WriteInFlight]:
-        """Stop one agent, or all. Once this returns no worker starts a write; it returns those that were sent before.
+        """Stop one agent, or all, and return the writes that were already in flight.
 
-        It needs only Postgres. A write that was claimed an instant ago may still be about to go out, so this waits
-        until that has settled or missed its turn: five seconds at most. If there is a halt already, this is added to
-        its `stops`.
+        Once this returns, no worker starts a write. It needs only Postgres. A write that was claimed an instant ago may
+        still be about to go out, so this waits until that write has an outcome or is too late to send: five seconds at
+        most. If there is a halt already, this stop is added to its `stops`.
+
+        Args:
+            agent: The agent to stop. The default is every agent.
+            by: Who stops it.
+            note: Why.
         """
-        said, name = read(Signed, {"by": by, "note": note}, "The halt"), await self.known(agent) or EVERY_AGENT
-        await self._database.write(holds.halt, name, said.by, said.note)
+        request, target = read(Signed, {"by": by, "note": note}, "The halt"), await self.known(agent) or EVERY_AGENT
+        await self._database.write(holds.halt, target, request.by, request.note)
         while True:
-            writes, may_start = await self._database.read(holds.in_flight, name, SEND_WINDOW)
+            writes, may_start = await self._database.read(holds.in_flight, target, SEND_WINDOW)
             if not may_start:
                 return writes
             await asyncio.sleep(0.1)
 
     async def lift(self, agent: str | None = None, *, by: str, seen: datetime | str | None = None) -> list[str]:
-        """End the halt on one agent, or the one on all. Returns the tasks that go on. It is safe to repeat.
+        """End a halt, and return the ids of the tasks that resume. It is safe to repeat.
 
-        `seen` is the `at` of the last stop that you know of. If a later one has come, this raises `Refused`.
+        Args:
+            agent: The agent whose halt ends. The default is the halt on all agents.
+            by: Who lifts it.
+            seen: The `at` of the last stop that you know of. If a later one has come, this raises `Refused`.
         """
-        said, temporal = read(Lift, {"by": by, "seen": seen}, "The lift"), await self._temporal()
-        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT, said.seen)
-        woken = await commands.wake_released(temporal, self._database, said.by)
+        request, temporal = read(Lift, {"by": by, "seen": seen}, "The lift"), await self._temporal()
+        lifted = await self._database.write(holds.lift, await self.known(agent) or EVERY_AGENT, request.seen)
+        woken = await commands.wake_released(temporal, self._database, request.by)
         if not lifted and not woken and (others := await self._database.read(holds.halts, agent)):
             names = ", ".join("all agents" if halt.agent == EVERY_AGENT else halt.agent for halt in others)
             raise Refused(f"Nothing was lifted. A halt is lifted as it was made, and there is one on {names}.")
@@ -63,11 +71,14 @@ class Controls:
         return await self._database.read(holds.halts)
 
     async def spending(self, agent: str | None = None) -> list[Spending]:
-        """Today's, in UTC."""
+        """Return what one agent, or each, has spent today (in UTC), with its budget."""
         return await self._database.read(spending.today, await self.known(agent))
 
     async def set_budget(self, agent: str, today: float) -> list[str]:
-        """Replace an agent's `daily_cost` until the day turns. Returns the tasks that go on."""
+        """Replace an agent's `daily_cost` with the amount `today`, until the UTC day ends.
+
+        Returns the ids of the tasks that resume.
+        """
         if not (math.isfinite(today) and today >= 0):
             raise InvalidInput(f"A budget should be a number that is 0 or more, not {today}.")
         temporal = await self._temporal()
@@ -76,36 +87,48 @@ class Controls:
         return await commands.wake_released(temporal, self._database)
 
     async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
-        """By agent and tool, over the tasks that were started in this period."""
+        """Return how often people agreed with calls made in shadow, by agent and tool.
+
+        It covers the tasks that were started within the period `since`.
+        """
         return await self._database.read(shadow_marks.by_tool, await self.known(agent), read_period(since))
 
     async def overview(
         self, agent: str | None = None, *, since: str | timedelta = "30d", scope: Scope = EVERYTHING
     ) -> Overview:
-        """The figures of the tasks that were started in this period."""
+        """Return the statistics of the tasks that were started within the period `since`.
+
+        `agent` narrows them to one agent, and `scope` to what a reader may see.
+        """
         agent = await self.known(agent, scope)
         return await self._database.read(statistics.overview, agent, read_period(since), among=scope.agents)
 
     async def upgrade_all(self, agent: str | None = None) -> list[str]:
-        """As `Client.upgrade`, for every open task."""
+        """Do as `Client.upgrade` for every open task of one agent, or of all."""
         return await self._database.write(agents.ask_to_upgrade, None, await self.known(agent))
 
-    async def receive(self, arrival: TriggerEvent, batch: timedelta | None) -> Receipt:
-        """Take an event from a webhook. Once this returns it is stored, and a worker will deliver it."""
-        return await self._database.write(trigger_events.receive, arrival, batch)
+    async def receive(self, event: TriggerEvent, batch: timedelta | None) -> Receipt:
+        """Store a trigger event for a worker to deliver. `batch` is how long it waits for others to go with it."""
+        return await self._database.write(trigger_events.receive, event, batch)
 
     async def unmarked(
         self, agent: str | None = None, *, limit: int = 200, scope: Scope = EVERYTHING
     ) -> list[Proposed]:
-        """The calls that were made in shadow and that nobody has marked, oldest first."""
+        """Return up to `limit` calls that were made in shadow and that nobody has marked, oldest first.
+
+        `agent` narrows them to one agent, and `scope` to what a reader may see.
+        """
         return await self._database.read(shadow_marks.unmarked, await self.known(agent, scope), limit, scope)
 
     async def known(self, agent: str | None, scope: Scope = EVERYTHING) -> str | None:
-        """`agent`, unless none in the scope has that name. A halt with a typo must not pass for one that has worked."""
+        """Return `agent`, or raise `InvalidInput` if no agent in the scope has that name.
+
+        A halt with a typo in the name must not pass for one that has worked.
+        """
         if agent is None:
             return None
-        if agent not in (known := list(filter(scope.has, await self._database.read(agents.names)))):
-            remedy = suggest(agent, known) or f"the agents are {cut(', '.join(known), 500) or 'none so far'}"
+        if agent not in (names := list(filter(scope.has, await self._database.read(agents.names)))):
+            remedy = suggest(agent, names) or f"the agents are {cut(', '.join(names), 500) or 'none so far'}"
             missing = "No worker has registered an agent" if scope.agents is None else "Your roles read no agent"
             raise InvalidInput(f"{missing} named {cut(clean(agent), 200)}; {remedy}")
         return agent

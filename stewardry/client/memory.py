@@ -25,15 +25,15 @@ _BATCH = 32
 
 class Embedder(Protocol):
     name: str
-    """Vectors are compared only with those that were stored under the same."""
+    """The model's name. A vector is compared only with those that were stored under the same name."""
     similarity: float
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """Raises `Unavailable`."""
+        """Return one vector for each text. Raises `Unavailable`."""
 
 
 class Library:
-    """A `user` here is the id of a task's user."""
+    """Agents' memories. A `user` here is the id of a task's user."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -48,7 +48,15 @@ class Library:
         expires: str | timedelta | None = None,
         untrusted: bool = False,
     ) -> builtins.list[Recollection]:
-        """Store a document in passages, in place of any with the same `source`. With no `user` it is for all."""
+        """Split a document into passages, store them in an agent's memory, and return them.
+
+        Args:
+            text: The document.
+            source: Its name. It replaces an earlier document with the same name and user.
+            user: Whose tasks may recall it. The default is everyone's.
+            expires: How long it is kept, such as "30d". The default is for ever.
+            untrusted: Whether it taints a task that recalls it.
+        """
         if not text.strip() or not source.strip() or user == "":
             raise InvalidInput(f"{source or 'A document'} is empty, or its source or its user is.")
         if len(text) > MAX_DOCUMENT:
@@ -73,7 +81,7 @@ class Library:
     async def list(
         self, agent: str, *, user: str | None = None, kind: Kind | None = None, limit: int = 50
     ) -> builtins.list[Recollection]:
-        """The newest first. With no `user`, everyone's."""
+        """Return up to `limit` of an agent's memories, newest first. `user` and `kind` narrow the list."""
         if kind not in (None, *get_args(Kind)):
             raise InvalidInput(f"kind should be one of {', '.join(get_args(Kind))}, not {kind!r}.")
         await self.version(agent)
@@ -82,7 +90,10 @@ class Library:
     async def search(
         self, agent: str, query: str, *, user: str | None = None, limit: int = 8, embedder: Embedder | None = None
     ) -> builtins.list[Recollection]:
-        """What a task of this user would find, the best first. Without an `embedder` it goes by words alone."""
+        """Return up to `limit` memories that a task of `user` would find for `query`, best first.
+
+        Without an `embedder`, the search goes by words alone.
+        """
         agent, query, owner = clean(agent), clean(query), clean(user) or NO_USER
         rankings = [await self._database.read(memories.by_words, agent, owner, query, limit * 2)]
         if embedder:
@@ -92,13 +103,16 @@ class Library:
             rankings.insert(0, await self._database.read(memories.by_meaning, agent, owner, *near))
         scores: Counter[Recollection] = Counter()
         for ranking in rankings:  # Reciprocal rank fusion: the two kinds of score cannot be compared, but places can.
-            scores.update({each: 10**6 // (20 + place) for place, each in enumerate(ranking)})
-        return [each for each, _ in scores.most_common(limit)]
+            scores.update({memory: 10**6 // (20 + rank) for rank, memory in enumerate(ranking)})
+        return [memory for memory, _ in scores.most_common(limit)]
 
     async def embed_missing(
         self, agent: str, embedder: Embedder, *, user: str | None = None, at_most: int = 10**9
     ) -> None:
-        """Memories are stored without vectors, so neither an outage nor a change of model loses any."""
+        """Compute and store vectors for the memories that have none from this embedder.
+
+        Memories are first stored without vectors, so that neither an outage nor a change of model loses any.
+        """
         for _ in range(0, at_most, _BATCH):
             if not (texts := await self._database.read(memories.unembedded, agent, user, embedder.name, _BATCH)):
                 return
@@ -107,14 +121,14 @@ class Library:
     async def forget(
         self, agent: str, *, id: str | None = None, user: str | None = None, source: str | None = None
     ) -> int:
-        """Delete the memories that fit all that is given, and say how many they were."""
+        """Delete the memories that match every one of `id`, `user` and `source` that is given. Returns their count."""
         if id is None and user is None and source is None:
             raise InvalidInput("Say what to forget: an id, a user or a source.")
         await self.version(agent)
         return await self._database.write(memories.forget, agent, clean(id), clean(user), clean(source))
 
     async def version(self, agent: str) -> AgentVersion:
-        """The agent as the worker that started last has it."""
+        """Return the agent's version as the most recently started worker has it."""
         if version := await self._database.read(agents.current, clean(agent)):
             return version
         remedy = suggest(agent, await self._database.read(agents.names)) or "start a worker for it first"
@@ -122,13 +136,16 @@ class Library:
 
 
 def _passages(text: str) -> Iterator[str]:
-    """Each starts with the headings that it stands under, and with its table's header, so that it is clear alone."""
+    """Split a Markdown document into passages.
+
+    Each starts with the headings that it stands under, and with its table's header, so that it is clear alone.
+    """
     headings: dict[int, str] = {}
     context, body = "", ""
     for block in filter(str.strip, re.split(r"\n\s*\n|(?<=\n)(?=#{1,6} )", "\n".join(text.splitlines()))):
         lines = block.strip("\n").split("\n")
         if heading := re.match("#{1,6}(?= )", lines[0]):
-            headings = {level: said for level, said in headings.items() if level < heading.end()}
+            headings = {level: title for level, title in headings.items() if level < heading.end()}
             headings[heading.end()] = lines.pop(0)[:100]
         header = lines[0][:300] if len(lines) > 2 and re.fullmatch(r"\|[-:| ]+", lines[1]) else None
         above = "\n".join(filter(None, [*headings.values(), header]))
@@ -141,7 +158,7 @@ def _passages(text: str) -> Iterator[str]:
 
 
 def _pieces(lines: Sequence[str]) -> Iterator[str]:
-    """A paragraph whole if it fits, or else line by line, and only a line that is too long in parts."""
+    """Yield a paragraph whole if it fits in a passage, or else line by line. Only a line that is too long is split."""
     whole = "\n".join(lines)
     for line in filter(None, [whole] if len(whole.encode()) <= _PASSAGE else lines):
         size = len(line.encode())

@@ -21,14 +21,14 @@ from stewardry.store.agents import Registered
 from stewardry.store.database import Database
 
 Row = TypeVar("Row")
-_Place = tuple[datetime, str]
-_PLACE = TypeAdapter(tuple[AwareDatetime, str])
+_Position = tuple[datetime, str]
+_POSITION = TypeAdapter(tuple[AwareDatetime, str])
 
 
 class Page(Record, Generic[Row]):
     items: list[Row]
     next: str | None
-    """The cursor of the next page. A page costs the same however far on it is, and rows added meanwhile shift none."""
+    """The cursor of the next page. Later pages cost no more than the first, and new rows do not shift them."""
 
 
 class Browser:
@@ -37,7 +37,7 @@ class Browser:
         self._versions: dict[str, AgentVersion] = {}
 
     async def scope(self, roles: Sequence[str]) -> Scope:
-        """What someone may read who has only these roles of their own."""
+        """Return what someone may read who has these custom roles, and no built-in one."""
         return await self._database.read(agents.scope, roles)
 
     async def in_scope(self, task: Task, scope: Scope) -> bool:
@@ -46,10 +46,10 @@ class Browser:
     async def tasks(
         self, search: Search, *, limit: int = 50, cursor: str | None = None, scope: Scope = EVERYTHING
     ) -> Page[Task]:
-        """The newest first."""
-        search, place = Search(**clean(search)), _place(cursor)
-        found = [] if scope.empty else await self._database.read(tasks.recent, search, limit + 1, place, scope)
-        return _page(found, limit, lambda task: (task.created_at, str(task.key)))
+        """Return a page of tasks, newest first."""
+        search, position = Search(**clean(search)), _read_cursor(cursor)
+        rows = [] if scope.empty else await self._database.read(tasks.recent, search, limit + 1, position, scope)
+        return _page(rows, limit, lambda task: (task.created_at, str(task.key)))
 
     async def inbox(
         self,
@@ -60,27 +60,29 @@ class Browser:
         cursor: str | None = None,
         scope: Scope = EVERYTHING,
     ) -> Page[InboxEntry]:
-        """The oldest first."""
-        found = await self._database.read(items.inbox, clean(agent), limit + 1, clean(kind), _place(cursor), scope)
-        return _page(found, limit, lambda entry: (entry.opened_at, entry.item.id))
+        """Return a page of open items, oldest first."""
+        rows = await self._database.read(items.inbox, clean(agent), limit + 1, clean(kind), _read_cursor(cursor), scope)
+        return _page(rows, limit, lambda entry: (entry.opened_at, entry.item.id))
 
     async def arrivals(
         self, *, agent: str | None = None, limit: int = 50, cursor: str | None = None, scope: Scope = EVERYTHING
     ) -> Page[TriggerLogEntry]:
-        """The events that webhooks have brought, the newest first."""
-        place = _place(cursor)
-        before = int(place[1]) if place and place[1].isdecimal() and len(place[1]) < 19 else None
+        """Return a page of trigger events, newest first."""
+        position = _read_cursor(cursor)
+        before = int(position[1]) if position and position[1].isdecimal() and len(position[1]) < 19 else None
         names = [clean(agent)] if scope.agents is None else [name for name in scope.agents if agent in (None, name)]
-        found = [
-            each for name in names for each in await self._database.read(trigger_events.newest, name, before, limit + 1)
+        rows = [
+            entry
+            for name in names
+            for entry in await self._database.read(trigger_events.newest, name, before, limit + 1)
         ]
-        found.sort(key=lambda logged: logged.number, reverse=True)
-        return _page(found, limit, lambda logged: (logged.received_at, str(logged.number)))
+        rows.sort(key=lambda row: row.number, reverse=True)
+        return _page(rows, limit, lambda row: (row.received_at, str(row.number)))
 
     async def tokens(self, *, name: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Token]:
-        """The oldest first."""
-        found = await self._database.read(tokens.page, clean(name), _place(cursor), limit + 1)
-        return _page(found, limit, lambda token: (token.created_at, token.id))
+        """Return a page of tokens, oldest first."""
+        rows = await self._database.read(tokens.page, clean(name), _read_cursor(cursor), limit + 1)
+        return _page(rows, limit, lambda token: (token.created_at, token.id))
 
     async def agents(self, name: str | None = None) -> list[Registered]:
         return await self._database.read(agents.registered, clean(name))
@@ -91,17 +93,18 @@ class Browser:
         return self._versions[version_id]
 
     async def again(self, task: Task) -> Task:
-        """As it is now, even if its id has since come to name another."""
+        """Read a task again by its key, so that it is the same task even if its id has since been reused."""
         return await self._database.read(tasks.by_key, task.key) or task
 
     async def events(self, task: Task, after: int, limit: int) -> list[Event]:
         return await self._database.read(events.after, task.key, after, limit)
 
     async def waiting(self, task: Task) -> list[InboxEntry]:
-        """What waits for anyone, in the task or below it."""
+        """Return the items that wait for anyone, in the task or in its sub-tasks."""
         return await self._database.read(items.below, task.key)
 
     async def said_last(self, task: Task) -> str | None:
+        """Return the latest reply to the task's user, from the model or from staff."""
         return await self._database.read(tasks.said_last, task.key)
 
     async def has_message(self, task: Task, message_id: str) -> bool:
@@ -111,16 +114,17 @@ class Browser:
         return await self._database.read(tasks.pulses, keys)
 
 
-def _page(found: list[Row], limit: int, place: Callable[[Row], _Place]) -> Page[Row]:
-    cursor = base64.urlsafe_b64encode(_PLACE.dump_json(place(found[limit - 1]))) if len(found) > limit else b""
-    return Page(items=found[:limit], next=cursor.decode().rstrip("=") or None)
+def _page(rows: list[Row], limit: int, position_of: Callable[[Row], _Position]) -> Page[Row]:
+    """Make a page of up to `limit` rows. One row more than that means that there is a next page."""
+    cursor = base64.urlsafe_b64encode(_POSITION.dump_json(position_of(rows[limit - 1]))) if len(rows) > limit else b""
+    return Page(items=rows[:limit], next=cursor.decode().rstrip("=") or None)
 
 
-def _place(cursor: str | None) -> _Place | None:
+def _read_cursor(cursor: str | None) -> _Position | None:
     if not cursor:
         return None
     try:
-        moment, name = _PLACE.validate_json(base64.urlsafe_b64decode(cursor + "=="))
+        moment, name = _POSITION.validate_json(base64.urlsafe_b64decode(cursor + "=="))
         return moment.astimezone(UTC), clean(name)
     except (ValueError, OverflowError):
         raise InvalidInput("cursor should be the `next` of an earlier page.") from None

@@ -21,9 +21,9 @@ _BATCH = 100
 
 class Pruned(Record):
     tasks: int
-    """Each with its sub-tasks."""
+    """How many top-level tasks were pruned, each with its sub-tasks."""
     with_ledger: int
-    """Those of them whose row and writes stay."""
+    """How many of those keep their row and their writes."""
 
 
 class Erased(Record):
@@ -39,7 +39,14 @@ class Retention:
     async def prune(
         self, older_than: str | timedelta, agent: str | None = None, *, ledger: bool = False, dry_run: bool = False
     ) -> Pruned:
-        """Delete the tasks that ended that long ago. Unless `ledger` is set, their writes stay whole."""
+        """Delete old tasks, and return how many there were.
+
+        Args:
+            older_than: How long ago a task must have ended, such as "90d".
+            agent: Only this agent's tasks.
+            ledger: Delete their writes too. By default those stay whole.
+            dry_run: Only count, and delete nothing.
+        """
         age = read_period(older_than, "The age")
         keys, kept = await self._database.read(retention.prunable, age, clean(agent), ledger), 0
         if not dry_run:
@@ -49,9 +56,13 @@ class Retention:
         return Pruned(tasks=len(keys), with_ledger=kept)
 
     async def erase(self, user: str, *, dry_run: bool = False) -> Erased:
-        """Delete the tasks, writes, memories and requester's tokens of the user with this id, and Temporal's histories.
+        """Delete a user's tasks, writes, memories and requester's tokens, and the tasks' histories in Temporal.
 
-        Temporal goes first, so that it is safe to repeat after any failure.
+        Temporal goes first, so that this is safe to repeat after any failure.
+
+        Args:
+            user: The user's id.
+            dry_run: Only count, and delete nothing.
         """
         if not (user := clean(user)).strip():
             raise InvalidInput("The user's id is empty.")
@@ -60,18 +71,20 @@ class Retention:
             names = cut(", ".join(unsettled), 1000)
             raise Refused(f"Nothing was erased. First end these tasks, and resolve any unknown outcome: {names}")
         temporal = await self._temporal()
-        found = [(row.id, run) for row in rows if row.ran async for run in executions.runs(temporal, row.id, row.key)]
+        runs = [
+            (row.id, run_id) for row in rows if row.ran async for run_id in executions.runs(temporal, row.id, row.key)
+        ]
         if dry_run:
             memories = await self._database.read(retention.count_memories, user)
         else:
-            for task_id, run in reversed(found):  # The latest last, since the chain is found from it.
-                await _delete(temporal, task_id, run)
+            for task_id, run_id in reversed(runs):  # The latest last, since the chain is found from it.
+                await _delete(temporal, task_id, run_id)
             memories = await self._database.write(retention.erase, user, [row.key for row in rows])
-        return Erased(tasks=len(rows), memories=memories, executions=len(found))
+        return Erased(tasks=len(rows), memories=memories, executions=len(runs))
 
 
-async def _delete(temporal: TemporalClient, task_id: str, run: str) -> None:
-    execution = WorkflowExecution(workflow_id=task_id, run_id=run)
+async def _delete(temporal: TemporalClient, task_id: str, run_id: str) -> None:
+    execution = WorkflowExecution(workflow_id=task_id, run_id=run_id)
     with suppress(TaskNotFound), explained(task_id):
         request = DeleteWorkflowExecutionRequest(namespace=temporal.namespace, workflow_execution=execution)
         await temporal.workflow_service.delete_workflow_execution(request, retry=True)

@@ -29,12 +29,15 @@ from stewardry.watchdog.stalls import Watchdog
 class Answering:
     """Sends people's answers to tasks.
 
-    An answer returns "taken" once the task has stored it, and raises `Refused` if the task refuses it. If no
-    worker responds within `patience` seconds, the answer is left as a signal, which the task takes or refuses when
-    a worker runs, and the method returns "queued".
+    An answer returns "taken" once the task has stored it, and raises `Refused` if the task refuses it. If no worker
+    responds within `patience` seconds, the answer is left as a signal, which the task takes or refuses when a worker
+    runs, and the method returns "queued".
 
-    An answer can say what its sender was shown: `seen` is the item's `message_count`, and `item` its id. It is then
-    refused if more messages have come, or someone else has answered.
+    These arguments mean the same in every method:
+        by: The name of the person who answers.
+        roles: The roles that they hold.
+        seen: The item's `message_count` as they were shown it. The answer is refused if more messages have come.
+        item: The id of the item that they were shown. The answer is refused if someone else has answered it.
     """
 
     def __init__(self, settings: Settings, database: Database, temporal: TemporalClient | None = None) -> None:
@@ -54,6 +57,7 @@ class Answering:
         return self._temporal
 
     async def get(self, task_id: str) -> Task:
+        """Return the task with this id, or raise `TaskNotFound`."""
         task = await self._database.read(tasks.find, valid_id(task_id))
         if task is None:
             raise TaskNotFound(f"No task has the id {task_id}.")
@@ -70,7 +74,13 @@ class Answering:
         arguments: JsonObject | None = None,
         seen: int | None = None,
     ) -> Delivery:
-        """Vote for a call, or confirm it as the task's user. `arguments` replace the model's, all of them."""
+        """Vote for a call, or confirm it as the task's user.
+
+        Args:
+            id: The id of the approval item.
+            note: A remark that is stored with the vote.
+            arguments: The arguments to run the call with. They replace all of the model's.
+        """
         arguments = _with_exact_decimals(arguments)
         return await self._answer(
             task_id, "approve", id=id, by=by, roles=roles, note=note, arguments=arguments, seen=seen
@@ -79,6 +89,7 @@ class Answering:
     async def reject(
         self, task_id: str, id: str, *, by: str, roles: Sequence[str] = (), note: str | None = None
     ) -> Delivery:
+        """Reject the call whose approval item has this `id`. The model reads `note`."""
         return await self._answer(task_id, "reject", id=id, by=by, roles=roles, note=note)
 
     async def resolve(
@@ -93,7 +104,14 @@ class Answering:
         resend: bool = True,
         seen: int | None = None,
     ) -> Delivery:
-        """Say whether a write landed. If not, it is sent again, unless `resend` is false or its task has ended."""
+        """Say whether a write with an unknown outcome landed.
+
+        Args:
+            id: The id of the item that asks.
+            landed: Whether the write took effect.
+            result: What the tool would have returned, if it landed.
+            resend: Whether a write that did not land is sent again. It never is once its task has ended.
+        """
         return await self._answer(
             task_id, "resolve", id=id, by=by, roles=roles, landed=landed, result=result, resend=resend, seen=seen
         )
@@ -101,16 +119,23 @@ class Answering:
     async def message(
         self, task_id: str, text: str, *, by: str | None = None, id: str | None = None, item: str | None = None
     ) -> Delivery:
-        """Answer a question, or add to the next prompt. Messages with the same `id` are delivered once."""
+        """Send `text` as the answer to a question, or else for the model's next prompt.
+
+        Messages with the same `id` are delivered once.
+        """
         return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex, item=item)
 
     async def reply(
         self, task_id: str, text: str, *, by: str, id: str | None = None, item: str | None = None
     ) -> Delivery:
-        """Answer the user in the agent's place, while the task is handed over."""
+        """Send `text` to the user in the agent's place, while the task is handed over.
+
+        Replies with the same `id` are delivered once.
+        """
         return await self._answer(task_id, "reply", text=text, by=by, id=id or uuid4().hex, item=item)
 
     async def pause(self, task_id: str, *, by: str | None = None, note: str | None = None) -> Delivery:
+        """Stop the task after the step under way, until someone resumes it. `note` says why."""
         return await self._answer(task_id, "pause", by=by, note=note)
 
     async def resume(
@@ -122,7 +147,7 @@ class Answering:
         id: str | None = None,
         seen: int | None = None,
     ) -> Delivery:
-        """Close every handover, or the one with this `id`. The model reads the note."""
+        """Close every handover, or the one with this `id`. The model reads `note`."""
         return await self._answer(task_id, "resume", by=by, note=note, id=id, seen=seen)
 
     async def grant(
@@ -135,8 +160,16 @@ class Answering:
         expires: str | timedelta = "1h",
         note: str | None = None,
     ) -> Delivery:
-        """Give one task a withheld tool for a while. A later grant of the tool replaces this one."""
-        return await self._answer(task_id, "grant", tool=tool, by=by, roles=roles, expires=spelt(expires), note=note)
+        """Let one task use a withheld tool for a while. A later grant of the tool replaces this one.
+
+        Args:
+            tool: The tool's name.
+            expires: How long the grant lasts.
+            note: Why it is granted.
+        """
+        return await self._answer(
+            task_id, "grant", tool=tool, by=by, roles=roles, expires=duration_as_text(expires), note=note
+        )
 
     async def finish(
         self,
@@ -147,7 +180,7 @@ class Answering:
         item: str | None = None,
         seen: int | None = None,
     ) -> Delivery:
-        """Complete the task, with its latest reply unless an output is given."""
+        """Complete the task with `output`, or by default with its latest reply."""
         return await self._answer(task_id, "finish", by=by, output=output, item=item, seen=seen)
 
     async def complete(
@@ -160,42 +193,50 @@ class Answering:
         by: str | None = None,
         roles: Sequence[str] = (),
     ) -> Delivery:
-        """Give a pending call its result, or say that it failed and changed nothing. `id` is its idempotency key."""
+        """Deliver the callback that a pending call waits for.
+
+        Args:
+            id: The call's idempotency key.
+            result: The call's result.
+            error: Why the call failed, having changed nothing.
+        """
         return await self._answer(task_id, "complete", id=id, result=result, error=error, by=by, roles=roles)
 
     async def cancel(self, task_id: str, *, by: str | None = None) -> None:
-        """Ask the task to end. It does once any write under way has settled."""
+        """Ask the task to end. It ends once any write under way has an outcome."""
         reason = f"Cancelled by {read(Signed, {'by': by}, 'The request').by}." if by else ""
         await self._ensure_open(task_id)
         with commands.explained(task_id):
             await (await self.temporal()).get_workflow_handle(valid_id(task_id)).cancel(reason=reason)
 
     async def resolvers(self, task: Task, item: UnknownOutcome) -> Ballot:
-        """Who may say that a write did not land."""
+        """Return a ballot that says who may declare that a write did not land."""
         return await self._database.read(resolutions.ballot, task.key, item)
 
     async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
         return await self.send(task_id, name, read(signals.SIGNALS[name], fields, "The answer"))
 
     async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
-        """Any answer, by its signal's name."""
+        """Send any answer, by the name of its signal."""
         if isinstance(signal, signals.Resolve):
             event = await self._database.write(resolutions.resolve, valid_id(task_id), signal, self.signs)
             if isinstance(event, SignalRefused):
                 raise Refused(event.reason)
             if event:
                 return "taken"
-        once = secrets.token_hex(16)
+        delivery_id = secrets.token_hex(16)
         if self.signs and isinstance(signal, signals.Decisive):
-            await self._database.write(signatures.sign, (await self.get(task_id)).key, once, name, signal)
+            await self._database.write(signatures.sign, (await self.get(task_id)).key, delivery_id, name, signal)
         try:
-            how = await commands.answer(await self.temporal(), valid_id(task_id), name, signal, once, self.patience)
+            delivery = await commands.answer(
+                await self.temporal(), valid_id(task_id), name, signal, delivery_id, self.patience
+            )
         except TaskNotFound:
             await self._ensure_open(task_id)
             raise
-        if how == "queued":
+        if delivery == "queued":
             await self.watchdog.expect(task_id)
-        return how
+        return delivery
 
     async def _ensure_open(self, task_id: str) -> None:
         task = await self._database.read(tasks.find, valid_id(task_id))
@@ -212,7 +253,10 @@ def valid_id(task_id: object) -> str:
 
 
 def _with_exact_decimals(value: Json, depth: int = 0) -> Json:
-    """A `Decimal` keeps every digit, trailing zeros too. What is nested too deep is left for `read` to refuse."""
+    """Replace each `Decimal` by JSON that keeps every digit, trailing zeros too.
+
+    What is nested too deep is left for `read` to refuse.
+    """
     if isinstance(value, dict) and depth <= MAX_DEPTH:
         return {key: _with_exact_decimals(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth <= MAX_DEPTH:
@@ -220,5 +264,6 @@ def _with_exact_decimals(value: Json, depth: int = 0) -> Json:
     return exact_decimal(value) if isinstance(value, Decimal) else value
 
 
-def spelt(time: object) -> object:
-    return format_duration(time) if isinstance(time, timedelta) else time
+def duration_as_text(value: object) -> object:
+    """Format a `timedelta` as an agent file would write it. Anything else is returned as it is."""
+    return format_duration(value) if isinstance(value, timedelta) else value

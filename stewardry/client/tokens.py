@@ -22,15 +22,21 @@ class Tokens:
         self._database = database
 
     async def create(self, name: str, roles: Sequence[str], *, expires: str | timedelta | None = None) -> str:
-        """Returns the secret, which cannot be read again."""
-        lasts = format_duration(expires) if isinstance(expires, timedelta) else expires
-        new = read(NewToken, {"name": name, "roles": roles, "expires": lasts}, "The token")
+        """Create a token and return its secret, which cannot be read again.
+
+        Args:
+            name: The name that its answers are recorded under. For a requester, also the id of their tasks' user.
+            roles: The roles that it holds.
+            expires: How long it lasts, such as "30d". The default is until it is revoked.
+        """
+        lifetime = format_duration(expires) if isinstance(expires, timedelta) else expires
+        new = read(NewToken, {"name": name, "roles": roles, "expires": lifetime}, "The token")
         if REQUESTER in new.roles and len(set(new.roles)) > 1:
             raise InvalidInput(f"A {REQUESTER} is an end user, and can have no other role.")
         return await self._issue(new, session=False, made_from=None)
 
     async def open_session(self, new: NewToken, made_from: Token | None) -> str:
-        """The secret for a browser's cookie. It ends with the token that it was made from."""
+        """Create a session, and return the secret for the browser's cookie. It cannot outlive the token `made_from`."""
         return await self._issue(new, session=True, made_from=made_from.id if made_from else None)
 
     async def _issue(self, new: NewToken, *, session: bool, made_from: str | None) -> str:
@@ -39,14 +45,15 @@ class Tokens:
         return secret
 
     async def find(self, secret: str) -> Token | None:
-        """None if it is unknown, revoked or expired."""
+        """Return the token that has this secret. None if it is unknown, revoked or expired."""
         return await self._database.read(tokens.find, _hash(secret))
 
     async def list(self) -> builtins.list[Token]:
+        """Return the tokens that have not expired, by name. Sessions are left out."""
         return await self._database.read(tokens.every)
 
     async def revoke(self, name_or_id: str) -> int:
-        """End one token by its id, or every token and session of a name. Returns how many they were."""
+        """Revoke one token by its id, or every token and session of a name. Returns how many there were."""
         if count := await self._database.write(tokens.revoke, clean(name_or_id)):
             return count
         remedy = suggest(name_or_id, [token.name for token in await self.list()])
@@ -54,5 +61,5 @@ class Tokens:
 
 
 def _hash(secret: str) -> str:
-    """A secret has 256 random bits, so a slow hash would add nothing."""
+    """Hash a secret for storage. It has 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(clean(secret).encode()).hexdigest()
