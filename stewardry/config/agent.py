@@ -96,7 +96,7 @@ class ModelSettings(Model):
         return self
 
     def beside(self, other: Model) -> Model:
-        """`other` with this model's endpoint and what goes with it, unless it says that it is somewhere else."""
+        """Return `other` with this model's endpoint and its settings, unless `other` names an endpoint of its own."""
         at_openai = "base_url" in other.model_fields_set or other.api_key_env == "OPENAI_API_KEY" != self.api_key_env
         if other.base_url is not None or (at_openai and self.base_url is not None):
             return other
@@ -104,7 +104,7 @@ class ModelSettings(Model):
         return other.model_copy(update=inherited)
 
     def chain(self, *, routine: bool = True) -> list[Model]:
-        """In the order that they are tried."""
+        """Return the models in the order that they are tried."""
         return [*([self.routine] if routine and self.routine else []), self, *self.fallback]
 
 
@@ -165,6 +165,7 @@ class Context(ConfigModel):
     """Of more tools than this, those that fit the goal are offered, and the model can search for the rest."""
 
     def share(self, part: str) -> int:
+        """Return how many tokens one part of `split` gets."""
         return int(self.tokens * getattr(self.split, part) // 100)
 
 
@@ -201,12 +202,15 @@ class MemorySettings(ConfigModel):
     """Without them, recall is by full-text search alone."""
 
 
-def _switch(data: object) -> object:
+def _memory_from_bool(data: object) -> object:
     return ({} if data else None) if isinstance(data, bool) else data
 
 
 def _holdable_roles(policy: Policy) -> Policy:
-    """No credential can hold a near miss of a built-in role, so an approval that named one could not be given."""
+    """Refuse a policy that names a near miss of a built-in role.
+
+    No credential can hold such a role, so an approval that named one could never be given.
+    """
     for role in sorted(policy.roles):
         not_misspelt(role)
     return policy
@@ -234,7 +238,7 @@ class AgentSettings(ConfigModel):
     policy: Annotated[Policy, AfterValidator(_holdable_roles)] = Policy()
     limits: Limits = Limits()
     context: Context = Context()
-    memory: Annotated[MemorySettings | None, BeforeValidator(_switch, bool | MemorySettings)] = None
+    memory: Annotated[MemorySettings | None, BeforeValidator(_memory_from_bool, bool | MemorySettings)] = None
     strategy: Literal["react", "plan"] = "react"
     """plan: the model must store a plan before it uses a tool, and plan again after a failure."""
     approve_plan: bool = False

@@ -16,8 +16,8 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
 
 
-def file_error(path: Path, found: Iterable[str]) -> AgentFileError:
-    return AgentFileError("\n".join(f"{path}: {problem}" for problem in found))
+def file_error(path: Path, problems: Iterable[str]) -> AgentFileError:
+    return AgentFileError("\n".join(f"{path}: {problem}" for problem in problems))
 
 
 def read_text(path: Path, limit: int = MAX_BYTES, prefix: str = "") -> str:
@@ -49,7 +49,7 @@ def parse_yaml(path: Path, text: str) -> Json:
 
 
 def _refuse_tags(path: Path, text: str) -> None:
-    """YAML would drop the `!` of `when: ! args.ok`, and so turn the rule round."""
+    """Refuse a value that starts with `!`. YAML would drop the `!` of `when: ! args.ok`, and so invert the rule."""
     for event in YAML(typ="safe", pure=True).parse(text) if "!" in text else ():
         if (getattr(event, "tag", None) or "").startswith("!"):
             raise file_error(
@@ -58,7 +58,7 @@ def _refuse_tags(path: Path, text: str) -> None:
 
 
 def _refuse_bulk(document: Json) -> None:
-    """Aliases let a small file stand for an enormous or endless document."""
+    """Refuse a document with too many values. Aliases let a small file stand for an enormous or endless one."""
     values = [document]
     for value in values:
         values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
@@ -67,7 +67,7 @@ def _refuse_bulk(document: Json) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """All of it, or else the file stays as it was."""
+    """Write a file atomically: it gets all of the text, or stays as it was."""
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
             path.write_text(text, encoding="utf-8", newline="")
@@ -84,8 +84,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def ensure_writable(path: Path, but_not: Iterable[Path] = ()) -> None:
-    """For before long work, whose results would otherwise be lost."""
-    nearest = next(each for each in (path, *path.resolve().parents) if each.exists())
+    """Raise `AgentFileError` if `path` cannot be written, or is one of `but_not`.
+
+    Call it before long work, whose results would otherwise be lost.
+    """
+    nearest = next(candidate for candidate in (path, *path.resolve().parents) if candidate.exists())
     if path.resolve() in map(Path.resolve, but_not):
         raise file_error(path, ["is one of the inputs, and would be overwritten"])
     if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):

@@ -37,7 +37,7 @@ _GUARDS: dict[str | int, list[str]] = {
     ],
     "triggers": ["when", "key"],
 }
-"""Another key that is left empty takes its default. One of these would look like a guard, and be none."""
+"""Keys that may not be left empty, since they would look like a guard and be none. Others take their default."""
 _EXPANDED_ON_USE = {"base_url", "url", "servers", "headers", "query", "oauth", "command", "env", "apprise"}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
@@ -92,13 +92,13 @@ def load_agents(paths: Iterable[Path | str], environ: Mapping[str, str] = os.env
         if other := agents.get(agent.settings.name):
             raise agent.error(f"name {agent.settings.name} is also the name in {other.path}; change one of them")
         agents[agent.settings.name] = agent
-        for named in (path.parent / source.agent.file for source in agent.settings.tools if source.agent):
-            files += [named] if named.resolve() not in map(Path.resolve, files) else []
+        for subagent_file in (path.parent / source.agent.file for source in agent.settings.tools if source.agent):
+            files += [subagent_file] if subagent_file.resolve() not in map(Path.resolve, files) else []
     return list(agents.values())
 
 
 def agent_paths(paths: Iterable[Path | str]) -> list[Path]:
-    """Each file once. A folder stands for the YAML files directly in it."""
+    """Return each agent file once. A folder stands for the YAML files directly in it."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         files = [path]

@@ -72,7 +72,10 @@ SCOPES = ("task", "user", "day")
 
 
 def argument(name: str) -> str:
-    """`args.` may be put before an argument's name, and must be before one that is named like a scope."""
+    """Return an argument's name without `args.`.
+
+    The prefix is optional, except on an argument that is named like a scope.
+    """
     return name.removeprefix("args.")
 
 
@@ -281,15 +284,15 @@ class Policy(Safeguards):
     """By name or pattern. A tool with no risk, here or in its decorator, is neither offered nor run."""
     approval: ApprovalSettings = ApprovalSettings()
 
-    def _terms(self) -> list[ApprovalSettings]:
+    def _approvals(self) -> list[ApprovalSettings]:
         every = [self.approval, *(tool.approval for tool in self.tools.values()), *(r.approval for r in self.rules)]
         return list(filter(None, every))
 
     @property
     def roles(self) -> set[str]:
-        """Those that its approvals name."""
-        return {role for terms in self._terms() for role in (*terms.roles, *terms.escalate_to)}
+        """The roles that the policy's approvals name."""
+        return {role for approval in self._approvals() for role in (*approval.roles, *approval.escalate_to)}
 
     @property
     def signed(self) -> bool:
-        return any(terms.signed for terms in self._terms())
+        return any(approval.signed for approval in self._approvals())

@@ -8,7 +8,7 @@ from stewardry.records.ballots import REQUESTER
 from stewardry.records.values import Record
 
 STAFF = ("viewer", "operator", "admin")
-"""Each may do all that those before it may."""
+"""The staff roles, in rising order. Each may do all that those before it may."""
 _BUILT_IN = (*STAFF, REQUESTER)
 _SPELLINGS = {role: role for role in _BUILT_IN} | {"administrator": "admin"}
 
@@ -33,9 +33,9 @@ EVERYTHING = Scope()
 
 
 def near_miss(role: str) -> str | None:
-    """The built-in role that `role` misspells, by case, by spaces around it or by one slip of the fingers.
+    """Return the built-in role that `role` misspells, by case, by spaces around it or by one typo.
 
-    Two slips would take in honest roles, such as `reviewer` and `moderator`.
+    Allowing two typos would catch real roles, such as `reviewer` and `moderator`.
     """
     if role in _BUILT_IN:
         return None
@@ -51,7 +51,7 @@ def not_misspelt(role: str) -> str:
 
 
 def _within_one_edit(one: str, other: str) -> bool:
-    """An edit adds, drops or changes a letter, or swaps two neighbours."""
+    """Whether two words differ by at most one edit: a letter added, dropped or changed, or two neighbours swapped."""
     same = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
     one, other = one[same:], other[same:]
     swapped = one[:2] == other[1::-1] and one[2:] == other[2:]

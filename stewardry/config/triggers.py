@@ -38,7 +38,7 @@ def _time_zone(name: str) -> str:
 
 
 def _as_cel(user: object) -> object:
-    """A mapping of expressions is the expression of that mapping."""
+    """Turn a mapping of CEL expressions into one expression that builds that mapping."""
     if isinstance(user, dict) and all(isinstance(value, str) for value in user.values()):
         return "{" + ", ".join(f"{str(name)!r}: dyn({value})" for name, value in user.items()) + "}"
     return user
@@ -125,5 +125,5 @@ class Channel(ConfigModel):
 
     @property
     def stored(self) -> JsonObject:
-        """Without its address, which is a secret."""
+        """What Postgres keeps of the channel. Its address is left out, since that is a secret."""
         return {"id": self.id, "about": self.about}

@@ -53,7 +53,7 @@ def problems(error: ValidationError) -> list[str]:
 
 def _sentence(detail: ErrorDetails) -> str:
     location = list(detail["loc"])
-    given = cut(repr(detail["input"]), 60)
+    value = cut(repr(detail["input"]), 60)
     match detail["type"]:
         case "unknown_key":
             location.append(detail["ctx"]["key"])
@@ -65,22 +65,22 @@ def _sentence(detail: ErrorDetails) -> str:
         case "value_error" | "assertion_error":
             complaint = str(detail["ctx"]["error"])
         case "model_type" | "dict_type":
-            complaint = f"should be a mapping of keys to values, not {given}"
+            complaint = f"should be a mapping of keys to values, not {value}"
         case _:
-            complaint = f"{detail['msg'].removeprefix('Input ').removeprefix('String ')}, not {given}"
+            complaint = f"{detail['msg'].removeprefix('Input ').removeprefix('String ')}, not {value}"
     return f"{key_path(location)} {complaint}".strip()
 
 
 def read(model: type[Model], data: object, what: str) -> Model:
-    """`data` as a `model`, or `InvalidInput` that says what `what` should have been."""
+    """Validate `data` as a `model`. Raises `InvalidInput`, whose message calls the data `what`."""
     try:
         return model.model_validate(as_json(data), context=BY_HAND)
     except ValidationError as error:
-        found = "; ".join(problems(error))
+        complaint = "; ".join(problems(error))
     except ValueError as error:
-        found = f"it {error}"
+        complaint = f"it {error}"
     shape = ", ".join(name if field.is_required() else f"{name}?" for name, field in model.model_fields.items())
-    raise InvalidInput(f"{what} is not valid: {found}. Expected an object with {shape}.")
+    raise InvalidInput(f"{what} is not valid: {complaint}. Expected an object with {shape}.")
 
 
 def read_period(since: str | timedelta, what: str = "since") -> timedelta:

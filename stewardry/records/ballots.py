@@ -8,7 +8,10 @@ REQUESTER = "requester"
 
 
 class Demand(Record):
-    """So many different people, each with one of some roles. One check of the gate makes one demand."""
+    """A number of different people who must approve, each holding one of `roles`.
+
+    Each check of the gate makes one demand.
+    """
 
     quorum: int = 1
     roles: tuple[str, ...] = ()
@@ -22,7 +25,7 @@ class Demand(Record):
 
 
 class Needs(Record):
-    """All of these must be met."""
+    """Everything that people must do before a call runs. All of it must be met."""
 
     demands: tuple[Demand, ...] = (Demand(),)
     confirm: bool = False

@@ -14,7 +14,7 @@ from stewardry.records.ballots import Needs
 from stewardry.records.values import Json, JsonObject, Record, as_text, cut, digest
 
 SEND_WINDOW = timedelta(seconds=5)
-"""A write is sent this soon after its claim or never. It is shorter than the time after which a retry starts."""
+"""A write is sent within this time of its claim, or never. It is shorter than the wait before a retry starts."""
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,199})(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
 
 
@@ -44,7 +44,7 @@ class Attachment(Record):
 
 
 class Result(Record):
-    """What the model is told of a call, whichever way it went. `pending` is told only of a parked call."""
+    """What the model is told of a call, however it went. Only a suspended call has the status `pending`."""
 
     status: Literal["ok", "error", "not_run", "pending"]
     data: Json = None
@@ -56,7 +56,7 @@ class Result(Record):
     """When the data was true, if that is earlier than when it was fetched."""
     cached: bool = False
     fault: Literal["tool", "model"] | None = None
-    """Whose an error is. It is for the record, and the model is not told."""
+    """Who caused the error. It is only recorded, and the model is not told."""
     needs_person: bool = False
     """The tool said that only a person can put this error right."""
     untrusted: bool = False
@@ -72,7 +72,7 @@ class Result(Record):
 
     @property
     def digest(self) -> str:
-        """The same for two results that differ only in when they were fetched."""
+        """A hash that is the same for two results that differ only in when they were fetched."""
         return digest(self.status, self.data, self.code, self.message)
 
 
@@ -87,7 +87,7 @@ class Call(Record):
     reason: str | None = None
     writes: bool = False
     verdict: Verdict
-    """The latest. A call is judged when it is planned, and again just before it runs."""
+    """The latest verdict. A call is judged when it is planned, and again just before it runs."""
     undoes: str | None = None
     """The idempotency key of the write that it compensates."""
     meanwhile: bool = False
@@ -109,16 +109,16 @@ def idempotency_key(task: UUID, step: int, position: int) -> str:
 
 
 def sameness(tool: str, arguments: JsonObject) -> str:
-    """A digest that two writes share if they differ only in how numbers are spelt, or in nulls."""
-    return digest(tool, _plain(arguments))
+    """A digest that two writes share if they differ only in how numbers are spelt, or in fields that are null."""
+    return digest(tool, _normalized(arguments))
 
 
-def _plain(value: Json) -> Json:
+def _normalized(value: Json) -> Json:
     match value:
         case dict():
-            return {name: _plain(item) for name, item in value.items() if item is not None}
+            return {name: _normalized(item) for name, item in value.items() if item is not None}
         case list():
-            return [_plain(item) for item in value]
+            return [_normalized(item) for item in value]
         case str() | int() | float() if _NUMBER.fullmatch(str(value)):
             return str(Fraction(str(value)))
     return value
@@ -141,7 +141,10 @@ class Settlement(Record):
     """The tool refused it, but it was a resend, so the outcome is unknown."""
     retry_after: float | None = None
     stopped: bool = False
-    """Never set. A worker of format 1, which may run beside this one, resends an attempt that does not deny it."""
+    """Never set. It is stored for workers of format 1, which may run beside this one.
+
+    Such a worker resends an attempt unless this field is there and false.
+    """
 
 
 class Attempt(Record):
@@ -155,7 +158,7 @@ class Attempt(Record):
     """What was sent."""
     basis: Basis
     age: timedelta
-    """Since it was claimed, by Postgres's clock."""
+    """The time since it was claimed, by Postgres's clock."""
     settlement: Settlement | None = None
 
     @property
@@ -194,9 +197,9 @@ class TotalQuery(Record):
 
     tools: tuple[str, ...]
     arguments: JsonObject
-    """Those that they must share."""
+    """The arguments that the writes must share."""
     optional: JsonObject
-    """Those that they must share, or have left out."""
+    """The arguments that the writes must either share or have left out."""
     summed: tuple[str, ...] = ()
     """The path of the argument that is added up."""
     task: bool = False
@@ -225,7 +228,7 @@ class WriteDigest(Record):
 
 
 class Total(Record):
-    """The writes in a bucket."""
+    """The count and the sum of the writes that a `TotalQuery` selects."""
 
     count: int = 0
     total: Decimal = Decimal()
@@ -233,7 +236,10 @@ class Total(Record):
 
 
 def doubts(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """The attempts at one write that may have landed. One that a check or a person sent clears those before it."""
+    """Return the attempts at one write whose outcome is still in doubt. There are none once one has landed.
+
+    An attempt that was sent because a check or a person found no earlier write clears the attempts before it.
+    """
     if any(attempt.landed for attempt in attempts):
         return []
     start = max((index for index, attempt in enumerate(attempts) if attempt.basis in ("check", "person")), default=0)

@@ -18,37 +18,45 @@ def with_defaults(tool: Tool, arguments: JsonObject) -> JsonObject:
 
 
 def defaults_for(tool: Tool, arguments: JsonObject) -> JsonObject:
-    """Only the defaults, nested as the arguments are. In a list, an item that has none is `{}`."""
-    found = _left_out(arguments, [tool.parameters], tool.parameters) or {}
+    """Return only the defaults, nested as the arguments are. In a list, an item that has none is `{}`."""
+    found = _missing_defaults(arguments, [tool.parameters], tool.parameters) or {}
     found.pop(tool.key_argument, None)
     return {name: value for name, value in found.items() if value is not None or tool.null_defaults}
 
 
 def _merged(value: Json, defaults: Json) -> Json:
     if isinstance(value, list) and defaults:
-        return [_merged(item, own) for item, own in zip(value, defaults, strict=True)]
+        return [_merged(item, default) for item, default in zip(value, defaults, strict=True)]
     if isinstance(value, dict) and defaults:
-        return value | {name: _merged(value[name], own) if name in value else own for name, own in defaults.items()}
+        return value | {
+            name: _merged(value[name], default) if name in value else default for name, default in defaults.items()
+        }
     return value
 
 
-def _left_out(value: Json, described: Sequence[Json], root: JsonObject) -> Json:
+def _missing_defaults(value: Json, described: Sequence[Json], root: JsonObject) -> Json:
+    """Return the defaults for what a value leaves out, at any depth. `described` holds the value's schemas."""
     if not isinstance(value, dict | list) or not (schemas := applying(described, value, root)):
         return None
     if isinstance(value, list):
-        items = [_left_out(item, member(schemas, index), root) or {} for index, item in enumerate(value)]
+        items = [_missing_defaults(item, member(schemas, index), root) or {} for index, item in enumerate(value)]
         return items if any(items) else None
-    found = {name: own for name, item in value.items() if (own := _left_out(item, member(schemas, name), root))}
+    defaults = {
+        name: nested for name, item in value.items() if (nested := _missing_defaults(item, member(schemas, name), root))
+    }
     for name in (name for schema in schemas for name in properties(schema) if name not in value):
-        if declared := _declared(member(schemas, name), root):
-            found[name] = declared[0]
-    return found
+        if declared := _declared_defaults(member(schemas, name), root):
+            defaults[name] = declared[0]
+    return defaults
 
 
-def _declared(described: Sequence[Json], root: JsonObject) -> list[Json]:
-    """A member's defaults. A nullable one may have its own inside the choice that is not null."""
+def _declared_defaults(described: Sequence[Json], root: JsonObject) -> list[Json]:
+    """Return the defaults that a member's schemas declare.
+
+    A nullable member may declare its default inside the choice that is not null.
+    """
     schemas = applying(described, None, root)
-    unions = [_listed(schema, union) for schema in schemas for union in ("anyOf", "oneOf")]
+    unions = [_list_under(schema, union) for schema in schemas for union in ("anyOf", "oneOf")]
     others = [[choice for choice in union if choice != {"type": "null"}] for union in unions]
     schemas += applying([choices[0] for choices in others if len(choices) == 1], None, root)
     return [schema["default"] for schema in schemas if "default" in schema]
@@ -59,44 +67,50 @@ def properties(schema: JsonObject) -> JsonObject:
 
 
 def member(schemas: Sequence[JsonObject], key: str | int) -> list[Json]:
-    """What some schemas say of one key of an object, or one item of a list."""
+    """Return the schemas for one key of an object, or for one item of a list."""
     if isinstance(key, str):
         return [properties(schema).get(key, schema.get("additionalProperties")) for schema in schemas]
-    leading = [(_listed(schema, "prefixItems") or _listed(schema, "items"), schema) for schema in schemas]
+    leading = [(_list_under(schema, "prefixItems") or _list_under(schema, "items"), schema) for schema in schemas]
     return [first[key] if key < len(first) else schema.get("items") for first, schema in leading]
 
 
 def applying(described: Sequence[Json], value: Json, root: JsonObject, seen: Sequence[int] = ()) -> list[JsonObject]:
-    """The schemas that hold for a value: through `$ref` and `allOf`, and the choice of a union that fits it best."""
+    """Return the schemas that hold for a value, following `$ref`, `allOf` and each union's best-fitting choice."""
     found: dict[int, JsonObject] = {}
-    for schema in (each for each in described if isinstance(each, dict) and id(each) not in seen):
-        below = (*seen, id(schema))
+    for schema in (candidate for candidate in described if isinstance(candidate, dict) and id(candidate) not in seen):
+        visited = (*seen, id(schema))
         target = pointed_at(schema["$ref"], root) if isinstance(schema.get("$ref"), str) else None
-        parts = [schema, *applying([target, *_listed(schema, "allOf")], value, root, below)]
+        parts = [schema, *applying([target, *_list_under(schema, "allOf")], value, root, visited)]
         for union in ("anyOf", "oneOf") if value is not None else ():
-            choices = [applying([choice], value, root, below) for choice in _listed(schema, union)]
+            choices = [applying([choice], value, root, visited) for choice in _list_under(schema, union)]
             parts += max(choices, key=lambda choice: _fit(choice, value), default=[])
         found |= {id(part): part for part in parts}
     return list(found.values())
 
 
 def _fit(choice: Sequence[JsonObject], value: Json) -> tuple[bool, bool, int]:
-    """Whether it is of the right type, whether its tags and required keys match, and how many keys it names."""
+    """Score how well a union's choice fits a value.
+
+    The score is whether the type is right, whether the tags and required keys match, and how many of the value's keys
+    the choice names.
+    """
     kind = "object" if isinstance(value, dict) else "array"
     typed = all(kind in schema.get("type", kind) for schema in choice)
     if not isinstance(value, dict):
         return typed, True, 0
-    named = {name: each for schema in choice for name, each in properties(schema).items() if name in value}
-    tags = {
-        name: [each["const"]] if "const" in each else _listed(each, "enum")
-        for name, each in named.items()
-        if isinstance(each, dict)
+    named = {
+        name: member_schema for schema in choice for name, member_schema in properties(schema).items() if name in value
     }
-    complete = all(name in value for schema in choice for name in _listed(schema, "required"))
+    tags = {
+        name: [member_schema["const"]] if "const" in member_schema else _list_under(member_schema, "enum")
+        for name, member_schema in named.items()
+        if isinstance(member_schema, dict)
+    }
+    complete = all(name in value for schema in choice for name in _list_under(schema, "required"))
     return typed, complete and all(value[name] in allowed for name, allowed in tags.items() if allowed), len(named)
 
 
-def _listed(schema: JsonObject, keyword: str) -> list[Json]:
+def _list_under(schema: JsonObject, keyword: str) -> list[Json]:
     return found if isinstance(found := schema.get(keyword), list) else []
 
 

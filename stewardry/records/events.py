@@ -17,7 +17,10 @@ SHOWN_IN_EVENT = 4000
 
 
 class _Event(Record):
-    """`seq`, `at` and `version` are set when the event is stored. A task's usage is the sum of its events'."""
+    """The fields that every event has.
+
+    `seq`, `at` and `version` are set when the event is stored. A task's usage is the sum over its events.
+    """
 
     seq: int = 0
     at: datetime | None = None
@@ -46,7 +49,7 @@ class Planned(_Event):
     model: str
     text: str | None
     reply: str | None = None
-    """What it said to the user, who now has the word."""
+    """What the model said to the user, whose turn it now is."""
     tools: list[str]
     cached_tokens: int = 0
     estimated: bool = False
@@ -61,7 +64,7 @@ class ModelFailed(_Event):
 
 
 class Charged(_Event):
-    """A request whose usage is not known is charged at the most that it can have cost."""
+    """A request's usage is not known, so it was charged at the most that it can have cost."""
 
     type: Literal["charged"] = "charged"
     model: str
@@ -110,7 +113,7 @@ class Tainted(_Event):
 
     type: Literal["tainted"] = "tainted"
     tool: str
-    """Or what else it came through."""
+    """The tool that the text came through, or a description of its other source."""
 
 
 class Marked(_CallEvent):
@@ -158,7 +161,7 @@ class Compacted(_Event):
 
 
 class Consulted(_Event):
-    """A model was asked something beside the steps. `id` names the exact request."""
+    """A side request was answered. `Client.aside` returns the exact request for `id`."""
 
     type: Literal["consulted"] = "consulted"
     id: str
@@ -177,7 +180,7 @@ class Recalled(_Event):
     type: Literal["recalled"] = "recalled"
     memories: tuple[Recollection, ...]
     error: str | None = None
-    """Why it was by words alone, though the agent has embeddings."""
+    """Why the search went by words alone, though the agent has embeddings."""
 
 
 class Remembered(_Event):
@@ -186,7 +189,7 @@ class Remembered(_Event):
 
 
 class Alert(_Event):
-    """Worth a person's look. The task goes on."""
+    """Something is worth a person's look. The task goes on."""
 
     type: Literal["alert"] = "alert"
     about: Literal["tokens", "deadline", "budget"]
@@ -220,7 +223,7 @@ class WriteChecked(_CallEvent):
 
 
 class ToolFailed(_CallEvent):
-    """An attempt failed in a way that another may not."""
+    """An attempt failed, and another might succeed."""
 
     type: Literal["tool_failed"] = "tool_failed"
     error: str
@@ -308,7 +311,7 @@ class Requested(_Event):
     type: Literal["requested"] = "requested"
     action: Literal["pause", "resume", "finish", "cancel"]
     id: str | None = None
-    """Under which a resume's note is given to the model, once."""
+    """The id under which a resume's note is given to the model, so that it is given once."""
     by: str | None = None
     note: str | None = None
 

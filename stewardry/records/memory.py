@@ -26,7 +26,10 @@ class Recollection(Record):
 
 
 def owner(user: JsonObject | None) -> str:
-    """Whose memory a task has. A user with no id is known by all of their fields."""
+    """Return the id under which a user's memories are kept.
+
+    A user with no id is known by a digest of all their fields.
+    """
     if not user:
         return NO_USER
     return digest(user) if user.get("id") in (None, "") else as_text(user["id"])

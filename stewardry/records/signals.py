@@ -17,7 +17,7 @@ Note = Annotated[str, StringConstraints(max_length=10_000)]
 Seen = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 """The `message_count` of the item as its sender was shown it. The answer is refused if more messages have come."""
 GIVEN = "given:"
-"""How the stored id of a message begins if its sender gave it one."""
+"""The prefix of a message's stored id, if its sender chose that id."""
 
 
 class Signed(ConfigModel):
@@ -132,7 +132,7 @@ class Rating(ConfigModel):
 
 
 Decisive = Approve | Reject | Resolve | Resume | Grant | Complete
-"""Those that may need a signature."""
+"""The signals that may need a signature."""
 Signal = Decisive | Message | Reply | Pause | Finish
 
 SIGNALS: dict[str, type[Signal]] = {
@@ -150,7 +150,7 @@ SIGNALS: dict[str, type[Signal]] = {
 
 
 def unsigned(name: str) -> str:
-    """Why an answer without a signature is refused."""
+    """Return the reason for refusing an answer that has no signature."""
     return (
         f"This agent has approval.signed, and the cockpit did not sign this {name}. "
         "Answer in the cockpit, or through its API."
@@ -158,5 +158,8 @@ def unsigned(name: str) -> str:
 
 
 def fingerprint(signal: Signal) -> str:
-    """Defaults are left out, so a signature still matches once its signal has gained a field."""
+    """Return the digest by which a signature is matched to its signal.
+
+    Defaults are left out, so a signature still matches once its signal has gained a field.
+    """
     return digest(signal.model_dump(mode="json", exclude_defaults=True), length=64)

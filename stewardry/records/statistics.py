@@ -14,9 +14,9 @@ COUNTERS = ("tool_calls", "tool_failures", "misuses", "retries", "trips", "takeo
 _STOPPED = ("deny", "handover", "rejected", "precheck")
 
 
-def counts(happened: Iterable[events.Event]) -> list[int]:
-    """What some events add to each of a task's `COUNTERS`."""
-    names = [name for event in happened for name in _counters(event)]
+def counts(new_events: Iterable[events.Event]) -> list[int]:
+    """Return what some events add to each of a task's `COUNTERS`, in that order."""
+    names = [name for event in new_events for name in _counters(event)]
     return [names.count(name) for name in COUNTERS]
 
 
@@ -40,7 +40,7 @@ def _counters(event: events.Event) -> list[str]:
 
 
 class Figures(Record):
-    """Of some tasks. `agent`, `version` and `day` say which; one that is None stands for all."""
+    """The statistics of a group of tasks. `agent`, `version` and `day` say which; None stands for all."""
 
     agent: str | None = None
     version: str | None = None
@@ -50,7 +50,7 @@ class Figures(Record):
     succeeded: int = 0
     """Completed, and not judged to have missed the goal."""
     steps: int = 0
-    """Of those that have ended."""
+    """The steps of the tasks that have ended."""
     tool_calls: int = 0
     tool_failures: int = 0
     misuses: int = 0
@@ -106,16 +106,27 @@ HEADINGS = (
 )
 
 
-def row(of: Figures) -> list[str]:
-    """As text, under `HEADINGS`."""
-    cells = [(of.agent, ""), (of.version, ""), (of.tasks, ","), (of.completion_rate, ".1%"), (of.mean_steps, ".1f")]
-    cells += [(of.tool_failure_rate, ".1%"), (of.misuse_rate, ".1%"), (of.retries, ","), (of.trips, ",")]
-    cells += [(of.takeover_rate, ".1%"), (of.tokens, ","), (of.cost, ".4f")]
-    return ["-" if value is None else format(value, form) for value, form in cells]
+def row(figures: Figures) -> list[str]:
+    """Format statistics as one row of a table, in the order of `HEADINGS`."""
+    cells = [
+        (figures.agent, ""),
+        (figures.version, ""),
+        (figures.tasks, ","),
+        (figures.completion_rate, ".1%"),
+        (figures.mean_steps, ".1f"),
+    ]
+    cells += [
+        (figures.tool_failure_rate, ".1%"),
+        (figures.misuse_rate, ".1%"),
+        (figures.retries, ","),
+        (figures.trips, ","),
+    ]
+    cells += [(figures.takeover_rate, ".1%"), (figures.tokens, ","), (figures.cost, ".4f")]
+    return ["-" if value is None else format(value, spec) for value, spec in cells]
 
 
 def summed(parts: Iterable[Figures]) -> list[Figures]:
-    """By agent and version."""
+    """Add up statistics by agent and version."""
     totals: dict[tuple[str | None, str | None], Counter[str]] = {}
     for part in parts:
         counted = part.model_dump(include=Figures.model_fields.keys() - {"agent", "version", "day"})
@@ -128,7 +139,7 @@ def _ratio(part: int, whole: int) -> float | None:
 
 
 class Overview(Record):
-    """Of the tasks that were started in a period."""
+    """The statistics of the tasks that were started in a period."""
 
     total: Figures
     days: list[Figures]

@@ -43,7 +43,7 @@ NotBlank = AfterValidator(_not_blank)
 
 
 def read_moment(text: str) -> str:
-    """A duration or a time, in the one form that `due` reads. Raises `ValueError`."""
+    """Normalise a duration or a time to the form that `due` reads. Raises `ValueError`."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -93,12 +93,15 @@ class Starter(Record):
 
 
 def task_key(task_id: str, first_run_id: str) -> UUID:
-    """What a task's rows are stored under. It outlives continue-as-new and reset, and differs when an id is reused."""
+    """Return the key that a task's rows are stored under.
+
+    It outlives continue-as-new and reset, and differs when an id is reused.
+    """
     return uuid5(_NAMESPACE, f"{first_run_id}/{task_id}")
 
 
 class Ancestor(Record):
-    """A task above a sub-task, as it stood when it called down."""
+    """A task above a sub-task, as it stood when it called its sub-agent."""
 
     key: UUID
     id: str
@@ -132,7 +135,7 @@ Provenance = Literal["production", "fork", "import"]
 
 
 class Origin(Record):
-    """Where a task comes from that is only a record. None of its writes was sent from here."""
+    """Where a fork or an import comes from. Such a task is only a record: none of its writes was sent from here."""
 
     kind: Literal["fork", "import"]
     source: str
@@ -156,7 +159,7 @@ class Task(Status):
     user: JsonObject | None
     terms: Terms = Terms()
     phase: str | None = None
-    """None until the task has left its first."""
+    """None until the task has left its first phase."""
     taint: str | None = None
     """Where the task first read untrusted text."""
     parent: str | None = None
@@ -181,7 +184,7 @@ class Task(Status):
 
 
 class Search(Record):
-    """Which tasks a list has."""
+    """The filters for a list of tasks."""
 
     state: State | None = None
     agent: str | None = None
@@ -199,7 +202,7 @@ class Pulse(Record):
     """What tells a stream that it has something to send."""
 
     events: int
-    """Of a task and of those below it."""
+    """How many events the task and its sub-tasks have."""
     draft: str
     """As much of a reply as the model has written."""
 

@@ -12,7 +12,7 @@ from stewardry.records.values import Duration, Record
 
 
 class Token(Record):
-    """All but the secret, which is not kept."""
+    """A token without its secret, which is not stored."""
 
     id: str
     name: str

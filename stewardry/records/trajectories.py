@@ -23,15 +23,15 @@ class Made:
     """When it was sent, or else planned."""
     tool: str
     terms: Tool | None
-    """None for a built-in tool, and one that the agent does not have."""
+    """The tool's policy. None for a built-in tool, and for one that the agent does not have."""
     proposed: JsonObject
     arguments: JsonObject
-    """After any edit."""
+    """The arguments after any edit by an approver."""
     verdict: Verdict
-    """The latest."""
+    """The latest verdict."""
     decision: Decision | None = None
     outcome: Outcome | None = None
-    """Of the latest attempt, if it is in the ledger."""
+    """The outcome of the latest attempt, if it is in the ledger."""
     tried: bool = False
     """It is a read, and an attempt at it has failed."""
     result: Result | None = None
@@ -47,7 +47,7 @@ class Made:
 
     @property
     def cleared(self) -> bool:
-        """It got past the gate and any approvers, whether or not its tool then did it."""
+        """Whether it got past the gate and any approvers, no matter whether its tool then did it."""
         if self.outcome or self.tried or self.result is None:
             return self.outcome is not None or self.tried
         rehearsed = self.result.code == "shadow" and self.verdict.action != "shadow"
@@ -61,34 +61,34 @@ class Made:
 class Trajectory(Record):
     task: Task
     version: AgentVersion | None
-    """The one that the task pinned; for an import, its agent's latest."""
+    """The version that the task pinned; for an import, its agent's latest."""
     events: list[Event]
     """With results whole, and the model's text unmasked."""
     subtasks: tuple["Trajectory", ...] = ()
 
     @cached_property
     def calls(self) -> list[Made]:
-        """The task's own, in the order that the model made them."""
-        made: dict[tuple[int, int], Made] = {}
-        asked: dict[str, tuple[int, int]] = {}
+        """The task's own calls, in the order that the model made them."""
+        calls: dict[tuple[int, int], Made] = {}
+        approvals: dict[str, tuple[int, int]] = {}
         for event in self.events:
-            at, call = event.at or self.task.created_at, made.get((event.step, getattr(event, "position", -1)))
+            at, call = event.at or self.task.created_at, calls.get((event.step, getattr(event, "position", -1)))
             match event:
-                case events.Called(step=step, position=position, tool=tool, arguments=given):
-                    made[step, position] = Made(
+                case events.Called(step=step, position=position, tool=tool, arguments=arguments):
+                    calls[step, position] = Made(
                         step=step,
                         position=position,
                         at=at,
                         tool=tool,
                         terms=self.version.tools.get(tool) if self.version else None,
-                        proposed=given,
-                        arguments=given,
+                        proposed=arguments,
+                        arguments=arguments,
                         verdict=event.verdict,
                     )
                 case events.Asked(item=Approval() as approval):
-                    asked[approval.id] = (approval.step, approval.position)
-                case events.Decided(decision=decision) if asked.get(event.id) in made:
-                    call = made[asked[event.id]]
+                    approvals[approval.id] = (approval.step, approval.position)
+                case events.Decided(decision=decision) if approvals.get(event.id) in calls:
+                    call = calls[approvals[event.id]]
                     call.decision = decision
                     call.arguments = call.arguments if decision.arguments is None else decision.arguments
                 case events.Judged() if call:
@@ -103,24 +103,28 @@ class Trajectory(Record):
                     call.result = event.result
                 case events.Marked() if call:
                     call.marked = event.right
-        return list(made.values())
+        return list(calls.values())
 
     @property
     def family(self) -> list["Trajectory"]:
-        return [self, *(each for subtask in self.subtasks for each in subtask.family)]
+        """This trajectory, and those of its sub-tasks at every depth."""
+        return [self, *(member for subtask in self.subtasks for member in subtask.family)]
 
     @property
     def all_calls(self) -> list[Made]:
-        """With each sub-task's after the call that started it."""
-        below = {subtask.task.id: subtask for subtask in self.subtasks}
+        """The calls of the task and of its sub-tasks. A sub-task's come after the call that started it."""
+        subtasks = {subtask.task.id: subtask for subtask in self.subtasks}
         started = [
             (e.step, e.item.task) for e in self.events if isinstance(e, events.Asked) and e.item.kind == "subtask"
         ]
-        theirs = [
-            (step, call) for step, name in dict.fromkeys(started) if name in below for call in below[name].all_calls
+        subtask_calls = [
+            (step, call)
+            for step, task_id in dict.fromkeys(started)
+            if task_id in subtasks
+            for call in subtasks[task_id].all_calls
         ]
-        own = [(call.step, call) for call in self.calls]
-        return [call for _, call in sorted([*own, *theirs], key=lambda pair: pair[0])]
+        own_calls = [(call.step, call) for call in self.calls]
+        return [call for _, call in sorted([*own_calls, *subtask_calls], key=lambda pair: pair[0])]
 
 
 class LedgerRow(Record):

@@ -9,7 +9,10 @@ from stewardry.records.values import JsonObject, Record
 
 
 class TriggerEvent(Record):
-    """It holds all that its trigger made of it, so a later change to the agent file cannot strand it."""
+    """An event from a webhook, with everything that its trigger derived from it.
+
+    It is complete in itself, so a later change to the agent file cannot strand it.
+    """
 
     agent: str
     trigger: str
@@ -20,7 +23,7 @@ class TriggerEvent(Record):
     untrusted: bool
     facts: list[Lifted]
     start: TaskInput | None
-    """For a new task, if none is on the matter."""
+    """The input for a new task, in case no open task has the correlation key."""
     priority: int
     user: JsonObject | None = None
     """Whom it is about, if the trigger takes its user from the event."""
@@ -31,7 +34,7 @@ class Receipt(Record):
 
     id: str
     outcome: Literal["accepted", "duplicate", "filtered", "unmatched"]
-    """`unmatched`: no task is on its matter, and the trigger has no goal to start one with."""
+    """`unmatched`: no task has its correlation key, and the trigger has no goal to start one with."""
     task: str | None = None
 
 

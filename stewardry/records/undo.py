@@ -35,7 +35,7 @@ class Reversal(Record):
     obstacle: str | None = None
     idempotency_key: str | None = None
     takes: str | None = None
-    """Who must agree to its compensation because of what the write itself took, in words."""
+    """In words, who must approve the compensation because of the approval that the write itself needed."""
     asks: bool = False
     """The undo's starter is not enough for that, so the undo will ask for approval."""
 
@@ -48,7 +48,7 @@ class Undo(Record):
     refusal: str | None = None
     """In a dry run: why this person cannot start it."""
     roles: tuple[str, ...] = ()
-    """All that `takes` names."""
+    """Every role that the writes' `takes` name."""
 
 
 class UndoStarter(Signed):
@@ -59,56 +59,64 @@ class UndoStarter(Signed):
     """The cockpit vouches for them."""
 
 
-def takes_approval(took: Ballot | None, signed: bool) -> TypeGuard[Ballot]:
-    """Whether undoing a write takes more than starting the undo. `signed`: the task demands signatures."""
-    return took is not None and (signed or any(each.roles or each.quorum > 1 for each in took.needs.demands))
+def takes_approval(ballot: Ballot | None, signed: bool) -> TypeGuard[Ballot]:
+    """Whether undoing a write needs an approval, beyond starting the undo.
+
+    `ballot` is what the write's own approval demanded, and `signed` is whether the task demands signatures.
+    """
+    return ballot is not None and (signed or any(demand.roles or demand.quorum > 1 for demand in ballot.needs.demands))
 
 
-def suffices(starter: UndoStarter | None, took: Ballot, signed: bool) -> bool:
+def suffices(starter: UndoStarter | None, ballot: Ballot, signed: bool) -> bool:
     """Whether the starter could have approved the write alone."""
     if starter is None or (signed and not starter.signed):
         return False
-    vote = voters.vote_of(took, starter.by, starter.roles)
-    return not voters.unmet(took.model_copy(update={"votes": (vote,)}))
+    vote = voters.vote_of(ballot, starter.by, starter.roles)
+    return not voters.unmet(ballot.model_copy(update={"votes": (vote,)}))
 
 
 def preview(
     writes: list[Reversal],
-    took: Mapping[str, Ballot | None],
+    write_ballots: Mapping[str, Ballot | None],
     version: AgentVersion | None,
     starter: UndoStarter,
     signed: bool,
 ) -> Undo:
-    """What an undo by this person would do. `took` has what each write's approval demanded, by idempotency key.
+    """Return what an undo by `starter` would do. `write_ballots` is what each write needed, by idempotency key.
 
-    They may start it if they could have voted for one of the writes that take approval, or if its compensation goes
-    to the inbox whoever starts it. The undo asks for whatever they cannot give alone.
+    If some writes need approval, the starter may start the undo when they could have voted for one of those, or when
+    one of their compensations asks for approval whoever starts it. The undo then asks for whatever the starter cannot
+    give alone.
     """
-    shown, refusals, ballots = [], [], []
+    reversals, refusals, ballots = [], [], []
     for write in writes:
-        ballot = took.get(write.idempotency_key or "")
+        ballot = write_ballots.get(write.idempotency_key or "")
         if not (write.compensation and takes_approval(ballot, signed)):
-            shown.append(write)
+            reversals.append(write)
             continue
         ballots.append(ballot)
-        terms = {"takes": voters.awaits(ballot), "asks": not suffices(starter, ballot, signed)}
-        shown.append(write.model_copy(update=terms))
+        approval = {"takes": voters.awaits(ballot), "asks": not suffices(starter, ballot, signed)}
+        reversals.append(write.model_copy(update=approval))
         try:
             vote = voters.vote_of(ballot, starter.by, starter.roles)
             voters.ensure_entitled(ballot, vote, f"undo {write.tool} of step {write.step}")
         except Refused as refusal:
             refusals += [] if version and _asks_anyway(version, write.compensation) else [str(refusal)]
-    roles = {role for ballot in ballots for each in ballot.needs.demands for role in voters.roles_for(each, ballot)}
+    roles = {role for ballot in ballots for demand in ballot.needs.demands for role in voters.roles_for(demand, ballot)}
     refused = refusals[0] if refusals and len(refusals) == len(ballots) else None
-    return Undo(task=None, writes=shown, refusal=refused, roles=tuple(sorted(roles)))
+    return Undo(task=None, writes=reversals, refusal=refused, roles=tuple(sorted(roles)))
 
 
 def worth_listing(write: SentWrite, tools: Mapping[str, Tool]) -> bool:
+    """Whether an undo lists a write. It leaves out one whose error proves that nothing changed."""
     return not (write.reported and write.tool in tools and tools[write.tool].errors == "final")
 
 
 def reversal(write: SentWrite, tools: Mapping[str, Tool], undone: Mapping[str, str]) -> Reversal:
-    """`undone` has the task that compensated a write, by the write's idempotency key."""
+    """Decide what an undo does about one write: its compensation, or the obstacle to one.
+
+    `undone` maps the idempotency key of a write that was already compensated to the task that did it.
+    """
     tool = tools.get(write.tool)
     if write.reported:
         outcome = {"obstacle": "it got an error, which does not prove that it changed nothing; check it by hand"}
@@ -130,7 +138,8 @@ def reversal(write: SentWrite, tools: Mapping[str, Tool], undone: Mapping[str, s
 
 
 def _asks_anyway(version: AgentVersion, name: str) -> bool:
+    """Whether a tool's own policy can ask for approval: by its risk, its mode or a rule."""
     if (tool := version.tools.get(name)) is None:
         return False
-    by_rule = any(each.rule.then == "ask" for each in tool.rules)
+    by_rule = any(tool_rule.rule.then == "ask" for tool_rule in tool.rules)
     return tool.risk == "high" or (tool.mode or version.mode) == "guarded" or by_rule

@@ -71,13 +71,13 @@ def as_text(value: Json) -> str:
 
 def read_json(text: str | bytes) -> Json:
     """As `json.loads`, but a number that a float would round comes as a string, with all its digits."""
-    return json.loads(text, parse_float=lambda written: float(written) if fits_float(written) else written)
+    return json.loads(text, parse_float=lambda number: float(number) if fits_float(number) else number)
 
 
-def fits_float(written: str) -> bool:
+def fits_float(text: str) -> bool:
     """Whether a number is still the same number once it has been read as a float and written again."""
     try:
-        return (again := repr(float(written))) == written or Decimal(again) == Decimal(written)
+        return (again := repr(float(text))) == text or Decimal(again) == Decimal(text)
     except ArithmeticError:
         return False
 
@@ -119,7 +119,7 @@ def leaves(value: Json) -> Iterator[Json]:
 
 
 def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
-    """Only the fields at these paths. A path passes through a list to each of its items.
+    """Keep only the fields at these paths. A path passes through a list to each of its items.
 
     Text or a number where a path expects an object becomes null, since it may hold anything.
     """
@@ -134,7 +134,10 @@ def picked(data: Json, paths: Sequence[Sequence[str]]) -> Json:
 
 
 def in_strings(value: Json, change: Callable[[str], str]) -> Json:
-    """A clean value with each of its strings changed, keys too. A whole number that would change becomes a string."""
+    """Apply `change` to each string of a clean value, keys too.
+
+    A whole number of six digits or more becomes a string if its digits would change.
+    """
     match value:
         case dict():
             return {change(key): in_strings(item, change) for key, item in value.items()}
@@ -153,7 +156,7 @@ class NoJsonForm(ValueError):
 
 
 def as_json(value: object) -> Json:
-    """As `clean`, but raises `NoJsonForm` for a value of which that would keep only a description."""
+    """As `clean`, but raises `NoJsonForm` where `clean` would keep only a description of a value."""
 
     def refuse(unknown: object) -> NoReturn:
         raise NoJsonForm(type(unknown))
@@ -203,7 +206,11 @@ def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None
 
 
 def _clean_model(model: BaseModel, depth: int, convert: Callable[[Any], object] | None) -> Json:
-    """Its JSON dump has a string for every `Decimal`, so that gives only the values that have no other JSON form."""
+    """Clean a Pydantic model, from its Python dump where possible.
+
+    Its JSON dump turns every `Decimal` into a string, so that dump supplies only the values that have no other JSON
+    form.
+    """
 
     def either(value: Any, dumped: Json) -> Json:
         if isinstance(value, dict) and isinstance(dumped, dict) and value.keys() == dumped.keys():

@@ -62,7 +62,7 @@ class Tool(Record):
     undo: Compensation | None = None
     rules: Sequence[ToolRule] = ()
     phases: Sequence[str] | None = None
-    """Those that have it. None if the agent has no phases."""
+    """The phases that have this tool. None if the agent has no phases."""
     subagent: SubAgent | None = None
     sleeps: bool = False
     """It is the built-in `wait`."""
@@ -110,7 +110,10 @@ class Tool(Record):
 
 
 class AgentVersion(Record):
-    """It holds no tool code, no server's address and no secret: those are the worker's, and may change under a task."""
+    """An agent's content at one moment.
+
+    It holds no tool code, no server's address and no secret. Those are the worker's, and may change under a task.
+    """
 
     name: str
     instructions: str
@@ -134,5 +137,8 @@ class AgentVersion(Record):
 
     @cached_property
     def id(self) -> str:
-        """The order of keys counts: the first phase is where a task starts, and prompts list tools as they come."""
+        """A digest of the content.
+
+        The order of keys counts: the first phase is where a task starts, and prompts list tools in their order.
+        """
         return digest(self.model_dump_json(), length=12)

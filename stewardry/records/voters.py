@@ -15,31 +15,34 @@ def names_of(user: JsonObject | None) -> tuple[str, ...]:
 
 
 def ballot_for(terms: ApprovalSettings, user: JsonObject | None) -> Ballot:
-    """One with no votes, on just these terms."""
+    """Return a ballot with no votes, whose one demand is these approval settings."""
     return Ballot(needs=Needs(demands=(Demand.of(terms),)), user=names_of(user))
 
 
 def person(name: str) -> str:
-    """`Ana` and `ana ` are one voter."""
+    """Normalise a name, so that `Ana` and `ana ` are one voter."""
     return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c.isprintable()).strip()
 
 
 def voter(vote: Vote) -> str | None:
-    """The task's user is one voter under any of their names."""
+    """Return who cast a vote. None stands for the task's user, who is one voter under any of their names."""
     return None if vote.own else person(vote.by)
 
 
 def roles_for(demand: Demand, ballot: Ballot) -> tuple[str, ...]:
+    """Return the roles that may meet a demand, with those that it has been escalated to. Empty if it names none."""
     return demand.roles and demand.roles + (demand.escalate_to if demand in ballot.escalated else ())
 
 
 def counts(vote: Vote, demand: Demand, ballot: Ballot) -> bool:
+    """Whether a vote counts towards a demand."""
     roles = roles_for(demand, ballot)
     has_role = bool({*roles} & {*vote.roles}) if roles else REQUESTER not in vote.roles
     return not vote.confirms and (demand.self_approval or not vote.own) and has_role
 
 
 def lacking(demand: Demand, ballot: Ballot) -> int:
+    """Return how many more voters a demand needs."""
     return demand.quorum - len({voter(vote) for vote in ballot.votes if counts(vote, demand, ballot)})
 
 
@@ -51,8 +54,8 @@ def awaits(ballot: Ballot) -> str:
     """Who has yet to answer, in words."""
     staff = []
     for demand in unmet(ballot):
-        short, roles = lacking(demand, ballot), roles_for(demand, ballot)
-        number = f"{short}{' more' * (short < demand.quorum)} approval{'s' * (short > 1)}"
+        missing, roles = lacking(demand, ballot), roles_for(demand, ballot)
+        number = f"{missing}{' more' * (missing < demand.quorum)} approval{'s' * (missing > 1)}"
         staff.append(number + (f" from {' or '.join(roles)}" if roles else ""))
     user = [f"the confirmation of the task's user ({', '.join(ballot.user)})"] if ballot.awaits_user else []
     return ", then ".join([*user, *filter(None, [" and ".join(staff)])])
@@ -63,28 +66,31 @@ def vote_of(ballot: Ballot, by: str, roles: Sequence[str], note: str | None = No
     return Vote(by=by, roles=tuple(roles), note=note, own=own, confirms=own and ballot.awaits_user)
 
 
-def ensure_entitled(ballot: Ballot, vote: Vote, to: str, terms: ApprovalSettings | None = None) -> None:
-    """Raises `Refused` unless this person is among the staff whose votes count, or would by `terms` if any were due."""
+def ensure_entitled(ballot: Ballot, vote: Vote, action: str, terms: ApprovalSettings | None = None) -> None:
+    """Raise `Refused` unless this person is among the staff whose votes count. `action` is for the message.
+
+    If the ballot has no demands, the person is judged by the demand that `terms` would make.
+    """
     demands = ballot.needs.demands or (Demand.of(terms or ApprovalSettings()),)
     vote = vote.model_copy(update={"confirms": False})
     if any(counts(vote, demand, ballot) for demand in demands):
         return
     if vote.own and not any(demand.self_approval for demand in demands):
-        raise Refused(f"{vote.by} is this task's own user, so someone else must {to}.")
+        raise Refused(f"{vote.by} is this task's own user, so someone else must {action}.")
     wanted = " or ".join(dict.fromkeys(role for demand in demands for role in roles_for(demand, ballot)))
-    raise Refused(f"It takes the role {wanted} to {to}, and {vote.by} has {', '.join(vote.roles) or 'none'}.")
+    raise Refused(f"It takes the role {wanted} to {action}, and {vote.by} has {', '.join(vote.roles) or 'none'}.")
 
 
 def ensure_may_resolve(ballot: Ballot, answer: Resolve | Complete) -> None:
-    """Raises `Refused` unless this person may say this of a write whose outcome is unknown.
+    """Raise `Refused` unless this person may give this answer about a write whose outcome is unknown.
 
-    That it did not land lets it be made again, so that takes someone who could have approved it. That it landed can
-    cause no second write, and anyone may say it.
+    Saying that it did not land lets it be made again, so that needs someone who could have approved it. Saying that it
+    landed can cause no second write, so anyone may.
     """
     if isinstance(answer, Resolve) and not answer.landed:
-        to = "have this write sent again" if answer.resend else "give this write up as failed"
+        action = "have this write sent again" if answer.resend else "give this write up as failed"
     elif isinstance(answer, Complete) and answer.error and any(demand.roles for demand in ballot.needs.demands):
-        to = "say that this write failed, since its outcome is unknown"
+        action = "say that this write failed, since its outcome is unknown"
     else:
         return
-    ensure_entitled(ballot, vote_of(ballot, answer.by or "its sender", answer.roles), to)
+    ensure_entitled(ballot, vote_of(ballot, answer.by or "its sender", answer.roles), action)

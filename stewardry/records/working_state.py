@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 FOLLOWS = ("call", "write_claimed", "result", "fact", "asked", "decided", "state_updated", "recalled")
 """The types of the events that can change it."""
 KEPT = {"facts": 50, "notes": 20, "actions": 20, "failed": 10, "tools": 10}
-"""The latest so many of each. The trajectory has the rest."""
+"""How many of the latest entries each part keeps. The trajectory has the rest."""
 _BRIEF = 400
 
 
@@ -29,7 +29,10 @@ class Fact(Record):
     event: int
     """The `seq` of the event that it came from."""
     by: Literal["rule", "model"]
-    """Rules see only their own. The model's are checked against the event, but their meaning is its word."""
+    """Who noted it. Rules see only their own facts.
+
+    The model's values are checked against the event, but what they mean is only the model's claim.
+    """
     tool: str | None = None
 
 
@@ -57,47 +60,48 @@ class WorkingState(BaseModel):
     """The writes that landed."""
     failed: list[Action | str] = Field(default_factory=list)
     tools: list[str] = Field(default_factory=list)
-    """Those that the model has searched for."""
+    """The tools that the model has searched for."""
     recalled: list[Recollection] = Field(default_factory=list)
     seq: int = 0
-    """Of the last event that it has followed."""
+    """The `seq` of the last event that was applied."""
     under_way: dict[str, Action] = Field(default_factory=dict)
 
-    def after(self, happened: Iterable[events.Event]) -> "WorkingState":
+    def after(self, new_events: Iterable[events.Event]) -> "WorkingState":
+        """Return a copy of the state with these events applied."""
         state = self.model_copy(update={name: part.copy() for name, part in self if isinstance(part, dict | list)})
-        for event in happened:
-            state.version += state._follow(event)
+        for event in new_events:
+            state.version += state._apply(event)
             state.seq = max(state.seq, event.seq)
         return state
 
-    def _follow(self, event: events.Event) -> bool:
-        """Whether the event has changed anything that is shown."""
+    def _apply(self, event: events.Event) -> bool:
+        """Apply one event, and return whether it changed anything that is shown."""
         match event:
             case events.Called() | events.WriteClaimed():
                 wrote = isinstance(event, events.WriteClaimed)
                 action = Action(step=event.step, tool=event.tool, arguments=brief(event.arguments), wrote=wrote)
-                earlier = {key: each for key, each in self.under_way.items() if each.step == event.step}
+                earlier = {key: other for key, other in self.under_way.items() if other.step == event.step}
                 self.under_way = earlier | {str(event.position): action}
                 return False
             case events.Observed():
-                return self._observe(event)
+                return self._apply_result(event)
             case events.Lifted():
-                self._lift(event)
-            case events.Asked(item=Approval() as asked):
-                self.confirmations[asked.id] = Action(
-                    step=asked.step, tool=asked.tool, arguments=brief(asked.arguments)
+                self._apply_fact(event)
+            case events.Asked(item=Approval() as approval):
+                self.confirmations[approval.id] = Action(
+                    step=approval.step, tool=approval.tool, arguments=brief(approval.arguments)
                 )
             case events.Decided():
                 return self.confirmations.pop(event.id, None) is not None
             case events.StateUpdated():
-                self._update(event)
+                self._apply_update(event)
             case events.Recalled():
                 self.recalled = list(event.memories)
             case _:
                 return False
         return True
 
-    def _observe(self, event: events.Observed) -> bool:
+    def _apply_result(self, event: events.Observed) -> bool:
         action, result = self.under_way.pop(str(event.position), None), event.result
         if action is None or action.step != event.step or (result.status == "ok" and not action.wrote):
             return False
@@ -110,24 +114,24 @@ class WorkingState(BaseModel):
             return False
         return True
 
-    def _lift(self, event: events.Lifted) -> None:
+    def _apply_fact(self, event: events.Lifted) -> None:
         name = event.name if event.key is None else f"{event.name}[{event.key}]"
         for stale in [known for known in self.facts if known == name or (event.error and known.startswith(f"{name}["))]:
             del self.facts[stale]
         if not event.error:
-            self._know({name: Fact(value=brief(event.value), event=event.seq, by="rule", tool=event.tool)})
+            self._add_facts({name: Fact(value=brief(event.value), event=event.seq, by="rule", tool=event.tool)})
 
-    def _know(self, facts: dict[str, Fact]) -> None:
+    def _add_facts(self, facts: dict[str, Fact]) -> None:
         others = [(name, fact) for name, fact in self.facts.items() if name not in facts]
         self.facts = dict(_latest([*others, *facts.items()], "facts"))
 
-    def _update(self, event: events.StateUpdated) -> None:
+    def _apply_update(self, event: events.StateUpdated) -> None:
         self.phase = event.phase or self.phase
         if event.plan is not None:
             done = {step.text for step in self.plan if step.done}
             self.plan, self.replan = [PlanStep(text=text, done=text in done) for text in event.plan], False
         self.plan = [PlanStep(text=s.text, done=s.done or n in event.done) for n, s in enumerate(self.plan, 1)]
-        self._know({cited.name: Fact(value=cited.value, event=cited.event, by="model") for cited in event.facts})
+        self._add_facts({cited.name: Fact(value=cited.value, event=cited.event, by="model") for cited in event.facts})
         self.facts = {name: f for name, f in self.facts.items() if name not in event.forget or f.by == "rule"}
         notes = [note for note in self.notes if note not in (*event.forget, *event.notes)]
         self.notes = _latest([*notes, *event.notes], "notes")
@@ -135,7 +139,7 @@ class WorkingState(BaseModel):
         self.tools = _latest([*(name for name in self.tools if name not in event.tools), *event.tools], "tools")
 
     def shown(self) -> JsonObject:
-        """For people: without the bookkeeping."""
+        """Return the state as people are shown it, without the bookkeeping."""
         return self.model_dump(mode="json", exclude={"seq", "under_way"})
 
 
@@ -144,7 +148,10 @@ def _latest(items: list[Item], part: str) -> list[Item]:
 
 
 def brief(value: Json) -> Any:
-    """Long strings and later fields are left out whole: a cut could leave half of something that is to be masked."""
+    """Shorten a value for the working state.
+
+    Long strings and later fields are left out whole, since a cut could leave half of something that is to be masked.
+    """
     value = in_strings(value, lambda text: text if len(text) <= _BRIEF // 2 else f"({len(text):,} characters)")
     if len(as_text(value)) <= _BRIEF:
         return value

@@ -24,7 +24,10 @@ class Registered(Record):
 
 
 async def register(sql: Session, name: str, version: AgentVersion | None, daily_cost: float | None = None) -> None:
-    """`version` is None while one of the agent's tool servers has not answered."""
+    """Register an agent with its deployed version.
+
+    `version` is None while one of the agent's tool servers has not answered.
+    """
     if version:
         await sql.run("agents.save_version", version.id, version)
     await holds.lock(sql)
@@ -32,20 +35,23 @@ async def register(sql: Session, name: str, version: AgentVersion | None, daily_
 
 
 async def publish(sql: Session, settings: AgentSettings, key_ids: Sequence[str] = ()) -> None:
-    """What is no part of a version, and what the cockpit and other workers must know."""
+    """Store the settings that are no part of a version, but that the cockpit and other workers must know."""
     channels, roles = [channel.stored for channel in settings.notify], sorted(settings.policy.roles)
     await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters, key_ids, roles)
     if not settings.requesters:
         await sql.run("agents.give_to_staff", settings.name)
 
 
-async def ensure_readable(sql: Session, mine: Sequence[str]) -> None:
-    """A payload under a key that workers lack would stop its task for good. One under no key would be in the clear."""
-    theirs = [row["key_ids"] for row in await sql.rows("agents.key_ids")]
-    if theirs and not any(mine[0] in each if mine else not each for each in theirs):
-        have = ", ".join(sorted({name for each in theirs for name in each}))
-        here = f"starts with the key {mine[0]}" if mine else "is not set"
-        raise Unavailable(f"STEWARDRY_PAYLOAD_KEYS {here} here, and workers have {have or 'none'}. Set it as theirs.")
+async def ensure_readable(sql: Session, own_ids: Sequence[str]) -> None:
+    """Raise `Unavailable` unless this process encrypts payloads with a key that workers have, or neither has keys.
+
+    A payload under a key that workers lack would stop its task for good. One under no key would be in the clear.
+    """
+    worker_ids = [row["key_ids"] for row in await sql.rows("agents.key_ids")]
+    if worker_ids and not any(own_ids[0] in ids if own_ids else not ids for ids in worker_ids):
+        listed = ", ".join(sorted({key_id for ids in worker_ids for key_id in ids}))
+        here = f"starts with the key {own_ids[0]}" if own_ids else "is not set"
+        raise Unavailable(f"STEWARDRY_PAYLOAD_KEYS {here} here, and workers have {listed or 'none'}. Set it as theirs.")
 
 
 async def registered(sql: Session, name: str | None = None) -> list[Registered]:
@@ -59,7 +65,7 @@ async def scope(sql: Session, roles: Sequence[str]) -> Scope:
 
 
 async def add_schedules(sql: Session, name: str, ids: list[str]) -> list[str]:
-    """Note that these are about to exist, and return the agent's others."""
+    """Record that these schedules are about to exist, and return the ids of the agent's other schedules."""
     return [row["id"] for row in await sql.rows("agents.add_schedules", name, ids)]
 
 
@@ -72,7 +78,7 @@ async def names(sql: Session) -> list[str]:
 
 
 async def latest_version(sql: Session, name: str) -> str | None:
-    """That of the worker which started last."""
+    """Return the id of the version that the most recently started worker has."""
     version_id: str | None = await sql.value("agents.latest_version", name)
     return version_id
 
@@ -94,11 +100,12 @@ async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
 
 
 async def ask_to_upgrade(sql: Session, task: UUID | None, agent: str | None) -> list[str]:
-    """Returns the ids of the open tasks that are not on their agent's latest version."""
+    """Mark open tasks to move to their agent's latest version, and return the ids of those that were not on it."""
     return [row["id"] for row in await sql.rows("agents.ask_to_upgrade", task, agent)]
 
 
 async def upgrade(sql: Session, task: tasks.TaskRow, version: AgentVersion) -> None:
+    """Move a task to `version`, unless the upgrade that it was marked for has since been made or replaced."""
     await tasks.lock(sql, task.key)
     await sql.run("agents.save_version", version.id, version)
     moved = await sql.value("agents.upgrade", task.key, task.next_version, version.id, list(version.policy.phases))
@@ -107,6 +114,7 @@ async def upgrade(sql: Session, task: tasks.TaskRow, version: AgentVersion) -> N
 
 
 async def listing(sql: Session, source: str) -> Json:
+    """Return the tools that were last saved for a tool source."""
     return await sql.value("agents.listing", source)
 
 

@@ -14,34 +14,41 @@ from stewardry.store.database import Session
 
 @dataclass(frozen=True)
 class Approvers:
-    """Of one write. The ballots have no votes."""
+    """Who may resolve or undo one write. The ballots have no votes."""
 
     position: int
     terms: ApprovalSettings
     took: Ballot | None
-    """What its approval or its grant demanded. None if it ran on nobody's word."""
+    """What its approval or its grant demanded. None if it needed neither."""
     to_resolve: Ballot
     """Those who approved it or could have, or else its tool's approvers."""
 
 
 async def by_write(sql: Session, task: UUID, step: int | None = None) -> dict[str, Approvers]:
-    """For the writes of a task or of one step, by idempotency key. Pruning leaves all that this needs."""
+    """Return the approvers of each write of a task, or of one step, by idempotency key.
+
+    Pruning leaves all that this needs.
+    """
     row = await tasks.row(sql, task)
     tools = (await agents.version(sql, row.version)).tools if row.version else {}
-    found = {}
+    approvers = {}
     for call in await sql.rows("approvers.writes", task, step):
         verdict = Verdict(**call["verdict"])
         terms = tools[call["tool"]].approval if call["tool"] in tools else ApprovalSettings()
-        usual = voters.ballot_for(terms, row.user)
+        tool_ballot = voters.ballot_for(terms, row.user)
         approved = Ballot(**call["ballot"]) if call["ballot"] else Ballot(needs=verdict.needs or Needs(demands=()))
-        took = None
+        demanded = None
         if approved.needs.demands:
-            took = Ballot(needs=Needs(demands=approved.needs.demands), user=usual.user, escalated=approved.escalated)
+            demanded = Ballot(
+                needs=Needs(demands=approved.needs.demands), user=tool_ballot.user, escalated=approved.escalated
+            )
         elif call["granted"]:
-            took = Ballot(needs=Needs(demands=(Demand.of(terms).model_copy(update={"quorum": 1}),)), user=usual.user)
+            demanded = Ballot(
+                needs=Needs(demands=(Demand.of(terms).model_copy(update={"quorum": 1}),)), user=tool_ballot.user
+            )
         key = idempotency_key(task, call["step"], call["position"])
-        found[key] = Approvers(call["position"], verdict.terms or terms, took, took or usual)
-    return found
+        approvers[key] = Approvers(call["position"], verdict.terms or terms, demanded, demanded or tool_ballot)
+    return approvers
 
 
 async def propose_undo(sql: Session, task: UUID, undo_id: str, starter: UndoStarter) -> None:
@@ -50,7 +57,7 @@ async def propose_undo(sql: Session, task: UUID, undo_id: str, starter: UndoStar
 
 
 async def take_undo(sql: Session, task: UUID, undo_id: str, undo: UUID) -> None:
-    """The first undo with that id gets its starter's word, and no later one."""
+    """Bind the stored starter to this undo. Only the first undo with that id gets it."""
     await sql.run("approvers.take_undo", task, undo_id, str(undo))
 
 

@@ -23,28 +23,34 @@ async def select(
 
 
 async def trajectory(sql: Session, key: UUID) -> Trajectory | None:
+    """Read a task and its sub-tasks, with results uncut and the model's text unmasked.
+
+    None if there is no such task.
+    """
     if (task := await tasks.by_key(sql, key)) is None:
         return None
-    happened = await events.after(sql, key, 0)
+    stored_events = await events.after(sql, key, 0)
     results = {(row["step"], row["position"]): row["result"] for row in await sql.rows("archive.results", key)}
-    meanings = {row["placeholder"]: row["value"] for row in await sql.rows("archive.placeholders", key)}
+    placeholders = {row["placeholder"]: row["value"] for row in await sql.rows("archive.placeholders", key)}
 
-    def whole(event: Event) -> Event:
+    def restored(event: Event) -> Event:
         if isinstance(event, Observed) and (result := results.get((event.step, event.position))):
             return event.model_copy(update={"result": Result(**result)})
         if isinstance(event, Planned) and (text := event.text):
-            for placeholder, value in meanings.items():
+            for placeholder, value in placeholders.items():
                 text = text.replace(placeholder, value)
             return event.model_copy(update={"text": text})
         return event
 
-    below = [await trajectory(sql, row["key"]) for row in await sql.rows("archive.children", key)]
+    subtasks = [await trajectory(sql, row["key"]) for row in await sql.rows("archive.children", key)]
     version = await (agents.version(sql, task.version) if task.version else agents.current(sql, task.agent))
-    return Trajectory(task=task, version=version, events=[*map(whole, happened)], subtasks=tuple(filter(None, below)))
+    return Trajectory(
+        task=task, version=version, events=[*map(restored, stored_events)], subtasks=tuple(filter(None, subtasks))
+    )
 
 
 async def keep(sql: Session, imported: Trajectory) -> bool:
-    """False if it is there already."""
+    """Store an imported trajectory. Returns False if it is there already."""
     task = imported.task
     await tasks.lock_id(sql, task.id)
     if earlier := await tasks.find(sql, task.id):
@@ -55,43 +61,49 @@ async def keep(sql: Session, imported: Trajectory) -> bool:
         return False
     row = (task.key, task.id, task.agent, task.goal, task.user, task.state, task.output, task.step, task.goal_met)
     await sql.run("archive.create", *row, task.origin)
-    made = {(each.step, each.position): await add_call(sql, task.key, each, each.result) for each in imported.calls}
-    shown = [
-        calls.observed(made[e.step, e.position], e.result) if isinstance(e, Observed) else e for e in imported.events
+    stored_calls = {
+        (call.step, call.position): await add_call(sql, task.key, call, call.result) for call in imported.calls
+    }
+    imported_events = [
+        calls.observed(stored_calls[event.step, event.position], event.result) if isinstance(event, Observed) else event
+        for event in imported.events
     ]
-    await events.append(sql, task.key, shown)
+    await events.append(sql, task.key, imported_events)
     return True
 
 
-async def add_call(sql: Session, task: UUID, made: Made, result: Result | None = None) -> Call:
+async def add_call(sql: Session, task: UUID, source: Made, result: Result | None = None) -> Call:
     call = Call(
-        step=made.step,
-        position=made.position,
-        id=f"{made.step}.{made.position}",
-        tool=made.tool,
-        arguments=made.proposed,
-        writes=made.terms is not None and made.terms.writes,
-        verdict=made.verdict,
+        step=source.step,
+        position=source.position,
+        id=f"{source.step}.{source.position}",
+        tool=source.tool,
+        arguments=source.proposed,
+        writes=source.terms is not None and source.terms.writes,
+        verdict=source.verdict,
     )
     body = call.model_dump(mode="json", exclude={"result", "accepted"})
     await sql.run("archive.add_call", task, call.step, call.position, call.digest, body, result)
     return call
 
 
-async def add_write(sql: Session, task: UUID, made: Made) -> None:
-    content = (made.tool, made.arguments, digest(made.tool, made.arguments))
-    await sql.run("archive.add_write", task, made.step, made.position, *content, made.at, made.outcome)
+async def add_write(sql: Session, task: UUID, call: Made) -> None:
+    content = (call.tool, call.arguments, digest(call.tool, call.arguments))
+    await sql.run("archive.add_write", task, call.step, call.position, *content, call.at, call.outcome)
 
 
 async def origins(sql: Session, agent: str | None, since: timedelta) -> dict[str, list[Origin]]:
-    found: dict[str, list[Origin]] = {}
+    by_agent: dict[str, list[Origin]] = {}
     for row in await sql.rows("archive.origins", agent, since):
-        found.setdefault(row["agent"], []).append(Origin(**row["origin"]))
-    return found
+        by_agent.setdefault(row["agent"], []).append(Origin(**row["origin"]))
+    return by_agent
 
 
 async def dump(sql: Session, origin: Origin) -> Dump:
-    """All that explains the tasks of a scratch database, and nothing that a limit or an inbox would read."""
+    """Mark the tasks of a scratch database with `origin`, and return their rows for `restore`.
+
+    The dump has all that explains the tasks, and nothing that a limit or an inbox would read.
+    """
     await sql.run("archive.set_origin", origin)
     return list((await sql.rows("archive.dump"))[0].values())
 
@@ -101,7 +113,7 @@ async def restore(sql: Session, rows: Dump) -> None:
 
 
 async def wipe(sql: Session) -> None:
-    """For a scratch database."""
+    """Delete all tasks, spending and memories. Only for a scratch database."""
     await sql.run("archive.wipe")
 
 

@@ -17,27 +17,31 @@ async def close_settled(sql: Session, task: UUID, attempts: Sequence[Attempt]) -
     """
     if doubts(attempts):
         return False
-    last, name = attempts[-1], attempts[-1].unknown_outcome_id(task)
+    last, unknown_id = attempts[-1], attempts[-1].unknown_outcome_id(task)
     if any(attempt.landed for attempt in attempts):
         decision = Decision(outcome="landed", note="The tool's own answer came late.")
     else:
         decision = Decision(outcome="withdrawn", note="The tool's own answer came late, and was an error.")
-    await sql.run("items.expect", task, name, last.step)
-    if not await sql.value("items.decide", task, name, decision):
+    await sql.run("items.expect", task, unknown_id, last.step)
+    if not await sql.value("items.decide", task, unknown_id, decision):
         return False
-    await events.append(sql, task, [Decided(step=last.step, id=name, decision=decision)])
+    await events.append(sql, task, [Decided(step=last.step, id=unknown_id, decision=decision)])
     await sql.run("watchdog.nudge_by_key", task)
     return True
 
 
 async def answer_on(sql: Session, task: UUID, attempt: Attempt) -> Decision | None:
-    name = attempt.unknown_outcome_id(task)
-    return (await items.decisions(sql, task, [name])).get(name)
+    """Return the decision on the item that asked about this attempt's outcome, if there is one."""
+    unknown_id = attempt.unknown_outcome_id(task)
+    return (await items.decisions(sql, task, [unknown_id])).get(unknown_id)
 
 
 async def report(sql: Session, task: UUID, attempt: Attempt, reason: str) -> None:
-    """Tell staff that a write did not go as the task takes it to have gone. The task does not wait for them."""
-    name = item_id(task, "late_outcome", attempt.step, attempt.position)
-    item = attempt.unknown_outcome(task, reason).model_copy(update={"id": name, "discrepancy": True})
+    """Open an item that tells staff that a write's real outcome differs from what the task believes.
+
+    The task does not wait for them.
+    """
+    report_id = item_id(task, "late_outcome", attempt.step, attempt.position)
+    item = attempt.unknown_outcome(task, reason).model_copy(update={"id": report_id, "discrepancy": True})
     if not await items.open_for_staff(sql, task, item):
-        await sql.run("items.refresh", task, name, item, "staff")
+        await sql.run("items.refresh", task, report_id, item, "staff")

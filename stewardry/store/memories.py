@@ -22,10 +22,13 @@ async def prepare_for_embeddings(sql: Session) -> None:
 
 
 async def save(sql: Session, agent: str, memories: Sequence[Recollection]) -> list[Recollection]:
-    """Returns those that were stored. One whose id is there already replaces it only if it is newer."""
-    rows = {each.id: dict(each) | {"words": for_postgres(each.text)} for each in memories}
+    """Store memories, and return those that were stored.
+
+    One whose id exists replaces the old one only if it is newer.
+    """
+    rows = {memory.id: dict(memory) | {"words": for_postgres(memory.text)} for memory in memories}
     saved = {row["id"] for row in await sql.rows("memories.save", agent, list(rows.values()))}
-    return [each for each in memories if each.id in saved]
+    return [memory for memory in memories if memory.id in saved]
 
 
 async def replace_document(sql: Session, agent: str, passages: Sequence[Recollection]) -> None:
@@ -52,12 +55,13 @@ async def by_meaning(
 
 
 async def unembedded(sql: Session, agent: str, user: str | None, embedder: str, limit: int) -> dict[str, str]:
+    """Return the text, by id, of memories that have no vector from this embedder."""
     return {row["id"]: row["text"] for row in await sql.rows("memories.unembedded", agent, user, embedder, limit)}
 
 
 async def embed(sql: Session, texts: dict[str, str], embedder: str, vectors: Sequence[Sequence[float]]) -> None:
-    for (name, text), vector in sorted(zip(texts.items(), vectors, strict=True)):
-        await sql.run("memories.embed", name, text, embedder, vector)
+    for (memory_id, text), vector in sorted(zip(texts.items(), vectors, strict=True)):
+        await sql.run("memories.embed", memory_id, text, embedder, vector)
 
 
 def _memories(rows: Sequence[asyncpg.Record]) -> list[Recollection]:

@@ -29,7 +29,10 @@ async def pending(sql: Session) -> list[str]:
 
 
 async def migrate(sql: Session) -> list[str]:
-    """Apply what is pending, and name it. Any number of processes may do this at once: they take turns."""
+    """Apply the pending migrations, and return their names.
+
+    Any number of processes may do this at once: they take turns.
+    """
     await sql.run("migrations.lock")
     if not await sql.value("migrations.prepared"):
         await sql.run("migrations.prepare")

@@ -23,7 +23,10 @@ async def ballot(sql: Session, task: UUID, item: UnknownOutcome) -> Ballot:
 
 
 async def resolve(sql: Session, task_id: str, answer: Resolve, signed: bool) -> Decided | SignalRefused | None:
-    """Take or refuse an answer as a workflow would, and return the event that says so. None if it is a workflow's."""
+    """Take or refuse an answer as a workflow would, and return the event that records it.
+
+    Returns None if the item is a workflow's to answer.
+    """
     row = await sql.row("items.without_workflow", task_id, answer.id)
     if row is None:
         return None
@@ -40,7 +43,7 @@ async def resolve(sql: Session, task_id: str, answer: Resolve, signed: bool) -> 
 
 
 async def acknowledge(sql: Session, request: AcknowledgeRequest) -> bool:
-    """Take a signal that answers an item about a write that landed twice. False if it does not.
+    """Close an item about a write that landed twice, on a signal. Returns False if the signal does not close one.
 
     The cockpit closes such items itself, so what comes through Temporal is never signed.
     """
@@ -69,7 +72,7 @@ async def _ensure_acceptable(sql: Session, task: UUID, item: UnknownOutcome, ans
 
 
 def _decision(item: UnknownOutcome, answer: Resolve) -> Decision:
-    """Whatever is said of a write that landed twice only acknowledges that."""
+    """Return the decision that an answer makes. Any answer about a write that landed twice only acknowledges that."""
     return Decision(outcome="landed", by=answer.by) if item.discrepancy else answer.decision
 
 

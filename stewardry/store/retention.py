@@ -20,11 +20,15 @@ class UsersTask:
 
 
 async def prunable(sql: Session, age: timedelta, agent: str | None, ledger: bool) -> list[UUID]:
+    """Return the keys of top-level tasks that ended `age` ago, sub-tasks included, and that have no open item."""
     return [row["key"] for row in await sql.rows("retention.prunable", age, agent, ledger)]
 
 
 async def prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
-    """Delete some tasks and their sub-tasks. Returns how many of them keep their row, for the sake of their writes."""
+    """Delete some tasks and their sub-tasks.
+
+    Returns how many of `roots` keep their row because their writes are kept.
+    """
     family = await sql.rows("retention.families", roots)
     kept = [row for row in family if keep_writes and row["wrote"]]
     await _drop(sql, [row["key"] for row in family if not (keep_writes and row["wrote"])])

@@ -12,22 +12,26 @@ from stewardry.store import agents, events, tasks
 from stewardry.store.database import Session
 
 
-async def mark(sql: Session, task: UUID, step: int, position: int, said: Mark) -> bool:
-    """False if that call was not made in shadow. Raises `AlreadyMarked` over another's mark that was not seen."""
+async def mark(sql: Session, task: UUID, step: int, position: int, new_mark: Mark) -> bool:
+    """Store a mark on a call. Returns False if that call was not made in shadow.
+
+    Raises `AlreadyMarked` if someone else has marked it, and the new mark does not say that it replaces theirs.
+    """
     await tasks.lock(sql, task)
     tool = await sql.value("shadow_marks.shadowed", task, step, position)
     if tool is None:
         return False
     earlier = await standing(sql, task, step, position)
-    if earlier and said.replaces != earlier.seq and person(earlier.by) != person(said.by):
+    if earlier and new_mark.replaces != earlier.seq and person(earlier.by) != person(new_mark.by):
         raise AlreadyMarked(earlier)
-    await sql.run("shadow_marks.mark", task, step, position, said.right)
-    marked = Marked(step=step, position=position, tool=tool, right=said.right, by=said.by, note=said.note)
+    await sql.run("shadow_marks.mark", task, step, position, new_mark.right)
+    marked = Marked(step=step, position=position, tool=tool, right=new_mark.right, by=new_mark.by, note=new_mark.note)
     await events.append(sql, task, [marked])
     return True
 
 
 async def standing(sql: Session, task: UUID, step: int, position: int) -> Marked | None:
+    """Return the latest mark on a call."""
     row = await sql.row("shadow_marks.standing", task, step, position)
     return Marked(**row["body"], seq=row["seq"], at=row["at"], version=row["version"]) if row else None
 

@@ -21,15 +21,15 @@ async def find(sql: Session, task: UUID, purpose: str, number: int) -> Aside | N
 
 
 async def before(sql: Session, task: UUID, purpose: str, number: int, limit: int = 1) -> list[Aside]:
-    """The latest first."""
+    """Return the side requests for this purpose from before step `number`, latest first."""
     return [Aside(**row) for row in await sql.rows("side_requests.latest", task, purpose, number, limit)]
 
 
 async def save(sql: Session, task: UUID, purpose: str, number: int, request: JsonObject, reply: str) -> bool:
-    """False if another attempt has stored this one first."""
+    """Store a side request and its reply. Returns False if another activity attempt stored it first."""
     return bool(await sql.value("side_requests.save", task, purpose, number, request, reply))
 
 
 async def first_use(sql: Session, task: UUID, purpose: str, number: int) -> bool:
-    """True once for each reply, so that what follows from it happens once."""
+    """Mark a reply as used. Returns True only the first time, so that what follows from the reply happens once."""
     return bool(await sql.value("side_requests.use", task, purpose, number))

@@ -18,10 +18,15 @@ async def sign(sql: Session, task: UUID, delivery: str, name: str, signal: Signa
 
 
 async def demanded(sql: Session, task: UUID) -> bool:
+    """Whether answers to this task count only if they are signed."""
     return bool(await sql.value("signatures.demanded", task))
 
 
 async def verify(sql: Session, request: VerifyRequest) -> bool:
+    """Whether an answer may count: its task demands no signature, or a stored one matches it.
+
+    A signature that is found is bound to this run of the workflow, and no other run can use it.
+    """
     if not await demanded(sql, request.task):
         return True
     payload = await sql.value("signatures.take", request.task, request.delivery, request.signal, request.run)

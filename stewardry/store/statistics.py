@@ -16,11 +16,11 @@ async def overview(
 
 
 async def open_tasks(sql: Session) -> dict[tuple[str, str], int]:
-    """How many there are, by agent and state."""
+    """Count the open tasks, by agent and state."""
     return {(row["agent"], row["state"]): row["count"] for row in await sql.rows("statistics.open_tasks")}
 
 
 async def open_items(sql: Session) -> dict[tuple[str, str], tuple[int, float]]:
-    """How many there are and the age of the oldest in seconds, by agent and kind."""
+    """Count the open items, with the age of the oldest in seconds, by agent and kind."""
     rows = await sql.rows("statistics.open_items")
     return {(row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in rows}

@@ -10,13 +10,16 @@ from stewardry.store.database import Session
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    """The task queue's."""
+    """The task queue's name."""
     until: datetime
     server: str
 
 
 async def vouch(sql: Session, queue: str, last: datetime | None) -> datetime | None:
-    """Watch a queue, and note that the journal is whole until now. `last` is what this returned the time before."""
+    """Watch a queue, and record that the journal is complete up to now.
+
+    `last` is what this returned the time before.
+    """
     await sql.run("sweeps.watch", queue)
     until: datetime | None = await sql.value("sweeps.vouch", last)
     return until
@@ -41,5 +44,5 @@ async def pending(sql: Session) -> bool:
 
 
 async def known_to_have_ended(sql: Session, started: Mapping[str, datetime]) -> set[str]:
-    """Of some closed workflows, by id and start, those whose end the journal has."""
+    """Return the ids of the closed workflows whose end the journal has. `started` has each one's start, by id."""
     return {row["id"] for row in await sql.rows("sweeps.ended", list(started), list(started.values()))}

@@ -20,7 +20,7 @@ async def every(sql: Session) -> list[Token]:
 
 
 async def page(sql: Session, name: str | None, after: tuple[datetime, str] | None, limit: int) -> list[Token]:
-    """`after` is the `created_at` and the id of the last token of the page before."""
+    """Return a page of tokens. `after` is the `created_at` and the id of the last token of the page before."""
     return [Token(**row) for row in await sql.rows("tokens.page", name, *(after or (None, None)), limit)]
 
 

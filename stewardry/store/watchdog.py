@@ -10,11 +10,15 @@ _AT_ONCE = 200
 
 
 async def expect_movement(sql: Session, task_id: str) -> None:
+    """Note that a task should move soon, so that the watchdog looks at it later."""
     await sql.run("watchdog.nudge", task_id)
 
 
 async def suspects(sql: Session, patience: timedelta, named: Sequence[str], everywhere: bool) -> dict[UUID, str]:
-    """The id, by key, of each task that is quiet, overdue, `named` or reported; with `everywhere`, or open."""
+    """Return the tasks to look at, as ids by key: those that are quiet, overdue, `named` or reported as stalled.
+
+    With `everywhere`, every open task is included too.
+    """
     rows = await sql.rows("watchdog.quiet", patience, patience / 4, _AT_ONCE)
     rows += await sql.rows("watchdog.overdue", patience, _AT_ONCE)
     rows += await sql.rows("watchdog.named", named) + await sql.rows("watchdog.reported", _AT_ONCE)
@@ -26,5 +30,5 @@ async def is_stalled(sql: Session, task: UUID) -> bool:
 
 
 async def close_stall(sql: Session, task: UUID) -> bool:
-    """False if none was reported."""
+    """Close the item that reports a task as stalled. Returns False if there was none."""
     return bool(await sql.value("watchdog.unstall", task))

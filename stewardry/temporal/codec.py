@@ -14,22 +14,25 @@ from stewardry.errors import InvalidInput, Unavailable
 
 _ENCODING = b"binary/encrypted"
 _KEY_ID = "encryption-key-id"
-_NONCE = 12
+_NONCE_BYTES = 12
 
 
 def encrypting(converter: DataConverter, keys: str) -> DataConverter:
-    """Failures' messages are encrypted too, since they may quote a model or a tool."""
+    """Return the converter with encryption added.
+
+    It also encrypts the messages of failures, since they may quote a model or a tool.
+    """
     failures = DefaultFailureConverterWithEncodedAttributes
     return replace(converter, payload_codec=_Codec(keys), failure_converter_class=failures)
 
 
 def key_ids(keys: str | None) -> list[str]:
-    """Names that give nothing of the keys away. The one that encrypts is first."""
-    return [name.decode() for name in _Codec(keys).keys] if keys else []
+    """Return an id for each key, which reveals nothing of the key. The key that encrypts comes first."""
+    return [key_id.decode() for key_id in _Codec(keys).keys] if keys else []
 
 
 class _Codec(PayloadCodec):
-    """The first key encrypts, and any decrypts. A payload that is not encrypted is read as it is."""
+    """Encrypts with the first key, and decrypts with any. A payload that is not encrypted is read as it is."""
 
     def __init__(self, keys: str) -> None:
         try:
@@ -44,19 +47,21 @@ class _Codec(PayloadCodec):
         self.keys = {hashlib.sha256(secret).hexdigest()[:8].encode(): AESGCM(secret) for secret in secrets}
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._sealed(payload) for payload in payloads]
+        return [self._encrypt(payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._opened(each) if each.metadata.get("encoding") == _ENCODING else each for each in payloads]
+        return [
+            self._decrypt(payload) if payload.metadata.get("encoding") == _ENCODING else payload for payload in payloads
+        ]
 
-    def _sealed(self, payload: Payload) -> Payload:
-        (name, key), nonce = next(iter(self.keys.items())), os.urandom(_NONCE)
+    def _encrypt(self, payload: Payload) -> Payload:
+        (key_id, key), nonce = next(iter(self.keys.items())), os.urandom(_NONCE_BYTES)
         data = nonce + key.encrypt(nonce, payload.SerializeToString(), None)
-        return Payload(metadata={"encoding": _ENCODING, _KEY_ID: name}, data=data)
+        return Payload(metadata={"encoding": _ENCODING, _KEY_ID: key_id}, data=data)
 
-    def _opened(self, payload: Payload) -> Payload:
-        if (key := self.keys.get(name := payload.metadata.get(_KEY_ID, b""))) is None:
+    def _decrypt(self, payload: Payload) -> Payload:
+        if (key := self.keys.get(key_id := payload.metadata.get(_KEY_ID, b""))) is None:
             raise Unavailable(
-                f"STEWARDRY_PAYLOAD_KEYS lacks the key {name.decode(errors='replace')}, which this history needs."
+                f"STEWARDRY_PAYLOAD_KEYS lacks the key {key_id.decode(errors='replace')}, which this history needs."
             )
-        return Payload.FromString(key.decrypt(payload.data[:_NONCE], payload.data[_NONCE:], None))
+        return Payload.FromString(key.decrypt(payload.data[:_NONCE_BYTES], payload.data[_NONCE_BYTES:], None))

@@ -44,6 +44,7 @@ _START_TIMEOUT = 6.0
 
 @contextmanager
 def explained(task_id: str) -> Iterator[None]:
+    """Turn Temporal's RPC errors into `TaskNotFound` or `Unavailable`."""
     try:
         yield
     except RPCError as error:
@@ -54,40 +55,47 @@ def explained(task_id: str) -> Iterator[None]:
 
 async def namespace(temporal: Client) -> DescribeNamespaceResponse:
     try:
-        asked = DescribeNamespaceRequest(namespace=temporal.namespace)
-        return await temporal.workflow_service.describe_namespace(asked, retry=True)
+        request = DescribeNamespaceRequest(namespace=temporal.namespace)
+        return await temporal.workflow_service.describe_namespace(request, retry=True)
     except RPCError as error:
         raise Unavailable(f"{error.message} Check TEMPORAL_NAMESPACE, and the API key or the certificate.") from None
 
 
 async def start(
-    sql: Session, temporal: Client, settings: Settings, task_id: str, given: TaskInput, starter: Starter | None = None
+    sql: Session,
+    temporal: Client,
+    settings: Settings,
+    task_id: str,
+    task_input: TaskInput,
+    starter: Starter | None = None,
 ) -> None:
     """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
     await tasks.lock_id(sql, task_id)
-    if known := await tasks.find(sql, task_id):
+    if existing := await tasks.find(sql, task_id):
         return _ensure_same(
-            task_id, given, {"agent": known.agent, "goal": known.goal, "user": known.user, **dict(known.terms)}
+            task_id,
+            task_input,
+            {"agent": existing.agent, "goal": existing.goal, "user": existing.user, **dict(existing.terms)},
         )
     if await tasks.deleted_after_writing(sql, task_id):
         raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
     try:
         with explained(task_id):
-            run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, given), _START_TIMEOUT)
+            run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, task_input), _START_TIMEOUT)
     except TimeoutError:
         raise Unavailable(f"Temporal did not answer in time. To be sure, start {task_id} again by its id.") from None
-    await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, given))
+    await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, task_input))
     if starter:
         await tasks.started_by(sql, task_key(task_id, run_id), starter)
     return None
 
 
-async def _launch(temporal: Client, settings: Settings, task_id: str, given: TaskInput) -> str:
-    """Returns the id of its first run."""
+async def _launch(temporal: Client, settings: Settings, task_id: str, task_input: TaskInput) -> str:
+    """Start the workflow, and return the id of its first run."""
     try:
         handle = await temporal.start_workflow(
             protocol.WORKFLOW,
-            given.model_dump(exclude_none=True),
+            task_input.model_dump(exclude_none=True),
             id=task_id,
             task_queue=settings.task_queue,
             memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
@@ -96,30 +104,34 @@ async def _launch(temporal: Client, settings: Settings, task_id: str, given: Tas
     except WorkflowAlreadyStartedError:
         # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
         run_id, earlier = await _first_run(temporal, task_id)
-        _ensure_same(task_id, given, earlier)
+        _ensure_same(task_id, task_input, earlier)
         return run_id
     return handle.first_execution_run_id or ""
 
 
 async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
+    """Return the id of a workflow's first run, and the input that it was started with."""
     event = await anext(temporal.get_workflow_handle(task_id).fetch_history_events(page_size=1))
     started = event.workflow_execution_started_event_attributes
     inputs = await temporal.data_converter.decode(started.input.payloads)
     return started.first_execution_run_id, inputs[0] if inputs else None
 
 
-def _ensure_same(task_id: str, given: TaskInput, earlier: Json) -> None:
-    if not isinstance(earlier, dict) or any(earlier.get(key) != value for key, value in given):
+def _ensure_same(task_id: str, task_input: TaskInput, earlier: Json) -> None:
+    if not isinstance(earlier, dict) or any(earlier.get(key) != value for key, value in task_input):
         raise TaskConflict(f"The id {task_id} already names a task with other input. Choose another id.")
 
 
-async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once: str, patience: float) -> Delivery:
-    """Send an Update, which reports a refusal; or, if no worker takes it, a signal, which Temporal keeps.
+async def answer(
+    temporal: Client, task_id: str, name: str, signal: Signal, delivery_id: str, patience: float
+) -> Delivery:
+    """Send an answer as an Update, which can report a refusal. If no worker takes it, send it as a signal.
 
-    An Update that has timed out may still arrive, so both carry the id `once`, by which the task takes only one.
+    Temporal keeps a signal until a worker runs. An Update that has timed out may still arrive, so both carry
+    `delivery_id`, and the task takes only one of them.
     """
     handle = temporal.get_workflow_handle(task_id)
-    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: once}
+    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: delivery_id}
     with explained(task_id):
         await _ensure_first(temporal, task_id, name, payload, patience)
         update = asyncio.create_task(_update(handle, name, payload))
@@ -139,21 +151,27 @@ async def answer(temporal: Client, task_id: str, name: str, signal: Signal, once
 
 
 async def _update(handle: WorkflowHandle[Any, Any], name: str, payload: JsonObject) -> None:
-    """Temporal drops an Update that would end the workflow just as something else has happened to it."""
-    for left in reversed(range(_UPDATE_ATTEMPTS)):
+    """Execute an Update, and retry it if Temporal drops it.
+
+    Temporal drops an Update that would end the workflow just as something else has happened to that workflow.
+    """
+    for retries_left in reversed(range(_UPDATE_ATTEMPTS)):
         try:
             await handle.execute_update(name, payload)
             return
         except RPCError as error:
-            if not left or "workflow task failure" not in error.message:
+            if not retries_left or "workflow task failure" not in error.message:
                 raise
 
 
 async def _ensure_first(temporal: Client, task_id: str, name: str, payload: JsonObject, patience: float) -> None:
-    """Whoever rejects a call must not be told "queued" when an approval of it is queued ahead of them."""
-    give_up = time.monotonic() + patience
+    """Wait until no conflicting decision on the item is queued. Raises `Refused` after `patience` seconds.
+
+    Whoever rejects a call must not be told "queued" when an approval of it is queued ahead of them.
+    """
+    deadline = time.monotonic() + patience
     while name in _DECISIONS and (ahead := await _queued_ahead(temporal, task_id, name, payload)):
-        if time.monotonic() > give_up:
+        if time.monotonic() > deadline:
             raise Refused(
                 f"No worker is running, and an answer is already waiting: {ahead}. Yours was not sent. "
                 "To stop the task before it acts on that, cancel it."
@@ -162,6 +180,7 @@ async def _ensure_first(temporal: Client, task_id: str, name: str, payload: Json
 
 
 async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: JsonObject) -> str | None:
+    """Describe a conflicting decision on the same item that no worker has processed yet, if there is one."""
     request = GetWorkflowExecutionHistoryReverseRequest(
         namespace=temporal.namespace, execution=WorkflowExecution(workflow_id=task_id), maximum_page_size=100
     )
@@ -173,14 +192,14 @@ async def _queued_ahead(temporal: Client, task_id: str, name: str, payload: Json
         earlier, *_ = await temporal.data_converter.decode(signal.input.payloads) or [None]
         if isinstance(earlier, dict) and earlier.get("id") == payload["id"]:
             # Plain approvals do not contradict each other, and a quorum needs them all.
-            votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
-            if not votes:
+            both_are_votes = name == signal.signal_name == "approve" and "arguments" not in earlier | payload
+            if not both_are_votes:
                 return f"{signal.signal_name} by {earlier.get('by')}"
     return None
 
 
 async def wake(temporal: Client, settings: Settings, delivery: PendingDelivery) -> bool:
-    """Have a task collect its events, starting it if it is new. False if it has ended."""
+    """Signal a task to collect its trigger events, starting it if it is new. Returns False if it has ended."""
     with suppress(TaskNotFound, WorkflowAlreadyStartedError), explained(delivery.address):
         if delivery.first and delivery.first.start:
             await temporal.start_workflow(
@@ -200,19 +219,24 @@ async def wake(temporal: Client, settings: Settings, delivery: PendingDelivery) 
 
 async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str, JsonObject]]) -> list[str]:
     """Signal many tasks, whether or not a worker runs. Returns the ids of those that are still open in Temporal."""
-    turns = asyncio.Semaphore(_SIGNALS_AT_ONCE)
+    slots = asyncio.Semaphore(_SIGNALS_AT_ONCE)
 
     async def send(task_id: str, payload: JsonObject) -> str | None:
-        async with turns:
+        async with slots:
             with suppress(TaskNotFound), explained(task_id):
                 await temporal.get_workflow_handle(task_id).signal(name, payload)
                 return task_id
         return None
 
-    return [task_id for task_id in await asyncio.gather(*(send(*each) for each in payloads)) if task_id]
+    return [task_id for task_id in await asyncio.gather(*(send(*pair) for pair in payloads)) if task_id]
 
 
 async def wake_released(temporal: Client, database: Database, by: str | None = None) -> list[str]:
-    """Resume the tasks that are held by a halt or a budget that is gone. A person's own pause is left as it is."""
+    """Resume the tasks whose halt or budget no longer stops them, and return their ids.
+
+    A person's own pause is left as it is.
+    """
     released = await database.read(holds.released)
-    return await signal_each(temporal, "resume", [(task, {"id": item, "by": by}) for task, item in released])
+    return await signal_each(
+        temporal, "resume", [(task_id, {"id": item_id, "by": by}) for task_id, item_id in released]
+    )

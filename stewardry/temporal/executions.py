@@ -13,7 +13,10 @@ from stewardry.temporal.commands import explained
 
 
 async def describe(temporal: Client, task_id: str, run: str | None = None) -> WorkflowExecutionDescription | None:
-    """By default the latest run with this id, which may be another task's."""
+    """Describe a run, or return None if Temporal has none.
+
+    The default is the latest run with this workflow id, which may be another task's.
+    """
     with suppress(TaskNotFound), explained(task_id):
         return await temporal.get_workflow_handle(task_id, run_id=run).describe()
     return None
@@ -36,25 +39,28 @@ def end_state(run: WorkflowExecutionDescription) -> State:
 
 
 def quoted(text: str) -> str:
-    """For a query of Temporal's index."""
+    """Quote a string for a query of Temporal's visibility index."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
-    """Each one: those that continued as new, and those that were reset. The index may lag, and the chain does not."""
+    """Yield the id of every run of a task, including those that continued as new or were reset.
+
+    The visibility index may lag, so this also follows the links from each run to the runs before it.
+    """
     with explained(task_id):
-        ahead: list[str | None] = [
+        to_visit: list[str | None] = [
             None,
-            *[each.run_id async for each in temporal.list_workflows(f"WorkflowId = {quoted(task_id)}")],
+            *[execution.run_id async for execution in temporal.list_workflows(f"WorkflowId = {quoted(task_id)}")],
         ]
     seen = set()
-    for name in ahead:
-        if (run := await describe(temporal, task_id, name)) and run.run_id not in seen and await key_of(run) == key:
+    for run_id in to_visit:
+        if (run := await describe(temporal, task_id, run_id)) and run.run_id not in seen and await key_of(run) == key:
             seen.add(run.run_id)
             with explained(task_id):
                 first = await anext(
                     temporal.get_workflow_handle(task_id, run_id=run.run_id).fetch_history_events(page_size=1)
                 )
             started = first.workflow_execution_started_event_attributes
-            ahead += filter(None, [started.continued_execution_run_id, started.original_execution_run_id])
+            to_visit += filter(None, [started.continued_execution_run_id, started.original_execution_run_id])
             yield run.run_id

@@ -30,7 +30,7 @@ class Answer:
 class History:
     inputs: list[Json] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
-    """Those since the last rollback that the workflow has heard of."""
+    """The checkpoints since the last rollback that the workflow has heard of."""
     sent: list[Sent] = field(default_factory=list)
     unreported: dict[str, Sent] = field(default_factory=dict)
     """By activity id, the writes whose activity ended without saying what it had sent."""
@@ -41,13 +41,14 @@ class History:
 
 
 async def read(temporal: Client, run: WorkflowExecutionDescription, task: UUID) -> History:
+    """Read one run's history, together with the writes that its pending activities report in heartbeats."""
     reader = _Reader(temporal, task)
     with explained(run.id):
         async for event in temporal.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
             await reader.take(event)
     for pending in run.raw_description.pending_activities:
         reader.history.unreported.pop(pending.activity_id, None)
-        reader.history.sent[:0] = [Sent(**each) for each in await reader.decode(pending.heartbeat_details.payloads)]
+        reader.history.sent[:0] = [Sent(**fields) for fields in await reader.decode(pending.heartbeat_details.payloads)]
     return reader.history
 
 
@@ -66,31 +67,35 @@ class _Reader:
 
     async def take(self, event: HistoryEvent) -> None:
         kind = event.WhichOneof("attributes") or ""
-        history, about, at = self.history, getattr(event, kind, None), event.event_time.ToDatetime(UTC)
-        assert about is not None
+        history, attributes, at = self.history, getattr(event, kind, None), event.event_time.ToDatetime(UTC)
+        assert attributes is not None
         match kind.removesuffix("_event_attributes"):
             case "workflow_execution_started":
-                history.inputs = await self.decode(about.input.payloads)
+                history.inputs = await self.decode(attributes.input.payloads)
             case "activity_task_scheduled" if await self._is_write(event):
-                self._activities[event.event_id] = about.activity_id
-                history.unreported[about.activity_id] = self._write(await self._object(about.input.payloads), at)
+                self._activities[event.event_id] = attributes.activity_id
+                history.unreported[attributes.activity_id] = self._write(
+                    await self._object(attributes.input.payloads), at
+                )
             case "activity_task_completed":
-                reply = await self._object(about.result.payloads)
+                reply = await self._object(attributes.result.payloads)
                 self._reply(reply)
                 if "checkpoint" in reply or (reply.get("wait") or {}).get("kind") == "approval":
-                    history.unreported.pop(self._activities.get(about.scheduled_event_id, ""), None)
-            case "marker_recorded" if "result" in about.details:
-                self._reply(await self._object(about.details["result"].payloads))
-            case "workflow_execution_signaled" if about.signal_name != protocol.WAKE:
-                await self._answer(about.signal_name, at, about.input.payloads)
+                    history.unreported.pop(self._activities.get(attributes.scheduled_event_id, ""), None)
+            case "marker_recorded" if "result" in attributes.details:
+                self._reply(await self._object(attributes.details["result"].payloads))
+            case "workflow_execution_signaled" if attributes.signal_name != protocol.WAKE:
+                await self._answer(attributes.signal_name, at, attributes.input.payloads)
             case "workflow_execution_update_accepted":
-                await self._answer(about.accepted_request.input.name, at, about.accepted_request.input.args.payloads)
+                await self._answer(
+                    attributes.accepted_request.input.name, at, attributes.accepted_request.input.args.payloads
+                )
             case "child_workflow_execution_started":
-                history.subtasks.append(about.workflow_execution.workflow_id)
+                history.subtasks.append(attributes.workflow_execution.workflow_id)
             case "workflow_execution_completed":
-                history.output = (await self._object(about.result.payloads)).get("output")
+                history.output = (await self._object(attributes.result.payloads)).get("output")
             case "workflow_execution_failed":
-                history.failure = clean(about.failure.message)
+                history.failure = clean(attributes.failure.message)
 
     async def _is_write(self, event: HistoryEvent) -> bool:
         summaries = await self.decode([event.user_metadata.summary]) if event.user_metadata.HasField("summary") else []
@@ -110,7 +115,7 @@ class _Reader:
             self.history.checkpoints.append(reply.checkpoint)
 
     async def _answer(self, name: str, at: datetime, payloads: Sequence[Payload]) -> None:
-        """Anyone with access to Temporal may have sent it, so it may be anything."""
+        """Record a signal or an Update. Anyone with access to Temporal may have sent it, so it may hold anything."""
         try:
             payload = clean(await self._object(payloads))
         except Exception:
