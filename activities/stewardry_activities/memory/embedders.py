@@ -43,6 +43,7 @@ class _Remote:
         self._transport, self._mask = transport, mask
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Embed the texts with personal data masked. Each placeholder is cut down to its kind."""
         masked = [masking.mask(text, self._mask, "")[0] for text in texts]
         kinds_only = [masking.PLACEHOLDER.sub(lambda found: found[0].rpartition("_")[0] + "]", text) for text in masked]
         try:

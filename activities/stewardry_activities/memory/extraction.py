@@ -33,49 +33,63 @@ _FACTS = (
 
 
 class Remembering:
-    def __init__(self, consultant: SideRequests, screen: Redactor, latest: LatestStep, window: Window) -> None:
-        self._consultant, self._screen, self._latest, self._window = consultant, screen, latest, window
-        self._ctx: TaskContext = consultant.ctx
+    """Asks a model what a task should leave in its user's memory, and stores that."""
+
+    def __init__(self, requests: SideRequests, redactor: Redactor, latest: LatestStep, window: Window) -> None:
+        self._requests, self._redactor, self._latest, self._window = requests, redactor, latest, window
+        self._ctx: TaskContext = requests.ctx
         self._user = owner(self._ctx.task.user)
 
     async def facts(self, settings: MemorySettings) -> None:
+        """Extract facts from the steps since the last extraction, and store them."""
         ctx, step = self._ctx, self._latest.task.step
         earlier = await ctx.database.read(side_requests.before, ctx.key, "facts", step)
         known = await ctx.database.read(memories.newest, ctx.task.agent, self._user, "fact", 50)
-        known = [each for each in known if ctx.task.taint or not each.untrusted]
-        preface = self._screen.masked(f"Known subjects: {'; '.join(each.subject or '' for each in known) or 'none'}")
+        known = [memory for memory in known if ctx.task.taint or not memory.untrusted]
+        preface = self._redactor.masked(f"Known subjects: {'; '.join(fact.subject or '' for fact in known) or 'none'}")
         turn = self._window.since(earlier[0].number if earlier else 0)
-        if (aside := await self._consultant.ask("facts", step, _FACTS, turn, preface)) is None:
+        if (side_request := await self._requests.ask("facts", step, _FACTS, turn, preface)) is None:
             return
-        said = json_in(aside).get("facts")
-        found = []
-        for fact in [each for each in said if isinstance(each, dict)][:_FACTS_A_TURN] if isinstance(said, list) else ():
-            if (fact := await self._restored(fact)).get("subject") and fact.get("value") not in (None, ""):
+        facts = json_in(side_request).get("facts")
+        extracted = []
+        for fact in (
+            [entry for entry in facts if isinstance(entry, dict)][:_FACTS_A_TURN] if isinstance(facts, list) else ()
+        ):
+            if (fact := await self._unmasked(fact)).get("subject") and fact.get("value") not in (None, ""):
                 subject = cut(as_text(fact["subject"]), 100)
                 text = f"{subject}: {cut(as_text(fact['value']), 500)}"
-                found.append(self._memory(settings, aside, "fact", words(subject), text, subject))
-        await ctx.database.write(self._save, "facts", aside, found)
+                extracted.append(self._memory(settings, side_request, "fact", words(subject), text, subject))
+        await ctx.database.write(self._save, "facts", side_request, extracted)
 
     async def lesson(self, settings: MemorySettings, ending: str) -> None:
+        """Distil a lesson from the task, which has ended as `ending`, and store it."""
         ctx = self._ctx
         corrections = await ctx.database.read(items.corrections, ctx.key)
-        preface = self._screen.masked(f"The task ended as {ending}. People's corrections: {as_text(corrections)}")
-        aside = await self._consultant.ask("lesson", self._latest.task.step, _LESSON, self._window.messages, preface)
-        said = await self._restored(json_in(aside))
-        parts = [f"{key.capitalize()}: {cut(as_text(said[key]), 300)}" for key in _PARTS if said.get(key)]
-        if aside and parts:
-            lesson = self._memory(settings, aside, "lesson", str(ctx.key), " ".join(parts))
-            await ctx.database.write(self._save, "lesson", aside, [lesson])
+        preface = self._redactor.masked(f"The task ended as {ending}. People's corrections: {as_text(corrections)}")
+        side_request = await self._requests.ask(
+            "lesson", self._latest.task.step, _LESSON, self._window.messages, preface
+        )
+        answer = await self._unmasked(json_in(side_request))
+        parts = [f"{key.capitalize()}: {cut(as_text(answer[key]), 300)}" for key in _PARTS if answer.get(key)]
+        if side_request and parts:
+            lesson = self._memory(settings, side_request, "lesson", str(ctx.key), " ".join(parts))
+            await ctx.database.write(self._save, "lesson", side_request, [lesson])
 
-    async def _restored(self, said: JsonObject) -> JsonObject:
-        """A placeholder means nothing in another task."""
-        await self._screen.look_up(as_text(said))
+    async def _unmasked(self, answer: JsonObject) -> JsonObject:
+        """Put the real values back for placeholders, which mean nothing in another task. Empty if that fails."""
+        await self._redactor.look_up(as_text(answer))
         with suppress(InvalidInput):
-            return dict(self._screen.restored(said))
+            return dict(self._redactor.restored(answer))
         return {}
 
     def _memory(
-        self, settings: MemorySettings, aside: Aside, kind: Kind, key: object, text: str, subject: str | None = None
+        self,
+        settings: MemorySettings,
+        side_request: Aside,
+        kind: Kind,
+        key: object,
+        text: str,
+        subject: str | None = None,
     ) -> Recollection:
         task = self._ctx.task
         return Recollection(
@@ -85,14 +99,15 @@ class Remembering:
             text=text,
             source=task.id,
             user=self._user,
-            at=aside.at,
-            expires_at=aside.at + settings.expires,
+            at=side_request.at,
+            expires_at=side_request.at + settings.expires,
             untrusted=task.taint is not None,
         )
 
-    async def _save(self, sql: Session, purpose: str, aside: Aside, found: Sequence[Recollection]) -> None:
+    async def _save(self, sql: Session, purpose: str, side_request: Aside, extracted: Sequence[Recollection]) -> None:
+        """Store the memories from one side request and record the event, only once however often this is retried."""
         ctx = self._ctx
         await tasks.lock(sql, ctx.key)
-        if await side_requests.first_use(sql, ctx.key, purpose, aside.number) and found:
-            saved = await memories.save(sql, ctx.task.agent, sorted(found, key=lambda each: each.id))
-            await events.append(sql, ctx.key, [Remembered(step=aside.number, memories=tuple(saved))])
+        if await side_requests.first_use(sql, ctx.key, purpose, side_request.number) and extracted:
+            saved = await memories.save(sql, ctx.task.agent, sorted(extracted, key=lambda memory: memory.id))
+            await events.append(sql, ctx.key, [Remembered(step=side_request.number, memories=tuple(saved))])

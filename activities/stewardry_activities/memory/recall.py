@@ -13,25 +13,32 @@ from stewardry_activities.runtime.task_context import TaskContext
 
 FOUND = 8
 NEWEST_FACTS = 5
-"""Recalled whatever the goal, since "prefers e-mail" has no word in common with most goals that it bears on."""
+"""How many of the newest facts are recalled whatever the goal.
+
+A fact such as "prefers e-mail" has no word in common with most of the goals that it bears on.
+"""
 
 
-async def recall(ctx: TaskContext, screen: Redactor, latest: LatestStep) -> list[Recalled]:
+async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep) -> list[Recalled]:
+    """Search memory for the goal and the unread messages, and keep as much as fits the prompt's share for it.
+
+    Returns an event if what is recalled has changed, or if the search by meaning failed. Otherwise the list is empty.
+    """
     if ctx.version.memory is None or (latest.step and not latest.unread):
         return []
-    said = [*reversed(latest.unread.values()), latest.task.goal]
-    query = ctx.today.secrets.out_of("\n".join(screen.filtered("input", text) for text in said))
+    texts = [*reversed(latest.unread.values()), latest.task.goal]
+    query = ctx.today.secrets.out_of("\n".join(redactor.filtered("input", text) for text in texts))
     library, agent, user, error = Library(ctx.database), ctx.task.agent, owner(ctx.task.user), None
     try:
-        by = embedder(ctx.version, ctx.runtime.transport, ctx.masking)
-        found = await library.search(agent, query, user=user, limit=FOUND, embedder=by)
-    except Unavailable as trouble:
-        found, error = await library.search(agent, query, user=user, limit=FOUND), str(trouble)
+        embedding_model = embedder(ctx.version, ctx.runtime.transport, ctx.masking)
+        found = await library.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
+    except Unavailable as failure:
+        found, error = await library.search(agent, query, user=user, limit=FOUND), str(failure)
     found += await ctx.database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
     kept: dict[str, Recollection] = {}
     room = ctx.version.context.share("recall")
     for memory in found:
-        memory = memory.model_copy(update={"text": screen.filtered("results", memory.text)})
+        memory = memory.model_copy(update={"text": redactor.filtered("results", memory.text)})
         size = tokens_in(memory.text + memory.source) + 10
         if memory.id not in kept and size <= room and not (memory.kind == "fact" and memory.source == ctx.task.id):
             kept[memory.id], room = memory, room - size

@@ -33,7 +33,8 @@ def _not_a_number(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _object(members: list[tuple[str, Json]]) -> JsonObject:
+def _without_conflicts(members: list[tuple[str, Json]]) -> JsonObject:
+    """Build a JSON object, and refuse a key that is given twice with different values."""
     found: JsonObject = {}
     for key, value in members:
         if found.setdefault(key, value) != value:
@@ -54,9 +55,9 @@ def _storable(value: Json, exact: bool, depth: int = 0) -> Json:
 
 
 def parse(text: str, limit: int, *, exact: bool = False) -> Json:
-    """JSON, also in a code fence. JSON that is cut off is never repaired.
+    """Parse JSON, which may be in a code fence. JSON that is cut off is never repaired.
 
-    With `exact`, a character that cannot be stored is refused, and not replaced.
+    With `exact`, a character that cannot be stored is refused instead of being replaced.
     """
     if len(text) > limit:
         raise InvalidInput(f"it is longer than the limit of {limit:,} characters")
@@ -64,7 +65,9 @@ def parse(text: str, limit: int, *, exact: bool = False) -> Json:
     if bare.startswith("```") and bare.endswith("```"):
         bare = re.sub(r"^json", "", bare.strip("`"), flags=re.IGNORECASE)
     try:
-        value = json.loads(bare, parse_constant=_not_a_number, parse_float=Numeral.of, object_pairs_hook=_object)
+        value = json.loads(
+            bare, parse_constant=_not_a_number, parse_float=Numeral.of, object_pairs_hook=_without_conflicts
+        )
     except InvalidInput:
         raise
     except RecursionError:
@@ -75,11 +78,12 @@ def parse(text: str, limit: int, *, exact: bool = False) -> Json:
 
 
 def coerce(value: Json, schema: JsonObject, *, long_numbers: bool = False) -> Json:
-    """Raises `InvalidInput` for a number that could only be passed on rounded.
+    """Convert a value to the types that its schema asks for, wherever what the model meant is certain.
 
-    With `long_numbers`, such a number stays a `Numeral` wherever `is_long_number` would know it again.
+    Raises `InvalidInput` for a number that could only be passed on rounded. With `long_numbers`, such a number stays a
+    `Numeral` wherever `is_long_number` would recognise it again.
     """
-    return _meant(value, branches(schema, schema), schema, (), long_numbers)
+    return _coerce_value(value, branches(schema, schema), schema, (), long_numbers)
 
 
 def is_long_number(text: str, options: list[JsonObject]) -> bool:
@@ -89,35 +93,46 @@ def is_long_number(text: str, options: list[JsonObject]) -> bool:
     return numeric and "." in text and _NUMBER.fullmatch(text) is not None and not fits_float(text)
 
 
-def _meant(value: Json, options: list[JsonObject], root: JsonObject, at: tuple[str | int, ...], keep: bool) -> Json:
+def _coerce_value(
+    value: Json, options: list[JsonObject], root: JsonObject, at: tuple[str | int, ...], keep_long: bool
+) -> Json:
     if isinstance(value, Numeral) and not fits_float(value.text):
-        return _long_number(value.text, options, at, keep)
+        return _long_number(value.text, options, at, keep_long)
     if isinstance(value, str):
-        meant = _text_as_meant(value, options, at, keep)
-        return _meant(meant, options, root, at, keep) if isinstance(meant, dict | list) else meant
+        coerced = _coerce_text(value, options, at, keep_long)
+        return _coerce_value(coerced, options, root, at, keep_long) if isinstance(coerced, dict | list) else coerced
     if isinstance(value, list):
         return [
-            _meant(item, inside(options, index, root), root, (*at, index), keep) for index, item in enumerate(value)
+            _coerce_value(item, inside(options, index, root), root, (*at, index), keep_long)
+            for index, item in enumerate(value)
         ]
     if not isinstance(value, dict):
         return value
     required = {name for option in options for name in option.get("required", [])}
     kept = {}
     for name, item in value.items():
-        within = inside(options, name, root)
+        item_options = inside(options, name, root)
         # Models write null for an optional argument that they mean to leave out.
-        if item is not None or name in required or not within or any("null" in types_of(each) for each in within):
-            kept[name] = _meant(item, within, root, (*at, name), keep)
+        if (
+            item is not None
+            or name in required
+            or not item_options
+            or any("null" in types_of(schema) for schema in item_options)
+        ):
+            kept[name] = _coerce_value(item, item_options, root, (*at, name), keep_long)
     return kept
 
 
-def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep: bool) -> int | float | str:
-    """A number that a float would round: as an integer if it is whole, or as a string where one is named as allowed."""
+def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep_long: bool) -> int | float | str:
+    """Convert a number that a float would round: to an integer if it is whole, or to a string if a schema names that.
+
+    Failing both, it stays a `Numeral` if `keep_long` is set and it can be recognised again. Otherwise it is refused.
+    """
     if (whole := re.fullmatch(r"(-?[0-9]{1,100})\.0+", text)) and any("integer" in types_of(o) for o in options):
         return int(whole[1])
     if any("type" in option and "string" in types_of(option) for option in options):
         return text
-    if keep and is_long_number(text, options):
+    if keep_long and is_long_number(text, options):
         return Numeral.of(text)
     raise InvalidInput(
         f"{key_path(at) or 'the value'}: should be number with no more digits than a float keeps; "
@@ -125,18 +140,19 @@ def _long_number(text: str, options: list[JsonObject], at: tuple[str | int, ...]
     )
 
 
-def _text_as_meant(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep: bool) -> Json:
+def _coerce_text(text: str, options: list[JsonObject], at: tuple[str | int, ...], keep_long: bool) -> Json:
+    """Read a string as the enum choice, number, boolean, object or list that its schemas ask for."""
     if not options or any("string" in types_of(o) and "enum" not in o and "const" not in o for o in options):
         return text  # Free text is never altered.
     choices = [choice for o in options for choice in o.get("enum", [o.get("const")]) if isinstance(choice, str)]
     bare = text.strip()
-    for near in (lambda c: c == text, lambda c: c == bare, lambda c: c.casefold() == bare.casefold()):
-        if found := set(filter(near, choices)):
+    for matches in (lambda c: c == text, lambda c: c == bare, lambda c: c.casefold() == bare.casefold()):
+        if found := set(filter(matches, choices)):
             return found.pop() if len(found) == 1 else text
     kinds = {kind for option in options for kind in types_of(option)}
     if kinds & {"integer", "number"} and _NUMBER.fullmatch(bare):
         number = int(bare) if "." not in bare else clean(Decimal(bare))
-        return _long_number(bare, options, at, keep) if isinstance(number, str) else number
+        return _long_number(bare, options, at, keep_long) if isinstance(number, str) else number
     if "boolean" in kinds and bare.lower() in ("true", "false"):
         return bare.lower() == "true"
     try:

@@ -33,7 +33,7 @@ def _compiled(text: str) -> jsonschema_rs.Validator:
 
 
 def fault(schema: JsonObject) -> str | None:
-    """What is wrong with a schema itself."""
+    """Return what is wrong with a schema itself, or None if it can be used."""
     try:
         _validator(schema)
     except InvalidInput as error:
@@ -42,13 +42,13 @@ def fault(schema: JsonObject) -> str | None:
 
 
 def validate(schema: JsonObject, value: Json) -> None:
-    """Raises `InvalidInput`, naming each field that is wrong and what it may be."""
+    """Check a value against a schema. Raises `InvalidInput`, naming each field that is wrong and what it may be."""
     if errors := list(islice(_validator(schema).iter_errors(plain(value)), 5)):
         raise InvalidInput("; ".join(_explain(error, schema) for error in errors))
 
 
 def plain(value: Json) -> Json:
-    """The value with an ordinary float for each `forgiving.Numeral`."""
+    """The value with an ordinary float for each `coercion.Numeral`."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -61,12 +61,12 @@ def _explain(error: jsonschema_rs.ValidationError, schema: JsonObject) -> str:
     for key in error.instance_path:
         options = inside(options, key, schema)
     keyword = error.schema_path[-1] if error.schema_path else None
-    said = cut(error.message, 300)
+    message = cut(error.message, 300)
     if keyword in ("enum", "anyOf", "oneOf", "type") and options:
-        said = f"should be {cut(' or '.join(map(_allowed, options)), 1000)}, not {cut(_shown(error.instance), 100)}"
+        message = f"should be {cut(' or '.join(map(_allowed, options)), 1000)}, not {cut(_shown(error.instance), 100)}"
     elif keyword == "additionalProperties":
-        said += f"; the keys are {', '.join(name for o in options for name in o.get('properties', {})) or 'none'}"
-    return f"{key_path(error.instance_path)}: {said}" if error.instance_path else said
+        message += f"; the keys are {', '.join(name for o in options for name in o.get('properties', {})) or 'none'}"
+    return f"{key_path(error.instance_path)}: {message}" if error.instance_path else message
 
 
 def _shown(value: Json) -> str:
@@ -111,7 +111,10 @@ def inside(options: list[JsonObject], key: str | int, root: JsonObject) -> list[
 
 
 def final_arguments(schema: JsonObject, arguments: JsonObject) -> JsonObject:
-    """Valid arguments as they are. No default is added, since the tool would take it for a value that was meant."""
+    """Validate the arguments, and return them as they are.
+
+    No default is added, since the tool would take it for a value that was meant.
+    """
     validate(schema, arguments)
     return arguments
 
@@ -121,13 +124,13 @@ def rules_out(schema: JsonObject, name: str) -> bool:
     options = branches(schema, schema)
     if any(name in properties(option) or "patternProperties" in option for option in options):
         return False
-    return any(each.get(keyword) is False for each in applying([schema], None, schema) for keyword in _OTHER_KEYS)
+    return any(part.get(keyword) is False for part in applying([schema], None, schema) for keyword in _OTHER_KEYS)
 
 
 def refuse_unknown_keys(schema: JsonObject, value: JsonObject, *, unless_in: JsonObject) -> None:
-    """Raises `InvalidInput` for a key, at any depth, that its schema neither lists nor expressly lets through.
+    """Raise `InvalidInput` for a key, at any depth, that its schema neither lists nor expressly lets through.
 
-    Most schemas say nothing of other keys, and most tools drop them. A key that `unless_in` has too is let be.
+    Most schemas say nothing of other keys, and most tools drop them. A key that `unless_in` has too is allowed.
     """
     allowed = {_without_indexes(at) for at, _ in _unknown_keys(unless_in, [schema], schema, ())}
     for at, known in _unknown_keys(value, [schema], schema, ()):
@@ -139,14 +142,14 @@ def refuse_unknown_keys(schema: JsonObject, value: JsonObject, *, unless_in: Jso
 def _unknown_keys(
     value: Json, described: Sequence[Json], root: JsonObject, at: _Place
 ) -> Iterator[tuple[_Place, list[str]]]:
-    if not isinstance(value, dict | list) or not (found := applying(described, value, root)):
+    if not isinstance(value, dict | list) or not (schemas := applying(described, value, root)):
         return
-    known = [name for schema in found for name in properties(schema)]
-    is_open = any(schema.get(keyword, False) is not False for schema in found for keyword in _OTHER_KEYS)
+    known = [name for schema in schemas for name in properties(schema)]
+    is_open = any(schema.get(keyword, False) is not False for schema in schemas for keyword in _OTHER_KEYS)
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(key, str) and known and key not in known and not is_open:
             yield (*at, key), known
-        yield from _unknown_keys(item, member(found, key), root, (*at, key))
+        yield from _unknown_keys(item, member(schemas, key), root, (*at, key))
 
 
 def _without_indexes(at: _Place) -> _Place:

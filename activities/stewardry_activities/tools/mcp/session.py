@@ -23,15 +23,15 @@ from stewardry_activities.tools.mcp.stderr import redacted_stderr
 from stewardry_activities.tools.source import Unsent
 
 CONNECT_TIMEOUT = 30.0
-"""For a program that must start first. A server over HTTP gets a third of it."""
+"""Seconds to connect to a program that must start first. A server over HTTP gets a third of it."""
 Mode = Literal["auto", "legacy"]
 _TURNED_AWAY = (401, 402, 403, 405, 407, 408, 413, 429, 460, 499, 502, 503, 504)
-"""Statuses that come from HTTP's side of a server, or from before it. Others may carry a tool's own error."""
+"""Statuses that come from a server's HTTP layer, or from a proxy before it. Others may carry a tool's own error."""
 _requests: ContextVar[list[httpx2.Request]] = ContextVar("requests")
 
 
 class TurnedAway(httpx2.RequestError):
-    """A POST was answered by HTTP, and not by MCP."""
+    """A POST was refused at the HTTP level, and got no MCP answer."""
 
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}", request=response.request)
@@ -40,11 +40,11 @@ class TurnedAway(httpx2.RequestError):
 
 @contextmanager
 def requests_made() -> Iterator[list[httpx2.Request]]:
-    """Collect the HTTP requests that the SDK makes for a call. It resumes streams and repeats calls unasked."""
-    made: list[httpx2.Request] = []
-    token = _requests.set(made)
+    """Collect the HTTP requests that the SDK makes for a call, since it resumes streams and repeats calls unasked."""
+    requests: list[httpx2.Request] = []
+    token = _requests.set(requests)
     try:
-        yield made
+        yield requests
     finally:
         _requests.reset(token)
 
@@ -55,8 +55,8 @@ async def _on_request(request: httpx2.Request) -> None:
 
 async def _on_response(response: httpx2.Response) -> None:
     request, status = response.request, response.status_code
-    if status in (307, 308) and request in (made := _requests.get([])):
-        made.remove(request)  # The one that follows is the same request, at its right address.
+    if status in (307, 308) and request in (requests := _requests.get([])):
+        requests.remove(request)  # The one that follows is the same request, at its right address.
     # The specification has 404 for a session that the server has forgotten; the TypeScript SDK's examples have 400.
     session_lost = status in (400, 404) and "mcp-session-id" in request.headers
     if request.method == "POST" and (session_lost or status in _TURNED_AWAY):
@@ -65,17 +65,20 @@ async def _on_response(response: httpx2.Response) -> None:
 
 
 class McpSession:
-    """The SDK's client must be entered and left in one task, and may cancel that task; so each session has its own."""
+    """One connection, held open by an asyncio task of its own.
+
+    The SDK's client must be entered and left in one task, and may cancel that task.
+    """
 
     def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
         self._settings, self._folder, self._environ = settings, folder, environ
         self._client: Client | None = None
         self._failure = "the session is closed"
         self._ready = asyncio.Event()
-        self._unwanted = asyncio.Event()
+        self._closing = asyncio.Event()
         self._calls = 0
         self.retired = False
-        self.task = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._run())
 
     async def client(self) -> Client:
         await self._ready.wait()
@@ -84,7 +87,7 @@ class McpSession:
         return self._client
 
     def cause(self, error: BaseException) -> str:
-        """What went wrong, fit to be stored: the values of the variables in the settings are taken out."""
+        """Describe an error in a form that is safe to store: without the values of the settings' variables."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error.__cause__, httpx2.RequestError):
@@ -105,19 +108,20 @@ class McpSession:
         """Take no new calls, and close once those under way have ended."""
         self.retired = True
         if not self._calls:
-            self._unwanted.set()
+            self._closing.set()
 
     async def close(self) -> None:
         self.retired = True
-        self._unwanted.set()
+        self._closing.set()
         if not self._ready.is_set():
             self.task.cancel()
         await asyncio.wait([self.task])
 
-    async def _hold(self) -> None:
-        patience = CONNECT_TIMEOUT if self._settings.command else CONNECT_TIMEOUT / 3
+    async def _run(self) -> None:
+        """Connect, and keep the connection open until the session is closed or fails."""
+        timeout = CONNECT_TIMEOUT if self._settings.command else CONNECT_TIMEOUT / 3
         try:
-            async with asyncio.timeout(patience) as connecting:
+            async with asyncio.timeout(timeout) as connecting:
                 try:
                     await self._serve("auto", connecting)
                 except Exception:
@@ -126,7 +130,7 @@ class McpSession:
                     # A server from before the 2026 revision may exit, or drop the connection, at the newer handshake.
                     await self._serve("legacy", connecting)
         except TimeoutError:
-            self._failure = f"no answer to the handshake within {patience:g}s"
+            self._failure = f"no answer to the handshake within {timeout:g}s"
         except Exception as error:
             self._failure = self.cause(error)
         finally:
@@ -139,7 +143,7 @@ class McpSession:
             self._client = await self._open(stack, mode)
             connecting.reschedule(None)
             self._ready.set()
-            await self._unwanted.wait()
+            await self._closing.wait()
 
     async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:
         settings = self._settings

@@ -63,7 +63,7 @@ class McpSource:
         return schemas.final_arguments(tool.parameters, arguments)
 
     async def start(self) -> None:
-        """Sessions are opened when they are needed, and again when they break."""
+        """Do nothing: sessions are opened when they are needed, and again when they break."""
 
     async def connect(self, *, writing: bool) -> None:
         session = await self._session()
@@ -88,7 +88,7 @@ class McpSource:
                 result = await client.call_tool(invocation.tool, invocation.arguments, meta=_meta(invocation))
         except ConnectionClosedError as error:
             session.retire()
-            raise self._broken(session.cause(error), error.__cause__, requests) from None
+            raise self._connection_error(session.cause(error), error.__cause__, requests) from None
         except MCPError as error:
             # Servers refuse a call with these, but the official SDKs also use them once the tool has run.
             refusal = error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
@@ -100,15 +100,19 @@ class McpSource:
         except Reported as error:
             raise Reported(session.cause(error), error.data) from None
 
-    def _broken(self, said: str, cause: BaseException | None, requests: list[httpx2.Request]) -> Exception:
-        """What a failed request says of its call: something only if it was the call's first and only one."""
+    def _connection_error(self, message: str, cause: BaseException | None, requests: list[httpx2.Request]) -> Exception:
+        """Return the error for a call whose connection failed.
+
+        A failed request says what became of the call only if it was the call's one request. Otherwise the call is
+        `Lost`.
+        """
         if isinstance(cause, TurnedAway) and requests == [cause.request]:
             return ErrorStatus(
-                f"{self._name} answered {said}", cause.status, passing=True, retry_after=cause.retry_after
+                f"{self._name} answered {message}", cause.status, passing=True, retry_after=cause.retry_after
             )
         if isinstance(cause, http.NEVER_ARRIVED) and requests == [cause.request]:
-            return Unsent(f"{self._name} did not take the call: {said}")
-        return Lost(f"the connection to {self._name} broke: {said}")
+            return Unsent(f"{self._name} did not take the call: {message}")
+        return Lost(f"the connection to {self._name} broke: {message}")
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions))
@@ -130,12 +134,13 @@ def _meta(invocation: Invocation) -> Any:
 
 
 def _value(result: types.CallToolResult, may_pend: bool) -> Json:
+    """Convert an MCP result to data with attachments, or to `Pending`. Raises `Reported` for a tool's error."""
     blocks = [_block(block) for block in result.content]
     text, structured = "\n".join(block.data for block in blocks), result.structured_content
     if result.is_error:
         raise Reported(text or "The tool reported an error.", structured)
-    words = [block.data for block in blocks if not block.attachments]
-    data = _parsed(text) if structured is None else _structured(structured, words)
+    texts = [block.data for block in blocks if not block.attachments]
+    data = _parsed(text) if structured is None else _structured(structured, texts)
     if may_pend and isinstance(data, dict) and data.get("status") == "pending":
         return Pending(cut(as_text(data), 500))
     attachments = tuple(attachment for block in blocks for attachment in block.attachments)
@@ -144,42 +149,43 @@ def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     return WithAttachments(data, attachments)
 
 
-def _structured(structured: Json, words: list[str]) -> Json:
-    """Structured content, with the text blocks that are no mere copy of it as one more field."""
+def _structured(structured: Json, texts: list[str]) -> Json:
+    """Return the structured content. Text blocks that are not just a copy of it are added as one more field."""
     # SDKs wrap a value that is not an object, since structured content had to be one.
     value = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
-    known = {(name, leaf) for key, leaf in _by_key(structured) for name in (key, None)}
-    value = _with_all_digits(value, words)
-    if not (more := [text for text in words if text.strip() and not _is_among(text, known)]):
+    known = {(name, leaf) for key, leaf in _keyed_leaves(structured) for name in (key, None)}
+    value = _with_all_digits(value, texts)
+    if not (extra := [text for text in texts if text.strip() and not _is_copy(text, known)]):
         return value
     fields = value if isinstance(value, dict) else {"result": value}
     name = "text"
     while name in fields:
         name = f"_{name}"
-    return fields | {name: "\n".join(more)}
+    return fields | {name: "\n".join(extra)}
 
 
-def _with_all_digits(value: Json, words: list[str]) -> Json:
-    """The SDK has read structured content into floats. A copy of it as text still has the digits that those lost."""
-    for text in words:
+def _with_all_digits(value: Json, texts: list[str]) -> Json:
+    """Restore the digits that the SDK lost when it read structured content into floats, from a copy of it in text."""
+    for text in texts:
         with suppress(ValueError, RecursionError):
             if json.loads(text) == value and (exact := read_json(text)) != value:
                 return exact
     return value
 
 
-def _by_key(value: Json, key: str | None = None) -> Iterator[tuple[str | None, Json]]:
-    """Each value with the key that it is under."""
+def _keyed_leaves(value: Json, key: str | None = None) -> Iterator[tuple[str | None, Json]]:
+    """Yield each plain value in some JSON, with the key that it is under."""
     if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else ((key, each) for each in value):
-            yield from _by_key(item, name)
+        for name, item in value.items() if isinstance(value, dict) else ((key, element) for element in value):
+            yield from _keyed_leaves(item, name)
     else:
         yield key, value
 
 
-def _is_among(text: str, known: set[tuple[str | None, Json]]) -> bool:
+def _is_copy(text: str, known: set[tuple[str | None, Json]]) -> bool:
+    """Whether a text block holds nothing but values that the structured content has too."""
     with suppress(ValueError, RecursionError):
-        return (None, text) in known or known.issuperset(_by_key(json.loads(text)))
+        return (None, text) in known or known.issuperset(_keyed_leaves(json.loads(text)))
     return False
 
 

@@ -9,13 +9,13 @@ from contextlib import asynccontextmanager, suppress
 from typing import TextIO
 
 _LONGEST_LINE = 1_000_000
-_LAST_WORDS = 1.0
+_DRAIN_SECONDS = 1.0
 """Seconds to wait for the end of the output. A process that the program left behind may hold the pipe open."""
 
 
 @asynccontextmanager
 async def redacted_stderr(redacted: Callable[[str], str]) -> AsyncIterator[TextIO]:
-    """A pipe for the program. Each line goes on to this process's standard error."""
+    """Yield a pipe for the program's standard error. Each line is redacted and copied to this process's own."""
     reading, writing = os.pipe()
     copying = threading.Thread(target=_copy, args=(reading, redacted), daemon=True)
     copying.start()
@@ -23,7 +23,7 @@ async def redacted_stderr(redacted: Callable[[str], str]) -> AsyncIterator[TextI
         with os.fdopen(writing, "w") as pipe:
             yield pipe
     finally:
-        await asyncio.to_thread(copying.join, _LAST_WORDS)
+        await asyncio.to_thread(copying.join, _DRAIN_SECONDS)
 
 
 def _copy(descriptor: int, redacted: Callable[[str], str]) -> None:

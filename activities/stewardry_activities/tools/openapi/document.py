@@ -16,7 +16,7 @@ from stewardry.records.defaults import pointed_at
 from stewardry.records.values import Json, clean
 
 MAX_BYTES = 20_000_000
-"""Of all of a document's files together."""
+"""The limit on the size of all of a document's files together."""
 _MAX_HOPS = 20
 
 
@@ -25,7 +25,10 @@ class Unsupported(Exception):
 
 
 class _JsonTypes(SafeConstructor):
-    """OpenAPI allows only JSON's types in YAML, so a date in an `enum`, or a bare `=`, is text as it is written."""
+    """Reads YAML with only JSON's types, as OpenAPI requires.
+
+    A date in an `enum`, or a bare `=`, stays text as it is written.
+    """
 
 
 for _tag in ("timestamp", "value"):
@@ -41,13 +44,13 @@ class Files:
         self._bytes = 0
 
     def read(self, path: Path) -> Json:
-        """Raises `InvalidInput`."""
+        """Return a file's parsed content. Raises `InvalidInput`."""
         if path not in self._read:
             try:
                 self._read[path] = self._parse(path)
             except (OSError, ValueError, YAMLError, RecursionError) as error:
-                said = error.strerror if isinstance(error, OSError) else " ".join(str(error).split())
-                self._read[path] = InvalidInput(f"{path} cannot be read: {said}")
+                reason = error.strerror if isinstance(error, OSError) else " ".join(str(error).split())
+                self._read[path] = InvalidInput(f"{path} cannot be read: {reason}")
         if isinstance(content := self._read[path], InvalidInput):
             raise content
         return content
@@ -74,7 +77,7 @@ class Node:
     files: Files
 
     def holding(self, value: Json) -> "Node":
-        """Another value of the same file."""
+        """Return a node for another value in the same file."""
         return Node(value, self.file, self.files)
 
     def target(self) -> "Node":
@@ -93,7 +96,7 @@ class Node:
         return Node(value, file, self.files)
 
     def chain(self) -> Iterator["Node"]:
-        """This node, then each that its `$ref` leads through. Raises `Unsupported`."""
+        """Yield this node, then each node that its `$ref` leads through. Raises `Unsupported`."""
         node = self
         for _ in range(_MAX_HOPS):
             yield node
@@ -103,7 +106,10 @@ class Node:
         raise Unsupported(f"{self.value['$ref']} in {self.file.name} leads round in a circle")
 
     def followed(self) -> "Node":
-        """The end of the chain. As OpenAPI says of a Reference Object, what is beside a `$ref` is ignored."""
+        """Return the last node of the chain.
+
+        As OpenAPI says of a Reference Object, keys beside a `$ref` are ignored.
+        """
         *_, last = self.chain()
         return last
 
@@ -125,7 +131,7 @@ class Node:
 
 
 def load(spec: Path, folder: Path) -> Node:
-    """The document's root. `folder` is the agent file's. Raises `InvalidInput`."""
+    """Read a document, and return its root. `folder` is the agent file's. Raises `InvalidInput`."""
     spec = spec.parent.resolve() / spec.name
     files = Files(spec, folder)
     root = files.read(spec)

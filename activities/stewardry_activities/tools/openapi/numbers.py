@@ -6,11 +6,12 @@ from stewardry_activities.tools.coercion import Numeral, is_long_number
 
 
 def digits(value: Json) -> str | None:
-    """Those of a long number. None for any other value."""
+    """Return a long number as it was written, or None for any other value."""
     return value.text if isinstance(value, Numeral) and not fits_float(value.text) else None
 
 
 def as_stored(value: Json) -> Json:
+    """Replace each long number by a string of its digits."""
     if isinstance(value, dict):
         return {key: as_stored(item) for key, item in value.items()}
     if isinstance(value, list):

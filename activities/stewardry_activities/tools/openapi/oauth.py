@@ -19,7 +19,7 @@ class Token:
         self._renewing = asyncio.Lock()
 
     async def current(self, *, refused: str | None = None) -> str:
-        """`refused` is a token that the API has just turned down. Raises `Unsent`."""
+        """Return a token, renewed if it is due or is the one that the API has just `refused`. Raises `Unsent`."""
         async with self._renewing:
             if time.monotonic() >= self._renew_at or refused == self.value:
                 await self._renew()
@@ -27,14 +27,14 @@ class Token:
 
     async def _renew(self) -> None:
         settings = self._settings
-        url, name, secret = (
+        url, client_id, secret = (
             expand(text, self._environ).strip()
             for text in (settings.token_url, settings.client_id, settings.client_secret)
         )
         form = {"grant_type": "client_credentials", **settings.parameters}
         form |= {"scope": " ".join(settings.scopes)} if settings.scopes else {}
-        form |= {"client_id": name, "client_secret": secret} if settings.send == "body" else {}
-        auth = httpx2.BasicAuth(name, secret) if settings.send == "basic" else httpx2.USE_CLIENT_DEFAULT
+        form |= {"client_id": client_id, "client_secret": secret} if settings.send == "body" else {}
+        auth = httpx2.BasicAuth(client_id, secret) if settings.send == "basic" else httpx2.USE_CLIENT_DEFAULT
         try:
             response = await self._client.post(url, data=form, auth=auth, timeout=10)
             if not response.is_success:

@@ -57,7 +57,7 @@ class Operation:
     hidden: frozenset[str]
     """The names in the query that are not the model's to set."""
     unread: list[str]
-    """Why each part of its schema that stands for any value does."""
+    """For each part of its schema that could not be read, and so accepts any value, the reason."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,10 @@ class LeftOut:
 
 
 def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> Iterator[Operation | LeftOut]:
-    """Every operation of the document, one way or the other. Raises `InvalidInput` if it is not valid OpenAPI."""
+    """Yield each of a document's operations, or a `LeftOut` in its place.
+
+    Raises `InvalidInput` if the document is not valid OpenAPI.
+    """
     where = "paths"
     try:
         for path, item in document.holding(document.value.get("paths")).members().items():
@@ -79,9 +82,9 @@ def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> I
             except Unsupported as error:
                 yield LeftOut(path, str(error))
                 continue
-            for method, written in _methods(members):
+            for method, node in _methods(members):
                 where = f"{method.upper()} {path}"
-                yield _Reader(settings, servers).read(method, path, members, written)
+                yield _Reader(settings, servers).read(method, path, members, node)
     except Unsupported as error:
         raise InvalidInput(f"has {where}, which cannot be followed: {error}") from None
     except _MALFORMED as error:
@@ -100,7 +103,7 @@ class _Reader:
 
     def __init__(self, settings: OpenApiSettings, servers: Servers) -> None:
         self._servers = servers
-        self._set = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
+        self._fixed = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
         """What the agent file sends with every request."""
         self._hidden = {name.lower() for name in (*settings.headers, *settings.query)}
         self._converter = Converter()
@@ -110,28 +113,30 @@ class _Reader:
     def read(self, method: str, path: str, item: dict[str, Node], node: Node) -> Operation | LeftOut:
         name = re.sub(r"\W+", "_", f"{method} {path}").strip("_")
         try:
-            written = node.members()
-            name = _prose(written.get("operationId")) or name
+            members = node.members()
+            name = _prose(members.get("operationId")) or name
             if method not in _METHODS:
                 raise Unsupported(f"its method is {method}, and not one of {', '.join(_METHODS)}")
             # Some documents tell two operations on one path apart by a fragment, which is never sent.
-            return self._operation(name, method, path.partition("#")[0], item, written)
+            return self._operation(name, method, path.partition("#")[0], item, members)
         except Unsupported as error:
             return LeftOut(name, str(error))
 
     def _operation(
-        self, name: str, method: str, path: str, item: dict[str, Node], written: dict[str, Node]
+        self, name: str, method: str, path: str, item: dict[str, Node], members: dict[str, Node]
     ) -> Operation:
         if not path.startswith("/") or re.search(r"\?.*\{", path) or re.search("[{}]", _TEMPLATE.sub("", path)):
             raise Unsupported("its path should start with /, and have a {parameter} only before any ?")
-        declared = [each for owner in (item, written) if "parameters" in owner for each in owner["parameters"].items()]
+        declared = [
+            parameter for owner in (item, members) if "parameters" in owner for parameter in owner["parameters"].items()
+        ]
         parameters = self._parameters(declared, path)
-        body = self._body(written["requestBody"]) if "requestBody" in written else None
-        servers = [owner["servers"] for owner in (written, item) if "servers" in owner and owner["servers"].value]
+        body = self._body(members["requestBody"]) if "requestBody" in members else None
+        servers = [owner["servers"] for owner in (members, item) if "servers" in owner and owner["servers"].value]
         schema: JsonObject = {"type": "object", "properties": self._properties, "required": self._required}
         schema |= {"additionalProperties": False} | self._converter.definitions()
-        said = [_prose(written.get("summary")), _prose(written.get("description"))]
-        description = "\n".join(dict.fromkeys(filter(None, said)))
+        texts = [_prose(members.get("summary")), _prose(members.get("description"))]
+        description = "\n".join(dict.fromkeys(filter(None, texts)))
         return Operation(
             listed=Listed(name=name, description=description, parameters=schema, long_numbers=True),
             method=method.upper(),
@@ -146,23 +151,25 @@ class _Reader:
     def _parameters(self, declared: list[Node], path: str) -> dict[str, Parameter]:
         in_path = _TEMPLATE.findall(path)
         latest: dict[tuple[str, str], Node | None] = {("path", name): None for name in in_path}
-        for each in declared:
-            place, name = each.value["in"], each.value["name"]
-            latest[place, name.lower() if place == "header" else name] = each
+        for declaration in declared:
+            place, name = declaration.value["in"], declaration.value["name"]
+            latest[place, name.lower() if place == "header" else name] = declaration
         parameters = {}
         for (place, name), node in latest.items():
-            written = node.value if node else {}
-            name = written.get("name", name)
+            fields = node.value if node else {}
+            name = fields.get("name", name)
             if place == "path" and name not in in_path:
                 raise Unsupported(f"its path has no place for the parameter {name}")
-            if place != "path" and not self._is_argument(place, name, required=bool(written.get("required"))):
+            if place != "path" and not self._is_argument(place, name, required=bool(fields.get("required"))):
                 continue
             argument = name
             while argument in self._properties:
                 argument += f"_{place}"
-            schema, encoding = self._described(node, place) if node else ({"type": "string"}, Encoding(style="simple"))
+            schema, encoding = (
+                self._schema_and_encoding(node, place) if node else ({"type": "string"}, Encoding(style="simple"))
+            )
             self._properties[argument] = schema
-            if written.get("required") or place == "path":
+            if fields.get("required") or place == "path":
                 self._required.append(argument)
             parameters[argument] = Parameter(name=name, place=place, encoding=encoding)
         return parameters
@@ -174,7 +181,7 @@ class _Reader:
         if place == "cookie":
             place, name = "header", "Cookie"
         header = name.lower() if place == "header" else ""
-        if (header or name) in self._set[place] or _PROVIDED_HEADERS.fullmatch(header):
+        if (header or name) in self._fixed[place] or _PROVIDED_HEADERS.fullmatch(header):
             return False
         if name.lower() not in self._hidden and not _FORBIDDEN_HEADERS.fullmatch(header):
             return True
@@ -183,41 +190,41 @@ class _Reader:
             raise Unsupported(f"it needs {name}, which the model may not set; set it under {key}")
         return False
 
-    def _described(self, parameter: Node, place: str) -> tuple[JsonObject, Encoding]:
+    def _schema_and_encoding(self, parameter: Node, place: str) -> tuple[JsonObject, Encoding]:
         """A parameter's schema, and how its value is written."""
         members, name = parameter.members(), parameter.value["name"]
         content = members["content"].members() if "content" in members else {}
         media_type = next(iter(content), None)
-        written = (content[media_type].members() if media_type else members).get("schema")
+        schema_node = (content[media_type].members() if media_type else members).get("schema")
         untyped = {} if media_type and is_json(media_type) else {"type": "string"}
-        schema = _as_object(self._converter.convert(written)) if written and written.value else untyped
+        schema = _as_object(self._converter.convert(schema_node)) if schema_node and schema_node.value else untyped
         if description := _prose(members.get("description")):
             schema |= {"description": description}
         if media_type is None:
-            return schema, self._styled(name, parameter.value, place, schema)
+            return schema, self._style_encoding(name, parameter.value, place, schema)
         if not is_json(media_type) and self._types(schema) <= {"array", "object"}:
             raise Unsupported(f"its parameter {name} is a list or an object written as {media_type}")
         return schema, Encoding(media_type=media_type)
 
-    def _styled(self, name: str, written: JsonObject, place: str, schema: Json) -> Encoding:
-        style = written.get("style") or STYLES[place][0]
+    def _style_encoding(self, name: str, fields: JsonObject, place: str, schema: Json) -> Encoding:
+        style = fields.get("style") or STYLES[place][0]
         if style not in STYLES[place]:
             if style not in ("form", "simple") or self._types(schema) & {"array", "object"}:
                 raise Unsupported(f"{name} has the style {style}, which OpenAPI does not define for its place")
             style = STYLES[place][0]  # The two write a plain value alike.
-        explode = written.get("explode", style == "form")
+        explode = fields.get("explode", style == "form")
         if not isinstance(explode, bool):
             raise Unsupported(f"{name} has an explode that is neither true nor false")
-        return Encoding(style=style, explode=explode, allow_reserved=written.get("allowReserved") is True)
+        return Encoding(style=style, explode=explode, allow_reserved=fields.get("allowReserved") is True)
 
     def _types(self, schema: Json) -> set[str]:
         options = schemas.branches(schema, self._converter.definitions())
         return {kind for option in options for kind in schemas.types_of(option)}
 
     def _body(self, node: Node) -> Body | None:
-        written = node.followed().members()
-        required = "required" in written and bool(written["required"].value)
-        if not (content := written["content"].members() if "content" in written else {}):
+        members = node.followed().members()
+        required = "required" in members and bool(members["required"].value)
+        if not (content := members["content"].members() if "content" in members else {}):
             if required:
                 raise Unsupported("it needs a body, and its document does not say of what kind")
             return None
@@ -245,16 +252,20 @@ class _Reader:
 
     def _encodings(self, node: Node) -> dict[str, Encoding]:
         encodings = {}
-        for name, each in node.members().items():
-            written = each.followed().value or {}
-            if written.keys() & {"style", "explode", "allowReserved"}:
-                encodings[name] = self._styled(name, written, "query", True)
-            elif media_type := written.get("contentType", "").partition(",")[0].strip():
+        for name, member in node.members().items():
+            fields = member.followed().value or {}
+            if fields.keys() & {"style", "explode", "allowReserved"}:
+                encodings[name] = self._style_encoding(name, fields, "query", True)
+            elif media_type := fields.get("contentType", "").partition(",")[0].strip():
                 encodings[name] = Encoding(media_type=None if media_type == "text/plain" else media_type)
         return encodings
 
     def _body_arguments(self, schema: JsonObject, *, required: bool) -> str | None:
-        """A plain object's fields become arguments, so that a policy and an approver see `amount`, not `body`."""
+        """Add a body's arguments, and return the name of the one that holds the whole body, if there is one.
+
+        A plain object's fields become arguments of their own, so that a policy and an approver see `amount`, not
+        `body`.
+        """
         fields = schema.get("properties") or {}
         more = ("$ref", "allOf", "anyOf", "oneOf", "additionalProperties", "patternProperties")
         plain = fields and not any(map(schema.get, more)) and fields.keys() >= set(schema.get("required", []))
@@ -286,7 +297,10 @@ def _as_object(schema: Json) -> JsonObject:
 
 
 def _prose(node: Node | None) -> str:
-    """Some documents keep their descriptions in other files. One that cannot be read changes no request."""
+    """Return a description's text, which some documents keep in another file.
+
+    Text that cannot be read is returned as empty, since it changes no request.
+    """
     with suppress(Unsupported):
         if node and isinstance(text := node.followed().value, str):
             return text

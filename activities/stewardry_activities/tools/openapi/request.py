@@ -38,7 +38,10 @@ class _Field:
 
 
 def parts(operation: Operation, arguments: JsonObject) -> Parts:
-    """Raises `InvalidInput` for an argument that would be more than a value, or would not arrive as it is."""
+    """Encode a call's arguments as the path, query, headers and body of a request.
+
+    Raises `InvalidInput` for an argument that would act as more than a value, or would not arrive as it is.
+    """
     root = operation.listed.parameters
     path, _, fixed = operation.path.partition("?")
     fields, headers = [], {}
@@ -66,14 +69,15 @@ def parts(operation: Operation, arguments: JsonObject) -> Parts:
     return Parts(path=path, query=query, headers=headers, body=body)
 
 
-def url(operation: Operation, made: Parts, query: Mapping[str, str]) -> str:
-    """`query` is the agent file's."""
-    whole = [*made.query, *(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in query.items())]
-    return operation.server + made.path + ("?" + "&".join(whole) if whole else "")
+def url(operation: Operation, request: Parts, query: Mapping[str, str]) -> str:
+    """Return a request's full URL. `query` holds the parameters that the agent file adds."""
+    pairs = [*request.query, *(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in query.items())]
+    return operation.server + request.path + ("?" + "&".join(pairs) if pairs else "")
 
 
 @contextmanager
 def _naming(argument: str) -> Iterator[None]:
+    """Put the argument's name before the message of any `InvalidInput`."""
     try:
         yield
     except InvalidInput as error:
@@ -105,26 +109,29 @@ def _body(operation: Operation, body: Body, arguments: JsonObject) -> bytes | No
 
 def _elsewhere(operation: Operation, place: str) -> set[str]:
     """The names that are set outside a query or a form. Many servers merge the path, the query and the body."""
-    places = {each: operation.parameters.get(each) for each in operation.listed.parameters["properties"]}
+    places = {name: operation.parameters.get(name) for name in operation.listed.parameters["properties"]}
     in_body = {argument for argument, parameter in places.items() if parameter is None and place != "body"}
-    named = {each.name for each in operation.parameters.values() if each.place not in (place, "header")}
+    named = {other.name for other in operation.parameters.values() if other.place not in (place, "header")}
     return {*operation.hidden, "_method", *named, *in_body}
 
 
 def _encoded(fields: list[_Field], names: Collection[str], elsewhere: set[str]) -> Iterator[str]:
-    """`names` are those that the document gives this query or form."""
+    """Yield the `name=value` pairs of a query or a form. `names` are those that the document declares for it."""
     spread: set[str] = set()
     for field in fields:
         with _naming(field.argument):
             if field.encoding.spreads(field.value):
                 _check_keys(field, {*names} - {field.name} | spread, elsewhere)
                 spread |= field.value.keys()
-            written = styles.pairs(field.name, field.value, field.encoding)
-        yield from (f"{quote(name, safe='')}={text}" for name, text in written)
+            pairs = styles.pairs(field.name, field.value, field.encoding)
+        yield from (f"{quote(name, safe='')}={text}" for name, text in pairs)
 
 
 def _check_keys(field: _Field, beside: set[str], elsewhere: set[str]) -> None:
-    """An object's keys become parameters. None may pass for another, or be one that the API would ignore."""
+    """Check the keys of an object that is spread into parameters.
+
+    None may pass for another parameter, or be one that the API would ignore.
+    """
     declared = [name for option in field.options for name in option.get("properties", {})]
     is_open = not declared or any(
         option.get("additionalProperties", False) is not False or "patternProperties" in option
@@ -139,5 +146,5 @@ def _check_keys(field: _Field, beside: set[str], elsewhere: set[str]) -> None:
 
 
 def _as_read(name: str) -> str:
-    """A name as the most forgiving servers read it."""
+    """Normalise a name as the most forgiving servers do when they read it."""
     return re.sub(r"[. ]", "_", name.strip().lstrip("[").partition("[")[0].rstrip("]")).casefold()

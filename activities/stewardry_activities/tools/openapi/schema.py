@@ -19,7 +19,7 @@ class Converter:
 
     def __init__(self) -> None:
         self.unread: list[str] = []
-        """Why each `$ref` that could not be followed could not. It stands for any value, which is sent as given."""
+        """The reason for each `$ref` that could not be followed. Such a part takes any value, and sends it as given."""
         self._names: dict[tuple[Path, str], str] = {}
         self._waiting: list[tuple[str, Node]] = []
         self._definitions: JsonObject = {}
@@ -38,8 +38,10 @@ class Converter:
         except Unsupported:
             return self.convert(node)
         schema = self.convert(last)
-        for each in referring:
-            beside = self.convert(each.holding({key: each.value[key] for key in each.value.keys() - {"$ref"}}))
+        for referrer in referring:
+            beside = self.convert(
+                referrer.holding({key: referrer.value[key] for key in referrer.value.keys() - {"$ref"}})
+            )
             if not isinstance(schema, dict) or ("properties" not in schema and beside.keys() & _FIELDS):
                 return self.convert(node)
             if "properties" in beside:
@@ -49,13 +51,13 @@ class Converter:
         return schema
 
     def convert(self, node: Node) -> Json:
-        written = node.value
-        if isinstance(written, list):
-            return [self.convert(node.holding(item)) for item in written]
-        if not isinstance(written, dict):
-            return written
+        original = node.value
+        if isinstance(original, list):
+            return [self.convert(node.holding(item)) for item in original]
+        if not isinstance(original, dict):
+            return original
         schema: JsonObject = {}
-        for key, value in written.items():
+        for key, value in original.items():
             if key == "$ref":
                 schema |= self._reference(node)
             elif key in _MAPS_OF_SCHEMAS:
@@ -68,10 +70,10 @@ class Converter:
         for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
                 schema[exclusive] = schema.pop(bound)
-        return {"anyOf": [schema, {"type": "null"}]} if written.get("nullable") else schema
+        return {"anyOf": [schema, {"type": "null"}]} if original.get("nullable") else schema
 
     def _writable(self, fields: Node) -> JsonObject:
-        return {name: self.convert(each) for name, each in _fields(fields).items() if not _is_read_only(each)}
+        return {name: self.convert(field) for name, field in _fields(fields).items() if not _is_read_only(field)}
 
     def _reference(self, node: Node) -> JsonObject:
         try:
@@ -93,27 +95,34 @@ class Converter:
 def _fields(node: Node) -> dict[str, Node]:
     if isinstance(node.value.get("$ref"), str):  # Otherwise it is a field of that name.
         node = node.followed()
-    return {name: node.holding(each) for name, each in node.value.items()}
+    return {name: node.holding(schema) for name, schema in node.value.items()}
 
 
 def _applying(node: Node) -> Iterator[Node]:
     """A schema, and those that it takes in through `$ref` and `allOf`."""
     waiting, seen = [node], set()
     while waiting:
-        each = waiting.pop()
-        if isinstance(each.value, dict) and id(each.value) not in seen:
-            seen.add(id(each.value))
-            yield each
-            waiting += map(each.holding, each.value.get("allOf", []))
+        current = waiting.pop()
+        if isinstance(current.value, dict) and id(current.value) not in seen:
+            seen.add(id(current.value))
+            yield current
+            waiting += map(current.holding, current.value.get("allOf", []))
             with suppress(Unsupported):  # It is reported where it is converted.
-                waiting += [each.target()] if "$ref" in each.value else []
+                waiting += [current.target()] if "$ref" in current.value else []
 
 
 def _is_read_only(field: Node) -> bool:
-    return next((each.value["readOnly"] is True for each in _applying(field) if "readOnly" in each.value), False)
+    return next((schema.value["readOnly"] is True for schema in _applying(field) if "readOnly" in schema.value), False)
 
 
 def _read_only_fields(node: Node) -> set[str]:
-    """These are required of a response alone. A model that had to give one would make it up."""
-    listed = [_fields(each.holding(each.value["properties"])) for each in _applying(node) if "properties" in each.value]
+    """Return the names of a schema's `readOnly` fields.
+
+    They are required only of a response. A model that had to give one would make it up.
+    """
+    listed = [
+        _fields(schema.holding(schema.value["properties"]))
+        for schema in _applying(node)
+        if "properties" in schema.value
+    ]
     return {name for fields in listed for name, field in fields.items() if _is_read_only(field)}

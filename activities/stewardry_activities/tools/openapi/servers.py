@@ -29,8 +29,10 @@ class Servers:
         """Where operations go that name no server of their own."""
         if not _ADDRESS.fullmatch(self.url):
             raise InvalidInput(f"needs url, the API's address, {_AN_ADDRESS}")
-        self._given = {_bare(server): _bare(expand(address, environ)) for server, address in settings.servers.items()}
-        for server in (server for server, address in self._given.items() if not _ADDRESS.fullmatch(address)):
+        self._overrides = {
+            _bare(server): _bare(expand(address, environ)) for server, address in settings.servers.items()
+        }
+        for server in (server for server, address in self._overrides.items() if not _ADDRESS.fullmatch(address)):
             raise InvalidInput(f"needs an address for {server} under servers, {_AN_ADDRESS}")
         has_credentials = settings.headers or settings.query or settings.oauth
         self._may_leave = documented[:1] == [self.url] and not has_credentials
@@ -39,24 +41,27 @@ class Servers:
         """The document's server that `url` stands for."""
 
     def address(self, servers: Node | None) -> str:
-        """For an operation that has these `servers`, or whose path has. Raises `Unsupported`."""
-        if not (written := _urls(servers) if servers else []):
+        """Return where to send an operation that lists these `servers`, itself or on its path. Raises `Unsupported`."""
+        if not (listed := _urls(servers) if servers else []):
             return self.url
-        if given := next((self._given[url] for url in written if url in self._given), None):
-            return given
-        urls = [_absolute(url, self._replaced) for url in written]
+        if override := next((self._overrides[url] for url in listed if url in self._overrides), None):
+            return override
+        urls = [_absolute(url, self._replaced) for url in listed]
         if self.url in urls:
             return self.url
         for address in (*map(self._moved, urls), urls[0] if self._may_leave else ""):
             if _ADDRESS.fullmatch(address):
                 return address
         raise Unsupported(
-            f"it goes to {written[0] or '/'}, which is not the agent file's url; to send it there, with the same "
-            f'headers and credentials, add servers: {{"{written[0] or "/"}": ADDRESS}} beside spec'
+            f"it goes to {listed[0] or '/'}, which is not the agent file's url; to send it there, with the same "
+            f'headers and credentials, add servers: {{"{listed[0] or "/"}": ADDRESS}} beside spec'
         )
 
     def _moved(self, url: str) -> str:
-        """A server on the same host as the one that `url` replaces moves with it. Empty if there is no telling."""
+        """Return a server's new address: one on the same host as the server that `url` replaces moves with it.
+
+        Empty if there is no telling.
+        """
         if _is_under(url, self._replaced):
             return self.url + url.removeprefix(self._replaced)
         path = urlsplit(self._replaced).path
@@ -67,11 +72,14 @@ class Servers:
 
 
 def _urls(servers: Node) -> list[str]:
-    return [_bare(_filled(server.value)) for server in servers.items()]
+    return [_bare(_with_defaults(server.value)) for server in servers.items()]
 
 
-def _filled(server: JsonObject) -> str:
-    """A variable keeps its braces if it has no default, or one such as 1.10, which YAML has read as 1.1."""
+def _with_defaults(server: JsonObject) -> str:
+    """Return a server's URL with each variable's default filled in.
+
+    A variable keeps its braces if it has no default, or has one such as 1.10, which YAML has read as 1.1.
+    """
     defaults = {name: variable.get("default") for name, variable in (server.get("variables") or {}).items()}
     usable = {name: str(default) for name, default in defaults.items() if type(default) in (str, int)}
     return re.sub(r"\{([^{}]+)\}", lambda found: usable.get(found[1], found[0]), server["url"])

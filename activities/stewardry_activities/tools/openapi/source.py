@@ -26,7 +26,7 @@ from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocatio
 from stewardry_policies.tool_policy import Listed
 
 _MAX_REDIRECTS = 3
-_PASSING = (401, 407, 425, 429)
+_TRANSIENT = (401, 407, 425, 429)
 """Refusals that are no fault of the call, which is tried again."""
 
 
@@ -36,16 +36,16 @@ class OpenApiSource:
         if "://" in settings.spec:
             raise InvalidInput("has a URL as its spec; download the document, and name the file")
         document = load(folder / settings.spec, folder)
-        found = list(operations(document, settings, Servers(document, settings, environ)))
-        if not found:
+        entries = list(operations(document, settings, Servers(document, settings, environ)))
+        if not entries:
             raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
         self._operations: dict[str, Operation] = {}
-        for operation in (each for each in found if isinstance(each, Operation)):
+        for operation in (entry for entry in entries if isinstance(entry, Operation)):
             if self._operations.setdefault(operation.listed.name, operation) is not operation:
                 raise InvalidInput(f"has two operations named {operation.listed.name}")
-        self.left_out = [each for each in found if isinstance(each, LeftOut)]
-        self.unread = {name: each.unread for name, each in self._operations.items() if each.unread}
-        """For each tool with a part of its schema that stands for any value, why it does."""
+        self.left_out = [entry for entry in entries if isinstance(entry, LeftOut)]
+        self.unread = {name: operation.unread for name, operation in self._operations.items() if operation.unread}
+        """By tool, why parts of its schema could not be read, and so accept any value."""
         secret = [text for name, text in (settings.headers | settings.query).items() if CREDENTIAL.search(name)]
         self._credentials = as_text([secret, settings.oauth and settings.oauth.client_secret])
         self._client = http.tool_client()
@@ -55,7 +55,10 @@ class OpenApiSource:
         return [operation.listed for operation in self._operations.values()]
 
     def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
-        """Defaults are not filled in: in an update, a field that is sent replaces what is there."""
+        """Validate the arguments, check that they make a request, and return them as they are stored.
+
+        Defaults are not filled in: in an update, a field that is sent replaces what is there.
+        """
         final: JsonObject = as_stored(arguments)
         sent = as_sent(final, tool.parameters)
         schemas.validate(tool.parameters, sent)
@@ -63,7 +66,7 @@ class OpenApiSource:
         return final
 
     async def start(self) -> None:
-        """A token is fetched when it is first needed."""
+        """Do nothing: a token is fetched when it is first needed."""
 
     async def connect(self, *, writing: bool) -> None:
         await self._bearer()
@@ -83,16 +86,18 @@ class OpenApiSource:
 
     def _request(self, invocation: Invocation, token: str | None) -> httpx2.Request:
         operation = self._operations[invocation.tool]
-        made = parts(operation, as_sent(invocation.arguments, operation.listed.parameters))
-        headers = httpx2.Headers({"Accept": "application/json, */*;q=0.5", **made.headers, **_who(invocation.context)})
+        encoded = parts(operation, as_sent(invocation.arguments, operation.listed.parameters))
+        headers = httpx2.Headers(
+            {"Accept": "application/json, */*;q=0.5", **encoded.headers, **_context_headers(invocation.context)}
+        )
         headers.update(self._expanded(self._settings.headers))
         if not invocation.writes and operation.method != "GET":
             headers["Idempotency-Key"] += "-read"  # A check is made under its write's key, and must not use it up.
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        address = url(operation, made, self._expanded(self._settings.query))
+        address = url(operation, encoded, self._expanded(self._settings.query))
         # Made without the client, which would add the cookies that other tasks' calls were given.
-        return httpx2.Request(operation.method, address, headers=headers, content=made.body)
+        return httpx2.Request(operation.method, address, headers=headers, content=encoded.body)
 
     async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, bytes]:
         try:
@@ -123,18 +128,18 @@ class OpenApiSource:
                 return attached(media_type, content)
             value = _in_strings(_parsed(text, media_type), self._without_secrets)
             return Pending(cut(as_text(value), 500)) if status == 202 and invocation.may_pend else value
-        said = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
+        message = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
         if status < 400:
-            said = f"HTTP {status}: a redirect that is not followed"
+            message = f"HTTP {status}: a redirect that is not followed"
             if not invocation.writes:
-                raise ToolError(said, code=f"http_{status}")
-        raise ErrorStatus(said, status, passing=status in _PASSING, retry_after=http.retry_after(response.headers))
+                raise ToolError(message, code=f"http_{status}")
+        raise ErrorStatus(message, status, passing=status in _TRANSIENT, retry_after=http.retry_after(response.headers))
 
     def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: expand(template, self._environ).strip() for name, template in templates.items()}
 
     def _without_secrets(self, text: str) -> str:
-        """An API may echo a request's credentials, in an error or in a link."""
+        """Take credentials out of text. An API may echo those of a request, in an error or in a link."""
         text = unexpand(text, self._credentials, self._environ)
         return text.replace(self._token.value, "[token]") if self._token and len(self._token.value) >= 6 else text
 
@@ -142,16 +147,19 @@ class OpenApiSource:
         await self._client.aclose()
 
 
-def _who(context: ToolContext) -> dict[str, str]:
-    """Percent-encoded, since ids and names may hold anything."""
+def _context_headers(context: ToolContext) -> dict[str, str]:
+    """Return the headers with a call's idempotency key, agent, task, approvers and user.
+
+    Ids and names are percent-encoded, since they may hold anything.
+    """
     values = {"Agent": [context.agent], "Task": [context.task_id], "Approvers": list(context.approvers)}
     values["User"] = [as_text(context.user["id"])] if "id" in context.user else []
-    named = {f"Stewardry-{name}": ",".join(quote(text, safe="@") for text in said) for name, said in values.items()}
+    named = {f"Stewardry-{name}": ",".join(quote(text, safe="@") for text in texts) for name, texts in values.items()}
     return {"Idempotency-Key": context.idempotency_key} | {name: text for name, text in named.items() if text}
 
 
 def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
-    """Only a GET with no body, which would be lost on the way, and only to the same origin."""
+    """Whether a redirect may be followed: only to the same origin, and only for a GET without a body to lose."""
     if not response.has_redirect_location or request.method != "GET" or request.content:
         return False
     target = request.url.join(response.headers["location"])
@@ -159,7 +167,7 @@ def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
 
 
 async def _read(response: httpx2.Response) -> bytes:
-    """Just past the limit, so that the result shows as cut."""
+    """Read a response's body. It stops just past the size limit, so that the result shows as cut."""
     content = bytearray()
     try:
         async for chunk in response.aiter_bytes():

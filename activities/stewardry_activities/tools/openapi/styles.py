@@ -17,7 +17,7 @@ STYLES = {
     "path": ("simple", "label", "matrix"),
     "header": ("simple",),
 }
-"""For each place, with its default first. A form's fields take those of a query."""
+"""The styles that each place allows, with its default first. A form's fields take those of a query."""
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
@@ -38,12 +38,12 @@ class Encoding:
 
 
 def is_json(media_type: str) -> bool:
-    """Whether it is one JSON value. `application/x-ndjson`, for one, is not."""
+    """Whether a media type holds one JSON value. `application/x-ndjson`, for one, does not."""
     return re.match(r"\s*[\w.*-]+/([\w.*+-]+\+|x-)?json\s*(;|$)", media_type, re.IGNORECASE) is not None
 
 
 def as_json(value: Json, *, only_ascii: bool = False) -> str:
-    """As `json.dumps`, which has no way to write a long number's digits."""
+    """Write JSON as `json.dumps` does, but with all the digits of a long number."""
     write = partial(as_json, only_ascii=only_ascii)
     if isinstance(value, dict):
         return "{" + ",".join(f"{write(key)}:{write(item)}" for key, item in value.items()) + "}"
@@ -53,7 +53,7 @@ def as_json(value: Json, *, only_ascii: bool = False) -> str:
 
 
 def pairs(name: str, value: Json, encoding: Encoding) -> list[tuple[str, str]]:
-    """For a query or a form: names as they are, and values percent-encoded."""
+    """Encode a value as the pairs of a query or a form. Names are left as they are, and values percent-encoded."""
 
     def escaped(text: str) -> str:
         if not encoding.allow_reserved:
@@ -66,14 +66,14 @@ def pairs(name: str, value: Json, encoding: Encoding) -> list[tuple[str, str]]:
     if encoding.style == "deepObject":
         return [(key, escaped(text)) for key, text in _bracketed(name, value)]
     if encoding.style is None:
-        items = _filled(value) if isinstance(value, list) else [value]
+        items = _not_empty(value) if isinstance(value, list) else [value]
         return [(name, escaped(as_json(item) if isinstance(item, dict | list) else _text(item))) for item in items]
     if not isinstance(value, dict | list):
         return [(name, escaped(_text(value)))]
     if encoding.spreads(value):
-        return [(key, escaped(_text(item))) for key, item in _filled(value).items()]
+        return [(key, escaped(_text(item))) for key, item in _not_empty(value).items()]
     if encoding.explode:
-        return [(name, escaped(_text(item))) for item in _filled(value)]
+        return [(name, escaped(_text(item))) for item in _not_empty(value)]
     delimiter = _DELIMITERS.get(encoding.style, ",")
     texts = _flat(value, delimiter)
     if encoding.allow_reserved:
@@ -101,9 +101,9 @@ def segment(name: str, value: Json, encoding: Encoding) -> str:
     if encoding.media_type:
         return _in_path(_content(value, encoding.media_type))
     if isinstance(value, dict) and encoding.explode:
-        members = _members(_filled(value), delimiter)
+        members = _members(_not_empty(value), delimiter)
         return lead + delimiter.join(f"{_in_path(key)}={_in_path(item)}" for key, item in members)
-    texts = [_in_path(text) for text in _flat(_filled(value), delimiter)]
+    texts = [_in_path(text) for text in _flat(_not_empty(value), delimiter)]
     return lead + named + (delimiter + named if encoding.explode else delimiter).join(texts)
 
 
@@ -132,7 +132,7 @@ def _content(value: Json, media_type: str) -> str:
     return _text(value)
 
 
-def _filled(value: Json) -> Json:
+def _not_empty(value: Json) -> Json:
     if value in ([], {}):
         raise InvalidInput(
             f"{as_json(value)} cannot be sent here, since the API would get nothing at all; give a value, or omit it"
@@ -159,10 +159,14 @@ def _members(value: dict[str, Json], delimiter: str) -> Iterator[tuple[str, str]
 
 
 def _bracketed(name: str, value: Json) -> Iterator[tuple[str, str]]:
-    """OpenAPI defines `deepObject` for a flat object alone. The rest is as Stripe has it: `a[0][b]=1`, and `a=`."""
+    """Yield the pairs of the style `deepObject`.
+
+    OpenAPI defines it only for a flat object. The rest follows Stripe: `a[0][b]=1` for nesting, and `a=` for an empty
+    list.
+    """
     if isinstance(value, dict):
         # An empty object is not sent as `a=`, which would erase all the keys of Stripe's `metadata`.
-        for key, item in _filled(value).items():
+        for key, item in _not_empty(value).items():
             if not key or "[" in key or "]" in key:
                 raise InvalidInput("a key may not be empty or hold a square bracket")
             yield from _bracketed(f"{name}[{key}]", item)

@@ -25,71 +25,72 @@ from stewardry.records.values import Json, JsonObject, NoJsonForm, as_json, as_t
 from stewardry_activities.tools.coercion import Numeral
 
 LEFT_OUT: Any = object()
-"""In place of what was given, for a value that is a default."""
+"""Stands for the raw JSON of a value that the call left out, and that is therefore a default."""
 
 _MASK = str(SecretStr("any"))
 _PAST_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}0*[1-9]")
 _Place = tuple[str | int, ...]
 
 
-def written(value: object, given: Json, at: _Place) -> Json:
-    """Raises `InvalidInput` if parsing lost some of what was `given`, and `NoJsonForm`.
+def written(value: object, raw: Json, at: _Place) -> Json:
+    """Return the JSON that parses to `value`. `raw` is the JSON that it was parsed from, and `at` is its path.
 
-    A value of a type with a parser of its own, such as `ZoneInfo`, is written as it was given.
+    A value of a type with a parser of its own, such as `ZoneInfo`, is written as `raw`. Raises `InvalidInput` if
+    parsing lost some of `raw`, and `NoJsonForm` if the value cannot be written.
     """
     try:
-        return _by_type(value, given, at)
+        return _by_type(value, raw, at)
     except NoJsonForm:
-        if given is None or given is LEFT_OUT:
+        if raw is None or raw is LEFT_OUT:
             raise
-        return given
+        return raw
 
 
-def _by_type(value: object, given: Json, at: _Place) -> Json:
+def _by_type(value: object, raw: Json, at: _Place) -> Json:
     match value:
         case RootModel():
-            return written(value.root, given, at)
+            return written(value.root, raw, at)
         case Secret() | SecretStr() | SecretBytes():
-            return _secret(value.get_secret_value(), given, at)
-        case Iterator() if isinstance(given, list):  # It is validated as the tool reads it.
-            return given
-        case BaseModel() | Mapping() | list() if isinstance(given, str):  # A `Json[…]`.
-            return given
+            return _secret(value.get_secret_value(), raw, at)
+        case Iterator() if isinstance(raw, list):  # It is validated as the tool reads it.
+            return raw
+        case BaseModel() | Mapping() | list() if isinstance(raw, str):  # A `Json[…]`.
+            return raw
         case BaseModel():
-            return _model(value, given, at)
+            return _model(value, raw, at)
         case Mapping():
-            return _mapping(value, given, at)
+            return _mapping(value, raw, at)
         case Set():
-            return _in_given_order([written(item, _part(given, None), at) for item in value], given)
+            return _in_given_order([written(item, _raw_part(raw, None), at) for item in value], raw)
         case list() | tuple() | deque():
-            return [written(item, _part(given, index), (*at, index)) for index, item in enumerate(value)]
-    return _dataclass(value, given, at) if dataclasses.is_dataclass(value) else _scalar(value, given, at)
+            return [written(item, _raw_part(raw, index), (*at, index)) for index, item in enumerate(value)]
+    return _dataclass(value, raw, at) if dataclasses.is_dataclass(value) else _scalar(value, raw, at)
 
 
-def _part(given: Json, key: str | int | None) -> Json:
-    """What was given for a part of a value. None where a validator has changed the shape, so that it is not known."""
-    if isinstance(given, dict):
-        return given.get(key, LEFT_OUT)
-    if isinstance(given, list) and isinstance(key, int) and key < len(given):
-        return given[key]
-    return LEFT_OUT if given is LEFT_OUT else None
+def _raw_part(raw: Json, key: str | int | None) -> Json:
+    """Return the raw JSON for one part of a value. None if a validator has changed the shape, so it is not known."""
+    if isinstance(raw, dict):
+        return raw.get(key, LEFT_OUT)
+    if isinstance(raw, list) and isinstance(key, int) and key < len(raw):
+        return raw[key]
+    return LEFT_OUT if raw is LEFT_OUT else None
 
 
-def _secret(value: object, given: Json, at: _Place) -> Json:
-    if given is LEFT_OUT:
+def _secret(value: object, raw: Json, at: _Place) -> Json:
+    if raw is LEFT_OUT:
         raise NoJsonForm(SecretStr)  # It is the tool's own, and must stay out of the journal.
-    if given == _MASK:
+    if raw == _MASK:
         raise InvalidInput(f"{key_path(at)} is the mask that is shown in place of a secret, and not the secret")
-    return written(value, given, at)
+    return written(value, raw, at)
 
 
-def _model(model: BaseModel, given: Json, at: _Place) -> JsonObject:
+def _model(model: BaseModel, raw: Json, at: _Place) -> JsonObject:
     members = {}
     for name, field in type(model).model_fields.items():
         key, value = _key(name, field), getattr(model, name)
         if name in model.model_fields_set:
-            part = _part(given, key)
-            members[key] = written(value, None if part is LEFT_OUT and given is not LEFT_OUT else part, (*at, key))
+            part = _raw_part(raw, key)
+            members[key] = written(value, None if part is LEFT_OUT and raw is not LEFT_OUT else part, (*at, key))
         elif not field.exclude and not _is_declared_default(value, field):
             with suppress(NoJsonForm):  # Made once, so that the run has the id or the time that the approver saw.
                 members[key] = written(value, LEFT_OUT, (*at, key))
@@ -118,60 +119,60 @@ def _is_declared_default(value: object, field: FieldInfo) -> bool:
 def constant_of(factory: Callable[..., object]) -> object:
     """What a factory such as `list` makes every time, or `PydanticUndefined` for one such as `uuid4` or `today`."""
     with suppress(Exception):  # It is the tool's own code, and may need the other fields.
-        made, code = factory(), getattr(factory, "__code__", None)
+        value, code = factory(), getattr(factory, "__code__", None)
         literal = code is not None and set(code.co_names + code.co_freevars) <= {"Decimal"}
-        if (literal or not made or isinstance(made, list | tuple | Set | Mapping | BaseModel)) and made == factory():
-            return made
+        if (literal or not value or isinstance(value, list | tuple | Set | Mapping | BaseModel)) and value == factory():
+            return value
     return PydanticUndefined
 
 
-def _dataclass(value: Any, given: Json, at: _Place) -> JsonObject:
+def _dataclass(value: Any, raw: Json, at: _Place) -> JsonObject:
     members, stored = {}, {field.name for field in dataclasses.fields(value)}
     for name, field in value.__dataclass_fields__.items():
         key = _key(name, getattr(value, "__pydantic_fields__", {}).get(name))
         if field.init and name in stored:
-            if _part(given, key) is LEFT_OUT and getattr(value, name) is field.default:
+            if _raw_part(raw, key) is LEFT_OUT and getattr(value, name) is field.default:
                 continue
             with suppress(NoJsonForm):
-                members[key] = written(getattr(value, name), _part(given, key), (*at, key))
-        if field.init and key not in members and isinstance(given, dict) and key in given:
-            members[key] = given[key]
+                members[key] = written(getattr(value, name), _raw_part(raw, key), (*at, key))
+        if field.init and key not in members and isinstance(raw, dict) and key in raw:
+            members[key] = raw[key]
     return members
 
 
-def _mapping(value: Mapping[Any, object], given: Json, at: _Place) -> JsonObject:
+def _mapping(value: Mapping[Any, object], raw: Json, at: _Place) -> JsonObject:
     keys = [as_text(written(key, None, at)) for key in value]
-    if isinstance(given, dict) and len(keys) < len(given) and not all(isinstance(key, str) for key in value):
+    if isinstance(raw, dict) and len(keys) < len(raw) and not all(isinstance(key, str) for key in value):
         raise InvalidInput(f"{key_path(at)} has two keys that mean the same; give each once")
-    return {key: written(item, _part(given, key), (*at, key)) for key, item in zip(keys, value.values(), strict=True)}
+    return {key: written(item, _raw_part(raw, key), (*at, key)) for key, item in zip(keys, value.values(), strict=True)}
 
 
-def _in_given_order(items: Sequence[Json], given: Json) -> list[Json]:
-    """A set's own order differs from one worker to the next."""
-    places = {as_text(item): place for place, item in enumerate(given if isinstance(given, list) else ())}
-    return sorted(items, key=lambda item: (places.get(as_text(item), len(places)), as_text(item)))
+def _in_given_order(items: Sequence[Json], raw: Json) -> list[Json]:
+    """Sort a set's items as the call listed them. A set's own order differs from one worker to the next."""
+    positions = {as_text(item): position for position, item in enumerate(raw if isinstance(raw, list) else ())}
+    return sorted(items, key=lambda item: (positions.get(as_text(item), len(positions)), as_text(item)))
 
 
-def _scalar(value: object, given: Json, at: _Place) -> Json:
+def _scalar(value: object, raw: Json, at: _Place) -> Json:
     match value:
-        case Decimal() if given == str(value):
-            return given if isinstance(number := exact_decimal(value), str) else number
-        case Decimal() if isinstance(given, Numeral) and Decimal(given.text) == value:
-            return exact_decimal(Decimal(given.text))
-        case Decimal() if type(given) in (int, float) and Decimal(repr(given)) == value:
+        case Decimal() if raw == str(value):
+            return raw if isinstance(number := exact_decimal(value), str) else number
+        case Decimal() if isinstance(raw, Numeral) and Decimal(raw.text) == value:
+            return exact_decimal(Decimal(raw.text))
+        case Decimal() if type(raw) in (int, float) and Decimal(repr(raw)) == value:
             return as_json(value)
         case Decimal():
             return exact_decimal(value)
-        case float() if isinstance(given, int) and value != given and value == float(given):
-            raise InvalidInput(f"{key_path(at)} has more digits than a float keeps: {given} would become {value:.0f}")
-        case date() if isinstance(given, str) and re.fullmatch(r"[-+]?[\d.]+", given):  # It is read as Unix time.
-            raise InvalidInput(f"{key_path(at)} should start with a date such as 2030-01-31, not {given}")
-        case date() | time() if isinstance(given, str) and _PAST_MICROSECONDS.search(given):
-            raise InvalidInput(f"{key_path(at)} keeps six digits after the seconds, and {given} has more")
-        case timedelta() if isinstance(given, str) and re.match(r"[-+]?P[^T]*[YM]", given, re.IGNORECASE):
+        case float() if isinstance(raw, int) and value != raw and value == float(raw):
+            raise InvalidInput(f"{key_path(at)} has more digits than a float keeps: {raw} would become {value:.0f}")
+        case date() if isinstance(raw, str) and re.fullmatch(r"[-+]?[\d.]+", raw):  # It is read as Unix time.
+            raise InvalidInput(f"{key_path(at)} should start with a date such as 2030-01-31, not {raw}")
+        case date() | time() if isinstance(raw, str) and _PAST_MICROSECONDS.search(raw):
+            raise InvalidInput(f"{key_path(at)} keeps six digits after the seconds, and {raw} has more")
+        case timedelta() if isinstance(raw, str) and re.match(r"[-+]?P[^T]*[YM]", raw, re.IGNORECASE):
             raise InvalidInput(f"{key_path(at)} has months or years, which have no fixed length; give it in days")
-        case str() | bytes() if isinstance(given, str) and given != value and given in _encodings(value):
-            return given
+        case str() | bytes() if isinstance(raw, str) and raw != value and raw in _encodings(value):
+            return raw
         case bytes():
             return value.decode()
     return as_json(value)

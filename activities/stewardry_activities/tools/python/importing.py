@@ -50,7 +50,7 @@ def _import_file(path: Path, folder: "_Folder") -> ModuleType:
 
 
 def located(error: Exception, root: str) -> str:
-    """An exception, with the last line of the user's own code that led to it."""
+    """Describe an exception, with the last line of the user's own code that led to it."""
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == Path(root)]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
@@ -77,7 +77,10 @@ class _Folder:
         return f"{self._package}.{name}"
 
     def _is_hidden(self, top: str) -> bool:
-        """An installed module still comes first, so that a file named `stripe.py` can `import stripe`."""
+        """Whether another tools folder's module of this name hides this folder's own.
+
+        An installed module still comes first, so that a file named `stripe.py` can `import stripe`.
+        """
         own = None if self.first else PathFinder.find_spec(top, [self.path])
         if own is None or not (own.origin or any(Path(self.path, top).rglob("*.py"))):
             return False
@@ -134,7 +137,7 @@ class _Folders:
     def __init__(self) -> None:
         self.by_path: dict[str, _Folder] = {}
         self.owners: dict[str, _Folder] = {}
-        """By the name of a top-level module."""
+        """The folder that each top-level module belongs to, by the module's name."""
 
     def add(self, path: str) -> _Folder:
         if path not in sys.path:

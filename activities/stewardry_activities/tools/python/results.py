@@ -37,7 +37,7 @@ async def finished(value: object) -> object:
 
 
 def exhausted(value: object) -> object:
-    """For an iterator, a list of what it yields and then of what it returns. Anything else as it is."""
+    """Run an iterator to its end, and list what it yields and then what it returns. Other values pass unchanged."""
     if isinstance(value, ToolResult):
         return replace(value, data=exhausted(value.data))
     if not isinstance(value, Iterator):
@@ -51,7 +51,10 @@ def exhausted(value: object) -> object:
 
 
 def _outcome(items: list[object]) -> object:
-    """A generator's last word may be about the whole call."""
+    """Return a generator's result from its items.
+
+    If the last item is `Pending`, an exception or a `ToolResult`, it speaks for the whole call.
+    """
     last = items[-1] if items else None
     if last is Pending or isinstance(last, Pending | Exception):
         return last
@@ -65,7 +68,10 @@ def _add(items: list[object], item: object) -> None:
 
 
 def as_data(value: object) -> Json:
-    """Raises `NoJsonForm`, `Unfinished`, or `ValueError` for a value that is nested too deeply."""
+    """Convert a tool's result to JSON.
+
+    Raises `NoJsonForm`, `Unfinished`, or `ValueError` for a value that is nested too deeply.
+    """
     return clean(value, convert=_converted)
 
 

@@ -22,9 +22,12 @@ class _Schema(GenerateJsonSchema):
         return False
 
     def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
-        """Policy and approvers learn defaults from the schema, so it has those that a factory always makes too."""
-        made = constant_of(schema["default_factory"]) if "default_factory" in schema else PydanticUndefined
-        return schema.get("default", NoDefault) if made is PydanticUndefined else made
+        """Return a field's default, also from a factory that always makes the same value.
+
+        Policy and approvers learn defaults from the schema.
+        """
+        constant = constant_of(schema["default_factory"]) if "default_factory" in schema else PydanticUndefined
+        return schema.get("default", NoDefault) if constant is PydanticUndefined else constant
 
 
 class Signature:
@@ -47,13 +50,13 @@ class Signature:
             config=ConfigDict(allow_inf_nan=False, validate_by_name=True),
         )
         self._parameters = {_key(p, hints.get(p.name, Any)): p.name for p in taken}
-        """By their names in the schema."""
+        """The parameters' Python names, by their names in the schema."""
         self._text_defaults = {p.name: p.default for p in taken if isinstance(p.default, str)}
-        """Each may be a sentinel, which the function tests for with `is`."""
+        """The defaults that are strings. Each may be a sentinel, which the function tests for with `is`."""
         self.schema = self._arguments.json_schema(schema_generator=_Schema)
 
     def parse(self, arguments: JsonObject) -> dict[str, Any]:
-        """The function's keyword arguments. Raises `InvalidInput`."""
+        """Parse a call's arguments into the function's keyword arguments. Raises `InvalidInput`."""
         try:
             parsed = self._arguments.validate_json(to_json(arguments))
         except ValidationError as error:
@@ -61,7 +64,7 @@ class Signature:
         return parsed | {name: text for name, text in self._text_defaults.items() if _same(parsed[name], text)}
 
     def final_arguments(self, arguments: JsonObject) -> JsonObject:
-        """Validated, and with the function's own defaults, which it cannot tell from values that were given."""
+        """Validate the arguments, and add the function's own defaults, which it cannot tell from given values."""
         parsed = self.parse(arguments)
         final = self._written(parsed, arguments)
         # They are parsed again when the call runs. A validator that changed them again would run what nobody saw.
@@ -77,10 +80,11 @@ class Signature:
         return {key: final[key] for key in self._parameters if key in final}
 
     def _written(self, parsed: dict[str, Any], arguments: JsonObject) -> JsonObject:
-        given = ((key, name) for key, name in self._parameters.items() if key in arguments or name in arguments)
-        return {key: written(parsed[name], arguments.get(key), (key,)) for key, name in given}
+        present = ((key, name) for key, name in self._parameters.items() if key in arguments or name in arguments)
+        return {key: written(parsed[name], arguments.get(key), (key,)) for key, name in present}
 
     def _changed_by_parsing(self, final: JsonObject) -> str:
+        """Name the arguments that parsing them again would change. Empty if there are none."""
         try:
             again = self._written(self.parse(final), final)
         except InvalidInput as error:

@@ -70,7 +70,7 @@ class PythonSource:
         return self._functions[tool.name].signature.final_arguments(arguments)
 
     def is_full_dump(self, tool: Listed, arguments: JsonObject) -> bool:
-        """Whether these are what Pydantic dumps for them once parsed. Journals hold calls in that form too."""
+        """Whether the arguments equal Pydantic's dump of them once parsed. Journals hold calls in that form too."""
         return bool(clean(self._functions[tool.name].signature.parse(arguments)) == arguments)
 
     async def start(self) -> None:
@@ -89,7 +89,7 @@ class PythonSource:
         return await hook() if inspect.iscoroutinefunction(hook) else hook()
 
     async def connect(self, *, writing: bool) -> None:
-        """A function is always at hand."""
+        """Do nothing: a function needs no connection."""
 
     async def call(self, invocation: Invocation) -> Json:
         tool = self._functions[invocation.tool]
@@ -114,7 +114,10 @@ class PythonSource:
 
 
 def _in_own_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A pool would let blocked tools hold up the others, and would keep the process from exiting."""
+    """Run a function in a new daemon thread.
+
+    A pool would let blocked tools hold up the others, and would keep the process from exiting.
+    """
     outcome: Future[Any] = Future()
 
     def run() -> None:
