@@ -28,7 +28,7 @@ from stewardry_activities.runtime.agents import served_once
 from stewardry_workers.telemetry import traces
 from stewardry_workers.worker import queues_to_poll
 
-_PATIENCE = 15
+_TIMEOUT_SECONDS = 15
 _POLLED_WITHIN = timedelta(seconds=70)
 """A worker renews its poll every minute."""
 
@@ -40,8 +40,9 @@ class Diagnosis(Record):
 
 
 async def examine(settings: Settings, files: Sequence[AgentFile]) -> list[Diagnosis]:
+    """Run every check at once, and return a diagnosis for each."""
     models = {(m.name, m.base_url, m.api_key_env): m for file in files for m in file.settings.model.chain()}
-    async with httpx2.AsyncClient(timeout=_PATIENCE - 2, verify=http.tls()) as web:
+    async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS - 2, verify=http.tls()) as web:
         checks = {
             "Postgres": _postgres(settings, files),
             "Temporal": _temporal(settings),
@@ -54,15 +55,17 @@ async def examine(settings: Settings, files: Sequence[AgentFile]) -> list[Diagno
             **({"Traces": _collector(web, url)} if (url := traces.endpoint()) else {}),
             **({"Single sign-on": _issuer(web, url)} if (url := os.environ.get("STEWARDRY_OIDC_ISSUER")) else {}),
         }
-        return list(await asyncio.gather(*(_diagnosis(*each) for each in checks.items())))
+        return list(await asyncio.gather(*(_diagnosis(*check) for check in checks.items())))
 
 
 async def _diagnosis(subject: str, check: Awaitable[str]) -> Diagnosis:
     try:
-        return Diagnosis(subject=subject, well=True, detail=await asyncio.wait_for(check, _PATIENCE))
+        return Diagnosis(subject=subject, well=True, detail=await asyncio.wait_for(check, _TIMEOUT_SECONDS))
     except TimeoutError:
         return Diagnosis(
-            subject=subject, well=False, detail=f"No answer within {_PATIENCE} s. Check its address, and any firewall."
+            subject=subject,
+            well=False,
+            detail=f"No answer within {_TIMEOUT_SECONDS} s. Check its address, and any firewall.",
         )
     except (StewardryError, ModelError) as error:
         return Diagnosis(subject=subject, well=False, detail=str(error))
@@ -90,12 +93,12 @@ async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
 
 async def _temporal(settings: Settings) -> str:
     temporal = await settings.connect_temporal()
-    found = await commands.namespace(temporal)
-    days, sealed = (
-        found.config.workflow_execution_retention_ttl.seconds / 86_400,
+    namespace = await commands.namespace(temporal)
+    days, negation = (
+        namespace.config.workflow_execution_retention_ttl.seconds / 86_400,
         "" if settings.payload_keys else "not ",
     )
-    return f"The namespace {temporal.namespace} keeps histories for {days:g} d. Payloads are {sealed}encrypted."
+    return f"The namespace {temporal.namespace} keeps histories for {days:g} d. Payloads are {negation}encrypted."
 
 
 async def _workers(settings: Settings, queue: str) -> str:
@@ -106,21 +109,23 @@ async def _workers(settings: Settings, queue: str) -> str:
     )
     try:
         temporal = await settings.connect_temporal()
-        asked = DescribeTaskQueueRequest(
+        request = DescribeTaskQueueRequest(
             namespace=temporal.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
         )
-        found = await temporal.workflow_service.describe_task_queue(asked)
+        response = await temporal.workflow_service.describe_task_queue(request)
     except (RPCError, Unavailable):
         raise Unavailable("Temporal cannot be asked.") from None
     recent = [
-        each for each in found.pollers if datetime.now(UTC) - each.last_access_time.ToDatetime(UTC) < _POLLED_WITHIN
+        poller
+        for poller in response.pollers
+        if datetime.now(UTC) - poller.last_access_time.ToDatetime(UTC) < _POLLED_WITHIN
     ]
     if not recent:
         raise Unavailable(
             "None has polled in the last minute. Run `stewardry worker PATH`, with the same STEWARDRY_TASK_QUEUE."
         )
-    builds = {each.deployment_options.build_id for each in recent}
-    if (current := found.versioning_info.current_deployment_version.build_id) not in builds:
+    builds = {poller.deployment_options.build_id for poller in recent}
+    if (current := response.versioning_info.current_deployment_version.build_id) not in builds:
         raise Unavailable(
             f"Tasks go to {f'the build {current}' if current else 'workers with no build'}, and none polls. Run "
             f"`temporal worker deployment set-current-version --deployment-name {settings.task_queue} "
@@ -128,14 +133,14 @@ async def _workers(settings: Settings, queue: str) -> str:
         )
     idle = ", ".join(sorted(build or "unversioned" for build in builds - {current}))
     return (
-        f"{len({each.identity for each in recent})} polled in the last minute."
+        f"{len({poller.identity for poller in recent})} polled in the last minute."
         + f" These get no tasks: {idle}." * bool(idle)
     )
 
 
 async def _agent(file: AgentFile) -> str:
-    served = await served_once(file)
-    return f"Version {served.version.id}. Its sources list {len(served.listed)} tools."
+    deployed = await served_once(file)
+    return f"Version {deployed.version.id}. Its sources list {len(deployed.listed)} tools."
 
 
 async def _model(web: httpx2.AsyncClient, model: Model) -> str:
@@ -162,15 +167,18 @@ async def _collector(web: httpx2.AsyncClient, url: str) -> str:
 
 
 async def _issuer(web: httpx2.AsyncClient, url: str) -> str:
-    asking = web.get(f"{url.rstrip('/')}/.well-known/openid-configuration")
-    if (status := await _status(asking, urlsplit(url).hostname, "STEWARDRY_OIDC_ISSUER")) != 200:
+    request = web.get(f"{url.rstrip('/')}/.well-known/openid-configuration")
+    if (status := await _status(request, urlsplit(url).hostname, "STEWARDRY_OIDC_ISSUER")) != 200:
         raise Unavailable(f"Its discovery document gives {status}. Check STEWARDRY_OIDC_ISSUER.")
     return "The issuer has a discovery document."
 
 
-async def _status(asking: Awaitable[httpx2.Response], host: str | None, setting: str) -> int:
-    """An error gives only its type, since its text may hold the address, and that a secret."""
+async def _status(request: Awaitable[httpx2.Response], host: str | None, setting: str) -> int:
+    """Await a request, and return its status.
+
+    A failure is reported by its type alone, since its text may hold the address, and the address a secret.
+    """
     try:
-        return (await asking).status_code
+        return (await request).status_code
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Unavailable(f"{host} cannot be reached ({type(error).__name__}). Check {setting}.") from None

@@ -1,6 +1,6 @@
-"""Carrying what waits in Postgres to where it belongs: events to their tasks, and notifications to their channels.
+"""Delivering what waits in Postgres: trigger events to their tasks, and notifications to their channels.
 
-Every worker does this for its own agents. A claim is a lease, so whatever a dead worker held is carried by another.
+Every worker does this for its own agents. A claim is a lease, so another worker delivers whatever a dead one held.
 """
 
 import asyncio
@@ -24,11 +24,11 @@ from stewardry.watchdog.stalls import Watchdog
 from stewardry.watchdog.sweeps import watch_for_restores
 from stewardry_activities.runtime import channels
 
-_IDLE = 0.3
-_SELDOM = 10.0
+_POLL_SECONDS = 0.3
+_SLOW_POLL_SECONDS = 10.0
 _AT_ONCE = 50
 _LEASE = timedelta(seconds=channels.TIMEOUT * 4)
-_PAUSES = [timedelta(seconds=seconds) for seconds in (1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)]
+_RETRY_DELAYS = [timedelta(seconds=seconds) for seconds in (1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)]
 _log = logging.getLogger("stewardry.worker")
 
 
@@ -40,21 +40,26 @@ async def delivering(
     settings: Settings,
     environ: Mapping[str, str],
 ) -> AsyncIterator[None]:
-    """Each channel has its own, so one that hangs holds up no other."""
+    """Run the background loops while the context is open: trigger events, notifications, watchdog and restores.
+
+    Each channel has a loop of its own, so one that hangs holds up no other.
+    """
     # An event may have been accepted before its trigger left the file.
-    hooked = any(trigger.webhook for agent in agents for trigger in agent.triggers.values())
+    has_webhooks = any(trigger.webhook for agent in agents for trigger in agent.triggers.values())
     waking = partial(_wake, database, temporal, settings, [agent.name for agent in agents])
-    rounds = [(waking, _IDLE if hooked else _SELDOM)] if agents else []
+    loops = [(waking, _POLL_SECONDS if has_webhooks else _SLOW_POLL_SECONDS)] if agents else []
     for agent in agents:
-        rounds += [(partial(_notify, database, settings, environ, agent, each), _IDLE) for each in agent.notify]
-    running = [asyncio.create_task(_repeat(*each)) for each in rounds]
+        loops += [
+            (partial(_notify, database, settings, environ, agent, channel), _POLL_SECONDS) for channel in agent.notify
+        ]
+    running = [asyncio.create_task(_repeat(*loop)) for loop in loops]
     if agents:
 
         async def connected() -> TemporalClient:
             return temporal
 
         running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
-    # A trial run has no agents to carry for, but its writes wait for a sweep like any others.
+    # A trial run has no agents to deliver for, but its writes wait for a sweep like any others.
     running.append(asyncio.create_task(watch_for_restores(database, temporal, settings.task_queue)))
     try:
         yield
@@ -65,6 +70,7 @@ async def delivering(
 
 
 async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None:
+    """Call `one_round` for ever, pausing for `idle` seconds whenever it returns False or fails."""
     while True:
         try:
             busy = await one_round()
@@ -75,6 +81,8 @@ async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None
 
 
 async def _wake(database: Database, temporal: TemporalClient, settings: Settings, agents: Sequence[str]) -> bool:
+    """Wake or start the tasks that have trigger events to collect. Returns whether there were any."""
+
     async def run(delivery: PendingDelivery) -> None:
         try:
             # After a restore, a task that has ended may have dealt with these very events.
@@ -91,14 +99,15 @@ async def _wake(database: Database, temporal: TemporalClient, settings: Settings
 async def _notify(
     database: Database, settings: Settings, environ: Mapping[str, str], agent: AgentSettings, channel: Channel
 ) -> bool:
+    """Send a channel's next notification. Returns whether one was sent."""
     if (entry := await database.statement(outbox.claim, agent.name, channel.id, _LEASE)) is None:
         return False
-    trouble, again_in = None, None
+    failure, retry_in = None, None
     try:
         await channels.send(channel, entry, settings.link(entry.task, entry.notice.item), environ)
     except Unavailable as error:
-        trouble, again_in = str(error), next(iter(_PAUSES[entry.tries - 1 :]), None)
-        then = "It will be tried again" if again_in else "It is given up"
-        _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, trouble, then)
-    await database.statement(outbox.settle, entry, trouble, again_in)
-    return trouble is None
+        failure, retry_in = str(error), next(iter(_RETRY_DELAYS[entry.tries - 1 :]), None)
+        then = "It will be tried again" if retry_in else "It is given up"
+        _log.warning("notify[%d] of %s failed: %s. %s.", agent.notify.index(channel), agent.name, failure, then)
+    await database.statement(outbox.settle, entry, failure, retry_in)
+    return failure is None

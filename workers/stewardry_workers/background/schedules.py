@@ -31,13 +31,16 @@ _CATCH_UP = timedelta(hours=1)
 
 
 async def keep_in_step(temporal: Client, database: Database, queue: str, file: AgentFile) -> None:
-    """Postgres knows of a schedule before it is made and until it is gone, so a crash leaves none behind."""
+    """Create, update and delete Schedules, so that they match an agent's cron triggers.
+
+    Postgres knows of a schedule before it is made and until it is gone, so a crash leaves none behind.
+    """
     agent = file.settings.name
     crons = {f"{queue}/{agent}/{name}": name for name, trigger in file.settings.triggers.items() if trigger.cron}
-    for gone in await database.write(agents.add_schedules, agent, list(crons)):
-        with suppress(TaskNotFound), explained(gone):
-            await temporal.get_schedule_handle(gone).delete()
-        await database.write(agents.drop_schedule, gone)
+    for stale_id in await database.write(agents.add_schedules, agent, list(crons)):
+        with suppress(TaskNotFound), explained(stale_id):
+            await temporal.get_schedule_handle(stale_id).delete()
+        await database.write(agents.drop_schedule, stale_id)
     for schedule_id, name in crons.items():
         with explained(schedule_id):
             await _put(temporal, schedule_id, _schedule(queue, agent, name, file.settings.triggers[name]))
@@ -59,10 +62,10 @@ def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
 
 
 async def _put(temporal: Client, schedule_id: str, schedule: Schedule) -> None:
-    """One that an operator has paused stays paused."""
+    """Create a schedule, or update it. One that an operator has paused stays paused."""
     try:
         await temporal.create_schedule(schedule_id, schedule)
     except ScheduleAlreadyRunningError:
         await temporal.get_schedule_handle(schedule_id).update(
-            lambda known: ScheduleUpdate(replace(schedule, state=known.description.schedule.state))
+            lambda existing: ScheduleUpdate(replace(schedule, state=existing.description.schedule.state))
         )

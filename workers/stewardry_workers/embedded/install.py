@@ -25,7 +25,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def programs(cache: Path) -> Path:
-    """The folder that holds `temporal`, `postgres` and the rest, which are installed if they are not there."""
+    """Return the folder that holds `temporal`, `postgres` and the rest, installing them first if they are not there."""
     prefix = cache.resolve() / f"servers-{digest(PACKAGES, length=8)}"
     complete = prefix / ".complete"
     if not complete.exists():

@@ -50,7 +50,10 @@ class Postgres:
         return subprocess.run(command, env=_ENVIRONMENT, check=False).returncode == 0
 
     def _create(self) -> None:
-        """Made beside its place and then moved, so that an interrupted first start leaves nothing half made."""
+        """Create the data folder.
+
+        It is made beside its place and then moved, so that an interrupted first start leaves nothing half made.
+        """
         draft = self.process.folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
@@ -65,19 +68,22 @@ class Postgres:
         options += ["--no-sync"] * self._throwaway
         command = [f"{self._programs}/initdb", "-D", self._reachable(data), "-U", _USER, "--pwfile=../password"]
         try:
-            made = subprocess.run([*command, *options], cwd=data, capture_output=True, text=True, **self._as_owner())
+            initdb = subprocess.run([*command, *options], cwd=data, capture_output=True, text=True, **self._as_owner())
         except PermissionError:
             raise Unavailable(
                 f"Postgres runs as the user nobody, who cannot reach {self._programs}. "
                 "Set STEWARDRY_CACHE to a folder that all users can read."
             ) from None
-        if made.returncode:
-            raise Unavailable(f"The embedded Postgres could not be created in {draft}:\n{made.stderr.strip()}")
+        if initdb.returncode:
+            raise Unavailable(f"The embedded Postgres could not be created in {draft}:\n{initdb.stderr.strip()}")
         data.rename(self.process.folder)
         shutil.rmtree(draft)
 
     def _reachable(self, working_folder: Path) -> str:
-        """`nobody` may not pass through root's home, but a process can always reach its working folder."""
+        """Return a path by which Postgres can reach its working folder.
+
+        `nobody` may not pass through root's home, but a process can always reach its own working folder.
+        """
         return "/proc/self/cwd" if self._owner and sys.platform == "linux" else str(working_folder)
 
     def _as_owner(self) -> dict[str, Any]:

@@ -18,7 +18,10 @@ from stewardry.records.values import Record
 
 _START_SECONDS = 90
 _PORTS = range(12_000, 32_000)
-"""Below those that the system gives to outgoing connections, one of which could take the port during a restart."""
+"""The ports to pick from.
+
+They are below those that the system gives to outgoing connections, one of which could take the port in a restart.
+"""
 
 
 class _Started(Record):
@@ -27,7 +30,10 @@ class _Started(Record):
 
 
 class ServerProcess:
-    """It runs in `folder`, which is how it is told from another process that has since been given its pid."""
+    """One server's process, with its log and the file that records its pid and port.
+
+    It runs in `folder`, which is how it is told from another process that has since been given its pid.
+    """
 
     def __init__(self, name: str, home: Path) -> None:
         self.name = name
@@ -51,7 +57,10 @@ class ServerProcess:
         return None
 
     def start(self, command: Callable[[int], Sequence[str | Path]], usual_port: int, **options: Any) -> None:
-        """Keeps the last port if it can, so that workers which are still running find the server again."""
+        """Start the server, with the command that `command` returns for a port.
+
+        It keeps the last port if it can, so that workers which are still running find the server again.
+        """
         for _ in range(20):  # A server that was killed holds its port for a moment after it is otherwise gone.
             if not self.port or _is_free(self.port):
                 break
@@ -79,11 +88,17 @@ class ServerProcess:
             time.sleep(0.05)
 
     def lost_its_port(self) -> bool:
-        """Another home's server, starting at the same moment, may have found the same port free."""
+        """Whether the server is down and something else has its port.
+
+        Another home's server, starting at the same moment, may have found the same port free.
+        """
         return not self.running() and not _is_free(self.port)
 
     def stop(self, patience: float = 30) -> None:
-        """SIGINT is a clean stop for both servers. Postgres would wait for its clients after SIGTERM."""
+        """Stop the server, and kill it if that takes more than `patience` seconds.
+
+        SIGINT is a clean stop for both servers. After SIGTERM, Postgres would wait for its clients.
+        """
         deadline = time.monotonic() + patience
         with suppress(psutil.NoSuchProcess):
             if process := self.running():
@@ -95,7 +110,7 @@ class ServerProcess:
 
 
 def write_privately(path: Path, text: str) -> None:
-    """Whole or not at all, and for this user alone."""
+    """Write a file atomically, readable by this user alone."""
     draft = path.with_name(f"{path.name}.draft")
     draft.touch(mode=0o600)
     draft.write_text(text)

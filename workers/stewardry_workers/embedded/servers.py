@@ -12,7 +12,11 @@ from stewardry_workers.embedded.temporal import Temporal
 
 
 class EmbeddedServers:
-    """Each user holds a shared lock. One that is killed cannot stop the servers, so the next command adopts them."""
+    """A context in which the embedded Temporal and Postgres are running.
+
+    Each command that uses them holds a shared lock. One that is killed cannot stop them, so the next command adopts
+    them.
+    """
 
     def __init__(self, settings: Settings, *, throwaway: bool = False) -> None:
         """`throwaway` servers leave Temporal's usual port alone, and do not wait for the disk."""

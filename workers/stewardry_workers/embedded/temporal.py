@@ -45,9 +45,9 @@ class Temporal:
         )
 
     def ready(self) -> bool:
-        """The server says so once its namespace can be used, which is a moment after its port opens."""
+        """Whether the log says that the namespace can be used, which is a moment after the port opens."""
         return "Server:" in self.process.log.read_text(errors="replace")
 
     def stop(self) -> None:
-        """It takes seconds to stop cleanly, which is no use if its data is about to be deleted."""
+        """Stop the server. A throwaway one is killed, since a clean stop takes seconds and its data will be deleted."""
         self.process.stop(patience=0 if self._throwaway else 30)

@@ -16,7 +16,7 @@ from stewardry.errors import Unavailable
 from stewardry.store.database import Database
 from stewardry_workers.telemetry.metrics import Metrics
 
-_PATIENCE = 2.0
+_TIMEOUT_SECONDS = 2.0
 
 
 @dataclass
@@ -27,15 +27,16 @@ class Health:
     unready: str | None = "starting"
 
     async def obstacle(self) -> str | None:
+        """Return why the worker is not ready, or None if it is."""
         if self.unready or self.database is None or self.temporal is None:
             return f"The worker is {self.unready}."
         try:
-            await asyncio.wait_for(self.database.read(lambda sql: sql.script("select")), _PATIENCE)
+            await asyncio.wait_for(self.database.read(lambda sql: sql.script("select")), _TIMEOUT_SECONDS)
         except (TimeoutError, Unavailable):
             return "Postgres does not answer."
         try:
-            asked = GetSystemInfoRequest()
-            await self.temporal.workflow_service.get_system_info(asked, timeout=timedelta(seconds=_PATIENCE))
+            request = GetSystemInfoRequest()
+            await self.temporal.workflow_service.get_system_info(request, timeout=timedelta(seconds=_TIMEOUT_SECONDS))
         except RPCError:
             return "Temporal does not answer."
         return None
@@ -44,7 +45,7 @@ class Health:
 @asynccontextmanager
 async def serving_health(health: Health, port: int) -> AsyncIterator[None]:
     async def alive(_: web.Request) -> web.Response:
-        """It stays true in an outage, which a restart would not mend."""
+        """Answer ok, even in an outage of Postgres or Temporal, which a restart would not mend."""
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:

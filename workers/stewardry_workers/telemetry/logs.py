@@ -26,22 +26,22 @@ def forward_temporal_logs() -> None:
 
 
 def log_events(appended: Appended) -> None:
-    """What a task does, without what it says."""
-    about = {"task": appended.id, "trace_id": [*appended.above, appended.key][0].hex, "agent": appended.agent}
+    """Log a task's changes of state, the outcomes of its writes and its failures, without any of their content."""
+    fields = {"task": appended.id, "trace_id": [*appended.above, appended.key][0].hex, "agent": appended.agent}
     for event in appended.events if _log.isEnabledFor(logging.INFO) else ():
         match event:
             case events.StateChanged():
-                _log.info("%s is %s", appended.id, event.state, extra=about)
+                _log.info("%s is %s", appended.id, event.state, extra=fields)
             case events.WriteSettled():
-                _log.info("%s: the write %s: %s", appended.id, event.tool, event.outcome, extra=about)
+                _log.info("%s: the write %s: %s", appended.id, event.tool, event.outcome, extra=fields)
             case events.ModelFailed():
-                _log.warning("%s: the model %s failed (%s)", appended.id, event.model, event.cause, extra=about)
+                _log.warning("%s: the model %s failed (%s)", appended.id, event.model, event.cause, extra=fields)
             case events.ToolFailed():
-                _log.warning("%s: the tool %s failed", appended.id, event.tool, extra=about)
+                _log.warning("%s: the tool %s failed", appended.id, event.tool, extra=fields)
 
 
 class JsonFormatter(logging.Formatter):
-    """One object a line. Whatever a tool or a library logs inside an activity names its task too."""
+    """Formats each record as one line of JSON. Whatever a tool or a library logs in an activity names its task too."""
 
     def format(self, record: logging.LogRecord) -> str:
         at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")

@@ -24,7 +24,7 @@ from stewardry_activities.runtime.agents import Agent
 OTHER = "(other)"
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _KINDS = ("approval", "question", "unknown_outcome", "handover", "stalled")
-_PATIENCE = 3.0
+_TIMEOUT_SECONDS = 3.0
 
 
 class Metrics(Interceptor):
@@ -32,37 +32,40 @@ class Metrics(Interceptor):
         self._agents = agents
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        here: dict[str, Any] = {"namespace": "stewardry", "registry": self.registry}
+        common: dict[str, Any] = {"namespace": "stewardry", "registry": self.registry}
         model, tool = ["agent", "model"], ["agent", "tool"]
-        self._ended = Counter("tasks_ended", "Tasks that have ended.", ["agent", "state"], **here)
-        self._steps = Counter("steps", "Replies of a model.", ["agent"], **here)
+        self._ended = Counter("tasks_ended", "Tasks that have ended.", ["agent", "state"], **common)
+        self._steps = Counter("steps", "Replies of a model.", ["agent"], **common)
         self._trips = Counter(
-            "trips", "Calls that were stopped, filters that matched, limits reached.", ["agent"], **here
+            "trips", "Calls that were stopped, filters that matched, limits reached.", ["agent"], **common
         )
-        self._model_errors = Counter("model_errors", "Failed requests.", [*model, "cause"], **here)
-        self._tokens = Counter("tokens", "Tokens. Those that are cached are among the input.", [*model, "kind"], **here)
-        self._cost = Counter("cost", "Money, in the currency of the prices.", model, **here)
-        self._calls = Counter("tool_calls", "Calls, by their result.", [*tool, "status"], **here)
-        self._tool_errors = Counter("tool_errors", "Errors, misuses and failed attempts.", [*tool, "kind"], **here)
-        self._writes = Counter("writes", "Attempts to send a write.", [*tool, "outcome"], **here)
-        self._model_seconds = Histogram("model_seconds", "A request's time.", model, buckets=_SECONDS, **here)
-        self._tool_seconds = Histogram("tool_seconds", "An attempt's time.", tool, buckets=_SECONDS, **here)
-        self.delay = Histogram("queue_delay_seconds", "An activity's wait.", ["activity"], buckets=_SECONDS, **here)
-        self._tasks = Gauge("tasks", "Open tasks.", ["agent", "state"], **here)
-        self._waiting = Gauge("items_waiting", "Items in the inbox.", ["agent", "kind"], **here)
-        self._oldest = Gauge("oldest_item_seconds", "The age of the oldest.", ["agent", "kind"], **here)
-        self._budget = Gauge("budget", "Today's budget.", ["agent"], **here)
-        self._spent = Gauge("budget_spent", "What is spent of it.", ["agent"], **here)
-        self._database_up = Gauge("database_up", "Whether Postgres has answered this scrape.", **here)
+        self._model_errors = Counter("model_errors", "Failed requests.", [*model, "cause"], **common)
+        self._tokens = Counter(
+            "tokens", "Tokens. Those that are cached are among the input.", [*model, "kind"], **common
+        )
+        self._cost = Counter("cost", "Money, in the currency of the prices.", model, **common)
+        self._calls = Counter("tool_calls", "Calls, by their result.", [*tool, "status"], **common)
+        self._tool_errors = Counter("tool_errors", "Errors, misuses and failed attempts.", [*tool, "kind"], **common)
+        self._writes = Counter("writes", "Attempts to send a write.", [*tool, "outcome"], **common)
+        self._model_seconds = Histogram("model_seconds", "A request's time.", model, buckets=_SECONDS, **common)
+        self._tool_seconds = Histogram("tool_seconds", "An attempt's time.", tool, buckets=_SECONDS, **common)
+        self.delay = Histogram("queue_delay_seconds", "An activity's wait.", ["activity"], buckets=_SECONDS, **common)
+        self._tasks = Gauge("tasks", "Open tasks.", ["agent", "state"], **common)
+        self._waiting = Gauge("items_waiting", "Items in the inbox.", ["agent", "kind"], **common)
+        self._oldest = Gauge("oldest_item_seconds", "The age of the oldest.", ["agent", "kind"], **common)
+        self._budget = Gauge("budget", "Today's budget.", ["agent"], **common)
+        self._spent = Gauge("budget_spent", "What is spent of it.", ["agent"], **common)
+        self._database_up = Gauge("database_up", "Whether Postgres has answered this scrape.", **common)
         for name, agent in agents.items():  # A rate misses the first rise of a series that did not start at zero.
             for state in CLOSED:
                 self._ended.labels(name, state)
-            for each in agent.file.settings.model.chain():
-                self._cost.labels(name, each.name)
+            for candidate in agent.file.settings.model.chain():
+                self._cost.labels(name, candidate.name)
             self._steps.labels(name)
             self._trips.labels(name)
 
     def count(self, appended: Appended) -> None:
+        """Add newly stored events to the counters and histograms."""
         agent = appended.agent if appended.agent in self._agents else OTHER
         if trips := counts(appended.events)[COUNTERS.index("trips")]:
             self._trips.labels(agent).inc(trips)
@@ -71,11 +74,11 @@ class Metrics(Interceptor):
                 case events.StateChanged() if event.state in CLOSED:
                     self._ended.labels(agent, event.state).inc()
                 case events.Planned() | events.Consulted() | events.Charged() | events.ModelFailed():
-                    self._of_model(agent, event)
+                    self._count_model_event(agent, event)
                 case events.Observed() | events.ToolFailed() | events.WriteSettled():
-                    self._of_tool(agent, event)
+                    self._count_tool_event(agent, event)
 
-    def _of_model(
+    def _count_model_event(
         self, agent: str, event: events.Planned | events.Consulted | events.Charged | events.ModelFailed
     ) -> None:
         labels = (agent, event.model)
@@ -90,7 +93,7 @@ class Metrics(Interceptor):
         if isinstance(event, events.ModelFailed):
             self._model_errors.labels(*labels, event.cause).inc()
 
-    def _of_tool(self, agent: str, event: events.Observed | events.ToolFailed | events.WriteSettled) -> None:
+    def _count_tool_event(self, agent: str, event: events.Observed | events.ToolFailed | events.WriteSettled) -> None:
         tool = self._agents[agent].tools.get(event.tool) if agent in self._agents else None
         labels = (agent, event.tool if tool or event.tool in (*BUILTINS, *catalogue.NAMES) else OTHER)
         timed = True
@@ -108,16 +111,19 @@ class Metrics(Interceptor):
             self._tool_seconds.labels(*labels).observe(event.latency_ms / 1000)
 
     async def refresh(self, database: Database) -> None:
-        """The gauges are of the whole deployment. Without Postgres they are left out, and never stale."""
-        found = None
+        """Read the gauges, which are of the whole deployment, from Postgres.
+
+        If it does not answer they are left out, so they are never stale.
+        """
+        readings = None
         with suppress(TimeoutError, Unavailable):
-            found = await asyncio.wait_for(database.read(_gauges), _PATIENCE)
-        self._database_up.set(found is not None)
+            readings = await asyncio.wait_for(database.read(_gauges), _TIMEOUT_SECONDS)
+        self._database_up.set(readings is not None)
         for gauge in (self._tasks, self._waiting, self._oldest, self._budget, self._spent):
             gauge.clear()
-        if found is None:
+        if readings is None:
             return
-        tasks, items, days = found
+        tasks, items, days = readings
         for day in days:
             for state in (state for state in get_args(State) if state not in CLOSED):
                 self._tasks.labels(day.agent, state).set(tasks.get((day.agent, state), 0))

@@ -15,29 +15,30 @@ from stewardry_activities.runtime.agents import Agent
 from stewardry_policies import masking
 
 _SALT = uuid4().hex
-_served: list[Agent] = []
-"""Of every worker in this process. A line does not say which agent it is about, so it gets the secrets of all."""
+_agents: list[Agent] = []
+"""The agents of every worker in this process. A line does not name its agent, so the secrets of all are taken out."""
 
 
 @contextmanager
 def redacted_output(agents: Sequence[Agent]) -> Iterator[None]:
+    """Redact logs, and what tools print, for these agents while the context is open."""
     _redact_records()
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and not isinstance(stream, _RedactedStream):
             setattr(sys, name, _RedactedStream(stream))
-    _served.extend(agents)
+    _agents.extend(agents)
     try:
         yield
     finally:
         for agent in agents:
-            _served.remove(agent)
+            _agents.remove(agent)
         for name in ("stdout", "stderr"):
-            if isinstance(stream := getattr(sys, name), _RedactedStream) and not _served:
+            if isinstance(stream := getattr(sys, name), _RedactedStream) and not _agents:
                 setattr(sys, name, stream.wrapped)
 
 
 def _redacted(text: str) -> str:
-    for agent in tuple(_served):
+    for agent in tuple(_agents):
         text = agent.secrets.out_of(text)
         if (mask := agent.file.settings.policy.mask).kinds:
             text, _ = masking.mask(clean(text), mask, _SALT)
@@ -46,25 +47,28 @@ def _redacted(text: str) -> str:
 
 @cache
 def _redact_records() -> None:
-    """Records are redacted as they are made, so that no handler gets the original, whoever adds it and when."""
+    """Install a log record factory that redacts each record as it is made.
+
+    That way no handler gets the original, whoever adds the handler and when.
+    """
     make: Callable[..., logging.LogRecord] = logging.getLogRecordFactory()
 
-    def made(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+    def make_redacted(*arguments: Any, **keywords: Any) -> logging.LogRecord:
         record = make(*arguments, **keywords)
-        if _served:
+        if _agents:
             _redact(record)
         return record
 
-    logging.setLogRecordFactory(made)
+    logging.setLogRecordFactory(make_redacted)
 
 
 def _redact(record: logging.LogRecord) -> None:
-    """A record with nothing to hide keeps its arguments and its exception, which some handlers use."""
+    """Redact a record in place. One with nothing to hide keeps its arguments and exception, which some handlers use."""
     try:
-        message, sound = record.getMessage(), True
+        message, well_formed = record.getMessage(), True
     except (TypeError, ValueError, KeyError):  # To raise would fail the tool that logged.
-        message, sound = f"{record.msg} {record.args}", False
-    if (redacted := _redacted(message)) != message or not sound:
+        message, well_formed = f"{record.msg} {record.args}", False
+    if (redacted := _redacted(message)) != message or not well_formed:
         record.msg, record.args = redacted, None
     if record.exc_info:
         trace = logging.Formatter().formatException(record.exc_info)
@@ -73,7 +77,10 @@ def _redact(record: logging.LogRecord) -> None:
 
 
 class _RedactedStream:
-    """Only what is written inside an activity is a tool's. The rest is the command's own, and is left alone."""
+    """Redacts what is written inside an activity, which is a tool's.
+
+    The rest is the command's own, and is left alone.
+    """
 
     def __init__(self, wrapped: TextIO) -> None:
         self.wrapped = wrapped

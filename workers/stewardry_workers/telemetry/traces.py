@@ -24,7 +24,10 @@ _ending: ContextVar[UUID | None] = ContextVar("ending", default=None)
 
 
 class _Ids(RandomIdGenerator):
-    """A task's span is made as the task ends, with the ids by which its children have named it all along."""
+    """Gives a task's span the ids that follow from the task's key.
+
+    That span is made only as the task ends, and its children have named it by those ids all along.
+    """
 
     def generate_trace_id(self) -> int:
         return key.int if (key := _ending.get()) else super().generate_trace_id()
@@ -41,7 +44,7 @@ def endpoint(environ: Mapping[str, str] = os.environ) -> str | None:
 
 @contextmanager
 def exporting() -> Iterator[None]:
-    """For the whole process, if OpenTelemetry's variables name a collector."""
+    """Export the whole process's traces while the context is open, if OpenTelemetry's variables name a collector."""
     if endpoint() is None:
         yield
         return
@@ -66,18 +69,18 @@ def exporting() -> Iterator[None]:
 
 
 def trace_task(appended: Appended) -> None:
-    """Each change of state is an instant in the trace, and the last one ends the task's own span."""
+    """Add a span of no length for each change of a task's state. When the task ends, add the task's own span."""
     family = [*appended.above, appended.key]
-    about = {"gen_ai.conversation.id": appended.id, "gen_ai.agent.name": appended.agent}
+    attributes = {"gen_ai.conversation.id": appended.id, "gen_ai.agent.name": appended.agent}
     for event in (event for event in appended.events if isinstance(event, StateChanged)):
         if event.state not in CLOSED:
-            tracer.start_span(f"task {event.state}", below(family), attributes=about).end()
+            tracer.start_span(f"task {event.state}", below(family), attributes=attributes).end()
             continue
-        about |= {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.version": appended.version or ""}
+        attributes |= {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.version": appended.version or ""}
         parent, since = below(appended.above) if appended.above else Context(), appended.created_at.timestamp()
         token = _ending.set(appended.key)
         span = tracer.start_span(
-            f"invoke_agent {appended.agent}", parent, attributes=about, start_time=int(since * 1e9)
+            f"invoke_agent {appended.agent}", parent, attributes=attributes, start_time=int(since * 1e9)
         )
         _ending.reset(token)
         span.set_attribute("stewardry.state", event.state)
