@@ -19,10 +19,10 @@ from stewardry.config.policy import ApprovalSettings
 from stewardry.items import Approval
 from stewardry.settings import Addresses
 from stewardry.testing import throwaway_servers
-from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations
 from stewardry_cockpit.server import address_of, listen, running_cockpit
 from stewardry_cockpit.settings import Options
+from stewardry_workers.embedded.throwaway import isolated
 
 SIZES = (10_000, 100_000)
 LISTS = {

@@ -18,8 +18,8 @@ from rig.model import Model
 from rig.servers import Servers
 from stewardry.client.client import Client
 from stewardry.settings import Settings
-from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations
+from stewardry_workers.embedded.throwaway import isolated
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from rig.model import Model
 from rig.servers import Servers, cpu_seconds
 from rig.work import Workload
 from stewardry.settings import Settings
-from stewardry.testing.stack import scratch_database
+from stewardry_workers.embedded.throwaway import scratch_database
 
 BENCHMARKS = Path(__file__).parents[1]
 _PATIENCE = 600

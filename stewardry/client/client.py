@@ -201,7 +201,7 @@ class Client(Answering):
     async def aside(self, task_id: str, id: str) -> JsonObject:
         """Return the exact request that the model was sent in a side request. `id` is that of its `consulted` event."""
         task, (purpose, _, number) = await self.get(task_id), clean(id).partition("-")
-        in_range = number.isdecimal() and int(number) <= task.step
+        in_range = number.isdecimal() and len(number) < 10 and int(number) <= task.step
         side_request = (
             await self._database.read(side_requests.find, task.key, purpose, int(number)) if in_range else None
         )

@@ -18,8 +18,8 @@ from harness.tool_server import ToolServer
 from stewardry import Client, TaskNotFound
 from stewardry.config.loader import load_agents
 from stewardry.testing import ScriptedModel, call
-from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations
+from stewardry_workers.embedded.throwaway import isolated
 from stewardry_workers.worker import running_worker
 
 LOOK = call("get_order", order_id="7")
@@ -44,7 +44,7 @@ class Rig:
     async def __aenter__(self):
         # Emptying one database is several times cheaper than making one for each test.
         tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings", "halts", "spending", "memories")
-        tables += ("tokens", "arrivals", "schedules", "task_digests", "watched_queues")
+        tables += ("tokens", "arrivals", "schedules", "task_digests", "watched_queues", "reservations")
         connection = await asyncpg.connect(self.settings.database_url)
         await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
         await connection.close()

@@ -18,7 +18,7 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND, Rig
 from stewardry import Client, Refused
 from stewardry.testing import HttpError, call
-from stewardry.testing.stack import isolated
+from stewardry_workers.embedded.throwaway import isolated
 
 RELEASED = "25f8445"
 TOOLS = """
@@ -48,7 +48,8 @@ SCRIPTS = {
 
 
 @pytest.mark.slow
-async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upgrade(rig, servers):
+@pytest.mark.parametrize("dispatch", ["queued", "local"])
+async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upgrade(rig, servers, dispatch):
     unpack = f"mkdir earlier && git -C {ROOT} archive {RELEASED} -o $PWD/earlier.tar && tar -xf earlier.tar -C earlier"
     if (await commands.execute("bash", "-c", unpack, cwd=rig.folder)).status:
         pytest.skip(f"This clone lacks the commit {RELEASED}.")
@@ -61,9 +62,9 @@ async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upg
         "again": [call("ship", order_id="a-1")],
     }
     rig.model.script = lambda request: scripts[request.goal][request.turn]
-    rig.agent(name="clerk", python=TOOLS)
+    rig.agent(name="clerk", python=TOOLS, dispatch=dispatch)
     tools = [{"python": "tools_0.py"}, {"agent": {"file": "clerk.yaml"}}]
-    path = rig.agent(tools=tools, policy={"tools": {"ship": {"once_per": ["order_id"]}}})
+    path = rig.agent(tools=tools, policy={"tools": {"ship": {"once_per": ["order_id"]}}}, dispatch=dispatch)
     old = await rig.spawn("worker", path, env=old_code)
 
     async def stewardry(*arguments, env):
@@ -87,8 +88,9 @@ async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upg
             "question": lambda task, item: client.message(task, "Leeds."),
             "handover": lambda task, item: client.resume(task),
         }
-        assert [entry.item.kind for entry in await client.inbox(task=names[3])] == ["handover"]
+        assert [entry.item.cause for entry in await client.inbox(task=names[3])] == ["escalated"]
         assert await client.watchdog.look(everywhere=True) == []
+        assert len(await client.inbox(agent="refunds")) == len(SCRIPTS) - 1  # The clerk's approval is its own.
         for name in names:
             while not (task := await client.wait(name)).closed:
                 for entry in await client.inbox(task=name):

@@ -298,7 +298,7 @@ async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
 
 
 async def test_the_writes_of_a_task_that_ran_without_checkpoints_are_found_by_their_steps(rig, backup, monkeypatch):
-    async def as_in_format_1(self, database, work, blank, creates=False):
+    async def as_in_format_1(self, database, task, work, blank):
         reply = await work()
         return reply.model_dump(mode="json", exclude={"checkpoint"}) if isinstance(reply, Acted) else reply
 

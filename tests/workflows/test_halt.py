@@ -7,7 +7,7 @@ from harness.rig import NOTE, REFUND
 from stewardry import InvalidInput, Refused
 from stewardry.store import workflow_events
 from stewardry.testing import call
-from stewardry_activities.gate.authorization import Authorization
+from stewardry_activities.gate import precheck
 
 
 async def test_a_halt_stops_approved_writes_and_new_tasks_of_its_agent_until_it_is_lifted(rig):
@@ -52,7 +52,10 @@ async def test_no_write_starts_once_halt_has_returned_and_none_is_lost(rig):
 
 
 async def test_a_halt_between_the_gate_and_the_claim_still_stops_the_write(rig, monkeypatch):
-    monkeypatch.setattr(Authorization, "precheck", lambda self: rig.client.controls.halt(by="ana"))
+    async def halt(ctx, call):
+        await rig.client.controls.halt(by="ana")
+
+    monkeypatch.setattr(precheck, "refusal", halt)
 
     task = await rig.run([NOTE, "Done."])
 

@@ -66,6 +66,8 @@ def ledger(agent: Agent = None, since: _Since = None, to: _To = None) -> None:
     async def work(client: "Client") -> list["LedgerRow"]:
         return await client.archive.ledger(await client.controls.known(agent), since=since)
 
+    if to:
+        ensure_writable(to)
     rows = with_client(work)
     text = ledger_csv(rows)
     _output(escaped(text) if to is None and sys.stdout.isatty() else text, to, f"Attempts: {len(rows):,}.")

@@ -22,11 +22,12 @@ from stewardry.settings import Settings
 from stewardry.store import archive, migrations
 from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
-from stewardry.testing.stack import played, scratch_database, throwaway_servers
 from stewardry_activities.models.replies import Reply
 from stewardry_activities.models.transport import OnText, Transport
+from stewardry_evals.stack import played
 from stewardry_evals.trials.agent_under_test import Subject
 from stewardry_evals.trials.stand_ins import RealSources, StandInSources
+from stewardry_workers.embedded.throwaway import scratch_database, throwaway_servers
 from stewardry_workers.worker import running_worker
 
 Opened = TypeVar("Opened", RealSources, Transport)

@@ -13,8 +13,8 @@ from stewardry.store.database import Database
 from stewardry.store.session import SQL, query
 from stewardry.temporal.protocol import Batch, Opening
 from stewardry.testing import call
-from stewardry.testing.stack import isolated
 from stewardry_cli.runtime import apply_migrations
+from stewardry_workers.embedded.throwaway import isolated
 
 
 @pytest.fixture
@@ -86,10 +86,11 @@ async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(
     write = WriteClaimed(step=1, position=0, tool="pay", arguments={}, idempotency_key="k", basis="first", approvers=[])
     tokens = [uuid4() for _ in range(10)]
 
-    claims = await asyncio.gather(*(database.write(ledger.claim, key, token, write, {}) for token in tokens))
+    claims = await asyncio.gather(*(database.change(ledger.claim, key, token, write, {}) for token in tokens))
 
-    assert sorted(claims) == ["claimed"] + ["taken"] * 9
-    assert await database.write(ledger.claim, key, tokens[claims.index("claimed")], write, {}) == "claimed_before"
+    assert sorted(claims) == [False] * 9 + [True]
+    obstacles = [await database.read(ledger.obstacle, key, token, write) for token in tokens]
+    assert obstacles == ["claimed_before" if claimed else "taken" for claimed in claims]
     assert len(await database.read(ledger.attempts, key, call)) == 1
 
 
