@@ -57,21 +57,21 @@ CONTENDERS = {
 WORKLOADS = {
     "many": Workload(tasks=60, steps=10, at_once=20),
     "long": Workload(tasks=1, steps=100, at_once=1, compact=True),
+    "writes": Workload(tasks=60, steps=10, at_once=20, writes=True),
+    "disk": Workload(tasks=60, steps=10, at_once=20, durable=True),
 }
 TARGETS = [
     Target("queued", "many", times=1.5, best_of=["pydantic-temporal", "openai-temporal"]),
-    Target("queued", "long", times=1.5, best_of=["pydantic-temporal", "openai-temporal"]),
-    Target("local", "many", times=1, best_of=["langgraph"]),
+    Target("queued", "long", times=2, best_of=["pydantic-temporal", "openai-temporal"]),
+    Target("local", "many", times=1.1, best_of=["langgraph"]),
     Target("local", "long", times=2, best_of=["langgraph"]),
 ]
 
 
 async def measure(options: argparse.Namespace, servers: Servers, peers: Path | None) -> Standings:
     contenders = {name: CONTENDERS[name] for name in options.contenders}
-    sized = {
-        "many": replace(WORKLOADS["many"], tasks=options.tasks),
-        "long": replace(WORKLOADS["long"], steps=options.steps),
-    }
+    sized = {name: replace(workload, tasks=options.tasks) for name, workload in WORKLOADS.items()}
+    sized["long"] = replace(WORKLOADS["long"], steps=options.steps)
     workloads = {name: sized[name] for name in options.workloads}
     samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     async with running_model() as model, AsyncExitStack() as stack:
@@ -107,9 +107,8 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=positive, default=6)
-    parser.add_argument("--tasks", type=positive, default=WORKLOADS["many"].tasks, help="how many tasks many has")
+    parser.add_argument("--tasks", type=positive, default=WORKLOADS["many"].tasks, help="how many tasks, but for long")
     parser.add_argument("--steps", type=positive, default=WORKLOADS["long"].steps, help="how many steps long has")
-    parser.add_argument("--fsync", action="store_true", help="make Postgres wait for the disk")
     parser.add_argument("--peers", type=Path, metavar="FOLDER", help="keep the peers' environment there, or reuse it")
     parser.add_argument(
         "--profile",
@@ -127,7 +126,7 @@ def main() -> int:
     packages = sorted({package for name in options.contenders for package in CONTENDERS[name].packages})
     with (
         peers_python(options.peers) if packages else nullcontext() as peers,
-        running_servers(fsync=options.fsync) as servers,
+        running_servers() as servers,
     ):
         try:
             standings = asyncio.run(measure(options, servers, peers))
@@ -137,7 +136,7 @@ def main() -> int:
     print(standings.speeds(), standings.costs(), sep="\n\n")
     if targets := list(filter(standings.can_judge, TARGETS)):
         print(f"\n{standings.verdicts(targets)}")
-    print(f"\nRounds: {options.rounds}. Postgres {'waits' if options.fsync else 'does not wait'} for the disk.")
+    print(f"\nRounds: {options.rounds}.")
     if packages:
         print(f"Peers: {', '.join(map(pinned, packages))}.")
     return int(not all(map(standings.meets, targets)))

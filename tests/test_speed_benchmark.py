@@ -17,4 +17,4 @@ async def test_every_contender_of_our_own_takes_each_step_exactly_once():
     ran = await execute(sys.executable, ROOT / "benchmarks/speed.py", *sizes, "--contenders", *ours)
 
     assert ran.status == 0, ran.err
-    assert [ran.err.count(f"Round 1, {name}, ") for name in ours] == [2] * 4
+    assert [ran.err.count(f"Round 1, {name}, ") for name in ours] == [4] * 4

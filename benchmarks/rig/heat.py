@@ -15,7 +15,7 @@ from temporalio.client import Client
 from rig.contender import Outcome, Venue
 from rig.footprint import History, Stored, history_of, stored_in
 from rig.model import Model
-from rig.servers import Servers, cpu_seconds
+from rig.servers import Servers, cpu_seconds, wait_for_disk
 from rig.work import Workload
 from stewardry.settings import Settings
 from stewardry_workers.embedded.throwaway import scratch_database
@@ -67,6 +67,7 @@ class Heat:
 
     async def run(self, workload: Workload, profile: Path | None = None) -> Sample:
         workload = replace(workload, name=uuid4().hex[:8])
+        await wait_for_disk(self.servers, wanted=workload.durable)
         stored = await stored_in(self.venue.database_url)
         temporal, postgres = cpu_seconds(self.servers.temporal), cpu_seconds(self.servers.postgres)
         outcome = await self._order(workload, profile)

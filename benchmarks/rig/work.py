@@ -45,6 +45,10 @@ class Workload:
     at_once: int
     compact: bool = False
     """Whether Stewardry keeps its prompts within 8,000 tokens."""
+    writes: bool = False
+    """Whether Stewardry is told that the tool writes. The peers have no ledger, and run it as they run any tool."""
+    durable: bool = False
+    """Whether each commit in Postgres waits for the disk."""
     name: str = field(default_factory=lambda: uuid4().hex[:8])
 
     @property

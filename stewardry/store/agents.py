@@ -92,11 +92,9 @@ async def current(sql: Session, name: str) -> AgentVersion | None:
     return await version(sql, version_id) if version_id else None
 
 
-async def pin(sql: Session, task: UUID, version: AgentVersion) -> str:
-    """Pin the version unless the task has one, and return the one that it has."""
-    await tasks.lock(sql, task)
-    await sql.run("agents.save_version", version.id, version)
-    return str(await sql.value("agents.pin", task, version.id, version.conversation))
+async def pin(sql: Session, task: UUID, version: AgentVersion) -> None:
+    """Give a task its version, in one statement, unless it has one."""
+    await sql.run("agents.pin", task, version.id, version, version.conversation)
 
 
 async def ask_to_upgrade(sql: Session, task: UUID | None, agent: str | None) -> list[str]:

@@ -79,15 +79,20 @@ class NewStep:
     """The money that was set aside for the reply. What the events say it cost takes its place."""
 
 
-async def latest(sql: Session, task: UUID, known: Known | None = None, since: int | None = None) -> LatestStep:
+async def latest(
+    sql: Session, task: UUID, known: Known | None = None, since: int | None = None, held: LatestStep | None = None
+) -> LatestStep:
     """Where a task stands. Raises `RolledBack` if the journal lacks what is `known`.
 
-    `since` is the number of the event after which to look for an interruption.
+    `since` is the number of the event after which to look for an interruption. If the task is still at the step that
+    the caller has `held`, that one's transcript is not read again.
     """
+    held_step = held.task.step if held else None
     found = await sql.row_by_keywords(
-        "steps.latest", task=task, followed=FOLLOWS, since=since, **events.whole_arguments(known)
+        "steps.latest", task=task, followed=FOLLOWS, since=since, held_step=held_step, **events.whole_arguments(known)
     )
     row = tasks.found_whole(found, task, known)
+    same = held.transcript if held and row["task"]["step"] == held_step else None
     return LatestStep(
         task=tasks.TaskRow(**row["task"]),
         step=row["last"] and Step(**row["last"]),
@@ -95,7 +100,7 @@ async def latest(sql: Session, task: UUID, known: Known | None = None, since: in
         parked=[Call(**body, result=result) for body, result in row["parked"]],
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
         unread=row["unread"],
-        transcript=[PromptMessage(**message) for message in row["transcript"]],
+        transcript=same or [PromptMessage(**message) for message in row["transcript"]],
         lead=row["lead"],
         state=_working(row),
         repeats=(row["repeats"][0], row["repeats"][1]) if row["repeats"] else ("", 0),

@@ -30,19 +30,19 @@ from stewardry.temporal.protocol import Batch, Recorded
 
 
 async def apply(sql: Session, batch: Batch) -> Recorded:
+    """Store a batch, unless it is stored, and return what the journal knows better. The task's row must exist."""
     task = batch.task
-    if batch.opening:
-        await tasks.create(sql, task, batch.opening)
     row = await tasks.lock(sql, task)
-    if await sql.value("tasks.claim_batch", task, batch.id):
-        if batch.place and not await sql.value("tasks.reach", task, *batch.place):
+    if claimed := await sql.row("tasks.claim_batch", task, batch.id, *(batch.place or (None, None))):
+        if batch.place and not claimed["in_order"]:
             raise Refused("The workflow has gone on elsewhere since this worker last heard from Temporal.")
         kept: list[WorkflowEvent] = []
         for event in batch.events:
             if isinstance(event, MessageReceived | Requested) and event.step < row["step"]:
                 event = event.model_copy(update={"step": row["step"]})  # Local dispatch runs ahead of the workflow.
             kept += filter(None, [await _apply(sql, task, event, kept)])
-        left = [] if batch.pending is None else await _align(sql, task, batch.pending)
+        state = next((event.state for event in reversed(kept) if isinstance(event, StateChanged)), row["state"])
+        left = [] if batch.pending is None else await _align(sql, task, batch.pending, closed=state in CLOSED)
         held = any(isinstance(item, Handover) and item.hold for item in batch.pending or [])
         await events.append(sql, task, [*left, *kept, *(await holds.release(sql, task) if held else [])])
         if any(isinstance(event, StateChanged) and event.state in CLOSED for event in kept):
@@ -62,11 +62,11 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=said)
 
 
-async def _align(sql: Session, task: UUID, pending: list[Item]) -> list[WorkflowEvent]:
+async def _align(sql: Session, task: UUID, pending: list[Item], *, closed: bool) -> list[WorkflowEvent]:
     """Make the open items those of the workflow. A closed task keeps one for each write in doubt; returns new ones."""
     for item in await item_messages.kept(sql, task, pending):
         await sql.run("items.refresh", task, item.id, item, audience(item))
-    left = await ledger.unknown_outcomes(sql, task) if await tasks.closed(sql, task) else []
+    left = await ledger.unknown_outcomes(sql, task) if closed else []
     await sql.run("items.close_others", task, [item.id for item in (*pending, *left)])
     left = [item.model_copy(update={"ballot": await resolutions.ballot(sql, task, item)}) for item in left]
     return [asked for item in left if (asked := await _apply(sql, task, Asked(step=item.step, item=item)))]

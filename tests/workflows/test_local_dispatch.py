@@ -1,43 +1,102 @@
+import asyncio
 import signal
 
 import pytest
 
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry.testing import HttpError, call
+from stewardry_activities.plan import local_dispatch
 
 
 async def queued(task):
     return [each.activity_type.name for each in await task.history("activity_task_scheduled")]
 
 
-@pytest.mark.parametrize(("stream", "plans"), [(False, 0), (True, 4)])
-async def test_only_writes_and_streamed_plans_go_on_the_queue(rig, stream, plans):
+@pytest.mark.parametrize("stream", [False, True])
+async def test_steps_and_reads_share_an_activity_and_each_write_has_its_own(rig, stream):
     model = {"name": "played", "price": {"input": 1, "output": 2}, "stream": stream}
-    task = await rig.run([LOOK, call("get_order", order_id="8"), REFUND, "Done."], dispatch="local", model=model)
+    script = [LOOK, [call("get_order", order_id="8"), call("find_refund")], REFUND, LOOK, "Done."]
+    task = await rig.run(script, dispatch="local", model=model)
     await task.approve((await task.pending("approval")).id)
     await task.completes()
 
-    assert ((await queued(task)).count("act"), (await queued(task)).count("plan")) == (1, plans)
-    assert [request.tool for request in rig.shop.received] == ["get_order", "get_order", "refund"]
+    assert await queued(task) == ["plan", "act", "plan"]
+    tools = sorted(request.tool for request in rig.shop.received)
+    assert tools == ["find_refund", "get_order", "get_order", "get_order", "refund"]
+
+
+async def test_at_its_time_limit_the_activity_ends_after_the_step_under_way(rig, monkeypatch):
+    monkeypatch.setattr(local_dispatch, "TIME_LIMIT", 0)
+    task = await rig.run([LOOK, call("find_refund"), "Done."], dispatch="local")
+    await task.completes()
+
+    assert (await queued(task), len(rig.shop.received)) == (["plan"] * 3, 2)
+
+
+@pytest.mark.parametrize("request_", ["pause", "halt"])
+async def test_a_pause_or_a_halt_during_a_read_stops_the_next_step(rig, request_):
+    reading = rig.shop.hold("find_refund")
+    task = await rig.run([LOOK, call("find_refund"), LOOK, "Done."], dispatch="local")
+    await rig.shop.got("find_refund")
+    await (task.pause() if request_ == "pause" else rig.client.controls.halt(by="ana"))
+    reading.set()
+
+    handover = await task.pending("handover")
+    assert (handover.cause, handover.step) == ("paused" if request_ == "pause" else "halt", 2)
+    assert len(rig.model.requests) == 2
+
+
+async def test_a_message_during_a_read_is_in_the_next_prompt(rig):
+    reading = rig.shop.hold("find_refund")
+    task = await rig.run([LOOK, call("find_refund"), NOTE, "Done."], dispatch="local")
+    await rig.shop.got("find_refund")
+    await task.message("Keep it short")
+    reading.set()
+    await task.completes()
+
+    assert "Keep it short" in str(rig.model.requests[2].messages)
+    assert ([event.step for event in await task.events("message")], len(rig.shop.requests("add_note"))) == ([2], 1)
+
+
+async def test_a_read_that_keeps_failing_gets_four_attempts_and_then_a_person(rig):
+    tools = """
+        @tool(risk="read")
+        def look(page: int):
+            if page == 2:
+                raise ConnectionError("down")
+    """
+    task = await rig.run([call("look", page=1), call("look", page=2), "Done."], dispatch="local", python=tools)
+
+    assert ((await task.pending("handover")).cause, len(await task.events("tool_failed"))) == ("tool", 4)
+    await task.resume()
+    await task.completes()
+    assert rig.model.requests[-1].results[-1]["code"] == "unavailable"
 
 
 @pytest.fixture
-def hidden(rig):
-    """Sends a signal while a local read is under way, and the next step is a write."""
+def unseen(rig):
+    """Sends a signal while the model plans a write, in a step that the workflow has not heard of."""
 
     async def send(name, payload):
-        reading = rig.shop.hold("get_order")
-        task = await rig.run([LOOK, NOTE, "Done."], dispatch="local")
-        await rig.shop.got("get_order")
+        planning, sent = asyncio.Event(), asyncio.Event()
+
+        async def script(request):
+            if request.turn == 1:
+                planning.set()
+                await sent.wait()
+            return [LOOK, NOTE, "Done."][request.turn]
+
+        task = await rig.run(script, dispatch="local")
+        await planning.wait()
         await (task.handle.cancel() if name == "cancel" else task.handle.signal(name, payload))
-        reading.set()
+        sent.set()
         return task
 
     return send
 
 
-async def test_a_hidden_pause_is_taken_in_before_a_write(rig, hidden):
-    task = await hidden("pause", {})
+async def test_a_pause_holds_the_write_that_was_being_planned(rig, unseen):
+    task = await unseen("pause", {})
     await task.pending("handover")
     assert rig.shop.requests("add_note") == []
 
@@ -46,13 +105,13 @@ async def test_a_hidden_pause_is_taken_in_before_a_write(rig, hidden):
     assert len(rig.shop.requests("add_note")) == 1
 
 
-async def test_a_hidden_cancel_is_taken_in_before_a_write(rig, hidden):
-    await (await hidden("cancel", None)).reaches("cancelled")
+async def test_a_cancel_stops_the_write_that_was_being_planned(rig, unseen):
+    await (await unseen("cancel", None)).reaches("cancelled")
     assert rig.shop.requests("add_note") == []
 
 
-async def test_a_write_that_was_planned_without_a_hidden_message_is_not_sent(rig, hidden):
-    await (await hidden("message", {"text": "Do not write anything"})).completes()
+async def test_a_write_that_was_planned_without_a_message_is_not_sent(rig, unseen):
+    await (await unseen("message", {"text": "Do not write anything"})).completes()
 
     assert (rig.shop.requests("add_note"), rig.model.requests[-1].results[-1]["code"]) == ([], "skipped")
     assert "Do not write anything" in str(rig.model.requests[-1].messages)
@@ -79,8 +138,8 @@ async def test_steps_that_temporal_never_heard_of_are_not_bought_or_run_again(ri
     )
 
 
-async def test_a_message_during_a_pause_also_stops_the_write_that_was_planned_before_it(rig, hidden):
-    task = await hidden("pause", {})
+async def test_a_message_during_a_pause_also_stops_the_write_that_was_planned_before_it(rig, unseen):
+    task = await unseen("pause", {})
     await task.pending("handover")
     await task.message("Do not write anything")
     await task.resume()
@@ -89,7 +148,7 @@ async def test_a_message_during_a_pause_also_stops_the_write_that_was_planned_be
     assert rig.shop.requests("add_note") == []
 
 
-async def test_a_hidden_pause_holds_a_sub_agent_and_a_later_message_does_not_disown_it(rig):
+async def test_a_pause_holds_a_sub_agent_and_a_later_message_does_not_disown_it(rig):
     turns = {"Inner": [NOTE, "Noted."]}
     reading, writing = rig.shop.hold("get_order"), rig.shop.hold("add_note")
     rig.agent(name="clerk")
@@ -98,7 +157,7 @@ async def test_a_hidden_pause_holds_a_sub_agent_and_a_later_message_does_not_dis
         lambda r: turns.get(r.goal, [LOOK, call("clerk", goal="Inner"), "Done."])[r.turn], dispatch="local", tools=tools
     )
     await rig.shop.got("get_order")
-    await task.handle.signal("pause", {})
+    await task.pause()
     reading.set()
     await task.pending("handover")
     assert len(await rig.client.list()) == 1

@@ -39,7 +39,7 @@ async def run_ahead(runtime: Runtime, latest: LatestStep, known_step: int, attem
         # After a failure the activity ends, so that no task's retries use up those that Temporal allows one activity.
         if left or attempt.number > 1 or time.monotonic() > began + TIME_LIMIT or _deadline_has_come(plan):
             return plan
-        following = await next_action.load(runtime, ctx.key, attempt, since=latest.last_seq)
+        following = await next_action.load(runtime, ctx.key, attempt, since=latest.last_seq, held=after)
         if isinstance(following, Fail) or following.interrupted or activity.is_worker_shutdown():
             return plan
         latest, ran_ahead = following, True

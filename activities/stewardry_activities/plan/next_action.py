@@ -26,9 +26,11 @@ from stewardry_policies import limits
 MAX_CORRECTIONS = 3
 
 
-async def load(runtime: Runtime, task: UUID, attempt: ActivityAttempt, since: int | None = None) -> LatestStep | Fail:
-    """Where a task stands, once it has the version for its next step. `since` is as `steps.latest` has it."""
-    latest = await runtime.database.read(steps.latest, task, attempt.journal.known, since)
+async def load(
+    runtime: Runtime, task: UUID, attempt: ActivityAttempt, since: int, held: LatestStep | None = None
+) -> LatestStep | Fail:
+    """Where a task stands, once it has the version for its next step. `steps.latest` has the rest."""
+    latest = await runtime.database.read(steps.latest, task, attempt.journal.known, since, held)
     if latest.task.version is None:
         if failure := await versions.pin(runtime, latest.task):
             return failure

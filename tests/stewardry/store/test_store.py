@@ -1,4 +1,6 @@
 import asyncio
+import itertools
+from datetime import timedelta
 from uuid import uuid4
 
 import asyncpg
@@ -8,11 +10,12 @@ from harness.rig import LOOK, REFUND
 from stewardry import Client, Unavailable
 from stewardry.records.calls import Call, Verdict
 from stewardry.records.events import Requested, WriteClaimed
-from stewardry.store import events, ledger, migrations, tasks, workflow_events
+from stewardry.store import agents, events, ledger, migrations, spending, tasks, workflow_events
 from stewardry.store.database import Database
 from stewardry.store.session import SQL, query
 from stewardry.temporal.protocol import Batch, Opening
 from stewardry.testing import call
+from stewardry_activities.record.activity import record
 from stewardry_cli.runtime import apply_migrations
 from stewardry_workers.embedded.throwaway import isolated
 
@@ -73,7 +76,7 @@ async def test_a_batch_that_is_retried_is_stored_once(database):
     opening = Opening(id="t", agent="a", goal="g")
     batch = Batch(id=uuid4(), task=uuid4(), opening=opening, events=[Requested(action="pause")], pending=[])
 
-    await asyncio.gather(*(database.write(workflow_events.apply, batch) for _ in range(5)))
+    await asyncio.gather(*(database.write(record, batch) for _ in range(5)))
 
     assert [event.type for event in await database.read(events.after, batch.task, 0)] == ["state", "requested"]
 
@@ -181,3 +184,25 @@ async def test_work_that_runs_no_query_does_not_wait_for_a_connection(rig):
         assert await database.read(with_the_only_connection) == "done"
     finally:
         await database.close()
+
+
+async def test_reservations_that_do_not_wait_for_each_other_stay_within_the_budget(rig, database):
+    await database.write(agents.register, "a", None, 100.0)
+    await database.write(spending.lock_day, "a")
+    room, keys = spending.Room(budget=100, share=0.8, tokens=None, cost=None), [uuid4() for _ in range(10)]
+
+    async def spend(key):
+        await database.write(tasks.create, key, Opening(id=str(key), agent="a", goal="g"))
+        for paid in itertools.count():
+            worst = spending.Reservation(id=uuid4(), model="m", input_tokens=1, output_tokens=1, cost=0.1)
+            if not await database.change(spending.reserve_if_room, key, "a", worst, timedelta(minutes=1), room):
+                return paid
+            await database.change(spending.settle, worst.id, 0.1)
+
+    await rig.sql("update stewardry.spending set spent = 70")
+    paid = sum(await asyncio.gather(*map(spend, keys)))
+
+    (today,) = await database.read(spending.today, "a")
+    assert (today.spent, today.reserved) == (pytest.approx(70 + paid * 0.1), 0)
+    assert 79.8 <= today.spent <= 81
+    assert len(await rig.sql("select from stewardry.reservations")) < paid

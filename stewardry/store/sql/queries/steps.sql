@@ -22,7 +22,7 @@ select
         from stewardry.inputs where inputs.task = task.key and step is null
     ) as unread,
     (
-        -- What the latest prompt had, and the reply that followed it.
+        -- What the latest prompt had, and the reply that followed it, unless the reader holds that.
         select coalesce(json_agg(message.* order by number), '[]')
         from json_array_elements(ranges) with ordinality as run (ends, place)
         cross join lateral (
@@ -31,6 +31,7 @@ select
                 and number <= (ends ->> 1)::integer + (place = json_array_length(ranges))::integer
             offset 0
         ) message
+        where task.step is distinct from $held_step::integer
     ) as transcript,
     (select text from stewardry.texts where texts.task = task.key and id = last.body -> 'prompt' ->> 'lead') as lead,
     (

@@ -79,7 +79,17 @@ returning true;
 update stewardry.tasks set cancelling = true where key = $1;
 
 -- name: claim_batch
-insert into stewardry.batches (task, id) values ($1, $2) on conflict do nothing returning true;
+-- No row if the batch is stored. It is in order unless a later run, or a later place in this one, has stored one.
+with claimed as (
+    insert into stewardry.batches (task, id) values ($1, $2) on conflict do nothing returning true
+), reached as (
+    update stewardry.tasks
+    set history = $4, runs = case when $3::text = any(runs) then runs else runs[cardinality(runs) - 8:] || $3::text end
+    where key = $1 and $3::text is not null and exists (select from claimed)
+        and (not $3::text = any(runs) or ($3::text = runs[cardinality(runs)] and $4 >= history))
+    returning true
+)
+select exists (select from reached) as in_order from claimed;
 
 -- name: add_input
 insert into stewardry.inputs (task, id, text) values ($1, $2, $3) on conflict do nothing returning true;
@@ -126,9 +136,3 @@ select id, text from stewardry.inputs where task = $1 and step is not null and o
 
 -- name: root
 select root.key, root.step from stewardry.tasks task join stewardry.tasks root on root.key = task.above[1] where task.key = $1;
-
--- name: reach
-update stewardry.tasks
-set history = $3, runs = case when $2::text = any(runs) then runs else runs[cardinality(runs) - 8:] || $2::text end
-where key = $1 and (not $2::text = any(runs) or ($2::text = runs[cardinality(runs)] and $3 >= history))
-returning true;
