@@ -47,7 +47,7 @@ async def wait_for_disk(servers: Servers, *, wanted: bool) -> None:
         await connection.execute(f"alter system set fsync = {wanted}")
         await connection.execute("select pg_reload_conf()")
         while await connection.fetchval("select current_setting('fsync')::boolean") != wanted:
-            await asyncio.sleep(0.01)
+            await connection.execute("select pg_sleep(0.01)")
     finally:
         await connection.close()
 

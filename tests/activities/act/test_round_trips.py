@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 import pytest
@@ -79,7 +80,8 @@ async def test_a_write_step_takes_few_round_trips(rig, monkeypatch, agent, most)
     wire.server.close()
 
     assert len(rig.shop.requests("refund")) == 6
-    steps = [after - before for before, after in zip(counts[3:], counts[4:], strict=False)]
+    steps = [after - before for before, after in pairwise(counts[3:])]
+    print("Round trips for each write step:", steps)
     assert 0 < max(steps) <= most, steps
 
 

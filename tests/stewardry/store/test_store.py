@@ -1,5 +1,4 @@
 import asyncio
-import itertools
 from datetime import timedelta
 from uuid import uuid4
 
@@ -193,11 +192,13 @@ async def test_reservations_that_do_not_wait_for_each_other_stay_within_the_budg
 
     async def spend(key):
         await database.write(tasks.create, key, Opening(id=str(key), agent="a", goal="g"))
-        for paid in itertools.count():
+        paid = 0
+        while True:
             worst = spending.Reservation(id=uuid4(), model="m", input_tokens=1, output_tokens=1, cost=0.1)
             if not await database.change(spending.reserve_if_room, key, "a", worst, timedelta(minutes=1), room):
                 return paid
             await database.change(spending.settle, worst.id, 0.1)
+            paid += 1
 
     await rig.sql("update stewardry.spending set spent = 70")
     paid = sum(await asyncio.gather(*map(spend, keys)))
