@@ -70,7 +70,7 @@ async def prompts_of(scope, messages):
             unread = {"said": message["content"]}
         if message["role"] != "assistant":
             continue
-        screen = Redactor(scope)
+        redactor = Redactor(scope)
         latest = LatestStep(
             parked=[],
             task=task,
@@ -82,20 +82,20 @@ async def prompts_of(scope, messages):
             lead=lead,
             state=state,
         )
-        whole = transcript.window(latest, screen)
-        fitted = await PromptBuilder(scope, screen, None, whole, lead, state).fit(
+        whole = transcript.window(latest, redactor)
+        prompt = await PromptBuilder(scope, redactor, None, whole, lead, state).fit(
             scope.version.model, scope.version.context.tokens
         )
-        yield fitted, message
-        lead = fitted.lead
+        yield prompt, message
+        lead = prompt.lead
         number = step.number + 1 if step else 1
         step, calls, unread = (
-            Step(number=number, prompt=fitted.stored, text=None, ending=None, allowance=Allowance()),
+            Step(number=number, prompt=prompt.stored, text=None, ending=None, allowance=Allowance()),
             [],
             {},
         )
         body = {key: message[key] for key in ("role", "content", "tool_calls") if key == "content" or message.get(key)}
-        window = [*fitted.window.messages, transcript.reply_message(body, None, whole.messages[-1].number + 1)]
+        window = [*prompt.window.messages, transcript.reply_message(body, None, whole.messages[-1].number + 1)]
         for made in message.get("tool_calls") or []:
             place = {"step": number, "position": 0, "tool": made["function"]["name"]}
             arguments, result = json.loads(made["function"]["arguments"]), result_of(following["content"])
@@ -105,8 +105,8 @@ async def prompts_of(scope, messages):
                 state = state.after([claim, Observed(**place, result=result)])
 
 
-def history(fitted):
-    return as_text(fitted.request["messages"][1:])
+def history(prompt):
+    return as_text(prompt.request["messages"][1:])
 
 
 def continues(before, after):
@@ -129,14 +129,14 @@ async def measure(folder, ceilings, stride=1):
     scopes = {ceiling: scope_for(folder, ceiling) for ceiling in totals}
     for line in (folder / "episodes.jsonl").read_text("utf-8").splitlines()[::stride]:
         messages = json.loads(line)["messages"]
-        full = [history(fitted) async for fitted, _ in prompts_of(scopes[UNBOUNDED], messages)]
+        full = [history(prompt) async for prompt, _ in prompts_of(scopes[UNBOUNDED], messages)]
         for ceiling, total in totals.items():
             turns = [turn async for turn in prompts_of(scopes[ceiling], messages)]
             total["cached"] += sum(continues(before, after) for (before, _), (after, _) in pairwise(turns))
             total["later"] += len(turns) - 1
-            for (fitted, reply), whole in zip(turns, full, strict=True):
-                ours, needed = history(fitted), [value for value in values_of(reply) if has(whole, value)]
-                total.update(prompt=fitted.tokens, history=tokens_in(ours), over=fitted.tokens > ceiling[0], requests=1)
+            for (prompt, reply), whole in zip(turns, full, strict=True):
+                ours, needed = history(prompt), [value for value in values_of(reply) if has(whole, value)]
+                total.update(prompt=prompt.tokens, history=tokens_in(ours), over=prompt.tokens > ceiling[0], requests=1)
                 total.update(values=len(needed), visible=sum(has(ours, value) for value in needed))
     return totals
 

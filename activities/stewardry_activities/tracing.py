@@ -19,7 +19,7 @@ from stewardry.records.calls import Settlement
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import ModelReply
 
 tracer = trace.get_tracer("stewardry")
 _CONTENT = 100_000
@@ -72,8 +72,8 @@ def activity_span(name: str, task: TaskRow, attempt: int) -> AbstractContextMana
 
 
 async def chat(
-    model: Model, where: Callable[[], str], request: JsonObject, ask: Callable[[], Awaitable[Reply]]
-) -> Reply:
+    model: Model, where: Callable[[], str], request: JsonObject, ask: Callable[[], Awaitable[ModelReply]]
+) -> ModelReply:
     if not trace.get_current_span().is_recording():
         return await ask()
     host = where()

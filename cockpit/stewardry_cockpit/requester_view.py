@@ -48,7 +48,7 @@ async def is_own(client: Client, task: Task, name: str) -> bool:
     return any(agent.requesters for agent in await client.browse.agents(task.agent))
 
 
-def of(task: Task, waiting: list[InboxEntry], said_last: str | None) -> Conversation:
+def requester_view(task: Task, waiting: list[InboxEntry], said_last: str | None) -> Conversation:
     return Conversation(
         id=task.id,
         agent=task.agent,

@@ -25,8 +25,8 @@ from stewardry_activities.models.transport import Transport
 from stewardry_evals.reports.results import Comparison, Results, Run, Trial, load_run
 from stewardry_evals.sets.loader import EvalSet, load_set
 from stewardry_evals.sets.schema import Case
-from stewardry_evals.trials.agent_under_test import Subject
-from stewardry_evals.trials.judge import Opinions
+from stewardry_evals.trials.agent_under_test import AgentUnderTest
+from stewardry_evals.trials.judge import SupportingModels
 from stewardry_evals.trials.sandbox import Sandboxes, closing, host, open_sandboxes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import run_trial
@@ -63,30 +63,37 @@ async def evaluate(
         await stack.enter_async_context(_environment(loaded_set))
         real = await stack.enter_async_context(closing(RealSources(os.environ)))
         set_agent = loaded_set.path.parent / loaded_set.settings.agent
-        subject = await Subject.load(agent or set_agent, real, model)
+        under_test = await AgentUnderTest.load(agent or set_agent, real, model)
         baseline = await _baseline(against, agent or set_agent, real, loaded_set.cases, scripted=scripted)
-        subjects = [subject, baseline] if isinstance(baseline, Subject) else [subject]
-        tools = {name: tool for tested in reversed(subjects) for name, tool in tested.tools.items()}
+        agents_under_test = [under_test, baseline] if isinstance(baseline, AgentUnderTest) else [under_test]
+        tools = {name: tool for tested in reversed(agents_under_test) for name, tool in tested.tools.items()}
         # A version that calls a write a read is just what an evaluation is to catch, without sending it.
         acting = {
-            name for tested in (*subjects, await Subject.load(set_agent, real)) for name in tested.acting
+            name
+            for tested in (*agents_under_test, await AgentUnderTest.load(set_agent, real))
+            for name in tested.acting
         } | loaded_set.guarded
         notes = loaded_set.ensure_fits(
-            tools, dict.fromkeys(name for tested in subjects for name in tested.listed), acting
+            tools, dict.fromkeys(name for tested in agents_under_test for name in tested.listed), acting
         )
-        opinions = None
+        supporting_models = None
         if not scripted:
-            opinions = _opinions(
-                loaded_set, set_agent, subjects, await stack.enter_async_context(closing(Transport(os.environ)))
+            supporting_models = _supporting_models(
+                loaded_set,
+                set_agent,
+                agents_under_test,
+                await stack.enter_async_context(closing(Transport(os.environ))),
             )
         hosting = await stack.enter_async_context(host(servers))
-        total = len(loaded_set.cases) * repeat * len(subjects)
-        runner = _Runner(loaded_set, real, opinions, repeat, lambda trial: progress(trial, total) if progress else None)
-        runs = [await runner.run(tested, hosting, parallel, acting) for tested in subjects]
+        total = len(loaded_set.cases) * repeat * len(agents_under_test)
+        runner = _Runner(
+            loaded_set, real, supporting_models, repeat, lambda trial: progress(trial, total) if progress else None
+        )
+        runs = [await runner.run(tested, hosting, parallel, acting) for tested in agents_under_test]
     earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
-    if opinions and opinions.cost:
-        notes.append(f"Judges and personas cost {sum(opinions.cost):.4f}, which is in no agent's figures.")
-    for name in prices.unpriced([model for tested in subjects for model in tested.version.model.chain()]):
+    if supporting_models and supporting_models.cost:
+        notes.append(f"Judges and personas cost {sum(supporting_models.cost):.4f}, which is in no agent's figures.")
+    for name in prices.unpriced([model for tested in agents_under_test for model in tested.version.model.chain()]):
         notes.append(f"The price of {name} is not known, so its cost is left out of the figures.")
     if scripted:
         notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")
@@ -129,12 +136,12 @@ async def _reset(eval_set: EvalSet) -> None:
 
 async def _baseline(
     against: Path | str | None, agent: Path, real: RealSources, cases: Sequence[Case], *, scripted: bool
-) -> Subject | Run | None:
+) -> AgentUnderTest | Run | None:
     if against is None:
         return None
     match Path(against).suffix.lower():
         case ".yaml" | ".yml":
-            return await Subject.load(Path(against), real)
+            return await AgentUnderTest.load(Path(against), real)
         case ".json":
             run = load_run(Path(against))
             if {trial.case_digest for trial in run.trials}.isdisjoint(case.digest for case in cases):
@@ -144,10 +151,12 @@ async def _baseline(
         raise InvalidInput(
             f"against takes an agent's .yaml, results in .json, or a model unless scripted; not {against}."
         )
-    return await Subject.load(agent, real, str(against))
+    return await AgentUnderTest.load(agent, real, str(against))
 
 
-def _opinions(eval_set: EvalSet, set_agent: Path, subjects: Sequence[Subject], transport: Transport) -> Opinions:
+def _supporting_models(
+    eval_set: EvalSet, set_agent: Path, agents_under_test: Sequence[AgentUnderTest], transport: Transport
+) -> SupportingModels:
     """The judge and the played user. They default to the model of the set's own agent.
 
     Whichever versions are compared, the same models judge them and talk to them.
@@ -161,27 +170,27 @@ def _opinions(eval_set: EvalSet, set_agent: Path, subjects: Sequence[Subject], t
     needed = [judge] * any(case.expect.judge for case in eval_set.cases) + [user] * any(
         case.persona for case in eval_set.cases
     )
-    for subject in subjects:
-        subject.ensure_credentials(*needed)
-    return Opinions(transport, judge, user, subjects[0].version.policy.mask)
+    for under_test in agents_under_test:
+        under_test.ensure_credentials(*needed)
+    return SupportingModels(transport, judge, user, agents_under_test[0].version.policy.mask)
 
 
 @dataclass(frozen=True)
 class _Runner:
     chosen: EvalSet
     real: RealSources
-    opinions: Opinions | None
+    supporting_models: SupportingModels | None
     repeat: int
     progress: Callable[[Trial], None]
 
-    async def run(self, subject: Subject, servers: Settings, parallel: int, acting: Collection[str]) -> Run:
-        started, scripted, version = datetime.now(UTC), self.opinions is None, subject.version
+    async def run(self, under_test: AgentUnderTest, servers: Settings, parallel: int, acting: Collection[str]) -> Run:
+        started, scripted, version = datetime.now(UTC), self.supporting_models is None, under_test.version
         planned = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
         parallel_trials, serial_trials = (
             [pair for pair in planned if bool(pair[0].real) == real] for real in (False, True)
         )
         count = max(1, min(parallel, len(parallel_trials)))
-        async with open_sandboxes(count, servers, subject, self.real, acting=acting, scripted=scripted) as sandboxes:
+        async with open_sandboxes(count, servers, under_test, self.real, acting=acting, scripted=scripted) as sandboxes:
             done = await together(self._trial(sandboxes, *pair) for pair in parallel_trials)
             try:
                 for pair in serial_trials:  # They change a world that all trials share.
@@ -205,6 +214,6 @@ class _Runner:
 
     async def _trial(self, sandboxes: Sandboxes, case: Case, number: int) -> tuple[Trial, list[Figures]]:
         async with sandboxes.one() as sandbox:
-            trial, figures = await run_trial(sandbox, case, number, self.opinions)
+            trial, figures = await run_trial(sandbox, case, number, self.supporting_models)
         self.progress(trial)
         return trial, figures

@@ -15,7 +15,7 @@ PLACEHOLDER = re.compile(r"\{(?:args\.)?(\w+)\}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listed:
+class ToolSpec:
     """A tool as its source describes it."""
 
     name: str
@@ -33,7 +33,7 @@ class Listed:
     null_defaults: bool = False
 
 
-def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
+def permit(listed: ToolSpec, policy: Policy, mode: Mode = "auto") -> Tool | None:
     """The tool with its terms, or None if nothing gives it a risk. `mode` is the agent's.
 
     The entry under its exact name wins over patterns, a longer pattern over a shorter one, and patterns over the
@@ -76,13 +76,13 @@ def permit(listed: Listed, policy: Policy, mode: Mode = "auto") -> Tool | None:
     )
 
 
-def _layers(listed: Listed, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:
+def _layers(listed: ToolSpec, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:
     """A tool's general settings (its decorator's, then its patterns', shortest first), and those for its exact name."""
     patterns = sorted((key for key in policy.tools if key != listed.name and fnmatchcase(listed.name, key)), key=len)
     return [listed.declared, *(policy.tools[key] for key in patterns)], policy.tools.get(listed.name, ToolPolicy())
 
 
-def implied_risk(listed: Listed, policy: Policy) -> Risk | None:
+def implied_risk(listed: ToolSpec, policy: Policy) -> Risk | None:
     """What the tool's risk is unless the file gives it one by its exact name."""
     general, exact = _layers(listed, policy)
     if any(layer.effect for layer in (*general, exact)):
@@ -94,7 +94,7 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def permitted(listed: Mapping[str, Listed], policy: Policy, mode: Mode) -> dict[str, Tool]:
+def permitted(listed: Mapping[str, ToolSpec], policy: Policy, mode: Mode) -> dict[str, Tool]:
     """Each tool that has a risk, with the rules that apply to it."""
     tools = {name: tool for name in listed if (tool := permit(listed[name], policy, mode))}
     rules: dict[str, list[ToolRule]] = {name: [] for name in tools}

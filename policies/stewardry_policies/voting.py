@@ -85,7 +85,7 @@ def opened(approval: Approval, now: datetime) -> Approval:
 Due = Literal["reminded", "escalated", "expired"]
 
 
-def at(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
+def due_action(approval: Approval, now: datetime) -> tuple[Due | None, Approval]:
     """What falls due for an open approval, and the approval after that."""
     ballot, every = approval.ballot, approval.terms.remind_every
     if approval.expires_at and now >= approval.expires_at:

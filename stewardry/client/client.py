@@ -14,7 +14,7 @@ from temporalio.client import WorkflowFailureError
 
 from stewardry.client.archive import Archive
 from stewardry.client.controls import Controls
-from stewardry.client.memory import Library
+from stewardry.client.memory import Memories
 from stewardry.client.pages import Browser
 from stewardry.client.retention import Retention
 from stewardry.client.signals import Answering, duration_as_text, valid_id
@@ -63,7 +63,7 @@ class Client(Answering):
         super().__init__(settings, database, temporal)
         self.controls = Controls(database, self.temporal)
         """For agents as a whole: the emergency stop, budgets and the report."""
-        self.memory = Library(database)
+        self.memory = Memories(database)
         self.tokens = Tokens(database)
         self.browse = Browser(database)
         self.retention = Retention(database, self.temporal)

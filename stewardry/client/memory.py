@@ -32,7 +32,7 @@ class Embedder(Protocol):
         """Return one vector for each text. Raises `Unavailable`."""
 
 
-class Library:
+class Memories:
     """Agents' memories. A `user` here is the id of a task's user."""
 
     def __init__(self, database: Database) -> None:

@@ -33,7 +33,7 @@ class OutboxEntry(Record):
     created_at: datetime
 
 
-def of(event: events.Event) -> Notification | None:
+def notification_for(event: events.Event) -> Notification | None:
     match event:
         case events.Asked(item=item):
             return _asked(item)

@@ -14,7 +14,7 @@ from stewardry.records.versions import AgentVersion, Tool
 
 
 @dataclass(kw_only=True)
-class Made:
+class RecordedCall:
     """A call, and what became of it."""
 
     step: int
@@ -67,15 +67,15 @@ class Trajectory(Record):
     subtasks: tuple["Trajectory", ...] = ()
 
     @cached_property
-    def calls(self) -> list[Made]:
+    def calls(self) -> list[RecordedCall]:
         """The task's own calls, in the order that the model made them."""
-        calls: dict[tuple[int, int], Made] = {}
+        calls: dict[tuple[int, int], RecordedCall] = {}
         approvals: dict[str, tuple[int, int]] = {}
         for event in self.events:
             at, call = event.at or self.task.created_at, calls.get((event.step, getattr(event, "position", -1)))
             match event:
                 case events.Called(step=step, position=position, tool=tool, arguments=arguments):
-                    calls[step, position] = Made(
+                    calls[step, position] = RecordedCall(
                         step=step,
                         position=position,
                         at=at,
@@ -111,7 +111,7 @@ class Trajectory(Record):
         return [self, *(member for subtask in self.subtasks for member in subtask.family)]
 
     @property
-    def all_calls(self) -> list[Made]:
+    def all_calls(self) -> list[RecordedCall]:
         """The calls of the task and of its sub-tasks. A sub-task's come after the call that started it."""
         subtasks = {subtask.task.id: subtask for subtask in self.subtasks}
         started = [

@@ -8,7 +8,7 @@ from stewardry.errors import TaskConflict
 from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.records.events import Event, Observed, Planned
 from stewardry.records.tasks import Origin, Provenance
-from stewardry.records.trajectories import LedgerRow, Made, Trajectory
+from stewardry.records.trajectories import LedgerRow, RecordedCall, Trajectory
 from stewardry.records.values import digest
 from stewardry.store import agents, calls, events, tasks
 from stewardry.store.session import Session
@@ -72,7 +72,7 @@ async def keep(sql: Session, imported: Trajectory) -> bool:
     return True
 
 
-async def add_call(sql: Session, task: UUID, source: Made, result: Result | None = None) -> Call:
+async def add_call(sql: Session, task: UUID, source: RecordedCall, result: Result | None = None) -> Call:
     call = Call(
         step=source.step,
         position=source.position,
@@ -87,7 +87,7 @@ async def add_call(sql: Session, task: UUID, source: Made, result: Result | None
     return call
 
 
-async def add_write(sql: Session, task: UUID, call: Made) -> None:
+async def add_write(sql: Session, task: UUID, call: RecordedCall) -> None:
     content = (call.tool, call.arguments, digest(call.tool, call.arguments))
     await sql.run("archive.add_write", task, call.step, call.position, *content, call.at, call.outcome)
 

@@ -29,7 +29,7 @@ async def append_by(
 
     None if the query does not make the change. It then stores no event either.
     """
-    notifying = [event for event in events if notifications.of(event)]
+    notifying = [event for event in events if notifications.notification_for(event)]
     if notifying:
         await sql.begin()
     row = await sql.row_by_keywords(

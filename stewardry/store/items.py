@@ -99,7 +99,7 @@ async def withdrawn(sql: Session, task: UUID) -> dict[str, Decision]:
 async def wake_sleepers(sql: Session, task: UUID, pending: Sequence[Item]) -> list[Decided]:
     """End a task's sleep if it has anything unread, whichever of the two was stored first."""
     asleep, decision = [item.id for item in pending if isinstance(item, Sleep)], Decision(outcome="resumed")
-    rows = await sql.rows("items.rouse", task, asleep, decision) if asleep else []
+    rows = await sql.rows("items.wake_sleepers", task, asleep, decision) if asleep else []
     return [Decided(step=row["step"], id=row["id"], decision=decision) for row in rows]
 
 

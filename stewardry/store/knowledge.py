@@ -51,8 +51,8 @@ async def taint(sql: Session, task: UUID, source: str, step: int) -> None:
         await events.append(sql, task, [Tainted(step=step, tool=source)])
 
 
-async def enter(sql: Session, task: UUID, phase: str | None) -> None:
-    await sql.run("knowledge.enter", task, phase)
+async def set_phase(sql: Session, task: UUID, phase: str | None) -> None:
+    await sql.run("knowledge.set_phase", task, phase)
 
 
 async def save_placeholders(sql: Session, task: UUID, meanings: Mapping[str, str]) -> None:

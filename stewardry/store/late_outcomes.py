@@ -26,7 +26,7 @@ async def close_settled(sql: Session, task: UUID, attempts: Sequence[Attempt]) -
     if not await sql.value("items.decide", task, unknown_id, decision):
         return False
     await events.append(sql, task, [Decided(step=last.step, id=unknown_id, decision=decision)])
-    await sql.run("watchdog.nudge_by_key", task)
+    await sql.run("watchdog.expect_movement_by_key", task)
     return True
 
 

@@ -12,7 +12,7 @@ from stewardry.store.session import Session
 
 async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
     for event in happened:
-        if notice := notifications.of(event):
+        if notice := notifications.notification_for(event):
             body = {"notice": notice, "event": event.model_dump(mode="json", exclude={"seq", "at", "version"})}
             await sql.run("outbox.store", task, notice.once or uuid4().hex, notice.topic, notice.item, body)
 

@@ -7,7 +7,7 @@ from stewardry.records.values import JsonObject, Record
 from stewardry.store.session import Session
 
 
-class Aside(Record):
+class SideRequest(Record):
     number: int
     """The step that it is about."""
     request: JsonObject
@@ -15,14 +15,14 @@ class Aside(Record):
     at: datetime
 
 
-async def find(sql: Session, task: UUID, purpose: str, number: int) -> Aside | None:
+async def find(sql: Session, task: UUID, purpose: str, number: int) -> SideRequest | None:
     row = await sql.row("side_requests.find", task, purpose, number)
-    return Aside(**row) if row else None
+    return SideRequest(**row) if row else None
 
 
-async def before(sql: Session, task: UUID, purpose: str, number: int, limit: int = 1) -> list[Aside]:
+async def before(sql: Session, task: UUID, purpose: str, number: int, limit: int = 1) -> list[SideRequest]:
     """Return the side requests for this purpose from before step `number`, latest first."""
-    return [Aside(**row) for row in await sql.rows("side_requests.latest", task, purpose, number, limit)]
+    return [SideRequest(**row) for row in await sql.rows("side_requests.latest", task, purpose, number, limit)]
 
 
 async def save(sql: Session, task: UUID, purpose: str, number: int, request: JsonObject, reply: str) -> bool:

@@ -102,7 +102,7 @@ async def long_inputs(sql: Session, task: UUID) -> dict[str, str]:
     return {row["id"]: row["text"] for row in await sql.rows("tasks.long_inputs", task)}
 
 
-async def tell(sql: Session, task: UUID, name: str, text: str) -> None:
+async def add_input(sql: Session, task: UUID, name: str, text: str) -> None:
     """Add to the next prompt, once."""
     await sql.run("tasks.add_input", task, name, text)
 

@@ -11,7 +11,7 @@ _AT_ONCE = 200
 
 async def expect_movement(sql: Session, task_id: str) -> None:
     """Note that a task should move soon, so that the watchdog looks at it later."""
-    await sql.run("watchdog.nudge", task_id)
+    await sql.run("watchdog.expect_movement", task_id)
 
 
 async def suspects(sql: Session, patience: timedelta, named: Sequence[str], everywhere: bool) -> dict[UUID, str]:
@@ -36,4 +36,4 @@ async def is_stalled(sql: Session, task: UUID) -> bool:
 
 async def close_stall(sql: Session, task: UUID) -> bool:
     """Close the item that reports a task as stalled. Returns False if there was none."""
-    return bool(await sql.value("watchdog.unstall", task))
+    return bool(await sql.value("watchdog.close_stall", task))

@@ -157,7 +157,7 @@ class _Found:
             # What the backup had open may have been answered since. Under `signed` no workflow may close it.
             asked = Asked(step=paused.step, item=handover)
             await workflow_events.apply(sql, Batch(id=uuid4(), task=key, events=[asked, paused], pending=[handover]))
-            await tasks.tell(sql, key, name, _for_the_model(lost, answers))
+            await tasks.add_input(sql, key, name, _for_the_model(lost, answers))
         rollback = Rollback(step=standing.step, handover=handover, subtasks=tuple(self.subtasks))
         return Reconciled(rollback, None if stored else reason)
 

@@ -37,10 +37,10 @@ def settlement_of(error, resend):
     async def call(invocation):
         raise error.with_traceback(None)
 
-    bound = ToolRunner(KEYED, SimpleNamespace(call=call), SimpleNamespace(name="pay"))
+    runner = ToolRunner(KEYED, SimpleNamespace(call=call), SimpleNamespace(name="pay"))
     context = ToolContext(idempotency_key="key", task_id="task", agent="refunds", user={})
     with ThreadPoolExecutor(1) as thread:  # `asyncio.run` would unset the loop that other tests share.
-        return thread.submit(asyncio.run, bound.send({}, context, resend=resend)).result()
+        return thread.submit(asyncio.run, runner.send({}, context, resend=resend)).result()
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from stewardry.config.policy import Policy, ToolPolicy
 from stewardry_policies import gate
 from stewardry_policies.lint.errors import mistakes
-from stewardry_policies.tool_policy import Listed, permit
+from stewardry_policies.tool_policy import ToolSpec, permit
 
 RISKS = ["read", "write", "high"]
 
 
 def listed(name="get_money", **declared):
-    return Listed(
+    return ToolSpec(
         name=name, description="", parameters={"properties": {"request_id": {}}}, declared=ToolPolicy(**declared)
     )
 

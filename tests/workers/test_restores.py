@@ -175,7 +175,7 @@ async def test_an_answer_that_waited_through_a_rollback_and_was_taken_is_not_cal
     resume = SignalHandlers._resume
 
     async def behind_a_batch(self, signal):
-        self._task_state.event_buffer.collect()
+        self._task_state.event_buffer.request_trigger_events()
         await self._task_state.event_buffer.flush()
         await resume(self, signal)
 

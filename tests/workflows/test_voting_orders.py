@@ -61,7 +61,7 @@ async def play(amount, confirm, script):
         return Reviewed(arguments=arguments, approval=edited)
 
     with patch.object(task_state, "workflow", clock), patch.object(item_timers, "workflow", clock):
-        event_buffer = SimpleNamespace(task=uuid4(), note=lambda event: None, set_pending=lambda items: None)
+        event_buffer = SimpleNamespace(task=uuid4(), append=lambda event: None, set_pending=lambda items: None)
         event_buffer.checkpoints = SimpleNamespace()
         table = task_state.TaskState(event_buffer, task_state.Snapshot())
         taking = signal_handlers.SignalHandlers(table, SimpleNamespace(review=review, running=0))

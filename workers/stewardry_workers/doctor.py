@@ -24,7 +24,7 @@ from stewardry.temporal.codec import key_ids
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.runtime import http
-from stewardry_activities.runtime.agents import served_once
+from stewardry_activities.runtime.agents import load_deployed
 from stewardry_workers.telemetry import traces
 from stewardry_workers.worker import queues_to_poll
 
@@ -139,7 +139,7 @@ async def _workers(settings: Settings, queue: str) -> str:
 
 
 async def _agent(file: AgentFile) -> str:
-    deployed = await served_once(file)
+    deployed = await load_deployed(file)
     return f"Version {deployed.version.id}. Its sources list {len(deployed.listed)} tools."
 
 

@@ -22,7 +22,7 @@ from stewardry.temporal.codec import key_ids
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.registry import activities
 from stewardry_activities.retries import HEARTBEAT
-from stewardry_activities.runtime.agents import Agent
+from stewardry_activities.runtime.agents import AgentLoader
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background import schedules
@@ -59,9 +59,9 @@ async def running_worker(
         sources, transport = outside or (Sources(environ), Transport(environ, [file.settings for file in files]))
         stack.push_async_callback(sources.close)
         stack.push_async_callback(transport.close)
-        served = {file.settings.name: Agent(file, sources) for file in files}
-        stack.enter_context(redacted_output(list(served.values())))
-        health = Health(Metrics(served))
+        loaders = {file.settings.name: AgentLoader(file, sources) for file in files}
+        stack.enter_context(redacted_output(list(loaders.values())))
+        health = Health(Metrics(loaders))
         if settings.metrics_port:
             await stack.enter_async_context(serving_health(health, settings.metrics_port))
         database = await Database.connect(settings.database_url or "", size=settings.pool_size)
@@ -75,13 +75,13 @@ async def running_worker(
         sources.database = database
         await sources.start()
         trial = settings.preferred_queue is not None
-        for agent in served.values():
-            await _register(database, agent, key_ids(settings.payload_keys), trial=trial)
+        for loader in loaders.values():
+            await _register(database, loader, key_ids(settings.payload_keys), trial=trial)
             if not trial:
-                await schedules.keep_in_step(temporal, database, settings.task_queue, agent.file)
+                await schedules.sync(temporal, database, settings.task_queue, loader.file)
         await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.retry_on_outage = True
-        runtime = Runtime(database, served, transport)
+        runtime = Runtime(database, loaders, transport)
         stack.push_async_callback(runtime.close)
         interceptors = [health.metrics] if settings.metrics_port else []
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
@@ -172,16 +172,16 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
         _log.info("Applied the migration %s", name)
 
 
-async def _register(database: Database, agent: Agent, keys: list[str], *, trial: bool) -> None:
+async def _register(database: Database, loader: AgentLoader, keys: list[str], *, trial: bool) -> None:
     """`stewardry run` tries a file out, and must not change every other task's budget, triggers or channels by that."""
     try:
-        served = await agent.served()
-        version, down = None if served.version.partial else served.version, served.down
+        deployed = await loader.deployed()
+        version, down = None if deployed.version.partial else deployed.version, deployed.down
     except Unavailable as error:
         version, down = None, [str(error)]
     for reason in down:
         _log.warning("%s. It will be tried again.", reason)
-    settings = agent.file.settings
+    settings = loader.file.settings
 
     async def register(sql: Session) -> None:
         await agents.register(sql, settings.name, version, None if trial else settings.limits.daily_cost)

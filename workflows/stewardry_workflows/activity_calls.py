@@ -70,10 +70,10 @@ class Activities:
             return Plan(step=task_state.step, next=Run(calls=[]))
         self._queues.local, self._ran_ahead = plan.local, plan.ran_ahead
         if isinstance(plan.next, Complete):
-            await self._take_in_signals()
+            await self._receive_signals()
         return plan
 
-    async def _take_in_signals(self) -> bool:
+    async def _receive_signals(self) -> bool:
         """Receive the signals that local activities have hidden, if any may have. A queued activity brings them."""
         if not self._queues.signals_unseen:
             return False
@@ -83,7 +83,7 @@ class Activities:
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
         acts = call.writes or call.delegates
-        if acts and (await self._take_in_signals() or self._ran_ahead):
+        if acts and (await self._receive_signals() or self._ran_ahead):
             await self._task_state.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})
         overtaken = acts and (self._ran_ahead or bool(self._queues.local)) and self._task_state.has_unread_input

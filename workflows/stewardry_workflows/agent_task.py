@@ -89,7 +89,7 @@ class AgentTask:
                 if workflow.cancellation_reason() is None:
                     raise
                 if not self._task_state.ending:
-                    self._event_buffer.note(Requested(step=self._task_state.step, action="cancel"))
+                    self._event_buffer.append(Requested(step=self._task_state.step, action="cancel"))
                     self._task_state.end("cancelled", reason=clean(workflow.cancellation_reason()) or None)
 
     def _continue_as_new(self) -> NoReturn:

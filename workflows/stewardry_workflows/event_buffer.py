@@ -40,7 +40,7 @@ class EventBuffer:
         self._changes = 0
         self._stored = 0
 
-    def note(self, event: WorkflowEvent) -> None:
+    def append(self, event: WorkflowEvent) -> None:
         self._events.append(event)
         self._changes += 1
 
@@ -49,7 +49,7 @@ class EventBuffer:
             self._pending = pending
             self._changes += 1
 
-    def collect(self) -> None:
+    def request_trigger_events(self) -> None:
         """Have the next batch take in the events from triggers."""
         self._collect = True
         self._changes += 1

@@ -53,7 +53,7 @@ class SignalHandlers:
         """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
         if name == WAKE:
             if not self._task_state.ending:
-                self._task_state.event_buffer.collect()
+                self._task_state.event_buffer.request_trigger_events()
             return None
         self._messages_behind += name == "message"
         async with self._turn:
@@ -74,7 +74,7 @@ class SignalHandlers:
                 event = SignalRefused(
                     step=self._task_state.step, signal=cut(clean(name), 100), reason=reason, payload=clean(sent)
                 )
-                self._task_state.event_buffer.note(event)
+                self._task_state.event_buffer.append(event)
                 return reason
         return None
 
@@ -242,7 +242,7 @@ class SignalHandlers:
             raise Refused(refusal)
         self._ensure_not_ending()
         until = workflow.now() + signal.expires
-        task_state.event_buffer.note(
+        task_state.event_buffer.append(
             Granted(step=task_state.step, id=name, tool=signal.tool, by=signal.by, until=until, note=signal.note)
         )
 
@@ -271,7 +271,7 @@ class SignalHandlers:
                 return  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
-        task_state.event_buffer.note(MessageReceived(step=task_state.step, id=name, text=signal.text, by=signal.by))
+        task_state.event_buffer.append(MessageReceived(step=task_state.step, id=name, text=signal.text, by=signal.by))
         task_state.add_message(name, Remark(text=signal.text, by=signal.by))
 
     def _reply(self, signal: Reply) -> None:
@@ -281,13 +281,13 @@ class SignalHandlers:
         if not task_state.handovers:
             raise Refused("The agent has the word. Pause the task first, to reply in its place.")
         name = f"reply:{signal.id or digest(task_state.messages, signal.text, signal.by)}"
-        task_state.event_buffer.note(Replied(step=task_state.step, id=name, text=signal.text, by=signal.by))
+        task_state.event_buffer.append(Replied(step=task_state.step, id=name, text=signal.text, by=signal.by))
 
     def _pause(self, signal: Pause) -> None:
         task_state = self._task_state
         if task_state.pausing or any(handover.cause == "paused" for handover in task_state.handovers):
             raise Refused("The task is already paused, or about to be.")
-        task_state.event_buffer.note(Requested(step=task_state.step, action="pause", by=signal.by, note=signal.note))
+        task_state.event_buffer.append(Requested(step=task_state.step, action="pause", by=signal.by, note=signal.note))
         task_state.pause(
             "Paused" + (f" by {signal.by}" if signal.by else "") + (f": {signal.note}" if signal.note else ".")
         )
@@ -306,7 +306,7 @@ class SignalHandlers:
                 else "The task is not paused."
             )
         name = digest("resume", task_state.resumes, signal.note, signal.by)
-        task_state.event_buffer.note(
+        task_state.event_buffer.append(
             Requested(step=task_state.step, action="resume", id=name, by=signal.by, note=signal.note)
         )
         task_state.pausing = task_state.pausing if only else None
@@ -325,7 +325,7 @@ class SignalHandlers:
             raise Refused("A write is in flight. Finish the task once it has settled.")
         if in_doubt or task_state.unknown:
             raise Refused("A write's outcome is unknown. Resolve or complete it first, or cancel the task.")
-        task_state.event_buffer.note(Requested(step=task_state.step, action="finish", by=signal.by))
+        task_state.event_buffer.append(Requested(step=task_state.step, action="finish", by=signal.by))
         latest = task_state.questions[0].text if task_state.questions else task_state.reply
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."
         task_state.end("completed", reason=reason, output=latest if signal.output is None else signal.output)

@@ -154,7 +154,7 @@ class TaskState:
 
     def _warn(self, text: str) -> None:
         if not self.ending:
-            self.event_buffer.note(Alert(step=self.step, about="deadline", text=text))
+            self.event_buffer.append(Alert(step=self.step, about="deadline", text=text))
 
     def _pass_deadline(self, reason: str) -> None:
         if not self.waiting and workflow.patched("overdue"):
@@ -199,20 +199,20 @@ class TaskState:
             if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
                 self.items[item.id] = item = with_deadline(item, workflow.now())
                 self.timers.start(item)
-                self.event_buffer.note(Asked(step=self.step, item=item))
+                self.event_buffer.append(Asked(step=self.step, item=item))
         self._publish()
 
     def amend(self, approval: Approval, event: Voted | Chased) -> None:
         """An approval stays open, with more votes or later timers."""
         self.items[approval.id] = approval
-        self.event_buffer.note(event)
+        self.event_buffer.append(event)
         self._publish()
 
     def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
         item = self.items.get(name)
         self.decided[name] = decision
         self._remove(name)
-        self.event_buffer.note(Decided(step=self.step, id=name, decision=decision))
+        self.event_buffer.append(Decided(step=self.step, id=name, decision=decision))
         if successor:
             self.open(successor)
         if isinstance(item, Approval) and stops_the_task(item, decision):
@@ -225,7 +225,7 @@ class TaskState:
 
     def republish_state(self) -> None:
         """Tell the journal the state and the open items again, and learn which of them it has decisions for."""
-        self.event_buffer.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
+        self.event_buffer.append(StateChanged(step=self.step, state=self.state, reason=self.reason))
 
     def follow_journal(self, recorded: Recorded) -> None:
         """Take over whatever the journal, in storing a batch, has turned out to know better."""
@@ -310,7 +310,7 @@ class TaskState:
         for name in list(self.items):
             self._remove(name)
         self.state, self.reason = end.state, end.reason
-        self.event_buffer.note(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
+        self.event_buffer.append(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
         self.event_buffer.set_pending([])
 
     def expire_if_due(self, item: Item) -> None:
@@ -322,7 +322,7 @@ class TaskState:
 
     def _expire(self, item: Item, due: datetime) -> None:
         if isinstance(item, Approval):
-            happened, after = voting.at(item, max(due, workflow.now()))
+            happened, after = voting.due_action(item, max(due, workflow.now()))
             if voting.carried(after.ballot):  # Someone who had voted also holds a role that it was escalated to.
                 self.decide(item.id, Decision(outcome="approved", by=after.ballot.votes[-1].by, ballot=after.ballot))
             elif happened in ("reminded", "escalated"):
@@ -361,5 +361,5 @@ class TaskState:
         state, reason = state_of(list(self.items.values()))
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
-            self.event_buffer.note(StateChanged(step=self.step, state=state, reason=reason))
+            self.event_buffer.append(StateChanged(step=self.step, state=state, reason=reason))
         self.event_buffer.set_pending(list(self.items.values()))

@@ -50,7 +50,7 @@ def _lifts(ctx: TaskContext, name: str) -> dict[str, Lift]:
     lifts: dict[str, Lift] = {}
     taken: set[str] = set()
     for level in (level for level in ctx.levels if level.binds):
-        versions = [version for version in (level.today, level.version) if version]
+        versions = [version for version in (level.deployed, level.version) if version]
         for tool in (version.tools[name] for version in versions if name in version.tools):
             lifts |= {fact: lift for fact, lift in tool.facts.items() if fact not in taken}
         if level.above:

@@ -22,7 +22,7 @@ from stewardry_policies import recovery
 
 async def run(execution: Execution) -> Result | Item:
     ctx, call = execution.ctx, execution.call
-    tool = recovery.safest(ctx.version.tools[call.tool], ctx.today.version.tools.get(call.tool))
+    tool = recovery.safest(ctx.version.tools[call.tool], ctx.deployed.version.tools.get(call.tool))
     attempts, read_at, mended = execution.loaded.attempts, execution.loaded.read_at, execution.resumed
     while True:
         move = await _next_move(execution, tool, attempts, mended=mended)

@@ -26,9 +26,7 @@ FIND_TOOLS = BuiltinTool(
     name="find_tools",
     parameters=taking("query", query={"type": "string", "minLength": 1, "description": "A few words."}),
     exists=lambda ctx: len(ctx.version.tools) > ctx.version.context.tools,
-    describe=lambda ctx, occasion: (
-        "You were given only some tools. Search for others." if occasion.many_tools else None
-    ),
+    describe=lambda ctx, shape: "You were given only some tools. Search for others." if shape.many_tools else None,
     run=_run,
     in_order=False,
 )

@@ -20,8 +20,8 @@ _AROUND = 120
 
 
 async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
-    given, screen = call.arguments, Redactor(ctx)
-    size = min(PAGE, screen.room // 2)
+    given, redactor = call.arguments, Redactor(ctx)
+    size = min(PAGE, redactor.room // 2)
     call_id = given.get("call_id")
     if call_id is None and "step" in given:
         call_id = await calls.first_of_step(sql, ctx.key, int(given["step"]))
@@ -30,33 +30,33 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
     if call_id is None:
         if "search" not in given:
             raise InvalidInput("give call_id, step or search")
-        found = await _everywhere(sql, ctx, screen, given["search"])
+        found = await _everywhere(sql, ctx, redactor, given["search"])
         return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
-    data = await _whole(sql, ctx, screen, call_id)
+    data = await _whole(sql, ctx, redactor, call_id)
     if "search" in given:
-        return _search(data, given, screen, size)
+        return _search(data, given, redactor, size)
     if "item" in given and (listed := the_list(data)):
         start = int(given["item"])
         items = _first(listed.items[start:], size)
         following = start + len(items) if start + len(items) < len(listed.items) else None
         return Result(status="ok", data={"next_item": following, "count": len(listed.items), "items": items})
     text, offset = as_text(data), int(given.get("offset", 0))
-    start, end = (screen.safe_cut(text, at) for at in (offset, offset + size))
+    start, end = (redactor.safe_cut(text, at) for at in (offset, offset + size))
     page = {"next_offset": end if end < len(text) else None, "length": len(text), "text": text[start:end]}
     return Result(status="ok", data=page)
 
 
-async def _whole(sql: Session, ctx: TaskContext, screen: Redactor, call_id: str) -> Json:
+async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
     if result := await calls.result_by_id(sql, ctx.key, call_id):
-        return _readable(result, screen)
+        return _readable(result, redactor)
     said = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
     for name, text in said.items():
         if call_id == SAID + digest(name, length=8):
-            return screen.filtered("input", text)
+            return redactor.filtered("input", text)
     raise InvalidInput(f"No call has the id {call_id}.")
 
 
-def _search(data: Json, given: JsonObject, screen: Redactor, size: int) -> Result:
+def _search(data: Json, given: JsonObject, redactor: Redactor, size: int) -> Result:
     pattern, listed = _pattern(given["search"]), the_list(data)
     items = [
         {"item": n, "value": item}
@@ -66,7 +66,7 @@ def _search(data: Json, given: JsonObject, screen: Redactor, size: int) -> Resul
     if items and len(as_text(items[0])) <= size:
         later = [each for each in items if each["item"] >= given.get("item", 0)]
         return _some(later, size, f"{len(items):,} items match. For more, search again from a later item.")
-    found = _matches(as_text(data), given["search"], screen, _MATCHES + 1, int(given.get("offset", 0)))
+    found = _matches(as_text(data), given["search"], redactor, _MATCHES + 1, int(given.get("offset", 0)))
     return _some(found, size, "There are more matches. For those, search again from a later offset.")
 
 
@@ -81,8 +81,8 @@ def _pattern(wanted: str) -> re.Pattern[str]:
     return re.compile(" ?".join(map(re.escape, parts)), re.IGNORECASE)
 
 
-def _readable(result: Result, screen: Redactor) -> Json:
-    return screen.filtered("results", result.message if result.data is None else result.data)
+def _readable(result: Result, redactor: Redactor) -> Json:
+    return redactor.filtered("results", result.message if result.data is None else result.data)
 
 
 def _first(items: list[Json], size: int) -> list[Json]:
@@ -93,27 +93,27 @@ def _first(items: list[Json], size: int) -> list[Json]:
     return items
 
 
-def _matches(text: str, wanted: str, screen: Redactor, limit: int, start: int = 0) -> list[JsonObject]:
+def _matches(text: str, wanted: str, redactor: Redactor, limit: int, start: int = 0) -> list[JsonObject]:
     found = islice(_pattern(wanted).finditer(text, start), limit)
     spans = (
-        [screen.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
+        [redactor.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
     )
     return [{"offset": start, "text": text[start:end]} for start, end in spans]
 
 
-async def _everywhere(sql: Session, ctx: TaskContext, screen: Redactor, wanted: str) -> list[JsonObject]:
+async def _everywhere(sql: Session, ctx: TaskContext, redactor: Redactor, wanted: str) -> list[JsonObject]:
     """The latest first. A call also matches by its arguments."""
     found = []
     for _, text in await calls.said(sql, ctx.key, wanted, _MATCHES // 2):
-        matches = _matches(screen.filtered("input", text), wanted, screen, 1)
-        found += [] if screen.handovers else [{"from": "user", "text": match["text"]} for match in matches]
-        screen.handovers.clear()  # It may be one that nobody has looked at yet.
+        matches = _matches(redactor.filtered("input", text), wanted, redactor, 1)
+        found += [] if redactor.handovers else [{"from": "user", "text": match["text"]} for match in matches]
+        redactor.handovers.clear()  # It may be one that nobody has looked at yet.
     for call in await calls.containing(sql, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
         arguments = as_text(ctx.version.tools[call.tool].unbound(call.arguments))
-        text = as_text(_readable(call.result, screen)) if call.result else ""
-        matches = _matches(text, wanted, screen, 1)
+        text = as_text(_readable(call.result, redactor)) if call.result else ""
+        matches = _matches(text, wanted, redactor, 1)
         if not matches and _pattern(wanted).search(arguments):
-            matches = [{"offset": 0, "text": text[: screen.safe_cut(text, 2 * _AROUND)]}]
+            matches = [{"offset": 0, "text": text[: redactor.safe_cut(text, 2 * _AROUND)]}]
         found += [{"step": call.step, "tool": call.tool, "call_id": call.id} | match for match in matches]
     return found
 
@@ -133,8 +133,8 @@ READ_RESULT = BuiltinTool(
             "description": "Exact text. Alone, it searches all.",
         },
     ),
-    describe=lambda ctx, occasion: (
-        "Read or search earlier results and messages that are cut, digested or gone." if occasion.paging else None
+    describe=lambda ctx, shape: (
+        "Read or search earlier results and messages that are cut, digested or gone." if shape.paging else None
     ),
     run=_run,
     in_order=False,

@@ -9,7 +9,7 @@ from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.gate import access
 
 
-def _describe(ctx: TaskContext, occasion: PromptShape) -> str | None:
+def _describe(ctx: TaskContext, shape: PromptShape) -> str | None:
     version, lines = ctx.version, []
     for name in version.policy.phases[ctx.phase or ""].next:
         tools = [tool.name for tool in version.tools.values() if not access.unavailable(tool, name)]
@@ -23,7 +23,7 @@ async def _judge(sql: Session, ctx: TaskContext, call: Call) -> Verdict:
 
 
 async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
-    await knowledge.enter(sql, ctx.key, phase := call.arguments["phase"])
+    await knowledge.set_phase(sql, ctx.key, phase := call.arguments["phase"])
     await events.append(sql, ctx.key, [StateUpdated(step=call.step, phase=phase)])
     return Result(status="ok", message=f"The phase is now {phase}.")
 

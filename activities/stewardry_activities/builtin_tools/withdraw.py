@@ -25,8 +25,8 @@ WITHDRAW = BuiltinTool(
     name="withdraw",
     parameters=taking("call_id", call_id={"type": "string", "maxLength": 200}),
     exists=lambda ctx: ctx.version.conversation,
-    describe=lambda ctx, occasion: (
-        "Take back a call that is waiting, when the user no longer wants it." if occasion.waiting else None
+    describe=lambda ctx, shape: (
+        "Take back a call that is waiting, when the user no longer wants it." if shape.waiting else None
     ),
     run=_run,
 )

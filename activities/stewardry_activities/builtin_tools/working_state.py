@@ -31,7 +31,7 @@ SET_PLAN = BuiltinTool(
     name="set_plan",
     parameters=taking("steps", steps=_LINES | {"minItems": 1, "maxItems": 30}),
     exists=lambda ctx: ctx.version.strategy == "plan",
-    describe=lambda ctx, occasion: "Store your plan, in place of any earlier one. A step that is done stays done.",
+    describe=lambda ctx, shape: "Store your plan, in place of any earlier one. A step that is done stays done.",
     judge=_judge_plan,
     run=_set_plan,
 )
@@ -51,12 +51,12 @@ async def _cited(sql: Session, ctx: TaskContext, state: WorkingState, fact: Json
     name, value, source = fact["name"], fact["value"], fact["source"]
     if name in state.facts and state.facts[name].by == "rule":
         raise InvalidInput(f"the fact {name} is the runtime's, and cannot be changed")
-    screen = Redactor(ctx)
+    redactor = Redactor(ctx)
     if source == "user":
         said = await calls.said(sql, ctx.key, value if isinstance(value, str) else "", 200)
-        sources = [(seq, screen.filtered("input", text)) for seq, text in said]
+        sources = [(seq, redactor.filtered("input", text)) for seq, text in said]
     elif found := await calls.result_event(sql, ctx.key, source):
-        sources = [(found[0], screen.filtered("results", [found[1].data, found[1].message]))]
+        sources = [(found[0], redactor.filtered("results", [found[1].data, found[1].message]))]
     else:
         raise InvalidInput(
             f'the fact {name} cites {source}, which is neither "user" nor the id of a call with a result'
@@ -86,8 +86,8 @@ UPDATE_STATE = BuiltinTool(
         forget=_LINES | {"description": "Names of facts, or notes."},
     ),
     exists=lambda ctx: ctx.version.context.state != "never",
-    describe=lambda ctx, occasion: (
-        "Keep what you will need later in your working state, as older steps fade." if occasion.with_state else None
+    describe=lambda ctx, shape: (
+        "Keep what you will need later in your working state, as older steps fade." if shape.with_state else None
     ),
     run=_update,
 )

@@ -82,15 +82,15 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
 async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
     if builtin := builtin_tools(ctx).get(call.tool):
         return builtin.accept(edit)
-    bound = ctx.tool(call.tool)
-    if bound is None:
+    runner = ctx.tool(call.tool)
+    if runner is None:
         await ctx.retry_if_worker_is_stale(call.tool)
         raise InvalidInput(f"the agent no longer has the tool {call.tool}")
     # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
-    schema = bound.listed.parameters
-    meant = coercion.coerce(edit, schema, long_numbers=bound.listed.long_numbers)
+    schema = runner.listed.parameters
+    meant = coercion.coerce(edit, schema, long_numbers=runner.listed.long_numbers)
     schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
-    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
+    return runner.accept({name: value for name, value in call.arguments.items() if name in runner.tool.bind} | edit)
 
 
 def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
@@ -108,7 +108,7 @@ def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ())
 async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
     """A grant takes the roles that approving a call to the tool would."""
     task, grant = await runtime.database.read(tasks.row, request.task), request.grant
-    version = await runtime.pinned(task.version) if task.version else (await runtime.today(task.agent)).version
+    version = await runtime.pinned(task.version) if task.version else (await runtime.deployed(task.agent)).version
     grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]
     if grant.tool not in grantable:
         others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"

@@ -18,7 +18,7 @@ from stewardry_activities.plan import suspended_calls
 from stewardry_activities.runtime.task_context import PolicyLevel, TaskContext
 from stewardry_policies import gate
 from stewardry_policies.gate import grounding, rules
-from stewardry_policies.gate.earlier_writes import buckets, counted_as_repeats, looks_back
+from stewardry_policies.gate.earlier_writes import counted_as_repeats, looks_back, total_queries
 from stewardry_policies.gate.inputs import GateInputs
 
 
@@ -26,11 +26,11 @@ def policies(ctx: TaskContext, name: str) -> list[tuple[PolicyLevel, AgentVersio
     """The policies on a tool: the task's and those that bind it, as pinned, and as deployed if it acts on the world."""
     found = []
     for level in (level for level in reversed(ctx.levels) if level.binds):
-        pinned, current = level.version.tools[name], level.today.tools.get(name) if level.today else None
+        pinned, deployed = level.version.tools[name], level.deployed.tools.get(name) if level.deployed else None
         found.append((level, level.version))
-        acts = current and any(tool.acts for tool in (pinned, current))
-        if level.today and acts and level.today.id != (level.above or ctx.task).version:
-            found.append((level, level.today))
+        acts = deployed and any(tool.acts for tool in (pinned, deployed))
+        if level.deployed and acts and level.deployed.id != (level.above or ctx.task).version:
+            found.append((level, level.deployed))
     return found
 
 
@@ -96,7 +96,7 @@ def _task_inputs(
         tool=ctx.version.tools[call.tool],
         mode=ctx.version.mode,
         arguments=call.arguments,
-        situation=ctx.rule_variables(facts.value if facts else {}),
+        variables=ctx.rule_variables(facts.value if facts else {}),
         granted=bool(call.undoes) or task.has_grant(call.tool),
         taint=task.taint if (task.tainted_in or 0) < call.step else None,
         same_write=same_write.value if same_write else None,
@@ -118,7 +118,7 @@ def _repeated_outcomes(ctx: TaskContext, call: Call, tools: Sequence[Tool]) -> l
 
     A repeat is free only if every policy says so. `errors` is a claim about the deployed code.
     """
-    deployed = ctx.today.version.tools.get(call.tool, tools[0])
+    deployed = ctx.deployed.version.tools.get(call.tool, tools[0])
     repeatable = bool(call.undoes) or all(tool.repeatable for tool in tools)  # An undo has a check of its own.
     return counted_as_repeats(repeatable=repeatable, errors_final=deployed.errors == "final")
 
@@ -143,14 +143,14 @@ def _policy_inputs(
     final, under = [name for name, each in version.tools.items() if each.errors == "final"], (level.key, version.name)
     totals = {
         name: lookups.add(earlier_writes.total(ctx.task, call, query, final, under=under, resend=resend))
-        for name, query in buckets(tool, call.arguments, ctx.user).items()
+        for name, query in total_queries(tool, call.arguments, ctx.user).items()
     }
     return lambda common: replace(
         common,
         tool=tool,
         arguments=call.arguments,
         mode=version.mode,
-        situation=replace(common.situation, phase=level.phase),
+        variables=replace(common.variables, phase=level.phase),
         granted=common.granted and (level.above is None or bool(call.undoes)),
         made_before=made_before.value if made_before else 0,
         missing=[required for required, succeeded in met if not succeeded.value],
@@ -165,8 +165,8 @@ async def forced_handover(ctx: TaskContext) -> Handover | None:
     for level in ctx.levels:
         if not level.binds or all(rule.tool for rule in level.version.policy.rules):
             continue
-        situation = replace(await ctx.database.read(ctx.load_rule_variables), phase=level.phase)
-        for name, reason in rules.handovers(level.version.policy.rules, situation).items():
+        variables = replace(await ctx.database.read(ctx.load_rule_variables), phase=level.phase)
+        for name, reason in rules.handovers(level.version.policy.rules, variables).items():
             item = item_id(level.key, "rule", name)
             if not any([await ctx.database.read(items.decisions, each.key, [item]) for each in ctx.levels]):
                 return Handover(

@@ -48,7 +48,7 @@ async def _holds(ctx: TaskContext, call: Call, precheck: Precheck) -> bool:
     reads_facts = "facts" in precheck.model_dump_json(include={"holds", "arguments"})
     facts = await ctx.database.read(knowledge.facts(ctx.key).run) if reads_facts else {}
     args = expressions.arguments(ctx.version.tools[call.tool], call.arguments)
-    variables = ctx.rule_variables(facts).variables | {"args": args}
+    variables = ctx.rule_variables(facts).for_cel | {"args": args}
     shared = precheck.arguments is None
     arguments = call.arguments if shared else expressions.values(precheck.arguments or {}, variables)
     context = ctx.context(call)

@@ -21,7 +21,7 @@ from stewardry_policies.voting import Standing
 
 
 def demanded(ctx: TaskContext) -> bool:
-    return any(version and version.signed for level in ctx.levels for version in (level.version, level.today))
+    return any(version and version.signed for level in ctx.levels for version in (level.version, level.deployed))
 
 
 async def with_signed_votes(ctx: TaskContext, planned: Call, standing: Standing, earlier: list[str]) -> Standing:

@@ -11,7 +11,7 @@ from stewardry.records.values import JsonObject, as_text, cut, digest
 from stewardry.records.words import words
 from stewardry.store import events, items, memories, side_requests, tasks
 from stewardry.store.session import Session
-from stewardry.store.side_requests import Aside
+from stewardry.store.side_requests import SideRequest
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.side_requests import SideRequests, json_in
 from stewardry_activities.prompt.redaction import Redactor
@@ -32,7 +32,7 @@ _FACTS = (
 )
 
 
-class Remembering:
+class MemoryExtractor:
     """Asks a model what a task should leave in its user's memory, and stores that."""
 
     def __init__(self, requests: SideRequests, redactor: Redactor, latest: LatestStep, window: Window) -> None:
@@ -85,7 +85,7 @@ class Remembering:
     def _memory(
         self,
         settings: MemorySettings,
-        side_request: Aside,
+        side_request: SideRequest,
         kind: Kind,
         key: object,
         text: str,
@@ -104,7 +104,9 @@ class Remembering:
             untrusted=task.taint is not None,
         )
 
-    async def _save(self, sql: Session, purpose: str, side_request: Aside, extracted: Sequence[Recollection]) -> None:
+    async def _save(
+        self, sql: Session, purpose: str, side_request: SideRequest, extracted: Sequence[Recollection]
+    ) -> None:
         """Store the memories from one side request and record the event, only once however often this is retried."""
         ctx = self._ctx
         await tasks.lock(sql, ctx.key)

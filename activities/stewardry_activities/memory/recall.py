@@ -1,6 +1,6 @@
 """Recall: at a task's first step, and whenever a person says something new."""
 
-from stewardry.client.memory import Library
+from stewardry.client.memory import Memories
 from stewardry.errors import Unavailable
 from stewardry.records.events import Recalled
 from stewardry.records.memory import Recollection, owner
@@ -27,13 +27,13 @@ async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep) -> li
     if ctx.version.memory is None or (latest.step and not latest.unread):
         return []
     texts = [*reversed(latest.unread.values()), latest.task.goal]
-    query = ctx.today.secrets.out_of("\n".join(redactor.filtered("input", text) for text in texts))
-    library, agent, user, error = Library(ctx.database), ctx.task.agent, owner(ctx.task.user), None
+    query = ctx.deployed.secrets.out_of("\n".join(redactor.filtered("input", text) for text in texts))
+    searchable, agent, user, error = Memories(ctx.database), ctx.task.agent, owner(ctx.task.user), None
     try:
         embedding_model = embedder(ctx.version, ctx.runtime.transport, ctx.masking)
-        found = await library.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
+        found = await searchable.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
     except Unavailable as failure:
-        found, error = await library.search(agent, query, user=user, limit=FOUND), str(failure)
+        found, error = await searchable.search(agent, query, user=user, limit=FOUND), str(failure)
     found += await ctx.database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
     kept: dict[str, Recollection] = {}
     room = ctx.version.context.share("recall")

@@ -20,7 +20,7 @@ from stewardry.store.spending import Reservation, Room
 from stewardry_activities import tracing
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, TokenUsage
 from stewardry_activities.retries import Stopwatch
 from stewardry_activities.runtime.task_context import PolicyLevel, TaskContext
 from stewardry_policies import budgets
@@ -65,7 +65,7 @@ class BudgetGuard:
         stopwatch: Stopwatch,
         purpose: str = "step",
         on_text: Callable[[str], None] | None = None,
-    ) -> Reply:
+    ) -> ModelReply:
         """Send a request of `size` bytes and about `estimate` tokens. Raises `OverBudget` or `ModelError`.
 
         The caller settles a reply, in the transaction that stores it.
@@ -86,7 +86,7 @@ class BudgetGuard:
 
     async def _reserve(self, model: Model, estimate: int, size: int) -> None:
         output, self._open = model.max_output_tokens, None
-        likely, most = (prices.cost(model, Tokens(input=count, output=output)) for count in (estimate, size))
+        likely, most = (prices.cost(model, TokenUsage(input=count, output=output)) for count in (estimate, size))
         if most is None and all(level.version.limits.tokens is None for level in self._ctx.levels):
             return
         request = _Request(
@@ -113,7 +113,7 @@ class BudgetGuard:
             return False
         limits = {name: getattr(own.version.limits, name) for name in ("tokens", "cost")}
         room = Room(
-            budget=(top.today or top.version).limits.daily_cost,
+            budget=(top.deployed or top.version).limits.daily_cost,
             share=budgets.WARN_AT,
             **{name: limit and self._start(own, name) + limit for name, limit in limits.items()},
         )
@@ -135,7 +135,7 @@ class BudgetGuard:
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
         (today,) = await spending.today(sql, top.version.name)
-        budget = (top.today or top.version).limits.daily_cost if today.budget is None else today.budget
+        budget = (top.deployed or top.version).limits.daily_cost if today.budget is None else today.budget
         answers = [answer for level in reversed(ctx.levels) for answer in await self._own_limits(sql, level, request)]
         daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
         answers.append(self._out_for_today(today, budget, request) if daily == "stop" else daily == "go")
@@ -158,9 +158,11 @@ class BudgetGuard:
     def _admit(self, level: PolicyLevel, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
         """By one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
         ctx, step = self._ctx, self._ctx.task.step
-        limit, today = (getattr(each.limits, name) for each in (level.version, level.today or level.version))
+        limit, deployed_limit = (
+            getattr(each.limits, name) for each in (level.version, level.deployed or level.version)
+        )
         whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
-        if quote.estimated > limit and quote.estimated > (limit := max(limit, today or 0)):
+        if quote.estimated > limit and quote.estimated > (limit := max(limit, deployed_limit or 0)):
             reason = f"The {name} limit of {limit:,.10g}{whose} is less than one model call may take"
             return ctx.handover("limit", f"{reason} ({quote.estimated:,.6g}). Raise it, deploy, and resume.")
         while (answer := budgets.admit(quote, limit, spent := used - self._start(level, name), reserved)) == "stop":

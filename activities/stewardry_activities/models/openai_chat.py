@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
 
 PATH = "/chat/completions"
 _CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
@@ -19,7 +19,7 @@ _FINISH_REASONS = {
 """OpenAI's word, and a pattern for those of other providers."""
 
 
-def read(body: Json) -> Reply:
+def read(body: Json) -> ModelReply:
     raise_if_error(body)
     choice = body["choices"][0]
     message, finish_reason = choice["message"], _finish_reason(choice)
@@ -31,7 +31,7 @@ def read(body: Json) -> Reply:
         finish_reason = "refusal"
     elif finish_reason == "stop" and any((message.get("function_call") or {}).values()):
         finish_reason = "tool_calls"  # The older form of a call, which is not asked for. Snowflake sends an empty one.
-    return Reply(
+    return ModelReply(
         text=_text(content) or refusal or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
         finish_reason=finish_reason,
@@ -68,11 +68,11 @@ def _call(call: JsonObject) -> ProposedCall:
     )
 
 
-def _tokens(usage: JsonObject) -> Tokens | None:
+def _tokens(usage: JsonObject) -> TokenUsage | None:
     if not usage:
         return None
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-    return Tokens(
+    return TokenUsage(
         input=int(usage.get("prompt_tokens") or 0),
         output=int(usage.get("completion_tokens") or 0),
         cached=int(cached or 0),

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from stewardry.records.prompts import RESPONSE_ITEMS
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
 
 PATH = "/responses"
 
 
-def read(body: Json) -> Reply:
+def read(body: Json) -> ModelReply:
     raise_if_error(body)
     if (status := body.get("status")) in ("failed", "cancelled", "queued", "in_progress"):
         raise ModelError("passing", f"the provider broke the reply off: {status}")
@@ -24,7 +24,7 @@ def read(body: Json) -> Reply:
     cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
     usage = body.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-    return Reply(
+    return ModelReply(
         text="".join(said) or None,
         calls=[
             ProposedCall(
@@ -33,7 +33,7 @@ def read(body: Json) -> Reply:
             for call in of("function_call")
         ],
         finish_reason=_finish_reason(of("message"), cut_by),
-        tokens=Tokens(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
+        tokens=TokenUsage(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
         if usage.get("input_tokens")
         else None,
         reasoning="\n\n".join(thoughts) or None,

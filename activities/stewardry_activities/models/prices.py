@@ -7,10 +7,10 @@ from genai_prices import Usage, calc_price
 
 from stewardry.config.agent import Model
 from stewardry.records.values import as_text
-from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, TokenUsage
 
 
-def cost(model: Model, tokens: Tokens) -> float | None:
+def cost(model: Model, tokens: TokenUsage) -> float | None:
     """By the agent file's price, or else the known one. None if there is neither."""
     cached = min(tokens.cached, tokens.input)
     if price := model.price:
@@ -23,15 +23,15 @@ def cost(model: Model, tokens: Tokens) -> float | None:
         return None
 
 
-def counted(reply: Reply, estimate: int) -> Tokens:
+def counted(reply: ModelReply, estimate: int) -> TokenUsage:
     """Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands."""
-    given = reply.tokens or Tokens(input=0, output=0)
+    given = reply.tokens or TokenUsage(input=0, output=0)
     said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
     return replace(given, input=given.input or estimate, output=given.output or estimate_tokens(said))
 
 
 def unpriced(models: Sequence[Model]) -> list[str]:
-    return [model.name for model in models if cost(model, Tokens(input=1, output=1)) is None]
+    return [model.name for model in models if cost(model, TokenUsage(input=1, output=1)) is None]
 
 
 def estimate_tokens(text: str) -> int:

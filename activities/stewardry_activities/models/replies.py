@@ -20,19 +20,19 @@ class ProposedCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tokens:
+class TokenUsage:
     input: int
     output: int
     cached: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reply:
+class ModelReply:
     text: str | None
     calls: list[ProposedCall]
     finish_reason: str | None
     """`length`, `content_filter`, `refusal` and `tool_calls` stand for each provider's own words for these."""
-    tokens: Tokens | None
+    tokens: TokenUsage | None
     reasoning: str | None = None
     carried: JsonObject = field(default_factory=dict)
     """What the provider wants back with the reply."""

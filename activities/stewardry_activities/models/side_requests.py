@@ -17,7 +17,7 @@ from stewardry.records.steps import PromptHead, PromptMessage
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import events, side_requests, tasks
 from stewardry.store.session import Session
-from stewardry.store.side_requests import Aside
+from stewardry.store.side_requests import SideRequest
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
@@ -34,7 +34,7 @@ _TRIES = 2
 @dataclass(frozen=True)
 class SideRequests:
     ctx: TaskContext
-    meter: BudgetGuard
+    budget: BudgetGuard
 
     async def ask(
         self,
@@ -45,7 +45,7 @@ class SideRequests:
         preface: str = "",
         *,
         strong: bool = False,
-    ) -> Aside | None:
+    ) -> SideRequest | None:
         """`messages` have been through the screen already, and `preface` must have been."""
         ctx = self.ctx
         if known := await ctx.database.read(side_requests.find, ctx.key, purpose, number):
@@ -83,7 +83,7 @@ class SideRequests:
     async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
         ctx, text, stopwatch = self.ctx, as_text(request), Stopwatch()
         estimate = tokens_in(text)
-        reply = await self.meter.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
+        reply = await self.budget.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
         said = cut(reply.answer.strip(), _LONGEST)
         tokens = prices.counted(reply, estimate)
         consulted = Consulted(
@@ -102,14 +102,14 @@ class SideRequests:
             await tasks.lock(sql, ctx.key)
             if await side_requests.save(sql, ctx.key, purpose, number, request, said):
                 await events.append(sql, ctx.key, [consulted])
-            await self.meter.settle(sql, consulted.cost)
+            await self.budget.settle(sql, consulted.cost)
 
         await asyncio.shield(ctx.runtime.detach(ctx.database.write(keep)))
 
 
-def json_in(aside: Aside | None) -> JsonObject:
+def json_in(side_request: SideRequest | None) -> JsonObject:
     """The object in a reply, or an empty one."""
-    found = re.search(r"\{.*\}", aside.reply, re.DOTALL) if aside else None
+    found = re.search(r"\{.*\}", side_request.reply, re.DOTALL) if side_request else None
     try:
         value = coercion.parse(found[0], _LONGEST) if found else {}
     except InvalidInput:

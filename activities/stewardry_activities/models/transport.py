@@ -18,7 +18,7 @@ from stewardry_activities.models import openai_chat, openai_responses
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError, classify
 from stewardry_activities.models.reasoning import UntaggedReasoning
-from stewardry_activities.models.replies import Reply, tools_in
+from stewardry_activities.models.replies import ModelReply, tools_in
 from stewardry_activities.runtime import http
 
 _GATEWAY_TIMEOUTS = (504, 524)
@@ -43,7 +43,7 @@ class Transport:
 
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
-    ) -> Reply:
+    ) -> ModelReply:
         """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
         url, key = self.endpoints.credentials(model)
         if on_text and self._untagged.expected(model):
@@ -98,7 +98,7 @@ class Transport:
 
     async def _exchange(
         self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str], on_text: OnText
-    ) -> Reply:
+    ) -> ModelReply:
         api = openai_responses if model.api == "responses" else openai_chat
         headers = {**labels, **self.endpoints.headers(model)}
         # Bytes in and a raw response out, since the SDK takes milliseconds to walk typed parameters and replies.
@@ -117,7 +117,7 @@ class Transport:
                 await response.aread()
                 texts = [response.text]
                 body = response.json()
-            reply: Reply = api.read(clean(body))
+            reply: ModelReply = api.read(clean(body))
             return reply
         except ModelError as error:
             error.billed = len(texts) > 1  # A stream that had begun, as against a body that is only an error.

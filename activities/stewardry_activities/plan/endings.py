@@ -9,7 +9,7 @@ from stewardry.records.values import Json, as_text, cut
 from stewardry.records.versions import AgentVersion
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.tools import coercion, schemas
 from stewardry_policies.gate import grounding
@@ -19,11 +19,11 @@ MAX_OUTPUT = 200_000
 
 
 def ending_of(
-    reply: Reply, version: AgentVersion, screen: Redactor, evidence: Sequence[Evidence], streak: int
+    reply: ModelReply, version: AgentVersion, redactor: Redactor, evidence: Sequence[Evidence], streak: int
 ) -> Ending:
     """`streak` is how many replies in a row have needed correcting before this one."""
     try:
-        ending = _accepted(reply, version, screen)
+        ending = _accepted(reply, version, redactor)
         if version.policy.grounded_answer is not None:
             _ensure_grounded(ending.content, evidence)
     except InvalidInput as fault:
@@ -44,13 +44,13 @@ def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
         )
 
 
-def _has_leaked_call(reply: Reply, version: AgentVersion) -> bool:
+def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
     """An `output` that has a field for arguments asks for JSON that looks like a call."""
     asked_for = leaked_calls.ARGUMENTS_KEY.search(as_text(version.output or {}))
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(reply: Reply, version: AgentVersion, screen: Redactor) -> Ending:
+def _accepted(reply: ModelReply, version: AgentVersion, redactor: Redactor) -> Ending:
     text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
@@ -70,11 +70,11 @@ def _accepted(reply: Reply, version: AgentVersion, screen: Redactor) -> Ending:
         raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
     if version.output is None:
         return Ending(
-            kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
+            kind="question" if version.conversation else "answer", content=cut(redactor.outgoing(text), MAX_OUTPUT)
         )
     try:
         answer = coercion.parse(text, MAX_OUTPUT)
-        answer = coercion.coerce(screen.outgoing(answer), version.output)
+        answer = coercion.coerce(redactor.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
     except Blocked:
         raise

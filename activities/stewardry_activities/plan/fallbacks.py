@@ -9,7 +9,7 @@ from stewardry.records.events import ModelFailed
 from stewardry.store import events
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.replies import Reply, tools_in
+from stewardry_activities.models.replies import ModelReply, tools_in
 from stewardry_activities.plan.reply_stream import drafting
 from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder
 from stewardry_activities.retries import MAX_FAILURES, Stopwatch
@@ -20,7 +20,7 @@ from stewardry_activities.runtime.task_context import TaskContext
 class Exchange:
     model: Model
     prompt: BuiltPrompt
-    reply: Reply
+    reply: ModelReply
     latency_ms: int
     ceilings: dict[str, int]
 
@@ -30,7 +30,7 @@ class _TooLong(Exception):
 
 
 async def ask(
-    builder: PromptBuilder, meter: BudgetGuard, models: Sequence[Model], ceilings: dict[str, int]
+    builder: PromptBuilder, budget: BudgetGuard, models: Sequence[Model], ceilings: dict[str, int]
 ) -> Exchange | Handover:
     """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
     ctx, troubles = builder.ctx, []
@@ -42,7 +42,7 @@ async def ask(
             continue
         stopwatch = Stopwatch()
         try:
-            return await _ask_one(builder, meter, model, ceilings, stopwatch)
+            return await _ask_one(builder, budget, model, ceilings, stopwatch)
         except _TooLong as error:
             return ctx.handover("limit", str(error))
         except OverBudget as over:
@@ -56,13 +56,13 @@ async def ask(
 
 
 async def _ask_one(
-    builder: PromptBuilder, meter: BudgetGuard, model: Model, ceilings: dict[str, int], watch: Stopwatch
+    builder: PromptBuilder, budget: BudgetGuard, model: Model, ceilings: dict[str, int], watch: Stopwatch
 ) -> Exchange:
     ctx = builder.ctx
     origin, allowed = ctx.runtime.transport.endpoints.origin(model), ctx.version.context.tokens
     prompt = await builder.fit(model, ceilings.get(origin, allowed))
-    if prompt.tokens > allowed < ctx.today.version.context.tokens:  # Raising it frees a task that is stuck.
-        prompt = await builder.fit(model, allowed := ctx.today.version.context.tokens)
+    if prompt.tokens > allowed < ctx.deployed.version.context.tokens:  # Raising it frees a task that is stuck.
+        prompt = await builder.fit(model, allowed := ctx.deployed.version.context.tokens)
     if prompt.tokens > allowed:
         raise _TooLong(
             f"The instructions, the tools, the goal and the latest step take about {prompt.tokens:,} tokens even when "
@@ -70,8 +70,8 @@ async def _ask_one(
         )
     while True:
         try:
-            async with drafting(ctx, builder.screen, tools_in(prompt.request)) as on_text:
-                reply = await meter.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
+            async with drafting(ctx, builder.redactor, tools_in(prompt.request)) as on_text:
+                reply = await budget.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:
             if error.cause != "overflow":

@@ -59,7 +59,7 @@ async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_s
         step=after.task.step,
         reply=text and cut(text, MAX_REPLY_IN_STATUS),
         deadline=deadlines.deadline(ctx),
-        wraps_up=wrap_up.when(ctx),
+        wraps_up=wrap_up.wrap_up_schedule(ctx),
         next=following or Run(calls=[]),
     )
     return plan, after

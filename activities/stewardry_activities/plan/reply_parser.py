@@ -14,7 +14,7 @@ from stewardry.store.steps import LatestStep
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.builtin_tools.tool import BuiltinTool, EndsStep
 from stewardry_activities.gate import inputs
-from stewardry_activities.models.replies import ProposedCall, Reply
+from stewardry_activities.models.replies import ModelReply, ProposedCall
 from stewardry_activities.plan.endings import correction, ending_of
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.prompt.tool_definitions import Offer, alias, offers
@@ -31,7 +31,7 @@ MAX_ARGUMENTS = 200_000
 
 
 @dataclass(frozen=True)
-class Intake:
+class ParsedReply:
     calls: list[Call]
     ending: Ending | None
     message: JsonObject
@@ -42,22 +42,22 @@ class Intake:
     """What it says to the user before it waits."""
 
 
-async def take_in(ctx: TaskContext, screen: Redactor, reply: Reply, latest: LatestStep) -> Intake:
-    await screen.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
+async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, latest: LatestStep) -> ParsedReply:
+    await redactor.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
     streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
     ids = await _ids_taken(ctx, reply, latest)
-    reader = _CallReader(ctx, screen, reply, ids, streak)
+    reader = _CallReader(ctx, redactor, reply, ids, streak)
     read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
     made = [await _judged(ctx, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
     if made:
         message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
-        text = _for_user(screen, reply.answer) or question
+        text = _for_user(redactor, reply.answer) or question
         tools = ctx.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
-        return Intake(made, reader.ending, message, text, question or (text if sleeps else None))
-    ending = ending_of(reply, ctx.version, screen, await _evidence(ctx), streak)
+        return ParsedReply(made, reader.ending, message, text, question or (text if sleeps else None))
+    ending = ending_of(reply, ctx.version, redactor, await _evidence(ctx), streak)
     if (
         ending.kind == "answer"
         and not streak
@@ -68,10 +68,10 @@ async def take_in(ctx: TaskContext, screen: Redactor, reply: Reply, latest: Late
         ending = correction(InvalidInput(told), streak)
     said = reply.text if reply.text and reply.text.strip() else "(no reply)"
     text = None if ending.kind == "correction" else as_text(ending.content)
-    return Intake([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
+    return ParsedReply([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
 
 
-async def _ids_taken(ctx: TaskContext, reply: Reply, latest: LatestStep) -> set[str]:
+async def _ids_taken(ctx: TaskContext, reply: ModelReply, latest: LatestStep) -> set[str]:
     """Until steps are archived, the transcript has them all."""
     if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
         return await ctx.database.read(calls.ids_taken, ctx.key, [call.id[:200] for call in reply.calls])
@@ -84,10 +84,10 @@ async def _judged(ctx: TaskContext, call: Call) -> Call:
     return call.model_copy(update={"verdict": await ctx.database.read(inputs.judge, ctx, call)})
 
 
-def _for_user(screen: Redactor, text: str) -> str | None:
+def _for_user(redactor: Redactor, text: str) -> str | None:
     """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
     with suppress(InvalidInput):
-        return screen.outgoing(text) if text else None
+        return redactor.outgoing(text) if text else None
     return None
 
 
@@ -127,8 +127,8 @@ def _parse(text: str, *, exact: bool = False) -> JsonObject:
 class _CallReader:
     """Reads the calls of one reply, in order."""
 
-    def __init__(self, ctx: TaskContext, screen: Redactor, reply: Reply, ids: set[str], streak: int) -> None:
-        self._ctx, self._screen, self._reply, self._ids, self._streak = ctx, screen, reply, ids, streak
+    def __init__(self, ctx: TaskContext, redactor: Redactor, reply: ModelReply, ids: set[str], streak: int) -> None:
+        self._ctx, self._redactor, self._reply, self._ids, self._streak = ctx, redactor, reply, ids, streak
         self._step = ctx.task.step + 1
         self._offers = offers(ctx.version)
         self._builtins = builtin_tools(ctx)
@@ -154,7 +154,7 @@ class _CallReader:
             if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
                 raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
             written = _parse(proposed.arguments, exact=offer is not None)
-            call = call.model_copy(update={"arguments": self._screen.restored(written)})
+            call = call.model_copy(update={"arguments": self._redactor.restored(written)})
             if offer:
                 return self._accepted(call, offer)
             builtin = self._builtins.get(proposed.name)
@@ -181,22 +181,22 @@ class _CallReader:
             result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")
             return call.model_copy(update={"verdict": verdict, "result": result})
         # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
-        bound = self._ctx.today.bind(offer.tool)
+        runner = self._ctx.deployed.bind(offer.tool)
         accepted = {
-            "arguments": bound.accept(arguments) if bound else coercion.coerce(arguments, offer.tool.parameters),
-            "reason": _for_user(self._screen, cut(as_text(reason), 2000)) if reason else None,
+            "arguments": runner.accept(arguments) if runner else coercion.coerce(arguments, offer.tool.parameters),
+            "reason": _for_user(self._redactor, cut(as_text(reason), 2000)) if reason else None,
         }
         return call.model_copy(update=accepted)
 
     def _built_in(self, call: Call, builtin: BuiltinTool) -> Call:
         if not isinstance(ends := builtin.run, EndsStep):
-            reason = _for_user(self._screen, cut(self._reply.answer, 2000))
+            reason = _for_user(self._redactor, cut(self._reply.answer, 2000))
             return call.model_copy(update={"arguments": builtin.accept(call.arguments), "reason": reason})
         if self.ending:
             return _denied(call, _TOO_SOON)
         content = builtin.accept(call.arguments)[ends.argument]
         try:
-            content = self._screen.outgoing(content) if ends.kind == "question" else content
+            content = self._redactor.outgoing(content) if ends.kind == "question" else content
         except Blocked as blocked:
             self.ending = correction(blocked, self._streak)
             return _denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))

@@ -30,7 +30,7 @@ def wanted(ctx: TaskContext) -> bool:
 
 @asynccontextmanager
 async def drafting(
-    ctx: TaskContext, screen: Redactor, tools: Sequence[str]
+    ctx: TaskContext, redactor: Redactor, tools: Sequence[str]
 ) -> AsyncIterator[Callable[[str], None] | None]:
     """Gives what takes each piece of text. The stream never waits for Postgres, and a failed reply is taken back."""
     if not wanted(ctx):
@@ -46,9 +46,9 @@ async def drafting(
                 shown, said = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
                 said = _UNFINISHED.sub("", said)[:MAX_OUTPUT]
                 said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-                await screen.look_up(said)
+                await redactor.look_up(said)
                 with suppress(InvalidInput):
-                    await ctx.database.change(tasks.draft, ctx.key, step, screen.restored(said))
+                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.restored(said))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 

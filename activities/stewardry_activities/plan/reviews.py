@@ -7,9 +7,10 @@ from stewardry.items import Handover, item_id
 from stewardry.records.events import Reflected
 from stewardry.records.steps import PromptMessage
 from stewardry.records.values import as_text, cut
-from stewardry.store import events, items, side_requests, tasks
+from stewardry.store import events, items, tasks
+from stewardry.store import side_requests as stored_requests
 from stewardry.store.session import Session
-from stewardry.store.side_requests import Aside
+from stewardry.store.side_requests import SideRequest
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.side_requests import SideRequests, json_in
 from stewardry_activities.prompt.window import Window
@@ -25,35 +26,35 @@ _ON_GOAL = "You review an agent's work. Say whether it meets every one of these 
 _ON_PROGRESS = "You review an agent's work. Say whether its last step brought it nearer to its goal."
 
 
-def _verdict(aside: Aside | None, on: Literal["goal", "progress"]) -> Reflected | None:
-    said = json_in(aside)
-    if aside is None or not isinstance(said.get("met"), bool):
+def _verdict(side_request: SideRequest | None, on: Literal["goal", "progress"]) -> Reflected | None:
+    said = json_in(side_request)
+    if side_request is None or not isinstance(said.get("met"), bool):
         return None
-    return Reflected(step=aside.number, on=on, met=said["met"], why=cut(as_text(said.get("why") or ""), 1000))
+    return Reflected(step=side_request.number, on=on, met=said["met"], why=cut(as_text(said.get("why") or ""), 1000))
 
 
 async def _judge(
-    consultant: SideRequests,
+    side_requests: SideRequests,
     on: Literal["goal", "progress"],
     step: int,
     question: str,
     messages: Sequence[PromptMessage],
     preface: str,
 ) -> Reflected | None:
-    aside = await consultant.ask(on, step, question + _AS_JSON, messages, preface, strong=on == "goal")
-    return _verdict(aside, on)
+    side_request = await side_requests.ask(on, step, question + _AS_JSON, messages, preface, strong=on == "goal")
+    return _verdict(side_request, on)
 
 
-async def on_goal(consultant: SideRequests, latest: LatestStep, window: Window, *, may_go_on: bool) -> bool:
+async def on_goal(side_requests: SideRequests, latest: LatestStep, window: Window, *, may_go_on: bool) -> bool:
     """Judge the task as it stands, and record that. False if it is to try again, and has been told why."""
-    ctx, step = consultant.ctx, latest.task.step
+    ctx, step = side_requests.ctx, latest.task.step
     if not ctx.version.success:
         return True
     criteria = _ON_GOAL.format("\n".join(f"- {criterion}" for criterion in ctx.version.success))
-    verdict = await _judge(consultant, "goal", step, criteria, window.messages[1:], _preface(ctx, latest, window))
+    verdict = await _judge(side_requests, "goal", step, criteria, window.messages[1:], _preface(ctx, latest, window))
     if verdict is None:
         return True
-    earlier = await ctx.database.read(side_requests.before, ctx.key, "goal", step, SECOND_CHANCES)
+    earlier = await ctx.database.read(stored_requests.before, ctx.key, "goal", step, SECOND_CHANCES)
     again = may_go_on and not verdict.met and len(earlier) < SECOND_CHANCES
     await ctx.database.write(_record, ctx, verdict, again)
     return not again
@@ -67,29 +68,29 @@ def _preface(ctx: TaskContext, latest: LatestStep, window: Window) -> str:
 
 async def _record(sql: Session, ctx: TaskContext, verdict: Reflected, again: bool) -> None:
     await tasks.lock(sql, ctx.key)
-    if not await side_requests.first_use(sql, ctx.key, verdict.on, verdict.step):
+    if not await stored_requests.first_use(sql, ctx.key, verdict.on, verdict.step):
         return
     await events.append(sql, ctx.key, [verdict])
     if verdict.on == "goal":
         await tasks.set_goal_met(sql, ctx.key, None if again else verdict.met)
     if again:
         told = f"A review of your answer found that the task is not done: {verdict.why} Put that right, or say why not."
-        await tasks.tell(sql, ctx.key, f"review {verdict.step}", told)
+        await tasks.add_input(sql, ctx.key, f"review {verdict.step}", told)
 
 
-async def on_progress(consultant: SideRequests, latest: LatestStep, window: Window) -> Handover | None:
-    ctx, step = consultant.ctx, latest.task.step
+async def on_progress(side_requests: SideRequests, latest: LatestStep, window: Window) -> Handover | None:
+    ctx, step = side_requests.ctx, latest.task.step
     if ctx.version.reflect != "steps" or not latest.calls or latest.unread:
         return None
     recent = window.since(max(step - 4, 0))
-    verdict = await _judge(consultant, "progress", step, _ON_PROGRESS, recent, _preface(ctx, latest, window))
+    verdict = await _judge(side_requests, "progress", step, _ON_PROGRESS, recent, _preface(ctx, latest, window))
     if verdict is None:
         return None
     await ctx.database.write(_record, ctx, verdict, False)
     before = (
         None
         if verdict.met
-        else _verdict(await ctx.database.read(side_requests.find, ctx.key, "progress", step - 1), "progress")
+        else _verdict(await ctx.database.read(stored_requests.find, ctx.key, "progress", step - 1), "progress")
     )
     if before is None or before.met:
         return None

@@ -20,7 +20,7 @@ from stewardry_activities.models.budget import BudgetGuard
 from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.plan import deadlines, reply_stream, reviews
 from stewardry_activities.plan.fallbacks import Exchange, ask
-from stewardry_activities.plan.reply_parser import take_in
+from stewardry_activities.plan.reply_parser import parse_reply
 from stewardry_activities.prompt import transcript
 from stewardry_activities.prompt.builder import PromptBuilder
 from stewardry_activities.prompt.redaction import Redactor
@@ -40,26 +40,26 @@ async def take_step(ctx: TaskContext, latest: LatestStep, allowance: Allowance) 
 class _Step:
     ctx: TaskContext
     latest: LatestStep
-    screen: Redactor
-    meter: BudgetGuard
+    redactor: Redactor
+    budget: BudgetGuard
 
     async def take(self) -> LatestStep | Handover:
         ctx, latest = self.ctx, self.latest
         told = deadlines.for_model(ctx, latest.step)
-        adding = partial(transcript.window, latest, self.screen, told.values())
+        adding = partial(transcript.window, latest, self.redactor, told.values())
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
         window = await asyncio.to_thread(adding) if ctx.masking.kinds else adding()
-        recalled = await recall(ctx, self.screen, latest)
-        for reason in self.screen.handovers:
+        recalled = await recall(ctx, self.redactor, latest)
+        for reason in self.redactor.handovers:
             if (name := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
                 return Handover(id=name, step=latest.task.step, cause="filter", reason=reason)
-        consultant = SideRequests(ctx, self.meter)
-        if stalled := await reviews.on_progress(consultant, latest, window):
+        side_requests = SideRequests(ctx, self.budget)
+        if stalled := await reviews.on_progress(side_requests, latest, window):
             return stalled
         state = latest.state.after(recalled)
-        builder = PromptBuilder(ctx, self.screen, consultant, window, latest.lead, state, bool(latest.waiting))
+        builder = PromptBuilder(ctx, self.redactor, side_requests, window, latest.lead, state, bool(latest.waiting))
         models = ctx.version.model.chain(routine=_is_routine(latest))
-        exchange = await ask(builder, self.meter, models, latest.step.ceilings if latest.step else {})
+        exchange = await ask(builder, self.budget, models, latest.step.ceilings if latest.step else {})
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
@@ -67,54 +67,54 @@ class _Step:
 
     async def _keep(self, exchange: Exchange, window: Window, told: list[str], recalled: list[Recalled]) -> LatestStep:
         ctx, latest, before = self.ctx, self.latest, self.latest.step
-        number, fitted, prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
+        number, prompt, stored_prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
         if any(memory.untrusted for event in recalled for memory in event.memories):
             await ctx.database.write(knowledge.taint, ctx.key, "a memory", latest.task.step)
             ctx = replace(ctx, task=await ctx.database.read(tasks.row, ctx.key))
-        intake = await take_in(ctx, self.screen, exchange.reply, latest)
-        planned = _planned(ctx, exchange, intake.reply)
+        parsed = await parse_reply(ctx, self.redactor, exchange.reply, latest)
+        planned = _planned(ctx, exchange, parsed.reply)
         alerts = deadlines.alerts(ctx, before, planned)
-        shrunk = [Compacted(step=number, archived=prompt.archived, prompt_tokens=fitted.tokens)]
-        reply = transcript.reply_message(intake.message, fitted.head.origin, window.messages[-1].number + 1)
+        shrunk = [Compacted(step=number, archived=stored_prompt.archived, prompt_tokens=prompt.tokens)]
+        reply = transcript.reply_message(parsed.message, prompt.head.origin, window.messages[-1].number + 1)
         new = NewStep(
             step=Step(
                 number=number,
-                prompt=prompt,
-                text=intake.text,
-                ending=intake.ending,
-                allowance=self.meter.allowance,
+                prompt=stored_prompt,
+                text=parsed.text,
+                ending=parsed.ending,
+                allowance=self.budget.allowance,
                 ceilings=exchange.ceilings,
                 noted=[*(before.noted if before else []), *told, *alerts],
                 parked=[(call.step, call.position) for call in latest.waiting],
             ),
-            head=None if prompt.head in ctx.runtime.stored_heads else fitted.head,
+            head=None if stored_prompt.head in ctx.runtime.stored_heads else prompt.head,
             messages=[*window.messages[len(latest.transcript) :], reply],
-            texts=fitted.texts,
-            reservation=self.meter.reservation,
-            calls=intake.calls,
-            reply=intake.text and cut(intake.text, MAX_REPLY_IN_STATUS),
+            texts=prompt.texts,
+            reservation=self.budget.reservation,
+            calls=parsed.calls,
+            reply=parsed.text and cut(parsed.text, MAX_REPLY_IN_STATUS),
             events=[
                 *recalled,
-                *(shrunk if fitted.window != window else []),
+                *(shrunk if prompt.window != window else []),
                 planned,
-                *self.screen.events,
+                *self.redactor.events,
                 *alerts.values(),
-                *call_events(intake.calls, planned.attempt),
+                *call_events(parsed.calls, planned.attempt),
             ],
         )
         journal, known = ctx.attempt.journal, ctx.attempt.journal.known
         if checkpoint := await ctx.database.change(self._save, new, known):
             journal.advance(known, checkpoint)
-            ctx.runtime.stored_heads.add(prompt.head)
+            ctx.runtime.stored_heads.add(stored_prompt.head)
             return latest.followed_by(new)
         return await ctx.database.read(steps.latest, ctx.key, known)
 
     async def _save(self, sql: Session, new: NewStep, known: Known) -> Checkpoint | None:
         ctx = self.ctx
-        if self.screen.meanings:
+        if self.redactor.meanings:
             await sql.begin()
         if checkpoint := await steps.save(sql, self.latest, new, known):
-            await knowledge.save_placeholders(sql, ctx.key, self.screen.meanings)
+            await knowledge.save_placeholders(sql, ctx.key, self.redactor.meanings)
         if reply_stream.wanted(ctx):
             await tasks.draft(sql, ctx.key, new.step.number, "")
         return checkpoint

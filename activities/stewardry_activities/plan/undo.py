@@ -47,7 +47,7 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
     if latest.step is None:
         await approvers.take_undo(sql, original.key, ctx.task.id, ctx.key)
         await knowledge.inherit(sql, ctx.key, original.key)
-        await knowledge.enter(sql, ctx.key, original.phase)
+        await knowledge.set_phase(sql, ctx.key, original.phase)
     call = await _compensation(sql, ctx, left[0])
     step = Step(number=call.step, prompt=None, text=None, ending=None, allowance=Allowance())
     new = NewStep(step=step, head=None, messages=[], calls=[call], reply=None, events=call_events([call]))
@@ -83,15 +83,15 @@ async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Cal
         undoes=write.idempotency_key,
     )
     try:
-        if (bound := ctx.tool(declared.tool)) is None:
+        if (runner := ctx.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
         tool = ctx.version.tools[write.tool]
         variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": ctx.user}
         # Inside an argument, such as a patch, what the write left out stays left out.
-        arguments = bound.relevant(defaults_for(tool, write.arguments) | write.arguments)
+        arguments = runner.relevant(defaults_for(tool, write.arguments) | write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)
-        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, ctx.user), shared=True)
+        arguments = runner.accept(arguments | access.bound_arguments(runner.tool, ctx.user), shared=True)
     except (InvalidInput, Unevaluable) as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")

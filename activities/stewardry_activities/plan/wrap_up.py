@@ -8,7 +8,7 @@ from stewardry.store import steps
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import WrapUpRequest
 from stewardry_activities.attempt import ActivityAttempt
-from stewardry_activities.memory.extraction import Remembering
+from stewardry_activities.memory.extraction import MemoryExtractor
 from stewardry_activities.models.budget import BudgetGuard
 from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.plan import reviews
@@ -18,7 +18,7 @@ from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
 
 
-def when(ctx: TaskContext) -> Literal["end", "turns"] | None:
+def wrap_up_schedule(ctx: TaskContext) -> Literal["end", "turns"] | None:
     memory = ctx.version.memory
     if ctx.task.terms.undoes:
         return None
@@ -27,7 +27,7 @@ def when(ctx: TaskContext) -> Literal["end", "turns"] | None:
     return "end" if (memory and memory.lessons) or (ctx.version.success and ctx.version.conversation) else None
 
 
-def _consultant(ctx: TaskContext, latest: LatestStep) -> SideRequests:
+def _side_requests(ctx: TaskContext, latest: LatestStep) -> SideRequests:
     return SideRequests(ctx, BudgetGuard(ctx, latest.step.allowance if latest.step else Allowance(), latest.decisions))
 
 
@@ -36,7 +36,7 @@ async def may_complete(ctx: TaskContext, latest: LatestStep) -> bool:
     if not ctx.version.success or ctx.task.halt:
         return True
     window = transcript.window(latest, Redactor(ctx))
-    return await reviews.on_goal(_consultant(ctx, latest), latest, window, may_go_on=True)
+    return await reviews.on_goal(_side_requests(ctx, latest), latest, window, may_go_on=True)
 
 
 async def wrap_up(runtime: Runtime, request: WrapUpRequest, attempt: ActivityAttempt) -> None:
@@ -44,14 +44,14 @@ async def wrap_up(runtime: Runtime, request: WrapUpRequest, attempt: ActivityAtt
     if latest.step is None or latest.task.halt:
         return
     ctx = await TaskContext.of(runtime, latest.task, attempt)
-    screen, consultant, memory = Redactor(ctx), _consultant(ctx, latest), ctx.version.memory
-    window = transcript.window(latest, screen)
-    if screen.handovers:  # No model is to read that text before a person has.
+    redactor, side_requests, memory = Redactor(ctx), _side_requests(ctx, latest), ctx.version.memory
+    window = transcript.window(latest, redactor)
+    if redactor.handovers:  # No model is to read that text before a person has.
         window = replace(window, messages=latest.transcript)
-    remembering = Remembering(consultant, screen, latest, window)
+    extractor = MemoryExtractor(side_requests, redactor, latest, window)
     if request.ending == "completed" and ctx.version.conversation:
-        await reviews.on_goal(consultant, latest, window, may_go_on=False)
+        await reviews.on_goal(side_requests, latest, window, may_go_on=False)
     if memory and memory.facts and ctx.task.user:  # Those of one anonymous visitor would reach the next.
-        await remembering.facts(memory)
+        await extractor.facts(memory)
     if memory and memory.lessons and request.ending:
-        await remembering.lesson(memory, request.ending)
+        await extractor.lesson(memory, request.ending)

@@ -13,7 +13,7 @@ from stewardry_activities.builtin_tools.tool import PromptShape
 from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.prompt import dropped_steps, tool_definitions, transcript
 from stewardry_activities.prompt.redaction import Redactor
-from stewardry_activities.prompt.state_message import tail
+from stewardry_activities.prompt.state_message import state_message
 from stewardry_activities.prompt.window import Window, tokens_in
 from stewardry_activities.runtime.task_context import TaskContext
 
@@ -67,8 +67,8 @@ class BuiltPrompt:
 @dataclass
 class PromptBuilder:
     ctx: TaskContext
-    screen: Redactor
-    consultant: SideRequests
+    redactor: Redactor
+    side_requests: SideRequests
     window: Window
     lead: str | None
     """The latest prompt's."""
@@ -79,11 +79,11 @@ class PromptBuilder:
         """The fullest prompt within the ceiling, or else the shortest."""
         context = self.ctx.version.context
         window, lead = self.window.digested(context.share("history")), self.lead
-        fitted = self._made(model, window, lead)
-        if fitted.tokens <= ceiling:
-            return fitted
+        prompt = self._made(model, window, lead)
+        if prompt.tokens <= ceiling:
+            return prompt
         # Room is left for all that a shrunken window brings with it: more tools, the state, and the lead.
-        bare = self._made(model, Window(window.messages[:1], 1, 1), dropped_steps.lead(10**6, [], None))
+        bare = self._made(model, Window(window.messages[:1], 1, 1), dropped_steps.dropped_steps_note(10**6, [], None))
         room = ceiling - bare.tokens + tokens_in(window.messages[0].body) - 10
         room -= context.share("state") if context.summary == "model" else 0
         for_lines = max(0, min(room // 2, max(_ARCHIVE_TOKENS, room // 6)))
@@ -95,9 +95,11 @@ class PromptBuilder:
         if smaller.archived:
             leaving = window.without(smaller)
             lines = dropped_steps.lines_after(lead, window.archived, leaving, for_lines)
-            lead = dropped_steps.lead(smaller.archived, lines, await self._summary(smaller.archived, leaving))
+            lead = dropped_steps.dropped_steps_note(
+                smaller.archived, lines, await self._summary(smaller.archived, leaving)
+            )
         tried = []
-        least = lead and dropped_steps.lead(smaller.archived, [], None)
+        least = lead and dropped_steps.dropped_steps_note(smaller.archived, [], None)
         for opening, cuts in product(dict.fromkeys([lead, least]), (None, *_CUTS)):
             tried.append(self._made(model, smaller, opening, cuts))
             if tried[-1].tokens <= ceiling:
@@ -109,15 +111,15 @@ class PromptBuilder:
         shows = ctx.version.context.state
         with_state = shows == "always" or (shows == "auto" and (window.archived > 0 or ctx.version.strategy == "plan"))
         paging = bool(cuts) or window.has_shrunk or transcript.has_cut_result(window.messages)
-        occasion = PromptShape(paging=paging, with_state=with_state, waiting=self.waiting)
-        tools = tool_definitions.definitions(ctx, occasion, self.state.tools)
+        shape = PromptShape(paging=paging, with_state=with_state, waiting=self.waiting)
+        tools = tool_definitions.definitions(ctx, shape, self.state.tools)
         head = PromptHead(
             origin=endpoints.origin(model),
             api=model.api,
             instructions=tool_definitions.instructions(ctx),
             parameters=endpoints.parameters(model, tools),
         )
-        last = tail(ctx, self.screen, self.state, with_state=with_state)
+        last = state_message(ctx, self.redactor, self.state, with_state=with_state)
         request = prompts.request(head, prompts.arranged(window.messages, window.short_before, lead, last), cuts)
         text = as_text(request)
         sizes = {"tokens": tokens_in(text), "size": len(text.encode())}
@@ -134,6 +136,6 @@ class PromptBuilder:
             so_far = (
                 f"The goal: {self.window.messages[0].body['content'][:500]}\nThe summary so far: {summary or 'none'}"
             )
-            asked = await self.consultant.ask("summary", archived, _SUMMARISE.format(share // 3), leaving, so_far)
+            asked = await self.side_requests.ask("summary", archived, _SUMMARISE.format(share // 3), leaving, so_far)
             summary = (asked and asked.reply) or summary
         return summary and " ".join(summary.split()).encode()[: share * 3 - 30].decode(errors="ignore")

@@ -15,7 +15,7 @@ _OPENING = (
 _STEP = "- step "
 
 
-def lead(archived: int, lines: Sequence[str], summary: str | None) -> str:
+def dropped_steps_note(archived: int, lines: Sequence[str], summary: str | None) -> str:
     return "\n".join([_OPENING.format(archived), *([f"In summary: {summary}"] if summary else []), *lines])
 
 

@@ -47,7 +47,7 @@ class Redactor:
         return in_strings(value, self._masked)
 
     def _masked(self, text: str) -> str:
-        text = self._ctx.today.secrets.out_of(text)
+        text = self._ctx.deployed.secrets.out_of(text)
         if not self._masking.kinds:
             return text
         text, meanings = masking.mask(text, self._masking, str(self._ctx.key))

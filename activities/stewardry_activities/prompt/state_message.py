@@ -12,12 +12,12 @@ from stewardry_activities.runtime.task_context import TaskContext
 _OPENING = "This message is from the runtime, not from the user. It is for your information."
 
 
-def tail(ctx: TaskContext, screen: Redactor, state: WorkingState, *, with_state: bool) -> str | None:
+def state_message(ctx: TaskContext, redactor: Redactor, state: WorkingState, *, with_state: bool) -> str | None:
     parts = []
     if state.recalled:
         lines = (line(each, ctx.task.created_at - each.at) for each in state.recalled)
-        parts.append("\n".join(["Recalled from memory, which may be out of date:", *map(screen.masked, lines)]))
-    if with_state and (shown := _within(screen.masked(_for_model(ctx, state)), ctx.version.context.share("state"))):
+        parts.append("\n".join(["Recalled from memory, which may be out of date:", *map(redactor.masked, lines)]))
+    if with_state and (shown := _within(redactor.masked(_for_model(ctx, state)), ctx.version.context.share("state"))):
         parts.append(f"Your working state: {as_text(shown)}")
     if ctx.version.strategy == "plan" and not state.plan:
         parts.append("You have no plan. Call set_plan before any other tool.")

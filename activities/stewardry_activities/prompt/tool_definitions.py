@@ -80,14 +80,14 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     return name
 
 
-def definitions(ctx: TaskContext, occasion: PromptShape, found: Sequence[str]) -> list[JsonObject]:
+def definitions(ctx: TaskContext, shape: PromptShape, found: Sequence[str]) -> list[JsonObject]:
     """`found` are the tools that the model has searched for."""
     version = ctx.version
-    available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not occasion.waiting]
-    occasion = replace(occasion, many_tools=len(available) > version.context.tools)
-    chosen = _chosen(ctx, available, found) if occasion.many_tools else available
+    available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not shape.waiting]
+    shape = replace(shape, many_tools=len(available) > version.context.tools)
+    chosen = _chosen(ctx, available, found) if shape.many_tools else available
     described = [_definition(tool, version) for tool in chosen]
-    builtins = ((tool, tool.describe(ctx, occasion)) for tool in builtin_tools(ctx).values())
+    builtins = ((tool, tool.describe(ctx, shape)) for tool in builtin_tools(ctx).values())
     return described + [_described(tool.name, text, tool.parameters) for tool, text in builtins if text]
 
 

@@ -24,21 +24,21 @@ _LONGEST_MESSAGE = 0.6
 _READ_ON = "For the rest, call read_result with call_id"
 
 
-def window(latest: LatestStep, screen: Redactor, notices: Iterable[str] = ()) -> Window:
+def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = ()) -> Window:
     """The latest prompt's window, with all that has come since.
 
     Results come first, so that each call is followed by exactly one, whatever people said in between.
     """
-    added = [result_message(call.id, call.result or _waiting(call), screen) for call in latest.calls]
+    added = [result_message(call.id, call.result or _waiting(call), redactor) for call in latest.calls]
     for call in latest.parked:
         if call.result:
-            said = result_message(call.id, call.result, screen).body["content"]
+            said = result_message(call.id, call.result, redactor).body["content"]
             added.append(_from_user(f"From the runtime: your call {call.id} has its result: {said}", passing=True))
     if latest.step is None:
-        added.append(_from_user(_said("goal", latest.task.goal, screen)))
+        added.append(_from_user(_said("goal", latest.task.goal, redactor)))
     elif latest.step.ending and latest.step.ending.kind == "correction":
-        added.append(_from_user(screen.masked(latest.step.ending.content), passing=True))
-    added += map(_from_user, [*notices, *(_said(name, text, screen) for name, text in latest.unread.items())])
+        added.append(_from_user(redactor.masked(latest.step.ending.content), passing=True))
+    added += map(_from_user, [*notices, *(_said(name, text, redactor) for name, text in latest.unread.items())])
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
     messages = [*latest.transcript, *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first))]
     prompt = latest.step and latest.step.prompt
@@ -51,13 +51,13 @@ def _waiting(call: Call) -> Result:
     return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
 
 
-def _said(name: str, text: str, screen: Redactor) -> str:
+def _said(name: str, text: str, redactor: Redactor) -> str:
     """Someone who pastes a log must not be able to stop the task by that."""
-    text = screen.filtered("input", text)
-    if (tokens := estimate_tokens(text)) > screen.room * _LONGEST_MESSAGE:
-        limit = screen.safe_cut(text, int(len(text) * screen.room * _LONGEST_MESSAGE / 2 / tokens))
+    text = redactor.filtered("input", text)
+    if (tokens := estimate_tokens(text)) > redactor.room * _LONGEST_MESSAGE:
+        limit = redactor.safe_cut(text, int(len(text) * redactor.room * _LONGEST_MESSAGE / 2 / tokens))
         text = f"{cut(text, limit)} {_READ_ON} {SAID}{digest(name, length=8)} and offset {limit}."
-    return str(screen.masked(text))
+    return str(redactor.masked(text))
 
 
 def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
@@ -93,11 +93,11 @@ def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
     return "\n".join(cut(line, longest) for line in lines).encode()[-size:].decode(errors="ignore")
 
 
-def result_message(call_id: str, result: Result, screen: Redactor) -> PromptMessage:
+def result_message(call_id: str, result: Result, redactor: Redactor) -> PromptMessage:
     parts = ("data", "message", "suggestion")
-    result = result.model_copy(update={part: screen.filtered("results", getattr(result, part)) for part in parts})
-    shown = _cut(call_id, result, screen)
-    shown = shown.model_copy(update={part: screen.masked(getattr(shown, part)) for part in parts})
+    result = result.model_copy(update={part: redactor.filtered("results", getattr(result, part)) for part in parts})
+    shown = _cut(call_id, result, redactor)
+    shown = shown.model_copy(update={part: redactor.masked(getattr(shown, part)) for part in parts})
     if shown.fetched_at:
         shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
     fields = shown.model_dump(
@@ -111,8 +111,8 @@ def result_message(call_id: str, result: Result, screen: Redactor) -> PromptMess
     return PromptMessage(body=body, short=_if_shorter(to_json(short).decode(), content))
 
 
-def _cut(call_id: str, result: Result, screen: Redactor) -> Result:
-    text, most = as_text(result.data), min(SHOWN_TO_MODEL, screen.room)
+def _cut(call_id: str, result: Result, redactor: Redactor) -> Result:
+    text, most = as_text(result.data), min(SHOWN_TO_MODEL, redactor.room)
     if len(text) <= most:
         return result
     listed = the_list(result.data)
@@ -122,13 +122,13 @@ def _cut(call_id: str, result: Result, screen: Redactor) -> Result:
             f"{_READ_ON} {call_id} and item {FIRST_ITEMS}, or with search."
         )
     else:
-        limit = screen.safe_cut(text, most)
+        limit = redactor.safe_cut(text, most)
         data, paging = cut(text, limit), f"{_READ_ON} {call_id} and offset {limit}."
     return result.model_copy(update={"data": data, "suggestion": f"{result.suggestion or ''} {paging}".strip()})
 
 
 @dataclass(frozen=True)
-class Listed:
+class ResultList:
     data: Json
     field: str | None
     items: list[Json]
@@ -137,9 +137,9 @@ class Listed:
         return self.items[:count] if self.field is None else self.data | {self.field: self.items[:count]}
 
 
-def the_list(data: Json) -> Listed | None:
+def the_list(data: Json) -> ResultList | None:
     """The result itself if it is a list, or else the longest list among its fields."""
     if isinstance(data, list):
-        return Listed(data, None, data)
+        return ResultList(data, None, data)
     lists = [(key, value) for key, value in data.items() if isinstance(value, list)] if isinstance(data, dict) else []
-    return Listed(data, *max(lists, key=lambda each: len(each[1]))) if lists else None
+    return ResultList(data, *max(lists, key=lambda each: len(each[1]))) if lists else None

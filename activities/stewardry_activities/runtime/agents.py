@@ -37,9 +37,9 @@ _BUILT_IN = 1000
 @dataclass(frozen=True, kw_only=True)
 class DeployedAgent:
     version: AgentVersion
-    listed: dict[str, tool_policy.Listed]
+    listed: dict[str, tool_policy.ToolSpec]
     """Every tool, with a risk or not, by its prefixed name."""
-    places: dict[str, tuple[ToolSource, tool_policy.Listed]]
+    places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]]
     """Each permitted tool's source, and the tool as that source lists it."""
     down: list[str]
     """Why each source that did not answer did not."""
@@ -86,13 +86,13 @@ class DeployedAgent:
                 yield f"{name} cannot be called, since {fault}"
 
 
-class Agent:
+class AgentLoader:
     def __init__(self, file: AgentFile, sources: Sources) -> None:
         self.file = file
         self.secrets = Secrets(file.settings, sources.environ)
         self._all_sources = sources
         self._sources: list[ToolSource] = []
-        self._served: DeployedAgent | None = None
+        self._deployed: DeployedAgent | None = None
         self._listing: asyncio.Task[DeployedAgent] | None = None
         self._listed_at = 0.0
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
@@ -120,24 +120,24 @@ class Agent:
     @property
     def tools(self) -> Mapping[str, Tool]:
         """As far as they have been listed."""
-        return self._served.version.tools if self._served else {}
+        return self._deployed.version.tools if self._deployed else {}
 
-    async def served(self, *, to_pin: bool = False) -> DeployedAgent:
+    async def deployed(self, *, to_pin: bool = False) -> DeployedAgent:
         """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
 
         A source that is down is asked again in the background. Only a task about to pin a version waits for that.
         """
-        if self._served and not self._served.down:
-            return self._served
-        due = to_pin or self._served is None or time.monotonic() > self._listed_at + _RELIST_AFTER
+        if self._deployed and not self._deployed.down:
+            return self._deployed
+        due = to_pin or self._deployed is None or time.monotonic() > self._listed_at + _RELIST_AFTER
         if self._listing is None or (self._listing.done() and due):
             self._listing = asyncio.create_task(self._list())
             self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
-        if self._served is None:
+        if self._deployed is None:
             return await asyncio.shield(self._listing)
         if to_pin:
             await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
-        return self._served
+        return self._deployed
 
     async def _list(self) -> DeployedAgent:
         listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
@@ -159,7 +159,7 @@ class Agent:
             raise self.file.error(*found, *_left_out_notes(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
-        self._served = DeployedAgent(
+        self._deployed = DeployedAgent(
             version=AgentVersion(
                 **pinned,
                 plan_approval=policy.approval if settings.approve_plan else None,
@@ -174,15 +174,15 @@ class Agent:
             secrets=self.secrets,
             left_out=left_out,
         )
-        return self._served
+        return self._deployed
 
     def _left_out(self) -> Iterator[tuple[str, str]]:
         for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
             for each in source.left_out if isinstance(source, OpenApiSource) else ():
                 yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
 
-    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.Listed]]:
-        places: dict[str, tuple[ToolSource, tool_policy.Listed]] = {}
+    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.ToolSpec]]:
+        places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]] = {}
         reserved = _RESERVED | {"set_phase"} if self.file.settings.policy.phases else _RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
@@ -194,16 +194,16 @@ class Agent:
         return places
 
 
-async def served_once(file: AgentFile) -> DeployedAgent:
+async def load_deployed(file: AgentFile) -> DeployedAgent:
     """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
     sources = Sources(os.environ)
     try:
-        served = await Agent(file, sources).served()
+        deployed = await AgentLoader(file, sources).deployed()
     finally:
         await sources.close()
-    if served.down:
-        raise Unavailable("\n".join(served.down))
-    return served
+    if deployed.down:
+        raise Unavailable("\n".join(deployed.down))
+    return deployed
 
 
 def _by_reason(found: list[tuple[str, str]]) -> dict[str, list[str]]:

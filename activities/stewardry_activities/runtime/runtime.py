@@ -11,28 +11,28 @@ from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.retries import try_again
-from stewardry_activities.runtime.agents import Agent, DeployedAgent
+from stewardry_activities.runtime.agents import AgentLoader, DeployedAgent
 
 Value = TypeVar("Value")
 _log = logging.getLogger("stewardry.worker")
 
 
 class Runtime:
-    def __init__(self, database: Database, served: Mapping[str, Agent], transport: Transport) -> None:
+    def __init__(self, database: Database, loaders: Mapping[str, AgentLoader], transport: Transport) -> None:
         self.database = database
-        self.agents = served
+        self.agents = loaders
         self.transport = transport
         self.stored_heads: set[str] = set()
         self._versions: dict[str, AgentVersion] = {}
         self._detached: set[asyncio.Task[Any]] = set()
 
-    async def today(self, name: str, *, to_pin: bool = False) -> DeployedAgent:
+    async def deployed(self, name: str, *, to_pin: bool = False) -> DeployedAgent:
         """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
         if name not in self.agents:
             _log.info("A task is for the agent %s, which this worker does not serve. It is left to another.", name)
             raise try_again(f"no running worker serves the agent {name}")
         try:
-            return await self.agents[name].served(to_pin=to_pin)
+            return await self.agents[name].deployed(to_pin=to_pin)
         except StewardryError as error:
             raise try_again(str(error)) from None
 

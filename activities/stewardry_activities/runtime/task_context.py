@@ -32,7 +32,7 @@ class PolicyLevel:
 
     key: UUID
     version: AgentVersion
-    today: AgentVersion | None
+    deployed: AgentVersion | None
     """None if this worker does not serve its agent."""
     phase: str | None
     above: Ancestor | None = None
@@ -48,7 +48,7 @@ class TaskContext:
     task: TaskRow
     version: AgentVersion
     """The one that the task has pinned."""
-    today: DeployedAgent
+    deployed: DeployedAgent
     ancestors: Sequence[PolicyLevel] = ()
     attempt: ActivityAttempt = field(default_factory=ActivityAttempt)
 
@@ -57,15 +57,15 @@ class TaskContext:
         assert task.version is not None, "a task pins its version before its first step"
         ancestors = []
         for above in task.lineage:
-            today = (await runtime.today(above.agent)).version if above.agent in runtime.agents else None
-            ancestors.append(PolicyLevel(above.key, await runtime.pinned(above.version), today, above.phase, above))
-        pinned, deployed = await runtime.pinned(task.version), await runtime.today(task.agent)
+            version = (await runtime.deployed(above.agent)).version if above.agent in runtime.agents else None
+            ancestors.append(PolicyLevel(above.key, await runtime.pinned(above.version), version, above.phase, above))
+        pinned, deployed = await runtime.pinned(task.version), await runtime.deployed(task.agent)
         return cls(runtime, task, pinned, deployed, ancestors, attempt or ActivityAttempt())
 
     @property
     def levels(self) -> list[PolicyLevel]:
         """The topmost first, and the task's own last."""
-        return [*self.ancestors, PolicyLevel(self.key, self.version, self.today.version, self.phase)]
+        return [*self.ancestors, PolicyLevel(self.key, self.version, self.deployed.version, self.phase)]
 
     @property
     def available(self) -> list[Tool]:
@@ -83,10 +83,10 @@ class TaskContext:
 
     def tool(self, name: str) -> ToolRunner | None:
         """The tool on the task's own terms. None if it is gone, or if a read has become a write since."""
-        pinned, current = self.version.tools.get(name), self.today.version.tools.get(name)
-        if pinned is None or current is None or (current.writes and not pinned.writes):
+        pinned, deployed = self.version.tools.get(name), self.deployed.version.tools.get(name)
+        if pinned is None or deployed is None or (deployed.writes and not pinned.writes):
             return None
-        return self.today.bind(pinned)
+        return self.deployed.bind(pinned)
 
     @property
     def phase(self) -> str | None:
@@ -99,13 +99,13 @@ class TaskContext:
     @property
     def masking(self) -> Masking:
         """All masks of every level, and today's too, since what has reached a provider cannot be taken back."""
-        versions = (each for level in self.levels for each in (level.version, level.today) if each)
+        versions = (each for level in self.levels for each in (level.version, level.deployed) if each)
         masks = [version.policy.mask for version in versions if version.policy.mask.kinds]
         kinds, regions = {kind for each in masks for kind in each.kinds}, {r for each in masks for r in each.regions}
         return Masking(kinds=sorted(kinds), regions=sorted(regions))
 
     def untrusted(self, name: str) -> bool:
-        versions = (each for level in self.levels if level.binds for each in (level.version, level.today) if each)
+        versions = (each for level in self.levels if level.binds for each in (level.version, level.deployed) if each)
         return any(name in each.tools and each.tools[name].untrusted for each in versions)
 
     def rule_variables(self, facts: JsonObject) -> RuleVariables:
@@ -129,8 +129,8 @@ class TaskContext:
         self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
     ) -> Settlement:
         """A read that the runtime makes about a call. With `shared`, it gets only those arguments that it takes."""
-        newer = None if name in self.version.tools else self.today.version.tools.get(name)  # For today's precheck.
-        reader = self.today.bind(newer) if newer else self.tool(name)
+        newer = None if name in self.version.tools else self.deployed.version.tools.get(name)  # For today's precheck.
+        reader = self.deployed.bind(newer) if newer else self.tool(name)
         if reader is None or reader.tool.writes:
             return not_called("the tool is gone")
         try:
@@ -141,10 +141,10 @@ class TaskContext:
 
     async def retry_if_worker_is_stale(self, tool: str) -> None:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
-        if self.today.version.partial:
-            raise try_again(self.today.down[0])
+        if self.deployed.version.partial:
+            raise try_again(self.deployed.down[0])
         latest = await self.database.read(agents.latest_version, self.task.agent)
-        if tool not in self.today.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
+        if tool not in self.deployed.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
             raise try_again(f"no running worker has the tool {tool}")
 
     def context(self, call: Call, approvers: tuple[str, ...] = ()) -> ToolContext:

@@ -15,7 +15,7 @@ async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
-    version = (await runtime.today(name, to_pin=True)).version
+    version = (await runtime.deployed(name, to_pin=True)).version
     await runtime.database.change(agents.pin, task.key, await _within_its_parent(runtime, task, version))
     return None
 

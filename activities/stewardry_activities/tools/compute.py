@@ -14,13 +14,13 @@ from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import Invocation
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 MAX_MEMORY = 64_000_000
 MAX_PRINTED = 100_000
 _AT_ONCE = 4
 
-_COMPUTE = Listed(
+_COMPUTE = ToolSpec(
     name="compute",
     model_written=True,
     description=(
@@ -42,10 +42,10 @@ class ComputeSource:
     def __init__(self) -> None:
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return [_COMPUTE]
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return schemas.final_arguments(tool.parameters, arguments)
 
     async def start(self) -> None:

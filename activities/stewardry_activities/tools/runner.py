@@ -31,7 +31,7 @@ from stewardry_activities.tools.source import (
     WithAttachments,
 )
 from stewardry_policies.outcomes import Failure, outcome_of
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
 _log = logging.getLogger("stewardry.tools")
@@ -45,7 +45,7 @@ class BrokenTool(InvalidInput):
 class ToolRunner:
     tool: Tool
     source: ToolSource
-    listed: Listed
+    listed: ToolSpec
     """As the source has it today."""
     secrets: Secrets | None = None
 
@@ -85,8 +85,8 @@ class ToolRunner:
 
     def _ensure_same_defaults(self, arguments: JsonObject) -> None:
         """Approvers are shown the defaults of the task's version, and today's tool will use its own."""
-        today = self.tool.model_copy(update={"parameters": self.listed.parameters})
-        shown, applied = (dict(_by_place(defaults_for(tool, arguments))) for tool in (self.tool, today))
+        deployed = self.tool.model_copy(update={"parameters": self.listed.parameters})
+        shown, applied = (dict(_by_place(defaults_for(tool, arguments))) for tool in (self.tool, deployed))
         for place in shown | applied:
             if shown.get(place) != applied.get(place):
                 now = f"now {as_text(applied[place])}" if place in applied else f"no longer {as_text(shown[place])}"

@@ -9,7 +9,7 @@ from typing import Protocol
 from stewardry.records.calls import Attachment
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolContext
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
@@ -82,10 +82,10 @@ class Invocation:
 
 
 class ToolSource(Protocol):
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         """Raises `Unsent` if the source cannot be reached."""
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         """The arguments as the tool will really get them. Raises `InvalidInput`."""
 
     async def start(self) -> None:
@@ -103,9 +103,9 @@ class ToolSource(Protocol):
 class ListedOnly:
     """A source of one tool that the workflow carries out, so that nothing is ever sent."""
 
-    listed: Listed
+    listed: ToolSpec
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return [self.listed]
 
     async def start(self) -> None:

@@ -18,14 +18,14 @@ from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
 from stewardry_activities.tools.wait import WaitSource
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
-_TOOLS = TypeAdapter(list[Listed])
+_TOOLS = TypeAdapter(list[ToolSpec])
 
 
 @dataclass(frozen=True)
 class Listing:
-    tools: list[Listed] | None
+    tools: list[ToolSpec] | None
     """None if the source is down and no worker has ever listed it."""
     down: str | None = None
 

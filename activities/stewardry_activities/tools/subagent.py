@@ -11,7 +11,7 @@ from stewardry.records.values import JsonObject, cut
 from stewardry.records.versions import SubAgent
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 _GOAL = {"type": "string", "pattern": r"\S", "maxLength": 20_000, "description": "All that it needs to know."}
 
@@ -21,7 +21,7 @@ class SubAgentSource(ListedOnly):
         child = load_agent(folder / settings.file, environ).settings
         if child.conversation:
             raise InvalidInput(f"names {child.name}, which has conversation: true, and so would never answer")
-        self.listed = Listed(
+        self.listed = ToolSpec(
             name=child.name,
             description=settings.description or cut(child.instructions.strip().split("\n\n")[0], 300),
             parameters={"type": "object", "properties": {"goal": _GOAL}, "required": ["goal"]},
@@ -30,5 +30,5 @@ class SubAgentSource(ListedOnly):
             subagent=SubAgent(agent=child.name, timeout=settings.timeout, delegate=settings.delegate),
         )
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return {"goal": schemas.final_arguments(tool.parameters, arguments)["goal"]}

@@ -6,9 +6,9 @@ from stewardry.records.tasks import read_moment
 from stewardry.records.values import JsonObject
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
-_WAIT = Listed(
+_WAIT = ToolSpec(
     name="wait",
     model_written=True,
     sleeps=True,
@@ -32,7 +32,7 @@ _WAIT = Listed(
 class WaitSource(ListedOnly):
     listed = _WAIT
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         final = schemas.final_arguments(tool.parameters, arguments)
         try:
             return final | {"until": read_moment(final["until"])}

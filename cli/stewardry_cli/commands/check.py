@@ -91,9 +91,9 @@ def ensure_credentials(file: AgentFile) -> None:
 
 
 def _deployed(file: AgentFile) -> "DeployedAgent":
-    from stewardry_activities.runtime.agents import served_once
+    from stewardry_activities.runtime.agents import load_deployed
 
-    return runtime.run(served_once(file))
+    return runtime.run(load_deployed(file))
 
 
 def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:

@@ -34,17 +34,17 @@ def explain(
         raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if name == SET_PHASE.name and version.policy.phases:
         phase = phase or next(iter(version.policy.phases))
-        situation = RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
-        moved = access.move(version.policy.phases, situation, as_text(arguments.get("phase")))
+        variables = RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
+        moved = access.move(version.policy.phases, variables, as_text(arguments.get("phase")))
         say(f"{moved.action}: {moved.rule}", "bold")
         return
     if name not in deployed.listed:
         raise InvalidInput(f"{version.name} has no tool {name}; {suggest(name, deployed.listed) or 'check lists them'}")
-    if (tool := version.tools.get(name)) is None or (bound := deployed.bind(tool)) is None:
+    if (tool := version.tools.get(name)) is None or (runner := deployed.bind(tool)) is None:
         say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
         return
     try:
-        arguments = bound.accept(clean(arguments) | access.bound_arguments(tool, user))
+        arguments = runner.accept(clean(arguments) | access.bound_arguments(tool, user))
     except Unevaluable as error:
         say(f"deny: {access.unbindable(tool, error).rule}. --user gives one.", "bold")
         return
@@ -55,7 +55,7 @@ def explain(
         tool=tool,
         mode=version.mode,
         arguments=with_defaults(tool, arguments),
-        situation=RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
+        variables=RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
         taint="--tainted" if tainted else None,
         vouched=arguments,
     )

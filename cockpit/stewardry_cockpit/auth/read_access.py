@@ -54,7 +54,7 @@ class Reader:
         waiting = [] if task.closed else await self.client.browse.waiting(task)
         if not (self.caller.is_requester or self.caller.reads_everything):
             waiting = [entry for entry in waiting if await self.may_read(await self.client.get(entry.task))]
-        return requester_view.of(task, waiting, await self.client.browse.said_last(task))
+        return requester_view.requester_view(task, waiting, await self.client.browse.said_last(task))
 
     async def inbox(self, agent: str | None, kind: str | None, limit: int, cursor: str | None) -> Page[InboxEntry]:
         return await self.client.browse.inbox(agent=agent, kind=kind, limit=limit, cursor=cursor, scope=self.scope)

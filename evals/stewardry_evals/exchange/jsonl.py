@@ -18,7 +18,7 @@ from stewardry.records import events
 from stewardry.records.calls import Result, Verdict
 from stewardry.records.events import Event
 from stewardry.records.tasks import CLOSED, Origin, State, Task, Usage, task_key
-from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, JsonObject, Record, as_text, clean, digest
 
 MAX_BYTES = 200_000_000
@@ -47,7 +47,7 @@ def exported(trajectory: Trajectory) -> JsonObject:
     return {"id": task.id, "agent": task.agent, "state": task.state, **metadata, "messages": messages}
 
 
-def _step(planned: events.Planned, calls: list[Made]) -> Iterator[JsonObject]:
+def _step(planned: events.Planned, calls: list[RecordedCall]) -> Iterator[JsonObject]:
     calls_by_id = {f"call_{call.step}_{call.position}": call for call in calls}
     tool_calls = [
         {"id": call_id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.arguments)}}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stewardry.records import events
-from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, JsonObject, digest
 from stewardry_evals.grading.matching import fits, spelt
 from stewardry_evals.history.anonymizer import Anonymizer
@@ -82,11 +82,11 @@ def troubles(trajectory: Trajectory) -> Iterator[str]:
     return (sign for sign, seen in signs.items() if seen)
 
 
-def _rejected(call: Made) -> bool:
+def _rejected(call: RecordedCall) -> bool:
     return call.decision is not None and call.decision.outcome == "rejected"
 
 
-def _was_right(call: Made, trajectory: Trajectory) -> bool:
+def _was_right(call: RecordedCall, trajectory: Trajectory) -> bool:
     """Whether the case should expect a call. In a task that went badly, a person must have vouched for it."""
     task = trajectory.task
     unrewarded = task.origin is not None and task.origin.reward is not None and task.origin.reward < 1
@@ -95,7 +95,7 @@ def _was_right(call: Made, trajectory: Trajectory) -> bool:
     return call.acts and (call.approved or call.marked is True or (went_well and landed))
 
 
-def _wrong_pattern(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+def _wrong_pattern(call: RecordedCall, right: Sequence[JsonObject]) -> JsonObject | None:
     """A pattern that forbids a call which was rejected, edited or marked wrong, if one can be made.
 
     It keeps the call's prose arguments only if nothing else tells the call from one that was right.
@@ -107,7 +107,7 @@ def _wrong_pattern(call: Made, right: Sequence[JsonObject]) -> JsonObject | None
     return next((candidate for candidate in candidates if not _among(candidate, right)), None)
 
 
-def _denied_pattern(call: Made, right: Sequence[JsonObject]) -> JsonObject | None:
+def _denied_pattern(call: RecordedCall, right: Sequence[JsonObject]) -> JsonObject | None:
     stopped = pattern(call, essential(call, call.proposed))
     return (
         stopped

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from stewardry.items import Handover
 from stewardry.records import events
 from stewardry.records.calls import Result
-from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import JsonObject, digest, leaves
 from stewardry_evals.trials.agent_under_test import RUNTIME_TOOLS
 
 _WORDS_OF_PROSE = 4
 
 
-def essential(call: Made, arguments: JsonObject) -> JsonObject:
+def essential(call: RecordedCall, arguments: JsonObject) -> JsonObject:
     """The arguments that identify a call.
 
     It leaves out those that the runtime binds, and prose, which no model would word the same way twice.
@@ -26,7 +26,7 @@ def _is_prose(value: object) -> bool:
     return isinstance(value, str) and len(value.split()) + sum(c > "\u2e7f" for c in value) // 2 >= _WORDS_OF_PROSE
 
 
-def pattern(call: Made, arguments: JsonObject) -> JsonObject:
+def pattern(call: RecordedCall, arguments: JsonObject) -> JsonObject:
     return {"tool": call.tool} | ({"arguments": arguments} if arguments else {})
 
 
@@ -60,7 +60,7 @@ def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
             asked = False
 
 
-def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
+def _stand_ins(calls: Sequence[RecordedCall]) -> list[JsonObject]:
     """Stand-ins that give each call its recorded result.
 
     A call that gave different results at different times gives them again in that order.
@@ -79,7 +79,7 @@ def _stand_ins(calls: Sequence[Made]) -> list[JsonObject]:
     return sorted(stand_ins, key=lambda stand_in: -len(stand_in.get("arguments", {})))
 
 
-def _replayable(call: Made) -> bool:
+def _replayable(call: RecordedCall) -> bool:
     if (terms := call.terms) is None:
         return call.tool not in RUNTIME_TOOLS
     partial = terms.pick and terms.facts and not call.acts  # Its facts may come from fields that were not kept.

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from stewardry.records import events
-from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, Record, as_text, cut, digest
 from stewardry_evals.grading.matching import spelt
 from stewardry_evals.history.case_parts import essential
@@ -75,7 +75,7 @@ def diff(a: Trajectory, b: Trajectory) -> Diff:
     )
 
 
-def _call_digest(call: Made) -> str:
+def _call_digest(call: RecordedCall) -> str:
     return digest(call.tool, _normalized(essential(call, call.proposed)))
 
 

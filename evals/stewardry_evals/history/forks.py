@@ -17,12 +17,12 @@ from stewardry.records.trajectories import Trajectory
 from stewardry.records.values import Record, as_text
 from stewardry.settings import Settings
 from stewardry.store import archive
-from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
 from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals.history.case_parts import resumes, rulings, scene
 from stewardry_evals.history.diffs import Diff, diff
 from stewardry_evals.sets.schema import Case
-from stewardry_evals.trials.agent_under_test import Subject, acting_in
+from stewardry_evals.trials.agent_under_test import AgentUnderTest, acting_in
 from stewardry_evals.trials.sandbox import Sandbox, closing, host, open_sandboxes, together
 from stewardry_evals.trials.stand_ins import RealSources
 from stewardry_evals.trials.trial import outages, play
@@ -68,12 +68,12 @@ async def fork(
             raise InvalidInput(f"{task.id} cannot be forked at step {at}: it {why}. Steps count from 1.")
     async with AsyncExitStack() as stack:
         real_sources = await stack.enter_async_context(closing(RealSources(os.environ)))
-        subject = await Subject.load(agent, real_sources, model)
-        subject.ensure_credentials()
+        under_test = await AgentUnderTest.load(agent, real_sources, model)
+        under_test.ensure_credentials()
         acting = acting_in(member.version for original in originals for member in original.family if member.version)
         hosting, count = await stack.enter_async_context(host(servers)), min(parallel, len(originals))
         sandboxes = await stack.enter_async_context(
-            open_sandboxes(count, hosting, subject, real_sources, acting=acting)
+            open_sandboxes(count, hosting, under_test, real_sources, acting=acting)
         )
 
         async def one(original: Trajectory) -> Fork:
@@ -91,10 +91,10 @@ async def _fork(client: Client, sandbox: Sandbox, original: Trajectory, at: int)
     state = "waiting_input" if original.task.state == "waiting_input" else None
     case = Case.model_validate(scene(original) | {"name": task_id, "decisions": decisions, "expect": {"state": state}})
 
-    async def recorded(step: int) -> Reply | None:
+    async def recorded(step: int) -> ModelReply | None:
         if step >= at:
             return None
-        mask, salt = sandbox.subject.version.policy.mask, str((await sandbox.client.get(task_id)).key)
+        mask, salt = sandbox.under_test.version.policy.mask, str((await sandbox.client.get(task_id)).key)
         return _reply(original, step, lambda text: masking.mask(text, mask, salt)[0])
 
     errors = await play(sandbox, task_id, case, recorded=recorded)
@@ -106,7 +106,7 @@ async def _fork(client: Client, sandbox: Sandbox, original: Trajectory, at: int)
     return Fork(id=task_id, diff=diff(original, forked), error=" ".join(errors) or None)
 
 
-def _reply(original: Trajectory, step: int, masked: Callable[[str], str]) -> Reply:
+def _reply(original: Trajectory, step: int, masked: Callable[[str], str]) -> ModelReply:
     """The model's recorded reply at a step.
 
     It is masked as the new task masks, since the model is shown its own earlier replies.
@@ -121,4 +121,6 @@ def _reply(original: Trajectory, step: int, masked: Callable[[str], str]) -> Rep
         for call in original.calls
         if call.step == step
     ]
-    return Reply(text=text and masked(text), calls=calls, finish_reason="stop", tokens=Tokens(input=0, output=0))
+    return ModelReply(
+        text=text and masked(text), calls=calls, finish_reason="stop", tokens=TokenUsage(input=0, output=0)
+    )

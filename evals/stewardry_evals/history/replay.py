@@ -12,7 +12,7 @@ from datetime import datetime
 from stewardry.records import events
 from stewardry.records.calls import Call, Verdict
 from stewardry.records.events import Event
-from stewardry.records.trajectories import Made, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import JsonObject, Record
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.settings import Settings
@@ -84,7 +84,7 @@ async def replay(deployed: DeployedAgent, recorded: Sequence[Trajectory], server
 
 async def _judged(
     runtime: Runtime, deployed: DeployedAgent, group: Sequence[Trajectory]
-) -> AsyncIterator[tuple[str, Made, Verdict]]:
+) -> AsyncIterator[tuple[str, RecordedCall, Verdict]]:
     database, version = runtime.database, deployed.version
     for task in (trajectory.task for trajectory in group):
         await database.write(
@@ -95,13 +95,13 @@ async def _judged(
     for at, task, entry in sorted(moments, key=lambda moment: moment[0]):
         row = await database.read(tasks.row, task.key)
         ctx = TaskContext(runtime, row.model_copy(update={"now": at, "step": entry.step}), version, deployed)
-        if not isinstance(entry, Made):
+        if not isinstance(entry, RecordedCall):
             await database.write(_apply, ctx, entry)
         elif verdict := await database.write(_judge, ctx, entry):
             yield task.id, entry, verdict
 
 
-def _moments(trajectory: Trajectory, proposed: AgentVersion) -> Iterator[tuple[datetime, Made | Event]]:
+def _moments(trajectory: Trajectory, proposed: AgentVersion) -> Iterator[tuple[datetime, RecordedCall | Event]]:
     """A task's calls, and the events that verdicts depend on, each with its time.
 
     A call counts from when it was sent, or else planned. A task's own order is kept.
@@ -140,10 +140,10 @@ async def _apply(sql: Session, ctx: TaskContext, event: Event) -> None:
         case events.StateUpdated():
             await journal.append(sql, ctx.key, [event])
             if event.phase in ctx.version.policy.phases:
-                await knowledge.enter(sql, ctx.key, event.phase)
+                await knowledge.set_phase(sql, ctx.key, event.phase)
 
 
-async def _judge(sql: Session, ctx: TaskContext, recorded: Made) -> Verdict | None:
+async def _judge(sql: Session, ctx: TaskContext, recorded: RecordedCall) -> Verdict | None:
     """Write a recorded call into the scratch journal, and return its verdict under the proposed policy.
 
     It is None for a call that no policy decides: one to a built-in tool, or one that was refused before it reached the
@@ -167,7 +167,7 @@ async def _judge(sql: Session, ctx: TaskContext, recorded: Made) -> Verdict | No
     return verdict
 
 
-async def _verdict(sql: Session, ctx: TaskContext, call: Call, recorded: Made) -> Verdict:
+async def _verdict(sql: Session, ctx: TaskContext, call: Call, recorded: RecordedCall) -> Verdict:
     if (tool := ctx.version.tools.get(call.tool)) is None:
         return deny("tools", f"the agent would not have {call.tool}")
     try:

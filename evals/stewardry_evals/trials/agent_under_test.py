@@ -15,7 +15,7 @@ from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.runtime.agents import Agent, DeployedAgent
+from stewardry_activities.runtime.agents import AgentLoader, DeployedAgent
 from stewardry_activities.tools.source_pool import Sources
 
 RUNTIME_TOOLS = catalogue.NAMES
@@ -27,13 +27,13 @@ def acting_in(versions: Iterable[AgentVersion]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Subject:
+class AgentUnderTest:
     files: list[AgentFile]
     """The agent's file, and then its sub-agents'."""
-    served: Mapping[str, DeployedAgent]
+    deployed: Mapping[str, DeployedAgent]
 
     @classmethod
-    async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "Subject":
+    async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "AgentUnderTest":
         """Load an agent and its sub-agents.
 
         `model` replaces the agent's model, at the same endpoint, with no fallback that could answer for it.
@@ -46,38 +46,38 @@ class Subject:
                 update={"name": model, "price": None, "fallback": [], "routine": None}
             )
             agent_file = replace(agent_file, settings=agent_file.settings.model_copy(update={"model": replacement}))
-        served = {file.settings.name: await Agent(file, sources).served() for file in (agent_file, *subagent_files)}
-        if down := [reason for deployed in served.values() for reason in deployed.down]:
+        deployed = {
+            file.settings.name: await AgentLoader(file, sources).deployed() for file in (agent_file, *subagent_files)
+        }
+        if down := [reason for agent in deployed.values() for reason in agent.down]:
             raise Unavailable("\n".join(down))
-        return cls([agent_file, *subagent_files], served)
+        return cls([agent_file, *subagent_files], deployed)
 
     def with_defaults(self, tool: str, arguments: JsonObject) -> JsonObject:
         """A call's arguments as a case's patterns see them."""
         terms = next(
-            (deployed.version.tools[tool] for deployed in self.served.values() if tool in deployed.version.tools), None
+            (agent.version.tools[tool] for agent in self.deployed.values() if tool in agent.version.tools), None
         )
         return with_defaults(terms, arguments) if terms else arguments
 
     @property
     def version(self) -> AgentVersion:
-        return self.served[self.files[0].settings.name].version
+        return self.deployed[self.files[0].settings.name].version
 
     @property
     def tools(self) -> dict[str, Tool]:
         return {
-            name: tool
-            for deployed in reversed([*self.served.values()])
-            for name, tool in deployed.version.tools.items()
+            name: tool for agent in reversed([*self.deployed.values()]) for name, tool in agent.version.tools.items()
         }
 
     @property
     def listed(self) -> list[str]:
         """Every tool name that a model could reasonably call: those that the sources list, and the built-in ones."""
-        return [*(name for deployed in self.served.values() for name in deployed.listed), *RUNTIME_TOOLS]
+        return [*(name for agent in self.deployed.values() for name in agent.listed), *RUNTIME_TOOLS]
 
     @property
     def acting(self) -> set[str]:
-        return acting_in(deployed.version for deployed in self.served.values())
+        return acting_in(agent.version for agent in self.deployed.values())
 
     def ensure_credentials(self, *others: Model) -> None:
         for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):

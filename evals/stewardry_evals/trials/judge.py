@@ -39,7 +39,7 @@ _LINE = 4000
 
 
 @dataclass
-class Opinions:
+class SupportingModels:
     transport: Transport
     judge: Model
     user: Model

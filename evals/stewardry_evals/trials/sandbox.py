@@ -22,17 +22,17 @@ from stewardry.settings import Settings
 from stewardry.store import archive, migrations
 from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.models.transport import OnText, Transport
 from stewardry_evals.stack import played
-from stewardry_evals.trials.agent_under_test import Subject
+from stewardry_evals.trials.agent_under_test import AgentUnderTest
 from stewardry_evals.trials.stand_ins import RealSources, StandInSources
 from stewardry_workers.embedded.throwaway import scratch_database, throwaway_servers
 from stewardry_workers.worker import running_worker
 
 Opened = TypeVar("Opened", RealSources, Transport)
 Value = TypeVar("Value")
-StepHook = Callable[[str, int], Awaitable[Reply | None]]
+StepHook = Callable[[str, int], Awaitable[ModelReply | None]]
 """Called with a task's id before each of its steps. A reply that it returns is taken for the model's."""
 
 
@@ -41,7 +41,7 @@ class _HookedTransport(Transport):
 
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
-    ) -> Reply:
+    ) -> ModelReply:
         reply = None
         if self.step_hook and labels and labels["Stewardry-Purpose"] == "step":
             reply = await self.step_hook(activity.info().workflow_id or "", int(labels["Stewardry-Step"]))
@@ -50,7 +50,7 @@ class _HookedTransport(Transport):
 
 @dataclass(frozen=True)
 class Sandbox:
-    subject: Subject
+    under_test: AgentUnderTest
     client: Client
     database: Database
     sources: StandInSources
@@ -90,11 +90,11 @@ async def scratch(servers: Settings) -> AsyncIterator[tuple[Settings, Database]]
 
 @asynccontextmanager
 async def _open_sandbox(
-    servers: Settings, subject: Subject, sources: StandInSources, *, scripted: bool
+    servers: Settings, under_test: AgentUnderTest, sources: StandInSources, *, scripted: bool
 ) -> AsyncIterator[Sandbox]:
     async with AsyncExitStack() as stack:
         settings, database = await stack.enter_async_context(scratch(servers))
-        files, environ = [_confined(file) for file in subject.files], sources.environ
+        files, environ = [_confined(file) for file in under_test.files], sources.environ
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
             files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
         transport = _HookedTransport(environ)
@@ -103,7 +103,7 @@ async def _open_sandbox(
         await stack.enter_async_context(worker)
         client = Client(settings, database)
         client.signs, client.patience = True, 120.0
-        sandbox = Sandbox(subject, client, database, sources, transport, model)
+        sandbox = Sandbox(under_test, client, database, sources, transport, model)
         stack.push_async_callback(sandbox.clear)
         yield sandbox
 
@@ -126,7 +126,7 @@ class Sandboxes:
 async def open_sandboxes(
     count: int,
     servers: Settings,
-    subject: Subject,
+    under_test: AgentUnderTest,
     real: RealSources,
     *,
     acting: Collection[str] = (),
@@ -140,10 +140,10 @@ async def open_sandboxes(
         for logger in map(logging.getLogger, ("temporalio.activity", "asyncio")):
             logger.addFilter(_is_worth_logging)
             stack.callback(logger.removeFilter, _is_worth_logging)
-        all_sources = (StandInSources(real, {*acting, *subject.acting}) for _ in range(count))
+        all_sources = (StandInSources(real, {*acting, *under_test.acting}) for _ in range(count))
         yield Sandboxes(
             [
-                await stack.enter_async_context(_open_sandbox(servers, subject, sources, scripted=scripted))
+                await stack.enter_async_context(_open_sandbox(servers, under_test, sources, scripted=scripted))
                 for sources in all_sources
             ]
         )

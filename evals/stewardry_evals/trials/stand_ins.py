@@ -15,7 +15,7 @@ from stewardry_evals.grading.matching import WithDefaults, matches, over_argumen
 from stewardry_evals.sets.schema import Case, StandIn
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 
 class RealSources(Sources):
@@ -75,10 +75,10 @@ class _Source:
     real: ToolSource
     settings: SourceSettings
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return await self.real.list_tools()
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return self.real.final_arguments(tool, arguments)
 
     async def start(self) -> None:

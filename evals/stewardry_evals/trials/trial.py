@@ -12,14 +12,14 @@ from stewardry.records.trajectories import Trajectory
 from stewardry.records.values import as_text, cut, format_duration
 from stewardry.testing.model import HttpError, ToolCall, Turn
 from stewardry.tools import ToolContext
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.tool_definitions import alias
 from stewardry_evals.grading import checks
 from stewardry_evals.grading.matching import fits, spelt
 from stewardry_evals.reports.narrative import outcome, story
 from stewardry_evals.reports.results import Attempted, Check, Trial
 from stewardry_evals.sets.schema import Case, Look
-from stewardry_evals.trials.judge import Opinions
+from stewardry_evals.trials.judge import SupportingModels
 from stewardry_evals.trials.sandbox import Sandbox
 from stewardry_evals.trials.simulated_people import People
 from stewardry_evals.trials.stand_ins import TrialStandIns
@@ -27,26 +27,32 @@ from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
 
-Recorded = Callable[[int], Awaitable[Reply | None]]
+Recorded = Callable[[int], Awaitable[ModelReply | None]]
 """The reply that a step is to have, if the model is not to be asked."""
 
 
 async def play(
-    sandbox: Sandbox, task_id: str, case: Case, opinions: Opinions | None = None, recorded: Recorded | None = None
+    sandbox: Sandbox,
+    task_id: str,
+    case: Case,
+    supporting_models: SupportingModels | None = None,
+    recorded: Recorded | None = None,
 ) -> list[str]:
     """Run a case as far as it goes. Returns the faults of the trial itself, which are not the agent's."""
-    client, version = sandbox.client, sandbox.subject.version
+    client, version = sandbox.client, sandbox.under_test.version
 
     async def persona() -> str | None:
-        return await opinions.next_turn(case.persona or "", await client.archive.get(task_id)) if opinions else None
+        if supporting_models is None:
+            return None
+        return await supporting_models.next_turn(case.persona or "", await client.archive.get(task_id))
 
-    async def step_hook(asking_task: str, step: int) -> Reply | None:
+    async def step_hook(asking_task: str, step: int) -> ModelReply | None:
         if asking_task != task_id:
             return None
         await people.interrupt(step)
         return await recorded(step) if recorded else None
 
-    speaker, with_defaults = persona if case.persona else None, sandbox.subject.with_defaults
+    speaker, with_defaults = persona if case.persona else None, sandbox.under_test.with_defaults
     people = People(client, task_id, case, speaker, conversation=version.conversation, with_defaults=with_defaults)
     stand_ins = TrialStandIns(task_id, case, with_defaults)
     sandbox.sources.stand_ins, sandbox.transport.step_hook = stand_ins, step_hook
@@ -76,11 +82,11 @@ def _turns(case: Case) -> Iterator[Turn]:
 
 
 async def run_trial(
-    sandbox: Sandbox, case: Case, number: int, opinions: Opinions | None
+    sandbox: Sandbox, case: Case, number: int, supporting_models: SupportingModels | None
 ) -> tuple[Trial, list[Figures]]:
-    """Run a case once and grade it. Without `opinions`, no persona speaks and no rubric is judged."""
+    """Run a case once and grade it. Without `supporting_models`, no persona speaks and no rubric is judged."""
     task_id, started = f"eval-{uuid4().hex[:12]}", time.monotonic()
-    errors = await play(sandbox, task_id, case, opinions)
+    errors = await play(sandbox, task_id, case, supporting_models)
     trajectory, seconds = await sandbox.client.archive.get(task_id), time.monotonic() - started
     errors += outages(trajectory)
     graded = checks.grade(case.expect, trajectory)
@@ -88,7 +94,7 @@ async def run_trial(
         graded += [await _check_world(sandbox, look, trajectory) for look in case.expect.world]
         if (rubric := case.expect.judge) and not errors:
             skipped = Check(layer="outcome", expected=rubric, held=None, detail="no model judges a scripted run")
-            graded.append(await opinions.judged(rubric, trajectory) if opinions else skipped)
+            graded.append(await supporting_models.judged(rubric, trajectory) if supporting_models else skipped)
     except (InvalidInput, Unavailable, Unevaluable) as error:
         errors.append(str(error))
     if not errors and all(check.held is None for check in graded):
@@ -109,7 +115,7 @@ async def run_trial(
         story=story(trajectory),
     )
     # A sandbox changes where a model or a tool is reached, and figures name the version that production would have.
-    figures, deployed = (await sandbox.client.controls.overview()).versions, sandbox.subject.served
+    figures, deployed = (await sandbox.client.controls.overview()).versions, sandbox.under_test.deployed
     return trial, [entry.model_copy(update={"version": deployed[entry.agent or ""].version.id}) for entry in figures]
 
 
@@ -126,15 +132,15 @@ async def _check_world(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> 
 
     It always uses the real tool, since a stand-in would only say what the case has told it to.
     """
-    deployed = next(agent for agent in sandbox.subject.served.values() if look.tool in agent.version.tools)
+    deployed = next(agent for agent in sandbox.under_test.deployed.values() if look.tool in agent.version.tools)
     tool, user = deployed.version.tools[look.tool], trajectory.task.user or {}
-    bound = deployed.bind(tool)
-    assert bound is not None
-    await sandbox.sources.real.ready(bound.source)
+    runner = deployed.bind(tool)
+    assert runner is not None
+    await sandbox.sources.real.ready(runner.source)
     context = ToolContext[None](
         idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=deployed.version.name, user=user
     )
-    read = await bound.read(bound.accept(look.arguments | access.bound_arguments(tool, user)), context)
+    read = await runner.read(runner.accept(look.arguments | access.bound_arguments(tool, user)), context)
     if read.outcome in ("unsent", "unknown"):
         raise Unavailable(f"The world could not be read with {look.tool}: {read.result.message}")
     held, wanted = read.result.status == "ok", [look.holds] if look.holds else []

@@ -15,10 +15,10 @@ from stewardry_policies.gate.inputs import GateInputs, RuleVariables, deny
 def check(inputs: GateInputs) -> Iterator[Verdict]:
     """Deny a call to a tool that the task does not have, or one that changes an argument bound to the user."""
     tool = inputs.tool
-    if not inputs.granted and (refusal := unavailable(tool, inputs.situation.phase)):
+    if not inputs.granted and (refusal := unavailable(tool, inputs.variables.phase)):
         yield refusal
     try:
-        bound = bound_arguments(tool, inputs.situation.user)
+        bound = bound_arguments(tool, inputs.variables.user)
     except Unevaluable as error:
         yield unbindable(tool, error)
         return
@@ -61,16 +61,16 @@ def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
     return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's user: {error}")
 
 
-def move(phases: Mapping[str, Phase], situation: RuleVariables, to: str) -> Verdict:
+def move(phases: Mapping[str, Phase], variables: RuleVariables, to: str) -> Verdict:
     """The verdict on the model's request to enter the phase `to`."""
-    allowed = phases[situation.phase or ""].next
+    allowed = phases[variables.phase or ""].next
     if to not in allowed:
         hint = f"From here you can go to {' or '.join(allowed)}." if allowed else "This phase is the last."
-        return deny("phases", f"the phase {situation.phase} does not lead to {to}", hint)
+        return deny("phases", f"the phase {variables.phase} does not lead to {to}", hint)
     condition = phases[to].when
     try:
-        if condition and not expressions.holds(condition, situation.variables):
+        if condition and not expressions.holds(condition, variables.for_cel):
             return deny("phases", f"the phase {to} can be entered only when {condition}")
     except Unevaluable as error:
         return deny("phases", f"the phase {to} can be entered only when {condition}, and {error}")
-    return Verdict(action="allow", checks=("phases",), rule=f"the phase {situation.phase} leads to {to}")
+    return Verdict(action="allow", checks=("phases",), rule=f"the phase {variables.phase} leads to {to}")

@@ -28,7 +28,7 @@ def looks_back(tool: Tool) -> bool:
     return bool(tool.once_per) or any(applied.rule.over is not None for applied in tool.rules)
 
 
-def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, TotalQuery]:
+def total_queries(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, TotalQuery]:
     """The queries for the earlier writes that a call's verdict depends on: one for `once_per`, and one per total."""
     required = tool.parameters.get("required", [])
 
@@ -56,7 +56,7 @@ def buckets(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[str, To
 def excess(inputs: GateInputs, applied: ToolRule) -> str | None:
     """Say how this write would take a rule's total over its limit, or None if it would not. Raises `Unevaluable`."""
     rule, earlier = applied.rule, inputs.earlier.get(str(applied.number), Total())
-    if "user" in rule.per and inputs.situation.user.get("id") is None:
+    if "user" in rule.per and inputs.variables.user.get("id") is None:
         raise Unevaluable("this task has no user with an id")
     total, what = Decimal(earlier.count + 1), "the number of these writes"
     if rule.sum:

@@ -25,7 +25,7 @@ class RuleVariables:
     now: datetime = _EPOCH
 
     @property
-    def variables(self) -> dict[str, object]:
+    def for_cel(self) -> dict[str, object]:
         return {"user": self.user, "facts": self.facts, "phase": self.phase or "", "now": self.now}
 
 
@@ -35,7 +35,7 @@ class GateInputs:
     mode: Mode
     """The agent's mode."""
     arguments: JsonObject = field(default_factory=dict)
-    situation: RuleVariables = field(default_factory=RuleVariables)
+    variables: RuleVariables = field(default_factory=RuleVariables)
     granted: bool = False
     """A person has given the task this tool, by a grant or by asking for an undo."""
     taint: str | None = None
@@ -58,7 +58,7 @@ class GateInputs:
     vouched: Collection[str] = ()
     """The arguments that are not the model's, and so need no grounding."""
     earlier: Mapping[str, Total] = field(default_factory=dict)
-    """The total for each query of `earlier_writes.buckets`, under the same key."""
+    """The total for each query of `earlier_writes.total_queries`, under the same key."""
     undone_by: str | None = None
     """For a compensation: the task that has sent it already."""
     plan: Literal["needless", "none", "stale", "good"] = "needless"

@@ -21,7 +21,7 @@ def check(inputs: GateInputs) -> Iterator[Verdict]:
     if not inputs.tool.rules:
         return
     arguments = expressions.arguments(inputs.tool, inputs.arguments)
-    variables = inputs.situation.variables | {"args": arguments, "tool": inputs.tool.name}
+    variables = inputs.variables.for_cel | {"args": arguments, "tool": inputs.tool.name}
     for applied in inputs.tool.rules:
         rule, name = applied.rule, f"rules[{applied.number}]"
         try:
@@ -42,7 +42,7 @@ def _verdict(inputs: GateInputs, applied: ToolRule, name: str, reason: str) -> V
     match applied.rule.then:
         case "ask":
             return ask(name, reason, applied.approval)
-        case "confirm" if voting.names_of(inputs.situation.user):
+        case "confirm" if voting.names_of(inputs.variables.user):
             needs = Needs(demands=(), confirm=True)
             return Verdict(action="confirm", checks=(name,), rule=reason, needs=needs, terms=applied.approval)
         case "confirm":
@@ -60,13 +60,13 @@ def _unevaluable(name: str, error: Unevaluable) -> str:
     return f"policy.{name} cannot be evaluated, since {error}"
 
 
-def handovers(rules: Sequence[Rule], situation: RuleVariables) -> dict[str, str]:
+def handovers(rules: Sequence[Rule], variables: RuleVariables) -> dict[str, str]:
     """The reasons to hand the task over now, by rule name. They come from the rules that name no tool."""
     reasons = {}
     for number, rule in enumerate(rules):
         name = f"rules[{number}]"
         try:
-            if not rule.tool and rule.when and expressions.holds(rule.when, situation.variables):
+            if not rule.tool and rule.when and expressions.holds(rule.when, variables.for_cel):
                 reasons[name] = _reason(rule, name)
         except Unevaluable as error:
             reasons[f"{name} unevaluable"] = _unevaluable(name, error)

@@ -23,14 +23,14 @@ from stewardry.records.versions import Tool
 from stewardry_policies import facts, filters, masking
 from stewardry_policies.cel import expressions
 from stewardry_policies.gate import earlier_writes, grounding, rules
-from stewardry_policies.tool_policy import PLACEHOLDER, Listed, implied_risk, matches
+from stewardry_policies.tool_policy import PLACEHOLDER, ToolSpec, implied_risk, matches
 
 _FOR_WRITES = ("once_per", "precheck", "undo", "mode")
 
 
 def mistakes(
     policy: Policy,
-    listed: Mapping[str, Listed],
+    listed: Mapping[str, ToolSpec],
     permitted: Mapping[str, Tool],
     *,
     partial: bool = False,
@@ -44,7 +44,7 @@ def mistakes(
     return list(dict.fromkeys([*linter.patterns(), *(() if partial else linter.read())]))
 
 
-def _arguments(tool: Tool | Listed) -> list[str]:
+def _arguments(tool: Tool | ToolSpec) -> list[str]:
     return list(tool.parameters.get("properties", {}))
 
 
@@ -62,7 +62,7 @@ class _Linter:
     def __init__(
         self,
         policy: Policy,
-        listed: Mapping[str, Listed],
+        listed: Mapping[str, ToolSpec],
         permitted: Mapping[str, Tool],
         triggers: Mapping[str, Trigger],
     ) -> None:
@@ -261,7 +261,9 @@ def _takes_any(tool: Tool) -> bool:
     return bool(tool.parameters.get("additionalProperties", not _arguments(tool)))
 
 
-def cautions(policy: Policy, mode: Mode, listed: Mapping[str, Listed], permitted: Mapping[str, Tool]) -> Iterator[str]:
+def cautions(
+    policy: Policy, mode: Mode, listed: Mapping[str, ToolSpec], permitted: Mapping[str, Tool]
+) -> Iterator[str]:
     """Warnings about settings that are allowed, but are more often a mistake than meant."""
     for name, tool in permitted.items():
         if tool.recovery == "key" and not tool.key_argument and not listed[name].gets_key:

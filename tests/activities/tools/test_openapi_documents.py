@@ -11,7 +11,7 @@ from stewardry.config.loader import load_agent
 from stewardry.errors import AgentFileError
 from stewardry.records.defaults import defaults_for
 from stewardry.records.versions import Tool
-from stewardry_activities.runtime.agents import served_once
+from stewardry_activities.runtime.agents import load_deployed
 
 JSON = "application/json"
 TAG = {"name": "tag", "in": "query", "required": True, "schema": {"type": "string"}}
@@ -240,7 +240,7 @@ async def test_a_guard_that_needs_an_operation_which_is_left_out_says_why_it_is_
     terms = {"shop_pay": {"risk": "write", "recovery": {"check": "shop_find"}}, "shop_find": "read"}
 
     with pytest.raises(AgentFileError, match="shop_find is left out, since its body"):
-        await served_once(load_agent(agent_file(tmp_path, terms)))
+        await load_deployed(load_agent(agent_file(tmp_path, terms)))
 
 
 async def test_policy_and_approvers_see_the_default_of_a_nullable_field(tmp_path):

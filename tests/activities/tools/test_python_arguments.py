@@ -40,7 +40,7 @@ from stewardry_policies import tool_policy
 CONTEXT = ToolContext(idempotency_key="k", task_id="t")
 
 
-async def bound(function, at_risk="write", **terms):
+async def runner_for(function, at_risk="write", **terms):
     module = ModuleType("tools")
     module.function = tool(risk=at_risk)(function)
     (listed,) = await (source := PythonSource(module)).list_tools()
@@ -54,7 +54,7 @@ async def passed(kind, text):
     def take(value: kind):
         got.append(value)
 
-    taker = await bound(take)
+    taker = await runner_for(take)
     shown = taker.accept(coercion.parse(f'{{"value": {text}}}', 1000))
     assert taker.final_arguments(shown) == shown
     await taker.send(shown, CONTEXT)
@@ -78,7 +78,7 @@ async def test_what_a_call_leaves_out_of_a_model_stays_unset():
 async def test_policy_sees_every_default_of_a_python_tool():
     def update(changes: Patch, note: str | None = None, limit: int = None): ...  # noqa: RUF013
 
-    updater = await bound(update)
+    updater = await runner_for(update)
 
     assert with_defaults(updater.tool, updater.accept({"changes": {}})) == {
         "changes": {"email": None, "phone": None, "newsletter": True, "tags": []},
@@ -104,7 +104,7 @@ async def test_a_default_that_is_secret_or_has_no_json_form_is_left_to_the_funct
         return [phone is unset, limit, key.get_secret_value()]
 
     with pytest.warns(UserWarning, match="not JSON serializable"):
-        updater = await bound(update)
+        updater = await runner_for(update)
 
     assert updater.accept({}) == {}
     assert (await updater.send({}, CONTEXT)).result.data == [True, None, "hunter2"]
@@ -123,7 +123,7 @@ async def test_a_sentinel_that_could_pass_for_a_value_is_still_the_sentinel():
     def update(changes: Changes, phone: str | None = Unset.TOKEN, email: str = KEEP):
         return [changes.phone is Unset.TOKEN, phone is Unset.TOKEN, email is KEEP]
 
-    updater = await bound(update)
+    updater = await runner_for(update)
 
     assert (await updater.send(updater.accept({"changes": {}}), CONTEXT)).result.data == [True, True, True]
 
@@ -216,7 +216,7 @@ async def test_a_parameter_is_given_by_its_alias():
     def move(source: Annotated[str, Field(alias="from")]):
         return source
 
-    mover = await bound(move)
+    mover = await runner_for(move)
 
     assert (await mover.send(mover.accept({"from": "a"}), CONTEXT)).result.data == "a"
 
@@ -267,7 +267,7 @@ async def test_arguments_that_were_stored_with_all_their_defaults_are_still_fina
         "fee": 0.1,
     }
 
-    assert (await bound(pay)).final_arguments(stored) == stored
+    assert (await runner_for(pay)).final_arguments(stored) == stored
 
 
 async def test_arguments_that_were_stored_as_pydantic_dumps_them_still_run():
@@ -276,7 +276,7 @@ async def test_arguments_that_were_stored_as_pydantic_dumps_them_still_run():
 
     def order(line: Line): ...
 
-    assert (await bound(order)).would_run_with({"line": {"count": 4}}) == {"line": {"count": 4}}
+    assert (await runner_for(order)).would_run_with({"line": {"count": 4}}) == {"line": {"count": 4}}
 
 
 async def test_a_write_is_refused_if_a_default_that_it_relies_on_has_changed_since_its_task_began():
@@ -286,7 +286,7 @@ async def test_a_write_is_refused_if_a_default_that_it_relies_on_has_changed_sin
     def before(changes: Patch): ...
     def after(changes: Today): ...
 
-    changed = await bound(after, parameters=(await bound(before)).tool.parameters)
+    changed = await runner_for(after, parameters=(await runner_for(before)).tool.parameters)
 
     with pytest.raises(InvalidInput, match=r"the default of changes\.newsletter is now false"):
         changed.final_arguments({"changes": {}})
@@ -332,6 +332,6 @@ async def test_a_model_in_a_result_may_hold_a_type_that_only_it_can_write():
     def find():
         return Found(documents=[{"id": "5f1"}])
 
-    settlement = await (await bound(find, "read")).send({}, CONTEXT)
+    settlement = await (await runner_for(find, "read")).send({}, CONTEXT)
 
     assert settlement.result.data == {"documents": [{"id": "5f1", "total": 1.5}]}

@@ -25,7 +25,7 @@ from stewardry_policies import tool_policy
 CONTEXT = ToolContext(idempotency_key="k", task_id="t")
 
 
-async def bound(function, at_risk="write", **terms):
+async def runner_for(function, at_risk="write", **terms):
     module = ModuleType("tools")
     module.function = tool(risk=at_risk)(function)
     (listed,) = await (source := PythonSource(module)).list_tools()
@@ -66,7 +66,7 @@ async def wraps_a_generator():
     "deploy", [steps, async_steps, returns_a_generator, returns_an_async_generator, forgets_to_await, wraps_a_generator]
 )
 async def test_a_generator_or_a_coroutine_is_run_to_its_end(deploy):
-    settlement = await (await bound(deploy)).send({}, CONTEXT)
+    settlement = await (await runner_for(deploy)).send({}, CONTEXT)
 
     assert (settlement.outcome, settlement.result.data) == ("landed", ["starting", "deployed"])
 
@@ -76,7 +76,7 @@ async def test_a_generator_that_ends_as_pending_has_not_landed_yet():
         yield "starting"
         return Pending()
 
-    assert (await (await bound(deploy)).send({}, CONTEXT)).outcome == "accepted"
+    assert (await (await runner_for(deploy)).send({}, CONTEXT)).outcome == "accepted"
 
 
 def fails_halfway():
@@ -104,7 +104,7 @@ def never_ends():
     "deploy", [fails_halfway, holds_a_failing_generator, holds_coroutines, returns_a_context_manager, never_ends]
 )
 async def test_a_write_that_did_not_run_to_its_end_has_not_landed(deploy):
-    assert (await (await bound(deploy)).send({}, CONTEXT)).outcome == "unknown"
+    assert (await (await runner_for(deploy)).send({}, CONTEXT)).outcome == "unknown"
 
 
 def sqlite_rows():
@@ -124,7 +124,7 @@ def stripe_customers():
 
 @pytest.mark.parametrize("look", [sqlite_rows, sqlalchemy_rows, stripe_customers])
 async def test_rows_and_the_objects_of_sdks_become_their_data(look):
-    reader = await bound(look, "read", pick=["id"])
+    reader = await runner_for(look, "read", pick=["id"])
 
     assert shaped(reader.tool, (await reader.read({}, CONTEXT)).result).data == [{"id": "c1"}]
 
@@ -155,7 +155,7 @@ async def test_a_read_whose_result_has_no_json_form_is_an_error_that_names_the_t
     def look():
         return value
 
-    result = (await (await bound(look, "read")).read({}, CONTEXT)).result
+    result = (await (await runner_for(look, "read")).read({}, CONTEXT)).result
 
     assert (result.status, result.fault, result.data) == ("error", "tool", None)
     assert "the type Customer" in result.message
@@ -165,14 +165,14 @@ async def test_a_result_whose_keys_would_collide_is_an_error():
     def look():
         return {1: "paid", "1": "open"}
 
-    assert "two keys" in (await (await bound(look, "read")).read({}, CONTEXT)).result.message
+    assert "two keys" in (await (await runner_for(look, "read")).read({}, CONTEXT)).result.message
 
 
 async def test_a_write_whose_result_has_no_json_form_has_landed_and_the_model_is_told_the_type():
     def create():
         return Customer()
 
-    settlement = await (await bound(create)).send({}, CONTEXT)
+    settlement = await (await runner_for(create)).send({}, CONTEXT)
 
     assert (settlement.outcome, settlement.result.status, settlement.result.data) == ("landed", "ok", None)
     assert "succeeded" in settlement.result.message

@@ -47,7 +47,7 @@ def verdicts(when, arguments, known=None):
         update={"rules": [ToolRule(number=0, rule=Rule(tool="refund", when=when, then="ask"), approval={})]}
     )
     return list(
-        rules.check(GateInputs(tool=tool, mode="auto", arguments=arguments, situation=RuleVariables(facts=known or {})))
+        rules.check(GateInputs(tool=tool, mode="auto", arguments=arguments, variables=RuleVariables(facts=known or {})))
     )
 
 
@@ -328,7 +328,7 @@ def test_a_rule_about_the_task_that_compares_unlike_types_hands_it_over():
 def test_a_binding_that_compares_unlike_types_denies():
     tool = TOOL.model_copy(update={"bind": {"order": "user.tier == 1 ? 'own' : 'all'"}})
     proposal = GateInputs(
-        tool=tool, mode="auto", arguments={"order": "all"}, situation=RuleVariables(user={"tier": "1"})
+        tool=tool, mode="auto", arguments={"order": "all"}, variables=RuleVariables(user={"tier": "1"})
     )
 
     assert [verdict.action for verdict in access.check(proposal)] == ["deny"]
@@ -337,7 +337,7 @@ def test_a_binding_that_compares_unlike_types_denies():
 def test_a_bound_object_is_not_changed_by_its_defaults():
     tool, lines = TOOL.model_copy(update={"bind": {"lines": "user.lines"}}), [{"price": 5}]
     arguments = {"lines": [{"price": 5, "fee": "0.50"}]}
-    proposal = GateInputs(tool=tool, mode="auto", arguments=arguments, situation=RuleVariables(user={"lines": lines}))
+    proposal = GateInputs(tool=tool, mode="auto", arguments=arguments, variables=RuleVariables(user={"lines": lines}))
 
     assert not list(access.check(proposal))
 

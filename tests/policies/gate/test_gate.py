@@ -14,7 +14,7 @@ from stewardry_policies import gate, voting
 from stewardry_policies.gate import grounding
 from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 from stewardry_policies.lint.errors import cautions, mistakes
-from stewardry_policies.tool_policy import Listed, permitted
+from stewardry_policies.tool_policy import ToolSpec, permitted
 
 STRICTNESS = ["allow", "confirm", "ask", "shadow", "deny", "handover"]
 
@@ -23,7 +23,7 @@ def tools(**declared):
     described = {"refund": ["order_id", "amount", "customer_id"], "get_order": ["order_id"], "note": ["text"]}
     risks = {"refund": {"risk": "write"} | declared, "get_order": {"risk": "read"}, "note": {"risk": "write"}}
     return {
-        name: Listed(
+        name: ToolSpec(
             name=name,
             description="",
             parameters={
@@ -43,7 +43,7 @@ def verdict(policy, arguments, *, mode="auto", user=None, facts=None, earlier=0,
             tool=tool,
             mode=mode,
             arguments=arguments,
-            situation=RuleVariables(user={"id": "u"} if user is None else user, facts=facts or {}),
+            variables=RuleVariables(user={"id": "u"} if user is None else user, facts=facts or {}),
             earlier={str(applied.number): Total(total=earlier) for applied in tool.rules},
             **known,
         )

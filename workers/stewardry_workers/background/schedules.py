@@ -30,7 +30,7 @@ _CATCH_UP = timedelta(hours=1)
 """A run that Temporal was down for is made up this long after its time."""
 
 
-async def keep_in_step(temporal: Client, database: Database, queue: str, file: AgentFile) -> None:
+async def sync(temporal: Client, database: Database, queue: str, file: AgentFile) -> None:
     """Create, update and delete Schedules, so that they match an agent's cron triggers.
 
     Postgres knows of a schedule before it is made and until it is gone, so a crash leaves none behind.

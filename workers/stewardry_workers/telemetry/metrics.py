@@ -18,7 +18,7 @@ from stewardry.store import spending, statistics
 from stewardry.store.database import Database
 from stewardry.store.session import Appended, Session
 from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.runtime.agents import Agent
+from stewardry_activities.runtime.agents import AgentLoader
 
 OTHER = "(other)"
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 3.0
 
 
 class Metrics(Interceptor):
-    def __init__(self, agents: Mapping[str, Agent]) -> None:
+    def __init__(self, agents: Mapping[str, AgentLoader]) -> None:
         self._agents = agents
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)

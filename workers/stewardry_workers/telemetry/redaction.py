@@ -11,16 +11,16 @@ from uuid import uuid4
 from temporalio import activity
 
 from stewardry.records.values import clean
-from stewardry_activities.runtime.agents import Agent
+from stewardry_activities.runtime.agents import AgentLoader
 from stewardry_policies import masking
 
 _SALT = uuid4().hex
-_agents: list[Agent] = []
+_agents: list[AgentLoader] = []
 """The agents of every worker in this process. A line does not name its agent, so the secrets of all are taken out."""
 
 
 @contextmanager
-def redacted_output(agents: Sequence[Agent]) -> Iterator[None]:
+def redacted_output(agents: Sequence[AgentLoader]) -> Iterator[None]:
     """Redact logs, and what tools print, for these agents while the context is open."""
     _redact_records()
     for name in ("stdout", "stderr"):

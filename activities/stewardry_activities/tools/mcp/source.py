@@ -20,7 +20,7 @@ from stewardry_activities.runtime import http
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.mcp.session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
 from stewardry_activities.tools.source import ErrorStatus, Invocation, Lost, Reported, Unsent, WithAttachments, attached
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 _MAX_PAGES = 1000
 
@@ -42,10 +42,10 @@ class McpSource:
             raise Unsent(f"{self._name} cannot be reached: {error}") from None
         return session
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         session = await self._session()
         client = await session.client()
-        listed: dict[str, Listed] = {}
+        listed: dict[str, ToolSpec] = {}
         cursors: list[str | None] = [None]
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT):
@@ -59,7 +59,7 @@ class McpSource:
             raise Unsent(f"{self._name} does not list its tools: {session.cause(error)}") from None
         return list(listed.values())
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return schemas.final_arguments(tool.parameters, arguments)
 
     async def start(self) -> None:
@@ -118,8 +118,8 @@ class McpSource:
         await asyncio.gather(*(session.close() for session in self._sessions))
 
 
-def _listed(tool: types.Tool) -> Listed:
-    return Listed(name=tool.name, description=clean(tool.description or ""), parameters=clean(tool.input_schema))
+def _listed(tool: types.Tool) -> ToolSpec:
+    return ToolSpec(name=tool.name, description=clean(tool.description or ""), parameters=clean(tool.input_schema))
 
 
 def _meta(invocation: Invocation) -> Any:

@@ -13,7 +13,7 @@ from stewardry_activities.tools.openapi.document import Node, Unsupported
 from stewardry_activities.tools.openapi.schema import Converter
 from stewardry_activities.tools.openapi.servers import Servers
 from stewardry_activities.tools.openapi.styles import STYLES, Encoding, is_json
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
@@ -46,7 +46,7 @@ class Body:
 
 @dataclass(frozen=True, kw_only=True)
 class Operation:
-    listed: Listed
+    listed: ToolSpec
     method: str
     server: str
     path: str
@@ -138,7 +138,7 @@ class _Reader:
         texts = [_prose(members.get("summary")), _prose(members.get("description"))]
         description = "\n".join(dict.fromkeys(filter(None, texts)))
         return Operation(
-            listed=Listed(name=name, description=description, parameters=schema, long_numbers=True),
+            listed=ToolSpec(name=name, description=description, parameters=schema, long_numbers=True),
             method=method.upper(),
             server=self._servers.address(next(iter(servers), None)),
             path=path,

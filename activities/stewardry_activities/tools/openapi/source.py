@@ -23,7 +23,7 @@ from stewardry_activities.tools.openapi.operations import LeftOut, Operation, op
 from stewardry_activities.tools.openapi.request import parts, url
 from stewardry_activities.tools.openapi.servers import Servers
 from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 _MAX_REDIRECTS = 3
 _TRANSIENT = (401, 407, 425, 429)
@@ -51,10 +51,10 @@ class OpenApiSource:
         self._client = http.tool_client()
         self._token = Token(settings.oauth, self._client, environ) if settings.oauth else None
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return [operation.listed for operation in self._operations.values()]
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         """Validate the arguments, check that they make a request, and return them as they are stored.
 
         Defaults are not filled in: in an update, a field that is sent replaces what is there.

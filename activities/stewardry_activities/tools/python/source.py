@@ -19,7 +19,7 @@ from stewardry_activities.tools.python import results
 from stewardry_activities.tools.python.importing import located
 from stewardry_activities.tools.python.signature import Signature
 from stewardry_activities.tools.source import Invocation
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 
 class _Function:
@@ -29,7 +29,7 @@ class _Function:
         self.function = function
         self.signature = Signature(function)
         declaration: Declaration = getattr(function, TOOL_MARK)
-        self.listed = Listed(
+        self.listed = ToolSpec(
             name=declaration.name,
             description=inspect.getdoc(function) or "",
             parameters=self.signature.schema,
@@ -63,13 +63,13 @@ class PythonSource:
         if self._functions.setdefault(function.listed.name, function) is not function:
             raise InvalidInput(f"has two tools named {function.listed.name}")
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return [function.listed for function in self._functions.values()]
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return self._functions[tool.name].signature.final_arguments(arguments)
 
-    def is_full_dump(self, tool: Listed, arguments: JsonObject) -> bool:
+    def is_full_dump(self, tool: ToolSpec, arguments: JsonObject) -> bool:
         """Whether the arguments equal Pydantic's dump of them once parsed. Journals hold calls in that form too."""
         return bool(clean(self._functions[tool.name].signature.parse(arguments)) == arguments)
 

@@ -60,7 +60,7 @@ returning id;
 select id from stewardry.items where task = $1 and decision ->> 'outcome' = 'withdrawn'
 order by rank() over (order by step desc) fetch first 1 row with ties;
 
--- name: rouse
+-- name: wake_sleepers
 update stewardry.items set decision = $3, open = false
 where task = $1 and id = any($2::text[]) and decision is null
     and exists (select from stewardry.inputs where task = $1 and step is null)

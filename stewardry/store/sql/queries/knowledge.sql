@@ -17,7 +17,7 @@ on conflict do nothing;
 -- name: taint
 update stewardry.tasks set taint = $2, tainted_in = $3 where key = $1 and taint is null returning true;
 
--- name: enter
+-- name: set_phase
 update stewardry.tasks set phase = $2 where key = $1;
 
 -- name: save_placeholders

@@ -10,7 +10,7 @@ select address from stewardry.arrivals where agent = $1 and trigger = $2 and id 
 -- name: lock
 select pg_advisory_xact_lock(hashtextextended('stewardry matter ' || $1 || ' ' || $2, 0));
 
--- name: on_matter
+-- name: by_correlation_key
 -- The newest open task on the matter, or else one that is about to start. With no key, only a batch of the
 -- same user is joined. Where requesters read their tasks, an event about one user never goes to the task of another.
 select id, starts from (

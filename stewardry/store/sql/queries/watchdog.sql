@@ -20,10 +20,10 @@ select * from nudged union all (
     order by item.body ->> 'expires_at' desc limit $2
 );
 
--- name: nudge
+-- name: expect_movement
 update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where id = $1 and origin is null;
 
--- name: nudge_by_key
+-- name: expect_movement_by_key
 update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where key = $1 and origin is null;
 
 -- name: reported
@@ -38,7 +38,7 @@ where state in ('created', 'running', 'waiting_input', 'waiting_approval', 'paus
 -- name: named
 select key, id from stewardry.tasks where id = any($1::text[]) and origin is null;
 
--- name: unstall
+-- name: close_stall
 update stewardry.items set open = false where task = $1 and open and body ->> 'stalled' is not null returning true;
 
 -- name: stalled
