@@ -161,7 +161,7 @@ async def containing(sql: Session, task: UUID, text: str, tools: Sequence[str], 
 
 
 async def said(sql: Session, task: UUID, text: str, limit: int) -> list[tuple[int, str]]:
-    """The latest of people's messages that have some text in them, each with the `seq` of its event."""
+    """Return people's latest messages that have some text in them, each with the `seq` of its event."""
     return [(row["seq"], row["text"]) for row in await sql.rows("calls.said", task, text, limit)]
 
 

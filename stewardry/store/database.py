@@ -35,7 +35,10 @@ class Database:
 
     @classmethod
     async def connect(cls, url: str, *, size: int = 10) -> "Database":
-        """`?pgbouncer=true` in the URL is for a pooler that cannot keep prepared statements between transactions."""
+        """Open a pool of connections. Raises `InvalidInput` for a bad URL, or else `Unavailable`.
+
+        `?pgbouncer=true` in the URL is for a pooler that cannot keep prepared statements between transactions.
+        """
         try:
             options = dict(parse_qsl(urlsplit(url).query))
             cached = 0 if options.pop("pgbouncer", None) == "true" else 100
@@ -68,6 +71,7 @@ class Database:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Value:
+        """Run a function of the store on one session, outside a transaction, and return its value."""
         return await self._run(lambda session: function(session, *arguments, **keywords))
 
     change = read
@@ -125,4 +129,7 @@ async def _use_json(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
 
 
 async def _keep(connection: object) -> None:
-    """No session state is ever set, so there is none to reset: that saves a round trip and suits PgBouncer."""
+    """Leave a connection as it is when it returns to the pool.
+
+    No session state is ever set, so there is none to reset: that saves a round trip and suits PgBouncer.
+    """

@@ -83,7 +83,10 @@ async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, 
 async def keep_digest(
     sql: Session, task: UUID, tool: str, write: EarlierWrite, kept: WriteDigest, below: Sequence[str] = ()
 ) -> None:
-    """It counts for the task's agent, for those above it, and for the agents `below`."""
+    """Store a write's digest, so that it goes on counting without its row in the ledger.
+
+    It counts for the task's agent, for those above it, and for the agents `below`.
+    """
     digests = (kept.keys, kept.amounts, kept.user)
     await sql.run("earlier_writes.keep_digest", task, write.idempotency_key, tool, *digests, write.at, below)
 

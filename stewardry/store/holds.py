@@ -26,7 +26,7 @@ async def halt(sql: Session, agent: str, by: str, note: str | None) -> None:
 
 
 async def lift(sql: Session, agent: str, seen: datetime | None = None) -> bool:
-    """Whether there was a halt to end. Raises `Refused` if it has a stop from after `seen`."""
+    """End a halt, and return whether there was one. Raises `Refused` if it has a stop from after `seen`."""
     await lock(sql)
     stops = [stop for each in await halts(sql) if each.agent == agent for stop in each.stops]
     if unseen := [stop for stop in stops if seen and stop.at > seen]:

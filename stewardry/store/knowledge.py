@@ -25,6 +25,7 @@ def _facts(rows: list[JsonObject]) -> JsonObject:
 
 
 async def lift(sql: Session, task: UUID, lifted: Sequence[Lifted]) -> None:
+    """Store facts, with an event for each. One that has an error and no value is forgotten."""
     for fact in lifted:
         forgotten = fact.error and fact.value is None
         if forgotten and fact.key is None:  # Any of its keys may be the one that is now stale.
@@ -46,7 +47,10 @@ async def inherit(sql: Session, task: UUID, other: UUID) -> None:
 
 
 async def taint(sql: Session, task: UUID, source: str, step: int) -> None:
-    """What is planned after `step` has been planned with the untrusted text in view."""
+    """Mark a task as having read untrusted text from `source`.
+
+    What is planned after `step` has been planned with the untrusted text in view.
+    """
     if await sql.value("knowledge.taint", task, f"{source} in step {step}" if step else source, step):
         await events.append(sql, task, [Tainted(step=step, tool=source)])
 

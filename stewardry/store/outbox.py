@@ -18,7 +18,7 @@ async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
 
 
 async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> OutboxEntry | None:
-    """A channel's oldest that is due. Nobody else gets it until the lease is over."""
+    """Lease a channel's oldest notification that is due. Nobody else gets it until the lease is over."""
     row = await sql.row("outbox.claim", agent, channel, lease)
     return OutboxEntry(**row, **row["body"]) if row else None
 

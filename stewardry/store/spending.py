@@ -31,7 +31,7 @@ async def lock_day(sql: Session, agent: str) -> None:
 
 
 async def alert_once(sql: Session, today: Spending, budget: float) -> bool:
-    """True once a day for each budget."""
+    """Note that a budget's alert is raised. Returns True only once a day for each budget."""
     return bool(await sql.value("spending.alert_once", today.agent, today.day, budget))
 
 

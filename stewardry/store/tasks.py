@@ -103,12 +103,12 @@ async def long_inputs(sql: Session, task: UUID) -> dict[str, str]:
 
 
 async def add_input(sql: Session, task: UUID, name: str, text: str) -> None:
-    """Add to the next prompt, once."""
+    """Add a text to the task's next prompt, once for each id."""
     await sql.run("tasks.add_input", task, name, text)
 
 
 async def grant(sql: Session, task: UUID, granted: Granted) -> bool:
-    """False if the task has this grant already."""
+    """Store a grant. Returns False if the task has it already."""
     return bool(await sql.value("tasks.grant", task, granted.id, granted.tool, granted.until))
 
 
@@ -138,7 +138,10 @@ async def in_scope(sql: Session, task: UUID, scope: Scope) -> bool:
 async def recent(
     sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None, scope: Scope = EVERYTHING
 ) -> list[Task]:
-    """`after` is the `created_at` and the key of the last task of the page before."""
+    """Return a page of the tasks that match a search.
+
+    `after` is the `created_at` and the key of the last task of the page before.
+    """
     filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
     place = after or (None, None)
     rows = await sql.rows_with_custom_plan(
@@ -157,7 +160,7 @@ async def rate(sql: Session, task: UUID, rating: Rating) -> None:
 
 
 async def has_message(sql: Session, task: UUID, message_id: str) -> bool:
-    """Whether it, or a task below it, has taken the message that its sender gave this id."""
+    """Whether a task, or one below it, has taken the message that its sender gave this id."""
     return bool(await sql.value("tasks.has_input", task, GIVEN + message_id))
 
 
@@ -166,11 +169,12 @@ async def pulses(sql: Session, keys: Sequence[UUID]) -> dict[UUID, Pulse]:
 
 
 async def draft(sql: Session, task: UUID, step: int, text: str) -> None:
+    """Store the reply that a model is still writing. An empty text drops it."""
     await (sql.run("tasks.draft", task, step, text) if text else sql.run("tasks.drop_draft", task))
 
 
 async def said_last(sql: Session, task: UUID) -> str | None:
-    """To the user, by the agent or by staff."""
+    """Return what was last said to the user, by the agent or by staff."""
     text: str | None = await sql.value("tasks.said_last", task)
     return text
 
@@ -194,7 +198,7 @@ async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFai
 
 
 async def failed(sql: Session, task: UUID, activity: str, times: int) -> str | None:
-    """The latest error, if there have been that many."""
+    """Return an activity's latest error, if it has failed that many `times`."""
     error: str | None = await sql.value("tasks.failed", task, activity, times)
     return error
 

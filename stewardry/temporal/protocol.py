@@ -188,7 +188,7 @@ class Opening(Record):
 
     @classmethod
     def read(cls, task_id: str, inputs: Sequence[Any]) -> tuple["Opening", str | None]:
-        """From a workflow's arguments. Also returns what is wrong with them, if anything."""
+        """Make an opening from a workflow's arguments. Also returns what is wrong with them, if anything."""
         given = inputs[0] if len(inputs) == 1 else list(inputs) or None
         try:
             return cls.of(clean(task_id), read(TaskInput, given, "The task's input")), None

@@ -41,7 +41,7 @@ class _Lost(NamedTuple):
 
 
 async def check(database: Database, temporal: Client, run: WorkflowExecutionDescription) -> Reconciled | None:
-    """Hold a task's latest run against the journal. None if they agree."""
+    """Check a task's latest run against the journal, and reconcile them if they differ. None if they agree."""
     key = await executions.key_of(run)
     history = await histories.read(temporal, run, key)
     standing = await database.read(restores.standing, key, history.checkpoints, history.sent)
@@ -88,7 +88,7 @@ async def _is_subtask(run: WorkflowExecutionDescription) -> bool:
 
 
 async def _histories(temporal: Client, task_id: str, key: UUID) -> list[History]:
-    """Of each run, the earliest first."""
+    """Read the history of each of a task's runs, the earliest first."""
     runs = [
         await executions.describe(temporal, task_id, each) async for each in executions.runs(temporal, task_id, key)
     ]
@@ -97,7 +97,7 @@ async def _histories(temporal: Client, task_id: str, key: UUID) -> list[History]
 
 
 async def _writes_from(temporal: Client, task_id: str, key: UUID, above: Sequence[str] = ()) -> list[_Lost]:
-    """Those of a task and of all below it."""
+    """Return the writes that Temporal knows of, for a task and all below it."""
     runs = await _histories(temporal, task_id, key)
     agents = [*above, *(Opening.read(task_id, run.inputs)[0].agent for run in runs[:1])]
     writes = [_Lost(write, agents) for part in _writes(runs) for write in part]
@@ -192,7 +192,7 @@ def _for_the_model(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
 
 
 def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[MessageReceived]:
-    """They are delivered again, for the model to read and for approvers to see."""
+    """Yield people's messages as events that deliver them again, for the model to read and for approvers to see."""
     for number, answer in enumerate(each for each in answers if each.name == "message"):
         with suppress(InvalidInput):
             said = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
@@ -201,7 +201,7 @@ def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[M
 
 
 def _once(lost: Sequence[Sent]) -> list[str]:
-    """Each write by the attempt that landed, if one did."""
+    """Describe each write once, by the attempt that landed if one did."""
     ranked = sorted(lost, key=lambda write: write.outcome == "landed")
     best = {write.idempotency_key: write for write in ranked}
     return [str(write) for write in sorted(best.values(), key=lambda write: write.at)]

@@ -1,4 +1,4 @@
-"""Holding the journal against Temporal, from outside any workflow: for tasks that are stuck, terminated or reset.
+"""Checking the journal against Temporal, from outside any workflow: for tasks that are stuck, terminated or reset.
 
 A task that waits costs nothing here. Temporal is asked only about those that should be at work and are quiet, and for
 one list of what has been terminated.
@@ -52,7 +52,7 @@ class Watchdog:
         self._since = datetime.now(UTC) - _LOOK_BACK
 
     async def run(self) -> NoReturn:
-        """Any number may run."""
+        """Look for trouble at intervals, and log what is found. Any number of watchdogs may run."""
         while True:
             await asyncio.sleep(self._patience.total_seconds() / 4)
             try:
@@ -69,7 +69,10 @@ class Watchdog:
             await self._database.change(watchdog.expect_movement, task_id)
 
     async def look(self, *, everywhere: bool = False, close_missing: bool = False) -> list[Finding]:
-        """`everywhere`: ask about every open task, the waiting ones too."""
+        """Check the suspect tasks once, mend what can be, and return the findings.
+
+        `everywhere`: ask about every open task, the waiting ones too.
+        """
         temporal, began, patience = await self._temporal(), datetime.now(UTC), self._patience
         ended = f"ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > '{self._since.isoformat()}'"
         with explained("the watchdog"):
@@ -89,7 +92,10 @@ class Watchdog:
         return [each for each in found if each]
 
     async def _examine(self, temporal: TemporalClient, key: UUID, name: str, close_missing: bool) -> Finding | None:
-        """Whatever is found is stored only if the task has recorded nothing since before Temporal was asked."""
+        """Compare one task with its workflow, and store what differs.
+
+        Whatever is found is stored only if the task has recorded nothing since before Temporal was asked.
+        """
         if (before := await self._database.read(tasks.by_key, key)) is None:
             return None
         change: _State | _Stall | None = None
@@ -141,7 +147,10 @@ def _ending(run: WorkflowExecutionDescription | None, *, missing: bool) -> "_Sta
 
 
 def _obstacle(run: WorkflowExecutionDescription, patience: timedelta) -> str | None:
-    """A slow model or tool is none, since each has a deadline of its own."""
+    """Return what keeps a running workflow from moving, if anything does.
+
+    A slow model or tool is none, since each has a deadline of its own.
+    """
     described, long_ago = run.raw_description, datetime.now(UTC) - patience
     if described.HasField("pending_workflow_task"):
         pending = described.pending_workflow_task
@@ -168,7 +177,7 @@ class _State:
     reason: str
 
     async def apply(self, sql: Session, task: Task) -> Finding:
-        """As the workflow would have, so that a write in doubt is left in the inbox."""
+        """Store the state as the workflow would have, so that a write in doubt is left in the inbox."""
         changed = StateChanged(step=task.step, state=self.state, reason=self.reason)
         closed = self.state in CLOSED
         await workflow_events.apply(

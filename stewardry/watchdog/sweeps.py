@@ -1,4 +1,4 @@
-"""Noticing that Postgres may have gone back, and then holding every workflow against it.
+"""Noticing that Postgres may have gone back, and then checking every workflow against it.
 
 A task at work notices by itself. This finds those that wait, and those that have ended or begun since the backup.
 """
@@ -26,7 +26,10 @@ _log = logging.getLogger("stewardry.watchdog")
 
 
 async def watch_for_restores(database: Database, temporal: Client, queue: str) -> NoReturn:
-    """Each worker runs this, and one at a time sweeps. The queues that are in no doubt are vouched for meanwhile."""
+    """Sweep whenever Postgres may have been restored.
+
+    Each worker runs this, and one at a time sweeps. The queues that are in no doubt are vouched for meanwhile.
+    """
     vouched: datetime | None = None
     sweeping: asyncio.Task[None] | None = None
 
@@ -55,7 +58,10 @@ def _logged() -> Iterator[None]:
 
 
 async def sweep(database: Database, temporal: Client, look_back: timedelta | None = None) -> dict[str, str]:
-    """What each task has lost. With `look_back`, it sweeps at least that far, even if nothing speaks of a restore."""
+    """Check the workflows of the queues in doubt against the journal, and return what each task has lost.
+
+    With `look_back`, it sweeps at least that far, even if nothing speaks of a restore.
+    """
     found: dict[str, str] = {}
 
     async def work(names: Iterator[str]) -> None:
@@ -84,7 +90,10 @@ async def _renew_leases(database: Database, claimed: list[sweeps.Sweep]) -> NoRe
 
 
 async def _suspects(database: Database, temporal: Client, queue: str, since: datetime) -> set[str]:
-    """Another deployment may use the same namespace, so only the queues of this database's workers are listed."""
+    """Return the ids of a queue's workflows that run, or that closed after `since` without the journal knowing.
+
+    Another deployment may use the same namespace, so only the queues of this database's workers are listed.
+    """
     ours = f"WorkflowType = '{protocol.WORKFLOW}' AND TaskQueue = {executions.quoted(queue)}"
     query = f"{ours} AND (ExecutionStatus = 'Running' OR CloseTime > '{since.isoformat()}')"
     with commands.explained("the watchdog"):

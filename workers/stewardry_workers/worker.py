@@ -134,7 +134,10 @@ def _poller(
 
 @asynccontextmanager
 async def _polling(pollers: Sequence[Worker], temporal: TemporalClient) -> AsyncIterator[None]:
-    """All queues stop at once, so that a drain takes `drain` seconds however many they are."""
+    """Poll for as long as the context lasts. Raises `Unavailable` if polling cannot begin.
+
+    All queues stop at once, so that a drain takes `drain` seconds however many they are.
+    """
     polling = False
     try:
         async with AsyncExitStack() as stack:
@@ -173,7 +176,10 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
 
 
 async def _register(database: Database, loader: AgentLoader, keys: list[str], *, trial: bool) -> None:
-    """`stewardry run` tries a file out, and must not change every other task's budget, triggers or channels by that."""
+    """Store an agent's deployed version and, unless this is a `trial`, its budget, triggers and channels.
+
+    `stewardry run` tries a file out, and must not change those for every other task by that.
+    """
     try:
         deployed = await loader.deployed()
         version, down = None if deployed.version.partial else deployed.version, deployed.down

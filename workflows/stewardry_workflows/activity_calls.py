@@ -56,6 +56,7 @@ class Activities:
         """The activity that may be sending a write."""
 
     async def plan(self) -> Plan:
+        """Run `plan`, and return what the task does next. A plan that a rollback has made stale becomes empty."""
         task_state = self._task_state
         task_state.stale = False
         try:
@@ -82,6 +83,7 @@ class Activities:
         return True
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
+        """Run `act` for a call, and return the item that it waits on, if any."""
         acts = call.writes or call.delegates
         if acts and (await self._receive_signals() or self._ran_ahead):
             await self._task_state.unless_paused()
@@ -150,7 +152,10 @@ class Activities:
             return Reviewed(refusal=f"it could not be checked ({error.cause}); try again")
 
     async def _caught_up(self) -> None:
-        """Activities read decisions and messages from the journal, so those are stored first."""
+        """Store the buffered events, since activities read decisions and messages from the journal.
+
+        Raises `CancelledError` if the task is ending.
+        """
         await self._task_state.event_buffer.flush()
         if self._task_state.ending:
             raise asyncio.CancelledError

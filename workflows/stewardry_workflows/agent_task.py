@@ -68,11 +68,17 @@ class AgentTask:
         return self._result(task_state.ending)
 
     def _on_reset(self, seed: int) -> None:
-        """A reset gives the workflow a new seed, and the journal may then know more than it does."""
+        """Have the task's state told to the journal again.
+
+        A reset gives the workflow a new seed, and the journal may then know more than it does.
+        """
         self._event_loop.call_soon(self._task_state.republish_state)  # A call from here would wake nothing that waits.
 
     def _should_renew(self) -> bool:
-        """Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile."""
+        """Whether to continue as new: the history is long, and the loop only waits.
+
+        Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile.
+        """
         supervising = any(isinstance(item, Subtask) for item in self._task_state.items.values())
         idle = bool(self._task_state.waiting) and not self._activities.running and not supervising
         return idle and history_is_long()
@@ -113,7 +119,10 @@ class AgentTask:
 
     @workflow.update(dynamic=True)
     async def on_update(self, name: str, payloads: Sequence[RawValue]) -> Status:
-        """Returns once the answer is in the journal, so that whoever sent it reads its effect there."""
+        """Apply an answer, and return the task's status or fail with the refusal.
+
+        It returns once the answer is in the journal, so that whoever sent it reads its effect there.
+        """
         rollbacks = self._task_state.rollbacks
         refusal = await self._handlers.take(name, payloads)
         if not refusal:  # A rollback that came while it waited for its turn has not undone it.

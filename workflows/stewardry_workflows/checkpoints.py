@@ -12,6 +12,7 @@ class Checkpoints:
         self.on_rollback: Callable[[Rollback], None] = lambda rollback: None
 
     def learn(self, request: Checking, reply: Checked) -> None:
+        """Replace the checkpoints that an activity has checked by its own, and pass on any rollback."""
         if reply.checkpoint or reply.rollback:  # A worker of format 1 has looked at none.
             unchecked = [each for each in self.known if each not in (*request.checkpoints, reply.checkpoint)]
             self.known = (*unchecked, *filter(None, [reply.checkpoint]))

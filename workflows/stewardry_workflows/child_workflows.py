@@ -15,7 +15,9 @@ _LOOK_AGAIN = (timedelta(seconds=2), timedelta(minutes=10))
 
 
 async def supervise(item: Subtask, parent: UUID, children: set[asyncio.Task[None]]) -> Decision:
-    """How it ended is in the journal, which `act` reads. Cancelling this cancels the child.
+    """Run a sub-task, and return the decision that closes its item: completed, or expired.
+
+    How it ended is in the journal, which `act` reads. Cancelling this cancels the child.
 
     It is among the `children` until it has ended, which for one with a write under way takes a moment longer.
     """

@@ -63,7 +63,7 @@ class EventBuffer:
         return self._stored == self._changes
 
     async def flush(self) -> None:
-        """Return once everything noted so far is in the journal."""
+        """Return once everything appended so far is in the journal."""
         wanted = self._changes
         if self._stored < wanted:
             await workflow.wait_condition(lambda: self._stored >= wanted)
@@ -88,12 +88,12 @@ class EventBuffer:
         return await self._execute(protocol.VERIFY, request, bool)
 
     async def unseen(self, item: str, seen: int) -> str:
-        """Why an answer is refused whose sender was shown only so many of an item's messages, if it is."""
+        """Return why an answer is refused, if its sender has `seen` too few of an item's messages. Otherwise empty."""
         await self.flush()
         return await self._execute(protocol.UNSEEN, UnseenRequest(task=self.task, item=item, seen=seen), str)
 
     async def acknowledge(self, answer: Resolve) -> bool:
-        """Whether the answer has closed an item that only the journal holds."""
+        """Offer an answer to an item that only the journal holds. Returns whether it has closed one."""
         return await self._execute(protocol.ACKNOWLEDGE, AcknowledgeRequest(task=self.task, answer=answer), bool)
 
     async def run(self, follow: Callable[[Recorded], None]) -> None:
@@ -141,7 +141,10 @@ class EventBuffer:
         return taken
 
     async def _execute(self, name: str, request: object, reply: type[Reply]) -> Reply:
-        """A local activity costs Temporal little, but cannot wait for Postgres; a queued one then takes over."""
+        """Run an activity as a local one, or on the queue if that fails.
+
+        A local activity costs Temporal little, but cannot wait for Postgres; a queued one then takes over.
+        """
         try:
             result: Reply = await workflow.execute_local_activity(
                 name,

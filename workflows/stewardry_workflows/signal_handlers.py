@@ -79,13 +79,17 @@ class SignalHandlers:
         return None
 
     def _ensure_keys_known(self, name: str, signal: Signal) -> None:
-        """A history in which a worker refused a key that it did not know yet must replay as it ran."""
+        """Refuse a signal's newer keys, when replaying a history from before they existed.
+
+        A history in which a worker refused a key that it did not know yet must replay as it ran.
+        """
         if later := signal.model_fields_set & ({"roles"} if name == "complete" else {"seen", "item", "resend"}):
             self._with_later_keys += 1
             if not (workflow.patched("seen") or workflow.patched(f"seen-{self._with_later_keys}")):
                 raise InvalidInput(f"The payload of {name} is not valid: {min(later)} is not a known key.")
 
     async def _ensure_signed(self, delivery: str, name: str, signal: Signal) -> None:
+        """Refuse a signal that decides something and lacks a signature that its task demands."""
         task_state = self._task_state
         match signal:
             case Resume():  # What ends a halt or a budget's hold is in the journal, which the task reads again.
@@ -215,7 +219,10 @@ class SignalHandlers:
             self._task_state.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
 
     def _reject(self, signal: Reject) -> None:
-        """One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call."""
+        """Reject an approval.
+
+        One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call.
+        """
         approval = self._item(signal.id, Approval)
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles)
         if not vote.own:

@@ -20,7 +20,9 @@ _ATTEMPT_TIMEOUT = timedelta(days=7)
 
 
 class TaskQueues:
-    """A task that `stewardry run` started prefers that command's own queue, so that it runs the files that were named.
+    """Runs activities on the right task queue.
+
+    A task that `stewardry run` started prefers that command's own queue, so that it runs the files that were named.
 
     If nobody polls that queue any more, the task goes on with whichever workers poll the shared one.
     """
@@ -58,7 +60,10 @@ class TaskQueues:
         queue: str | None = None,
         **options: Any,
     ) -> Reply:
-        """`queue` is a tool's own. A call that nobody takes from it fails, so that the task is handed over."""
+        """Run an activity on a queue, and return its result.
+
+        `queue` is a tool's own. A call that nobody takes from it fails, so that the task is handed over.
+        """
         own = queue if len(self._in_turn) == 1 else None
         patience = _HEARTBEAT_TIMEOUT if len(self._in_turn) > 1 else _OWN_QUEUE_TIMEOUT if own else None
         while True:

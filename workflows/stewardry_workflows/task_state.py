@@ -165,7 +165,10 @@ class TaskState:
             self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
 
     async def between_steps(self) -> None:
-        """A long history holds the loop here until the workflow has continued as new."""
+        """Wait until the next step may begin: the task is not paused, and no write's outcome is unknown.
+
+        A long history holds the loop here until the workflow has continued as new.
+        """
         await self._wait_until(lambda: not history_is_long() and not self.unknown)
 
     async def unless_paused(self) -> None:
@@ -203,12 +206,13 @@ class TaskState:
         self._publish()
 
     def amend(self, approval: Approval, event: Voted | Chased) -> None:
-        """An approval stays open, with more votes or later timers."""
+        """Replace an open approval by one with more votes or later timers."""
         self.items[approval.id] = approval
         self.event_buffer.append(event)
         self._publish()
 
     def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
+        """Close an item with a decision, and open the `successor` that an edit leads to."""
         item = self.items.get(name)
         self.decided[name] = decision
         self._remove(name)
@@ -274,14 +278,14 @@ class TaskState:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
     def add_message(self, name: str, remark: Remark) -> None:
-        """A message answers the open question, and shows on every other item."""
+        """Take a message, which answers the open question and shows on every other item."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
         self.mark_unread_input(Answer(message=name, how=cut(str(remark), 300)))
 
     def mark_unread_input(self, answer: Answer | None = None) -> None:
-        """The model has something new to read, so it no longer waits for an answer."""
+        """Note that the model has something new to read, and close the question that waited for it."""
         self.has_unread_input = True
         for question in self.questions:
             self.answered[question.id] = answer or Answer(how="an event came")
@@ -314,7 +318,10 @@ class TaskState:
         self.event_buffer.set_pending([])
 
     def expire_if_due(self, item: Item) -> None:
-        """Also called before an answer is taken, since a timer that is due may be delivered after a signal."""
+        """Act on an approval's or a question's deadline, if it has passed.
+
+        It is called before an answer is taken, since a timer that is due may be delivered after a signal.
+        """
         deadline = item.expires_at if isinstance(item, Approval | Question) else None
         if deadline is None or workflow.now() < deadline or self.ending:
             return

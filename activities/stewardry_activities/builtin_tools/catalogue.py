@@ -27,5 +27,8 @@ NAMES = [tool.name for tool in _ALL]
 
 
 def builtin_tools(ctx: TaskContext) -> dict[str, BuiltinTool]:
-    """Those that a task has. An agent's own tool of the same name comes first, so that a new one breaks no agent."""
+    """Return the built-in tools that a task has, by name.
+
+    An agent's own tool of the same name comes first, so that a new built-in one breaks no agent.
+    """
     return {tool.name: tool for tool in _ALL if tool.exists(ctx) and tool.name not in ctx.version.tools}

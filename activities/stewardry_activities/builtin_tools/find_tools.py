@@ -1,4 +1,4 @@
-"""`find_tools`."""
+"""`find_tools`: searches an agent's tools, when it has more than a prompt offers."""
 
 from stewardry.records.calls import Call, Result
 from stewardry.records.events import StateUpdated

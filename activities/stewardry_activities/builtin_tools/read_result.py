@@ -47,6 +47,7 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
 
 
 async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
+    """Return a call's result, or a long message, filtered but uncut. Raises `InvalidInput` for an unknown id."""
     if result := await calls.result_by_id(sql, ctx.key, call_id):
         return _readable(result, redactor)
     said = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
@@ -76,7 +77,10 @@ def _some(found: list[JsonObject], size: int, if_more: str) -> Result:
 
 
 def _pattern(wanted: str) -> re.Pattern[str]:
-    """The model is shown JSON both with and without a space after each colon and comma."""
+    """Compile a search that ignores case, and a space after a colon or a comma.
+
+    The model is shown JSON both with and without a space after each colon and comma.
+    """
     parts = re.split(r"(?<=[:,]) ?", wanted)
     return re.compile(" ?".join(map(re.escape, parts)), re.IGNORECASE)
 
@@ -86,7 +90,7 @@ def _readable(result: Result, redactor: Redactor) -> Json:
 
 
 def _first(items: list[Json], size: int) -> list[Json]:
-    """As many as fit, and at least one."""
+    """Return as many of the first items as fit in `size` characters, and at least one."""
     for count, item in enumerate(items):
         if (size := size - len(as_text(item))) < 0:
             return items[: max(count, 1)]
@@ -102,7 +106,7 @@ def _matches(text: str, wanted: str, redactor: Redactor, limit: int, start: int 
 
 
 async def _everywhere(sql: Session, ctx: TaskContext, redactor: Redactor, wanted: str) -> list[JsonObject]:
-    """The latest first. A call also matches by its arguments."""
+    """Search people's messages and then the calls, the latest first. A call also matches by its arguments."""
     found = []
     for _, text in await calls.said(sql, ctx.key, wanted, _MATCHES // 2):
         matches = _matches(redactor.filtered("input", text), wanted, redactor, 1)

@@ -1,4 +1,4 @@
-"""`set_phase`."""
+"""`set_phase`: moves the task to another of its policy's phases."""
 
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.events import StateUpdated

@@ -13,7 +13,7 @@ from stewardry_activities.tools import coercion, schemas
 
 @dataclass(frozen=True, kw_only=True)
 class PromptShape:
-    """What a prompt is like, as far as that decides which of them it offers."""
+    """The features of a prompt that decide which built-in tools it offers."""
 
     paging: bool
     with_state: bool
@@ -46,10 +46,11 @@ class BuiltinTool:
     """Whether the calls after it in a reply must wait for it."""
 
     def accept(self, arguments: JsonObject) -> JsonObject:
-        """The final arguments from those that were written. Raises `InvalidInput`."""
+        """Coerce and validate the arguments that were written, and return the final ones. Raises `InvalidInput`."""
         given = {name: value for name, value in arguments.items() if value is not None}
         return schemas.final_arguments(self.parameters, coercion.coerce(given, self.parameters))
 
 
 def taking(*required: str, **properties: JsonObject) -> JsonObject:
+    """Return the JSON Schema of an object that has only these properties."""
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}

@@ -38,7 +38,7 @@ SET_PLAN = BuiltinTool(
 
 
 async def _update(sql: Session, ctx: TaskContext, call: Call) -> Result:
-    """All of the changes are made, or none."""
+    """Check and store changes to the working state: all of them, or none."""
     state, given = await steps.working(ctx.key).run(sql), call.arguments
     if beyond := [number for number in given.get("done", []) if not 0 < number <= len(state.plan)]:
         raise InvalidInput(f"done has {beyond[0]}, and the plan has {len(state.plan)} steps, numbered from 1")
@@ -48,6 +48,7 @@ async def _update(sql: Session, ctx: TaskContext, call: Call) -> Result:
 
 
 async def _cited(sql: Session, ctx: TaskContext, state: WorkingState, fact: JsonObject) -> Cited:
+    """Return a noted value with the event that it comes from. Raises `InvalidInput` if its source lacks it."""
     name, value, source = fact["name"], fact["value"], fact["source"]
     if name in state.facts and state.facts[name].by == "rule":
         raise InvalidInput(f"the fact {name} is the runtime's, and cannot be changed")

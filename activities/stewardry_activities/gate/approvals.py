@@ -24,6 +24,7 @@ _MAX_IMPACT = 2000
 
 
 async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str) -> Approval:
+    """Build the approval that a verdict asks for, with its impact and an empty ballot."""
     impact, terms = await _impact(ctx, call), verdict.terms or ctx.version.tools[call.tool].approval
     approval = Approval(
         id=name,
@@ -42,7 +43,10 @@ async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str
 
 
 async def _impact(ctx: TaskContext, call: Call) -> str | None:
-    """An impact that cannot be read is said to be so. The person can still decide."""
+    """Describe a call's impact for its approver, from the tool's template or by a read.
+
+    An impact that cannot be read is said to be so. The person can still decide.
+    """
     tool = ctx.version.tools.get(call.tool)
     if tool is None:
         return None
@@ -56,6 +60,7 @@ async def _impact(ctx: TaskContext, call: Call) -> str | None:
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
+    """The `review` activity: validate and gate an approver's edit, like the model's own call."""
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
     if loaded is None:
         return Reviewed(refusal="the call is not in the journal")
@@ -80,6 +85,7 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
 
 
 async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
+    """Return the final arguments of an edit. Raises `InvalidInput`."""
     if builtin := builtin_tools(ctx).get(call.tool):
         return builtin.accept(edit)
     runner = ctx.tool(call.tool)
@@ -94,7 +100,10 @@ async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonO
 
 
 def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
-    """An edit that leaves a value out must not thereby run with another, which its approver has never seen."""
+    """Raise `InvalidInput` if a default would replace a different value that the approver was shown.
+
+    An edit that leaves a value out must not thereby run with another, which its approver has never seen.
+    """
     if isinstance(given, dict) and isinstance(defaults, dict):
         for name in [name for name in given if name in defaults]:
             _ensure_none_reset(given[name], defaults[name], (*place, name))
@@ -106,7 +115,10 @@ def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ())
 
 
 async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
-    """A grant takes the roles that approving a call to the tool would."""
+    """The `grant` activity: refuse a grant unless its tool can be granted, and by this person.
+
+    A grant takes the roles that approving a call to the tool would.
+    """
     task, grant = await runtime.database.read(tasks.row, request.task), request.grant
     version = await runtime.pinned(task.version) if task.version else (await runtime.deployed(task.agent)).version
     grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]

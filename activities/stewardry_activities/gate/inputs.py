@@ -23,7 +23,10 @@ from stewardry_policies.gate.inputs import GateInputs
 
 
 def policies(ctx: TaskContext, name: str) -> list[tuple[PolicyLevel, AgentVersion]]:
-    """The policies on a tool: the task's and those that bind it, as pinned, and as deployed if it acts on the world."""
+    """Return the policies on a tool: the task's own, and those above it that bind it.
+
+    Each counts as pinned, and as deployed too if the tool acts on the world.
+    """
     found = []
     for level in (level for level in reversed(ctx.levels) if level.binds):
         pinned, deployed = level.version.tools[name], level.deployed.tools.get(name) if level.deployed else None

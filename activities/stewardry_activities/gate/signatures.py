@@ -1,4 +1,4 @@
-"""Holding the journal's decisions against the cockpit's signatures, just before a call runs.
+"""Checking the journal's decisions against the cockpit's signatures, just before a call runs.
 
 The workflow refuses what is unsigned. But whoever can use Temporal can also run a workflow of their own that has a
 decision recorded, and an agent may have come to demand signatures since. So `act` does not take its word.
@@ -21,11 +21,15 @@ from stewardry_policies.voting import Standing
 
 
 def demanded(ctx: TaskContext) -> bool:
+    """Whether any pinned or deployed version, of the task or one above it, demands signatures."""
     return any(version and version.signed for level in ctx.levels for version in (level.version, level.deployed))
 
 
 async def with_signed_votes(ctx: TaskContext, planned: Call, standing: Standing, earlier: list[str]) -> Standing:
-    """Without the votes that nobody has signed for exactly these arguments. `earlier` are the step's other items."""
+    """Return `standing` without the votes that nobody has signed for exactly these arguments.
+
+    `earlier` are the step's other items.
+    """
     if not demanded(ctx) or (ballot := standing.ballot) is None or standing.decision is None:
         return standing
     backed = []
@@ -43,7 +47,10 @@ async def with_signed_votes(ctx: TaskContext, planned: Call, standing: Standing,
 
 
 async def _is_for(ctx: TaskContext, planned: Call, standing: Standing, signed: Approve) -> bool:
-    """An approval's id is bound to its arguments, and an edit leads to the id that follows from it."""
+    """Whether a signed approval is for the arguments that are to run.
+
+    An approval's id is bound to its arguments, and an edit leads to the id that follows from it.
+    """
     if signed.arguments is None:
         return signed.id == standing.id and standing.decision is not None and standing.decision.arguments is None
     with suppress(InvalidInput):
@@ -53,7 +60,7 @@ async def _is_for(ctx: TaskContext, planned: Call, standing: Standing, signed: A
 
 
 def takes_signature(item: Item | None) -> bool:
-    """Whether only a person can close it, or for an approval its expiry."""
+    """Whether an item can be closed only by a person or, for an approval, by its expiry."""
     if isinstance(item, Handover):
         return not item.hold and not item.stalled
     return isinstance(item, Approval | UnknownOutcome)

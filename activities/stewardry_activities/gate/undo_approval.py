@@ -8,6 +8,7 @@ from stewardry_activities.runtime.task_context import TaskContext
 
 
 async def findings(sql: Session, ctx: TaskContext, call: Call) -> list[Verdict]:
+    """Return the verdicts that stand in a compensation's way. Empty if there are none, or the call is no undo."""
     if not call.undoes:
         return []
     original = await tasks.find(sql, ctx.task.terms.undoes or "", before=ctx.task.created_at)

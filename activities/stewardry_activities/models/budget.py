@@ -45,6 +45,8 @@ class _Request:
 
 
 class BudgetGuard:
+    """Sends a task's model requests within its limits on tokens and cost, and its agent's daily budget."""
+
     def __init__(self, ctx: TaskContext, allowance: Allowance, decisions: Mapping[str, Decision]) -> None:
         self._ctx, self._decisions = ctx, decisions
         self.allowance = allowance
@@ -53,7 +55,7 @@ class BudgetGuard:
 
     @property
     def reservation(self) -> UUID | None:
-        """That of the latest reply, for whoever stores it."""
+        """The id of the latest reply's reservation, for whoever stores that reply."""
         return self._open.id if self._open else None
 
     async def send(
@@ -85,6 +87,7 @@ class BudgetGuard:
             raise
 
     async def _reserve(self, model: Model, estimate: int, size: int) -> None:
+        """Reserve a request's worst case, waiting while other reservations are in the way. Raises `OverBudget`."""
         output, self._open = model.max_output_tokens, None
         likely, most = (prices.cost(model, TokenUsage(input=count, output=output)) for count in (estimate, size))
         if most is None and all(level.version.limits.tokens is None for level in self._ctx.levels):
@@ -124,7 +127,7 @@ class BudgetGuard:
         return self._open is not None
 
     async def _try(self, sql: Session, request: _Request) -> Handover | bool:
-        """Whether the request is reserved, or why it never will be."""
+        """Try to reserve a request. Returns True if it is reserved, False to try again, or the limit's handover."""
         ctx = self._ctx
         top = ctx.levels[0]  # A sub-task spends from the budgets of the tasks above it.
         await tasks.lock(sql, ctx.key)
@@ -156,7 +159,7 @@ class BudgetGuard:
         return [self._admit(level, name, quote, *used[name]) for name, quote in quotes.items() if quote]
 
     def _admit(self, level: PolicyLevel, name: str, quote: Quote, used: float, reserved: float) -> Handover | bool:
-        """By one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
+        """Check a request against one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
         ctx, step = self._ctx, self._ctx.task.step
         limit, deployed_limit = (
             getattr(each.limits, name) for each in (level.version, level.deployed or level.version)
@@ -177,7 +180,7 @@ class BudgetGuard:
         return answer == "go"
 
     def _start(self, level: PolicyLevel, name: str) -> float:
-        """Where a limit counts from."""
+        """Return the usage from which a limit counts."""
         start: float = getattr(level.above.allowance if level.above else self.allowance, f"{name}_after")
         return self.allowance.above.get(f"{level.key} {name}", start)
 

@@ -19,7 +19,7 @@ def _is_openai(url: str) -> bool:
 
 class Endpoints:
     def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
-        """With `agents`, OpenAI's key goes elsewhere only as their files say today.
+        """With `agents`, OpenAI's key goes elsewhere only as their deployed files say.
 
         A version that format 1 stored names that key for every model, whether or not its file did.
         """
@@ -48,7 +48,7 @@ class Endpoints:
         return urlsplit(self._base_url(model)).hostname or ""
 
     def credentials(self, model: Model) -> tuple[str, str]:
-        """The address and the key. Raises `ModelError` if this worker's environment lacks either."""
+        """Return the model's address and key. Raises `ModelError` if this worker's environment lacks either."""
         url = self._base_url(model)
         variable = self.key_variable(model)
         key = self._environ.get(variable, "").strip() if variable else ""

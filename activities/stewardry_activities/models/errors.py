@@ -20,8 +20,9 @@ _STATUS_OF = {"invalid_request_error": 400, "invalid_prompt": 400, "authenticati
 
 
 class ModelError(Exception):
+    """A failed model request. `billed` means that the provider may have done the work, or part of it."""
+
     def __init__(self, cause: Cause, message: str, retry_after: float | None = None, *, billed: bool = False) -> None:
-        """`billed`: the provider may have done the work, or part of it."""
         super().__init__(cut(clean(message), 1000))
         self.cause = cause
         self.retry_after = retry_after
@@ -29,7 +30,10 @@ class ModelError(Exception):
 
 
 def raise_if_error(body: Json) -> None:
-    """An error may come with the status 200: as the whole body, in a choice, or inside a stream."""
+    """Raise `ModelError` if a response's body holds an error.
+
+    An error may come with the status 200: as the whole body, in a choice, or inside a stream.
+    """
     places = [body, *(body.get("choices") or [])]
     if error := next((place["error"] for place in places if place.get("error")), None):
         detail = error if isinstance(error, dict) else {}
@@ -39,7 +43,7 @@ def raise_if_error(body: Json) -> None:
 
 
 def classify(status: int, error: Json, *, host: str = "", retry_after: float | None = None) -> ModelError:
-    """`error` is the provider's `error` object, or whatever else it sent."""
+    """Return the `ModelError` for a failed response. `error` is the provider's `error` object, or whatever it sent."""
     if isinstance(error, list) and error and isinstance(error[0], dict):
         error = error[0].get("error", error[0])  # Gemini wraps it in a list.
     detail = error if isinstance(error, dict) else {}

@@ -42,7 +42,10 @@ def read(body: Json) -> ModelReply:
 
 
 def _finish_reason(choice: JsonObject) -> str | None:
-    """OpenRouter may say `stop`, and give the real reason as `native_finish_reason`."""
+    """Return why a reply ended, in OpenAI's word if there is one.
+
+    OpenRouter may say `stop`, and give the real reason as `native_finish_reason`.
+    """
     given: str | None = choice.get("finish_reason")
     said = f"{given} {choice.get('native_finish_reason') if given == 'stop' else ''}".lower()
     return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, said)), given)
@@ -126,7 +129,10 @@ def _add(message: JsonObject, delta: JsonObject) -> None:
 
 
 def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
-    """A block of reasoning comes in pieces, with its signature last, and is accepted back only whole."""
+    """Join a streamed piece to its block of reasoning, or start a new block.
+
+    A block of reasoning comes in pieces, with its signature last, and is accepted back only whole.
+    """
     last = details[-1] if details else {}
     if "data" in piece or any(last.get(key) != piece.get(key) for key in ("type", "index")) or not details:
         details.append(dict(piece))
@@ -138,7 +144,10 @@ def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
 
 
 def _add_call(calls: list[JsonObject], piece: JsonObject) -> None:
-    """Some providers give every call the index 0, or none. So a name after whole arguments starts a new call too."""
+    """Join a streamed piece to its tool call, or start a new call.
+
+    Some providers give every call the index 0, or none. So a name after whole arguments starts a new call too.
+    """
     function = piece.get("function") or {}
     call = next((call for call in reversed(calls) if call["index"] == piece.get("index")), None)
     if call is None or (function.get("name") and _is_another(call, piece)):

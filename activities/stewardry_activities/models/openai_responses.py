@@ -52,7 +52,7 @@ def _finish_reason(messages: list[JsonObject], cut_by: str | None) -> str:
 
 
 def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
-    """The last event of a stream holds the whole response."""
+    """Return the whole response, which the last event of a stream holds. Raises `ModelError` if none does."""
     for event in events:
         raise_if_error({"error": event} if event.get("type") == "error" and "error" not in event else event)
         if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):

@@ -11,7 +11,7 @@ from stewardry_activities.models.replies import ModelReply, TokenUsage
 
 
 def cost(model: Model, tokens: TokenUsage) -> float | None:
-    """By the agent file's price, or else the known one. None if there is neither."""
+    """Return what some tokens cost, by the agent file's price or else the known one. None if there is neither."""
     cached = min(tokens.cached, tokens.input)
     if price := model.price:
         cached_price = price.input if price.cached_input is None else price.cached_input
@@ -24,7 +24,10 @@ def cost(model: Model, tokens: TokenUsage) -> float | None:
 
 
 def counted(reply: ModelReply, estimate: int) -> TokenUsage:
-    """Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands."""
+    """Return a reply's token usage.
+
+    Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands.
+    """
     given = reply.tokens or TokenUsage(input=0, output=0)
     said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
     return replace(given, input=given.input or estimate, output=given.output or estimate_tokens(said))
@@ -35,5 +38,8 @@ def unpriced(models: Sequence[Model]) -> list[str]:
 
 
 def estimate_tokens(text: str) -> int:
-    """For fitting a prompt, and for providers that report no usage. Counting bytes is fair to Chinese text too."""
+    """Estimate a text's tokens, for fitting a prompt and for providers that report no usage.
+
+    Counting bytes is fair to Chinese text too.
+    """
     return len(text.encode()) // 3 + 1

@@ -24,7 +24,10 @@ def without_reasoning(text: str) -> str:
 
 
 def _is_mentioned(end: re.Match[str]) -> bool:
-    """As in "it ends with </think> and then answers", or "inside <think>…</think> tags"."""
+    """Whether a closing tag is only spoken of in a sentence.
+
+    As in "it ends with </think> and then answers", or "inside <think>…</think> tags".
+    """
     before = end.string[max(0, end.start() - 60) : end.start()]
     return bool(_SENTENCE_GOES_ON.match(end.string, end.end()) and re.search(rf"(?: | <{_TAG}>.*)\Z", before))
 
@@ -42,7 +45,10 @@ class UntaggedReasoning:
         return self._seen.get(_identity(model), bool(_MAY_OMIT_START.search(model.name)))
 
     def learn(self, model: Model, text: str) -> None:
-        """`text` is all of a reply that was not cut off. One with such reasoning outweighs any number without."""
+        """Note whether a model's reply began to reason with no opening tag.
+
+        `text` is all of a reply that was not cut off. One with such reasoning outweighs any number without.
+        """
         untagged = not _START.match(text) and without_reasoning(text) != text
         self._seen[_identity(model)] = untagged or self._seen.get(_identity(model), False)
 

@@ -41,7 +41,7 @@ class ModelReply:
 
     @property
     def refused(self) -> bool:
-        """By the model, or by the provider's filter."""
+        """Whether the model, or the provider's filter, refused the request."""
         return self.finish_reason in ("refusal", "content_filter")
 
     @cached_property

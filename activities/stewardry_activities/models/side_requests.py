@@ -46,7 +46,11 @@ class SideRequests:
         *,
         strong: bool = False,
     ) -> SideRequest | None:
-        """`messages` have been through the screen already, and `preface` must have been."""
+        """Return the stored side request for a purpose and a step, asking a model if there is none yet.
+
+        None if no model answers or no budget is left. `messages` have been redacted already, and `preface` must have
+        been.
+        """
         ctx = self.ctx
         if known := await ctx.database.read(side_requests.find, ctx.key, purpose, number):
             return known

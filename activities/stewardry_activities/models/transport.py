@@ -34,7 +34,10 @@ class _ThirdPartyClient(openai.AsyncOpenAI):
 
 
 class Transport:
-    """One client for each address and key. None of them retries: each request is one recorded attempt."""
+    """Sends model requests, with one client for each address and key.
+
+    No client retries: each request is one recorded attempt.
+    """
 
     def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
         self.endpoints = Endpoints(environ, agents)
@@ -44,7 +47,10 @@ class Transport:
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
     ) -> ModelReply:
-        """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
+        """Send one request and return its reply. Raises `ModelError`.
+
+        `labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text.
+        """
         url, key = self.endpoints.credentials(model)
         if on_text and self._untagged.expected(model):
             on_text("<think>")
@@ -67,7 +73,7 @@ class Transport:
         raise ModelError(failure.cause, self._described(failure, model), failure.retry_after, billed=failure.billed)
 
     async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
-        """Raises `ModelError`."""
+        """Return one vector for each text. Raises `ModelError`."""
         client = self._client(*self.endpoints.credentials(model))
         options = {"extra_headers": self.endpoints.headers(model), "timeout": model.timeout.total_seconds()}
         try:
@@ -132,5 +138,5 @@ class Transport:
 
 
 def _sent(error: BaseException | None) -> bool:
-    """False only if no connection was ever made."""
+    """Whether a request may have left. False only if no connection was ever made."""
     return error is None or (not isinstance(error, aiohttp.ClientConnectorError) and _sent(error.__cause__))

@@ -21,7 +21,9 @@ def deadline(ctx: TaskContext) -> Deadline | None:
 
 
 def too_late(ctx: TaskContext, decided: Collection[str]) -> Handover | None:
-    """The workflow learns of the deadline from the first plan, and by then that step would be under way.
+    """Return a handover if the deadline has passed before the first step.
+
+    The workflow learns of the deadline from the first plan, and by then that step would be under way.
 
     Once anything has been decided, it has had a plan, and keeps the deadline itself.
     """
@@ -35,7 +37,7 @@ def too_late(ctx: TaskContext, decided: Collection[str]) -> Handover | None:
 
 
 def for_model(ctx: TaskContext, before: Step | None) -> dict[str, str]:
-    """By the name under which each is noted as said."""
+    """Return what the model has yet to be told of the deadline, by the name under which it is noted as told."""
     due, now = deadline(ctx), ctx.task.now
     if due is None:
         return {}
@@ -50,6 +52,7 @@ def for_model(ctx: TaskContext, before: Step | None) -> dict[str, str]:
 
 
 def alerts(ctx: TaskContext, before: Step | None, planned: Planned) -> dict[str, Alert]:
+    """Return an alert, once for a task, when it has used `ALERT_AT` times the tokens that were expected."""
     expected = ctx.task.terms.expected_tokens or ctx.version.limits.expected_tokens
     used = ctx.task.tokens + planned.input_tokens + planned.output_tokens
     if expected is None or used < ALERT_AT * expected or (before and "tokens" in before.noted):

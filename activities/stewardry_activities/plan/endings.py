@@ -21,7 +21,10 @@ MAX_OUTPUT = 200_000
 def ending_of(
     reply: ModelReply, version: AgentVersion, redactor: Redactor, evidence: Sequence[Evidence], streak: int
 ) -> Ending:
-    """`streak` is how many replies in a row have needed correcting before this one."""
+    """Return a reply's ending: an answer, a question, or a correction if the reply cannot be used.
+
+    `streak` is how many replies in a row have needed correcting before this one.
+    """
     try:
         ending = _accepted(reply, version, redactor)
         if version.policy.grounded_answer is not None:
@@ -45,7 +48,10 @@ def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
 
 
 def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
-    """An `output` that has a field for arguments asks for JSON that looks like a call."""
+    """Whether a reply's text holds a tool call.
+
+    An `output` that has a field for arguments asks for JSON that looks like a call.
+    """
     asked_for = leaked_calls.ARGUMENTS_KEY.search(as_text(version.output or {}))
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 

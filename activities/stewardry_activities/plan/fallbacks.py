@@ -26,13 +26,16 @@ class Exchange:
 
 
 class _TooLong(Exception):
-    """No model is to blame, so no other is tried."""
+    """The shortest prompt is over `context.tokens`. No model is to blame, so no other is tried."""
 
 
 async def ask(
     builder: PromptBuilder, budget: BudgetGuard, models: Sequence[Model], ceilings: dict[str, int]
 ) -> Exchange | Handover:
-    """A passing fault ends the attempt, and the next one starts at the first model that is not spent."""
+    """Ask each model in turn, and return the first reply, or a handover if there is none.
+
+    A passing fault ends the attempt, and the next one starts at the first model that is not spent.
+    """
     ctx, troubles = builder.ctx, []
     for index, model in enumerate(models):
         # Models are counted from the end, which is the same whichever comes first.

@@ -110,7 +110,10 @@ async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Comp
 
 
 async def _reference(ctx: TaskContext, latest: LatestStep, call: Call) -> CallRef:
-    """All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned."""
+    """Return the workflow's reference to a call, with the approval that it needs.
+
+    All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned.
+    """
     approval, name = None, call.approval_id(ctx.key)
     if call.verdict.asks and name not in latest.decisions and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx)):
         approval = await approval_for(ctx, call, call.verdict, name)

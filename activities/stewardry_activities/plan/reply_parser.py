@@ -1,4 +1,4 @@
-"""Taking in a reply: each call is parsed, validated and gated, and the step gets its ending."""
+"""Parsing a reply: each call is parsed, validated and gated, and the step gets its ending."""
 
 import json
 from contextlib import suppress
@@ -43,6 +43,7 @@ class ParsedReply:
 
 
 async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, latest: LatestStep) -> ParsedReply:
+    """Parse and gate a reply's calls, or find its ending if it makes none."""
     await redactor.look_up(" ".join([reply.text or "", *(call.arguments for call in reply.calls)]))
     streak = latest.step.ending.streak if latest.step and latest.step.ending else 0
     ids = await _ids_taken(ctx, reply, latest)
@@ -72,7 +73,7 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
 
 
 async def _ids_taken(ctx: TaskContext, reply: ModelReply, latest: LatestStep) -> set[str]:
-    """Until steps are archived, the transcript has them all."""
+    """Return the ids that earlier calls have taken. Until steps are archived, the transcript has them all."""
     if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
         return await ctx.database.read(calls.ids_taken, ctx.key, [call.id[:200] for call in reply.calls])
     return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", ())}
@@ -100,7 +101,10 @@ async def _evidence(ctx: TaskContext) -> list[Evidence]:
 
 
 def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
-    """Providers refuse a request in which an earlier call has broken arguments or no name."""
+    """Return a call as later prompts repeat it, made well-formed.
+
+    Providers refuse a request in which an earlier call has broken arguments or no name.
+    """
     try:
         arguments = as_text(_parse(proposed.arguments))
     except InvalidInput:

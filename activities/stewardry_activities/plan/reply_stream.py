@@ -20,7 +20,10 @@ _UNFINISHED = re.compile(r"\[\w{0,30}$|[\ud800-\udbff]$")
 
 
 def wanted(ctx: TaskContext) -> bool:
-    """Not if anything must pass judgement on the whole reply before the user reads a word of it."""
+    """Whether to show this task's replies while they are written.
+
+    Not if anything must pass judgement on the whole reply before the user reads a word of it.
+    """
     version, task = ctx.version, ctx.task
     judged = version.policy.filters.output or version.policy.grounded_answer is not None or version.output is not None
     reviewed = version.success and not version.conversation
@@ -32,7 +35,10 @@ def wanted(ctx: TaskContext) -> bool:
 async def drafting(
     ctx: TaskContext, redactor: Redactor, tools: Sequence[str]
 ) -> AsyncIterator[Callable[[str], None] | None]:
-    """Gives what takes each piece of text. The stream never waits for Postgres, and a failed reply is taken back."""
+    """Yield a callback that takes each piece of a reply's text and publishes the draft, or None if none is wanted.
+
+    The stream never waits for Postgres, and a failed reply is taken back.
+    """
     if not wanted(ctx):
         yield None
         return

@@ -61,7 +61,10 @@ async def on_goal(side_requests: SideRequests, latest: LatestStep, window: Windo
 
 
 def _preface(ctx: TaskContext, latest: LatestStep, window: Window) -> str:
-    """The writes are listed too, since the steps that made them may have left the window."""
+    """Return what a reviewing model reads first: the goal, and the writes that landed.
+
+    The writes are listed since the steps that made them may have left the window.
+    """
     writes = [f"{action.tool} in step {action.step}" for action in latest.state.actions]
     return f"The goal: {window.messages[0].body['content'][:4000]}\nWrites that landed: {', '.join(writes) or 'none'}"
 
@@ -79,6 +82,7 @@ async def _record(sql: Session, ctx: TaskContext, verdict: Reflected, again: boo
 
 
 async def on_progress(side_requests: SideRequests, latest: LatestStep, window: Window) -> Handover | None:
+    """Review the latest step, if the agent asks for that. Returns a handover after two with no progress."""
     ctx, step = side_requests.ctx, latest.task.step
     if ctx.version.reflect != "steps" or not latest.calls or latest.unread:
         return None

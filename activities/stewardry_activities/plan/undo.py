@@ -23,6 +23,7 @@ _LISTED = 200
 
 
 async def take_step(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    """Store the next compensation as a step, or else end the undo or hand it over."""
     return await ctx.database.write(_take_step, ctx, latest)
 
 
@@ -55,7 +56,10 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
 
 
 def _after_failure(ctx: TaskContext, latest: LatestStep, left: int) -> Handover | None:
-    """An earlier write may be safe to undo only once the later one is, so a person says whether to go on."""
+    """Return a handover if the latest compensation did not go through.
+
+    An earlier write may be safe to undo only once the later one is, so a person says whether to go on.
+    """
     name = item_id(ctx.key, "undo", latest.task.step)
     for call in latest.calls:
         if call.result and call.result.status != "ok" and call.result.code != "shadow" and name not in latest.decisions:

@@ -19,6 +19,7 @@ from stewardry_activities.runtime.task_context import TaskContext
 
 
 def wrap_up_schedule(ctx: TaskContext) -> Literal["end", "turns"] | None:
+    """Return when `wrap_up` has work: at the task's end, after each turn too, or never."""
     memory = ctx.version.memory
     if ctx.task.terms.undoes:
         return None

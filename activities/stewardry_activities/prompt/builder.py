@@ -71,7 +71,7 @@ class PromptBuilder:
     side_requests: SideRequests
     window: Window
     lead: str | None
-    """The latest prompt's."""
+    """The latest prompt's note on the steps that have left it."""
     state: WorkingState
     waiting: bool = False
 
@@ -126,7 +126,10 @@ class PromptBuilder:
         return BuiltPrompt(head=head, window=window, lead=lead, tail=last, cuts=cuts, request=request, **sizes)
 
     async def _summary(self, archived: int, leaving: list[PromptMessage]) -> str | None:
-        """Where no model gives a new one, the one before stands."""
+        """Return the running summary, extended to the steps that are leaving. None if the agent keeps none.
+
+        Where no model gives a new one, the one before stands.
+        """
         ctx, share = self.ctx, self.ctx.version.context.share("state")
         if ctx.version.context.summary != "model":
             return None

@@ -16,11 +16,15 @@ _STEP = "- step "
 
 
 def dropped_steps_note(archived: int, lines: Sequence[str], summary: str | None) -> str:
+    """Return the note that stands for the first `archived` steps, which is a prompt's `lead`."""
     return "\n".join([_OPENING.format(archived), *([f"In summary: {summary}"] if summary else []), *lines])
 
 
 def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMessage], tokens: int) -> list[str]:
-    """`earlier` is the lead for the first `archived` steps, and `leaving` are the messages of the next ones."""
+    """Return the note's lines once more steps have left, within `tokens`.
+
+    `earlier` is the lead for the first `archived` steps, and `leaving` are the messages of the next ones.
+    """
     lines = [line for line in (earlier or "").splitlines() if line.startswith(_STEP)]
     step, tools = archived, {}
     for body in (message.body for message in leaving):

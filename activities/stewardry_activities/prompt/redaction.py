@@ -1,4 +1,4 @@
-"""The screen between the model and everyone else: filters and masks on the way in, and the reverse on the way out."""
+"""Filtering and masking what the model reads, and restoring and filtering what it says."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -20,7 +20,7 @@ class Blocked(InvalidInput):
 
 
 class Redactor:
-    """For one step."""
+    """Applies a task's filters and masks for one step, and collects the events and handovers that follow."""
 
     def __init__(self, ctx: TaskContext) -> None:
         self._ctx, self._masking = ctx, ctx.masking
@@ -33,7 +33,10 @@ class Redactor:
         """Why a person must look before the model reads on."""
 
     def filtered(self, where: Literal["input", "results"], value: Json) -> Json:
-        """It takes the whole of a value, since a match may lie across any cut."""
+        """Return a value after the filters on input or on results.
+
+        It takes the whole of a value, since a match may lie across any cut.
+        """
         filtered, hits = self._filtered(where, value)
         if blocks := [hit.rule for hit in hits if hit.filter.then == "block"]:
             return f"[blocked: {blocks[0]}]"
@@ -44,6 +47,7 @@ class Redactor:
         return filtered
 
     def masked(self, value: Json) -> Json:
+        """Return a value with secrets and personal data replaced by placeholders."""
         return in_strings(value, self._masked)
 
     def _masked(self, text: str) -> str:
@@ -63,7 +67,7 @@ class Redactor:
             self.meanings |= await self._ctx.database.read(knowledge.placeholders, self._ctx.key, unknown)
 
     def restored(self, value: Json) -> Json:
-        """Raises `InvalidInput` for a placeholder that the model made up."""
+        """Return a value with its placeholders filled in. Raises `InvalidInput` for one that the model made up."""
         restored = in_strings(value, lambda text: masking.restore(text, self.meanings))
         if self._masking.kinds and (made_up := masking.PLACEHOLDER.search(as_text(restored))):
             raise InvalidInput(f"{made_up[0]} is not a placeholder that you were given; copy one exactly")

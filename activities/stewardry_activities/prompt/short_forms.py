@@ -27,7 +27,7 @@ def of_data(data: Json) -> str:
 
 
 def essentials(data: Json) -> str:
-    """Only the ids, amounts and dates."""
+    """Return only the ids, amounts and dates in some data."""
     return _listed(data, LENGTH * 3 // 4, _ESSENTIAL, ())
 
 
@@ -55,7 +55,7 @@ def _start(text: str) -> str:
 
 
 def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]]:
-    """Each with its field and a rank, the lowest being the last to go."""
+    """Yield each value with its field and a rank, the lowest being the last to go."""
     if isinstance(data, dict):
         for key, item in data.items():
             is_value = 5 < len(key) <= _WHOLE and _rank(key, "", depth) == 0
@@ -71,7 +71,10 @@ def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]
 
 
 def _codes(text: str) -> Iterator[str]:
-    """Plain words are most of a text, and are dropped first since that is much quicker than matching them."""
+    """Yield the ids, amounts and other codes in a text.
+
+    Plain words are most of a text, and are dropped first since that is much quicker than matching them.
+    """
     unusual = " ".join([word for word in text.split() if not (word.islower() and word.isalpha())])
     return filter(_CODE.fullmatch, _TOKEN.findall(unusual))
 

@@ -13,6 +13,7 @@ _OPENING = "This message is from the runtime, not from the user. It is for your 
 
 
 def state_message(ctx: TaskContext, redactor: Redactor, state: WorkingState, *, with_state: bool) -> str | None:
+    """Return the message, which is a prompt's `tail`. None if there is nothing to say."""
     parts = []
     if state.recalled:
         lines = (line(each, ctx.task.created_at - each.at) for each in state.recalled)
@@ -43,7 +44,10 @@ def _for_model(ctx: TaskContext, state: WorkingState) -> JsonObject:
         return [f"step {action.step}", action.tool, arguments, *filter(None, [action.outcome])]
 
     def may_see(tool: str | None) -> bool:
-        """A rule's fact comes from the whole result, of which `pick` or a filter may have kept part from the model."""
+        """Whether the model may be shown a fact that comes from this tool.
+
+        A rule's fact comes from the whole result, of which `pick` or a filter may have kept part from the model.
+        """
         return tool is None or (tool in tools and not tools[tool].pick and not ctx.version.policy.filters.results)
 
     return {
@@ -58,7 +62,10 @@ def _for_model(ctx: TaskContext, state: WorkingState) -> JsonObject:
 
 
 def _within(parts: JsonObject, tokens: int) -> JsonObject:
-    """The longest part loses its oldest entries first. The plan goes last, and from its far end."""
+    """Return the parts of the working state, cut to fit `tokens`.
+
+    The longest part loses its oldest entries first. The plan goes last, and from its far end.
+    """
     while tokens_in(shown := {name: part for name, part in parts.items() if part}) > tokens:
         lists = [name for name, part in shown.items() if isinstance(part, list)]
         if not lists:

@@ -54,7 +54,10 @@ _OFFERS: dict[str, dict[str, Offer]] = {}
 
 
 def offers(version: AgentVersion) -> dict[str, Offer]:
-    """By the name that the model calls each. Those that a task does not have just now are the gate's to deny."""
+    """Return a version's tools, by the name that the model calls each.
+
+    Those that a task does not have just now are the gate's to deny.
+    """
     if version.id not in _OFFERS:
         made = (
             Offer(tool, _reason_argument(tool, version), _description(tool, version)) for tool in version.tools.values()
@@ -81,7 +84,7 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
 
 
 def definitions(ctx: TaskContext, shape: PromptShape, found: Sequence[str]) -> list[JsonObject]:
-    """`found` are the tools that the model has searched for."""
+    """Return the definitions of the tools that a prompt offers. `found` are those that the model has searched for."""
     version = ctx.version
     available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not shape.waiting]
     shape = replace(shape, many_tools=len(available) > version.context.tools)
@@ -92,7 +95,10 @@ def definitions(ctx: TaskContext, shape: PromptShape, found: Sequence[str]) -> l
 
 
 def _chosen(ctx: TaskContext, available: list[Tool], found: Sequence[str]) -> list[Tool]:
-    """It goes by the goal, which never changes, so that the start of the prompt changes only with a search."""
+    """Choose which of many tools to offer: those found or granted, and then those that fit the goal.
+
+    The goal never changes, so the start of the prompt changes only with a search.
+    """
     context, by_name = ctx.version.context, {tool.name: tool for tool in available}
     wanted = [name for name in [*reversed(found), *ctx.task.grants] if name in by_name]
     fitting = [tool.name for tool, _ in tool_search.ranked(available, ctx.task.goal)]

@@ -15,7 +15,10 @@ def _stems(text: str) -> set[str]:
 
 
 def ranked(tools: Sequence[Tool], query: str) -> list[tuple[Tool, float]]:
-    """The best first. A word counts for more the fewer tools have it, and twice in a name."""
+    """Return the tools with their scores for a query, the best first.
+
+    A word counts for more the fewer tools have it, and twice in a name.
+    """
     wanted = _stems(query[:_QUERY])
     names = [_stems(tool.name) & wanted for tool in tools]
     described = [named | (_stems(tool.description) & wanted) for named, tool in zip(names, tools, strict=True)]

@@ -52,7 +52,10 @@ def _waiting(call: Call) -> Result:
 
 
 def _said(name: str, text: str, redactor: Redactor) -> str:
-    """Someone who pastes a log must not be able to stop the task by that."""
+    """Return a person's message as the model reads it: filtered, masked, and cut if it is long.
+
+    Someone who pastes a log must not be able to stop the task by that.
+    """
     text = redactor.filtered("input", text)
     if (tokens := estimate_tokens(text)) > redactor.room * _LONGEST_MESSAGE:
         limit = redactor.safe_cut(text, int(len(text) * redactor.room * _LONGEST_MESSAGE / 2 / tokens))
@@ -65,7 +68,10 @@ def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
 
 
 def reply_message(body: JsonObject, origin: str | None, number: int) -> PromptMessage:
-    """One with calls or reasoning never shrinks, since providers want those back as they gave them."""
+    """Return a model's reply as a message of the transcript, with its short form.
+
+    One with calls or reasoning never shrinks, since providers want those back as they gave them.
+    """
     plain = body.keys() == {"role", "content"}
     short = _if_shorter(short_forms.of_data(body["content"]), body["content"]) if plain else None
     return PromptMessage(body=body, origin=origin, short=short, number=number)
@@ -80,7 +86,10 @@ def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
 
 
 def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
-    """For another model to read, in about `size` bytes. The longest messages give way first, and then the oldest."""
+    """Return messages as plain text for another model to read, in about `size` bytes.
+
+    The longest messages give way first, and then the oldest.
+    """
     lines = []
     for body in (message.body for message in messages):
         calls = (
@@ -94,6 +103,7 @@ def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
 
 
 def result_message(call_id: str, result: Result, redactor: Redactor) -> PromptMessage:
+    """Return a call's result as a message of the transcript: filtered, cut and masked, with its short form."""
     parts = ("data", "message", "suggestion")
     result = result.model_copy(update={part: redactor.filtered("results", getattr(result, part)) for part in parts})
     shown = _cut(call_id, result, redactor)

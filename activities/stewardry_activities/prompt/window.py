@@ -51,7 +51,7 @@ class Window:
         return self.messages[replies[step - self.archived - 1] + 1 :] if step > self.archived else self.messages
 
     def digested(self, past: int) -> "Window":
-        """With all older steps in their short form, if those that are still whole take more than `past` tokens."""
+        """Return the window with all older steps in short form, if those still whole take more than `past` tokens."""
         replies = [index for index, message in enumerate(self.messages) if message.body["role"] == "assistant"]
         older = self.messages[: replies[-RECENT]] if len(replies) > RECENT else []
         if sum(tokens_in(each.body) for each in older if each.short and each.number >= self.short_before) <= past:
@@ -59,7 +59,10 @@ class Window:
         return replace(self, short_before=older[-1].number + 1)
 
     def compacted(self, room: int, target: int) -> "Window":
-        """At `target` tokens if that can be had from older steps. Else within `room`, as far as that can be."""
+        """Return the window shrunk to `target` tokens, if that can be had from older steps.
+
+        Otherwise it is shrunk to within `room`, as far as that can be.
+        """
         work = _Compaction(self)
         older = max(0, len(work.steps) - RECENT)
         work.shorten(older, target)

@@ -23,6 +23,7 @@ from stewardry_policies import voting
 
 
 async def record(sql: Session, batch: Batch) -> Recorded:
+    """Store a batch, less what lacks a signature that its task demands."""
     task = batch.task
     if batch.opening:
         await tasks.create(sql, task, batch.opening)
@@ -66,7 +67,7 @@ def _is_hold(item: Item | None) -> bool:
 
 
 class _Check:
-    """One batch's events and items, taken in order."""
+    """Checks one batch's events and items against the journal, in order."""
 
     def __init__(self, evidence: Evidence, known: dict[str, Stored]) -> None:
         self._evidence, self._known = evidence, known
@@ -82,7 +83,7 @@ class _Check:
         return cls(Evidence(sql, batch.task, calls, (await tasks.row(sql, batch.task)).now), known)
 
     async def event(self, event: WorkflowEvent) -> WorkflowEvent | None:
-        """As much of it as may be stored."""
+        """Return as much of an event as may be stored."""
         match event:
             case Asked():
                 item = await self.item(event.item)
@@ -153,7 +154,10 @@ class _Check:
 
 
 def _amended(stored: Item, told: Item) -> Item:
-    """Of an item that waits for a person, only an approval's votes and timers change, and it never expires sooner."""
+    """Return a stored item with those of the workflow's changes that are allowed.
+
+    Of an item that waits for a person, only an approval's votes and timers change, and it never expires sooner.
+    """
     if not (isinstance(stored, Approval) and isinstance(told, Approval)):
         return stored
     ballot = stored.ballot.model_copy(update={"votes": told.ballot.votes, "escalated": told.ballot.escalated})

@@ -30,7 +30,10 @@ class Evidence:
     now: datetime
 
     async def bears_out(self, name: str, decision: Decision, row: Stored | None) -> bool:
-        """The cockpit signs an answer before the workflow judges it, so its sender's roles are judged again here."""
+        """Whether the journal supports a decision on an item.
+
+        The cockpit signs an answer before the workflow judges it, so its sender's roles are judged again here.
+        """
         if row is None or row.item is None or isinstance(row.item, Callback):
             return decision.outcome in ("completed", "failed") and await self._called_back(name, decision)
         match item := row.item:
@@ -70,7 +73,10 @@ class Evidence:
         return self.now + _CLOCK_SKEW >= max(due)
 
     async def _answered(self, approval: Approval, decision: Decision) -> bool:
-        """Whether the votes are enough, and for these arguments, is for `act` to say."""
+        """Whether someone entitled to has signed this decision on an approval.
+
+        Whether the votes are enough, and for these arguments, is for `act` to say.
+        """
         ballot, rejects = approval.ballot, decision.outcome == "rejected"
         if not rejects and decision.outcome not in ("approved", "edited"):
             return False
@@ -102,7 +108,10 @@ class Evidence:
         return False
 
     async def _called_back(self, key: str, decision: Decision) -> bool:
-        """A tool's callback has no signature. It counts for a call that is under way, and never for one in doubt."""
+        """Whether a callback may close the call with this idempotency key.
+
+        A tool's callback has no signature. It counts for a call that is under way, and never for one in doubt.
+        """
         call = next((each for each in self.calls if idempotency_key(self.task, each.step, each.position) == key), None)
         if call is None or call.result or not call.writes:
             return call is not None

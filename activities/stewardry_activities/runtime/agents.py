@@ -1,4 +1,4 @@
-"""An agent as a worker serves it today: its file, joined to the tools that its sources list."""
+"""Loading an agent as a worker deploys it: its file, joined to the tools that its sources list."""
 
 import asyncio
 import os
@@ -49,7 +49,7 @@ class DeployedAgent:
     """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
 
     def bind(self, tool: Tool) -> ToolRunner | None:
-        """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
+        """Join a tool, perhaps of an earlier version, to its deployed source. None if it is gone or has no risk."""
         return ToolRunner(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
 
     def cautions(self) -> Iterator[str]:
@@ -87,6 +87,8 @@ class DeployedAgent:
 
 
 class AgentLoader:
+    """Checks an agent's file, opens its tool sources, and makes its deployed version from what they list."""
+
     def __init__(self, file: AgentFile, sources: Sources) -> None:
         self.file = file
         self.secrets = Secrets(file.settings, sources.environ)
@@ -119,11 +121,13 @@ class AgentLoader:
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        """As far as they have been listed."""
+        """The deployed version's tools, as far as they have been listed."""
         return self._deployed.version.tools if self._deployed else {}
 
     async def deployed(self, *, to_pin: bool = False) -> DeployedAgent:
-        """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
+        """Return the deployed agent, listing its tools if that has not been done.
+
+        Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
 
         A source that is down is asked again in the background. Only a task about to pin a version waits for that.
         """
@@ -195,7 +199,7 @@ class AgentLoader:
 
 
 async def load_deployed(file: AgentFile) -> DeployedAgent:
-    """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
+    """Load an agent for a check, and close its connections again. Raises `Unavailable` if any source is down."""
     sources = Sources(os.environ)
     try:
         deployed = await AgentLoader(file, sources).deployed()

@@ -35,7 +35,7 @@ def mistakes(file: AgentFile, environ: Mapping[str, str]) -> Iterator[str]:
 
 
 async def send(channel: Channel, entry: OutboxEntry, link: str, environ: Mapping[str, str]) -> None:
-    """Raises `Unavailable`, in words that do not give the channel's address away."""
+    """Send a notification. Raises `Unavailable`, in words that do not give the channel's address away."""
     text = f"{entry.agent} {entry.notice.summary.rstrip('.')}."
     if channel.webhook:
         await _post(channel.webhook, entry, text, link, environ)

@@ -14,19 +14,22 @@ NEVER_ARRIVED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 
 @cache
 def tls() -> SSLContext:
-    """Loading the system's certificates blocks for a tenth of a second, too long to do on every reconnection."""
+    """Return the TLS context that all clients share.
+
+    Loading the system's certificates blocks for a tenth of a second, too long to do on every reconnection.
+    """
     return httpx2.create_ssl_context()
 
 
 def tool_client() -> httpx2.AsyncClient:
-    """Calls have deadlines of their own, so it has only one for connecting."""
+    """Make an HTTP client for tools. Calls have deadlines of their own, so it has only one for connecting."""
     # An idle connection that the server closes just as a write goes out would make an unknown outcome.
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
     return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), limits=limits, verify=tls())
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """In seconds from now."""
+    """Return the `Retry-After` header in seconds from now, or None if there is no readable one."""
     given = headers.get("retry-after", "")
     with suppress(ValueError):
         return float(given) if given[:1].isdigit() else parsedate_to_datetime(given).timestamp() - time.time()

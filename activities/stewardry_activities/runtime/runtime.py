@@ -27,7 +27,10 @@ class Runtime:
         self._detached: set[asyncio.Task[Any]] = set()
 
     async def deployed(self, name: str, *, to_pin: bool = False) -> DeployedAgent:
-        """The agent as this worker serves it. If it cannot, the attempt ends so that another worker may try."""
+        """Return an agent as this worker has it deployed.
+
+        If it cannot, the attempt ends so that another worker may try.
+        """
         if name not in self.agents:
             _log.info("A task is for the agent %s, which this worker does not serve. It is left to another.", name)
             raise try_again(f"no running worker serves the agent {name}")

@@ -43,7 +43,10 @@ def secret_values(settings: AgentSettings | McpSettings, environ: Mapping[str, s
 
 
 def _by_name(name: str, value: str) -> list[str]:
-    """A name that only hints at a secret, such as SECRET_KEY_BASE or TOKEN_URL, needs a value that looks like one."""
+    """Return the secrets in a value whose name says that it holds one.
+
+    A name that only hints at a secret, such as SECRET_KEY_BASE or TOKEN_URL, needs a value that looks like one.
+    """
     if _NAMES_ONE.search(_words(name)):
         return _parts(value)
     return list(filter(_looks_random, _parts(value))) if _may_name_one(name) else []
@@ -125,7 +128,7 @@ def _sent_to_mcp(mcp: McpSettings) -> Iterator[tuple[str, str]]:
 
 
 def _credentials_in(template: str) -> list[tuple[str, str]]:
-    """In an address, or in a command's argument, which may be a header."""
+    """Return the named credentials in an address, or in a command's argument, which may be a header."""
     passwords = [("password", each) for each in re.findall(r"://(?:\$\{[^}]*\}|[^/:@$])*:([^/]+)@", template)]
     named = [*_pairs(template), *re.findall(r"^([\w-]+): *(?!//)(.+)", template)]
     return passwords + [pair for pair in named if _may_name_one(pair[0])]

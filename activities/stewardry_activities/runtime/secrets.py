@@ -17,8 +17,9 @@ _SHORTEST_START = 6
 
 
 class Secrets:
+    """The secrets that an agent, or one of its servers, is given; and any others that `environ` plainly holds."""
+
     def __init__(self, settings: AgentSettings | McpSettings, environ: Mapping[str, str]) -> None:
-        """Those that an agent, or one of its servers, is given; and any others that `environ` plainly holds."""
         self._names = names = secret_values(settings, environ)
         # The longest goes first, or the rest of it would be left beside a shorter one that it holds.
         self._forms = [
@@ -36,7 +37,10 @@ class Secrets:
         return self._out_of_cuts(text) if CUT_MARK in text else text
 
     def _out_of_cuts(self, text: str) -> str:
-        """A long text may have been cut in the middle of a secret before it came here."""
+        """Replace the start of a secret that stands just before a cut.
+
+        A long text may have been cut in the middle of a secret before it came here.
+        """
         *pieces, last = text.split(CUT_MARK)
         for secret, name in self._names.items():
             for number, piece in enumerate(pieces):
@@ -53,15 +57,21 @@ class Secrets:
 
 
 def _in_base64(secret: str) -> Iterator[str]:
-    """As in HTTP's basic authentication. There is a form for each of the three places in a group of bytes at which the
-    secret may begin, without the characters that also depend on its neighbours."""
+    """Yield a secret's forms in base64, as in HTTP's basic authentication.
+
+    There is one for each of the three places in a group of bytes at which the secret may begin, without the characters
+    that also depend on its neighbours.
+    """
     raw = secret.encode(errors="replace")
     for before, shared in enumerate((0, 2, 3)):
         yield base64.b64encode(bytes(before) + raw).decode()[shared : (before + len(raw)) * 8 // 6]
 
 
 def _spellings(character: str) -> str:
-    """Encoders differ in which characters they escape, so each may be itself, or as a URL, JSON or HTML writes it."""
+    """Return a pattern for one character of a secret.
+
+    Encoders differ in which characters they escape, so each may be itself, or as a URL, JSON or HTML writes it.
+    """
     if character.isascii() and character.isalnum():
         return character
     percent, code = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace")), ord(character)

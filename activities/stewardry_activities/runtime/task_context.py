@@ -64,7 +64,7 @@ class TaskContext:
 
     @property
     def levels(self) -> list[PolicyLevel]:
-        """The topmost first, and the task's own last."""
+        """The task and those above it: the topmost first, and its own last."""
         return [*self.ancestors, PolicyLevel(self.key, self.version, self.deployed.version, self.phase)]
 
     @property
@@ -98,7 +98,7 @@ class TaskContext:
 
     @property
     def masking(self) -> Masking:
-        """All masks of every level, and today's too, since what has reached a provider cannot be taken back."""
+        """The masks of every level, pinned and deployed, since what has reached a provider cannot be taken back."""
         versions = (each for level in self.levels for each in (level.version, level.deployed) if each)
         masks = [version.policy.mask for version in versions if version.policy.mask.kinds]
         kinds, regions = {kind for each in masks for kind in each.kinds}, {r for each in masks for r in each.regions}
@@ -129,7 +129,7 @@ class TaskContext:
         self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
     ) -> Settlement:
         """A read that the runtime makes about a call. With `shared`, it gets only those arguments that it takes."""
-        newer = None if name in self.version.tools else self.deployed.version.tools.get(name)  # For today's precheck.
+        newer = None if name in self.version.tools else self.deployed.version.tools.get(name)  # A newer precheck.
         reader = self.deployed.bind(newer) if newer else self.tool(name)
         if reader is None or reader.tool.writes:
             return not_called("the tool is gone")

@@ -11,6 +11,7 @@ from stewardry_policies import subagents
 
 
 async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
+    """Give a task its agent's deployed version. Returns a failure if no worker has registered that agent."""
     name = task.agent
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
@@ -21,7 +22,10 @@ async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
 
 
 async def upgrade(runtime: Runtime, task: TaskRow) -> None:
-    """Only between steps, so that every call runs under the version that planned it."""
+    """Move a task to the version that it is marked for.
+
+    This is done only between steps, so that every call runs under the version that planned it.
+    """
     version = await runtime.pinned(task.next_version or "")
     await runtime.database.write(agents.upgrade, task, await _within_its_parent(runtime, task, version))
 

@@ -46,7 +46,7 @@ class ToolRunner:
     tool: Tool
     source: ToolSource
     listed: ToolSpec
-    """As the source has it today."""
+    """The tool as its deployed source lists it."""
     secrets: Secrets | None = None
 
     def accept(self, arguments: JsonObject, *, shared: bool = False) -> JsonObject:
@@ -77,14 +77,17 @@ class ToolRunner:
         return {name: value for name, value in final.items() if name != self.tool.key_argument}
 
     def would_run_with(self, stored: JsonObject) -> JsonObject:
-        """What today's tool makes of arguments that were final when they were judged. Raises `InvalidInput`."""
+        """What the deployed tool makes of arguments that were final when they were judged. Raises `InvalidInput`."""
         final, source = self.final_arguments(stored), self.source
         if final == stored or not isinstance(source, PythonSource):
             return final
         return stored if source.is_full_dump(self.listed, self._keyed(stored, _KEY_STAND_IN)) else final
 
     def _ensure_same_defaults(self, arguments: JsonObject) -> None:
-        """Approvers are shown the defaults of the task's version, and today's tool will use its own."""
+        """Raise `InvalidInput` if a default that the call relies on has changed since the task's version.
+
+        Approvers are shown the defaults of that version, and the deployed tool will use its own.
+        """
         deployed = self.tool.model_copy(update={"parameters": self.listed.parameters})
         shown, applied = (dict(_by_place(defaults_for(tool, arguments))) for tool in (self.tool, deployed))
         for place in shown | applied:
@@ -209,7 +212,10 @@ def _refusal(error: Exception) -> Result:
 
 
 def success(value: Json) -> Result:
-    """The call has happened, so a value that cannot be stored is still a success."""
+    """Return the result of a call that has succeeded.
+
+    The call has happened, so a value that cannot be stored is still a success.
+    """
     try:
         return _result_of(value, clean)
     except Exception as error:
@@ -241,7 +247,7 @@ def _why_lost(error: Exception) -> str:
 
 
 def _unreadable(why: str) -> Settlement:
-    """A read that would fail in the same way again."""
+    """Return the outcome of a read whose result cannot be read, and which would fail in the same way again."""
     result = Result(status="error", code="unreadable", fault="tool", message=f"The tool is broken: {_said(why)}.")
     return Settlement(outcome="refused", result=result)
 
@@ -263,7 +269,7 @@ def _unavailable(message: str) -> Result:
 
 
 def not_called(why: str) -> Settlement:
-    """For a call that could not be made at all."""
+    """Return the outcome of a call that could not be made at all."""
     return Settlement(outcome="refused", result=_unavailable(why))
 
 

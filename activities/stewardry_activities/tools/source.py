@@ -76,14 +76,17 @@ class Invocation:
     """On the monotonic clock."""
 
     def ensure_in_time(self) -> None:
-        """The last thing to do before sending: a worker that was frozen since its claim has lost its turn."""
+        """Raise `Unsent` if `send_by` has passed.
+
+        It is the last thing to do before sending: a worker that was frozen since its claim has lost its turn.
+        """
         if time.monotonic() > self.send_by:
             raise Unsent("the worker stalled between claiming the write and sending it")
 
 
 class ToolSource(Protocol):
     async def list_tools(self) -> list[ToolSpec]:
-        """Raises `Unsent` if the source cannot be reached."""
+        """Return the source's tools. Raises `Unsent` if it cannot be reached."""
 
     def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         """The arguments as the tool will really get them. Raises `InvalidInput`."""
@@ -95,7 +98,10 @@ class ToolSource(Protocol):
         """Get ready to send at once, or raise `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:
-        """Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised."""
+        """Run a tool and return its value.
+
+        Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised.
+        """
 
     async def close(self) -> None: ...
 

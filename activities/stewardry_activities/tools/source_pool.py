@@ -40,7 +40,7 @@ class Sources:
         self._listings: dict[ToolSource, Listing] = {}
 
     def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
-        """Raises `InvalidInput` if the source's code or document cannot be loaded."""
+        """Return the source for some settings, made once. Raises `InvalidInput` if its code or document cannot load."""
         identity = digest(settings.model_dump(exclude={"prefix": True, "mcp": {"prefix"}}), str(folder.resolve()))
         if settings.mcp:
             from stewardry_activities.tools.mcp.source import McpSource  # The SDK takes a second to import.
@@ -67,7 +67,7 @@ class Sources:
         return self._open[identity]
 
     async def listing(self, source: ToolSource) -> Listing:
-        """A source that has answered once is not asked again."""
+        """Return a source's tools, or the stored ones if it is down. A source that has answered is not asked again."""
         if source not in self._listings:
             server = self._servers.get(source)
             try:
