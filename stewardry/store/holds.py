@@ -28,7 +28,7 @@ async def halt(sql: Session, agent: str, by: str, note: str | None) -> None:
 async def lift(sql: Session, agent: str, seen: datetime | None = None) -> bool:
     """End a halt, and return whether there was one. Raises `Refused` if it has a stop from after `seen`."""
     await lock(sql)
-    stops = [stop for each in await halts(sql) if each.agent == agent for stop in each.stops]
+    stops = [stop for in_force in await halts(sql) if in_force.agent == agent for stop in in_force.stops]
     if unseen := [stop for stop in stops if seen and stop.at > seen]:
         raise Refused(f"Nothing was lifted. Since you looked, there has been another stop, {authors(unseen)}.")
     return bool(await sql.value("holds.lift", agent))

@@ -107,12 +107,12 @@ async def decisions(sql: Session, task: UUID, ids: list[str]) -> dict[str, Decis
     return {row["id"]: Decision(**row["decision"]) for row in await sql.rows("items.decisions", task, ids)}
 
 
-async def how_closed(sql: Session, task: UUID, name: str) -> Decision | None:
+async def how_closed(sql: Session, task: UUID, item_id: str) -> Decision | None:
     """An item's decision; or for a question, the message or event that came first after it was asked."""
-    if decision := (await decisions(sql, task, [name])).get(name):
+    if decision := (await decisions(sql, task, [item_id])).get(item_id):
         return decision
-    said = await sql.row("items.answer", task, name)
-    return Decision(outcome="answered", by=said["by"], note=cut(said["text"], 2000)) if said else None
+    answer = await sql.row("items.answer", task, item_id)
+    return Decision(outcome="answered", by=answer["by"], note=cut(answer["text"], 2000)) if answer else None
 
 
 async def corrections(sql: Session, task: UUID) -> list[JsonObject]:

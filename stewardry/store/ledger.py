@@ -97,8 +97,8 @@ async def unknown_outcomes(sql: Session, task: UUID) -> list[UnknownOutcome]:
     writes = [list(tried) for _, tried in groupby(rows, lambda attempt: (attempt.step, attempt.position))]
     reason = "The task ended before it was known whether this landed."
     left = [tried[-1].unknown_outcome(task, reason) for tried in writes if doubts(tried) or _pending(tried[-1])]
-    names = [name for item in left for name in (item.id, item.idempotency_key)]
-    answered = await items.decisions(sql, task, names) if left else {}
+    item_ids = [item_id for item in left for item_id in (item.id, item.idempotency_key)]
+    answered = await items.decisions(sql, task, item_ids) if left else {}
     return [item for item in left if item.id not in answered and item.idempotency_key not in answered]
 
 
@@ -115,7 +115,11 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
         tried, key = [Attempt(**row) for row in rows], idempotency_key(task, step, position)
         answers = await items.decisions(sql, task, [tried[-1].unknown_outcome_id(task), key])
         # The ledger's copy of a result is whole, where the call's may have been through `pick`.
-        results = [each.settlement.result for each in tried if each.settlement and each.settlement.outcome == "landed"]
+        results = [
+            attempt.settlement.result
+            for attempt in tried
+            if attempt.settlement and attempt.settlement.outcome == "landed"
+        ]
         results += [Result(**rows[-1]["result"])] if rows[-1]["result"] else []
         results += [
             Result(status="ok", data=a.result) for a in answers.values() if a.outcome in ("landed", "completed")
@@ -144,10 +148,12 @@ async def below(sql: Session, task: UUID) -> list[Reversal]:
     """The writes of a task's sub-tasks, which its own undo leaves alone."""
     found = []
     for key in (await tasks.family(sql, task))[:0:-1]:
-        writes, name = await sent(sql, key), (await tasks.row(sql, key)).id
+        writes, subtask_id = await sent(sql, key), (await tasks.row(sql, key)).id
         undone = await earlier_writes.undone([write.idempotency_key for write in writes]).run(sql)
         found += [
-            Reversal(step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {name}")
+            Reversal(
+                step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {subtask_id}"
+            )
             for write in writes
             if write.idempotency_key not in undone
         ]

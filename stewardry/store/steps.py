@@ -57,7 +57,7 @@ class LatestStep:
         task = self.task.model_copy(update={"step": new.step.number})
         kept = new.step.prompt.ranges if new.step.prompt else []
         earlier = [*self.transcript, *new.messages[:-1]]
-        transcript = [each for each in earlier if any(first <= each.number <= last for first, last in kept)]
+        transcript = [message for message in earlier if any(first <= message.number <= last for first, last in kept)]
         transcript += new.messages[-1:]
         return replace(
             self, task=task, step=new.step, calls=new.calls, unread={}, transcript=transcript, parked=self.waiting

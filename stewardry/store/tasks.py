@@ -79,7 +79,7 @@ async def create(sql: Session, task: UUID, opening: Opening) -> None:
 
 async def adopt(sql: Session, task: UUID, lineage: Sequence[Ancestor], taint: str | None) -> None:
     """Make a task that has just been created a sub-task."""
-    keys, names = [each.key for each in lineage], [each.agent for each in lineage]
+    keys, names = [ancestor.key for ancestor in lineage], [ancestor.agent for ancestor in lineage]
     await sql.run("tasks.adopt", task, lineage, keys, names, taint)
 
 
@@ -102,9 +102,9 @@ async def long_inputs(sql: Session, task: UUID) -> dict[str, str]:
     return {row["id"]: row["text"] for row in await sql.rows("tasks.long_inputs", task)}
 
 
-async def add_input(sql: Session, task: UUID, name: str, text: str) -> None:
+async def add_input(sql: Session, task: UUID, input_id: str, text: str) -> None:
     """Add a text to the task's next prompt, once for each id."""
-    await sql.run("tasks.add_input", task, name, text)
+    await sql.run("tasks.add_input", task, input_id, text)
 
 
 async def grant(sql: Session, task: UUID, granted: Granted) -> bool:

@@ -49,17 +49,25 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
             await trigger_events.return_unread(sql, task)
         elif batch.collect and row["state"] not in CLOSED:
             await trigger_events.collect(sql, task)
-            collected = [each for each in await events.after(sql, task, row["last_seq"]) if isinstance(each, Triggered)]
+            collected = [
+                trigger_event
+                for trigger_event in await events.after(sql, task, row["last_seq"])
+                if isinstance(trigger_event, Triggered)
+            ]
             if collected:
-                await item_messages.add(sql, task, [Remark(text=each.text, trigger=each.trigger) for each in collected])
+                await item_messages.add(
+                    sql,
+                    task,
+                    [Remark(text=trigger_event.text, trigger=trigger_event.trigger) for trigger_event in collected],
+                )
         await events.append(sql, task, await items.wake_sleepers(sql, task, batch.pending or []))
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
-    named = [item.id for item in batch.pending or []] + [name for name, _ in made_here]
+    named = [item.id for item in batch.pending or []] + [item_id for item_id, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
     others = dict(pair for pair in standing.items() if pair not in made_here)
     stirred = batch.collect and await trigger_events.unread(sql, task)
-    said = await item_messages.corrections(sql, task, batch.pending or [])
-    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=said)
+    remarks = await item_messages.corrections(sql, task, batch.pending or [])
+    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=remarks)
 
 
 async def _align(sql: Session, task: UUID, pending: list[Item], *, closed: bool) -> list[WorkflowEvent]:
@@ -84,8 +92,10 @@ async def _apply(
             if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
                 return None
         case Asked():
-            said = [Remark(text=each.text, by=each.by) for each in before if isinstance(each, MessageReceived)]
-            item = await item_messages.opening(sql, task, event.item, said)
+            remarks = [
+                Remark(text=earlier.text, by=earlier.by) for earlier in before if isinstance(earlier, MessageReceived)
+            ]
+            item = await item_messages.opening(sql, task, event.item, remarks)
             opened = await sql.value("items.open", task, item.id, item.step, item, audience(item))
             return event.model_copy(update={"item": item}) if opened else None
         case Decided():
@@ -96,8 +106,8 @@ async def _apply(
                 return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
             await item_messages.add(sql, task, [Remark(text=event.text, by=event.by)])
         case Replied():
-            told = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
-            if not await sql.value("tasks.add_input", task, event.id, told):
+            text = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
+            if not await sql.value("tasks.add_input", task, event.id, text):
                 return None
             if root := await sql.row("tasks.root", task):  # The user follows that one.
                 await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])

@@ -182,18 +182,18 @@ class Opening(Record):
     terms: Terms = Terms()
 
     @classmethod
-    def of(cls, task_id: str, given: TaskInput) -> "Opening":
-        terms = Terms(**given.model_dump(include=set(Terms.model_fields)))
-        return cls(id=task_id, agent=given.agent, goal=given.goal, user=given.user, terms=terms)
+    def of(cls, task_id: str, task_input: TaskInput) -> "Opening":
+        terms = Terms(**task_input.model_dump(include=set(Terms.model_fields)))
+        return cls(id=task_id, agent=task_input.agent, goal=task_input.goal, user=task_input.user, terms=terms)
 
     @classmethod
     def read(cls, task_id: str, inputs: Sequence[Any]) -> tuple["Opening", str | None]:
         """Make an opening from a workflow's arguments. Also returns what is wrong with them, if anything."""
-        given = inputs[0] if len(inputs) == 1 else list(inputs) or None
+        raw_input = inputs[0] if len(inputs) == 1 else list(inputs) or None
         try:
-            return cls.of(clean(task_id), read(TaskInput, given, "The task's input")), None
+            return cls.of(clean(task_id), read(TaskInput, raw_input, "The task's input")), None
         except InvalidInput as error:
-            fields = given if isinstance(given, dict) else {}
+            fields = raw_input if isinstance(raw_input, dict) else {}
             texts = map(fields.get, ("agent", "goal"))
             agent, goal = (cut(clean(text), 200) if isinstance(text, str) else "" for text in texts)
             return cls(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)

@@ -53,7 +53,9 @@ async def check(database: Database, temporal: Client, run: WorkflowExecutionDesc
         return None
     known = {write.claim for write in await database.read(restores.lost(key).run)}
     ahead = [write for write in _writes([history])[1] if write.step > standing.step]  # Format 1 has no checkpoints.
-    if standing.missing or any(each.may_have_landed and each.claim not in known for each in standing.unclaimed + ahead):
+    if standing.missing or any(
+        write.may_have_landed and write.claim not in known for write in standing.unclaimed + ahead
+    ):
         return await reconcile(database, temporal, run, standing.missing)
     return None
 
@@ -73,12 +75,12 @@ async def reconcile(
     if await _is_subtask(run) and await database.read(tasks.by_key, key) is None:
         return Reconciled(Rollback(), None)  # The task above it answers for its writes.
     found = _Found(run, key, await _histories(temporal, run.id, key), missing, sent)
-    for name in {name for history in found.runs for name in history.subtasks}:
-        if (child := await database.read(tasks.by_key, task_key(name, str(key)))) is None:
-            found.orphaned += await _writes_from(temporal, name, task_key(name, str(key)))
+    for subtask_id in {subtask_id for history in found.runs for subtask_id in history.subtasks}:
+        if (child := await database.read(tasks.by_key, task_key(subtask_id, str(key)))) is None:
+            found.orphaned += await _writes_from(temporal, subtask_id, task_key(subtask_id, str(key)))
             continue
-        found.subtasks.append(name)
-        if not child.closed and (below := await executions.describe(temporal, name)):
+        found.subtasks.append(subtask_id)
+        if not child.closed and (below := await executions.describe(temporal, subtask_id)):
             await check(database, temporal, below)
     return await database.write(found.store)
 
@@ -101,16 +103,16 @@ async def _writes_from(temporal: Client, task_id: str, key: UUID, above: Sequenc
     runs = await _histories(temporal, task_id, key)
     agents = [*above, *(Opening.read(task_id, run.inputs)[0].agent for run in runs[:1])]
     writes = [_Lost(write, agents) for part in _writes(runs) for write in part]
-    for name in {name for history in runs for name in history.subtasks}:
-        writes += await _writes_from(temporal, name, task_key(name, str(key)), agents)
+    for subtask_id in {subtask_id for history in runs for subtask_id in history.subtasks}:
+        writes += await _writes_from(temporal, subtask_id, task_key(subtask_id, str(key)), agents)
     return writes
 
 
 def _writes(runs: Sequence[History], later: Sequence[Sent] = ()) -> tuple[list[Sent], list[Sent]]:
     """The attempts that activities told of, each as last told; and the other calls that may have been sent."""
-    told = {write.claim: write for write in [*(each for history in runs for each in history.sent), *later]}
-    keys = {write.idempotency_key for write in told.values()}
-    return list(told.values()), [
+    reported = {write.claim: write for write in [*(attempt for history in runs for attempt in history.sent), *later]}
+    keys = {write.idempotency_key for write in reported.values()}
+    return list(reported.values()), [
         write for history in runs for write in history.unreported.values() if write.idempotency_key not in keys
     ]
 
@@ -126,13 +128,13 @@ class _Found:
     subtasks: list[str] = field(default_factory=list)
 
     async def store(self, sql: Session) -> Reconciled:
-        key, (told, untold) = self.key, _writes(self.runs, self.sent)
+        key, (reported, unreported) = self.key, _writes(self.runs, self.sent)
         since = await restores.standing(sql, key)
         await tasks.create(sql, key, Opening.read(self.run.id, self.runs[0].inputs)[0])
         await tasks.lock(sql, key)
-        standing = await restores.standing(sql, key, (), told)
+        standing = await restores.standing(sql, key, (), reported)
         assert standing is not None
-        own = standing.unclaimed + [write for write in untold if not await restores.accounted_for(sql, key, write)]
+        own = standing.unclaimed + [write for write in unreported if not await restores.accounted_for(sql, key, write)]
         every = [*map(_Lost, own), *self.orphaned]
         for write, below in sorted(every, key=lambda each: (each.write.outcome != "landed", each.write.at)):
             if write.may_have_landed:
@@ -144,20 +146,20 @@ class _Found:
             await self._end(sql, standing.step)
             return Reconciled(Rollback(step=standing.step), reason)
         claims = [str(write.claim) for write in standing.unclaimed[-1:]]
-        name = item_id(key, "rollback", max((each.at for each in self.missing), default=claims))
-        handover = Handover(id=name, step=standing.step, cause="restore", reason=f"{reason} {_ON_RESUME}")
-        stored = (await items.stored(sql, key, [name])).get(name)
+        handover_id = item_id(key, "rollback", max((each.at for each in self.missing), default=claims))
+        handover = Handover(id=handover_id, step=standing.step, cause="restore", reason=f"{reason} {_ON_RESUME}")
+        stored = (await items.stored(sql, key, [handover_id])).get(handover_id)
         if stored and isinstance(stored.item, Handover):
             handover = stored.item
         else:
             await workflow_events.apply(
-                sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, name, standing.step)))
+                sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, handover_id, standing.step)))
             )
             paused = StateChanged(step=standing.step, state="paused", reason=handover.reason)
             # What the backup had open may have been answered since. Under `signed` no workflow may close it.
             asked = Asked(step=paused.step, item=handover)
             await workflow_events.apply(sql, Batch(id=uuid4(), task=key, events=[asked, paused], pending=[handover]))
-            await tasks.add_input(sql, key, name, _for_the_model(lost, answers))
+            await tasks.add_input(sql, key, handover_id, _for_the_model(lost, answers))
         rollback = Rollback(step=standing.step, handover=handover, subtasks=tuple(self.subtasks))
         return Reconciled(rollback, None if stored else reason)
 
@@ -178,7 +180,9 @@ def _reason(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
     parts = ["Postgres has lost part of this task's record, as after a restore or a failover."]
     parts.append(f"Temporal knows of these writes: {_listed(_once(lost))}." if lost else "No write was lost.")
     if answers:
-        parts.append(f"These answers came meanwhile, and may be lost: {_listed([_said(a, 200) for a in answers])}.")
+        parts.append(
+            f"These answers came meanwhile, and may be lost: {_listed([_described(a, 200) for a in answers])}."
+        )
     return " ".join(parts)
 
 
@@ -186,8 +190,8 @@ def _for_the_model(lost: Sequence[Sent], answers: Sequence[Answer]) -> str:
     parts = ["From the runtime: the database was restored, and your latest steps are missing from this conversation."]
     if lost:
         parts.append(f"You had already made these calls. Do not repeat them: {_listed(_once(lost))}.")
-    if said := [_said(each, 2000) for each in answers if each.name in ("reply", "reject")]:
-        parts.append(f"People had said: {_listed(said)}.")
+    if remarks := [_described(answer, 2000) for answer in answers if answer.name in ("reply", "reject")]:
+        parts.append(f"People had said: {_listed(remarks)}.")
     return " ".join(parts)
 
 
@@ -195,9 +199,9 @@ def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[M
     """Yield people's messages as events that deliver them again, for the model to read and for approvers to see."""
     for number, answer in enumerate(each for each in answers if each.name == "message"):
         with suppress(InvalidInput):
-            said = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
-            name = GIVEN + said.id if said.id else digest(rollback, number)
-            yield MessageReceived(step=step, id=name, text=said.text, by=said.by)
+            message = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
+            name = GIVEN + message.id if message.id else digest(rollback, number)
+            yield MessageReceived(step=step, id=name, text=message.text, by=message.by)
 
 
 def _once(lost: Sequence[Sent]) -> list[str]:
@@ -207,7 +211,7 @@ def _once(lost: Sequence[Sent]) -> list[str]:
     return [str(write) for write in sorted(best.values(), key=lambda write: write.at)]
 
 
-def _said(answer: Answer, length: int) -> str:
+def _described(answer: Answer, length: int) -> str:
     by, text = answer.payload.get("by"), answer.payload.get("text") or answer.payload.get("note")
     return cut(answer.name + (f" by {by}" if by else "") + (f' ("{text}")' if text else ""), length)
 

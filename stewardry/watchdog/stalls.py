@@ -77,21 +77,23 @@ class Watchdog:
         ended = f"ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > '{self._since.isoformat()}'"
         with explained("the watchdog"):
             listed = temporal.list_workflows(f"WorkflowType = '{protocol.WORKFLOW}' AND {ended}")
-            names = list({each.id async for each in listed})
+            terminated_ids = list({each.id async for each in listed})
         await self._database.change(watchdog.name_agents)
         lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
         found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
-        for key, name in (await self._database.read(watchdog.suspects, patience, names, everywhere)).items():
+        for key, task_id in (
+            await self._database.read(watchdog.suspects, patience, terminated_ids, everywhere)
+        ).items():
             try:
-                found.append(await self._examine(temporal, key, name, close_missing))
+                found.append(await self._examine(temporal, key, task_id, close_missing))
             except Unavailable:
                 raise
             except Exception:
-                _log.exception("%s cannot be examined.", name)
+                _log.exception("%s cannot be examined.", task_id)
         self._since = began - timedelta(minutes=1)  # Temporal's index lags.
         return [each for each in found if each]
 
-    async def _examine(self, temporal: TemporalClient, key: UUID, name: str, close_missing: bool) -> Finding | None:
+    async def _examine(self, temporal: TemporalClient, key: UUID, task_id: str, close_missing: bool) -> Finding | None:
         """Compare one task with its workflow, and store what differs.
 
         Whatever is found is stored only if the task has recorded nothing since before Temporal was asked.
@@ -99,7 +101,7 @@ class Watchdog:
         if (before := await self._database.read(tasks.by_key, key)) is None:
             return None
         change: _State | _Stall | None = None
-        run = await executions.describe(temporal, name)
+        run = await executions.describe(temporal, task_id)
         ours = run is not None and await executions.key_of(run) == key
         if run and ours and run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             if before.closed:
@@ -108,10 +110,10 @@ class Watchdog:
             else:
                 change = _Stall(_obstacle(run, self._patience))
                 if _waits_in_vain(before, run):
-                    await signal_each(temporal, protocol.WAKE, [(name, {})])
+                    await signal_each(temporal, protocol.WAKE, [(task_id, {})])
         elif not before.closed:
             if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:
-                return Finding(task=name, what="restored", why=lost.news)
+                return Finding(task=task_id, what="restored", why=lost.news)
             change = _ending(run if ours else None, missing=run is None and not close_missing)
         if change is None:
             return None
@@ -160,14 +162,16 @@ def _obstacle(run: WorkflowExecutionDescription, patience: timedelta) -> str | N
             )
         if not pending.HasField("started_time") and pending.scheduled_time.ToDatetime(UTC) < long_ago:
             return f"No worker has taken it from the queue {run.task_queue}. Start one, or add more."
-    for each in described.pending_activities:
-        unstarted = each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-        if each.paused or (unstarted and each.scheduled_time.ToDatetime(UTC) < long_ago):
-            queue = each.activity_options.task_queue.name or run.task_queue
-            how = "is paused in Temporal" if each.paused else f"waits for a worker on the queue {queue}"
-            return f"Its activity {each.activity_type.name} {how}."
-        if each.attempt > 5 and each.last_failure.message:
-            return f"Its activity {each.activity_type.name} keeps failing: {cut(each.last_failure.message, 500)}"
+    for activity in described.pending_activities:
+        unstarted = activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        if activity.paused or (unstarted and activity.scheduled_time.ToDatetime(UTC) < long_ago):
+            queue = activity.activity_options.task_queue.name or run.task_queue
+            how = "is paused in Temporal" if activity.paused else f"waits for a worker on the queue {queue}"
+            return f"Its activity {activity.activity_type.name} {how}."
+        if activity.attempt > 5 and activity.last_failure.message:
+            return (
+                f"Its activity {activity.activity_type.name} keeps failing: {cut(activity.last_failure.message, 500)}"
+            )
     return None
 
 
@@ -196,9 +200,9 @@ class _Stall:
             return Finding(task=task.id, what="moving", why="It is no longer stalled.") if moved else None
         if await watchdog.is_stalled(sql, task.key):
             return None
-        name = item_id(task.key, "stalled", task.updated_at)
+        stall_id = item_id(task.key, "stalled", task.updated_at)
         item = Handover(
-            id=name, step=task.step, cause="worker", reason=f"The task has stalled. {self.obstacle}", stalled=True
+            id=stall_id, step=task.step, cause="worker", reason=f"The task has stalled. {self.obstacle}", stalled=True
         )
         await items.open_for_staff(sql, task.key, item)
         return Finding(task=task.id, what="stalled", why=self.obstacle)

@@ -64,19 +64,19 @@ async def sweep(database: Database, temporal: Client, look_back: timedelta | Non
     """
     found: dict[str, str] = {}
 
-    async def work(names: Iterator[str]) -> None:
-        for name in names:
-            if news := await _examine(database, temporal, name):
-                found[name] = news
+    async def work(task_ids: Iterator[str]) -> None:
+        for task_id in task_ids:
+            if news := await _examine(database, temporal, task_id):
+                found[task_id] = news
 
     claimed = await database.change(sweeps.claim, bool(look_back))
     renewing = asyncio.create_task(_renew_leases(database, claimed))
     try:
-        for each in claimed:
-            since = min(each.until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
-            names = iter(await _suspects(database, temporal, each.name, since))
-            await asyncio.gather(*(work(names) for _ in range(_AT_ONCE)))
-            await database.change(sweeps.finish, each)
+        for queue in claimed:
+            since = min(queue.until, datetime.now(UTC) - (look_back or timedelta())) - _MARGIN
+            task_ids = iter(await _suspects(database, temporal, queue.name, since))
+            await asyncio.gather(*(work(task_ids) for _ in range(_AT_ONCE)))
+            await database.change(sweeps.finish, queue)
     finally:
         renewing.cancel()
     return found
@@ -98,21 +98,23 @@ async def _suspects(database: Database, temporal: Client, queue: str, since: dat
     query = f"{ours} AND (ExecutionStatus = 'Running' OR CloseTime > '{since.isoformat()}')"
     with commands.explained("the watchdog"):
         runs = [(run.id, run.start_time, run.status) async for run in temporal.list_workflows(query)]
-    closed = dict(sorted((name, start) for name, start, status in runs if status != WorkflowExecutionStatus.RUNNING))
+    closed = dict(
+        sorted((task_id, start) for task_id, start, status in runs if status != WorkflowExecutionStatus.RUNNING)
+    )
     ended = await database.read(sweeps.known_to_have_ended, closed)
-    running = {name for name, _, status in runs if status == WorkflowExecutionStatus.RUNNING}
+    running = {task_id for task_id, _, status in runs if status == WorkflowExecutionStatus.RUNNING}
     return running | closed.keys() - ended
 
 
-async def _examine(database: Database, temporal: Client, name: str) -> str | None:
+async def _examine(database: Database, temporal: Client, task_id: str) -> str | None:
     try:
-        run = await executions.describe(temporal, name)
+        run = await executions.describe(temporal, task_id)
         if run is None or (found := await restores.check(database, temporal, run)) is None:
             return None
-        await commands.signal_each(temporal, protocol.WAKE, [(name, {})])
+        await commands.signal_each(temporal, protocol.WAKE, [(task_id, {})])
     except Unavailable:
         raise
     except Exception:
-        _log.exception("%s cannot be held against the journal.", name)
+        _log.exception("%s cannot be held against the journal.", task_id)
         return None
     return found.news

@@ -14,7 +14,9 @@ class Checkpoints:
     def learn(self, request: Checking, reply: Checked) -> None:
         """Replace the checkpoints that an activity has checked by its own, and pass on any rollback."""
         if reply.checkpoint or reply.rollback:  # A worker of format 1 has looked at none.
-            unchecked = [each for each in self.known if each not in (*request.checkpoints, reply.checkpoint)]
+            unchecked = [
+                checkpoint for checkpoint in self.known if checkpoint not in (*request.checkpoints, reply.checkpoint)
+            ]
             self.known = (*unchecked, *filter(None, [reply.checkpoint]))
         if reply.rollback:
             self.on_rollback(reply.rollback)

@@ -105,10 +105,10 @@ class EventBuffer:
             pending = self._pending if whole else None
             collect, self._collect = self._collect, False
             # If this workflow task is run again it may have more to tell, and must not be taken for a repeat.
-            name = UUID(digest(workflow.uuid4(), events, pending, *["collect"] * collect, length=32))
+            batch_id = UUID(digest(workflow.uuid4(), events, pending, *["collect"] * collect, length=32))
             place = (workflow.info().run_id, workflow.info().get_current_history_length())
             batch = Batch(
-                id=name,
+                id=batch_id,
                 task=self.task,
                 opening=self._opening,
                 events=events,

@@ -27,10 +27,10 @@ class ItemTimers:
             self.stop(item.id)
             self._running[item.id] = asyncio.create_task(self._time(item, item.expires_at))
 
-    def stop(self, name: str) -> None:
+    def stop(self, item_id: str) -> None:
         """Cancel an item's timer, or its sub-task."""
-        if watch := self._running.pop(name, None):
-            watch.cancel()
+        if timer := self._running.pop(item_id, None):
+            timer.cancel()
 
     async def _time(self, item: Item, deadline: datetime) -> None:
         due = min(deadline, item.remind_at or deadline) if isinstance(item, Approval) else deadline

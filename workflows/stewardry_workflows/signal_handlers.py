@@ -145,36 +145,36 @@ class SignalHandlers:
         if self._task_state.ending:
             raise Refused(f"The task has ended: it is {self._task_state.ending.state}.")
 
-    def _open(self, name: str) -> Item:
+    def _open(self, item_id: str) -> Item:
         task_state = self._task_state
-        if name in task_state.items:
-            task_state.expire_if_due(task_state.items[name])
-        if decision := task_state.decided.get(name):
+        if item_id in task_state.items:
+            task_state.expire_if_due(task_state.items[item_id])
+        if decision := task_state.decided.get(item_id):
             anew = " Earlier votes are void, and the edited call has a new id." if decision.outcome == "edited" else ""
-            raise Refused(f"{name} was already answered: {decision}.{anew}")
-        if name in task_state.items:
-            return task_state.items[name]
-        if answer := task_state.answered.get(name):
-            raise Refused(f"{name} was already answered: {answer.how}")
+            raise Refused(f"{item_id} was already answered: {decision}.{anew}")
+        if item_id in task_state.items:
+            return task_state.items[item_id]
+        if answer := task_state.answered.get(item_id):
+            raise Refused(f"{item_id} was already answered: {answer.how}")
         pending = ", ".join(f"{other.kind} {other.id}" for other in task_state.items.values())
-        raise Refused(f"Nothing with the id {name} is pending. Pending now: {pending or 'nothing'}.")
+        raise Refused(f"Nothing with the id {item_id} is pending. Pending now: {pending or 'nothing'}.")
 
-    def _item(self, name: str, kind: type[Answerable]) -> Answerable:
-        item = self._open(name)
+    def _item(self, item_id: str, kind: type[Answerable]) -> Answerable:
+        item = self._open(item_id)
         if not isinstance(item, kind):
-            raise Refused(f"{name} is of the kind {item.kind}, which this signal does not answer.")
+            raise Refused(f"{item_id} is of the kind {item.kind}, which this signal does not answer.")
         return item
 
-    async def _ensure_seen(self, name: str | None, seen: int | None) -> None:
+    async def _ensure_seen(self, item_id: str | None, seen: int | None) -> None:
         """Refuse an answer whose sender has missed a message. The item is still open when this returns."""
         if seen is None:
             return
-        if name is None:
+        if item_id is None:
             raise InvalidInput("seen counts the messages of one item, so the answer must name that.")
-        self._open(name)
-        refusal = await self._task_state.event_buffer.unseen(name, seen)
+        self._open(item_id)
+        refusal = await self._task_state.event_buffer.unseen(item_id, seen)
         self._ensure_not_ending()
-        self._open(name)
+        self._open(item_id)
         if refusal or self._messages_behind:
             raise Refused(refusal or "A message has just come, so your answer was not taken. Read the item again.")
 
@@ -208,7 +208,9 @@ class SignalHandlers:
         ballot = voting.after_edit(approval.ballot, successor.ballot.needs if successor else Needs(demands=()), vote)
         edit = Decision(outcome="edited", by=signal.by, note=signal.note, arguments=reviewed.arguments)
         if successor and not voting.carried(ballot):
-            voided = tuple(each for each in approval.ballot.votes if each.confirms or voter(each) != voter(vote))
+            voided = tuple(
+                earlier for earlier in approval.ballot.votes if earlier.confirms or voter(earlier) != voter(vote)
+            )
             shown = {
                 "edit": Edit(of=approval.id, by=signal.by, note=signal.note, before=approval.arguments, voided=voided),
                 "messages": approval.messages,
@@ -244,13 +246,13 @@ class SignalHandlers:
     async def _grant(self, signal: Grant) -> None:
         task_state = self._task_state
         task_state.grants += 1  # As with resumes: a reset must not start a grant's time again.
-        name = digest("grant", task_state.grants, signal)
+        grant_id = digest("grant", task_state.grants, signal)
         if refusal := (await self._activities.review_grant(signal)).refusal:
             raise Refused(refusal)
         self._ensure_not_ending()
         until = workflow.now() + signal.expires
         task_state.event_buffer.append(
-            Granted(step=task_state.step, id=name, tool=signal.tool, by=signal.by, until=until, note=signal.note)
+            Granted(step=task_state.step, id=grant_id, tool=signal.tool, by=signal.by, until=until, note=signal.note)
         )
 
     def _complete(self, signal: Complete) -> None:
@@ -262,24 +264,26 @@ class SignalHandlers:
             signal.id in self._activities.keys or task_state.unknown_under(signal.id)
         ):
             self._item(signal.id, Callback)
-        for name in task_state.unknown_under(signal.id):
-            ballot = self._item(name, UnknownOutcome).ballot
+        for item_id in task_state.unknown_under(signal.id):
+            ballot = self._item(item_id, UnknownOutcome).ballot
             if ballot and signal.error and workflow.patched(f"failure-takes-roles-{self._decisions}"):
                 ensure_may_resolve(ballot, signal)
-        for name in (signal.id, *task_state.unknown_under(signal.id)):
-            task_state.decide(name, signal.decision)
+        for item_id in (signal.id, *task_state.unknown_under(signal.id)):
+            task_state.decide(item_id, signal.decision)
 
     def _message(self, signal: Message) -> None:
         task_state = self._task_state
         # A reset applies the same messages in the same order, which gives them the same ids again.
-        name = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by)
+        message_id = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by)
         if signal.item:
-            if signal.item in task_state.answered and task_state.answered[signal.item].message == name:
+            if signal.item in task_state.answered and task_state.answered[signal.item].message == message_id:
                 return  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
-        task_state.event_buffer.append(MessageReceived(step=task_state.step, id=name, text=signal.text, by=signal.by))
-        task_state.add_message(name, Remark(text=signal.text, by=signal.by))
+        task_state.event_buffer.append(
+            MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by)
+        )
+        task_state.add_message(message_id, Remark(text=signal.text, by=signal.by))
 
     def _reply(self, signal: Reply) -> None:
         task_state = self._task_state
@@ -287,8 +291,8 @@ class SignalHandlers:
             self._item(signal.item, Handover)
         if not task_state.handovers:
             raise Refused("The agent has the word. Pause the task first, to reply in its place.")
-        name = f"reply:{signal.id or digest(task_state.messages, signal.text, signal.by)}"
-        task_state.event_buffer.append(Replied(step=task_state.step, id=name, text=signal.text, by=signal.by))
+        reply_id = f"reply:{signal.id or digest(task_state.messages, signal.text, signal.by)}"
+        task_state.event_buffer.append(Replied(step=task_state.step, id=reply_id, text=signal.text, by=signal.by))
 
     def _pause(self, signal: Pause) -> None:
         task_state = self._task_state
@@ -301,9 +305,8 @@ class SignalHandlers:
 
     async def _resume(self, signal: Resume) -> None:
         task_state = self._task_state
-        task_state.resumes += (
-            1  # Refused ones count too, so that each has the same number when a reset applies it again.
-        )
+        # Refused ones count too, so that each has the same number when a reset applies it again.
+        task_state.resumes += 1
         await self._ensure_seen(signal.id, signal.seen)
         only = [self._item(signal.id, Handover)] if signal.id else None
         if not task_state.pausing and not task_state.handovers:
@@ -312,9 +315,9 @@ class SignalHandlers:
                 if task_state.unknown
                 else "The task is not paused."
             )
-        name = digest("resume", task_state.resumes, signal.note, signal.by)
+        resume_id = digest("resume", task_state.resumes, signal.note, signal.by)
         task_state.event_buffer.append(
-            Requested(step=task_state.step, action="resume", id=name, by=signal.by, note=signal.note)
+            Requested(step=task_state.step, action="resume", id=resume_id, by=signal.by, note=signal.note)
         )
         task_state.pausing = task_state.pausing if only else None
         for handover in only or task_state.handovers:

@@ -116,7 +116,7 @@ class TaskState:
 
     def snapshot(self) -> Snapshot:
         recent = dict(list(self.decided.items())[-_REMEMBERED:])
-        brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
+        brief = {item_id: Decision(outcome=decision.outcome, by=decision.by) for item_id, decision in recent.items()}
         return Snapshot(
             status=self.status(),
             messages=self.messages,
@@ -211,12 +211,12 @@ class TaskState:
         self.event_buffer.append(event)
         self._publish()
 
-    def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
+    def decide(self, item_id: str, decision: Decision, successor: Approval | None = None) -> None:
         """Close an item with a decision, and open the `successor` that an edit leads to."""
-        item = self.items.get(name)
-        self.decided[name] = decision
-        self._remove(name)
-        self.event_buffer.append(Decided(step=self.step, id=name, decision=decision))
+        item = self.items.get(item_id)
+        self.decided[item_id] = decision
+        self._remove(item_id)
+        self.event_buffer.append(Decided(step=self.step, id=item_id, decision=decision))
         if successor:
             self.open(successor)
         if isinstance(item, Approval) and stops_the_task(item, decision):
@@ -233,9 +233,9 @@ class TaskState:
 
     def follow_journal(self, recorded: Recorded) -> None:
         """Take over whatever the journal, in storing a batch, has turned out to know better."""
-        for name, remarks in recorded.remarks.items():
-            if name in self.items:
-                self.items[name] = self.items[name].model_copy(update=dict(remarks))
+        for item_id, remarks in recorded.remarks.items():
+            if item_id in self.items:
+                self.items[item_id] = self.items[item_id].model_copy(update=dict(remarks))
         if recorded.standing:
             self.apply_stored_decisions(recorded.standing)
         if recorded.reopened:
@@ -260,15 +260,15 @@ class TaskState:
 
     def apply_stored_decisions(self, standing: dict[str, Decision]) -> None:
         """Take over decisions that the journal holds and this run has not seen, as after a reset."""
-        for name, decision in standing.items():
-            self.decided[name] = decision
-            self._remove(name)
+        for item_id, decision in standing.items():
+            self.decided[item_id] = decision
+            self._remove(item_id)
         self._publish()
 
     def _reopen(self, reopened: dict[str, Item | None]) -> None:
         """Take back what the journal has refused to close for want of a signature."""
-        for name in reopened:
-            self.decided.pop(name, None)
+        for item_id in reopened:
+            self.decided.pop(item_id, None)
         if not self.ending:
             self.open(*filter(None, reopened.values()))
             self.republish_state()
@@ -277,12 +277,12 @@ class TaskState:
     def questions(self) -> list[Question]:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
-    def add_message(self, name: str, remark: Remark) -> None:
+    def add_message(self, message_id: str, remark: Remark) -> None:
         """Take a message, which answers the open question and shows on every other item."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
-        self.mark_unread_input(Answer(message=name, how=cut(str(remark), 300)))
+        self.mark_unread_input(Answer(message=message_id, how=cut(str(remark), 300)))
 
     def mark_unread_input(self, answer: Answer | None = None) -> None:
         """Note that the model has something new to read, and close the question that waited for it."""
@@ -311,8 +311,8 @@ class TaskState:
 
     def close(self, end: End) -> None:
         """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
-        for name in list(self.items):
-            self._remove(name)
+        for item_id in list(self.items):
+            self._remove(item_id)
         self.state, self.reason = end.state, end.reason
         self.event_buffer.append(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
         self.event_buffer.set_pending([])
@@ -350,17 +350,17 @@ class TaskState:
                 f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again.",
             )
 
-    def _on_due(self, name: str, due: datetime) -> None:
+    def _on_due(self, item_id: str, due: datetime) -> None:
         if not self.ending:
-            self._expire(self.items[name], due)
+            self._expire(self.items[item_id], due)
 
-    def _on_subtask_end(self, name: str, decision: Decision) -> None:
+    def _on_subtask_end(self, item_id: str, decision: Decision) -> None:
         if not self.ending:
-            self.decide(name, decision)
+            self.decide(item_id, decision)
 
-    def _remove(self, name: str) -> None:
-        self.items.pop(name, None)
-        self.timers.stop(name)
+    def _remove(self, item_id: str) -> None:
+        self.items.pop(item_id, None)
+        self.timers.stop(item_id)
 
     def _publish(self) -> None:
         if self.ending:

@@ -20,27 +20,27 @@ _AROUND = 120
 
 
 async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
-    given, redactor = call.arguments, Redactor(ctx)
+    arguments, redactor = call.arguments, Redactor(ctx)
     size = min(PAGE, redactor.room // 2)
-    call_id = given.get("call_id")
-    if call_id is None and "step" in given:
-        call_id = await calls.first_of_step(sql, ctx.key, int(given["step"]))
+    call_id = arguments.get("call_id")
+    if call_id is None and "step" in arguments:
+        call_id = await calls.first_of_step(sql, ctx.key, int(arguments["step"]))
         if call_id is None:
-            raise InvalidInput(f"Step {given['step']} made no call.")
+            raise InvalidInput(f"Step {arguments['step']} made no call.")
     if call_id is None:
-        if "search" not in given:
+        if "search" not in arguments:
             raise InvalidInput("give call_id, step or search")
-        found = await _everywhere(sql, ctx, redactor, given["search"])
+        found = await _everywhere(sql, ctx, redactor, arguments["search"])
         return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
     data = await _whole(sql, ctx, redactor, call_id)
-    if "search" in given:
-        return _search(data, given, redactor, size)
-    if "item" in given and (listed := the_list(data)):
-        start = int(given["item"])
+    if "search" in arguments:
+        return _search(data, arguments, redactor, size)
+    if "item" in arguments and (listed := the_list(data)):
+        start = int(arguments["item"])
         items = _first(listed.items[start:], size)
         following = start + len(items) if start + len(items) < len(listed.items) else None
         return Result(status="ok", data={"next_item": following, "count": len(listed.items), "items": items})
-    text, offset = as_text(data), int(given.get("offset", 0))
+    text, offset = as_text(data), int(arguments.get("offset", 0))
     start, end = (redactor.safe_cut(text, at) for at in (offset, offset + size))
     page = {"next_offset": end if end < len(text) else None, "length": len(text), "text": text[start:end]}
     return Result(status="ok", data=page)
@@ -50,24 +50,24 @@ async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: st
     """Return a call's result, or a long message, filtered but uncut. Raises `InvalidInput` for an unknown id."""
     if result := await calls.result_by_id(sql, ctx.key, call_id):
         return _readable(result, redactor)
-    said = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
-    for name, text in said.items():
-        if call_id == SAID + digest(name, length=8):
+    messages = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
+    for message_id, text in messages.items():
+        if call_id == SAID + digest(message_id, length=8):
             return redactor.filtered("input", text)
     raise InvalidInput(f"No call has the id {call_id}.")
 
 
-def _search(data: Json, given: JsonObject, redactor: Redactor, size: int) -> Result:
-    pattern, listed = _pattern(given["search"]), the_list(data)
+def _search(data: Json, arguments: JsonObject, redactor: Redactor, size: int) -> Result:
+    pattern, listed = _pattern(arguments["search"]), the_list(data)
     items = [
         {"item": n, "value": item}
         for n, item in enumerate(listed.items if listed else ())
         if pattern.search(as_text(item))
     ]
     if items and len(as_text(items[0])) <= size:
-        later = [each for each in items if each["item"] >= given.get("item", 0)]
+        later = [match for match in items if match["item"] >= arguments.get("item", 0)]
         return _some(later, size, f"{len(items):,} items match. For more, search again from a later item.")
-    found = _matches(as_text(data), given["search"], redactor, _MATCHES + 1, int(given.get("offset", 0)))
+    found = _matches(as_text(data), arguments["search"], redactor, _MATCHES + 1, int(arguments.get("offset", 0)))
     return _some(found, size, "There are more matches. For those, search again from a later offset.")
 
 
@@ -100,7 +100,8 @@ def _first(items: list[Json], size: int) -> list[Json]:
 def _matches(text: str, wanted: str, redactor: Redactor, limit: int, start: int = 0) -> list[JsonObject]:
     found = islice(_pattern(wanted).finditer(text, start), limit)
     spans = (
-        [redactor.safe_cut(text, max(0, at)) for at in (each.start() - _AROUND, each.end() + _AROUND)] for each in found
+        [redactor.safe_cut(text, max(0, at)) for at in (match.start() - _AROUND, match.end() + _AROUND)]
+        for match in found
     )
     return [{"offset": start, "text": text[start:end]} for start, end in spans]
 

@@ -47,8 +47,8 @@ class BuiltinTool:
 
     def accept(self, arguments: JsonObject) -> JsonObject:
         """Coerce and validate the arguments that were written, and return the final ones. Raises `InvalidInput`."""
-        given = {name: value for name, value in arguments.items() if value is not None}
-        return schemas.final_arguments(self.parameters, coercion.coerce(given, self.parameters))
+        not_null = {name: value for name, value in arguments.items() if value is not None}
+        return schemas.final_arguments(self.parameters, coercion.coerce(not_null, self.parameters))
 
 
 def taking(*required: str, **properties: JsonObject) -> JsonObject:

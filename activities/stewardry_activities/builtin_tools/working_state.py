@@ -39,11 +39,11 @@ SET_PLAN = BuiltinTool(
 
 async def _update(sql: Session, ctx: TaskContext, call: Call) -> Result:
     """Check and store changes to the working state: all of them, or none."""
-    state, given = await steps.working(ctx.key).run(sql), call.arguments
-    if beyond := [number for number in given.get("done", []) if not 0 < number <= len(state.plan)]:
+    state, changes = await steps.working(ctx.key).run(sql), call.arguments
+    if beyond := [number for number in changes.get("done", []) if not 0 < number <= len(state.plan)]:
         raise InvalidInput(f"done has {beyond[0]}, and the plan has {len(state.plan)} steps, numbered from 1")
-    facts = [await _cited(sql, ctx, state, fact) for fact in given.get("facts", [])]
-    await events.append(sql, ctx.key, [StateUpdated(step=call.step, **given | {"facts": facts})])
+    facts = [await _cited(sql, ctx, state, fact) for fact in changes.get("facts", [])]
+    await events.append(sql, ctx.key, [StateUpdated(step=call.step, **changes | {"facts": facts})])
     return Result(status="ok", message="Stored.")
 
 
@@ -54,8 +54,8 @@ async def _cited(sql: Session, ctx: TaskContext, state: WorkingState, fact: Json
         raise InvalidInput(f"the fact {name} is the runtime's, and cannot be changed")
     redactor = Redactor(ctx)
     if source == "user":
-        said = await calls.said(sql, ctx.key, value if isinstance(value, str) else "", 200)
-        sources = [(seq, redactor.filtered("input", text)) for seq, text in said]
+        messages = await calls.said(sql, ctx.key, value if isinstance(value, str) else "", 200)
+        sources = [(seq, redactor.filtered("input", text)) for seq, text in messages]
     elif found := await calls.result_event(sql, ctx.key, source):
         sources = [(found[0], redactor.filtered("results", [found[1].data, found[1].message]))]
     else:

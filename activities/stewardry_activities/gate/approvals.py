@@ -23,11 +23,11 @@ from stewardry_policies.tool_policy import PLACEHOLDER
 _MAX_IMPACT = 2000
 
 
-async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str) -> Approval:
+async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, approval_id: str) -> Approval:
     """Build the approval that a verdict asks for, with its impact and an empty ballot."""
     impact, terms = await _impact(ctx, call), verdict.terms or ctx.version.tools[call.tool].approval
     approval = Approval(
-        id=name,
+        id=approval_id,
         step=call.step,
         position=call.position,
         tool=call.tool,
@@ -79,9 +79,9 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal=verdict.rule)
     if not verdict.asks:
         return Reviewed(arguments=arguments)
-    name = voting.next_id(request.approval or call.approval_id(ctx.key), arguments)
+    approval_id = voting.next_id(request.approval or call.approval_id(ctx.key), arguments)
     edited = call.model_copy(update={"arguments": arguments})
-    return Reviewed(arguments=arguments, approval=await approval_for(ctx, edited, verdict, name))
+    return Reviewed(arguments=arguments, approval=await approval_for(ctx, edited, verdict, approval_id))
 
 
 async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
@@ -99,16 +99,16 @@ async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonO
     return runner.accept({name: value for name, value in call.arguments.items() if name in runner.tool.bind} | edit)
 
 
-def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
+def _ensure_none_reset(shown: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
     """Raise `InvalidInput` if a default would replace a different value that the approver was shown.
 
     An edit that leaves a value out must not thereby run with another, which its approver has never seen.
     """
-    if isinstance(given, dict) and isinstance(defaults, dict):
-        for name in [name for name in given if name in defaults]:
-            _ensure_none_reset(given[name], defaults[name], (*place, name))
-    elif defaults is not None and defaults != given and not isinstance(defaults, dict | list):
-        was, default = cut(as_text(given), 200), cut(as_text(defaults), 200)
+    if isinstance(shown, dict) and isinstance(defaults, dict):
+        for name in [name for name in shown if name in defaults]:
+            _ensure_none_reset(shown[name], defaults[name], (*place, name))
+    elif defaults is not None and defaults != shown and not isinstance(defaults, dict | list):
+        was, default = cut(as_text(shown), 200), cut(as_text(defaults), 200)
         raise InvalidInput(
             f"{key_path(place)} was {was}, and if left out would be {default}; give the one that you mean"
         )

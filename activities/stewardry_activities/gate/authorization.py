@@ -69,9 +69,9 @@ class Authorization:
             return ballot.model_copy(update={"votes": ()})
         return voting.ballot_for(self._ctx.version.tools[self.call.tool].approval, self._ctx.user)
 
-    async def _approval(self, verdict: Verdict, name: str) -> Approval:
+    async def _approval(self, verdict: Verdict, approval_id: str) -> Approval:
         """The request for approval. It shows any edit, so that an edited call does not read as the model's own."""
-        approval = await approval_for(self._ctx, self.call, verdict, name)
+        approval = await approval_for(self._ctx, self.call, verdict, approval_id)
         return approval.model_copy(update={"edit": self.standing.edit})
 
     async def _verdict(self, sql: Session, basis: Basis = "first") -> Verdict:

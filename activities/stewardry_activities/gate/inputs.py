@@ -143,7 +143,7 @@ def _policy_inputs(
         (required, lookups.add(calls.succeeded_before(task, call, required, version, or_shadow=shadowed)))
         for required in (() if call.undoes else tool.requires)
     ]
-    final, under = [name for name, each in version.tools.items() if each.errors == "final"], (level.key, version.name)
+    final, under = [name for name, other in version.tools.items() if other.errors == "final"], (level.key, version.name)
     totals = {
         name: lookups.add(earlier_writes.total(ctx.task, call, query, final, under=under, resend=resend))
         for name, query in total_queries(tool, call.arguments, ctx.user).items()
@@ -171,7 +171,7 @@ async def forced_handover(ctx: TaskContext) -> Handover | None:
         variables = replace(await ctx.database.read(ctx.load_rule_variables), phase=level.phase)
         for name, reason in rules.handovers(level.version.policy.rules, variables).items():
             item = item_id(level.key, "rule", name)
-            if not any([await ctx.database.read(items.decisions, each.key, [item]) for each in ctx.levels]):
+            if not any([await ctx.database.read(items.decisions, other.key, [item]) for other in ctx.levels]):
                 return Handover(
                     id=item, step=ctx.task.step, cause="rule", reason=f"A rule hands the task over: {reason}"
                 )

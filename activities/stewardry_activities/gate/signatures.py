@@ -70,7 +70,7 @@ async def open_handover(ctx: TaskContext) -> Handover | None:
     """The handover that no signed resume has closed. A workflow of someone's own would not wait for that."""
     if not demanded(ctx):
         return None
-    waiting = (each.item for each in (await ctx.database.read(items.unanswered, ctx.key)).values())
+    waiting = (row.item for row in (await ctx.database.read(items.unanswered, ctx.key)).values())
     return next((item for item in waiting if isinstance(item, Handover) and takes_signature(item)), None)
 
 
@@ -79,4 +79,4 @@ async def may_resend(ctx: TaskContext, item: str) -> bool:
     if not demanded(ctx):
         return True
     signed = await ctx.database.read(signatures.on_items, ctx.key, [item])
-    return any(isinstance(each, Resolve) and not each.landed for each in signed)
+    return any(isinstance(signal, Resolve) and not signal.landed for signal in signed)

@@ -28,12 +28,12 @@ async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep) -> li
         return []
     texts = [*reversed(latest.unread.values()), latest.task.goal]
     query = ctx.deployed.secrets.out_of("\n".join(redactor.filtered("input", text) for text in texts))
-    searchable, agent, user, error = Memories(ctx.database), ctx.task.agent, owner(ctx.task.user), None
+    memory_store, agent, user, error = Memories(ctx.database), ctx.task.agent, owner(ctx.task.user), None
     try:
         embedding_model = embedder(ctx.version, ctx.runtime.transport, ctx.masking)
-        found = await searchable.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
+        found = await memory_store.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
     except Unavailable as failure:
-        found, error = await searchable.search(agent, query, user=user, limit=FOUND), str(failure)
+        found, error = await memory_store.search(agent, query, user=user, limit=FOUND), str(failure)
     found += await ctx.database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
     kept: dict[str, Recollection] = {}
     room = ctx.version.context.share("recall")

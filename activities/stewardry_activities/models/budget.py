@@ -162,7 +162,7 @@ class BudgetGuard:
         """Check a request against one task's limit on `tokens` or `cost`, which covers the tasks below it too."""
         ctx, step = self._ctx, self._ctx.task.step
         limit, deployed_limit = (
-            getattr(each.limits, name) for each in (level.version, level.deployed or level.version)
+            getattr(version.limits, name) for version in (level.version, level.deployed or level.version)
         )
         whose = f" that {level.above.id} shares with its sub-tasks" if level.above else ""
         if quote.estimated > limit and quote.estimated > (limit := max(limit, deployed_limit or 0)):

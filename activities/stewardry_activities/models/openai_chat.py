@@ -46,9 +46,9 @@ def _finish_reason(choice: JsonObject) -> str | None:
 
     OpenRouter may say `stop`, and give the real reason as `native_finish_reason`.
     """
-    given: str | None = choice.get("finish_reason")
-    said = f"{given} {choice.get('native_finish_reason') if given == 'stop' else ''}".lower()
-    return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, said)), given)
+    stated: str | None = choice.get("finish_reason")
+    reasons = f"{stated} {choice.get('native_finish_reason') if stated == 'stop' else ''}".lower()
+    return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, reasons)), stated)
 
 
 def _parts(content: Json, kind: str) -> str:
@@ -57,8 +57,8 @@ def _parts(content: Json, kind: str) -> str:
     return "".join(text if isinstance(text, str) else _parts(text, "text") for text in found)
 
 
-def _carried(said: JsonObject) -> JsonObject:
-    return {key: said[key] for key in _CARRIED if said.get(key) is not None}
+def _carried(part: JsonObject) -> JsonObject:
+    return {key: part[key] for key in _CARRIED if part.get(key) is not None}
 
 
 def _call(call: JsonObject) -> ProposedCall:

@@ -19,13 +19,13 @@ def read(body: Json) -> ModelReply:
     def of(kind: str) -> list[JsonObject]:
         return [item for item in items if item.get("type") == kind]
 
-    said = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
+    texts = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
     thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
     cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
     usage = body.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
     return ModelReply(
-        text="".join(said) or None,
+        text="".join(texts) or None,
         calls=[
             ProposedCall(
                 id=call.get("call_id") or "", name=call["name"], arguments=as_text(call.get("arguments") or "")

@@ -28,9 +28,9 @@ def counted(reply: ModelReply, estimate: int) -> TokenUsage:
 
     Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands.
     """
-    given = reply.tokens or TokenUsage(input=0, output=0)
-    said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
-    return replace(given, input=given.input or estimate, output=given.output or estimate_tokens(said))
+    reported = reply.tokens or TokenUsage(input=0, output=0)
+    output = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
+    return replace(reported, input=reported.input or estimate, output=reported.output or estimate_tokens(output))
 
 
 def unpriced(models: Sequence[Model]) -> list[str]:

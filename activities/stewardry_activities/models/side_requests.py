@@ -62,8 +62,8 @@ class SideRequests:
                 except OverBudget:
                     return None
                 except ModelError as error:
-                    said = f"asked for the {purpose}: {error}"
-                    failed = ModelFailed(step=ctx.task.step, model=model.name, error=said, cause=error.cause)
+                    failure = f"asked for the {purpose}: {error}"
+                    failed = ModelFailed(step=ctx.task.step, model=model.name, error=failure, cause=error.cause)
                     await ctx.database.write(events.append, ctx.key, [failed])
                     if error.cause != "passing":
                         break
@@ -88,7 +88,7 @@ class SideRequests:
         ctx, text, stopwatch = self.ctx, as_text(request), Stopwatch()
         estimate = tokens_in(text)
         reply = await self.budget.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
-        said = cut(reply.answer.strip(), _LONGEST)
+        answer = cut(reply.answer.strip(), _LONGEST)
         tokens = prices.counted(reply, estimate)
         consulted = Consulted(
             step=ctx.task.step,
@@ -99,12 +99,12 @@ class SideRequests:
             cost=prices.cost(model, tokens),
             id=f"{purpose}-{number}",
             model=model.name,
-            text=said,
+            text=answer,
         )
 
         async def keep(sql: Session) -> None:
             await tasks.lock(sql, ctx.key)
-            if await side_requests.save(sql, ctx.key, purpose, number, request, said):
+            if await side_requests.save(sql, ctx.key, purpose, number, request, answer):
                 await events.append(sql, ctx.key, [consulted])
             await self.budget.settle(sql, consulted.cost)
 

@@ -78,9 +78,7 @@ class Transport:
         options = {"extra_headers": self.endpoints.headers(model), "timeout": model.timeout.total_seconds()}
         try:
             reply = await client.embeddings.create(model=model.name, input=[*texts], encoding_format="float", **options)  # type: ignore[arg-type]
-            vectors = [
-                [float(x) for x in each.embedding] for each in sorted(reply.data, key=lambda each: each.index or 0)
-            ]
+            vectors = [[float(x) for x in row.embedding] for row in sorted(reply.data, key=lambda row: row.index or 0)]
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             raise ModelError("passing", self._described(error, model)) from None
         if len(vectors) != len(texts) or not all(vector and all(map(math.isfinite, vector)) for vector in vectors):
@@ -88,10 +86,10 @@ class Transport:
         return vectors
 
     def _described(self, error: Exception, model: Model) -> str:
-        said = self.endpoints.without_secrets(str(error), model)
-        if self.endpoints.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
-            return f"it has a base_url of its own, and no api_key_env to name its key: {said}"
-        return said
+        message = self.endpoints.without_secrets(str(error), model)
+        if self.endpoints.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", message):
+            return f"it has a base_url of its own, and no api_key_env to name its key: {message}"
+        return message
 
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:

@@ -27,12 +27,15 @@ def too_late(ctx: TaskContext, decided: Collection[str]) -> Handover | None:
 
     Once anything has been decided, it has had a plan, and keeps the deadline itself.
     """
-    due, name = deadline(ctx), item_id(ctx.key, "deadline")
+    due, handover_id = deadline(ctx), item_id(ctx.key, "deadline")
     if ctx.task.step or due is None or ctx.task.now < due.at or decided:
         return None
     when = f"{due.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     return Handover(
-        id=name, step=0, cause="deadline", reason=f"The deadline had passed before the first step: it was {when}."
+        id=handover_id,
+        step=0,
+        cause="deadline",
+        reason=f"The deadline had passed before the first step: it was {when}.",
     )
 
 

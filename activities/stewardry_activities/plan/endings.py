@@ -63,8 +63,8 @@ def _accepted(reply: ModelReply, version: AgentVersion, redactor: Redactor) -> E
     if reply.finish_reason == "content_filter":
         raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
     if reply.finish_reason == "refusal":
-        said = cut(without_reasoning(reply.text or ""), 300)
-        raise InvalidInput(f"Your reply was a refusal ({said}). Do what you can of the task, or escalate.")
+        refusal = cut(without_reasoning(reply.text or ""), 300)
+        raise InvalidInput(f"Your reply was a refusal ({refusal}). Do what you can of the task, or escalate.")
     if _has_leaked_call(reply, version):
         raise InvalidInput(
             "Your reply has a tool call written as text, and text is never run. If the call is still needed, make it "

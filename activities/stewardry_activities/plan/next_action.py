@@ -88,24 +88,27 @@ async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Comp
     if latest.step is None or latest.step.ending is None:
         return None
     number, ending = latest.step.number, latest.step.ending
-    name = item_id(ctx.key, ending.kind, number)
+    ending_id = item_id(ctx.key, ending.kind, number)
     match ending.kind:
         case "answer" if not latest.unread:
             return Complete(output=ending.content) if await wrap_up.may_complete(ctx, latest) else Run(calls=[])
         case "question" if not latest.has_news:
             idle = ctx.version.idle_timeout if ctx.version.conversation else None
-            return Wait(item=Question(id=name, step=number, text=ending.content, idle_timeout=idle))
-        case "escalation" if name not in latest.decisions:
+            return Wait(item=Question(id=ending_id, step=number, text=ending.content, idle_timeout=idle))
+        case "escalation" if ending_id not in latest.decisions:
             return Wait(
                 item=Handover(
-                    id=name, step=number, cause="escalated", reason=f"The agent escalated: {cut(ending.content, 4000)}"
+                    id=ending_id,
+                    step=number,
+                    cause="escalated",
+                    reason=f"The agent escalated: {cut(ending.content, 4000)}",
                 )
             )
-        case "correction" if ending.handover and name not in latest.decisions:
-            return Wait(item=Handover(id=name, step=number, cause="filter", reason=ending.handover))
-        case "correction" if ending.streak % MAX_CORRECTIONS == 0 and name not in latest.decisions:
+        case "correction" if ending.handover and ending_id not in latest.decisions:
+            return Wait(item=Handover(id=ending_id, step=number, cause="filter", reason=ending.handover))
+        case "correction" if ending.streak % MAX_CORRECTIONS == 0 and ending_id not in latest.decisions:
             reason = f"The model gave {ending.streak} unusable replies in a row. It was last told: {ending.content}"
-            return Wait(item=Handover(id=name, step=number, cause="model", reason=reason))
+            return Wait(item=Handover(id=ending_id, step=number, cause="model", reason=reason))
     return None
 
 
@@ -114,9 +117,13 @@ async def _reference(ctx: TaskContext, latest: LatestStep, call: Call) -> CallRe
 
     All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned.
     """
-    approval, name = None, call.approval_id(ctx.key)
-    if call.verdict.asks and name not in latest.decisions and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx)):
-        approval = await approval_for(ctx, call, call.verdict, name)
+    approval, approval_id = None, call.approval_id(ctx.key)
+    if (
+        call.verdict.asks
+        and approval_id not in latest.decisions
+        and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx))
+    ):
+        approval = await approval_for(ctx, call, call.verdict, approval_id)
     tool = ctx.version.tools.get(call.tool)
     return CallRef(
         task_queue=tool.task_queue if tool else None,
@@ -142,9 +149,9 @@ async def _allowance(ctx: TaskContext, latest: LatestStep) -> Allowance | Handov
     trip = limits.trip(ctx.version.limits, allowance, progress)
     if trip is None:
         return allowance
-    name = item_id(ctx.key, "limits", step.number, trip.reason)
+    handover_id = item_id(ctx.key, "limits", step.number, trip.reason)
     return (
         trip.renewed
-        if name in latest.decisions
-        else Handover(id=name, step=step.number, cause="limit", reason=trip.reason, limit=True)
+        if handover_id in latest.decisions
+        else Handover(id=handover_id, step=step.number, cause="limit", reason=trip.reason, limit=True)
     )

@@ -49,15 +49,17 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
     ids = await _ids_taken(ctx, reply, latest)
     reader = _CallReader(ctx, redactor, reply, ids, streak)
     read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
-    made = [await _judged(ctx, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
+    gated = [await _judged(ctx, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
     message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
-    if made:
-        message["tool_calls"] = [_repeated(call.id, said) for call, said in zip(made, reply.calls, strict=True)]
+    if gated:
+        message["tool_calls"] = [
+            _repeated(call.id, proposed) for call, proposed in zip(gated, reply.calls, strict=True)
+        ]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
         text = _for_user(redactor, reply.answer) or question
         tools = ctx.version.tools
-        sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in made)
-        return ParsedReply(made, reader.ending, message, text, question or (text if sleeps else None))
+        sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in gated)
+        return ParsedReply(gated, reader.ending, message, text, question or (text if sleeps else None))
     ending = ending_of(reply, ctx.version, redactor, await _evidence(ctx), streak)
     if (
         ending.kind == "answer"
@@ -65,11 +67,13 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
         and not latest.state.replan
         and (left := [s.text for s in latest.state.plan if not s.done])
     ):
-        told = f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
-        ending = correction(InvalidInput(told), streak)
-    said = reply.text if reply.text and reply.text.strip() else "(no reply)"
+        reminder = (
+            f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
+        )
+        ending = correction(InvalidInput(reminder), streak)
+    content = reply.text if reply.text and reply.text.strip() else "(no reply)"
     text = None if ending.kind == "correction" else as_text(ending.content)
-    return ParsedReply([], ending, message | {"content": said}, text, text if ending.kind == "question" else None)
+    return ParsedReply([], ending, message | {"content": content}, text, text if ending.kind == "question" else None)
 
 
 async def _ids_taken(ctx: TaskContext, reply: ModelReply, latest: LatestStep) -> set[str]:
@@ -166,10 +170,10 @@ class _CallReader:
         except InvalidInput as error:
             return _denied(call, invalid_arguments(error))
 
-    def _unique_id(self, given: str, position: int) -> str:
-        usable = given and len(given) <= 200 and given not in self._ids
+    def _unique_id(self, proposed_id: str, position: int) -> str:
+        usable = proposed_id and len(proposed_id) <= 200 and proposed_id not in self._ids
         # Nine letters and digits is the strictest form that any provider demands.
-        unique = given if usable else digest(self._step, position, given, length=9)
+        unique = proposed_id if usable else digest(self._step, position, proposed_id, length=9)
         self._ids.add(unique)
         return unique
 

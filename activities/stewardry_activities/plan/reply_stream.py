@@ -49,12 +49,12 @@ async def drafting(
         shown = 0
         while not ended.is_set():
             if (count := len(pieces)) > shown:
-                shown, said = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
-                said = _UNFINISHED.sub("", said)[:MAX_OUTPUT]
-                said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-                await redactor.look_up(said)
+                shown, draft = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
+                draft = _UNFINISHED.sub("", draft)[:MAX_OUTPUT]
+                draft = clean(draft.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+                await redactor.look_up(draft)
                 with suppress(InvalidInput):
-                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.restored(said))
+                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.restored(draft))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 

@@ -27,10 +27,12 @@ _ON_PROGRESS = "You review an agent's work. Say whether its last step brought it
 
 
 def _verdict(side_request: SideRequest | None, on: Literal["goal", "progress"]) -> Reflected | None:
-    said = json_in(side_request)
-    if side_request is None or not isinstance(said.get("met"), bool):
+    answer = json_in(side_request)
+    if side_request is None or not isinstance(answer.get("met"), bool):
         return None
-    return Reflected(step=side_request.number, on=on, met=said["met"], why=cut(as_text(said.get("why") or ""), 1000))
+    return Reflected(
+        step=side_request.number, on=on, met=answer["met"], why=cut(as_text(answer.get("why") or ""), 1000)
+    )
 
 
 async def _judge(
@@ -77,8 +79,10 @@ async def _record(sql: Session, ctx: TaskContext, verdict: Reflected, again: boo
     if verdict.on == "goal":
         await tasks.set_goal_met(sql, ctx.key, None if again else verdict.met)
     if again:
-        told = f"A review of your answer found that the task is not done: {verdict.why} Put that right, or say why not."
-        await tasks.add_input(sql, ctx.key, f"review {verdict.step}", told)
+        feedback = (
+            f"A review of your answer found that the task is not done: {verdict.why} Put that right, or say why not."
+        )
+        await tasks.add_input(sql, ctx.key, f"review {verdict.step}", feedback)
 
 
 async def on_progress(side_requests: SideRequests, latest: LatestStep, window: Window) -> Handover | None:
@@ -98,9 +102,12 @@ async def on_progress(side_requests: SideRequests, latest: LatestStep, window: W
     )
     if before is None or before.met:
         return None
-    names = [item_id(ctx.key, "stalled", number) for number in (step, step - 1)]
-    if await ctx.database.read(items.decisions, ctx.key, names):  # After a resume it takes two new steps.
+    handover_ids = [item_id(ctx.key, "stalled", number) for number in (step, step - 1)]
+    if await ctx.database.read(items.decisions, ctx.key, handover_ids):  # After a resume it takes two new steps.
         return None
     return Handover(
-        id=names[0], step=step, cause="no_progress", reason=f"Two steps in a row have made no progress: {verdict.why}"
+        id=handover_ids[0],
+        step=step,
+        cause="no_progress",
+        reason=f"Two steps in a row have made no progress: {verdict.why}",
     )

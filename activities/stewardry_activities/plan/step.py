@@ -45,14 +45,14 @@ class _Step:
 
     async def take(self) -> LatestStep | Handover:
         ctx, latest = self.ctx, self.latest
-        told = deadlines.for_model(ctx, latest.step)
-        adding = partial(transcript.window, latest, self.redactor, told.values())
+        deadline_notes = deadlines.for_model(ctx, latest.step)
+        adding = partial(transcript.window, latest, self.redactor, deadline_notes.values())
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
         window = await asyncio.to_thread(adding) if ctx.masking.kinds else adding()
         recalled = await recall(ctx, self.redactor, latest)
         for reason in self.redactor.handovers:
-            if (name := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
-                return Handover(id=name, step=latest.task.step, cause="filter", reason=reason)
+            if (handover_id := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
+                return Handover(id=handover_id, step=latest.task.step, cause="filter", reason=reason)
         side_requests = SideRequests(ctx, self.budget)
         if stalled := await reviews.on_progress(side_requests, latest, window):
             return stalled
@@ -63,9 +63,11 @@ class _Step:
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
-        return await asyncio.shield(ctx.runtime.detach(self._keep(exchange, window, list(told), recalled)))
+        return await asyncio.shield(ctx.runtime.detach(self._keep(exchange, window, list(deadline_notes), recalled)))
 
-    async def _keep(self, exchange: Exchange, window: Window, told: list[str], recalled: list[Recalled]) -> LatestStep:
+    async def _keep(
+        self, exchange: Exchange, window: Window, deadline_notes: list[str], recalled: list[Recalled]
+    ) -> LatestStep:
         ctx, latest, before = self.ctx, self.latest, self.latest.step
         number, prompt, stored_prompt = latest.task.step + 1, exchange.prompt, exchange.prompt.stored
         if any(memory.untrusted for event in recalled for memory in event.memories):
@@ -84,7 +86,7 @@ class _Step:
                 ending=parsed.ending,
                 allowance=self.budget.allowance,
                 ceilings=exchange.ceilings,
-                noted=[*(before.noted if before else []), *told, *alerts],
+                noted=[*(before.noted if before else []), *deadline_notes, *alerts],
                 parked=[(call.step, call.position) for call in latest.waiting],
             ),
             head=None if stored_prompt.head in ctx.runtime.stored_heads else prompt.head,
@@ -147,9 +149,9 @@ def _planned(ctx: TaskContext, exchange: Exchange, to_user: str | None) -> Plann
     )
 
 
-def call_events(made: Sequence[Call], attempt: int = 1) -> list[Event]:
+def call_events(step_calls: Sequence[Call], attempt: int = 1) -> list[Event]:
     events: list[Event] = []
-    for call in made:
+    for call in step_calls:
         events.append(
             Called(
                 step=call.step,

@@ -29,12 +29,12 @@ async def take_step(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handov
 
 async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
     await tasks.lock(sql, ctx.key)
-    name = ctx.task.terms.undoes or ""
-    original = await tasks.find(sql, name, before=ctx.task.created_at)
+    original_id = ctx.task.terms.undoes or ""
+    original = await tasks.find(sql, original_id, before=ctx.task.created_at)
     if original is None or not original.closed:
-        return Fail(reason=f"Only a task that has ended can be undone, and {name} is not one.")
+        return Fail(reason=f"Only a task that has ended can be undone, and {original_id} is not one.")
     if (original.agent, original.user) != (ctx.task.agent, ctx.task.user):
-        return Fail(reason=f"An undo must have the same agent and user as {name}.")
+        return Fail(reason=f"An undo must have the same agent and user as {original_id}.")
     writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, ctx.version.tools)]
     undone = await earlier_writes.undone([write.idempotency_key for write in writes], ctx.key).run(sql)
     tried = await calls.compensations(sql, ctx.key)
@@ -44,7 +44,9 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
         return stop
     if not left:
         outcomes = [(planned, tried.get(write.idempotency_key)) for write, planned in plans]
-        return Complete(output=_account(outcomes + [(each, None) for each in await ledger.below(sql, original.key)]))
+        return Complete(
+            output=_account(outcomes + [(skipped, None) for skipped in await ledger.below(sql, original.key)])
+        )
     if latest.step is None:
         await approvers.take_undo(sql, original.key, ctx.task.id, ctx.key)
         await knowledge.inherit(sql, ctx.key, original.key)
@@ -60,13 +62,18 @@ def _after_failure(ctx: TaskContext, latest: LatestStep, left: int) -> Handover 
 
     An earlier write may be safe to undo only once the later one is, so a person says whether to go on.
     """
-    name = item_id(ctx.key, "undo", latest.task.step)
+    handover_id = item_id(ctx.key, "undo", latest.task.step)
     for call in latest.calls:
-        if call.result and call.result.status != "ok" and call.result.code != "shadow" and name not in latest.decisions:
+        if (
+            call.result
+            and call.result.status != "ok"
+            and call.result.code != "shadow"
+            and handover_id not in latest.decisions
+        ):
             reason = f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. " + (
                 f"Resume to undo the earlier writes ({left}) all the same, or cancel." if left else "Resume to end."
             )
-            return Handover(id=name, step=latest.task.step, cause="tool", reason=reason)
+            return Handover(id=handover_id, step=latest.task.step, cause="tool", reason=reason)
     return None
 
 

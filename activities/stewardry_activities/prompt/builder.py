@@ -79,11 +79,11 @@ class PromptBuilder:
         """The fullest prompt within the ceiling, or else the shortest."""
         context = self.ctx.version.context
         window, lead = self.window.digested(context.share("history")), self.lead
-        prompt = self._made(model, window, lead)
+        prompt = self._build(model, window, lead)
         if prompt.tokens <= ceiling:
             return prompt
         # Room is left for all that a shrunken window brings with it: more tools, the state, and the lead.
-        bare = self._made(model, Window(window.messages[:1], 1, 1), dropped_steps.dropped_steps_note(10**6, [], None))
+        bare = self._build(model, Window(window.messages[:1], 1, 1), dropped_steps.dropped_steps_note(10**6, [], None))
         room = ceiling - bare.tokens + tokens_in(window.messages[0].body) - 10
         room -= context.share("state") if context.summary == "model" else 0
         for_lines = max(0, min(room // 2, max(_ARCHIVE_TOKENS, room // 6)))
@@ -101,12 +101,12 @@ class PromptBuilder:
         tried = []
         least = lead and dropped_steps.dropped_steps_note(smaller.archived, [], None)
         for opening, cuts in product(dict.fromkeys([lead, least]), (None, *_CUTS)):
-            tried.append(self._made(model, smaller, opening, cuts))
+            tried.append(self._build(model, smaller, opening, cuts))
             if tried[-1].tokens <= ceiling:
                 break
-        return min(tried, key=lambda each: each.tokens)
+        return min(tried, key=lambda candidate: candidate.tokens)
 
-    def _made(self, model: Model, window: Window, lead: str | None, cuts: Cuts | None = None) -> BuiltPrompt:
+    def _build(self, model: Model, window: Window, lead: str | None, cuts: Cuts | None = None) -> BuiltPrompt:
         ctx, endpoints = self.ctx, self.ctx.runtime.transport.endpoints
         shows = ctx.version.context.state
         with_state = shows == "always" or (shows == "auto" and (window.archived > 0 or ctx.version.strategy == "plan"))

@@ -61,9 +61,9 @@ class Redactor:
     def safe_cut(self, text: str, at: int) -> int:
         return masking.safe_cut(text, at, self._masking)
 
-    async def look_up(self, said: str) -> None:
+    async def look_up(self, text: str) -> None:
         """Learn what the placeholders in something that a model said stand for."""
-        if unknown := set(masking.PLACEHOLDER.findall(said)) - self.meanings.keys():
+        if unknown := set(masking.PLACEHOLDER.findall(text)) - self.meanings.keys():
             self.meanings |= await self._ctx.database.read(knowledge.placeholders, self._ctx.key, unknown)
 
     def restored(self, value: Json) -> Json:

@@ -31,12 +31,12 @@ def essentials(data: Json) -> str:
     return _listed(data, LENGTH * 3 // 4, _ESSENTIAL, ())
 
 
-def _listed(data: Json, room: int, worst: int, said: Collection[str]) -> str:
+def _listed(data: Json, room: int, worst: int, in_opening: Collection[str]) -> str:
     found: dict[tuple[str, str], int] = {}
     for field, value, rank in _values(data, "", 0):
         found.setdefault((field, value), rank)
-    kept, named, ids = set(), {""}, set(said if isinstance(data, str) else ())
-    for (field, value), rank in sorted(found.items(), key=lambda each: each[1]):
+    kept, named, ids = set(), {""}, set(in_opening if isinstance(data, str) else ())
+    for (field, value), rank in sorted(found.items(), key=lambda entry: entry[1]):
         size = len((value if field in named else f"{field}: {value}").encode()) + 2
         if rank <= worst and value not in ids and size <= room:
             room -= size
@@ -44,7 +44,7 @@ def _listed(data: Json, room: int, worst: int, said: Collection[str]) -> str:
             named.add(field)
             ids |= {value} if rank == 0 else set()  # An id is the same thing under any name, and an amount is not.
     fields: dict[str, list[str]] = {}
-    for field, value in (each for each in found if each in kept):
+    for field, value in (entry for entry in found if entry in kept):
         fields.setdefault(field, []).append(value)
     return "; ".join(f"{field}: {', '.join(values)}".removeprefix(": ") for field, values in fields.items())
 

@@ -16,7 +16,7 @@ def state_message(ctx: TaskContext, redactor: Redactor, state: WorkingState, *, 
     """Return the message, which is a prompt's `tail`. None if there is nothing to say."""
     parts = []
     if state.recalled:
-        lines = (line(each, ctx.task.created_at - each.at) for each in state.recalled)
+        lines = (line(memory, ctx.task.created_at - memory.at) for memory in state.recalled)
         parts.append("\n".join(["Recalled from memory, which may be out of date:", *map(redactor.masked, lines)]))
     if with_state and (shown := _within(redactor.masked(_for_model(ctx, state)), ctx.version.context.share("state"))):
         parts.append(f"Your working state: {as_text(shown)}")

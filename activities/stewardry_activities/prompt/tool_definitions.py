@@ -59,10 +59,10 @@ def offers(version: AgentVersion) -> dict[str, Offer]:
     Those that a task does not have just now are the gate's to deny.
     """
     if version.id not in _OFFERS:
-        made = (
+        offered = (
             Offer(tool, _reason_argument(tool, version), _description(tool, version)) for tool in version.tools.values()
         )
-        _OFFERS[version.id] = {alias(offer.tool.name): offer for offer in made}
+        _OFFERS[version.id] = {alias(offer.tool.name): offer for offer in offered}
     return _OFFERS[version.id]
 
 

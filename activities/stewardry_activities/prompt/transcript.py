@@ -32,15 +32,18 @@ def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = ()) 
     added = [result_message(call.id, call.result or _waiting(call), redactor) for call in latest.calls]
     for call in latest.parked:
         if call.result:
-            said = result_message(call.id, call.result, redactor).body["content"]
-            added.append(_from_user(f"From the runtime: your call {call.id} has its result: {said}", passing=True))
+            content = result_message(call.id, call.result, redactor).body["content"]
+            added.append(_from_user(f"From the runtime: your call {call.id} has its result: {content}", passing=True))
     if latest.step is None:
-        added.append(_from_user(_said("goal", latest.task.goal, redactor)))
+        added.append(_from_user(_input_text("goal", latest.task.goal, redactor)))
     elif latest.step.ending and latest.step.ending.kind == "correction":
         added.append(_from_user(redactor.masked(latest.step.ending.content), passing=True))
-    added += map(_from_user, [*notices, *(_said(name, text, redactor) for name, text in latest.unread.items())])
+    added += map(_from_user, [*notices, *(_input_text(name, text, redactor) for name, text in latest.unread.items())])
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
-    messages = [*latest.transcript, *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first))]
+    messages = [
+        *latest.transcript,
+        *(message.model_copy(update={"number": n}) for n, message in enumerate(added, first)),
+    ]
     prompt = latest.step and latest.step.prompt
     return Window(messages, prompt.short_before, prompt.archived) if prompt else Window(messages)
 
@@ -51,7 +54,7 @@ def _waiting(call: Call) -> Result:
     return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
 
 
-def _said(name: str, text: str, redactor: Redactor) -> str:
+def _input_text(name: str, text: str, redactor: Redactor) -> str:
     """Return a person's message as the model reads it: filtered, masked, and cut if it is long.
 
     Someone who pastes a log must not be able to stop the task by that.

@@ -82,12 +82,12 @@ class _Compaction:
         self._sizes = {message.number: self._size(message) for message in window.messages}
         self.steps: list[list[PromptMessage]] = []
         """Each reply with its results, which leave together, so that no call is ever without its result."""
-        self._said: list[PromptMessage] = []
+        self._from_people: list[PromptMessage] = []
         for message in window.messages[1:]:
             role = message.body["role"]
             self.steps += [[]] if role == "assistant" else []
             by_a_person = role == "user" and not message.passing
-            (self._said if by_a_person or not self.steps else self.steps[-1]).append(message)
+            (self._from_people if by_a_person or not self.steps else self.steps[-1]).append(message)
         self.size = sum(self._sizes.values())
 
     def _size(self, message: PromptMessage) -> int:
@@ -108,9 +108,9 @@ class _Compaction:
 
     def drop_messages(self, steps: int, down_to: int) -> None:
         """Let go of the oldest things that people said before a step, while they take more than `down_to`."""
-        said = [message.number for message in self._said if message.number in self._sizes]
-        taken = sum(self._sizes[number] for number in said)
-        for number in [*said[2:], *said[:2]]:  # The first ones often set the terms for all that follows.
+        numbers = [message.number for message in self._from_people if message.number in self._sizes]
+        taken = sum(self._sizes[number] for number in numbers)
+        for number in [*numbers[2:], *numbers[:2]]:  # The first ones often set the terms for all that follows.
             if taken > down_to and self.steps and number < self.steps[max(steps, 0)][0].number:
                 taken -= self._sizes[number]
                 self.size -= self._sizes.pop(number)

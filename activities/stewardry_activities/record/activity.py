@@ -32,7 +32,9 @@ async def record(sql: Session, batch: Batch) -> Recorded:
     state = (await tasks.lock(sql, task))["state"]
     check = await _Check.of(sql, batch)
     happened = [kept for event in batch.events if (kept := await check.event(event))]
-    pending = None if batch.pending is None else [item for told in batch.pending if (item := await check.item(told))]
+    pending = (
+        None if batch.pending is None else [item for claimed in batch.pending if (item := await check.item(claimed))]
+    )
     ends = next((event.state for event in happened[::-1] if isinstance(event, StateChanged)), state) in CLOSED
     dropped = [] if pending is None or ends else check.left_out(pending)
     if (dropped or check.refused) and state not in CLOSED and not ends:
@@ -51,14 +53,14 @@ async def _outcome(sql: Session, batch: Batch, recorded: Recorded, dropped: list
     decided = [event.id for event in batch.events if isinstance(event, Decided)]
     held = [item.id for item in batch.pending or [] if _is_hold(item)]
     now = await items.stored(sql, batch.task, decided + held)
-    holds = [name for name, row in now.items() if _is_hold(row.item)]
+    holds = [row_id for row_id, row in now.items() if _is_hold(row.item)]
     if holds:
         await items.forget_decisions(sql, batch.task, holds)
-    lifted = {name: Decision(outcome="resumed") for name in held if name in holds and not now[name].open}
+    lifted = {row_id: Decision(outcome="resumed") for row_id in held if row_id in holds and not now[row_id].open}
     reopened: dict[str, Item | None] = {item.id: item for item in dropped}
-    for name in decided:
-        if name not in holds and not (name in now and now[name].decided):
-            reopened[name] = now[name].item if name in now else None
+    for row_id in decided:
+        if row_id not in holds and not (row_id in now and now[row_id].decided):
+            reopened[row_id] = now[row_id].item if row_id in now else None
     return recorded.model_copy(update={"standing": lifted | recorded.standing, "reopened": reopened})
 
 
@@ -75,11 +77,15 @@ class _Check:
 
     @classmethod
     async def of(cls, sql: Session, batch: Batch) -> "_Check":
-        told = [*(batch.pending or []), *(event.item for event in batch.events if isinstance(event, Asked))]
-        names = [item.id for item in told] + [event.id for event in batch.events if isinstance(event, Decided | Voted)]
-        known = await items.unanswered(sql, batch.task) | await items.stored(sql, batch.task, names)
-        steps = {each.step for each in (*told, *batch.events)} | {row.item.step for row in known.values() if row.item}
-        calls = await signatures.calls(sql, batch.task, list(steps)) if names else []
+        claimed = [*(batch.pending or []), *(event.item for event in batch.events if isinstance(event, Asked))]
+        item_ids = [item.id for item in claimed] + [
+            event.id for event in batch.events if isinstance(event, Decided | Voted)
+        ]
+        known = await items.unanswered(sql, batch.task) | await items.stored(sql, batch.task, item_ids)
+        steps = {entry.step for entry in (*claimed, *batch.events)} | {
+            row.item.step for row in known.values() if row.item
+        }
+        calls = await signatures.calls(sql, batch.task, list(steps)) if item_ids else []
         return cls(Evidence(sql, batch.task, calls, (await tasks.row(sql, batch.task)).now), known)
 
     async def event(self, event: WorkflowEvent) -> WorkflowEvent | None:
@@ -108,20 +114,20 @@ class _Check:
         payload = cut(event.model_dump_json(include={"id", "decision"}, exclude_none=True), 2000)
         return SignalRefused(step=event.step, signal=event.decision.outcome, reason=reason, payload=payload)
 
-    async def item(self, told: Item) -> Item | None:
+    async def item(self, claimed: Item) -> Item | None:
         """The item as it may be stored. None if no call of the task can have led to it."""
-        row = self._known.get(told.id)
+        row = self._known.get(claimed.id)
         if row and row.item and takes_signature(row.item):
-            item = _amended(row.item, told)
-        elif await self._is_genuine(told):
-            item = told
+            item = _amended(row.item, claimed)
+        elif await self._is_genuine(claimed):
+            item = claimed
         else:
             return None
         if isinstance(item, Approval):
-            names = [item.id, *([item.edit.of] if item.edit else [])]
+            item_ids = [item.id, *([item.edit.of] if item.edit else [])]
             before = row.item.ballot.votes if row and isinstance(row.item, Approval) else ()
             votes = [
-                vote for vote in item.ballot.votes if vote in before or await self._evidence.has_voted(vote, names)
+                vote for vote in item.ballot.votes if vote in before or await self._evidence.has_voted(vote, item_ids)
             ]
             item = voting.with_ballot(item, item.ballot.model_copy(update={"votes": tuple(votes)}))
         self._known[item.id] = replace(row, item=item) if row else Stored(item, True, False, self._evidence.now)
@@ -136,7 +142,7 @@ class _Check:
                 if call is None or item.id == call.approval_id(task):
                     return call is not None and item.arguments == call.arguments
                 earlier = [*await items.of_step(evidence.sql, task, item.step), *self._known]
-                return any(item.id == voting.next_id(name, item.arguments) for name in earlier)
+                return any(item.id == voting.next_id(earlier_id, item.arguments) for earlier_id in earlier)
             case Subtask() | Sleep():
                 return any(item.id == item_id(task, item.kind, call.step, call.position) for call in calls)
             case Callback():
@@ -147,20 +153,24 @@ class _Check:
 
     def left_out(self, pending: list[Item]) -> list[Item]:
         """The items that the batch would close with no decision."""
-        names = {item.id for item in pending}
-        waiting = [row.item for name, row in self._known.items() if row.item and not row.decided and name not in names]
+        pending_ids = {item.id for item in pending}
+        waiting = [
+            row.item
+            for row_id, row in self._known.items()
+            if row.item and not row.decided and row_id not in pending_ids
+        ]
         discrepancies = [item for item in waiting if isinstance(item, UnknownOutcome) and item.discrepancy]
         return [item for item in waiting if takes_signature(item) and item not in discrepancies]
 
 
-def _amended(stored: Item, told: Item) -> Item:
+def _amended(stored: Item, claimed: Item) -> Item:
     """Return a stored item with those of the workflow's changes that are allowed.
 
     Of an item that waits for a person, only an approval's votes and timers change, and it never expires sooner.
     """
-    if not (isinstance(stored, Approval) and isinstance(told, Approval)):
+    if not (isinstance(stored, Approval) and isinstance(claimed, Approval)):
         return stored
-    ballot = stored.ballot.model_copy(update={"votes": told.ballot.votes, "escalated": told.ballot.escalated})
-    expires_at = max(filter(None, [stored.expires_at, told.expires_at]), default=None)
-    timers = {"expires_at": expires_at, "remind_at": told.remind_at, "reminders": told.reminders}
+    ballot = stored.ballot.model_copy(update={"votes": claimed.ballot.votes, "escalated": claimed.ballot.escalated})
+    expires_at = max(filter(None, [stored.expires_at, claimed.expires_at]), default=None)
+    timers = {"expires_at": expires_at, "remind_at": claimed.remind_at, "reminders": claimed.reminders}
     return stored.model_copy(update={"ballot": ballot, **timers})

@@ -29,13 +29,13 @@ class Evidence:
     calls: Sequence[Call]
     now: datetime
 
-    async def bears_out(self, name: str, decision: Decision, row: Stored | None) -> bool:
+    async def bears_out(self, item_id: str, decision: Decision, row: Stored | None) -> bool:
         """Whether the journal supports a decision on an item.
 
         The cockpit signs an answer before the workflow judges it, so its sender's roles are judged again here.
         """
         if row is None or row.item is None or isinstance(row.item, Callback):
-            return decision.outcome in ("completed", "failed") and await self._called_back(name, decision)
+            return decision.outcome in ("completed", "failed") and await self._called_back(item_id, decision)
         match item := row.item:
             case Approval() if decision.outcome == "expired":
                 return self._has_expired(item, row.opened_at)
@@ -48,22 +48,23 @@ class Evidence:
             case Handover():
                 signed = await signatures.resumes_since(self.sql, self.task, row.opened_at)
                 return any(
-                    each.id in (None, name) and decision == Decision(outcome="resumed", by=each.by) for each in signed
+                    resume.id in (None, item_id) and decision == Decision(outcome="resumed", by=resume.by)
+                    for resume in signed
                 )
             case Subtask() | Sleep():  # Anyone may end a sub-task or a sleep, and `act` reads how it ended.
                 return decision.outcome in ("completed", "expired")
         return False
 
     async def has_voted(self, vote: Vote, on: list[str]) -> bool:
-        signed = [each for each in await self._signed(*on) if isinstance(each, Approve)]
-        return any((each.by, tuple(each.roles)) == (vote.by, vote.roles) for each in signed)
+        signed = [signal for signal in await self._signed(*on) if isinstance(signal, Approve)]
+        return any((signal.by, tuple(signal.roles)) == (vote.by, vote.roles) for signal in signed)
 
     async def has_resumed(self, by: str | None, note: str) -> bool:
         signed = await signatures.resumes_since(self.sql, self.task, datetime.min.replace(tzinfo=self.now.tzinfo))
-        return any((each.by, each.note) == (by, note) for each in signed)
+        return any((resume.by, resume.note) == (by, note) for resume in signed)
 
-    async def _signed(self, *names: str) -> list[Signal]:
-        return await signatures.on_items(self.sql, self.task, list(names))
+    async def _signed(self, *item_ids: str) -> list[Signal]:
+        return await signatures.on_items(self.sql, self.task, list(item_ids))
 
     def _has_expired(self, approval: Approval, opened_at: datetime) -> bool:
         due = [approval.expires_at or opened_at + approval.terms.expires]

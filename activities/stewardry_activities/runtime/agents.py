@@ -101,7 +101,7 @@ class AgentLoader:
             raise file.error(f"output is not a JSON Schema: {fault}")
         limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
         below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
-        models = [model for each in (file, *below) for model in each.settings.model.chain()]
+        models = [model for agent_file in (file, *below) for model in agent_file.settings.model.chain()]
         if limited and (unpriced := prices.unpriced(models)):
             raise file.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
@@ -146,7 +146,11 @@ class AgentLoader:
     async def _list(self) -> DeployedAgent:
         listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
         self._listed_at = time.monotonic()
-        down = [f"{self.file.path}: tools[{index}]: {each.down}" for index, each in enumerate(listings) if each.down]
+        down = [
+            f"{self.file.path}: tools[{index}]: {listing.down}"
+            for index, listing in enumerate(listings)
+            if listing.down
+        ]
         if down and all(listing.tools is None for listing in listings):
             raise Unavailable("\n".join(down))
         settings, places = self.file.settings, self._places(listings)
@@ -154,7 +158,7 @@ class AgentLoader:
         left_out = list(self._left_out())
         # Terms for an operation that is left out guard nothing that can run, so the agent's other tools are served.
         absent = {name for name, _ in left_out} - listed.keys()
-        terms = {key: said for key, said in settings.policy.tools.items() if key not in absent}
+        terms = {key: tool_terms for key, tool_terms in settings.policy.tools.items() if key not in absent}
         policy = settings.policy.model_copy(update={"tools": terms})
         permitted = tool_policy.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
@@ -182,8 +186,11 @@ class AgentLoader:
 
     def _left_out(self) -> Iterator[tuple[str, str]]:
         for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
-            for each in source.left_out if isinstance(source, OpenApiSource) else ():
-                yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
+            for operation in source.left_out if isinstance(source, OpenApiSource) else ():
+                yield (
+                    operation.name if operation.name.startswith("/") else settings.full_prefix + operation.name,
+                    operation.reason,
+                )
 
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.ToolSpec]]:
         places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]] = {}

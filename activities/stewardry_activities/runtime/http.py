@@ -30,7 +30,7 @@ def tool_client() -> httpx2.AsyncClient:
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """Return the `Retry-After` header in seconds from now, or None if there is no readable one."""
-    given = headers.get("retry-after", "")
+    header = headers.get("retry-after", "")
     with suppress(ValueError):
-        return float(given) if given[:1].isdigit() else parsedate_to_datetime(given).timestamp() - time.time()
+        return float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
     return None

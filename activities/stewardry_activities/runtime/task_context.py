@@ -105,8 +105,10 @@ class TaskContext:
         return Masking(kinds=sorted(kinds), regions=sorted(regions))
 
     def untrusted(self, name: str) -> bool:
-        versions = (each for level in self.levels if level.binds for each in (level.version, level.deployed) if each)
-        return any(name in each.tools and each.tools[name].untrusted for each in versions)
+        versions = (
+            version for level in self.levels if level.binds for version in (level.version, level.deployed) if version
+        )
+        return any(name in version.tools and version.tools[name].untrusted for version in versions)
 
     def rule_variables(self, facts: JsonObject) -> RuleVariables:
         return RuleVariables(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
@@ -116,8 +118,8 @@ class TaskContext:
 
     def handover(self, cause: Cause, reason: str, step: int | None = None) -> Handover:
         """A handover of this attempt's trouble. If that comes back after `resume`, so does a new handover."""
-        name = item_id(self.key, "handover", self.attempt.id)
-        return Handover(id=name, step=self.task.step if step is None else step, cause=cause, reason=reason)
+        handover_id = item_id(self.key, "handover", self.attempt.id)
+        return Handover(id=handover_id, step=self.task.step if step is None else step, cause=cause, reason=reason)
 
     def halted(self, halt: Halt | None, call: Call | None = None) -> Handover:
         """The handover by which a halt holds the task, before its next `call` if that is known."""

@@ -169,7 +169,7 @@ class ToolRunner:
         refusal = outcome_of(failure) in ("refused", "reported")
         return Settlement(
             outcome=outcome_of(failure, errors_final=self.tool.errors == "final", resend=resend),
-            result=_refusal(error) if refusal else _unavailable(_said(error)),
+            result=_refusal(error) if refusal else _unavailable(_error_text(error)),
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
         )
@@ -198,17 +198,21 @@ def _seen(error: Exception) -> Failure:
 
 def _refusal(error: Exception) -> Result:
     """What the model is told of a call that its tool answered with an error."""
-    told = Result(status="error", code="tool_error", fault="tool", message=_said(error))
+    result = Result(status="error", code="tool_error", fault="tool", message=_error_text(error))
     match error:
         case ToolError():
-            suggestion = error.suggestion and _said(error.suggestion)
-            said = {"code": _said(error.code), "suggestion": suggestion, "needs_person": error.then == "handover"}
-            return told.model_copy(update=said)
+            suggestion = error.suggestion and _error_text(error.suggestion)
+            details = {
+                "code": _error_text(error.code),
+                "suggestion": suggestion,
+                "needs_person": error.then == "handover",
+            }
+            return result.model_copy(update=details)
         case ErrorStatus():
-            return told.model_copy(update={"code": f"http_{error.status}"})
+            return result.model_copy(update={"code": f"http_{error.status}"})
         case Reported():
-            return told.model_copy(update={"data": success(error.data).data})
-    return told
+            return result.model_copy(update={"data": success(error.data).data})
+    return result
 
 
 def success(value: Json) -> Result:
@@ -225,13 +229,13 @@ def success(value: Json) -> Result:
 def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
     match value:
         case Pending():
-            return Result(status="pending", suggestion=value.note and _said(value.note))
+            return Result(status="pending", suggestion=value.note and _error_text(value.note))
         case WithAttachments():
             return _result_of(value.data, to_json).model_copy(update={"attachments": value.attachments})
         case ToolResult():
-            said = Result(status="ok", suggestion=value.hint and _said(value.hint), as_of=value.as_of)
+            hints = Result(status="ok", suggestion=value.hint and _error_text(value.hint), as_of=value.as_of)
             result = _result_of(value.data, to_json)
-            return result.model_copy(update={"suggestion": said.suggestion, "as_of": said.as_of})
+            return result.model_copy(update={"suggestion": hints.suggestion, "as_of": hints.as_of})
     return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC)).shortened(MAX_RESULT)
 
 
@@ -242,24 +246,26 @@ def _without_data(error: Exception) -> Result:
 
 def _why_lost(error: Exception) -> str:
     if type(error) in (ValueError, NoJsonForm):
-        return f"its result {_said(error)}"
-    return f"reading its result raised {type(error).__name__}: {_said(error)}"
+        return f"its result {_error_text(error)}"
+    return f"reading its result raised {type(error).__name__}: {_error_text(error)}"
 
 
 def _unreadable(why: str) -> Settlement:
     """Return the outcome of a read whose result cannot be read, and which would fail in the same way again."""
-    result = Result(status="error", code="unreadable", fault="tool", message=f"The tool is broken: {_said(why)}.")
+    result = Result(status="error", code="unreadable", fault="tool", message=f"The tool is broken: {_error_text(why)}.")
     return Settlement(outcome="refused", result=result)
 
 
 def invalid_arguments(error: InvalidInput) -> Result:
     if isinstance(error, BrokenTool):
-        return Result(status="error", code="unavailable", fault="tool", message=f"The tool is broken: {_said(error)}")
+        return Result(
+            status="error", code="unavailable", fault="tool", message=f"The tool is broken: {_error_text(error)}"
+        )
     return Result(
         status="error",
         code="invalid_arguments",
         fault="model",
-        message=_said(error),
+        message=_error_text(error),
         suggestion="Correct the arguments.",
     )
 
@@ -279,5 +285,5 @@ def timed_out(timeout: timedelta) -> Settlement:
     )
 
 
-def _said(error: object) -> str:
+def _error_text(error: object) -> str:
     return cut(as_text(clean(str(error))), 4000)
