@@ -12,13 +12,13 @@ from stewardry.store.session import Session
 
 async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
     for event in happened:
-        if notice := notifications.of(event):
+        if notice := notifications.notification_for(event):
             body = {"notice": notice, "event": event.model_dump(mode="json", exclude={"seq", "at", "version"})}
             await sql.run("outbox.store", task, notice.once or uuid4().hex, notice.topic, notice.item, body)
 
 
 async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> OutboxEntry | None:
-    """A channel's oldest that is due. Nobody else gets it until the lease is over."""
+    """Lease a channel's oldest notification that is due. Nobody else gets it until the lease is over."""
     row = await sql.row("outbox.claim", agent, channel, lease)
     return OutboxEntry(**row, **row["body"]) if row else None
 

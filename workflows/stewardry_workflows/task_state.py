@@ -116,7 +116,7 @@ class TaskState:
 
     def snapshot(self) -> Snapshot:
         recent = dict(list(self.decided.items())[-_REMEMBERED:])
-        brief = {name: Decision(outcome=decision.outcome, by=decision.by) for name, decision in recent.items()}
+        brief = {item_id: Decision(outcome=decision.outcome, by=decision.by) for item_id, decision in recent.items()}
         return Snapshot(
             status=self.status(),
             messages=self.messages,
@@ -154,7 +154,7 @@ class TaskState:
 
     def _warn(self, text: str) -> None:
         if not self.ending:
-            self.event_buffer.note(Alert(step=self.step, about="deadline", text=text))
+            self.event_buffer.append(Alert(step=self.step, about="deadline", text=text))
 
     def _pass_deadline(self, reason: str) -> None:
         if not self.waiting and workflow.patched("overdue"):
@@ -165,7 +165,10 @@ class TaskState:
             self.pause(f"{self.pausing} {reason}" if self.pausing else reason)
 
     async def between_steps(self) -> None:
-        """A long history holds the loop here until the workflow has continued as new."""
+        """Wait until the next step may begin: the task is not paused, and no write's outcome is unknown.
+
+        A long history holds the loop here until the workflow has continued as new.
+        """
         await self._wait_until(lambda: not history_is_long() and not self.unknown)
 
     async def unless_paused(self) -> None:
@@ -199,20 +202,21 @@ class TaskState:
             if item.id not in self.items and item.id not in self.decided and not called_back and not self.ending:
                 self.items[item.id] = item = with_deadline(item, workflow.now())
                 self.timers.start(item)
-                self.event_buffer.note(Asked(step=self.step, item=item))
+                self.event_buffer.append(Asked(step=self.step, item=item))
         self._publish()
 
     def amend(self, approval: Approval, event: Voted | Chased) -> None:
-        """An approval stays open, with more votes or later timers."""
+        """Replace an open approval by one with more votes or later timers."""
         self.items[approval.id] = approval
-        self.event_buffer.note(event)
+        self.event_buffer.append(event)
         self._publish()
 
-    def decide(self, name: str, decision: Decision, successor: Approval | None = None) -> None:
-        item = self.items.get(name)
-        self.decided[name] = decision
-        self._remove(name)
-        self.event_buffer.note(Decided(step=self.step, id=name, decision=decision))
+    def decide(self, item_id: str, decision: Decision, successor: Approval | None = None) -> None:
+        """Close an item with a decision, and open the `successor` that an edit leads to."""
+        item = self.items.get(item_id)
+        self.decided[item_id] = decision
+        self._remove(item_id)
+        self.event_buffer.append(Decided(step=self.step, id=item_id, decision=decision))
         if successor:
             self.open(successor)
         if isinstance(item, Approval) and stops_the_task(item, decision):
@@ -225,13 +229,13 @@ class TaskState:
 
     def republish_state(self) -> None:
         """Tell the journal the state and the open items again, and learn which of them it has decisions for."""
-        self.event_buffer.note(StateChanged(step=self.step, state=self.state, reason=self.reason))
+        self.event_buffer.append(StateChanged(step=self.step, state=self.state, reason=self.reason))
 
     def follow_journal(self, recorded: Recorded) -> None:
         """Take over whatever the journal, in storing a batch, has turned out to know better."""
-        for name, remarks in recorded.remarks.items():
-            if name in self.items:
-                self.items[name] = self.items[name].model_copy(update=dict(remarks))
+        for item_id, remarks in recorded.remarks.items():
+            if item_id in self.items:
+                self.items[item_id] = self.items[item_id].model_copy(update=dict(remarks))
         if recorded.standing:
             self.apply_stored_decisions(recorded.standing)
         if recorded.reopened:
@@ -256,15 +260,15 @@ class TaskState:
 
     def apply_stored_decisions(self, standing: dict[str, Decision]) -> None:
         """Take over decisions that the journal holds and this run has not seen, as after a reset."""
-        for name, decision in standing.items():
-            self.decided[name] = decision
-            self._remove(name)
+        for item_id, decision in standing.items():
+            self.decided[item_id] = decision
+            self._remove(item_id)
         self._publish()
 
     def _reopen(self, reopened: dict[str, Item | None]) -> None:
         """Take back what the journal has refused to close for want of a signature."""
-        for name in reopened:
-            self.decided.pop(name, None)
+        for item_id in reopened:
+            self.decided.pop(item_id, None)
         if not self.ending:
             self.open(*filter(None, reopened.values()))
             self.republish_state()
@@ -273,15 +277,15 @@ class TaskState:
     def questions(self) -> list[Question]:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
-    def add_message(self, name: str, remark: Remark) -> None:
-        """A message answers the open question, and shows on every other item."""
+    def add_message(self, message_id: str, remark: Remark) -> None:
+        """Take a message, which answers the open question and shows on every other item."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
-        self.mark_unread_input(Answer(message=name, how=cut(str(remark), 300)))
+        self.mark_unread_input(Answer(message=message_id, how=cut(str(remark), 300)))
 
     def mark_unread_input(self, answer: Answer | None = None) -> None:
-        """The model has something new to read, so it no longer waits for an answer."""
+        """Note that the model has something new to read, and close the question that waited for it."""
         self.has_unread_input = True
         for question in self.questions:
             self.answered[question.id] = answer or Answer(how="an event came")
@@ -307,14 +311,17 @@ class TaskState:
 
     def close(self, end: End) -> None:
         """Make the ending the task's state. The journal itself keeps any unknown outcome in the inbox."""
-        for name in list(self.items):
-            self._remove(name)
+        for item_id in list(self.items):
+            self._remove(item_id)
         self.state, self.reason = end.state, end.reason
-        self.event_buffer.note(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
+        self.event_buffer.append(StateChanged(step=self.step, state=end.state, reason=end.reason, output=end.output))
         self.event_buffer.set_pending([])
 
     def expire_if_due(self, item: Item) -> None:
-        """Also called before an answer is taken, since a timer that is due may be delivered after a signal."""
+        """Act on an approval's or a question's deadline, if it has passed.
+
+        It is called before an answer is taken, since a timer that is due may be delivered after a signal.
+        """
         deadline = item.expires_at if isinstance(item, Approval | Question) else None
         if deadline is None or workflow.now() < deadline or self.ending:
             return
@@ -322,7 +329,7 @@ class TaskState:
 
     def _expire(self, item: Item, due: datetime) -> None:
         if isinstance(item, Approval):
-            happened, after = voting.at(item, max(due, workflow.now()))
+            happened, after = voting.due_action(item, max(due, workflow.now()))
             if voting.carried(after.ballot):  # Someone who had voted also holds a role that it was escalated to.
                 self.decide(item.id, Decision(outcome="approved", by=after.ballot.votes[-1].by, ballot=after.ballot))
             elif happened in ("reminded", "escalated"):
@@ -343,17 +350,17 @@ class TaskState:
                 f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again.",
             )
 
-    def _on_due(self, name: str, due: datetime) -> None:
+    def _on_due(self, item_id: str, due: datetime) -> None:
         if not self.ending:
-            self._expire(self.items[name], due)
+            self._expire(self.items[item_id], due)
 
-    def _on_subtask_end(self, name: str, decision: Decision) -> None:
+    def _on_subtask_end(self, item_id: str, decision: Decision) -> None:
         if not self.ending:
-            self.decide(name, decision)
+            self.decide(item_id, decision)
 
-    def _remove(self, name: str) -> None:
-        self.items.pop(name, None)
-        self.timers.stop(name)
+    def _remove(self, item_id: str) -> None:
+        self.items.pop(item_id, None)
+        self.timers.stop(item_id)
 
     def _publish(self) -> None:
         if self.ending:
@@ -361,5 +368,5 @@ class TaskState:
         state, reason = state_of(list(self.items.values()))
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
-            self.event_buffer.note(StateChanged(step=self.step, state=state, reason=reason))
+            self.event_buffer.append(StateChanged(step=self.step, state=state, reason=reason))
         self.event_buffer.set_pending(list(self.items.values()))

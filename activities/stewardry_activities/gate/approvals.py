@@ -23,10 +23,11 @@ from stewardry_policies.tool_policy import PLACEHOLDER
 _MAX_IMPACT = 2000
 
 
-async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str) -> Approval:
+async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, approval_id: str) -> Approval:
+    """Build the approval that a verdict asks for, with its impact and an empty ballot."""
     impact, terms = await _impact(ctx, call), verdict.terms or ctx.version.tools[call.tool].approval
     approval = Approval(
-        id=name,
+        id=approval_id,
         step=call.step,
         position=call.position,
         tool=call.tool,
@@ -42,7 +43,10 @@ async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, name: str
 
 
 async def _impact(ctx: TaskContext, call: Call) -> str | None:
-    """An impact that cannot be read is said to be so. The person can still decide."""
+    """Describe a call's impact for its approver, from the tool's template or by a read.
+
+    An impact that cannot be read is said to be so. The person can still decide.
+    """
     tool = ctx.version.tools.get(call.tool)
     if tool is None:
         return None
@@ -56,6 +60,7 @@ async def _impact(ctx: TaskContext, call: Call) -> str | None:
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
+    """The `review` activity: validate and gate an approver's edit, like the model's own call."""
     loaded = await runtime.database.read(calls.load, request.task, request.step, request.position)
     if loaded is None:
         return Reviewed(refusal="the call is not in the journal")
@@ -74,41 +79,48 @@ async def review(runtime: Runtime, request: ReviewRequest) -> Reviewed:
         return Reviewed(refusal=verdict.rule)
     if not verdict.asks:
         return Reviewed(arguments=arguments)
-    name = voting.next_id(request.approval or call.approval_id(ctx.key), arguments)
+    approval_id = voting.next_id(request.approval or call.approval_id(ctx.key), arguments)
     edited = call.model_copy(update={"arguments": arguments})
-    return Reviewed(arguments=arguments, approval=await approval_for(ctx, edited, verdict, name))
+    return Reviewed(arguments=arguments, approval=await approval_for(ctx, edited, verdict, approval_id))
 
 
 async def accepted_edit(ctx: TaskContext, call: Call, edit: JsonObject) -> JsonObject:
+    """Return the final arguments of an edit. Raises `InvalidInput`."""
     if builtin := builtin_tools(ctx).get(call.tool):
         return builtin.accept(edit)
-    bound = ctx.tool(call.tool)
-    if bound is None:
+    runner = ctx.tool(call.tool)
+    if runner is None:
         await ctx.retry_if_worker_is_stale(call.tool)
         raise InvalidInput(f"the agent no longer has the tool {call.tool}")
     # A misspelt key would be dropped by the tool, which would then run the very value that the edit was to replace.
-    schema = bound.listed.parameters
-    meant = coercion.coerce(edit, schema, long_numbers=bound.listed.long_numbers)
+    schema = runner.listed.parameters
+    meant = coercion.coerce(edit, schema, long_numbers=runner.listed.long_numbers)
     schemas.refuse_unknown_keys(schema, meant, unless_in=call.arguments)
-    return bound.accept({name: value for name, value in call.arguments.items() if name in bound.tool.bind} | edit)
+    return runner.accept({name: value for name, value in call.arguments.items() if name in runner.tool.bind} | edit)
 
 
-def _ensure_none_reset(given: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
-    """An edit that leaves a value out must not thereby run with another, which its approver has never seen."""
-    if isinstance(given, dict) and isinstance(defaults, dict):
-        for name in [name for name in given if name in defaults]:
-            _ensure_none_reset(given[name], defaults[name], (*place, name))
-    elif defaults is not None and defaults != given and not isinstance(defaults, dict | list):
-        was, default = cut(as_text(given), 200), cut(as_text(defaults), 200)
+def _ensure_none_reset(shown: Json, defaults: Json, place: tuple[str, ...] = ()) -> None:
+    """Raise `InvalidInput` if a default would replace a different value that the approver was shown.
+
+    An edit that leaves a value out must not thereby run with another, which its approver has never seen.
+    """
+    if isinstance(shown, dict) and isinstance(defaults, dict):
+        for name in [name for name in shown if name in defaults]:
+            _ensure_none_reset(shown[name], defaults[name], (*place, name))
+    elif defaults is not None and defaults != shown and not isinstance(defaults, dict | list):
+        was, default = cut(as_text(shown), 200), cut(as_text(defaults), 200)
         raise InvalidInput(
             f"{key_path(place)} was {was}, and if left out would be {default}; give the one that you mean"
         )
 
 
 async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
-    """A grant takes the roles that approving a call to the tool would."""
+    """The `grant` activity: refuse a grant unless its tool can be granted, and by this person.
+
+    A grant takes the roles that approving a call to the tool would.
+    """
     task, grant = await runtime.database.read(tasks.row, request.task), request.grant
-    version = await runtime.pinned(task.version) if task.version else (await runtime.today(task.agent)).version
+    version = await runtime.pinned(task.version) if task.version else (await runtime.deployed(task.agent)).version
     grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]
     if grant.tool not in grantable:
         others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
 
 PATH = "/chat/completions"
 _CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
@@ -19,7 +19,7 @@ _FINISH_REASONS = {
 """OpenAI's word, and a pattern for those of other providers."""
 
 
-def read(body: Json) -> Reply:
+def read(body: Json) -> ModelReply:
     raise_if_error(body)
     choice = body["choices"][0]
     message, finish_reason = choice["message"], _finish_reason(choice)
@@ -31,7 +31,7 @@ def read(body: Json) -> Reply:
         finish_reason = "refusal"
     elif finish_reason == "stop" and any((message.get("function_call") or {}).values()):
         finish_reason = "tool_calls"  # The older form of a call, which is not asked for. Snowflake sends an empty one.
-    return Reply(
+    return ModelReply(
         text=_text(content) or refusal or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
         finish_reason=finish_reason,
@@ -42,10 +42,13 @@ def read(body: Json) -> Reply:
 
 
 def _finish_reason(choice: JsonObject) -> str | None:
-    """OpenRouter may say `stop`, and give the real reason as `native_finish_reason`."""
-    given: str | None = choice.get("finish_reason")
-    said = f"{given} {choice.get('native_finish_reason') if given == 'stop' else ''}".lower()
-    return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, said)), given)
+    """Return why a reply ended, in OpenAI's word if there is one.
+
+    OpenRouter may say `stop`, and give the real reason as `native_finish_reason`.
+    """
+    stated: str | None = choice.get("finish_reason")
+    reasons = f"{stated} {choice.get('native_finish_reason') if stated == 'stop' else ''}".lower()
+    return next((reason for reason, words in _FINISH_REASONS.items() if re.search(words, reasons)), stated)
 
 
 def _parts(content: Json, kind: str) -> str:
@@ -54,8 +57,8 @@ def _parts(content: Json, kind: str) -> str:
     return "".join(text if isinstance(text, str) else _parts(text, "text") for text in found)
 
 
-def _carried(said: JsonObject) -> JsonObject:
-    return {key: said[key] for key in _CARRIED if said.get(key) is not None}
+def _carried(part: JsonObject) -> JsonObject:
+    return {key: part[key] for key in _CARRIED if part.get(key) is not None}
 
 
 def _call(call: JsonObject) -> ProposedCall:
@@ -68,11 +71,11 @@ def _call(call: JsonObject) -> ProposedCall:
     )
 
 
-def _tokens(usage: JsonObject) -> Tokens | None:
+def _tokens(usage: JsonObject) -> TokenUsage | None:
     if not usage:
         return None
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-    return Tokens(
+    return TokenUsage(
         input=int(usage.get("prompt_tokens") or 0),
         output=int(usage.get("completion_tokens") or 0),
         cached=int(cached or 0),
@@ -126,7 +129,10 @@ def _add(message: JsonObject, delta: JsonObject) -> None:
 
 
 def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
-    """A block of reasoning comes in pieces, with its signature last, and is accepted back only whole."""
+    """Join a streamed piece to its block of reasoning, or start a new block.
+
+    A block of reasoning comes in pieces, with its signature last, and is accepted back only whole.
+    """
     last = details[-1] if details else {}
     if "data" in piece or any(last.get(key) != piece.get(key) for key in ("type", "index")) or not details:
         details.append(dict(piece))
@@ -138,7 +144,10 @@ def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
 
 
 def _add_call(calls: list[JsonObject], piece: JsonObject) -> None:
-    """Some providers give every call the index 0, or none. So a name after whole arguments starts a new call too."""
+    """Join a streamed piece to its tool call, or start a new call.
+
+    Some providers give every call the index 0, or none. So a name after whole arguments starts a new call too.
+    """
     function = piece.get("function") or {}
     call = next((call for call in reversed(calls) if call["index"] == piece.get("index")), None)
     if call is None or (function.get("name") and _is_another(call, piece)):

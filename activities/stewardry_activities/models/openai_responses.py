@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from stewardry.records.prompts import RESPONSE_ITEMS
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ProposedCall, Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
 
 PATH = "/responses"
 
 
-def read(body: Json) -> Reply:
+def read(body: Json) -> ModelReply:
     raise_if_error(body)
     if (status := body.get("status")) in ("failed", "cancelled", "queued", "in_progress"):
         raise ModelError("passing", f"the provider broke the reply off: {status}")
@@ -19,13 +19,13 @@ def read(body: Json) -> Reply:
     def of(kind: str) -> list[JsonObject]:
         return [item for item in items if item.get("type") == kind]
 
-    said = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
+    texts = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
     thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
     cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
     usage = body.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-    return Reply(
-        text="".join(said) or None,
+    return ModelReply(
+        text="".join(texts) or None,
         calls=[
             ProposedCall(
                 id=call.get("call_id") or "", name=call["name"], arguments=as_text(call.get("arguments") or "")
@@ -33,7 +33,7 @@ def read(body: Json) -> Reply:
             for call in of("function_call")
         ],
         finish_reason=_finish_reason(of("message"), cut_by),
-        tokens=Tokens(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
+        tokens=TokenUsage(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
         if usage.get("input_tokens")
         else None,
         reasoning="\n\n".join(thoughts) or None,
@@ -52,7 +52,7 @@ def _finish_reason(messages: list[JsonObject], cut_by: str | None) -> str:
 
 
 def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
-    """The last event of a stream holds the whole response."""
+    """Return the whole response, which the last event of a stream holds. Raises `ModelError` if none does."""
     for event in events:
         raise_if_error({"error": event} if event.get("type") == "error" and "error" not in event else event)
         if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):

@@ -7,11 +7,11 @@ from genai_prices import Usage, calc_price
 
 from stewardry.config.agent import Model
 from stewardry.records.values import as_text
-from stewardry_activities.models.replies import Reply, Tokens
+from stewardry_activities.models.replies import ModelReply, TokenUsage
 
 
-def cost(model: Model, tokens: Tokens) -> float | None:
-    """By the agent file's price, or else the known one. None if there is neither."""
+def cost(model: Model, tokens: TokenUsage) -> float | None:
+    """Return what some tokens cost, by the agent file's price or else the known one. None if there is neither."""
     cached = min(tokens.cached, tokens.input)
     if price := model.price:
         cached_price = price.input if price.cached_input is None else price.cached_input
@@ -23,17 +23,23 @@ def cost(model: Model, tokens: Tokens) -> float | None:
         return None
 
 
-def counted(reply: Reply, estimate: int) -> Tokens:
-    """Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands."""
-    given = reply.tokens or Tokens(input=0, output=0)
-    said = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
-    return replace(given, input=given.input or estimate, output=given.output or estimate_tokens(said))
+def counted(reply: ModelReply, estimate: int) -> TokenUsage:
+    """Return a reply's token usage.
+
+    Neither a prompt nor a reply is ever empty, so where the provider counts none, our estimate stands.
+    """
+    reported = reply.tokens or TokenUsage(input=0, output=0)
+    output = as_text([reply.text, reply.reasoning, *(call.arguments for call in reply.calls)])
+    return replace(reported, input=reported.input or estimate, output=reported.output or estimate_tokens(output))
 
 
 def unpriced(models: Sequence[Model]) -> list[str]:
-    return [model.name for model in models if cost(model, Tokens(input=1, output=1)) is None]
+    return [model.name for model in models if cost(model, TokenUsage(input=1, output=1)) is None]
 
 
 def estimate_tokens(text: str) -> int:
-    """For fitting a prompt, and for providers that report no usage. Counting bytes is fair to Chinese text too."""
+    """Estimate a text's tokens, for fitting a prompt and for providers that report no usage.
+
+    Counting bytes is fair to Chinese text too.
+    """
     return len(text.encode()) // 3 + 1

@@ -18,7 +18,7 @@ from stewardry_activities.models import openai_chat, openai_responses
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError, classify
 from stewardry_activities.models.reasoning import UntaggedReasoning
-from stewardry_activities.models.replies import Reply, tools_in
+from stewardry_activities.models.replies import ModelReply, tools_in
 from stewardry_activities.runtime import http
 
 _GATEWAY_TIMEOUTS = (504, 524)
@@ -34,7 +34,10 @@ class _ThirdPartyClient(openai.AsyncOpenAI):
 
 
 class Transport:
-    """One client for each address and key. None of them retries: each request is one recorded attempt."""
+    """Sends model requests, with one client for each address and key.
+
+    No client retries: each request is one recorded attempt.
+    """
 
     def __init__(self, environ: Mapping[str, str], agents: Sequence[AgentSettings] | None = None) -> None:
         self.endpoints = Endpoints(environ, agents)
@@ -43,8 +46,11 @@ class Transport:
 
     async def ask(
         self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
-    ) -> Reply:
-        """`labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text."""
+    ) -> ModelReply:
+        """Send one request and return its reply. Raises `ModelError`.
+
+        `labels` are headers that say what the request is for. `on_text` gets each piece of a streamed text.
+        """
         url, key = self.endpoints.credentials(model)
         if on_text and self._untagged.expected(model):
             on_text("<think>")
@@ -67,14 +73,12 @@ class Transport:
         raise ModelError(failure.cause, self._described(failure, model), failure.retry_after, billed=failure.billed)
 
     async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
-        """Raises `ModelError`."""
+        """Return one vector for each text. Raises `ModelError`."""
         client = self._client(*self.endpoints.credentials(model))
         options = {"extra_headers": self.endpoints.headers(model), "timeout": model.timeout.total_seconds()}
         try:
             reply = await client.embeddings.create(model=model.name, input=[*texts], encoding_format="float", **options)  # type: ignore[arg-type]
-            vectors = [
-                [float(x) for x in each.embedding] for each in sorted(reply.data, key=lambda each: each.index or 0)
-            ]
+            vectors = [[float(x) for x in row.embedding] for row in sorted(reply.data, key=lambda row: row.index or 0)]
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             raise ModelError("passing", self._described(error, model)) from None
         if len(vectors) != len(texts) or not all(vector and all(map(math.isfinite, vector)) for vector in vectors):
@@ -82,10 +86,10 @@ class Transport:
         return vectors
 
     def _described(self, error: Exception, model: Model) -> str:
-        said = self.endpoints.without_secrets(str(error), model)
-        if self.endpoints.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", said):
-            return f"it has a base_url of its own, and no api_key_env to name its key: {said}"
-        return said
+        message = self.endpoints.without_secrets(str(error), model)
+        if self.endpoints.key_variable(model) is None and re.match(r"(HTTP|Error code:) 40[13]", message):
+            return f"it has a base_url of its own, and no api_key_env to name its key: {message}"
+        return message
 
     def _client(self, url: str, key: str) -> openai.AsyncOpenAI:
         if (url, key) not in self._clients:
@@ -98,7 +102,7 @@ class Transport:
 
     async def _exchange(
         self, client: openai.AsyncOpenAI, model: Model, request: JsonObject, labels: Mapping[str, str], on_text: OnText
-    ) -> Reply:
+    ) -> ModelReply:
         api = openai_responses if model.api == "responses" else openai_chat
         headers = {**labels, **self.endpoints.headers(model)}
         # Bytes in and a raw response out, since the SDK takes milliseconds to walk typed parameters and replies.
@@ -117,7 +121,7 @@ class Transport:
                 await response.aread()
                 texts = [response.text]
                 body = response.json()
-            reply: Reply = api.read(clean(body))
+            reply: ModelReply = api.read(clean(body))
             return reply
         except ModelError as error:
             error.billed = len(texts) > 1  # A stream that had begun, as against a body that is only an error.
@@ -132,5 +136,5 @@ class Transport:
 
 
 def _sent(error: BaseException | None) -> bool:
-    """False only if no connection was ever made."""
+    """Whether a request may have left. False only if no connection was ever made."""
     return error is None or (not isinstance(error, aiohttp.ClientConnectorError) and _sent(error.__cause__))

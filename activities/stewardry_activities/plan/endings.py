@@ -9,7 +9,7 @@ from stewardry.records.values import Json, as_text, cut
 from stewardry.records.versions import AgentVersion
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
-from stewardry_activities.models.replies import Reply
+from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.tools import coercion, schemas
 from stewardry_policies.gate import grounding
@@ -19,11 +19,14 @@ MAX_OUTPUT = 200_000
 
 
 def ending_of(
-    reply: Reply, version: AgentVersion, screen: Redactor, evidence: Sequence[Evidence], streak: int
+    reply: ModelReply, version: AgentVersion, redactor: Redactor, evidence: Sequence[Evidence], streak: int
 ) -> Ending:
-    """`streak` is how many replies in a row have needed correcting before this one."""
+    """Return a reply's ending: an answer, a question, or a correction if the reply cannot be used.
+
+    `streak` is how many replies in a row have needed correcting before this one.
+    """
     try:
-        ending = _accepted(reply, version, screen)
+        ending = _accepted(reply, version, redactor)
         if version.policy.grounded_answer is not None:
             _ensure_grounded(ending.content, evidence)
     except InvalidInput as fault:
@@ -44,21 +47,24 @@ def _ensure_grounded(answer: Json, evidence: Sequence[Evidence]) -> None:
         )
 
 
-def _has_leaked_call(reply: Reply, version: AgentVersion) -> bool:
-    """An `output` that has a field for arguments asks for JSON that looks like a call."""
+def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
+    """Whether a reply's text holds a tool call.
+
+    An `output` that has a field for arguments asks for JSON that looks like a call.
+    """
     asked_for = leaked_calls.ARGUMENTS_KEY.search(as_text(version.output or {}))
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(reply: Reply, version: AgentVersion, screen: Redactor) -> Ending:
+def _accepted(reply: ModelReply, version: AgentVersion, redactor: Redactor) -> Ending:
     text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
     if reply.finish_reason == "content_filter":
         raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
     if reply.finish_reason == "refusal":
-        said = cut(without_reasoning(reply.text or ""), 300)
-        raise InvalidInput(f"Your reply was a refusal ({said}). Do what you can of the task, or escalate.")
+        refusal = cut(without_reasoning(reply.text or ""), 300)
+        raise InvalidInput(f"Your reply was a refusal ({refusal}). Do what you can of the task, or escalate.")
     if _has_leaked_call(reply, version):
         raise InvalidInput(
             "Your reply has a tool call written as text, and text is never run. If the call is still needed, make it "
@@ -70,11 +76,11 @@ def _accepted(reply: Reply, version: AgentVersion, screen: Redactor) -> Ending:
         raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
     if version.output is None:
         return Ending(
-            kind="question" if version.conversation else "answer", content=cut(screen.outgoing(text), MAX_OUTPUT)
+            kind="question" if version.conversation else "answer", content=cut(redactor.outgoing(text), MAX_OUTPUT)
         )
     try:
         answer = coercion.parse(text, MAX_OUTPUT)
-        answer = coercion.coerce(screen.outgoing(answer), version.output)
+        answer = coercion.coerce(redactor.outgoing(answer), version.output)
         schemas.validate(version.output, answer)
     except Blocked:
         raise

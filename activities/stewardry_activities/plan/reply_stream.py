@@ -20,7 +20,10 @@ _UNFINISHED = re.compile(r"\[\w{0,30}$|[\ud800-\udbff]$")
 
 
 def wanted(ctx: TaskContext) -> bool:
-    """Not if anything must pass judgement on the whole reply before the user reads a word of it."""
+    """Whether to show this task's replies while they are written.
+
+    Not if anything must pass judgement on the whole reply before the user reads a word of it.
+    """
     version, task = ctx.version, ctx.task
     judged = version.policy.filters.output or version.policy.grounded_answer is not None or version.output is not None
     reviewed = version.success and not version.conversation
@@ -30,9 +33,12 @@ def wanted(ctx: TaskContext) -> bool:
 
 @asynccontextmanager
 async def drafting(
-    ctx: TaskContext, screen: Redactor, tools: Sequence[str]
+    ctx: TaskContext, redactor: Redactor, tools: Sequence[str]
 ) -> AsyncIterator[Callable[[str], None] | None]:
-    """Gives what takes each piece of text. The stream never waits for Postgres, and a failed reply is taken back."""
+    """Yield a callback that takes each piece of a reply's text and publishes the draft, or None if none is wanted.
+
+    The stream never waits for Postgres, and a failed reply is taken back.
+    """
     if not wanted(ctx):
         yield None
         return
@@ -43,12 +49,12 @@ async def drafting(
         shown = 0
         while not ended.is_set():
             if (count := len(pieces)) > shown:
-                shown, said = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
-                said = _UNFINISHED.sub("", said)[:MAX_OUTPUT]
-                said = clean(said.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-                await screen.look_up(said)
+                shown, draft = count, leaked_calls.before_any(without_reasoning("".join(pieces)), tools)
+                draft = _UNFINISHED.sub("", draft)[:MAX_OUTPUT]
+                draft = clean(draft.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+                await redactor.look_up(draft)
                 with suppress(InvalidInput):
-                    await ctx.database.change(tasks.draft, ctx.key, step, screen.restored(said))
+                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.restored(draft))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 

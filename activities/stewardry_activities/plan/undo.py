@@ -23,17 +23,18 @@ _LISTED = 200
 
 
 async def take_step(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+    """Store the next compensation as a step, or else end the undo or hand it over."""
     return await ctx.database.write(_take_step, ctx, latest)
 
 
 async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
     await tasks.lock(sql, ctx.key)
-    name = ctx.task.terms.undoes or ""
-    original = await tasks.find(sql, name, before=ctx.task.created_at)
+    original_id = ctx.task.terms.undoes or ""
+    original = await tasks.find(sql, original_id, before=ctx.task.created_at)
     if original is None or not original.closed:
-        return Fail(reason=f"Only a task that has ended can be undone, and {name} is not one.")
+        return Fail(reason=f"Only a task that has ended can be undone, and {original_id} is not one.")
     if (original.agent, original.user) != (ctx.task.agent, ctx.task.user):
-        return Fail(reason=f"An undo must have the same agent and user as {name}.")
+        return Fail(reason=f"An undo must have the same agent and user as {original_id}.")
     writes = [write for write in await ledger.sent(sql, original.key) if worth_listing(write, ctx.version.tools)]
     undone = await earlier_writes.undone([write.idempotency_key for write in writes], ctx.key).run(sql)
     tried = await calls.compensations(sql, ctx.key)
@@ -43,11 +44,13 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
         return stop
     if not left:
         outcomes = [(planned, tried.get(write.idempotency_key)) for write, planned in plans]
-        return Complete(output=_account(outcomes + [(each, None) for each in await ledger.below(sql, original.key)]))
+        return Complete(
+            output=_account(outcomes + [(skipped, None) for skipped in await ledger.below(sql, original.key)])
+        )
     if latest.step is None:
         await approvers.take_undo(sql, original.key, ctx.task.id, ctx.key)
         await knowledge.inherit(sql, ctx.key, original.key)
-        await knowledge.enter(sql, ctx.key, original.phase)
+        await knowledge.set_phase(sql, ctx.key, original.phase)
     call = await _compensation(sql, ctx, left[0])
     step = Step(number=call.step, prompt=None, text=None, ending=None, allowance=Allowance())
     new = NewStep(step=step, head=None, messages=[], calls=[call], reply=None, events=call_events([call]))
@@ -55,14 +58,22 @@ async def _take_step(sql: Session, ctx: TaskContext, latest: LatestStep) -> Late
 
 
 def _after_failure(ctx: TaskContext, latest: LatestStep, left: int) -> Handover | None:
-    """An earlier write may be safe to undo only once the later one is, so a person says whether to go on."""
-    name = item_id(ctx.key, "undo", latest.task.step)
+    """Return a handover if the latest compensation did not go through.
+
+    An earlier write may be safe to undo only once the later one is, so a person says whether to go on.
+    """
+    handover_id = item_id(ctx.key, "undo", latest.task.step)
     for call in latest.calls:
-        if call.result and call.result.status != "ok" and call.result.code != "shadow" and name not in latest.decisions:
+        if (
+            call.result
+            and call.result.status != "ok"
+            and call.result.code != "shadow"
+            and handover_id not in latest.decisions
+        ):
             reason = f"The compensation {call.tool} did not go through: {(call.result.message or '').rstrip('.')}. " + (
                 f"Resume to undo the earlier writes ({left}) all the same, or cancel." if left else "Resume to end."
             )
-            return Handover(id=name, step=latest.task.step, cause="tool", reason=reason)
+            return Handover(id=handover_id, step=latest.task.step, cause="tool", reason=reason)
     return None
 
 
@@ -83,15 +94,15 @@ async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Cal
         undoes=write.idempotency_key,
     )
     try:
-        if (bound := ctx.tool(declared.tool)) is None:
+        if (runner := ctx.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
         tool = ctx.version.tools[write.tool]
         variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": ctx.user}
         # Inside an argument, such as a patch, what the write left out stays left out.
-        arguments = bound.relevant(defaults_for(tool, write.arguments) | write.arguments)
+        arguments = runner.relevant(defaults_for(tool, write.arguments) | write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)
-        arguments = bound.accept(arguments | access.bound_arguments(bound.tool, ctx.user), shared=True)
+        arguments = runner.accept(arguments | access.bound_arguments(runner.tool, ctx.user), shared=True)
     except (InvalidInput, Unevaluable) as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")

@@ -27,16 +27,16 @@ def of_data(data: Json) -> str:
 
 
 def essentials(data: Json) -> str:
-    """Only the ids, amounts and dates."""
+    """Return only the ids, amounts and dates in some data."""
     return _listed(data, LENGTH * 3 // 4, _ESSENTIAL, ())
 
 
-def _listed(data: Json, room: int, worst: int, said: Collection[str]) -> str:
+def _listed(data: Json, room: int, worst: int, in_opening: Collection[str]) -> str:
     found: dict[tuple[str, str], int] = {}
     for field, value, rank in _values(data, "", 0):
         found.setdefault((field, value), rank)
-    kept, named, ids = set(), {""}, set(said if isinstance(data, str) else ())
-    for (field, value), rank in sorted(found.items(), key=lambda each: each[1]):
+    kept, named, ids = set(), {""}, set(in_opening if isinstance(data, str) else ())
+    for (field, value), rank in sorted(found.items(), key=lambda entry: entry[1]):
         size = len((value if field in named else f"{field}: {value}").encode()) + 2
         if rank <= worst and value not in ids and size <= room:
             room -= size
@@ -44,7 +44,7 @@ def _listed(data: Json, room: int, worst: int, said: Collection[str]) -> str:
             named.add(field)
             ids |= {value} if rank == 0 else set()  # An id is the same thing under any name, and an amount is not.
     fields: dict[str, list[str]] = {}
-    for field, value in (each for each in found if each in kept):
+    for field, value in (entry for entry in found if entry in kept):
         fields.setdefault(field, []).append(value)
     return "; ".join(f"{field}: {', '.join(values)}".removeprefix(": ") for field, values in fields.items())
 
@@ -55,7 +55,7 @@ def _start(text: str) -> str:
 
 
 def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]]:
-    """Each with its field and a rank, the lowest being the last to go."""
+    """Yield each value with its field and a rank, the lowest being the last to go."""
     if isinstance(data, dict):
         for key, item in data.items():
             is_value = 5 < len(key) <= _WHOLE and _rank(key, "", depth) == 0
@@ -71,7 +71,10 @@ def _values(data: Json, field: str, depth: int) -> Iterator[tuple[str, str, int]
 
 
 def _codes(text: str) -> Iterator[str]:
-    """Plain words are most of a text, and are dropped first since that is much quicker than matching them."""
+    """Yield the ids, amounts and other codes in a text.
+
+    Plain words are most of a text, and are dropped first since that is much quicker than matching them.
+    """
     unusual = " ".join([word for word in text.split() if not (word.islower() and word.isalpha())])
     return filter(_CODE.fullmatch, _TOKEN.findall(unusual))
 

@@ -54,12 +54,15 @@ _OFFERS: dict[str, dict[str, Offer]] = {}
 
 
 def offers(version: AgentVersion) -> dict[str, Offer]:
-    """By the name that the model calls each. Those that a task does not have just now are the gate's to deny."""
+    """Return a version's tools, by the name that the model calls each.
+
+    Those that a task does not have just now are the gate's to deny.
+    """
     if version.id not in _OFFERS:
-        made = (
+        offered = (
             Offer(tool, _reason_argument(tool, version), _description(tool, version)) for tool in version.tools.values()
         )
-        _OFFERS[version.id] = {alias(offer.tool.name): offer for offer in made}
+        _OFFERS[version.id] = {alias(offer.tool.name): offer for offer in offered}
     return _OFFERS[version.id]
 
 
@@ -80,19 +83,22 @@ def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
     return name
 
 
-def definitions(ctx: TaskContext, occasion: PromptShape, found: Sequence[str]) -> list[JsonObject]:
-    """`found` are the tools that the model has searched for."""
+def definitions(ctx: TaskContext, shape: PromptShape, found: Sequence[str]) -> list[JsonObject]:
+    """Return the definitions of the tools that a prompt offers. `found` are those that the model has searched for."""
     version = ctx.version
-    available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not occasion.waiting]
-    occasion = replace(occasion, many_tools=len(available) > version.context.tools)
-    chosen = _chosen(ctx, available, found) if occasion.many_tools else available
+    available = [tool for tool in ctx.available if suspended_calls.usable(tool) or not shape.waiting]
+    shape = replace(shape, many_tools=len(available) > version.context.tools)
+    chosen = _chosen(ctx, available, found) if shape.many_tools else available
     described = [_definition(tool, version) for tool in chosen]
-    builtins = ((tool, tool.describe(ctx, occasion)) for tool in builtin_tools(ctx).values())
+    builtins = ((tool, tool.describe(ctx, shape)) for tool in builtin_tools(ctx).values())
     return described + [_described(tool.name, text, tool.parameters) for tool, text in builtins if text]
 
 
 def _chosen(ctx: TaskContext, available: list[Tool], found: Sequence[str]) -> list[Tool]:
-    """It goes by the goal, which never changes, so that the start of the prompt changes only with a search."""
+    """Choose which of many tools to offer: those found or granted, and then those that fit the goal.
+
+    The goal never changes, so the start of the prompt changes only with a search.
+    """
     context, by_name = ctx.version.context, {tool.name: tool for tool in available}
     wanted = [name for name in [*reversed(found), *ctx.task.grants] if name in by_name]
     fitting = [tool.name for tool, _ in tool_search.ranked(available, ctx.task.goal)]

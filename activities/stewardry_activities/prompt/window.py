@@ -51,7 +51,7 @@ class Window:
         return self.messages[replies[step - self.archived - 1] + 1 :] if step > self.archived else self.messages
 
     def digested(self, past: int) -> "Window":
-        """With all older steps in their short form, if those that are still whole take more than `past` tokens."""
+        """Return the window with all older steps in short form, if those still whole take more than `past` tokens."""
         replies = [index for index, message in enumerate(self.messages) if message.body["role"] == "assistant"]
         older = self.messages[: replies[-RECENT]] if len(replies) > RECENT else []
         if sum(tokens_in(each.body) for each in older if each.short and each.number >= self.short_before) <= past:
@@ -59,7 +59,10 @@ class Window:
         return replace(self, short_before=older[-1].number + 1)
 
     def compacted(self, room: int, target: int) -> "Window":
-        """At `target` tokens if that can be had from older steps. Else within `room`, as far as that can be."""
+        """Return the window shrunk to `target` tokens, if that can be had from older steps.
+
+        Otherwise it is shrunk to within `room`, as far as that can be.
+        """
         work = _Compaction(self)
         older = max(0, len(work.steps) - RECENT)
         work.shorten(older, target)
@@ -79,12 +82,12 @@ class _Compaction:
         self._sizes = {message.number: self._size(message) for message in window.messages}
         self.steps: list[list[PromptMessage]] = []
         """Each reply with its results, which leave together, so that no call is ever without its result."""
-        self._said: list[PromptMessage] = []
+        self._from_people: list[PromptMessage] = []
         for message in window.messages[1:]:
             role = message.body["role"]
             self.steps += [[]] if role == "assistant" else []
             by_a_person = role == "user" and not message.passing
-            (self._said if by_a_person or not self.steps else self.steps[-1]).append(message)
+            (self._from_people if by_a_person or not self.steps else self.steps[-1]).append(message)
         self.size = sum(self._sizes.values())
 
     def _size(self, message: PromptMessage) -> int:
@@ -105,9 +108,9 @@ class _Compaction:
 
     def drop_messages(self, steps: int, down_to: int) -> None:
         """Let go of the oldest things that people said before a step, while they take more than `down_to`."""
-        said = [message.number for message in self._said if message.number in self._sizes]
-        taken = sum(self._sizes[number] for number in said)
-        for number in [*said[2:], *said[:2]]:  # The first ones often set the terms for all that follows.
+        numbers = [message.number for message in self._from_people if message.number in self._sizes]
+        taken = sum(self._sizes[number] for number in numbers)
+        for number in [*numbers[2:], *numbers[:2]]:  # The first ones often set the terms for all that follows.
             if taken > down_to and self.steps and number < self.steps[max(steps, 0)][0].number:
                 taken -= self._sizes[number]
                 self.size -= self._sizes.pop(number)

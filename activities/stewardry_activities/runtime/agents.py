@@ -1,4 +1,4 @@
-"""An agent as a worker serves it today: its file, joined to the tools that its sources list."""
+"""Loading an agent as a worker deploys it: its file, joined to the tools that its sources list."""
 
 import asyncio
 import os
@@ -37,9 +37,9 @@ _BUILT_IN = 1000
 @dataclass(frozen=True, kw_only=True)
 class DeployedAgent:
     version: AgentVersion
-    listed: dict[str, tool_policy.Listed]
+    listed: dict[str, tool_policy.ToolSpec]
     """Every tool, with a risk or not, by its prefixed name."""
-    places: dict[str, tuple[ToolSource, tool_policy.Listed]]
+    places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]]
     """Each permitted tool's source, and the tool as that source lists it."""
     down: list[str]
     """Why each source that did not answer did not."""
@@ -49,7 +49,7 @@ class DeployedAgent:
     """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
 
     def bind(self, tool: Tool) -> ToolRunner | None:
-        """A tool, perhaps of an earlier version, joined to today's source. None if it is gone or has no risk."""
+        """Join a tool, perhaps of an earlier version, to its deployed source. None if it is gone or has no risk."""
         return ToolRunner(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
 
     def cautions(self) -> Iterator[str]:
@@ -86,20 +86,22 @@ class DeployedAgent:
                 yield f"{name} cannot be called, since {fault}"
 
 
-class Agent:
+class AgentLoader:
+    """Checks an agent's file, opens its tool sources, and makes its deployed version from what they list."""
+
     def __init__(self, file: AgentFile, sources: Sources) -> None:
         self.file = file
         self.secrets = Secrets(file.settings, sources.environ)
         self._all_sources = sources
         self._sources: list[ToolSource] = []
-        self._served: DeployedAgent | None = None
+        self._deployed: DeployedAgent | None = None
         self._listing: asyncio.Task[DeployedAgent] | None = None
         self._listed_at = 0.0
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
         limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
         below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
-        models = [model for each in (file, *below) for model in each.settings.model.chain()]
+        models = [model for agent_file in (file, *below) for model in agent_file.settings.model.chain()]
         if limited and (unpriced := prices.unpriced(models)):
             raise file.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
@@ -119,30 +121,36 @@ class Agent:
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        """As far as they have been listed."""
-        return self._served.version.tools if self._served else {}
+        """The deployed version's tools, as far as they have been listed."""
+        return self._deployed.version.tools if self._deployed else {}
 
-    async def served(self, *, to_pin: bool = False) -> DeployedAgent:
-        """Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
+    async def deployed(self, *, to_pin: bool = False) -> DeployedAgent:
+        """Return the deployed agent, listing its tools if that has not been done.
+
+        Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
 
         A source that is down is asked again in the background. Only a task about to pin a version waits for that.
         """
-        if self._served and not self._served.down:
-            return self._served
-        due = to_pin or self._served is None or time.monotonic() > self._listed_at + _RELIST_AFTER
+        if self._deployed and not self._deployed.down:
+            return self._deployed
+        due = to_pin or self._deployed is None or time.monotonic() > self._listed_at + _RELIST_AFTER
         if self._listing is None or (self._listing.done() and due):
             self._listing = asyncio.create_task(self._list())
             self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
-        if self._served is None:
+        if self._deployed is None:
             return await asyncio.shield(self._listing)
         if to_pin:
             await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
-        return self._served
+        return self._deployed
 
     async def _list(self) -> DeployedAgent:
         listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
         self._listed_at = time.monotonic()
-        down = [f"{self.file.path}: tools[{index}]: {each.down}" for index, each in enumerate(listings) if each.down]
+        down = [
+            f"{self.file.path}: tools[{index}]: {listing.down}"
+            for index, listing in enumerate(listings)
+            if listing.down
+        ]
         if down and all(listing.tools is None for listing in listings):
             raise Unavailable("\n".join(down))
         settings, places = self.file.settings, self._places(listings)
@@ -150,7 +158,7 @@ class Agent:
         left_out = list(self._left_out())
         # Terms for an operation that is left out guard nothing that can run, so the agent's other tools are served.
         absent = {name for name, _ in left_out} - listed.keys()
-        terms = {key: said for key, said in settings.policy.tools.items() if key not in absent}
+        terms = {key: tool_terms for key, tool_terms in settings.policy.tools.items() if key not in absent}
         policy = settings.policy.model_copy(update={"tools": terms})
         permitted = tool_policy.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
@@ -159,7 +167,7 @@ class Agent:
             raise self.file.error(*found, *_left_out_notes(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
-        self._served = DeployedAgent(
+        self._deployed = DeployedAgent(
             version=AgentVersion(
                 **pinned,
                 plan_approval=policy.approval if settings.approve_plan else None,
@@ -174,15 +182,18 @@ class Agent:
             secrets=self.secrets,
             left_out=left_out,
         )
-        return self._served
+        return self._deployed
 
     def _left_out(self) -> Iterator[tuple[str, str]]:
         for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
-            for each in source.left_out if isinstance(source, OpenApiSource) else ():
-                yield each.name if each.name.startswith("/") else settings.full_prefix + each.name, each.reason
+            for operation in source.left_out if isinstance(source, OpenApiSource) else ():
+                yield (
+                    operation.name if operation.name.startswith("/") else settings.full_prefix + operation.name,
+                    operation.reason,
+                )
 
-    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.Listed]]:
-        places: dict[str, tuple[ToolSource, tool_policy.Listed]] = {}
+    def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.ToolSpec]]:
+        places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]] = {}
         reserved = _RESERVED | {"set_phase"} if self.file.settings.policy.phases else _RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
@@ -194,16 +205,16 @@ class Agent:
         return places
 
 
-async def served_once(file: AgentFile) -> DeployedAgent:
-    """For a check, which closes its connections again. Raises `Unavailable` if any source is down."""
+async def load_deployed(file: AgentFile) -> DeployedAgent:
+    """Load an agent for a check, and close its connections again. Raises `Unavailable` if any source is down."""
     sources = Sources(os.environ)
     try:
-        served = await Agent(file, sources).served()
+        deployed = await AgentLoader(file, sources).deployed()
     finally:
         await sources.close()
-    if served.down:
-        raise Unavailable("\n".join(served.down))
-    return served
+    if deployed.down:
+        raise Unavailable("\n".join(deployed.down))
+    return deployed
 
 
 def _by_reason(found: list[tuple[str, str]]) -> dict[str, list[str]]:

@@ -11,17 +11,21 @@ from stewardry_policies import subagents
 
 
 async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
+    """Give a task its agent's deployed version. Returns a failure if no worker has registered that agent."""
     name = task.agent
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
-    version = (await runtime.today(name, to_pin=True)).version
+    version = (await runtime.deployed(name, to_pin=True)).version
     await runtime.database.change(agents.pin, task.key, await _within_its_parent(runtime, task, version))
     return None
 
 
 async def upgrade(runtime: Runtime, task: TaskRow) -> None:
-    """Only between steps, so that every call runs under the version that planned it."""
+    """Move a task to the version that it is marked for.
+
+    This is done only between steps, so that every call runs under the version that planned it.
+    """
     version = await runtime.pinned(task.next_version or "")
     await runtime.database.write(agents.upgrade, task, await _within_its_parent(runtime, task, version))
 

@@ -9,7 +9,7 @@ from typing import Protocol
 from stewardry.records.calls import Attachment
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolContext
-from stewardry_policies.tool_policy import Listed
+from stewardry_policies.tool_policy import ToolSpec
 
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
@@ -76,16 +76,19 @@ class Invocation:
     """On the monotonic clock."""
 
     def ensure_in_time(self) -> None:
-        """The last thing to do before sending: a worker that was frozen since its claim has lost its turn."""
+        """Raise `Unsent` if `send_by` has passed.
+
+        It is the last thing to do before sending: a worker that was frozen since its claim has lost its turn.
+        """
         if time.monotonic() > self.send_by:
             raise Unsent("the worker stalled between claiming the write and sending it")
 
 
 class ToolSource(Protocol):
-    async def list_tools(self) -> list[Listed]:
-        """Raises `Unsent` if the source cannot be reached."""
+    async def list_tools(self) -> list[ToolSpec]:
+        """Return the source's tools. Raises `Unsent` if it cannot be reached."""
 
-    def final_arguments(self, tool: Listed, arguments: JsonObject) -> JsonObject:
+    def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         """The arguments as the tool will really get them. Raises `InvalidInput`."""
 
     async def start(self) -> None:
@@ -95,7 +98,10 @@ class ToolSource(Protocol):
         """Get ready to send at once, or raise `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:
-        """Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised."""
+        """Run a tool and return its value.
+
+        Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised.
+        """
 
     async def close(self) -> None: ...
 
@@ -103,9 +109,9 @@ class ToolSource(Protocol):
 class ListedOnly:
     """A source of one tool that the workflow carries out, so that nothing is ever sent."""
 
-    listed: Listed
+    listed: ToolSpec
 
-    async def list_tools(self) -> list[Listed]:
+    async def list_tools(self) -> list[ToolSpec]:
         return [self.listed]
 
     async def start(self) -> None:
