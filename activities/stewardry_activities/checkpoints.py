@@ -49,13 +49,17 @@ class JournalCheck:
         async with heartbeats(self._sent):
             try:
                 reply, rollback = await work(), None
-                checked = self._checkpoints != self._given and len(self._checkpoints) == 1
-                checkpoint = self._checkpoints[0] if checked else await database.read(self.verify, task)
+                checkpoint = self._confirmed or await database.read(self.verify, task)
             except RolledBack:
                 reply, rollback = blank, await self._reconcile(database, task)
                 standing = await database.read(journal.standing, task)
                 checkpoint = standing.checkpoint if standing else None
         return reply.model_copy(update={"checkpoint": checkpoint, "rollback": rollback, "sent": tuple(self._sent)})
+
+    @property
+    def _confirmed(self) -> Checkpoint | None:
+        """The checkpoint of a statement that has found all the others, and so can stand for them."""
+        return self._checkpoints[0] if len(self._checkpoints) == 1 and self._checkpoints != self._given else None
 
     async def verify(self, sql: Session, task: UUID) -> Checkpoint | None:
         """The journal's latest checkpoint. Raises `RolledBack` if it lacks anything."""

@@ -231,7 +231,7 @@ class AgentSettings(ConfigModel):
     mode: Mode = "auto"
     """shadow: writes are recorded, not run; guarded: every write asks; auto: as the policy says."""
     dispatch: Literal["queued", "local"] = "queued"
-    """local: plans and reads run as local activities, which is faster, and hides signals for up to 8 s."""
+    """local: several steps and their reads share one activity, which is faster."""
     tools: list[SourceSettings] = Field(default_factory=list)
     secrets: list[VariableName] = Field(default_factory=list)
     """Environment variables whose values are taken out of results and logs, beyond those that are named like keys."""

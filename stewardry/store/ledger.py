@@ -61,9 +61,7 @@ async def claim(
 
 async def overtaken(sql: Session, task: UUID, write: WriteClaimed) -> bool:
     """Whether the task has gone on without an attempt's outcome, as when its worker was frozen."""
-    place = write.model_dump(include={"step", "position", "attempt"})
-    row = await sql.row_by_keywords("ledger.overtaken", task=task, **place)
-    return bool(row and row["overtaken"])
+    return bool(await sql.value("ledger.overtaken", task, write.step, write.position, write.attempt))
 
 
 async def settle(

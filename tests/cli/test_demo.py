@@ -15,6 +15,7 @@ async def test_a_refund_that_is_rejected_in_the_terminal_moves_no_money(rig):
     assert "books show 0 refunds" in ran.out
 
 
+@pytest.mark.slow
 async def test_with_an_endpoint_set_the_demo_uses_the_model_that_is_named(rig):
     rig.model.script = after_sales
 

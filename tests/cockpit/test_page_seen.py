@@ -3,6 +3,7 @@
 import asyncio
 from urllib.parse import quote
 
+import pytest
 from playwright.async_api import expect
 
 from harness.browser import TOUCH, answers_from, button, card, centre, field, place, refresh, region
@@ -12,6 +13,8 @@ from stewardry.items import UnknownOutcome
 from stewardry.records.events import Asked
 from stewardry.store import events
 from stewardry.testing import call
+
+pytestmark = pytest.mark.slow
 
 # Presses a spot in the very moment that some text appears or goes, which no driver outside the page can do.
 PRESS_WHEN = """([text, present, x, y]) => new MutationObserver((changes, observer) => {

@@ -105,6 +105,7 @@ async def test_a_worker_passes_its_probes_and_exports_all_that_the_alerts_and_th
     assert await worker.wait() == 0
 
 
+@pytest.mark.slow
 async def test_the_cockpit_passes_its_probe_and_the_jobs_succeed(rig, as_process):
     for job in (("Job", "migrate"), ("CronJob", "prune")):
         arguments, env, _ = as_process(*job)

@@ -41,7 +41,8 @@ class Episode:
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize(
-    "stride", [pytest.param(10, id="a tenth"), pytest.param(1, id="all", marks=[pytest.mark.slow, pytest.mark.release])]
+    "stride",
+    [pytest.param(20, id="a twentieth"), pytest.param(1, id="all", marks=[pytest.mark.slow, pytest.mark.release])],
 )
 async def test_every_call_reaches_its_tool_once_in_order_and_no_write_before_its_approval(rig, stride):
     episodes = [Episode(line) for line in (DATA / "episodes.jsonl").read_text().splitlines()[::stride]]

@@ -2,10 +2,14 @@ import asyncio
 import signal
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from harness.rig import LOOK, NOTE, REFUND
+from stewardry.temporal.protocol import DATA_CONVERTER
 from stewardry.testing import HttpError, call
 from stewardry_activities.plan import local_dispatch
+from stewardry_workflows.agent_task import AgentTask
 
 
 async def queued(task):
@@ -122,6 +126,7 @@ async def test_a_failing_model_gets_the_same_four_attempts(rig):
     assert ("failed 4 times" in (await task.pending("handover")).reason, len(rig.model.requests)) == (True, 4)
 
 
+@pytest.mark.slow
 async def test_steps_that_temporal_never_heard_of_are_not_bought_or_run_again(rig):
     rig.model.script = [LOOK, call("get_order", order_id="8"), call("find_refund"), NOTE, "Done."]
     rig.shop.hold("find_refund")
@@ -168,3 +173,32 @@ async def test_a_pause_holds_a_sub_agent_and_a_later_message_does_not_disown_it(
     writing.set()
     await task.completes()
     assert rig.model.requests[-1].results[-1]["status"] == "ok"
+
+
+async def test_a_write_that_is_planned_across_the_deadline_is_held(rig):
+    async def script(request):
+        await asyncio.sleep(3 * request.turn)
+        return [LOOK, NOTE, "Done."][request.turn]
+
+    task = await rig.run(script, dispatch="local", limits={"deadline": "2.5s"})
+
+    assert ((await task.pending("handover")).cause, rig.shop.requests("add_note")) == ("deadline", [])
+
+
+async def test_a_history_replays_in_which_a_worker_of_format_1_took_a_local_plan(rig, monkeypatch):
+    async def halting(request):
+        await rig.client.controls.halt(by="ana")
+        return LOOK
+
+    with monkeypatch.context() as format_1:
+        format_1.setattr(workflow, "patched", lambda name: False)
+        task = await rig.run(halting, dispatch="local")
+        await task.pending("handover")
+        history = await task.handle.fetch_history()
+        await rig.stop_worker()
+
+    assert await queued(task) == ["plan", "act"]
+    runner = UnsandboxedWorkflowRunner()
+    await Replayer(workflows=[AgentTask], data_converter=DATA_CONVERTER, workflow_runner=runner).replay_workflow(
+        history
+    )

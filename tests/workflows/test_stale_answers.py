@@ -102,6 +102,7 @@ async def test_an_answer_to_a_handover_that_a_colleague_has_resumed_is_refused(r
     assert (await task.get()).state == "paused"
 
 
+@pytest.mark.slow
 async def test_the_command_that_the_terminal_offers_says_what_it_showed(rig):
     task = await rig.run([REFUND])
     await task.pending("approval")

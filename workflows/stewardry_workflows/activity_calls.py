@@ -49,6 +49,7 @@ class Activities:
         self._task = task_state.event_buffer.task
         self._checkpoints = task_state.event_buffer.checkpoints
         self._ran_ahead = False
+        self._local_plans = 0
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
@@ -69,10 +70,23 @@ class Activities:
             return Plan(step=task_state.step, next=Wait(item=self._handover("Planning", error)))
         if plan is None or task_state.stale:
             return Plan(step=task_state.step, next=Run(calls=[]))
+        plan = self._as_first_taken(plan)
         self._queues.local, self._ran_ahead = plan.local, plan.ran_ahead
         if isinstance(plan.next, Complete):
             await self._receive_signals()
         return plan
+
+    def _as_first_taken(self, plan: Plan) -> Plan:
+        """The plan without what local dispatch adds to it, if a worker of format 1 has taken it and ignored that."""
+        if not isinstance(run := plan.next, Run):
+            return plan
+        if not any(call.wait or (plan.ran_ahead and (call.writes or call.delegates)) for call in run.calls):
+            return plan
+        self._local_plans += 1
+        if workflow.patched("ran-ahead") or workflow.patched(f"ran-ahead-{self._local_plans}"):
+            return plan
+        calls = [call.model_copy(update={"wait": None}) for call in run.calls]
+        return plan.model_copy(update={"ran_ahead": False, "next": run.model_copy(update={"calls": calls})})
 
     async def _receive_signals(self) -> bool:
         """Receive the signals that local activities have hidden, if any may have. A queued activity brings them."""
@@ -85,6 +99,8 @@ class Activities:
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
         """Run `act` for a call, and return the item that it waits on, if any."""
         acts = call.writes or call.delegates
+        if acts and self._ran_ahead:
+            await asyncio.sleep(0)  # The deadline's timer may only just have been started, by this very plan.
         if acts and (await self._receive_signals() or self._ran_ahead):
             await self._task_state.unless_paused()
         place = call.model_dump(include={"step", "position", "digest"})

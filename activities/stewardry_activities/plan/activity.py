@@ -12,8 +12,10 @@ async def plan(runtime: Runtime, request: PlanRequest, attempt: ActivityAttempt)
     latest = await next_action.load(runtime, request.task, attempt, since)
     if isinstance(latest, Fail):
         return Plan(step=0, next=latest)
-    if request.may_run_ahead and runtime.dispatches_locally(latest.task.agent) and not latest.interrupted:
-        return await local_dispatch.run_ahead(runtime, latest, request.after, attempt)
     ctx = await TaskContext.of(runtime, latest.task, attempt.part(f"step {latest.task.step}"))
-    planned, _ = await next_action.decide(ctx, latest, request.after, may_step=latest.task.step <= request.after)
-    return planned
+    local = runtime.dispatches_locally(latest.task.agent)
+    if local and request.may_run_ahead and not local_dispatch.workflow_has_news(ctx, latest):
+        planned = await local_dispatch.run_ahead(runtime, latest, request.after, attempt)
+    else:
+        planned, _ = await next_action.decide(ctx, latest, request.after, may_step=latest.task.step <= request.after)
+    return planned.model_copy(update={"ran_ahead": local and planned.step > request.after + 1})

@@ -6,7 +6,6 @@ journal, as a queued one does, so it sees a halt and any message that the workfl
 
 import asyncio
 import time
-from datetime import UTC, datetime
 
 from temporalio import activity
 
@@ -16,7 +15,7 @@ from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import CallRef, Fail, Plan, Run
 from stewardry_activities.act.executor import execute
 from stewardry_activities.attempt import ActivityAttempt
-from stewardry_activities.plan import next_action
+from stewardry_activities.plan import deadlines, next_action
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
 
@@ -26,23 +25,23 @@ TIME_LIMIT = 5.0
 
 async def run_ahead(runtime: Runtime, latest: LatestStep, known_step: int, attempt: ActivityAttempt) -> Plan:
     """Take steps for as long as they only read, and return the last one's plan, or what remains of it."""
-    began, reply, ran_ahead = time.monotonic(), None, False
+    began, reply = time.monotonic(), None
     while True:
         ctx = await TaskContext.of(runtime, latest.task, attempt.part(f"step {latest.task.step}"))
         plan, after = await next_action.decide(ctx, latest, known_step, may_step=True)
         reply = plan.reply or reply
-        plan = plan.model_copy(update={"reply": reply, "ran_ahead": ran_ahead})
+        plan = plan.model_copy(update={"reply": reply})
         if not isinstance(plan.next, Run) or not _only_reads(ctx, after, plan.next):
             return plan
         left = await _read(runtime, after, plan.next, attempt)
         plan = plan.model_copy(update={"next": plan.next.model_copy(update={"calls": left})})
         # After a failure the activity ends, so that no task's retries use up those that Temporal allows one activity.
-        if left or attempt.number > 1 or time.monotonic() > began + TIME_LIMIT or _deadline_has_come(plan):
+        if left or attempt.number > 1 or time.monotonic() > began + TIME_LIMIT:
             return plan
         following = await next_action.load(runtime, ctx.key, attempt, since=latest.last_seq, held=after)
-        if isinstance(following, Fail) or following.interrupted or activity.is_worker_shutdown():
+        if isinstance(following, Fail) or workflow_has_news(ctx, following) or activity.is_worker_shutdown():
             return plan
-        latest, ran_ahead = following, True
+        latest = following
 
 
 def _only_reads(ctx: TaskContext, latest: LatestStep, run: Run) -> bool:
@@ -79,7 +78,8 @@ async def _read(runtime: Runtime, latest: LatestStep, run: Run, attempt: Activit
     return left
 
 
-def _deadline_has_come(plan: Plan) -> bool:
-    """Whether the deadline, or its warning, has come since the activity was scheduled. The workflow keeps both."""
-    moments = (plan.deadline.warn_at, plan.deadline.at) if plan.deadline else ()
-    return any(activity.info().scheduled_time < moment <= datetime.now(UTC) for moment in moments)
+def workflow_has_news(ctx: TaskContext, latest: LatestStep) -> bool:
+    """Whether the workflow must have the word before another step, because of a request, an item or the deadline."""
+    deadline = deadlines.deadline(ctx)
+    stages = (deadline.warn_at, deadline.at) if deadline else ()
+    return latest.interrupted or any(activity.info().scheduled_time < stage <= latest.task.now for stage in stages)

@@ -56,7 +56,7 @@ async def test_a_token_that_the_issuer_did_not_make_for_this_service_is_refused(
 
 
 async def test_a_new_key_is_fetched_and_the_known_ones_outlast_the_issuer(rig, issuer, monkeypatch):
-    monkeypatch.setattr(oidc, "_KEYS_REST", 0)
+    monkeypatch.setattr(oidc, "_REFETCH_INTERVAL", 0)
     cockpit, later = await rig.cockpit(**issuer.options), await rig.cockpit(**issuer.options)
     old = cockpit.caller(issuer.token())
     await old.read("/me")

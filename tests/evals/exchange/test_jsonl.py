@@ -50,6 +50,7 @@ async def test_the_airline_recordings_import_replay_score_and_export(rig):
         )
 
 
+@pytest.mark.slow
 async def test_a_task_survives_export_and_import_and_an_import_is_all_or_nothing(rig):
     rig.shop.on["get_order"] = lambda request: {"notes": "long " * 2000}
     task = await rig.run([Reply("Looking.", [LOOK, NOTE]), REFUND, "Not paid."])

@@ -38,6 +38,7 @@ async def test_a_rejected_and_corrected_task_becomes_a_case_that_only_the_correc
     assert "teapot" in text
 
 
+@pytest.mark.slow
 async def test_harvest_proposes_each_troubled_task_once(rig):
     turns = {"Edited": REFUND, "Stuck": call("escalate", reason="Help")}
     rig.model.script = lambda request: "Done." if request.turn else turns.get(request.goal, NOTE)

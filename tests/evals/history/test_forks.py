@@ -28,6 +28,7 @@ def past(rig, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 async def test_a_fork_goes_on_from_a_step_with_recorded_results_and_sends_no_write(rig, past):
     task = await past([LOOK, NOTE, REFUND, "Refunded."])
     before = await rig.client.controls.overview(), await rig.client.controls.spending()
@@ -73,6 +74,7 @@ async def test_recorded_replies_are_masked_again_for_the_new_model(rig, past):
         await fork(rig.client, [original], rig.folder / "refunds.yaml", at=6)
 
 
+@pytest.mark.slow
 async def test_shadow_evaluation_says_which_of_a_sample_would_go_otherwise(rig, past):
     await past([REFUND, "Refunded."])
     rig.model.script = [NOTE, "Noted."]

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from harness.rig import LOOK, REFUND
 from stewardry.config.loader import load_agent
 from stewardry.testing import call
@@ -41,6 +43,7 @@ async def test_a_replay_lists_what_facts_totals_and_taint_would_change_and_calls
     assert (len(rig.model.requests), len(rig.shop.received)) == heard
 
 
+@pytest.mark.slow
 async def test_the_policy_that_ran_changes_nothing_and_other_approvers_do(rig):
     phases = {"look": {"tools": ["get_order"], "next": ["pay"]}, "pay": {"tools": ["refund"]}}
     policy = {"phases": phases, "rules": [{"tool": "refund", "when": "args.amount > facts.total", "then": "deny"}]}

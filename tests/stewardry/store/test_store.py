@@ -5,9 +5,10 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
+from harness.polling import eventually
 from harness.rig import LOOK, REFUND
 from stewardry import Client, Unavailable
-from stewardry.records.calls import Call, Verdict
+from stewardry.records.calls import Call, Result, Settlement, Verdict
 from stewardry.records.events import Requested, WriteClaimed
 from stewardry.store import agents, events, ledger, migrations, spending, tasks, workflow_events
 from stewardry.store.database import Database
@@ -80,12 +81,31 @@ async def test_a_batch_that_is_retried_is_stored_once(database):
     assert [event.type for event in await database.read(events.after, batch.task, 0)] == ["state", "requested"]
 
 
-async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(rig, database):
+async def planned_write(rig, database):
     key = uuid4()
     await database.write(tasks.create, key, Opening(id="t", agent="a", goal="g"))
     call = Call(step=1, position=0, id="c", tool="pay", arguments={}, verdict=Verdict(action="allow", rule=""))
     await rig.sql("insert into stewardry.calls values ($1, 1, 0, $2, $3)", key, call.digest, call.model_dump_json())
     write = WriteClaimed(step=1, position=0, tool="pay", arguments={}, idempotency_key="k", basis="first", approvers=[])
+    return key, call, write
+
+
+async def test_an_outcome_that_waits_behind_the_next_claim_finds_itself_overtaken(rig, database):
+    key, _, write = await planned_write(rig, database)
+    await database.change(ledger.claim, key, uuid4(), write, {})
+    landed = Settlement(outcome="landed", result=Result(status="ok"))
+
+    async def claim_again(sql):
+        await ledger.claim(sql, key, uuid4(), write.model_copy(update={"attempt": 2}), {})
+        settling = asyncio.create_task(database.change(ledger.settle, key, write, landed, 0, even_overtaken=False))
+        await eventually(lambda: rig.sql("select 1 from pg_locks where not granted"))
+        return settling
+
+    assert await (await database.write(claim_again)) is False
+
+
+async def test_of_many_attempts_exactly_one_gets_the_claim_and_it_knows_its_own(rig, database):
+    key, call, write = await planned_write(rig, database)
     tokens = [uuid4() for _ in range(10)]
 
     claims = await asyncio.gather(*(database.change(ledger.claim, key, token, write, {}) for token in tokens))

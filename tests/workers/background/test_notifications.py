@@ -77,15 +77,20 @@ async def test_each_channel_hears_once_of_what_it_asked_for_and_a_failing_one_bl
     assert receiver.address not in str(await rig.sql("select to_json(agents)::text from stewardry.agents"))
 
 
+async def set_spent(rig, amount):
+    await rig.sql("delete from stewardry.reservations")
+    await rig.sql("update stewardry.spending set spent = $1", amount)
+
+
 async def test_the_budget_is_announced_when_it_is_nearly_spent_and_once_when_it_holds_tasks(rig, receiver):
     rig.model.script = ["Done."]
     await rig.worker(rig.agent(notify=[receiver.channel("all", about=["budget", "finished"])]), env=SECRETS)
     await (await rig.start()).completes()
 
-    await rig.sql("update stewardry.spending set spent = 60")
+    await set_spent(rig, 60)
     for _ in range(2):
         await (await rig.start()).completes()
-    await rig.sql("update stewardry.spending set spent = 70")
+    await set_spent(rig, 70)
     for _ in range(2):
         await (held := await rig.start()).pending("handover")
     await held.cancel()

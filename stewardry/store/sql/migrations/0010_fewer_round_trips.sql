@@ -44,6 +44,38 @@ begin
 end
 $$;
 
+-- Whether a task has gone on without an attempt's outcome: a person has been asked, or another attempt has followed.
+create function stewardry.overtaken(_task uuid, _step integer, _position integer, _number integer)
+returns boolean language plpgsql as $$
+begin
+    perform from stewardry.tasks where key = _task for no key update;
+    return exists (
+        select from stewardry.writes where (task, step, position) = (_task, _step, _position) and number > _number
+    ) or exists (
+        select from stewardry.items item join stewardry.writes write using (task, step)
+        where (task, step, position, number) = (_task, _step, _position, _number)
+            and item.body ->> 'kind' = 'unknown_outcome' and opened_at > claimed_at
+    );
+end
+$$;
+
+-- Give a task its version, unless it has one, and its events so far too.
+create function stewardry.pin_version(_task uuid, _version text, _definition json, _conversation boolean)
+returns void language plpgsql as $$
+begin
+    perform from stewardry.tasks where key = _task and version is null for no key update;
+    if found then
+        insert into stewardry.agent_versions (id, definition) values (_version, _definition) on conflict do nothing;
+        update stewardry.events set version = _version where task = _task and version is null;
+        update stewardry.tasks set version = _version, attended = attended or (
+            _conversation and "user" ->> 'id' is not null
+            and agent in (select name from stewardry.agents where requesters and opted_in)
+        )
+        where key = _task;
+    end if;
+end
+$$;
+
 -- A reservation with no task is settled: its cost is what was spent.
 alter table stewardry.reservations alter column task drop not null;
 
@@ -86,10 +118,13 @@ begin
         perform pg_advisory_xact_lock_shared(_lock);
     else
         perform pg_advisory_xact_lock(_lock);
+        -- This is the lock that a worker of format 1 takes.
+        perform from stewardry.spending where agent = _agent and day = _day for no key update;
     end if;
     if (_task_tokens is not null or _task_cost is not null) and (
         select sum(input_tokens + output_tokens) + _input + _output > _task_tokens or sum(cost) + _cost > _task_cost
             or count(*) filter (where key <> _task and state not in ('failed', 'completed', 'cancelled')) > 0
+            or count(*) filter (where exists (select from stewardry.reservations where task = key)) > 0
         from stewardry.tasks where key = _task or above @> array[_task]
     ) then
         return false;

@@ -18,15 +18,7 @@ select version from stewardry.agents where name = $1;
 select definition from stewardry.agent_versions where id = $1;
 
 -- name: pin
-with version as (
-    insert into stewardry.agent_versions (id, definition) values ($2, $3) on conflict do nothing
-), task as (
-    update stewardry.tasks set version = $2, attended = attended or (
-        $4 and "user" ->> 'id' is not null and agent in (select name from stewardry.agents where requesters and opted_in)
-    )
-    where key = $1 and version is null returning key
-)
-update stewardry.events set version = $2 where task = (select key from task) and version is null;
+select stewardry.pin_version($1, $2, $3, $4);
 
 -- name: listing
 select tools from stewardry.listings where source = $1;

@@ -25,8 +25,7 @@ with settled as (
     where task = (select key from stewardry.tasks where key = $task for no key update)
         and step = $step and position = $position and number = $attempt
         and (settlement is null or (settlement ->> 'outcome' = 'unknown' and $outcome <> 'unknown'))
-        and ($even_overtaken or not (-- include: ledger.is_overtaken
-        ))
+        and ($even_overtaken or not stewardry.overtaken($task, $step, $position, $attempt))
     returning 1
 ), task as (
     update stewardry.tasks set
@@ -64,16 +63,5 @@ select coalesce(
     limit 1)
 );
 
--- name: is_overtaken
--- A condition on a row of the ledger: a person has been asked about it, or another attempt has followed it.
-exists (
-    select from stewardry.items
-    where items.task = $task and items.step = $step and body ->> 'kind' = 'unknown_outcome' and opened_at > claimed_at
-) or exists (
-    select from stewardry.writes later
-    where (later.task, later.step, later.position) = ($task, $step, $position) and later.number > $attempt
-)
-
 -- name: overtaken
-select -- include: ledger.is_overtaken
-as overtaken from stewardry.writes where task = $task and step = $step and position = $position and number = $attempt;
+select stewardry.overtaken($1, $2, $3, $4);

@@ -25,7 +25,7 @@ select id, model, input_tokens, output_tokens, cost from stewardry.reservations 
 
 -- name: settle
 update stewardry.reservations set -- include: spending.settled
-where id = $reservation and task is not null returning true;
+where id = $reservation returning true;
 
 -- name: set_budget
 insert into stewardry.spending (agent, day, budget) values ($1, (now() at time zone 'UTC')::date, $2)
@@ -48,7 +48,8 @@ update stewardry.spending set alerted = $3 where agent = $1 and day = $2 and ale
 -- name: settled
 -- A settled reservation is no task's, and has expired, so it counts as spent. It is added to the day's row later, by
 -- `reserve_if_room`, so that an agent's steps do not queue for that row.
-task = null, cost = $cost::float8, expires_at = '-infinity'
+-- It takes a new id, so that nobody settles it again.
+id = gen_random_uuid(), task = null, cost = $cost::float8, expires_at = '-infinity'
 
 -- name: reserve_if_room
 select stewardry.reserve_if_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);

@@ -100,7 +100,7 @@ with task as (
 ), paid as (
     -- Counting makes this wait for the task's row, which is always locked before any reservation.
     update stewardry.reservations set -- include: spending.settled
-    where id = $reservation and task is not null and (select count(*) from task) < 2
+    where id = $reservation and (select count(*) from task) < 2
 ),
 -- include: events.rows
 
