@@ -62,6 +62,10 @@ def run(work: Coroutine[Any, Any, Value]) -> Value:
     """Run a coroutine. A signal to stop cancels it, lets it clean up, and then raises `KeyboardInterrupt`."""
     import uvloop
 
+    from stewardry_workers.telemetry.logs import forward_temporal_logs
+
+    forward_temporal_logs()
+
     async def cancellable() -> Value:
         task = asyncio.ensure_future(work)
         for stop in _STOPS:

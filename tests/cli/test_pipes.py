@@ -3,10 +3,11 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from harness.commands import STEWARDRY
+from harness.commands import STEWARDRY, execute
 
 
 def printed_across_an_interruption(arguments, env):
@@ -32,3 +33,34 @@ async def test_long_output_reaches_a_pipe_whole_when_python_is_unbuffered(rig, a
 
     assert status == 0
     assert json.dumps(json.loads(out)).count(reply.strip()) >= 20
+
+
+WARNED = """
+import asyncio, os
+from temporalio import workflow
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from stewardry_cli import runtime
+
+@workflow.defn
+class Broken:
+    @workflow.run
+    async def run(self):
+        raise RuntimeError("a bug")
+
+async def work():
+    client, queue = await Client.connect(os.environ["TEMPORAL_ADDRESS"]), os.environ["STEWARDRY_TASK_QUEUE"]
+    async with Worker(client, task_queue=queue, workflows=[Broken], workflow_runner=UnsandboxedWorkflowRunner()):
+        handle = await client.start_workflow(Broken.run, id=queue, task_queue=queue)
+        while len((await handle.fetch_history()).events) < 4:
+            await asyncio.sleep(0.05)
+        await handle.terminate()
+
+runtime.run(work())
+"""
+
+
+async def test_temporals_own_warnings_stay_out_of_a_commands_output(rig):
+    ran = await execute(sys.executable, "-c", WARNED, env=rig.env)
+
+    assert (ran.ok().out, "Failing workflow task" in ran.err) == ("", True)

@@ -31,12 +31,10 @@ def worker(
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.config.loader import load_agents
-    from stewardry_workers.telemetry.logs import forward_temporal_logs
     from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
-    forward_temporal_logs()
     files = load_agents(paths)
 
     async def serve(settings: "Settings") -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 from datetime import UTC, datetime
+from functools import cache
 
 from opentelemetry import trace
 from temporalio import activity
@@ -14,15 +15,15 @@ from stewardry.store.session import Appended
 _log = logging.getLogger("stewardry.tasks")
 
 
+@cache
 def forward_temporal_logs() -> None:
-    """Have the SDK's core log through Python, so that its lines get the same format and redaction."""
-    forwarding = LogForwardingConfig(
-        logger=(logger := logging.getLogger("temporalio.core")), append_target_to_name=False
-    )
+    """Have the SDK's core log through Python, so that its lines get the same format and redaction.
+
+    Left alone, it prints them on standard output.
+    """
+    forwarding = LogForwardingConfig(logger=logging.getLogger("temporalio.core"), append_target_to_name=False)
     config = LoggingConfig(filter=LoggingConfig.default.filter, forwarding=forwarding)
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=config)), error_if_already_set=False)
-    # A workflow task lasts as long as its local activities, so with `dispatch: local` a long one is as it should be.
-    logger.addFilter(lambda record: "TMPRL1104" not in record.getMessage())
 
 
 def log_events(appended: Appended) -> None:
