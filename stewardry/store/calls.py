@@ -7,9 +7,9 @@ from uuid import UUID
 
 from stewardry.config.policy import Requirement
 from stewardry.items import Decision
+from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Attempt, Call, Evidence, Result, Verdict
 from stewardry.records.checkpoints import Checkpoint, Known
-from stewardry.records.defaults import defaults_for
 from stewardry.records.events import SHOWN_IN_EVENT, Judged, Observed
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion

@@ -6,9 +6,9 @@ from datetime import datetime
 from pydantic import TypeAdapter, ValidationError
 
 from stewardry.config.policy import Lift
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Call, Result
 from stewardry.records.checkpoints import Checkpoint, Known
-from stewardry.records.defaults import with_defaults
 from stewardry.records.values import Json, picked
 from stewardry.records.versions import Tool
 from stewardry.store import calls, knowledge

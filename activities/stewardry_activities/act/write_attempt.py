@@ -13,9 +13,9 @@ from temporalio import activity
 
 from stewardry.errors import Unavailable
 from stewardry.items import Handover
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import SEND_WINDOW, Attempt, Basis, Settlement, sameness
 from stewardry.records.checkpoints import Sent
-from stewardry.records.defaults import with_defaults
 from stewardry.records.events import WriteClaimed
 from stewardry.store import earlier_writes, late_outcomes, ledger, sweeps, tasks
 from stewardry.store.session import Session

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Attempt, Result
-from stewardry.records.defaults import with_defaults
 from stewardry.records.events import WriteChecked
 from stewardry.records.values import as_text, cut
 from stewardry.records.versions import Tool

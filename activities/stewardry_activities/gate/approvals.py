@@ -6,9 +6,9 @@ from stewardry.config.policy import ImpactTool
 from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
+from stewardry.records.argument_defaults import defaults_for, with_defaults
 from stewardry.records.ballots import Ballot, Demand, Needs
 from stewardry.records.calls import Call, Verdict
-from stewardry.records.defaults import defaults_for, with_defaults
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store import calls, tasks
 from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest

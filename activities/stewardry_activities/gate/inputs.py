@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from stewardry.items import Handover, item_id
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Call, Verdict, idempotency_key
-from stewardry.records.defaults import with_defaults
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.records.working_state import WorkingState

@@ -2,8 +2,8 @@
 
 from stewardry.errors import InvalidInput
 from stewardry.items import Handover, item_id
+from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Call, Result, Verdict
-from stewardry.records.defaults import defaults_for
 from stewardry.records.steps import Allowance, Step
 from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
 from stewardry.records.values import JsonObject, as_text, cut

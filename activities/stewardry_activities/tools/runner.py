@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Result, Settlement
-from stewardry.records.defaults import defaults_for
 from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, format_duration
 from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult

@@ -9,8 +9,8 @@ import jsonschema_rs
 
 from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput
-from stewardry.records.defaults import applying, member, properties
-from stewardry.records.defaults import pointed_at as pointed_at
+from stewardry.records.argument_defaults import applying, member, properties
+from stewardry.records.argument_defaults import pointed_at as pointed_at
 from stewardry.records.values import Json, JsonObject, as_text, cut
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}

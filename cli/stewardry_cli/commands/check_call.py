@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.ballots import Ballot
 from stewardry.records.calls import Verdict
-from stewardry.records.defaults import with_defaults
 from stewardry.records.values import JsonObject, as_text, clean, format_duration
 from stewardry.records.versions import Tool
 from stewardry_activities.builtin_tools.set_phase import SET_PHASE

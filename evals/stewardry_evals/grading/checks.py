@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stewardry.records import events
-from stewardry.records.defaults import with_defaults
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, JsonObject, as_text, cut, leaves
 from stewardry_evals.grading.matching import fits, matches, spelt

@@ -9,7 +9,7 @@ from stewardry.config.agent import Model
 from stewardry.config.files import file_error
 from stewardry.config.loader import AgentFile, load_agents
 from stewardry.errors import Unavailable
-from stewardry.records.defaults import with_defaults
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from stewardry.config.policy import Phase
+from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Verdict
-from stewardry.records.defaults import with_defaults
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.records.versions import Tool
 from stewardry_policies.cel import expressions

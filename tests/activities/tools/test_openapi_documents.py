@@ -9,7 +9,7 @@ from harness.commands import stewardry
 from stewardry import InvalidInput
 from stewardry.config.loader import load_agent
 from stewardry.errors import AgentFileError
-from stewardry.records.defaults import defaults_for
+from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.versions import Tool
 from stewardry_activities.runtime.agents import load_deployed
 

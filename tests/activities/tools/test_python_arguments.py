@@ -31,7 +31,7 @@ from typing_extensions import TypedDict
 
 from stewardry import InvalidInput, ToolContext, tool
 from stewardry.config.policy import Policy
-from stewardry.records.defaults import with_defaults
+from stewardry.records.argument_defaults import with_defaults
 from stewardry_activities.tools import coercion
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.runner import ToolRunner

@@ -12,7 +12,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from stewardry.errors import InvalidInput
-from stewardry.records.defaults import pointed_at
+from stewardry.records.argument_defaults import pointed_at
 from stewardry.records.values import Json, clean
 
 MAX_BYTES = 20_000_000

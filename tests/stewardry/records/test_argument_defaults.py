@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from stewardry.records.defaults import defaults_for, with_defaults
+from stewardry.records.argument_defaults import defaults_for, with_defaults
 from stewardry.records.versions import Tool
 
 
