@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from cel_expr_python import cel
 
-from stewardry.records import argument_defaults
+from stewardry.records.argument_defaults import applying, member, with_defaults
 from stewardry.records.values import Json, JsonObject, as_text, clean, cut, exact_decimal
 from stewardry.records.versions import Tool
 from stewardry_policies.cel import evaluation, library, numbers, tree
@@ -60,9 +60,7 @@ def arguments(tool: Tool, proposed: JsonObject) -> JsonObject:
 
     They have the defaults that will apply, and a `Decimal` for each number that is stored as a string, such as "80.10".
     """
-    converted: JsonObject = _with_decimals(
-        argument_defaults.with_defaults(tool, proposed), [tool.parameters], tool.parameters
-    )
+    converted: JsonObject = _with_decimals(with_defaults(tool, proposed), [tool.parameters], tool.parameters)
     return converted
 
 
@@ -73,12 +71,10 @@ def _with_decimals(value: Json, described: Sequence[Json], root: JsonObject) -> 
         if number is None or value not in (f"{number:f}", str(number)):  # "007" stays text, or `string` would give "7".
             return value
         return number if _takes_number(described, root) else value
-    schemas = argument_defaults.applying(described, value, root)
+    schemas = applying(described, value, root)
     if isinstance(value, list):
-        return [
-            _with_decimals(item, argument_defaults.member(schemas, index), root) for index, item in enumerate(value)
-        ]
-    return {key: _with_decimals(item, argument_defaults.member(schemas, key), root) for key, item in value.items()}
+        return [_with_decimals(item, member(schemas, index), root) for index, item in enumerate(value)]
+    return {key: _with_decimals(item, member(schemas, key), root) for key, item in value.items()}
 
 
 def _takes_number(described: Sequence[Json], root: JsonObject, seen: Sequence[int] = ()) -> bool:
@@ -86,7 +82,7 @@ def _takes_number(described: Sequence[Json], root: JsonObject, seen: Sequence[in
 
     `integer` does not count: beside `string` it is an id, in which "007" is not 7.
     """
-    schemas = argument_defaults.applying(described, None, root, seen)
+    schemas = applying(described, None, root, seen)
     choices = [choice for schema in schemas for union in ("anyOf", "oneOf") for choice in schema.get(union) or ()]
     return any("number" in schema.get("type", "") for schema in schemas) or (
         bool(choices) and _takes_number(choices, root, [*seen, *map(id, schemas)])
