@@ -117,7 +117,8 @@ async def test_a_worker_frozen_between_its_claim_and_its_send_does_not_send_when
     task = await rig.start()
     await eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
     await rig.worker(path)
-    await task.completes()
+    # Each poll that the frozen worker has left open can take a task and sit on it for 10 s, for up to a minute.
+    await eventually(lambda: rig.sql("select 1 from stewardry.tasks where state = 'completed'"), within=120)
 
     frozen.send_signal(signal.SIGCONT)
 
