@@ -6,7 +6,6 @@ from dataclasses import InitVar, dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from types import ModuleType
 from typing import Annotated
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -29,22 +28,10 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from stewardry import InvalidInput, ToolContext, tool
-from stewardry.config.policy import Policy
+from harness.python_tools import CONTEXT, runner_for
+from stewardry import InvalidInput
 from stewardry.records.argument_defaults import with_defaults
 from stewardry_activities.tools import coercion
-from stewardry_activities.tools.python.source import PythonSource
-from stewardry_activities.tools.runner import ToolRunner
-from stewardry_policies import tool_policy
-
-CONTEXT = ToolContext(idempotency_key="k", task_id="t")
-
-
-async def runner_for(function, at_risk="write", **terms):
-    module = ModuleType("tools")
-    module.function = tool(risk=at_risk)(function)
-    (listed,) = await (source := PythonSource(module)).list_tools()
-    return ToolRunner(tool_policy.permit(listed, Policy()).model_copy(update=terms), source, listed)
 
 
 async def passed(kind, text):

@@ -4,7 +4,6 @@ import itertools
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from types import ModuleType
 
 import pytest
 import sqlalchemy
@@ -15,21 +14,9 @@ from pydantic import (
 )
 from sqlalchemy import orm
 
-from stewardry import Pending, ToolContext, ToolResult, tool
-from stewardry.config.policy import Policy
+from harness.python_tools import CONTEXT, runner_for
+from stewardry import Pending, ToolResult
 from stewardry_activities.act.results import shaped
-from stewardry_activities.tools.python.source import PythonSource
-from stewardry_activities.tools.runner import ToolRunner
-from stewardry_policies import tool_policy
-
-CONTEXT = ToolContext(idempotency_key="k", task_id="t")
-
-
-async def runner_for(function, at_risk="write", **terms):
-    module = ModuleType("tools")
-    module.function = tool(risk=at_risk)(function)
-    (listed,) = await (source := PythonSource(module)).list_tools()
-    return ToolRunner(tool_policy.permit(listed, Policy()).model_copy(update=terms), source, listed)
 
 
 def steps():
