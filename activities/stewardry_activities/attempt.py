@@ -6,6 +6,7 @@ from uuid import UUID, uuid4
 
 from temporalio import activity
 
+from stewardry.items import Cause, Handover, item_id
 from stewardry.records.checkpoints import Checkpoint, Sent
 from stewardry.records.events import ModelFailed, ToolFailed
 from stewardry.store import tasks
@@ -31,6 +32,10 @@ class ActivityAttempt:
     def part(self, name: str) -> "ActivityAttempt":
         """The attempt at one part of the work, such as one model of several. Its failures are counted apart."""
         return replace(self, id=f"{self.id}/{name}")
+
+    def handover(self, task: UUID, step: int, cause: Cause, reason: str) -> Handover:
+        """A handover of this attempt's trouble. If that comes back after `resume`, so does a new handover."""
+        return Handover(id=item_id(task, "handover", self.id), step=step, cause=cause, reason=reason)
 
     async def fail(
         self,

@@ -1,6 +1,6 @@
 """The `act` activity: find the call that the workflow means, and give it to the executor."""
 
-from stewardry.items import Handover, item_id
+from stewardry.items import Handover
 from stewardry.store import calls, items
 from stewardry.temporal.protocol import Acted, ActRequest
 from stewardry_activities.act.executor import execute
@@ -27,4 +27,4 @@ def _not_in_journal(request: ActRequest, attempt: ActivityAttempt) -> Handover:
         f"Call {request.position} of step {request.step} is not the one in the journal, so it was not run. Was the "
         "database restored? Check what has already been done; on resume the task goes on from the journal."
     )
-    return Handover(id=item_id(request.task, "handover", attempt.id), step=request.step, cause="restore", reason=reason)
+    return attempt.handover(request.task, request.step, "restore", reason)

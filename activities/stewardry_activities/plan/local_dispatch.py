@@ -23,11 +23,10 @@ TIME_LIMIT = 5.0
 """Seconds after which no further step is begun, so that the workflow hears of progress and work spreads out."""
 
 
-async def run_ahead(runtime: Runtime, latest: LatestStep, known_step: int, attempt: ActivityAttempt) -> Plan:
+async def run_ahead(ctx: TaskContext, latest: LatestStep, known_step: int, attempt: ActivityAttempt) -> Plan:
     """Take steps for as long as they only read, and return the last one's plan, or what remains of it."""
-    began, reply = time.monotonic(), None
+    runtime, began, reply = ctx.runtime, time.monotonic(), None
     while True:
-        ctx = await TaskContext.of(runtime, latest.task, attempt.part(f"step {latest.task.step}"))
         plan, after = await next_action.decide(ctx, latest, known_step, may_step=True)
         reply = plan.reply or reply
         plan = plan.model_copy(update={"reply": reply})
@@ -41,7 +40,7 @@ async def run_ahead(runtime: Runtime, latest: LatestStep, known_step: int, attem
         following = await next_action.load(runtime, ctx.key, attempt, since=latest.last_seq, held=after)
         if isinstance(following, Fail) or workflow_has_news(ctx, following) or activity.is_worker_shutdown():
             return plan
-        latest = following
+        ctx, latest = await next_action.step_context(runtime, following, attempt), following
 
 
 def _only_reads(ctx: TaskContext, latest: LatestStep, run: Run) -> bool:

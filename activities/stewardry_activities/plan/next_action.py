@@ -41,6 +41,11 @@ async def load(
     return await runtime.database.read(steps.latest, task, attempt.journal.known, since)
 
 
+async def step_context(runtime: Runtime, latest: LatestStep, attempt: ActivityAttempt) -> TaskContext:
+    """The context in which the step after `latest` is taken. Each step counts its own failures."""
+    return await TaskContext.of(runtime, latest.task, attempt.part(f"step {latest.task.step}"))
+
+
 async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_step: bool) -> tuple[Plan, LatestStep]:
     """What the task does next, and where it then stands. `known_step` is the last that the workflow has heard of."""
     after = latest

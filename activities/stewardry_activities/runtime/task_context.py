@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from stewardry.config.policy import Masking
-from stewardry.items import Cause, Handover, item_id
+from stewardry.items import Cause, Handover
 from stewardry.records.calls import Call, Settlement, idempotency_key
 from stewardry.records.oversight import Halt, halt_reason
 from stewardry.records.tasks import Ancestor
@@ -117,9 +117,8 @@ class TaskContext:
         return self.rule_variables(await knowledge.facts(self.key).run(sql))
 
     def handover(self, cause: Cause, reason: str, step: int | None = None) -> Handover:
-        """A handover of this attempt's trouble. If that comes back after `resume`, so does a new handover."""
-        handover_id = item_id(self.key, "handover", self.attempt.id)
-        return Handover(id=handover_id, step=self.task.step if step is None else step, cause=cause, reason=reason)
+        """A handover of this attempt's trouble, at the task's step unless another is given."""
+        return self.attempt.handover(self.key, self.task.step if step is None else step, cause, reason)
 
     def halted(self, halt: Halt | None, call: Call | None = None) -> Handover:
         """The handover by which a halt holds the task, before its next `call` if that is known."""
