@@ -1,16 +1,20 @@
-"""The pool of connections, and waiting for Postgres to come back."""
+"""Running the store's functions, and waiting for Postgres to come back."""
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
-from typing import Concatenate, ParamSpec, TypeVar
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from itertools import count
+from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import asyncpg
-from pydantic_core import from_json, to_json
 
-from stewardry.errors import InvalidInput, Unavailable, cause
-from stewardry.store.session import Appended, Session
+from stewardry.errors import Unavailable, cause
+from stewardry.store.connections.hosts import Hosts, NoConnection
+from stewardry.store.connections.liveness import Liveness
+from stewardry.store.connections.pool import Pool
+from stewardry.store.connections.url import DatabaseUrl
+from stewardry.store.session import Appended, Session, StatementTimeout, query
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -21,12 +25,22 @@ _OUTAGES = (
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
     asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
 )
+_MAX_TIMEOUTS = 3
+_TIMEOUT_PATIENCE = 20.0
+"""Seconds for which work that times out is tried again at least, so that a busy moment troubles nobody."""
+_LOCK_PATIENCE = 1800.0
+"""The same, for work that only waits for a lock, such as a migration's."""
 _log = logging.getLogger("stewardry.store")
 
 
+class ReadOnly(Unavailable):
+    """Postgres answers, and takes no writes."""
+
+
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.retry_on_outage = False
         """Whether to wait out an outage. A commit may be repeated then, so every write must be safe to repeat."""
@@ -35,35 +49,26 @@ class Database:
 
     @classmethod
     async def connect(cls, url: str, *, size: int = 10) -> "Database":
-        """Open a pool of connections. Raises `InvalidInput` for a bad URL, or else `Unavailable`.
-
-        `?pgbouncer=true` in the URL is for a pooler that cannot keep prepared statements between transactions.
-        """
+        """Open a pool of connections. Raises `InvalidInput` for a bad URL, or else `Unavailable`."""
+        hosts = Hosts(DatabaseUrl.parse(url))
+        pool = Pool(hosts, Liveness(hosts, query("connections.at_work")), size)
         try:
-            options = dict(parse_qsl(urlsplit(url).query))
-            cached = 0 if options.pop("pgbouncer", None) == "true" else 100
-            url = url.partition("?")[0] + (f"?{urlencode(options)}" if options else "")
-            pool = await asyncpg.create_pool(
-                url,
-                min_size=1,
-                max_size=size,
-                init=_use_json,
-                reset=_keep,
-                timeout=10,
-                command_timeout=60,
-                statement_cache_size=cached,
-            )
-        except ValueError:
-            raise InvalidInput("STEWARDRY_DATABASE_URL should read postgresql://user:password@host:port/name") from None
-        except (OSError, asyncpg.PostgresError) as error:
+            await pool.open()
+        except NoConnection as error:
             raise _unavailable(error) from None
         return cls(pool)
 
     async def close(self) -> None:
-        try:
-            await asyncio.wait_for(self._pool.close(), 5)
-        except TimeoutError:
-            self._pool.terminate()
+        await self._pool.close()
+
+    async def ensure_writable(self) -> None:
+        """Raise `ReadOnly` or `Unavailable` unless a write would be taken. This waits out no outage."""
+
+        async def check(sql: Session) -> None:
+            if await sql.value("connections.read_only"):
+                raise asyncpg.ReadOnlySQLTransactionError("The server is read-only.")
+
+        await self._run(check, "read", patiently=False)
 
     async def read(
         self,
@@ -72,10 +77,16 @@ class Database:
         **keywords: Arguments.kwargs,
     ) -> Value:
         """Run a function of the store on one session, outside a transaction, and return its value."""
-        return await self._run(lambda session: function(session, *arguments, **keywords))
+        return await self._run(lambda session: function(session, *arguments, **keywords), "read")
 
-    change = read
-    """As `read`, for a function that makes its change in one statement, or else calls `Session.begin` itself."""
+    async def change(
+        self,
+        function: Callable[Concatenate[Session, Arguments], Awaitable[Value]],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Value:
+        """As `read`, for a function that makes its change in one statement, or else calls `Session.begin` itself."""
+        return await self._run(lambda session: function(session, *arguments, **keywords), "change")
 
     async def write(
         self,
@@ -89,24 +100,49 @@ class Database:
             await session.begin()
             return await function(session, *arguments, **keywords)
 
-        return await self._run(transaction)
+        return await self._run(transaction, "write")
 
-    async def _run(self, work: Callable[[Session], Awaitable[Value]]) -> Value:
-        delay = 0.0
-        while True:
+    async def _run(
+        self,
+        work: Callable[[Session], Awaitable[Value]],
+        kind: Literal["read", "change", "write"],
+        *,
+        patiently: bool = True,
+    ) -> Value:
+        """Run some work, again if need be.
+
+        Without `retry_on_outage` it gets one more try, on a new connection, if it cannot have been committed.
+        """
+        patiently = patiently and self.retry_on_outage
+        timeouts: list[float] = []
+        for failures in count():
+            session, began = Session(self._pool), time.monotonic()
             try:
-                async with Session(self._pool) as session:
+                async with session:
                     value = await work(session)
                 break
+            except StatementTimeout as error:
+                timeouts.append(began)
+                patience = _LOCK_PATIENCE if error.blocked else _TIMEOUT_PATIENCE
+                if not patiently or (len(timeouts) >= _MAX_TIMEOUTS and time.monotonic() - timeouts[0] > patience):
+                    raise
+                if len(timeouts) == 1:
+                    _log.warning("%s It will be tried again.", error)
+            except asyncpg.InsufficientPrivilegeError as error:
+                raise Unavailable(
+                    f"STEWARDRY_DATABASE_URL's role lacks a right: {error.args[0]}. It should own the schema, as after "
+                    "`create schema stewardry authorization ROLE`."
+                ) from None
             except Exception as error:
                 if not _is_outage(error):
                     raise
-                if not self.retry_on_outage:
+                uncommitted = kind == "read" or (kind == "write" and not session.committing)
+                repeatable = uncommitted or isinstance(error, asyncpg.ReadOnlySQLTransactionError)
+                if not patiently and (failures or not (session.reached and repeatable)):
                     raise _unavailable(error) from None
-                if not delay:
-                    _log.warning("Waiting for Postgres: %s", error)
-            delay = min(2.0, delay * 2 or 0.1)
-            await asyncio.sleep(delay)
+                if patiently and failures == len(timeouts):
+                    _log.warning("Waiting for Postgres: %s", cause(error))
+            await asyncio.sleep(0.1 * min(20, 2 ** min(failures, 5)))
         for appended in session.appended:
             for listener in self.listeners:
                 listener(appended)
@@ -117,19 +153,9 @@ def _is_outage(error: Exception) -> bool:
     if isinstance(error, asyncpg.InterfaceError | asyncpg.InternalClientError):
         # These are how asyncpg reports a connection that died under it, but also arguments of the wrong type.
         return not isinstance(error, ValueError) and "pool is clos" not in str(error)
-    return isinstance(error, (*_OUTAGES, asyncpg.IdleInTransactionSessionTimeoutError))
+    return isinstance(error, _OUTAGES)
 
 
 def _unavailable(error: Exception) -> Unavailable:
-    return Unavailable(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {cause(error)}")
-
-
-async def _use_json(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
-    await connection.set_type_codec("json", schema="pg_catalog", encoder=to_json, decoder=from_json, format="binary")
-
-
-async def _keep(connection: object) -> None:
-    """Leave a connection as it is when it returns to the pool.
-
-    No session state is ever set, so there is none to reset: that saves a round trip and suits PgBouncer.
-    """
+    kind = ReadOnly if isinstance(error, asyncpg.ReadOnlySQLTransactionError) else Unavailable
+    return kind(f"Postgres cannot be used; check STEWARDRY_DATABASE_URL. {cause(error)}")

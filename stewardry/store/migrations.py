@@ -33,11 +33,12 @@ async def migrate(sql: Session) -> list[str]:
 
     Any number of processes may do this at once: they take turns.
     """
+    await sql.take_long()
     await sql.run("migrations.lock")
     if not await sql.value("migrations.prepared"):
         await sql.run("migrations.prepare")
     names = await pending(sql)
     for name in names:
-        await sql.script((SQL / "migrations" / f"{name}.sql").read_text("utf-8"), timeout=3600)
+        await sql.script((SQL / "migrations" / f"{name}.sql").read_text("utf-8"), name)
         await sql.run("migrations.note", name)
     return names

@@ -1,22 +1,22 @@
 """One connection to Postgres, and the named queries that run on it."""
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 import asyncpg
 
+from stewardry.errors import Unavailable
 from stewardry.records.events import Event
 from stewardry.records.values import JsonObject
-
-if TYPE_CHECKING:
-    from asyncpg.pool import PoolConnectionProxy
+from stewardry.store.connections.hosts import STATEMENT_SECONDS, Connection
+from stewardry.store.connections.liveness import Statement
+from stewardry.store.connections.pool import Pool
 
 Value = TypeVar("Value")
 
@@ -24,8 +24,19 @@ SQL = files("stewardry.store") / "sql"
 
 _BEGIN = "begin; set local idle_in_transaction_session_timeout = '8s'"
 """A worker that is frozen in a transaction holds a task's row. This frees it for the worker that takes over."""
+_LONG_SECONDS = 3600.0
+_SERVER_TIMEOUTS = (asyncpg.QueryCanceledError, asyncpg.LockNotAvailableError, asyncpg.TransactionTimeoutError)
 _NAMED = re.compile(r"\$([a-z_]+)")
 _NUMBERED = re.compile(r"\$(\d+)")
+
+
+class StatementTimeout(Unavailable):
+    """Postgres is there, and a statement has run out of time."""
+
+    def __init__(self, name: str, why: str, *, blocked: bool = False) -> None:
+        super().__init__(f"The statement {name} timed out in Postgres: {why}.")
+        self.blocked = blocked
+        """Whether it only waited for another transaction, with no limit set on that by the server."""
 
 
 @cache
@@ -88,63 +99,86 @@ class Appended:
 
 
 class Session:
-    """One connection, on which queries are run by name. Work that runs none takes none from the pool."""
+    """One connection, on which queries are run by name. Work that runs none takes none from the pool.
 
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    It is held until the work ends, so work must not wait for Temporal or any other service.
+    """
+
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._held: PoolConnectionProxy[asyncpg.Record] | None = None
+        self._held: Connection | None = None
+        self._opened_at = 0.0
         self._begun = False
+        self._seconds = STATEMENT_SECONDS
         self.appended: list[Appended] = []
+        self.reached = False
+        """Whether it has had a connection, to a server that has not proved unreachable since."""
+        self.committing = False
 
     async def __aenter__(self) -> "Session":
         return self
 
-    async def __aexit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        if self._held is None:
+    async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        if (held := self._held) is None:
             return
         try:
-            if self._begun and failure:
-                with suppress(Exception):  # The pool drops a connection that is broken.
-                    await self._held.execute("rollback")
-            elif self._begun:
-                await self._held.execute("commit")
+            if self._begun and not failure:
+                self.committing = True
+                await self._send("commit", held.execute, "commit")
+        except BaseException as error:
+            failure = error
+            raise
         finally:
-            await self._pool.release(self._held)
+            if failure is None:
+                await self._pool.release(held)
+            elif isinstance(failure, Exception):
+                # A pooler would keep its own connection to a server that has become read-only, unless that one ends.
+                read_only = isinstance(failure, asyncpg.ReadOnlySQLTransactionError)
+                then = query("connections.end_if_read_only") if read_only else ""
+                await self._pool.roll_back(held, self._opened_at, begun=self._begun, then=then)
+            else:
+                self._pool.release_later(held, self._opened_at, begun=self._begun)
 
-    async def connection(self) -> "PoolConnectionProxy[asyncpg.Record]":
+    async def connection(self) -> Connection:
         if self._held is None:
             self._held = await self._pool.acquire()
+            self._opened_at, self.reached = self._held.opened_at, True
         return self._held
 
     async def begin(self) -> None:
         """Make the rest of the session one transaction, unless it is already."""
         if not self._begun:
             connection, self._begun = await self.connection(), True
-            await connection.execute(_BEGIN)
+            await self._send("begin", connection.execute, _BEGIN)
+
+    async def take_long(self) -> None:
+        """Allow each statement in the rest of the session an hour, whatever the server's `statement_timeout` is."""
+        await self.begin()
+        await self.run("connections.no_timeout")
+        self._seconds = _LONG_SECONDS
 
     async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
-        return await (await self.connection()).fetch(query(name), *arguments)
+        return await self._send(name, (await self.connection()).fetch, query(name), *arguments)
 
     async def rows_with_custom_plan(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         """As `rows`, for a query with optional filters, whose one plan for all arguments would read the whole table."""
-        connection = await self.connection()
-        async with nullcontext() if connection.is_in_transaction() else connection.transaction():
-            await connection.execute("set local plan_cache_mode = force_custom_plan")
-            return await self.rows(name, *arguments)
+        await self.begin()
+        await self.run("connections.custom_plans")
+        return await self.rows(name, *arguments)
 
     async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
-        return await (await self.connection()).fetchrow(query(name), *arguments)
+        return await self._send(name, (await self.connection()).fetchrow, query(name), *arguments)
 
     async def row_by_keywords(self, name: str, /, **arguments: object) -> asyncpg.Record | None:
         """As `row`, for a query that names its parameters, as those do that are made of several parts."""
         text, parameters = _numbered(name)
-        return await (await self.connection()).fetchrow(text, *map(arguments.__getitem__, parameters))
+        return await self._send(name, (await self.connection()).fetchrow, text, *map(arguments.__getitem__, parameters))
 
     async def value(self, name: str, *arguments: object) -> Any:
-        return await (await self.connection()).fetchval(query(name), *arguments)
+        return await self._send(name, (await self.connection()).fetchval, query(name), *arguments)
 
     async def run(self, name: str, *arguments: object) -> None:
-        await (await self.connection()).execute(query(name), *arguments)
+        await self._send(name, (await self.connection()).execute, query(name), *arguments)
 
     async def look_up(self, lookups: Sequence[Lookup[Any]]) -> None:
         """Run some reads in one round trip, and so as of one moment."""
@@ -152,10 +186,31 @@ class Session:
             return
         text = _combined(tuple((lookup.name, len(lookup.arguments)) for lookup in lookups))
         arguments = (argument for lookup in lookups for argument in lookup.arguments)
-        (row,) = await (await self.connection()).fetch(text, *arguments)
+        name = " with ".join(lookup.name for lookup in lookups)
+        (row,) = await self._send(name, (await self.connection()).fetch, text, *arguments)
         for lookup, rows in zip(lookups, row, strict=True):
             lookup.value = lookup.read(rows)
 
-    async def script(self, text: str, timeout: float | None = None) -> None:
-        """Run statements that have no name and take no arguments."""
-        await (await self.connection()).execute(text, timeout=timeout)
+    async def script(self, text: str, name: str = "script") -> None:
+        """Run statements that are in no file of queries, and take no arguments."""
+        await self._send(name, (await self.connection()).execute, text)
+
+    async def _send(self, name: str, method: Callable[..., Awaitable[Value]], text: str, *arguments: object) -> Value:
+        """Run a statement. Raises `StatementTimeout` only if the server is known to have been busy with it."""
+        statement = Statement(await self.connection(), text)
+        try:
+            with self._pool.liveness.watch(statement):
+                return await method(text, *arguments, timeout=self._seconds)
+        except _SERVER_TIMEOUTS as error:
+            raise StatementTimeout(name, str(error.args[0])) from None
+        except TimeoutError:
+            if statement.state not in ("working", "blocked"):
+                raise TimeoutError(f"It did not answer within {self._seconds:g} s.") from None
+            blocked = statement.state == "blocked"
+            doing = "waiting for a lock or a standby" if blocked else "running"
+            raise StatementTimeout(name, f"it was still {doing} after {self._seconds:g} s", blocked=blocked) from None
+        except asyncpg.PostgresConnectionError:
+            if statement.state not in ("lost", "unreachable"):
+                raise
+            self.reached = statement.state == "lost"
+            raise ConnectionError("The connection has gone silent.") from None

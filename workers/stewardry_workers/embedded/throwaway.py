@@ -12,6 +12,7 @@ import asyncpg
 from stewardry.errors import Unavailable
 from stewardry.settings import Addresses, Settings
 from stewardry.store.database import Database
+from stewardry.store.session import Session
 from stewardry_workers.embedded.servers import EmbeddedServers
 
 
@@ -56,12 +57,16 @@ async def _apart(servers: Settings, kind: str) -> Settings:
 
 
 async def _administer(servers: Settings, statement: str) -> None:
+    async def administer(sql: Session) -> None:
+        try:
+            await sql.script(statement, statement)
+        except asyncpg.InsufficientPrivilegeError:
+            raise Unavailable(
+                "This takes a database of its own, and STEWARDRY_DATABASE_URL's user may not create one."
+            ) from None
+
     database = await Database.connect(servers.database_url or "", size=1)
     try:
-        await database.read(lambda sql: sql.script(statement))
-    except asyncpg.InsufficientPrivilegeError:
-        raise Unavailable(
-            "This takes a database of its own, and STEWARDRY_DATABASE_URL's user may not create one."
-        ) from None
+        await database.change(administer)
     finally:
         await database.close()

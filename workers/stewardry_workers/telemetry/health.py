@@ -13,7 +13,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 
 from stewardry.errors import Unavailable
-from stewardry.store.database import Database
+from stewardry.store.database import Database, ReadOnly
 from stewardry_workers.telemetry.metrics import Metrics
 
 _TIMEOUT_SECONDS = 2.0
@@ -31,7 +31,9 @@ class Health:
         if self.unready or self.database is None or self.temporal is None:
             return f"The worker is {self.unready}."
         try:
-            await asyncio.wait_for(self.database.read(lambda sql: sql.script("select")), _TIMEOUT_SECONDS)
+            await asyncio.wait_for(self.database.ensure_writable(), _TIMEOUT_SECONDS)
+        except ReadOnly:
+            return "Postgres is read-only."
         except (TimeoutError, Unavailable):
             return "Postgres does not answer."
         try:

@@ -5,7 +5,10 @@ select pg_advisory_xact_lock(hashtextextended('stewardry migrations', 0));
 select to_regclass('stewardry.migrations') is not null;
 
 -- name: prepare
-create schema if not exists stewardry;
+-- `if not exists` would ask for the right to create schemas even of a role that has been given this one.
+do $$ begin
+    if to_regnamespace('stewardry') is null then create schema stewardry; end if;
+end $$;
 create table stewardry.migrations (name text primary key, applied_at timestamptz not null default now());
 
 -- name: applied

@@ -1,0 +1,1 @@
+"""Getting connections to Postgres, and replacing those that have gone bad."""

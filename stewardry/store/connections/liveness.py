@@ -1,0 +1,91 @@
+"""Telling a statement that takes long from a connection that has gone silent.
+
+The two look alike from here, and TCP's keepalives see no further than the next proxy. So a new connection asks the
+server whether it is at work on each statement that is overdue. A statement that answers in time costs nothing.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import asyncpg
+
+from stewardry.errors import InvalidInput
+from stewardry.store.connections.hosts import Connection, Hosts, NoConnection
+
+OVERDUE_SECONDS = 2.0
+_TICK_SECONDS = 0.5
+_ANSWER_SECONDS = 3.0
+
+
+@dataclass(eq=False)
+class Statement:
+    """One that has been sent, and has no answer yet."""
+
+    connection: Connection
+    text: str
+    ask_at: float = field(default_factory=lambda: time.monotonic() + OVERDUE_SECONDS)
+    state: Literal["sent", "working", "blocked", "missing", "lost", "unreachable"] = "sent"
+    """What the server last said. Once is not enough to call it lost: its answer may be on the way."""
+
+
+class Liveness:
+    def __init__(self, hosts: Hosts, question: str) -> None:
+        self._hosts, self._question = hosts, question
+        self._statements: set[Statement] = set()
+        self._watching: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def watch(self, statement: Statement) -> Iterator[None]:
+        """Meanwhile, close the statement's connection if it proves silent."""
+        self._statements.add(statement)
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._watch())
+        try:
+            yield
+        finally:
+            self._statements.remove(statement)
+
+    def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+
+    async def _watch(self) -> None:
+        while self._statements:
+            await asyncio.sleep(_TICK_SECONDS)
+            if overdue := [statement for statement in self._statements if statement.ask_at < time.monotonic()]:
+                # A server or pooler that is too busy to say leaves the statements to their own time limit.
+                with suppress(OSError, InvalidInput, asyncpg.PostgresError, asyncpg.InterfaceError):
+                    await self._ask_about(overdue)
+
+    async def _ask_about(self, statements: list[Statement]) -> None:
+        for statement in statements:
+            statement.ask_at = time.monotonic() + OVERDUE_SECONDS
+        try:
+            probe = await self._hosts.connect()
+        except NoConnection as error:
+            for statement in self._statements.intersection(() if error.turned_away else statements):
+                statement.state = "unreachable"
+                statement.connection.terminate()
+            return
+        try:
+            if not (statements := [*self._statements.intersection(statements)]):
+                return
+            processes = [statement.connection.get_server_pid() for statement in statements]
+            texts = [statement.text for statement in statements]
+            rows = await probe.fetch(self._question, probe.get_server_pid(), processes, texts, timeout=_ANSWER_SECONDS)
+        finally:
+            probe.terminate()
+        for statement, (blocked,) in zip(statements, rows, strict=True):
+            if statement not in self._statements:
+                continue
+            if blocked is not None:
+                statement.state = "blocked" if blocked else "working"
+            elif statement.state != "missing":
+                statement.state, statement.ask_at = "missing", 0
+            else:
+                statement.state = "lost"
+                statement.connection.terminate()
