@@ -16,6 +16,7 @@ Cause = Literal[
     "escalated",
     "halt",
     "daily_cost",
+    "user_daily_cost",
     "limit",
     "deadline",
     "rule",
@@ -124,6 +125,16 @@ class UnknownOutcome(_Item):
     """The write did not go as its task takes it to have gone. Nothing waits for this, and `resolve` acknowledges it."""
 
 
+class SpentAccount(Record):
+    """A part of an agent's day, such as one user's, that has no room for a task's next request."""
+
+    name: str
+    """Its scope, and a digest of whose it is."""
+    budget: float
+    first: bool
+    """This is the first task today that it holds. Staff are neither shown nor told of the others."""
+
+
 class Handover(_Item):
     """The task cannot go on, or was told not to."""
 
@@ -136,7 +147,9 @@ class Handover(_Item):
     hold: Literal["halt", "daily_cost"] | None = None
     """What holds the task from outside. It goes on by itself once that is gone."""
     budget: float | None = None
-    """The daily budget that stopped it."""
+    """The agent's budget for the day on which it was stopped."""
+    account: SpentAccount | None = Field(default=None, exclude_if=lambda account: account is None)
+    """Set if only a part of that budget is spent."""
     limit: bool = False
     """One of the agent's `limits` is reached."""
     expires_at: datetime | None = None
@@ -204,6 +217,8 @@ def audience(item: Item) -> Literal["staff", "user"] | None:
     """Who can answer it now. Staff also stand in for a user who is not there."""
     if isinstance(item, Question) or (isinstance(item, Approval) and item.ballot.awaits_user):
         return "user"
+    if isinstance(item, Handover) and item.account and not item.account.first:
+        return None
     return "staff" if isinstance(item, Approval | UnknownOutcome | Handover) else None
 
 

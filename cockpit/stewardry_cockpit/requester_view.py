@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from stewardry.client.client import Client
-from stewardry.items import Approval, Item, Question
+from stewardry.items import Approval, Handover, Item, Question
 from stewardry.records import events
 from stewardry.records.signals import GIVEN
 from stewardry.records.tasks import CLOSED, InboxEntry, State, Task
@@ -36,6 +38,8 @@ class Conversation(Record):
     pending: list[OpenQuestion | Confirmation]
     output: Json
     created_at: datetime
+    over_budget_until: datetime | None = Field(default=None, exclude_if=lambda until: until is None)
+    """Set while the task waits because their own budget for the day is spent."""
 
 
 def user_of(task: Task) -> str | None:
@@ -58,6 +62,9 @@ def requester_view(task: Task, waiting: list[InboxEntry], said_last: str | None)
         pending=[shown for entry in waiting if entry.user == task.user and (shown := _for_user(entry.item))],
         output=_output(task),
         created_at=task.created_at,
+        over_budget_until=next(
+            (item.expires_at for entry in waiting if isinstance(item := entry.item, Handover) and item.account), None
+        ),
     )
 
 

@@ -17,7 +17,7 @@ from stewardry.records.signals import Signed
 from stewardry.records.statistics import Overview
 from stewardry.records.trigger_events import Receipt, TriggerEvent
 from stewardry.records.values import clean, cut
-from stewardry.store import agents, holds, shadow_marks, spending, statistics, trigger_events
+from stewardry.store import accounts, agents, holds, shadow_marks, spending, statistics, trigger_events
 from stewardry.store.database import Database
 from stewardry.temporal import commands
 
@@ -85,6 +85,13 @@ class Controls:
         await self.known(agent)
         await self._database.write(spending.set_budget, agent, today)
         return await commands.wake_released(temporal, self._database)
+
+    async def admit_requester(self, agent: str, task_id: str, requester: str) -> None:
+        """Have a task spend from a requester's share of the day. Call it before they start the task, or write to it.
+
+        Raises `Refused` if the task has yet to start and the share is spent.
+        """
+        await self._database.write(accounts.admit, agent, task_id, requester)
 
     async def agreement(self, agent: str | None = None, *, since: str | timedelta = "30d") -> list[Agreement]:
         """Return how often people agreed with calls made in shadow, by agent and tool.

@@ -127,10 +127,17 @@ class Limits(ConfigModel):
     """In the currency of the prices."""
     daily_cost: Amount = 70.0
     """For all the agent's tasks in one UTC day. Those that it stops go on when the day turns or it is raised."""
+    user_daily_cost: Amount | None = None
+    """For all the tasks of one `user.id` in one UTC day. Without it, each requester has a tenth of the day's budget."""
     expected_tokens: Count | None = None
     """A task that uses 1.5 times as many gets an alert event, and goes on."""
     deadline: Duration | None = None
     """From a task's start, waiting included. The model is told it, and the task is handed over when it passes."""
+
+    @property
+    def daily(self) -> dict[str, float | None]:
+        """Those that hold for a day, and that no task pins."""
+        return {name: amount for name, amount in self if name.endswith("daily_cost")}
 
 
 Percent = Annotated[Count, Field(le=90)]

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from stewardry.config.triggers import Topic
-from stewardry.items import Approval, Handover, Item, Question, UnknownOutcome
+from stewardry.items import Approval, Handover, Item, Question, SpentAccount, UnknownOutcome
 from stewardry.records import events
 from stewardry.records.tasks import CLOSED
 from stewardry.records.values import Record
@@ -64,6 +64,10 @@ def _asked(item: Item) -> Notification | None:
             return Notification(topic="question", summary="has a question", item=item.id)
         case UnknownOutcome():
             return Notification(topic="handover", summary=f"does not know whether {item.tool} landed", item=item.id)
+        case Handover(account=SpentAccount() as account):
+            once = f"{account.name} {account.budget} until {item.expires_at}"
+            summary = f"holds tasks that have reached {item.cause}"
+            return Notification(topic="budget", summary=summary, item=item.id, once=once)
         case Handover(hold="daily_cost"):
             once = f"{item.budget} until {item.expires_at}"
             return Notification(topic="budget", summary="has spent its budget for today", item=item.id, once=once)

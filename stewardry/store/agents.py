@@ -37,7 +37,8 @@ async def register(sql: Session, name: str, version: AgentVersion | None, daily_
 async def publish(sql: Session, settings: AgentSettings, key_ids: Sequence[str] = ()) -> None:
     """Store the settings that are no part of a version, but that the cockpit and other workers must know."""
     channels, roles = [channel.stored for channel in settings.notify], sorted(settings.policy.roles)
-    await sql.run("agents.publish", settings.name, settings.triggers, channels, settings.requesters, key_ids, roles)
+    published = (settings.triggers, channels, settings.requesters, key_ids, roles, settings.limits.daily)
+    await sql.run("agents.publish", settings.name, *published)
     if not settings.requesters:
         await sql.run("agents.give_to_staff", settings.name)
 

@@ -1,9 +1,11 @@
 """Money: what each agent has spent in a day, and what is reserved for model calls under way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
+from stewardry.config.agent import Limits
 from stewardry.records.oversight import Spending
 from stewardry.records.values import Record
 from stewardry.store import holds
@@ -35,9 +37,11 @@ async def alert_once(sql: Session, today: Spending, budget: float) -> bool:
     return bool(await sql.value("spending.alert_once", today.agent, today.day, budget))
 
 
-async def reserve(sql: Session, task: UUID, agent: str, worst: Reservation, lasts: timedelta) -> None:
+async def reserve(
+    sql: Session, task: UUID, agent: str, worst: Reservation, lasts: timedelta, accounts: Sequence[str]
+) -> None:
     amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
-    await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts)
+    await sql.run("spending.reserve", worst.id, task, agent, *amounts, lasts, accounts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,10 @@ class Room:
     tokens: float | None
     cost: float | None
     """What the task and those below it may have used in all."""
+    top: UUID | None = None
+    """The topmost task, whose accounts pay. By default it is the task itself."""
+    limits: Limits | None = None
+    """The accounts' budgets, unless the agent has some deployed."""
 
 
 async def reserve_if_room(
@@ -58,7 +66,7 @@ async def reserve_if_room(
 ) -> bool:
     """Reserve in one statement, if the task has nothing unsettled and stays within `room` whatever happens."""
     amounts = (worst.model, worst.input_tokens, worst.output_tokens, worst.cost)
-    limits = (room.budget, room.share, room.tokens, room.cost)
+    limits = (room.budget, room.share, room.tokens, room.cost, room.top, room.limits and room.limits.daily)
     return bool(await sql.value("spending.reserve_if_room", worst.id, task, agent, *amounts, lasts, *limits))
 
 

@@ -8,13 +8,14 @@ from datetime import timedelta
 from functools import partial
 from uuid import UUID, uuid4
 
-from stewardry.config.agent import Model
-from stewardry.items import Decision, Handover, item_id
+from stewardry.config.agent import Limits, Model
+from stewardry.items import Cause, Decision, Handover, SpentAccount, item_id
 from stewardry.records.events import Alert, Charged
 from stewardry.records.oversight import Spending
 from stewardry.records.steps import Allowance
 from stewardry.records.values import JsonObject
-from stewardry.store import events, spending, tasks
+from stewardry.store import accounts, events, spending, tasks
+from stewardry.store.accounts import Account
 from stewardry.store.session import Session
 from stewardry.store.spending import Reservation, Room
 from stewardry_activities import tracing
@@ -42,10 +43,12 @@ class _Request:
     lasts: timedelta
     tokens: Quote
     cost: Quote | None
+    holds_task: bool
+    """The task waits if there is no money for this. It goes on without a side request."""
 
 
 class BudgetGuard:
-    """Sends a task's model requests within its limits on tokens and cost, and its agent's daily budget."""
+    """Sends a task's model requests within its limits on tokens and cost, and the daily budgets that it spends from."""
 
     def __init__(self, ctx: TaskContext, allowance: Allowance, decisions: Mapping[str, Decision]) -> None:
         self._ctx, self._decisions = ctx, decisions
@@ -57,6 +60,12 @@ class BudgetGuard:
     def reservation(self) -> UUID | None:
         """The id of the latest reply's reservation, for whoever stores that reply."""
         return self._open.id if self._open else None
+
+    @property
+    def _daily(self) -> Limits:
+        """This worker's limits for the topmost agent. Those in Postgres come first."""
+        top = self._ctx.levels[0]
+        return (top.deployed or top.version).limits
 
     async def send(
         self,
@@ -72,7 +81,7 @@ class BudgetGuard:
 
         The caller settles a reply, in the transaction that stores it.
         """
-        await self._reserve(model, estimate, size)
+        await self._reserve(model, estimate, size, holds_task=purpose == "step")
         stopwatch.restart()
         labels = {"Stewardry-Purpose": purpose, "Stewardry-Step": str(self._ctx.task.step + (purpose == "step"))}
         try:
@@ -86,7 +95,7 @@ class BudgetGuard:
             await self._fail(billed=error.billed)
             raise
 
-    async def _reserve(self, model: Model, estimate: int, size: int) -> None:
+    async def _reserve(self, model: Model, estimate: int, size: int, *, holds_task: bool) -> None:
         """Reserve a request's worst case, waiting while other reservations are in the way. Raises `OverBudget`."""
         output, self._open = model.max_output_tokens, None
         likely, most = (prices.cost(model, TokenUsage(input=count, output=output)) for count in (estimate, size))
@@ -97,6 +106,7 @@ class BudgetGuard:
             model.timeout + _GRACE,
             Quote(estimate + output, size + output),
             None if likely is None or most is None else Quote(likely, most),
+            holds_task,
         )
         if await self._reserved_with_room(request):
             return
@@ -116,7 +126,9 @@ class BudgetGuard:
             return False
         limits = {name: getattr(own.version.limits, name) for name in ("tokens", "cost")}
         room = Room(
-            budget=(top.deployed or top.version).limits.daily_cost,
+            budget=self._daily.daily_cost,
+            top=top.key,
+            limits=self._daily,
             share=budgets.WARN_AT,
             **{name: limit and self._start(own, name) + limit for name, limit in limits.items()},
         )
@@ -138,14 +150,17 @@ class BudgetGuard:
                 return True
             await self._charge(sql, earlier, "the attempt ended with no reply on record, so it is charged in full")
         (today,) = await spending.today(sql, top.version.name)
-        budget = (top.deployed or top.version).limits.daily_cost if today.budget is None else today.budget
+        budget = self._daily.daily_cost if today.budget is None else today.budget
         answers = [answer for level in reversed(ctx.levels) for answer in await self._own_limits(sql, level, request)]
-        daily = budgets.admit(request.cost, budget, today.spent, today.reserved) if request.cost else "go"
-        answers.append(self._out_for_today(today, budget, request) if daily == "stop" else daily == "go")
+        answers.append(self._admit_day(today, budget, request.cost) if request.cost else True)
+        paying = await accounts.of_task(sql, top.key, self._daily)
+        if not any(isinstance(answer, Handover) for answer in answers):
+            answers += [await self._admit_account(sql, account, budget, today, request) for account in paying]
         if stop := next((answer for answer in answers if isinstance(answer, Handover)), None):
             return stop
         if all(answers):
-            await spending.reserve(sql, ctx.key, top.version.name, request.worst, request.lasts)
+            names = [account.account for account in paying]
+            await spending.reserve(sql, ctx.key, top.version.name, request.worst, request.lasts, names)
             self._open = request.worst
             if today.spent >= budgets.WARN_AT * budget > 0 and await spending.alert_once(sql, today, budget):
                 text = f"{today.spent:,.6g} of the daily budget of {budget:,.10g} for {today.agent} is spent."
@@ -184,14 +199,39 @@ class BudgetGuard:
         start: float = getattr(level.above.allowance if level.above else self.allowance, f"{name}_after")
         return self.allowance.above.get(f"{level.key} {name}", start)
 
-    def _out_for_today(self, today: Spending, budget: float, request: _Request) -> Handover:
+    def _admit_day(self, today: Spending, budget: float, quote: Quote) -> Handover | bool:
+        if (answer := budgets.admit(quote, budget, today.spent, today.reserved)) != "stop":
+            return answer == "go"
+        return self._held("daily_cost", budget, f"{today.agent} has spent {today.spent:,.6g}", today, quote.estimated)
+
+    def _held(self, setting: Cause, budget: float, spent: str, today: Spending, needed: float) -> Handover:
+        """The handover by which a day's limit holds the task. `spent` says who has spent how much."""
         reason = (
-            f"The daily_cost limit of {budget:,.10g} is reached: {today.agent} has spent {today.spent:,.6g} on "
-            f"{today.day} (UTC), and the next model call may take {request.cost and request.cost.estimated:,.6g}. "
+            f"The {setting} limit of {budget:,.10g} is reached: {spent} on {today.day} (UTC), "
+            f"and the next model call may take {needed:,.6g}. "
             "The task goes on by itself when the day turns or the budget is raised."
         )
         hold = {"hold": "daily_cost", "budget": budget, "expires_at": budgets.end_of(today.day), "limit": True}
-        return self._ctx.handover("daily_cost", reason).model_copy(update=hold)
+        return self._ctx.handover(setting, reason).model_copy(update=hold)
+
+    async def _admit_account(
+        self, sql: Session, account: Account, budget: float, today: Spending, request: _Request
+    ) -> Handover | bool:
+        """Check a request against one part of the day, such as its user's. `budget` is that of the whole day.
+
+        Its worst case must fit, and not only its estimate: a user can have that charged, by cancelling.
+        """
+        if account.budget is None or request.cost is None:
+            return True
+        most = request.cost.most
+        if (answer := budgets.admit(Quote(most, most), account.budget, account.spent, account.reserved)) != "stop":
+            return answer == "go"
+        held = self._ctx.key if request.holds_task else None
+        first = await accounts.note_refusal(sql, today.agent, account, most, held)
+        spent = f"the task's {account.account.partition(' ')[0]} has spent {account.spent:,.6g}"
+        part = SpentAccount(name=account.account, budget=account.budget, first=first)
+        handover = self._held(account.setting, account.budget, spent, today, most)
+        return handover.model_copy(update={"budget": budget, "account": part})
 
     async def settle(self, sql: Session, cost: float | None) -> None:
         """Pay for a reply, unless another attempt has taken this one for dead and charged it in full."""

@@ -99,7 +99,8 @@ class AgentLoader:
         self._listed_at = 0.0
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
-        limited = [key for key in ("cost", "daily_cost") if key in file.settings.limits.model_fields_set]
+        limits = file.settings.limits
+        limited = [key for key in ("cost", *limits.daily) if key in limits.model_fields_set]
         below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
         models = [model for agent_file in (file, *below) for model in agent_file.settings.model.chain()]
         if limited and (unpriced := prices.unpriced(models)):

@@ -1,19 +1,25 @@
 """Starting, listing and following tasks. A requester may use these too."""
 
+import math
+from datetime import UTC, datetime
 from typing import Annotated
+from uuid import uuid4
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 
 from stewardry.client.client import Client
 from stewardry.client.pages import Page
+from stewardry.client.signals import valid_id
 from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
 from stewardry.records.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
 from stewardry.records.values import Record
+from stewardry.store.accounts import ShareSpent
 from stewardry_cockpit.auth.callers import Caller
 from stewardry_cockpit.dependencies import Actor, Anyone, Body, Cockpit, Limit, Reading, TheTask, taking
 from stewardry_cockpit.requester_view import Conversation
 from stewardry_cockpit.streams import Stream
+from stewardry_policies import budgets
 
 router = APIRouter(tags=["tasks"])
 _SSE: dict[int | str, dict[str, object]] = {
@@ -51,6 +57,7 @@ async def start(caller: Actor, body: Body, reader: Reading) -> Started:
         raise InvalidInput(f"No URL could name a task with the id {new.id}")
     if caller.is_requester:
         await _ensure_requestable(reader.client, new)
+        new = new.model_copy(update={"id": await _admitted(reader.client, new, caller.name)})
     starter = Starter(name=caller.name, attends=caller.is_requester)
     return Started(id=await reader.client.start(**new.model_dump(exclude={"undoes"}), starter=starter))
 
@@ -67,6 +74,17 @@ async def _ensure_requestable(client: Client, new: NewTask) -> None:
     if not any(agent.requesters for agent in await client.browse.agents(new.agent)):
         remedy = "An agent does once a worker has started on a file that says `requesters: true`."
         raise HTTPException(403, f"No agent named {new.agent} takes tasks from requesters. {remedy}")
+
+
+async def _admitted(client: Client, new: NewTask, requester: str) -> str:
+    """Return the id of a requester's task, or raise 429 if they have spent their share of the day."""
+    task_id = f"task-{uuid4().hex[:12]}" if new.id is None else valid_id(new.id)
+    try:
+        await client.controls.admit_requester(new.agent, task_id, requester)
+    except ShareSpent as spent:
+        seconds = math.ceil((budgets.end_of(spent.day) - datetime.now(UTC)).total_seconds())
+        raise HTTPException(429, str(spent), {"Retry-After": str(max(seconds, 1))}) from None
+    return task_id
 
 
 @router.get("/tasks")

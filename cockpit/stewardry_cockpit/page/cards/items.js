@@ -62,7 +62,10 @@ const KINDS = {
     tone: "accent",
     title: HOLDS[item.stalled ? "stalled" : item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
     lead: prose(item.reason),
-    rows: [["Budget", item.budget != null && money(item.budget)]],
+    rows: [
+      ["Budget", item.budget != null && money(item.budget)],
+      ["Its share", item.account && `${money(item.account.budget)}. Other tasks that this share holds get no card.`],
+    ],
   }),
   callback: (item) => ({
     title: [code(item.tool), " will call back"],

@@ -27,7 +27,8 @@ select tools from stewardry.listings where source = $1;
 insert into stewardry.listings (source, tools) values ($1, $2) on conflict (source) do update set tools = $2;
 
 -- name: publish
-update stewardry.agents set triggers = $2, channels = $3, requesters = $4, opted_in = $4, key_ids = $5, roles = $6
+update stewardry.agents set triggers = $2, channels = $3, requesters = $4, opted_in = $4, key_ids = $5, roles = $6,
+    daily_limits = $7
 where name = $1;
 
 -- name: give_to_staff

@@ -49,8 +49,15 @@ where item.open and ($1::uuid is null or item.task = $1) and case item.body ->> 
     when 'halt' then not exists (
         select from stewardry.halts where agent in ('*', task.agent) or agent = any(task.above_agents)
     )
-    when 'daily_cost' then (item.body ->> 'budget')::float8 < coalesce(
-        (select budget from stewardry.spending where agent = payer and day = (now() at time zone 'UTC')::date),
-        (select daily_cost from stewardry.agents where name = payer)
-    )
+    when 'daily_cost' then case
+        when item.body -> 'account' is null then (item.body ->> 'budget')::float8 < coalesce(
+            (select budget from stewardry.spending where agent = payer and day = (now() at time zone 'UTC')::date),
+            (select daily_cost from stewardry.agents where name = payer)
+        )
+        else (select daily_limits is not null from stewardry.agents where name = payer) and not exists (
+            select from stewardry.tasks top, stewardry.accounts(top.*, null) account
+            where top.key = coalesce(task.above[1], task.key) and account.account = item.body -> 'account' ->> 'name'
+                and account.budget <= (item.body -> 'account' ->> 'budget')::float8
+        )
+    end
 end;

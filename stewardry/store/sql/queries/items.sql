@@ -41,6 +41,7 @@ order by item.opened_at, item.id limit $5;
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep') and ($1::text is null or task.agent = $1)
+    and item.body -> 'account' ->> 'first' is distinct from 'false'
 order by item.opened_at limit $2;
 
 -- name: below

@@ -73,6 +73,10 @@ with arrivals as (
 ), tasks as (
     -- These only keep the watchdog from taking a task for lost, while Temporal still has its workflow.
     delete from stewardry.task_digests where not wrote and deleted_at < now() - interval '100 days'
+), requested as (
+    delete from stewardry.requester_tasks marked where at < now() - interval '1 day' and not exists (
+        select from stewardry.tasks where stewardry.requester_digest(id, "user" ->> 'id') = marked.digest
+    )
 )
 delete from stewardry.memories where expires_at < now() and ($2::text is null or agent = $2);
 

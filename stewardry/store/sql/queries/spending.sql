@@ -17,8 +17,8 @@ cross join lateral (
 where $1::text is null or agent.name = $1 order by agent.name;
 
 -- name: reserve
-insert into stewardry.reservations (id, task, agent, day, model, input_tokens, output_tokens, cost, expires_at)
-values ($1, $2, $3, (now() at time zone 'UTC')::date, $4, $5, $6, $7, clock_timestamp() + $8::interval);
+insert into stewardry.reservations (id, task, agent, day, model, input_tokens, output_tokens, cost, expires_at, accounts)
+values ($1, $2, $3, (now() at time zone 'UTC')::date, $4, $5, $6, $7, clock_timestamp() + $8::interval, $9);
 
 -- name: open
 select id, model, input_tokens, output_tokens, cost from stewardry.reservations where task = $1 order by day;
@@ -52,7 +52,8 @@ update stewardry.spending set alerted = $3 where agent = $1 and day = $2 and ale
 id = gen_random_uuid(), task = null, cost = $cost::float8, expires_at = '-infinity'
 
 -- name: reserve_if_room
-select stewardry.reserve_if_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
+select case when stewardry.reserve_if_room($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+    then stewardry.keep_if_accounts_have_room($1, coalesce($13::uuid, $2), $7, $14) else false end;
 
 -- name: add_settled
 select stewardry.add_settled($1);
