@@ -25,8 +25,8 @@ class Bank:
     def payments(self):
         return self._file.read_text().splitlines()
 
-    async def start(self):
-        command = ("node", FOLDER / "bank.js", str(self.port), self._file)
+    async def start(self, *options):
+        command = ("node", FOLDER / "bank.js", str(self.port), self._file, *options)
         self.process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         self.port = int(await self.process.stdout.readline())
 
@@ -80,6 +80,28 @@ async def test_a_write_on_a_session_that_the_server_has_forgotten_goes_through_o
 
     await task.completes()
     assert bank.payments == ["pay 80"]
+
+
+async def test_a_write_to_a_server_that_has_come_back_wanting_sessions_goes_through(rig, bank):
+    await bank.stop()
+    await bank.start("stateless")
+    task = await rig.run([call("pay", amount=80), "Done."], **bank.tools("high"))
+    approval = await task.pending("approval")
+    await bank.stop()
+    await bank.start()
+
+    await task.approve(approval.id)
+
+    await task.completes()
+    assert bank.payments == ["pay 80"]
+
+
+async def test_a_400_on_a_session_that_lives_is_no_proof_that_nothing_was_paid(rig, bank):
+    task = await rig.run([call("pay_with_400", amount=80)], **bank.tools())
+
+    await task.until(lambda task: task.pending)
+
+    assert ((await task.get()).pending[0].kind, bank.payments) == ("unknown_outcome", ["pay_with_400 80"])
 
 
 async def test_text_beside_structured_content_is_kept_and_a_default_is_shown_but_not_sent(rig, bank):

@@ -1,8 +1,9 @@
-// A bank on the official TypeScript SDK, with sessions and an event store. Usage: node bank.js PORT PAYMENTS
+// A bank on the official TypeScript SDK, with sessions and an event store. Usage: node bank.js PORT PAYMENTS [stateless]
 // It appends each payment to the file PAYMENTS, and prints its port once it listens.
 import { randomUUID } from "node:crypto";
 import { appendFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { InMemoryEventStore } from "@modelcontextprotocol/sdk/examples/shared/inMemoryEventStore.js";
@@ -10,7 +11,7 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { z } from "zod";
 
-const [port, payments] = process.argv.slice(2);
+const [port, payments, stateless] = process.argv.slice(2);
 const sessions = new Map();
 const text = (words) => ({ type: "text", text: words });
 
@@ -23,6 +24,7 @@ function bank() {
     });
 
   payment("pay", {}, () => ({ content: [text("Paid.")] }));
+  payment("pay_with_400", {}, () => ({ content: [] })); // The HTTP layer answers this one.
   payment("pay_and_die", {}, async () => {
     await sleep(200); // The client gets the event from which it can resume.
     process.exit(1);
@@ -46,7 +48,7 @@ function bank() {
 
 async function open() {
   const transport = new StreamableHTTPServerTransport({
-    sessionIdGenerator: randomUUID,
+    sessionIdGenerator: stateless ? undefined : randomUUID,
     eventStore: new InMemoryEventStore(),
     onsessioninitialized: (id) => sessions.set(id, transport),
   });
@@ -56,8 +58,12 @@ async function open() {
 
 const http = createServer(async (request, response) => {
   const id = request.headers["mcp-session-id"];
+  const body = request.method === "POST" ? await json(request) : undefined;
   const transport = id ? sessions.get(id) : await open();
-  if (transport) await transport.handleRequest(request, response);
+  if (transport && body?.params?.name === "pay_with_400") {
+    appendFileSync(payments, `pay_with_400 ${body.params.arguments.amount}\n`);
+    response.writeHead(400).end("The receipt could not be printed.");
+  } else if (transport) await transport.handleRequest(request, response, body);
   else response.writeHead(400).end("No such session.");
 });
 http.listen(Number(port), "127.0.0.1", () => console.log(http.address().port));

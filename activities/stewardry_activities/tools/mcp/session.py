@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from stewardry.config.loader import expand, unexpand
 from stewardry.config.tool_sources import McpSettings
@@ -27,6 +29,7 @@ CONNECT_TIMEOUT = 30.0
 Mode = Literal["auto", "legacy"]
 _TURNED_AWAY = (401, 402, 403, 405, 407, 408, 413, 429, 460, 499, 502, 503, 504)
 """Statuses that come from a server's HTTP layer, or from a proxy before it. Others may carry a tool's own error."""
+_PING = b'{"jsonrpc": "2.0", "id": "stewardry-ping", "method": "ping"}'
 _requests: ContextVar[list[httpx2.Request]] = ContextVar("requests")
 
 
@@ -53,15 +56,32 @@ async def _on_request(request: httpx2.Request) -> None:
     _requests.get([]).append(request)
 
 
-async def _on_response(response: httpx2.Response) -> None:
+async def _on_response(client: httpx2.AsyncClient, response: httpx2.Response) -> None:
     request, status = response.request, response.status_code
     if status in (307, 308) and request in (requests := _requests.get([])):
         requests.remove(request)  # The one that follows is the same request, at its right address.
-    # The specification has 404 for a session that the server has forgotten; the TypeScript SDK's examples have 400.
-    session_lost = status in (400, 404) and "mcp-session-id" in request.headers
-    if request.method == "POST" and (session_lost or status in _TURNED_AWAY):
+    if request.method != "POST" or request.content == _PING:
+        return
+    if status in _TURNED_AWAY or await _session_is_lost(client, response):
         # The SDK folds every status into one JSON-RPC error, but passes a request error on as the cause.
         raise TurnedAway(response)
+
+
+async def _session_is_lost(client: httpx2.AsyncClient, response: httpx2.Response) -> bool:
+    """Whether a server has refused a request because it has forgotten the handshake, as after a restart.
+
+    The specification has 404 for that, and many servers have 400. A 400 may also carry the error of a tool that has
+    run, so it counts only if a ping is refused in the same way.
+    """
+    request, status = response.request, response.status_code
+    has_session = "mcp-session-id" in request.headers
+    shook_hands = has_session or request.headers.get("mcp-protocol-version") in HANDSHAKE_PROTOCOL_VERSIONS
+    if status != 400 or not shook_hands:
+        return status == 404 and has_session
+    headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+    with requests_made():  # The ping is not one of the call's requests.
+        async with client.stream("POST", request.url, content=_PING, headers=headers, timeout=5) as answer:
+            return answer.status_code == 400
 
 
 class McpSession:
@@ -150,7 +170,7 @@ class McpSession:
         if settings.url is not None:
             client = http.tool_client()
             client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
-            client.event_hooks = {"request": [_on_request], "response": [_on_response]}
+            client.event_hooks = {"request": [_on_request], "response": [partial(_on_response, client)]}
             transport = streamable_http_client(
                 expand(settings.url, self._environ),
                 http_client=await stack.enter_async_context(client),

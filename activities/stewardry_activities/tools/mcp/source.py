@@ -66,16 +66,22 @@ class McpSource:
         """Do nothing: sessions are opened when they are needed, and again when they break."""
 
     async def connect(self, *, writing: bool) -> None:
+        await (self._tried_session() if writing and self._stdio else self._session())
+
+    async def _tried_session(self) -> McpSession:
+        """Return a session that has just been tried, or a new one.
+
+        A server that has exited or restarted while idle is noticed only by a request. That must not be a write whose
+        failure would prove nothing: one over stdio, or a resend.
+        """
         session = await self._session()
-        if writing and self._stdio:
-            # A server that has exited while idle is noticed only by a request, and that must not be the write.
-            try:
-                await asyncio.wait_for((await session.client()).list_tools(), 1)
-            except ConnectionClosedError:
-                session.retire()
-                await self._session()
-            except (MCPError, TimeoutError):
-                pass
+        try:
+            await asyncio.wait_for((await session.client()).list_tools(), 1)
+        except ConnectionClosedError:
+            session.retire()
+        except (MCPError, TimeoutError):
+            pass
+        return await self._session()
 
     async def call(self, invocation: Invocation) -> Json:
         session = await self._session()
@@ -92,6 +98,8 @@ class McpSource:
         except MCPError as error:
             # Servers refuse a call with these, but the official SDKs also use them once the tool has run.
             refusal = error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+            if not (refusal or self._stdio):
+                session.retire()  # The server may have come back with another version of the protocol.
             raise (Reported if refusal else Lost)(session.cause(error)) from None
         finally:
             overdue.cancel()
