@@ -41,17 +41,17 @@ async def chaos(tmp_path, *options):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_short_run_keeps_every_promise_through_every_kind_of_fault(tmp_path):
-    status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "30")
+    status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "31")
 
     assert (status, complaints) == (0, {})
-    assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (27, 3)
+    assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (28, 3)
     assert all(count["hit"] for count in report["faults"].values())
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_tool_that_ignores_keys_and_is_declared_to_honour_them_fails_the_run(tmp_path):
-    status, _, complaints = await chaos(tmp_path, "--seed", "11", "--tasks", "30", "--lying-tool", "--fail-fast")
+    status, _, complaints = await chaos(tmp_path, "--seed", "11", "--tasks", "31", "--lying-tool", "--fail-fast")
 
     assert (status, list(complaints)) == (1, ["no_write_twice"])
     assert all(complaint.startswith("notify ") for complaint in complaints["no_write_twice"])

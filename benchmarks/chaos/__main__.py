@@ -32,7 +32,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=1, help="fixes the tasks and the schedule of faults (default: %(default)s)")
     add("--tasks", type=int, default=1000, help="default: %(default)s")
-    add("--rounds", type=int, help=f"of the six process faults (default: one for every {TASKS_PER_ROUND} tasks)")
+    add("--rounds", type=int, help=f"of the seven process faults (default: one for every {TASKS_PER_ROUND} tasks)")
     add("--dispatch", choices=_DISPATCHES, default="mixed", help="of the agents (default: %(default)s)")
     add("--lying-tool", action="store_true", help="declare a tool that ignores keys as `recovery: key`")
     add("--fail-fast", action="store_true", help="stop at the first broken promise")

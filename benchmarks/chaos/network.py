@@ -30,6 +30,10 @@ class Network:
             link.cancel()
         await asyncio.gather(*self._links, return_exceptions=True)
 
+    @property
+    def is_cut(self) -> bool:
+        return not self._up.is_set()
+
     def cut(self) -> None:
         """Hold back all traffic, that of new connections too."""
         self._up.clear()

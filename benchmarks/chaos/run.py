@@ -17,6 +17,7 @@ from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.interventions import Interventions
 from benchmarks.chaos.model_server import STEP_COST, ModelServer
+from benchmarks.chaos.network import Network
 from benchmarks.chaos.operators import Operators
 from benchmarks.chaos.saboteur import Saboteur
 from benchmarks.chaos.tool_server import ToolServer
@@ -60,8 +61,9 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
         settings = Settings(home=folder / "home")
         servers = EmbeddedServers(settings, throwaway=True)
         addresses = stack.enter_context(servers)
-        fleet = Fleet(evidence, addresses, folder / "agents", folder)
-        saboteur, interventions = Saboteur(evidence, fleet, servers), Interventions(evidence)
+        network = await stack.enter_async_context(Network(addresses.database_url))
+        fleet = Fleet(evidence, addresses.model_copy(update={"database_url": network.url}), folder / "agents", folder)
+        saboteur, interventions = Saboteur(evidence, fleet, servers, network), Interventions(evidence)
         model = await stack.enter_async_context(ModelServer(evidence, saboteur, interventions))
         tools_url = await stack.enter_async_context(ToolServer(evidence, saboteur, interventions).running())
         agent = partial(

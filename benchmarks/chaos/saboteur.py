@@ -13,6 +13,7 @@ import psutil
 from benchmarks.chaos import backups
 from benchmarks.chaos.evidence import Evidence, Restore
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.network import Network
 from benchmarks.chaos.schedule import Aim, Fault
 from stewardry_workers.embedded.process import ServerProcess
 from stewardry_workers.embedded.servers import EmbeddedServers
@@ -44,8 +45,9 @@ class _Restore:
 
 
 class Saboteur:
-    def __init__(self, evidence: Evidence, fleet: Fleet, servers: EmbeddedServers) -> None:
-        self._evidence, self._fleet, self._servers = evidence, fleet, servers
+    def __init__(self, evidence: Evidence, fleet: Fleet, servers: EmbeddedServers, network: Network) -> None:
+        """`network` is between the workers and Postgres."""
+        self._evidence, self._fleet, self._servers, self._network = evidence, fleet, servers, network
         self._armed: Fault | None = None
         self._killed: list[psutil.Process] = []
         self._gates: dict[str, _Gate] = {}
@@ -82,6 +84,11 @@ class Saboteur:
         if self._killed:
             await asyncio.sleep(fault.lasts)
             await self._restart(restore.backup if restore else None)
+        elif self._network.is_cut:
+            await asyncio.sleep(fault.lasts)
+            self._network.forget()
+            self._network.mend()
+            _log.info("the network carries new connections again")
 
     async def before_approval(self, ref: str) -> None:
         """An operator is about to decide on a write, which may have to wait for a backup or a restore."""
@@ -110,12 +117,14 @@ class Saboteur:
                 self._killed = _kill(self._servers.temporal.process)
             case "Postgres killed" | "Postgres restored":
                 self._killed = _kill(self._servers.postgres.process)
+            case "Postgres cut off":
+                self._network.cut()
             case _:
                 assert_never(fault.kind)
-        in_flight = self._evidence.in_flight
-        caught = in_flight.total() if self._killed else in_flight[worker]
+        in_flight, everyone = self._evidence.in_flight, bool(self._killed) or self._network.is_cut
+        caught = in_flight.total() if everyone else in_flight[worker]
         self._evidence.count(fault.kind, hit=caught > 0)
-        whom = "" if self._killed else f" ({worker})"
+        whom = "" if everyone else f" ({worker})"
         _log.info("%s%s, aimed at: %s; requests in flight: %d", fault.kind, whom, fault.aim, caught)
 
     async def _restart(self, backup: backups.Backup | None) -> None:

@@ -13,7 +13,13 @@ from typing import Literal, get_args
 from benchmarks.chaos.workload import Bait, dealt
 
 Kind = Literal[
-    "worker killed", "worker terminated", "worker frozen", "Temporal killed", "Postgres killed", "Postgres restored"
+    "worker killed",
+    "worker terminated",
+    "worker frozen",
+    "Temporal killed",
+    "Postgres killed",
+    "Postgres cut off",
+    "Postgres restored",
 ]
 Aim = Literal["unlanded write", "landed write", "model call", "nothing"]
 
@@ -35,7 +41,7 @@ class Fault:
     position: int
     """It is due once the tasks before this one have been started. Its bait begins with this one."""
     lasts: float
-    """Seconds for which a worker stays frozen, or a server down."""
+    """Seconds for which a worker stays frozen, a server down, or the network cut."""
     chance: float
     """From 0 to 1. It picks the moment and the worker of a fault that is aimed at nothing."""
 
