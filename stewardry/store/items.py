@@ -126,6 +126,10 @@ async def corrections(sql: Session, task: UUID) -> list[JsonObject]:
 
 async def open_for_staff(sql: Session, task: UUID, item: Item) -> bool:
     """Put an item that no workflow has opened in the inbox. False if it is there already, or has been decided."""
-    if opened := bool(await sql.value("items.open", task, item.id, item.step, item, "staff")):
+    if opened := await open_without_event(sql, task, item):
         await events.append(sql, task, [Asked(step=item.step, item=item)])
     return opened
+
+
+async def open_without_event(sql: Session, task: UUID, item: Item) -> bool:
+    return bool(await sql.value("items.open", task, item.id, item.step, item, "staff"))

@@ -19,12 +19,12 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from stewardry.errors import Unavailable
 from stewardry.items import Handover, item_id
-from stewardry.records.events import StateChanged
+from stewardry.records.events import Asked, StateChanged
 from stewardry.records.tasks import CLOSED, State, Task
 from stewardry.records.values import Record, cut
-from stewardry.store import items, tasks, watchdog, workflow_events
+from stewardry.store import events, items, tasks, watchdog, workflow_events
 from stewardry.store.database import Database
-from stewardry.store.session import Session
+from stewardry.store.session import Session, StatementTimeout
 from stewardry.temporal import executions, protocol
 from stewardry.temporal.commands import explained, signal_each
 from stewardry.temporal.protocol import Batch
@@ -168,11 +168,33 @@ def _obstacle(run: WorkflowExecutionDescription, patience: timedelta) -> str | N
             queue = activity.activity_options.task_queue.name or run.task_queue
             how = "is paused in Temporal" if activity.paused else f"waits for a worker on the queue {queue}"
             return f"Its activity {activity.activity_type.name} {how}."
-        if activity.attempt > 5 and activity.last_failure.message:
-            return (
-                f"Its activity {activity.activity_type.name} keeps failing: {cut(activity.last_failure.message, 500)}"
-            )
+        failure = activity.last_failure
+        timed_out = failure.application_failure_info.type == StatementTimeout.__name__
+        if timed_out or (activity.attempt > 5 and failure.message):
+            return keeps_failing(activity.activity_type.name, failure.message)
     return None
+
+
+def keeps_failing(activity: str, failure: str) -> str:
+    return f"Its activity {activity} keeps failing: {cut(failure, 500)}"
+
+
+async def report(database: Database, task_id: str, obstacle: str) -> None:
+    """Report a task as stalled without waiting for the watchdog, which closes the item once the task moves.
+
+    The item is committed before its event, since storing an event may be the very thing that fails.
+    """
+    task = await database.read(tasks.find, task_id)
+    if task is None or task.closed or await database.read(watchdog.is_stalled, task.key):
+        return
+    item = _stall_item(task, obstacle)
+    if await database.change(items.open_without_event, task.key, item):
+        await database.write(events.append, task.key, [Asked(step=item.step, item=item)])
+
+
+def _stall_item(task: Task, obstacle: str) -> Handover:
+    stall_id, reason = item_id(task.key, "stalled", task.updated_at), f"The task has stalled. {obstacle}"
+    return Handover(id=stall_id, step=task.step, cause="worker", reason=reason, stalled=True)
 
 
 @dataclass(frozen=True)
@@ -200,9 +222,5 @@ class _Stall:
             return Finding(task=task.id, what="moving", why="It is no longer stalled.") if moved else None
         if await watchdog.is_stalled(sql, task.key):
             return None
-        stall_id = item_id(task.key, "stalled", task.updated_at)
-        item = Handover(
-            id=stall_id, step=task.step, cause="worker", reason=f"The task has stalled. {self.obstacle}", stalled=True
-        )
-        await items.open_for_staff(sql, task.key, item)
+        await items.open_for_staff(sql, task.key, _stall_item(task, self.obstacle))
         return Finding(task=task.id, what="stalled", why=self.obstacle)
