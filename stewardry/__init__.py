@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 from stewardry.errors import (
     AgentFileError,
     InvalidInput,
+    MessageConflict,
     Refused,
     StewardryError,
     TaskConflict,
     TaskNotCompleted,
     TaskNotFound,
+    TooManyMessages,
     Unavailable,
 )
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult, setup, tool
@@ -21,12 +23,14 @@ __all__ = [
     "AgentFileError",
     "Client",
     "InvalidInput",
+    "MessageConflict",
     "Pending",
     "Refused",
     "StewardryError",
     "TaskConflict",
     "TaskNotCompleted",
     "TaskNotFound",
+    "TooManyMessages",
     "ToolContext",
     "ToolError",
     "ToolResult",

@@ -33,6 +33,14 @@ class Refused(StewardryError):
     """The task did not accept an answer, and is unchanged."""
 
 
+class MessageConflict(Refused, TaskConflict):
+    """The id already names a message with other text."""
+
+
+class TooManyMessages(Refused):
+    """The task has as much unread as it may. The same message can be sent again later."""
+
+
 def cause(error: BaseException) -> str:
     """What another library's error says, or else its type: many a timeout and lost connection says nothing."""
     return str(error) or type(error).__name__

@@ -12,7 +12,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable
+from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, TooManyMessages, Unavailable
 from stewardry.records.values import Record, clean
 from stewardry_cockpit.auth.callers import SignedInAsOther
 from stewardry_cockpit.dependencies import AS_HEADER, Service, guard
@@ -20,7 +20,7 @@ from stewardry_cockpit.routes import agents, inspection, signals, signin, tasks,
 
 API = "/api/v1"
 _PAGE = Path(__file__).parent / "page"
-_STATUS = {InvalidInput: 422, TaskNotFound: 404, Unavailable: 503, StewardryError: 409}
+_STATUS = {InvalidInput: 422, TaskNotFound: 404, TooManyMessages: 429, Unavailable: 503, StewardryError: 409}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -84,7 +84,8 @@ async def _error_response(request: Request, error: Exception) -> Response:
         error = InvalidInput(f"The request is not valid: {problems}.")
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
     problem = Problem(detail=clean(str(error)), code=error.code if isinstance(error, SignedInAsOther) else None)
-    return JSONResponse(problem.model_dump(exclude_none=True), status, {"Retry-After": "5"} if status == 503 else None)
+    headers = {"Retry-After": "5"} if status in (429, 503) else None
+    return JSONResponse(problem.model_dump(exclude_none=True), status, headers)
 
 
 class _Guarded:

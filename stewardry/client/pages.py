@@ -16,7 +16,7 @@ from stewardry.records.tokens import Token
 from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.records.values import Record, clean
 from stewardry.records.versions import AgentVersion
-from stewardry.store import agents, events, items, tasks, tokens, trigger_events
+from stewardry.store import agents, events, inputs, items, tasks, tokens, trigger_events
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
 
@@ -107,8 +107,9 @@ class Browser:
         """Return the latest reply to the task's user, from the model or from staff."""
         return await self._database.read(tasks.said_last, task.key)
 
-    async def has_message(self, task: Task, message_id: str) -> bool:
-        return await self._database.read(tasks.has_message, task.key, message_id)
+    async def has_message(self, task: Task, message_id: str, text: str) -> bool:
+        """Whether the task, or one below it, has this message. Raises `MessageConflict` if the id names another."""
+        return await self._database.read(inputs.is_stored_in_family, task.key, message_id, text)
 
     async def pulses(self, keys: Sequence[UUID]) -> dict[UUID, Pulse]:
         return await self._database.read(tasks.pulses, keys)

@@ -1,5 +1,6 @@
 """The part of `Client` that answers tasks."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from datetime import timedelta
@@ -18,7 +19,7 @@ from stewardry.records.signals import Signed
 from stewardry.records.tasks import MAX_ID, Task
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, exact_decimal, format_duration
 from stewardry.settings import Settings
-from stewardry.store import agents, resolutions, signatures, tasks
+from stewardry.store import agents, inputs, resolutions, signatures, tasks
 from stewardry.store.database import Database
 from stewardry.temporal import commands
 from stewardry.temporal.codec import key_ids
@@ -47,6 +48,7 @@ class Answering:
         self._settings = settings
         self._database = database
         self._temporal = temporal
+        self._queueing = asyncio.Lock()
         self.watchdog = Watchdog(database, self.temporal, settings.stalled_after)
 
     async def temporal(self) -> TemporalClient:
@@ -121,7 +123,8 @@ class Answering:
     ) -> Delivery:
         """Send `text` as the answer to a question, or else for the model's next prompt.
 
-        Messages with the same `id` are delivered once.
+        Messages with the same `id` are delivered once. Raises `MessageConflict` if their texts differ, and
+        `TooManyMessages` if the task has too much unread.
         """
         return await self._answer(task_id, "message", text=text, by=by, id=id or uuid4().hex, item=item)
 
@@ -224,12 +227,14 @@ class Answering:
                 raise Refused(event.reason)
             if event:
                 return "taken"
+        if isinstance(signal, signals.Message):
+            await self._database.read(inputs.ensure_acceptable, valid_id(task_id), signal)
         delivery_id = secrets.token_hex(16)
         if self.signs and isinstance(signal, signals.Decisive):
             await self._database.write(signatures.sign, (await self.get(task_id)).key, delivery_id, name, signal)
         try:
             delivery = await commands.answer(
-                await self.temporal(), valid_id(task_id), name, signal, delivery_id, self.patience
+                await self.temporal(), valid_id(task_id), name, signal, delivery_id, self.patience, self._queueing
             )
         except TaskNotFound:
             await self._ensure_open(task_id)

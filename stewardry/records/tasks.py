@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from stewardry.config.field_types import Count, Name
 from stewardry.config.validation import ConfigModel
+from stewardry.errors import InvalidInput
 from stewardry.items import Item
 from stewardry.records.steps import Allowance
 from stewardry.records.values import Json, JsonObject, Record, as_text, format_duration, read_duration
@@ -30,6 +31,16 @@ def _within_limit(value: Json) -> Json:
     if (size := len(as_text(value))) > MAX_TEXT:
         raise ValueError(f"has {size:,} characters, and the limit is {MAX_TEXT:,}")
     return value
+
+
+def ensure_small(payload: Json, what: str) -> None:
+    """Raise `InvalidInput` for a payload that is too large to be valid, without looking at each of its values.
+
+    Checking a million of them one by one would outlast the time that Temporal gives a workflow to answer.
+    """
+    parts = [*payload, *payload.values()] if isinstance(payload, dict) else [payload]
+    if len(parts) > 2000 or sum(len(as_text(part)) for part in parts if not isinstance(part, str)) > 4 * MAX_TEXT:
+        raise InvalidInput(f"{what} is too large: the limit for any JSON in it is {MAX_TEXT:,} characters.")
 
 
 def _not_blank(text: str) -> str:

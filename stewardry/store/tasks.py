@@ -13,7 +13,7 @@ from stewardry.items import Handover
 from stewardry.records.checkpoints import Known, RolledBack
 from stewardry.records.events import Granted, ModelFailed, Rated, StateChanged, ToolFailed
 from stewardry.records.oversight import Halt
-from stewardry.records.signals import GIVEN, Rating
+from stewardry.records.signals import Rating
 from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
 from stewardry.records.values import JsonObject, Record
 from stewardry.store import events, holds
@@ -97,11 +97,6 @@ async def set_goal_met(sql: Session, task: UUID, met: bool | None) -> None:
     await sql.run("tasks.set_goal_met", task, met)
 
 
-async def long_inputs(sql: Session, task: UUID) -> dict[str, str]:
-    """The messages that a prompt has had, and may have had to cut, by id."""
-    return {row["id"]: row["text"] for row in await sql.rows("tasks.long_inputs", task)}
-
-
 async def add_input(sql: Session, task: UUID, input_id: str, text: str) -> None:
     """Add a text to the task's next prompt, once for each id."""
     await sql.run("tasks.add_input", task, input_id, text)
@@ -157,11 +152,6 @@ async def started_by(sql: Session, task: UUID, starter: Starter) -> None:
 async def rate(sql: Session, task: UUID, rating: Rating) -> None:
     step = await sql.value("tasks.rate", task, rating.good)
     await events.append(sql, task, [Rated(step=step, **rating.model_dump())])
-
-
-async def has_message(sql: Session, task: UUID, message_id: str) -> bool:
-    """Whether a task, or one below it, has taken the message that its sender gave this id."""
-    return bool(await sql.value("tasks.has_input", task, GIVEN + message_id))
 
 
 async def pulses(sql: Session, keys: Sequence[UUID]) -> dict[UUID, Pulse]:

@@ -11,7 +11,7 @@ from uuid import UUID, uuid4
 from stewardry.records.events import SHOWN_IN_EVENT, Triggered
 from stewardry.records.trigger_events import PendingDelivery, Receipt, TriggerEvent, TriggerLogEntry
 from stewardry.records.values import cut, digest
-from stewardry.store import events, knowledge, tasks
+from stewardry.store import events, inputs, knowledge, tasks
 from stewardry.store.session import Session
 
 _AFTER_EVERY_CALL = 1000
@@ -19,13 +19,15 @@ _AFTER_EVERY_CALL = 1000
 
 
 async def receive(sql: Session, event: TriggerEvent, batch: timedelta | None) -> Receipt:
-    """Store an event and route it to a task, unless it is a duplicate."""
+    """Store an event and route it to a task, unless it is a duplicate. Raises `TooManyMessages`."""
     id_digest = digest(event.id, length=32)
     number = await sql.value("trigger_events.receive", event.agent, event.trigger, id_digest, event.key, event)
     if number is None:
         task_id = await sql.value("trigger_events.address", event.agent, event.trigger, id_digest)
         return Receipt(id=event.id, outcome="duplicate", task=task_id)
-    task_id = await _route(sql, number, event, [], batch)
+    if task_id := await _route(sql, number, event, [], batch):
+        task = await tasks.find(sql, task_id)
+        await inputs.ensure_room(sql, task.key if task else None, task_id, None)
     return Receipt(id=event.id, outcome="accepted" if task_id else "unmatched", task=task_id)
 
 

@@ -8,7 +8,7 @@ taken over. What it tells is from an earlier place in the history, and is refuse
 from collections.abc import Sequence
 from uuid import UUID
 
-from stewardry.errors import Refused
+from stewardry.errors import MessageConflict, Refused, TooManyMessages
 from stewardry.items import Handover, Item, Remark, audience
 from stewardry.records.events import (
     Asked,
@@ -24,9 +24,11 @@ from stewardry.records.events import (
 )
 from stewardry.records.tasks import CLOSED
 from stewardry.records.values import cut
-from stewardry.store import events, holds, item_messages, items, ledger, resolutions, tasks, trigger_events
+from stewardry.store import events, holds, inputs, item_messages, items, ledger, resolutions, tasks, trigger_events
 from stewardry.store.session import Session
-from stewardry.temporal.protocol import Batch, Recorded
+from stewardry.temporal.protocol import Batch, Recorded, Refusal
+
+_REPEAT = "This message has been delivered already."
 
 
 async def apply(sql: Session, batch: Batch) -> Recorded:
@@ -67,7 +69,26 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     others = dict(pair for pair in standing.items() if pair not in made_here)
     stirred = batch.collect and await trigger_events.unread(sql, task)
     remarks = await item_messages.corrections(sql, task, batch.pending or [])
-    return Recorded(usage=tasks.usage(row), goal_met=row["goal_met"], standing=others, stirred=stirred, remarks=remarks)
+    return Recorded(
+        usage=tasks.usage(row),
+        goal_met=row["goal_met"],
+        standing=others,
+        stirred=stirred,
+        remarks=remarks,
+        refused=await _refused(sql, batch),
+    )
+
+
+async def _refused(sql: Session, batch: Batch) -> dict[str, Refusal]:
+    """Return what the batch said and the journal lacks. It is read back, and so the same for a repeated batch."""
+    refused = {}
+    for event in (event for event in batch.events if isinstance(event, MessageReceived | Replied)):
+        try:
+            if not await inputs.is_stored(sql, batch.task, event):
+                raise inputs.too_many()
+        except (MessageConflict, TooManyMessages) as error:
+            refused[Refusal.key(event)] = Refusal(type=type(error).__name__, reason=str(error))
+    return refused
 
 
 async def _align(sql: Session, task: UUID, pending: list[Item], *, closed: bool) -> list[WorkflowEvent]:
@@ -100,17 +121,8 @@ async def _apply(
             return event.model_copy(update={"item": item}) if opened else None
         case Decided():
             return await _decide(sql, task, event)
-        case MessageReceived():
-            if not await sql.value("tasks.add_input", task, event.id, event.text):
-                reason = "This message has been delivered already."
-                return SignalRefused(step=event.step, signal="message", reason=reason, payload=cut(event.text, 2000))
-            await item_messages.add(sql, task, [Remark(text=event.text, by=event.by)])
-        case Replied():
-            text = f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
-            if not await sql.value("tasks.add_input", task, event.id, text):
-                return None
-            if root := await sql.row("tasks.root", task):  # The user follows that one.
-                await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])
+        case MessageReceived() | Replied():
+            return await _say(sql, task, event)
         case Granted():
             if not await sql.value("signatures.backs_grant", task, event.tool):
                 return None
@@ -120,6 +132,22 @@ async def _apply(
             await sql.run("tasks.set_cancelling", task)
         case Requested(action="resume") if event.note:
             await sql.run("tasks.add_input", task, event.id, f"Note from an operator: {event.note}")
+    return event
+
+
+async def _say(sql: Session, task: UUID, event: MessageReceived | Replied) -> WorkflowEvent | None:
+    signal = "message" if isinstance(event, MessageReceived) else "reply"
+    try:
+        reason = None if await inputs.add(sql, task, event) else _REPEAT
+    except (MessageConflict, TooManyMessages) as refusal:
+        reason = str(refusal)
+    if reason:
+        refused = SignalRefused(step=event.step, signal=signal, reason=reason, payload=cut(event.text, 2000))
+        return None if (signal, reason) == ("reply", _REPEAT) else refused
+    if isinstance(event, MessageReceived):
+        await item_messages.add(sql, task, [Remark(text=event.text, by=event.by)])
+    elif root := await sql.row("tasks.root", task):  # The user follows that one.
+        await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])
     return event
 
 

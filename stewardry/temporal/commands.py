@@ -22,7 +22,7 @@ from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from stewardry.errors import Refused, TaskConflict, TaskNotFound, Unavailable
+from stewardry.errors import MessageConflict, Refused, TaskConflict, TaskNotFound, TooManyMessages, Unavailable
 from stewardry.records.signals import Signal
 from stewardry.records.tasks import Starter, TaskInput, task_key
 from stewardry.records.trigger_events import PendingDelivery
@@ -37,6 +37,9 @@ from stewardry.temporal.protocol import Opening
 Delivery = Literal["taken", "queued"]
 
 _DECISIONS = ("approve", "reject", "resolve", "complete")
+_REFUSALS = {kind.__name__: kind for kind in (MessageConflict, TooManyMessages)}
+MAX_QUEUED_BYTES, MAX_QUEUED_EVENTS = 12_000_000, 6000
+"""The history to which a message is still added with no worker to take it. Other answers get half as much again."""
 _SIGNALS_AT_ONCE = 20
 _UPDATE_ATTEMPTS = 4
 _START_TIMEOUT = 6.0
@@ -124,12 +127,12 @@ def _ensure_same(task_id: str, task_input: TaskInput, earlier: Json) -> None:
 
 
 async def answer(
-    temporal: Client, task_id: str, name: str, signal: Signal, delivery_id: str, patience: float
+    temporal: Client, task_id: str, name: str, signal: Signal, delivery_id: str, patience: float, queueing: asyncio.Lock
 ) -> Delivery:
     """Send an answer as an Update, which can report a refusal. If no worker takes it, send it as a signal.
 
     Temporal keeps a signal until a worker runs. An Update that has timed out may still arrive, so both carry
-    `delivery_id`, and the task takes only one of them.
+    `delivery_id`, and the task takes only one of them. `queueing` is held from measuring a history to adding to it.
     """
     handle = temporal.get_workflow_handle(task_id)
     payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: delivery_id}
@@ -142,13 +145,28 @@ async def answer(
             update.cancel()
             await update
         except WorkflowUpdateFailedError as error:
-            raise Refused(error.cause.message if isinstance(error.cause, ApplicationError) else str(error)) from None
+            if not isinstance(error.cause, ApplicationError):
+                raise Refused(str(error)) from None
+            raise _REFUSALS.get(error.cause.type or "", Refused)(error.cause.message) from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
-            await handle.signal(name, payload)
+            async with queueing:
+                await _ensure_room(handle, name)
+                await handle.signal(name, payload)
             return "queued"
         finally:
             update.cancel()
     return "taken"
+
+
+async def _ensure_room(handle: WorkflowHandle[Any, Any], name: str) -> None:
+    """Raise `TooManyMessages` if a run's history is filling up while no worker continues it as new."""
+    run = (await handle.describe()).raw_info
+    full = max(run.history_size_bytes / MAX_QUEUED_BYTES, run.history_length / MAX_QUEUED_EVENTS)
+    if full > (1 if name == "message" else 1.5):
+        raise TooManyMessages(
+            f"No worker has taken the answers that wait for {handle.id}, and Temporal has no room for more. "
+            "This one was not sent. Send it again once a worker runs."
+        )
 
 
 async def _update(handle: WorkflowHandle[Any, Any], name: str, payload: JsonObject) -> None:

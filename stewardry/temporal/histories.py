@@ -16,6 +16,8 @@ from stewardry.records.values import Json, JsonObject, clean
 from stewardry.temporal import protocol
 from stewardry.temporal.commands import explained
 
+_NO_ANSWERS = (protocol.WAKE, *protocol.BETWEEN_TASKS)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -84,7 +86,7 @@ class _Reader:
                     history.unreported.pop(self._activities.get(attributes.scheduled_event_id, ""), None)
             case "marker_recorded" if "result" in attributes.details:
                 self._reply(await self._object(attributes.details["result"].payloads))
-            case "workflow_execution_signaled" if attributes.signal_name != protocol.WAKE:
+            case "workflow_execution_signaled" if attributes.signal_name not in _NO_ANSWERS:
                 await self._answer(attributes.signal_name, at, attributes.input.payloads)
             case "workflow_execution_update_accepted":
                 await self._answer(

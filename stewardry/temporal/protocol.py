@@ -14,16 +14,18 @@ from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
 from stewardry.items import Approval, Decision, Item, Remark
 from stewardry.records.checkpoints import Checked, Checking
-from stewardry.records.events import WorkflowEvent
+from stewardry.records.events import MessageReceived, Replied, WorkflowEvent
 from stewardry.records.signals import Grant, Resolve
-from stewardry.records.tasks import TaskInput, Terms, Usage
-from stewardry.records.values import Json, JsonObject, Record, clean, cut, read_json
+from stewardry.records.tasks import TaskInput, Terms, Usage, ensure_small
+from stewardry.records.values import Json, JsonObject, Record, clean, cut, digest, read_json
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
 WAKE = "wake"
 """The signal that has a task look in the journal for events and decisions. It carries nothing."""
+DETACH, CANCEL_DETACHED, DETACHED_ENDS = BETWEEN_TASKS = ("_detach", "_cancel_detached", "_detached_ends")
+"""The signals between a parent that continues as new and a sub-task that outlives its run."""
 PARENT = "stewardry_parent"
 """A key of a sub-task's memo."""
 PREFERRED_QUEUE = "stewardry_preferred_queue"
@@ -191,6 +193,7 @@ class Opening(Record):
         """Make an opening from a workflow's arguments. Also returns what is wrong with them, if anything."""
         raw_input = inputs[0] if len(inputs) == 1 else list(inputs) or None
         try:
+            ensure_small(raw_input, "The task's input")
             return cls.of(clean(task_id), read(TaskInput, raw_input, "The task's input")), None
         except InvalidInput as error:
             fields = raw_input if isinstance(raw_input, dict) else {}
@@ -221,6 +224,18 @@ class Remarks(Record):
     message_count: int
 
 
+class Refusal(Record):
+    """Why the journal has not taken a message or a reply."""
+
+    type: str
+    """The name of the error's class, which is also the type of the Update's failure."""
+    reason: str
+
+    @staticmethod
+    def key(event: MessageReceived | Replied) -> str:
+        return digest(event.id, event.text)
+
+
 class Recorded(Checked):
     usage: Usage
     goal_met: bool | None = None
@@ -232,6 +247,8 @@ class Recorded(Checked):
     """What the batch closed without the signature that it takes, and so is open still. None if it never was."""
     remarks: dict[str, Remarks] = Field(default_factory=dict, exclude_if=lambda remarks: not remarks)
     """Of the open items for which the journal counts other messages than the workflow does."""
+    refused: dict[str, Refusal] = Field(default_factory=dict, exclude_if=lambda refused: not refused)
+    """Each under its `Refusal.key`."""
     local: Local = ()
 
 

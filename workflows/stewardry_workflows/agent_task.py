@@ -8,19 +8,18 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from stewardry.items import Subtask
-from stewardry.records.events import Requested
+from stewardry.records.events import WorkflowEvent
 from stewardry.records.tasks import Status, TaskResult, task_key
-from stewardry.records.values import clean
 from stewardry.temporal import protocol
-from stewardry.temporal.protocol import Opening
+from stewardry.temporal.protocol import Opening, Refusal
 from stewardry_workflows.activity_calls import Activities
 from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.event_buffer import EventBuffer
 from stewardry_workflows.loop import loop
+from stewardry_workflows.renewal import Inheritance, Renewal, history_is_overlong
 from stewardry_workflows.signal_handlers import SignalHandlers
 from stewardry_workflows.task_queues import TaskQueues
-from stewardry_workflows.task_state import End, Snapshot, TaskState, history_is_long
+from stewardry_workflows.task_state import End, Snapshot, TaskState
 
 _ON_ITEMS = ("approve", "reject", "resolve", "complete", "resume")
 
@@ -43,28 +42,41 @@ class AgentTask:
         self._task_state = TaskState(self._event_buffer, snapshot)
         self._activities = Activities(self._task_state, queues)
         self._handlers = SignalHandlers(self._task_state, self._activities)
+        self._renewal = Renewal(self._task_state, self._activities, Inheritance(**inputs[0] if continued else {}))
         if problem:
             self._task_state.end("failed", reason=problem)
         self._task_state.begin()
 
     @workflow.run
     async def run(self, *inputs: Any) -> TaskResult:
-        task_state = self._task_state
+        task_state, renewal = self._task_state, self._renewal
         workflow.register_random_seed_callback(self._on_reset)
         recording = asyncio.create_task(self._event_buffer.run(task_state.follow_journal))
         looping = asyncio.create_task(loop(task_state, self._activities))
-        await self._until(lambda: bool(task_state.ending) or looping.done() or recording.done() or self._should_renew())
+        forced = asyncio.create_task(renewal.forced())
+        await self._until(
+            lambda: bool(task_state.ending) or looping.done() or recording.done() or forced.done() or renewal.is_due()
+        )
         for task in (looping, recording):
             if task.done() and not task.cancelled():
                 task.result()  # A bug fails the workflow task, where Temporal shows it and a fix can be deployed.
         looping.cancel()
-        await self._until(lambda: not self._activities.writing and not task_state.timers.children and self._quiet())
+        if forced.done():
+            await self._until(asyncio.create_task(renewal.detach_subtasks()).done)
+        await self._until(lambda: self._may_leave(forced) and (self._quiet() or self._must_hurry(forced)))
+        if not self._quiet():
+            if (unstored := renewal.unstored()) is not None:
+                self._continue_as_new(unstored)
+            await self._until(lambda: self._may_leave(forced) and self._quiet())
         if task_state.ending is None:
             self._continue_as_new()
         if task_state.wraps_up:
             await self._until(asyncio.create_task(self._activities.wrap_up(task_state.ending.state)).done)
         task_state.close(task_state.ending)
         await self._until(self._quiet)
+        if renewal.tie != "attached":
+            await self._until(asyncio.create_task(renewal.tell_parent_of_end()).done)
+            await self._until(self._quiet)
         return self._result(task_state.ending)
 
     def _on_reset(self, seed: int) -> None:
@@ -74,14 +86,16 @@ class AgentTask:
         """
         self._event_loop.call_soon(self._task_state.republish_state)  # A call from here would wake nothing that waits.
 
-    def _should_renew(self) -> bool:
-        """Whether to continue as new: the history is long, and the loop only waits.
+    def _may_leave(self, forced: asyncio.Task[None]) -> bool:
+        """Whether the run may close: no write is under way, and no sub-task would be left behind."""
+        children, writing = self._task_state.timers.children, self._activities.writing
+        if forced.done() and not self._task_state.ending:
+            return children.all_detached and (not writing or history_is_overlong())
+        return not children.running and not writing
 
-        Not while a child runs, since a new run could not wait for it. History hardly grows meanwhile.
-        """
-        supervising = any(isinstance(item, Subtask) for item in self._task_state.items.values())
-        idle = bool(self._task_state.waiting) and not self._activities.running and not supervising
-        return idle and history_is_long()
+    def _must_hurry(self, forced: asyncio.Task[None]) -> bool:
+        """Whether to continue as new without waiting for the journal."""
+        return forced.done() and history_is_overlong() and not self._task_state.ending and not self._handlers.busy
 
     def _quiet(self) -> bool:
         return workflow.all_handlers_finished() and self._event_buffer.settled
@@ -92,14 +106,13 @@ class AgentTask:
             try:
                 await workflow.wait_condition(condition)
             except asyncio.CancelledError:
-                if workflow.cancellation_reason() is None:
+                if (reason := workflow.cancellation_reason()) is None:
                     raise
-                if not self._task_state.ending:
-                    self._event_buffer.append(Requested(step=self._task_state.step, action="cancel"))
-                    self._task_state.end("cancelled", reason=clean(workflow.cancellation_reason()) or None)
+                self._renewal.on_cancellation(reason)
 
-    def _continue_as_new(self) -> NoReturn:
-        workflow.continue_as_new({"carried": self._task_state.snapshot().model_dump(mode="json")})
+    def _continue_as_new(self, unstored: list[WorkflowEvent] | None = None) -> NoReturn:
+        inherited = Inheritance(tie=self._renewal.tie, unstored=unstored).model_dump(mode="json")
+        workflow.continue_as_new({"carried": self._task_state.snapshot().model_dump(mode="json"), **inherited})
 
     def _result(self, end: End) -> TaskResult:
         if end.state == "cancelled":
@@ -115,7 +128,10 @@ class AgentTask:
     # The handlers are dynamic and untyped because the SDK silently drops a signal that does not fit its handler.
     @workflow.signal(dynamic=True)
     async def on_signal(self, name: str, payloads: Sequence[RawValue]) -> None:
-        await self._handlers.take(name, payloads)
+        if name in protocol.BETWEEN_TASKS:
+            self._renewal.take(name, payloads)
+        else:
+            await self._handlers.take(name, payloads)
 
     @workflow.update(dynamic=True)
     async def on_update(self, name: str, payloads: Sequence[RawValue]) -> Status:
@@ -124,7 +140,8 @@ class AgentTask:
         It returns once the answer is in the journal, so that whoever sent it reads its effect there.
         """
         rollbacks = self._task_state.rollbacks
-        refusal = await self._handlers.take(name, payloads)
+        taken = await self._handlers.take(name, payloads)
+        refusal = taken if isinstance(taken, str) else None
         if not refusal:  # A rollback that came while it waited for its turn has not undone it.
             rollbacks = self._task_state.rollbacks
         await self._event_buffer.flush()
@@ -132,4 +149,6 @@ class AgentTask:
             refusal = "Your answer was not taken, since Postgres has lost part of this task's record. Read it again."
         if refusal:
             raise ApplicationError(refusal, type=protocol.REFUSED, non_retryable=True)
+        if taken and not isinstance(taken, str) and (refused := self._event_buffer.refused.get(Refusal.key(taken))):
+            raise ApplicationError(refused.reason, type=refused.type, non_retryable=True)
         return self._task_state.status()

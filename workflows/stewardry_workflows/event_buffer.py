@@ -10,12 +10,30 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
 from stewardry.items import Item
-from stewardry.records.events import Asked, Chased, Decided, StateChanged, Voted, WorkflowEvent
+from stewardry.records.events import (
+    Asked,
+    Chased,
+    Decided,
+    MessageReceived,
+    Replied,
+    SignalRefused,
+    StateChanged,
+    Voted,
+    WorkflowEvent,
+)
 from stewardry.records.signals import Resolve, Signal, fingerprint
 from stewardry.records.tasks import CLOSED, Usage
 from stewardry.records.values import digest
 from stewardry.temporal import protocol
-from stewardry.temporal.protocol import AcknowledgeRequest, Batch, Opening, Recorded, UnseenRequest, VerifyRequest
+from stewardry.temporal.protocol import (
+    AcknowledgeRequest,
+    Batch,
+    Opening,
+    Recorded,
+    Refusal,
+    UnseenRequest,
+    VerifyRequest,
+)
 from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.task_queues import TaskQueues
 
@@ -33,8 +51,11 @@ class EventBuffer:
         self.task = task
         self.usage = Usage()
         self.goal_met: bool | None = None
+        self.refused: dict[str, Refusal] = {}
+        """The messages and replies that the journal did not take when they last came, by `Refusal.key`."""
         self._opening = opening
         self._events: list[WorkflowEvent] = []
+        self._storing: list[WorkflowEvent] = []
         self._pending: list[Item] = []
         self._collect = False
         self._changes = 0
@@ -117,7 +138,9 @@ class EventBuffer:
                 place=place,
                 checkpoints=self.checkpoints.known,
             )
-            recorded = await self._execute(protocol.RECORD, batch, Recorded)
+            self._storing = events
+            recorded = await self._record(batch)
+            self._storing = []
             if recorded.rollback and recorded.rollback.handover:
                 self._events[:0] = filter(_outlives_rollback, events)
                 self._collect |= collect
@@ -127,8 +150,27 @@ class EventBuffer:
             if recorded.rollback:
                 continue
             self._opening, self.usage, self.goal_met = None, recorded.usage, recorded.goal_met
+            for event in (event for event in events if isinstance(event, MessageReceived | Replied)):
+                self.refused.pop(Refusal.key(event), None)
+            self.refused |= recorded.refused
             self._queues.local = recorded.local or self._queues.local
             follow(recorded)
+
+    @property
+    def unstored(self) -> list[WorkflowEvent] | None:
+        """The events that the journal may still lack. None while it may lack the task itself."""
+        return None if self._opening else [*self._storing, *self._events]
+
+    async def _record(self, batch: Batch) -> Recorded:
+        """Store a batch. One that looks like part of a flood goes on the queue.
+
+        A local activity keeps the workflow task open, and Temporal fails that if 100 signals or 2 MB come meanwhile.
+        """
+        said = [event for event in batch.events if isinstance(event, MessageReceived | Replied | SignalRefused)]
+        flooded = len(said) > 5 or any(map(_is_long, said)) or (said and workflow.info().is_continue_as_new_suggested())
+        if flooded and (workflow.patched("flood") or workflow.patched(f"flood-{self._changes}")):
+            return await self._queues.execute(protocol.RECORD, batch, Recorded, _UNTIL_IT_WORKS)
+        return await self._execute(protocol.RECORD, batch, Recorded)
 
     def _take(self) -> list[WorkflowEvent]:
         count = size = 0
@@ -156,6 +198,10 @@ class EventBuffer:
         except FailureError:
             return await self._queues.execute(name, request, reply, _UNTIL_IT_WORKS)
         return result
+
+
+def _is_long(event: MessageReceived | Replied | SignalRefused) -> bool:
+    return len(event.payload) >= 2000 if isinstance(event, SignalRefused) else len(event.text) > 20_000
 
 
 def _outlives_rollback(event: WorkflowEvent) -> bool:

@@ -8,16 +8,16 @@ from uuid import UUID
 from temporalio import workflow
 
 from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
-from stewardry_workflows.child_workflows import supervise
+from stewardry_workflows.child_workflows import Children
 
 
 class ItemTimers:
     def __init__(
         self, task: UUID, due: Callable[[str, datetime], None], ended: Callable[[str, Decision], None]
     ) -> None:
-        self._task, self._due, self._ended = task, due, ended
+        self._due, self._ended = due, ended
         self._running: dict[str, asyncio.Task[None]] = {}
-        self.children: set[asyncio.Task[None]] = set()
+        self.children = Children(task)
 
     def start(self, item: Item) -> None:
         """Start a sub-task, or set an item's timer in place of any that it had."""
@@ -40,6 +40,6 @@ class ItemTimers:
         self._due(item.id, due)
 
     async def _supervise(self, item: Subtask) -> None:
-        decision = await supervise(item, self._task, self.children)
+        decision = await self.children.supervise(item)
         del self._running[item.id]
         self._ended(item.id, decision)

@@ -28,12 +28,13 @@ from stewardry.records.signals import (
     Signal,
     unsigned,
 )
+from stewardry.records.tasks import ensure_small
 from stewardry.records.values import Json, clean, cut, digest
 from stewardry.records.voters import ensure_may_resolve, voter
 from stewardry.temporal.protocol import DELIVERY, WAKE, Reviewed
 from stewardry_policies import voting
 from stewardry_workflows.activity_calls import Activities
-from stewardry_workflows.task_state import TaskState
+from stewardry_workflows.task_state import Answer, TaskState
 
 Answerable = TypeVar("Answerable", Approval, UnknownOutcome, Callback, Handover)
 
@@ -44,17 +45,27 @@ class SignalHandlers:
         self._activities = activities
         self._turn = asyncio.Lock()
         self._delivered: set[str] = set()
+        self._taking = 0
         self._decisions = 0
         self._with_later_keys = 0
         self._messages_behind = 0
         """How many messages wait for their turn."""
 
-    async def take(self, name: str, payloads: Sequence[RawValue]) -> str | None:
-        """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came."""
+    @property
+    def busy(self) -> bool:
+        """Whether a signal has come that is not yet applied or refused."""
+        return self._taking > 0
+
+    async def take(self, name: str, payloads: Sequence[RawValue]) -> str | MessageReceived | Replied | None:
+        """Apply a signal, or record and return why it is refused. Signals take effect in the order that they came.
+
+        A message or a reply is returned, since the journal has yet to take or refuse it.
+        """
         if name == WAKE:
             if not self._task_state.ending:
                 self._task_state.event_buffer.request_trigger_events()
             return None
+        self._taking += 1
         self._messages_behind += name == "message"
         async with self._turn:
             self._messages_behind -= name == "message"
@@ -67,7 +78,7 @@ class SignalHandlers:
                 signal = read(SIGNALS[name], payload, f"The payload of {name}")
                 self._ensure_keys_known(name, signal)
                 await self._ensure_signed(clean(delivery[:100]), name, signal)
-                await self._apply(signal)
+                return await self._apply(signal)
             except (InvalidInput, Refused) as refusal:
                 sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
                 reason = cut(str(refusal), 2000)
@@ -76,7 +87,8 @@ class SignalHandlers:
                 )
                 self._task_state.event_buffer.append(event)
                 return reason
-        return None
+            finally:
+                self._taking -= 1
 
     def _ensure_keys_known(self, name: str, signal: Signal) -> None:
         """Refuse a signal's newer keys, when replaying a history from before they existed.
@@ -107,7 +119,7 @@ class SignalHandlers:
         if checks and not await task_state.event_buffer.verify_signature(delivery, name, signal):
             raise Refused(unsigned(name))
 
-    async def _apply(self, signal: Signal) -> None:
+    async def _apply(self, signal: Signal) -> MessageReceived | Replied | None:
         task_state = self._task_state
         if (
             isinstance(signal, Approve | Reject | Resolve)
@@ -127,9 +139,9 @@ class SignalHandlers:
             case Grant():
                 await self._grant(signal)
             case Message():
-                self._message(signal)
+                return self._message(signal)
             case Reply():
-                self._reply(signal)
+                return self._reply(signal)
             case Pause():
                 self._pause(signal)
             case Resume():
@@ -140,6 +152,7 @@ class SignalHandlers:
                 self._complete(signal)
             case _:
                 assert_never(signal)
+        return None
 
     def _ensure_not_ending(self) -> None:
         if self._task_state.ending:
@@ -271,28 +284,33 @@ class SignalHandlers:
         for item_id in (signal.id, *task_state.unknown_under(signal.id)):
             task_state.decide(item_id, signal.decision)
 
-    def _message(self, signal: Message) -> None:
+    def _message(self, signal: Message) -> MessageReceived | None:
         task_state = self._task_state
         # A reset applies the same messages in the same order, which gives them the same ids again.
         message_id = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by)
+        remark = Remark(text=signal.text, by=signal.by)
         if signal.item:
-            if signal.item in task_state.answered and task_state.answered[signal.item].message == message_id:
-                return  # It is the very message that answered it, sent again.
+            if signal.item not in task_state.items and task_state.answered.get(signal.item) == Answer(
+                message=message_id, how=cut(str(remark), 300)
+            ):
+                return None  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
-        task_state.event_buffer.append(
-            MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by)
-        )
-        task_state.add_message(message_id, Remark(text=signal.text, by=signal.by))
+        event = MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by)
+        task_state.event_buffer.append(event)
+        task_state.add_message(message_id, remark)
+        return event
 
-    def _reply(self, signal: Reply) -> None:
+    def _reply(self, signal: Reply) -> Replied:
         task_state = self._task_state
         if signal.item:
             self._item(signal.item, Handover)
         if not task_state.handovers:
             raise Refused("The agent has the word. Pause the task first, to reply in its place.")
         reply_id = f"reply:{signal.id or digest(task_state.messages, signal.text, signal.by)}"
-        task_state.event_buffer.append(Replied(step=task_state.step, id=reply_id, text=signal.text, by=signal.by))
+        event = Replied(step=task_state.step, id=reply_id, text=signal.text, by=signal.by)
+        task_state.event_buffer.append(event)
+        return event
 
     def _pause(self, signal: Pause) -> None:
         task_state = self._task_state
@@ -353,4 +371,5 @@ def _payload(name: str, payloads: Sequence[RawValue]) -> Json:
         payload: Json = workflow.payload_converter().from_payload(payloads[0].payload) if payloads else None
     except (KeyError, RuntimeError, ValueError):
         raise InvalidInput(f"The payload of {name} is not JSON.") from None
+    ensure_small(payload, f"The payload of {name}")
     return {} if payload is None else payload

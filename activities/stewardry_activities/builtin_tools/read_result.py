@@ -5,12 +5,13 @@ from itertools import islice
 
 from stewardry.errors import InvalidInput
 from stewardry.records.calls import Call, Result
-from stewardry.records.values import Json, JsonObject, as_text, digest
-from stewardry.store import calls, tasks
+from stewardry.records.values import Json, JsonObject, as_text
+from stewardry.store import calls, inputs
 from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt.redaction import Redactor
-from stewardry_activities.prompt.transcript import SAID, the_list
+from stewardry_activities.prompt.transcript import the_list
+from stewardry_activities.prompt.unread_messages import ALL_SAID, SAID, paging_id
 from stewardry_activities.runtime.task_context import TaskContext
 
 PAGE = 8000
@@ -47,13 +48,17 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
 
 
 async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
-    """Return a call's result, or a long message, filtered but uncut. Raises `InvalidInput` for an unknown id."""
+    """Return a call's result, or what people said, filtered but uncut. Raises `InvalidInput` for an unknown id."""
     if result := await calls.result_by_id(sql, ctx.key, call_id):
         return _readable(result, redactor)
-    messages = {"goal": ctx.task.goal, **await tasks.long_inputs(sql, ctx.key)} if call_id.startswith(SAID) else {}
-    for message_id, text in messages.items():
-        if call_id == SAID + digest(message_id, length=8):
-            return redactor.filtered("input", text)
+    if call_id == paging_id("goal"):
+        return redactor.filtered("input", ctx.task.goal)
+    step = re.fullmatch(rf"{ALL_SAID}([0-9]{{1,9}})", call_id)
+    if step and (texts := await inputs.of_step(sql, ctx.key, int(step[1]))):
+        return "\n\n".join(f"Message {n}: {redactor.filtered('input', text)}" for n, text in enumerate(texts, 1))
+    for input_id in await inputs.read_ids(sql, ctx.key) if call_id.startswith(SAID) else ():
+        if call_id == paging_id(input_id):
+            return redactor.filtered("input", await inputs.text(sql, ctx.key, input_id))
     raise InvalidInput(f"No call has the id {call_id}.")
 
 

@@ -58,12 +58,14 @@ class _Step:
             return stalled
         state = latest.state.after(recalled)
         builder = PromptBuilder(ctx, self.redactor, side_requests, window, latest.lead, state, bool(latest.waiting))
+        builder.with_share = partial(asyncio.to_thread, adding) if latest.unread or not latest.step else None
         models = ctx.version.model.chain(routine=_is_routine(latest))
         exchange = await ask(builder, self.budget, models, latest.step.ceilings if latest.step else {})
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
-        return await asyncio.shield(ctx.runtime.detach(self._keep(exchange, window, list(deadline_notes), recalled)))
+        keeping = self._keep(exchange, builder.window, list(deadline_notes), recalled)
+        return await asyncio.shield(ctx.runtime.detach(keeping))
 
     async def _keep(
         self, exchange: Exchange, window: Window, deadline_notes: list[str], recalled: list[Recalled]

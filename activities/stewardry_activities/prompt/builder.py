@@ -1,5 +1,6 @@
 """Making a step's request, within the ceiling. We count for ourselves, since some servers truncate in silence."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import product
 
@@ -14,6 +15,7 @@ from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.prompt import dropped_steps, tool_definitions, transcript
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.state_message import state_message
+from stewardry_activities.prompt.unread_messages import SHARES
 from stewardry_activities.prompt.window import Window, tokens_in
 from stewardry_activities.runtime.task_context import TaskContext
 
@@ -74,9 +76,22 @@ class PromptBuilder:
     """The latest prompt's note on the steps that have left it."""
     state: WorkingState
     waiting: bool = False
+    with_share: Callable[[float], Awaitable[Window]] | None = None
+    """Makes the window again, with another share of the ceiling for people's new messages. None if there are none."""
 
     async def fit(self, model: Model, ceiling: int) -> BuiltPrompt:
-        """The fullest prompt within the ceiling, or else the shortest."""
+        """Return the fullest prompt within the ceiling, or else the shortest. `window` is then the one it came from."""
+        prompt = await self._fit(model, ceiling)
+        for share in SHARES[1:]:
+            # The goal is in every prompt, so a long one must leave room for the steps to come.
+            crowded = self.ctx.task.step == 0 and prompt.tokens > ceiling * 0.8 and share > 0.1
+            if self.with_share is None or (prompt.tokens <= ceiling and not crowded):
+                break
+            self.window = await self.with_share(share)
+            prompt = await self._fit(model, ceiling)
+        return prompt
+
+    async def _fit(self, model: Model, ceiling: int) -> BuiltPrompt:
         context = self.ctx.version.context
         window, lead = self.window.digested(context.share("history")), self.lead
         prompt = self._build(model, window, lead)

@@ -7,27 +7,23 @@ from pydantic_core import to_json
 
 from stewardry.records.calls import Call, Result
 from stewardry.records.steps import PromptMessage
-from stewardry.records.values import Json, JsonObject, as_text, cut, digest
+from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store.steps import LatestStep
-from stewardry_activities.models.prices import estimate_tokens
-from stewardry_activities.prompt import short_forms
+from stewardry_activities.prompt import short_forms, unread_messages
 from stewardry_activities.prompt.redaction import Redactor
+from stewardry_activities.prompt.unread_messages import READ_ON, SHARES
 from stewardry_activities.prompt.window import Window
 
 SHOWN_TO_MODEL = 20_000
 """Characters of one result, at most."""
 FIRST_ITEMS = 5
-SAID = "user-"
-"""How the id by which a long message is paged starts."""
-_LONGEST_MESSAGE = 0.6
-"""Of the ceiling."""
-_READ_ON = "For the rest, call read_result with call_id"
 
 
-def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = ()) -> Window:
+def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = (), share: float = SHARES[0]) -> Window:
     """The latest prompt's window, with all that has come since.
 
-    Results come first, so that each call is followed by exactly one, whatever people said in between.
+    Results come first, so that each call is followed by exactly one, whatever people said in between. `share`
+    is how much of the ceiling people's new messages may take.
     """
     added = [result_message(call.id, call.result or _waiting(call), redactor) for call in latest.calls]
     for call in latest.parked:
@@ -35,10 +31,10 @@ def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = ()) 
             content = result_message(call.id, call.result, redactor).body["content"]
             added.append(_from_user(f"From the runtime: your call {call.id} has its result: {content}", passing=True))
     if latest.step is None:
-        added.append(_from_user(_input_text("goal", latest.task.goal, redactor)))
+        added += map(_from_user, unread_messages.shown({"goal": latest.task.goal}, 1, redactor, share))
     elif latest.step.ending and latest.step.ending.kind == "correction":
         added.append(_from_user(redactor.masked(latest.step.ending.content), passing=True))
-    added += map(_from_user, [*notices, *(_input_text(name, text, redactor) for name, text in latest.unread.items())])
+    added += map(_from_user, [*notices, *unread_messages.shown(latest.unread, latest.task.step + 1, redactor, share)])
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
     messages = [
         *latest.transcript,
@@ -52,18 +48,6 @@ def _waiting(call: Call) -> Result:
     how = "waits for approval" if call.verdict.asks else "waits for a call before it"
     message = f"This call, with the id {call.id}, {how} and has not run. You will be told its result."
     return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
-
-
-def _input_text(name: str, text: str, redactor: Redactor) -> str:
-    """Return a person's message as the model reads it: filtered, masked, and cut if it is long.
-
-    Someone who pastes a log must not be able to stop the task by that.
-    """
-    text = redactor.filtered("input", text)
-    if (tokens := estimate_tokens(text)) > redactor.room * _LONGEST_MESSAGE:
-        limit = redactor.safe_cut(text, int(len(text) * redactor.room * _LONGEST_MESSAGE / 2 / tokens))
-        text = f"{cut(text, limit)} {_READ_ON} {SAID}{digest(name, length=8)} and offset {limit}."
-    return str(redactor.masked(text))
 
 
 def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
@@ -85,7 +69,7 @@ def _if_shorter(short: str, whole: str) -> str | None:
 
 
 def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
-    return any(message.body["role"] != "assistant" and _READ_ON in message.body["content"] for message in messages)
+    return any(message.body["role"] != "assistant" and READ_ON in message.body["content"] for message in messages)
 
 
 def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
@@ -132,11 +116,11 @@ def _cut(call_id: str, result: Result, redactor: Redactor) -> Result:
     if listed and len(listed.items) > FIRST_ITEMS and len(as_text(data := listed.with_only(FIRST_ITEMS))) <= most:
         paging = (
             f"These are the first {FIRST_ITEMS} of {len(listed.items):,} {listed.field or 'items'}. "
-            f"{_READ_ON} {call_id} and item {FIRST_ITEMS}, or with search."
+            f"{READ_ON} {call_id} and item {FIRST_ITEMS}, or with search."
         )
     else:
         limit = redactor.safe_cut(text, most)
-        data, paging = cut(text, limit), f"{_READ_ON} {call_id} and offset {limit}."
+        data, paging = cut(text, limit), f"{READ_ON} {call_id} and offset {limit}."
     return result.model_copy(update={"data": data, "suggestion": f"{result.suggestion or ''} {paging}".strip()})
 
 

@@ -9,7 +9,7 @@ from pydantic import StrictBool
 
 from stewardry.client.client import Client
 from stewardry.config.validation import ConfigModel, read
-from stewardry.errors import Refused
+from stewardry.errors import MessageConflict, Refused, TooManyMessages
 from stewardry.items import Approval, Decision, Question, Remark, UnknownOutcome
 from stewardry.records import signals
 from stewardry.records.events import Marked
@@ -83,12 +83,14 @@ def _may_send(caller: Caller, model: type[Signal]) -> bool:
 
 
 async def _deliver(client: Client, caller: Caller, task: Task, name: str, signal: Signal) -> Delivery:
-    if isinstance(signal, Message) and signal.id and await client.browse.has_message(task, signal.id):
+    if isinstance(signal, Message) and signal.id and await client.browse.has_message(task, signal.id, signal.text):
         return "taken"
     if caller.is_requester:
         addressee = await _addressee(client, task, signal)
         try:
             return await client.send(addressee, name, signal)
+        except (MessageConflict, TooManyMessages):
+            raise
         except Refused:  # Its reason may name staff, or what they have before them.
             raise Refused(f"The task cannot take this {name} now: it is {(await client.get(task.id)).state}.") from None
     if not caller.ranks_as("operator") and not caller.holds_any(await _roles_named(client, task, signal)):

@@ -43,12 +43,6 @@ update stewardry.tasks set started_by = $2, attended = attended or $3 where key 
 -- name: rate
 update stewardry.tasks set rating = $2 where key = $1 returning step;
 
--- name: has_input
-select exists (
-    select from stewardry.inputs
-    where id = $2 and task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
-);
-
 -- name: pulses
 -- For each task, something that changes whenever it or a task below it does; and its reply under way.
 select task.key, task.last_seq + coalesce(
@@ -130,9 +124,6 @@ update stewardry.tasks set goal_met = $2 where key = $1;
 
 -- name: family
 select key from stewardry.tasks where key = $1 or above @> array[$1::uuid] order by created_at;
-
--- name: long_inputs
-select id, text from stewardry.inputs where task = $1 and step is not null and octet_length(text) > 1000;
 
 -- name: root
 select root.key, root.step from stewardry.tasks task join stewardry.tasks root on root.key = task.above[1] where task.key = $1;
