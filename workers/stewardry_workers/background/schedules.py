@@ -11,7 +11,6 @@ from temporalio.client import (
     ScheduleAlreadyRunningError,
     ScheduleOverlapPolicy,
     SchedulePolicy,
-    ScheduleSpec,
     ScheduleUpdate,
 )
 from temporalio.common import Priority
@@ -25,6 +24,7 @@ from stewardry.store.database import Database
 from stewardry.temporal import protocol
 from stewardry.temporal.commands import explained
 from stewardry_policies import triggers
+from stewardry_workers.background.clock_changes import schedule_spec
 
 _CATCH_UP = timedelta(hours=1)
 """A run that Temporal was down for is made up this long after its time."""
@@ -56,7 +56,7 @@ def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
             task_queue=queue,
             priority=Priority(priority_key=trigger.priority),
         ),
-        spec=ScheduleSpec(cron_expressions=[trigger.cron or ""], time_zone_name=trigger.time_zone),
+        spec=schedule_spec(trigger.cron or "", trigger.time_zone),
         policy=SchedulePolicy(overlap=overlap, catchup_window=_CATCH_UP),
     )
 
