@@ -15,7 +15,7 @@ from stewardry.store.session import Session
 
 
 class Registered(Record):
-    """An agent as the worker that started last has it."""
+    """An agent as the current deploy has it."""
 
     name: str
     version: str | None
@@ -79,7 +79,7 @@ async def names(sql: Session) -> list[str]:
 
 
 async def latest_version(sql: Session, name: str) -> str | None:
-    """Return the id of the version that the most recently started worker has."""
+    """Return the id of the version that the current deploy has."""
     version_id: str | None = await sql.value("agents.latest_version", name)
     return version_id
 

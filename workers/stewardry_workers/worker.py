@@ -14,19 +14,17 @@ from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, Wo
 from stewardry.config.loader import AgentFile
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
-from stewardry.store import agents, memories, migrations
+from stewardry.store import memories, migrations
 from stewardry.store.database import Database
-from stewardry.store.session import Session
 from stewardry.temporal import commands
-from stewardry.temporal.codec import key_ids
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.registry import activities
 from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime.agents import AgentLoader
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.source_pool import Sources
-from stewardry_workers.background import schedules
 from stewardry_workers.background.delivery import delivering
+from stewardry_workers.background.deploys import deploying
 from stewardry_workers.telemetry.health import Health, serving_health
 from stewardry_workers.telemetry.logs import log_events
 from stewardry_workers.telemetry.metrics import Metrics
@@ -75,10 +73,7 @@ async def running_worker(
         sources.database = database
         await sources.start()
         trial = settings.preferred_queue is not None
-        for loader in loaders.values():
-            await _register(database, loader, key_ids(settings.payload_keys), trial=trial)
-            if not trial:
-                await schedules.sync(temporal, database, settings.task_queue, loader.file)
+        publisher = await stack.enter_async_context(deploying(loaders, database, temporal, settings))
         await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.retry_on_outage = True
         runtime = Runtime(database, loaders, transport)
@@ -88,7 +83,7 @@ async def running_worker(
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
         await stack.enter_async_context(_polling(pollers, temporal))
         carried = [] if trial else [file.settings for file in files]
-        await stack.enter_async_context(delivering(carried, database, temporal, settings, environ))
+        await stack.enter_async_context(delivering(carried, database, temporal, settings, environ, publisher))
         health.database, health.temporal, health.unready = database, temporal, None
         try:
             yield
@@ -173,25 +168,3 @@ async def _prepare(database: Database, *, migrate: bool) -> None:
         raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
     for name in await database.write(migrations.migrate):
         _log.info("Applied the migration %s", name)
-
-
-async def _register(database: Database, loader: AgentLoader, keys: list[str], *, trial: bool) -> None:
-    """Store an agent's deployed version and, unless this is a `trial`, its budget, triggers and channels.
-
-    `stewardry run` tries a file out, and must not change those for every other task by that.
-    """
-    try:
-        deployed = await loader.deployed()
-        version, down = None if deployed.version.partial else deployed.version, deployed.down
-    except Unavailable as error:
-        version, down = None, [str(error)]
-    for reason in down:
-        _log.warning("%s. It will be tried again.", reason)
-    settings = loader.file.settings
-
-    async def register(sql: Session) -> None:
-        await agents.register(sql, settings.name, version, None if trial else settings.limits.daily_cost)
-        if not trial:
-            await agents.publish(sql, settings, keys)
-
-    await database.write(register)

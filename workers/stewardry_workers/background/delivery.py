@@ -23,6 +23,7 @@ from stewardry.temporal import commands
 from stewardry.watchdog.stalls import Watchdog
 from stewardry.watchdog.sweeps import watch_for_restores
 from stewardry_activities.runtime import channels
+from stewardry_workers.background import deploys
 
 _POLL_SECONDS = 0.3
 _SLOW_POLL_SECONDS = 10.0
@@ -39,8 +40,9 @@ async def delivering(
     temporal: TemporalClient,
     settings: Settings,
     environ: Mapping[str, str],
+    publisher: deploys.Publisher | None,
 ) -> AsyncIterator[None]:
-    """Run the background loops while the context is open: trigger events, notifications, watchdog and restores.
+    """Run the background loops while the context is open: trigger events, notifications, deploys, watchdog, restores.
 
     Each channel has a loop of its own, so one that hangs holds up no other.
     """
@@ -53,6 +55,8 @@ async def delivering(
             (partial(_notify, database, settings, environ, agent, channel), _POLL_SECONDS) for channel in agent.notify
         ]
     running = [asyncio.create_task(_repeat(*loop)) for loop in loops]
+    for one_round in (publisher.renew, publisher.keep_up) if publisher else ():
+        running.append(asyncio.create_task(_repeat(partial(one_round, database), deploys.EVERY)))
     if agents:
 
         async def connected() -> TemporalClient:
@@ -69,13 +73,13 @@ async def delivering(
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def _repeat(one_round: Callable[[], Awaitable[bool]], idle: float) -> None:
-    """Call `one_round` for ever, pausing for `idle` seconds whenever it returns False or fails."""
+async def _repeat(one_round: Callable[[], Awaitable[bool | None]], idle: float) -> None:
+    """Call `one_round` for ever, pausing for `idle` seconds unless it returns True."""
     while True:
         try:
             busy = await one_round()
         except Exception:
-            _log.exception("A delivery failed. It will be tried again.")
+            _log.exception("Work in the background failed. It will be tried again.")
             busy = False
         await asyncio.sleep(0 if busy else idle)
 

@@ -1,5 +1,6 @@
 """Keeping Temporal's Schedules in step with agents' cron triggers."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -38,12 +39,32 @@ async def sync(temporal: Client, database: Database, queue: str, file: AgentFile
     agent = file.settings.name
     crons = {f"{queue}/{agent}/{name}": name for name, trigger in file.settings.triggers.items() if trigger.cron}
     for stale_id in await database.write(agents.add_schedules, agent, list(crons)):
-        with suppress(TaskNotFound), explained(stale_id):
-            await temporal.get_schedule_handle(stale_id).delete()
-        await database.write(agents.drop_schedule, stale_id)
+        await _delete(temporal, database, stale_id)
     for schedule_id, name in crons.items():
+        schedule = await asyncio.to_thread(_schedule, queue, agent, name, file.settings.triggers[name])
         with explained(schedule_id):
-            await _put(temporal, schedule_id, _schedule(queue, agent, name, file.settings.triggers[name]))
+            await _put(temporal, schedule_id, schedule)
+
+
+async def retire(temporal: Client, database: Database, agent: str) -> list[str]:
+    """Delete the Schedules of an agent that is gone, and return their ids.
+
+    One that an operator has paused is left, so that it is still paused if the agent comes back.
+    """
+    deleted = []
+    for schedule_id in await database.write(agents.add_schedules, agent, []):
+        with suppress(TaskNotFound), explained(schedule_id):
+            if (await temporal.get_schedule_handle(schedule_id).describe()).schedule.state.paused:
+                continue
+        await _delete(temporal, database, schedule_id)
+        deleted.append(schedule_id)
+    return deleted
+
+
+async def _delete(temporal: Client, database: Database, schedule_id: str) -> None:
+    with suppress(TaskNotFound), explained(schedule_id):
+        await temporal.get_schedule_handle(schedule_id).delete()
+    await database.write(agents.drop_schedule, schedule_id)
 
 
 def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
