@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
@@ -19,6 +19,7 @@ from stewardry.config.loader import expand, load_agent
 from stewardry.errors import InvalidInput
 from stewardry.records.statistics import Figures, summed
 from stewardry.records.values import cut
+from stewardry.records.versions import AgentVersion
 from stewardry.settings import Settings
 from stewardry_activities.models import prices
 from stewardry_activities.models.transport import Transport
@@ -46,11 +47,13 @@ async def evaluate(
     scripted: bool = False,
     servers: Settings | None = None,
     progress: Progress | None = None,
+    interrupted: Callable[[Results], None] | None = None,
 ) -> Results:
     """Run a set's cases, and return the results.
 
     `against` is a baseline to compare with: an agent's file, saved results, or a model's name. The set's `env` is in
-    this process's environment while it runs, since Python tools read that.
+    this process's environment while it runs, since Python tools read that. If this is cancelled once trials have
+    begun, `interrupted` is given the results so far.
     """
     loaded_set = eval_set if isinstance(eval_set, EvalSet) else load_set(eval_set)
     if min(repeat, parallel) < 1:
@@ -89,8 +92,26 @@ async def evaluate(
         runner = _Runner(
             loaded_set, real, supporting_models, repeat, lambda trial: progress(trial, total) if progress else None
         )
-        runs = [await runner.run(tested, hosting, parallel, acting) for tested in agents_under_test]
-    earlier = baseline if isinstance(baseline, Run) else runs[1] if baseline else None
+        try:
+            for tested in agents_under_test:
+                await runner.run(tested, hosting, parallel, acting)
+        except asyncio.CancelledError:
+            if interrupted:
+                interrupted(_results(runner, agents_under_test, baseline, notes).model_copy(update={"partial": True}))
+            raise
+    return _results(runner, agents_under_test, baseline, notes)
+
+
+def _results(
+    runner: "_Runner",
+    agents_under_test: Sequence[AgentUnderTest],
+    baseline: AgentUnderTest | Run | None,
+    notes: list[str],
+) -> Results:
+    """The results of the trials that have ended."""
+    loaded_set, supporting_models, scripted = runner.chosen, runner.supporting_models, runner.supporting_models is None
+    runs = runner.runs()
+    earlier = baseline if isinstance(baseline, Run) else next((run for run in runs[1:] if run.trials), None)
     if supporting_models and supporting_models.cost:
         notes.append(f"Judges and personas cost {sum(supporting_models.cost):.4f}, which is in no agent's figures.")
     for name in prices.unpriced([model for tested in agents_under_test for model in tested.version.model.chain()]):
@@ -176,29 +197,46 @@ def _supporting_models(
 
 
 @dataclass(frozen=True)
+class _Begun:
+    """One version's run, while it is under way."""
+
+    version: AgentVersion
+    started_at: datetime
+    ended: list[tuple[Trial, list[Figures]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class _Runner:
     chosen: EvalSet
     real: RealSources
     supporting_models: SupportingModels | None
     repeat: int
     progress: Callable[[Trial], None]
+    _begun: list[_Begun] = field(default_factory=list)
 
-    async def run(self, under_test: AgentUnderTest, servers: Settings, parallel: int, acting: Collection[str]) -> Run:
-        started, scripted, version = datetime.now(UTC), self.supporting_models is None, under_test.version
+    async def run(self, under_test: AgentUnderTest, servers: Settings, parallel: int, acting: Collection[str]) -> None:
+        scripted = self.supporting_models is None
+        self._begun.append(_Begun(under_test.version, datetime.now(UTC)))
         planned = [(case, number + 1) for case in self.chosen.cases for number in range(self.repeat)]
         parallel_trials, serial_trials = (
             [pair for pair in planned if bool(pair[0].real) == real] for real in (False, True)
         )
         count = max(1, min(parallel, len(parallel_trials)))
         async with open_sandboxes(count, servers, under_test, self.real, acting=acting, scripted=scripted) as sandboxes:
-            done = await together(self._trial(sandboxes, *pair) for pair in parallel_trials)
+            await together(self._trial(sandboxes, *pair) for pair in parallel_trials)
             try:
                 for pair in serial_trials:  # They change a world that all trials share.
                     await _reset(self.chosen)
-                    done.append(await self._trial(sandboxes, *pair))
+                    await self._trial(sandboxes, *pair)
             finally:
                 if serial_trials:
                     await _reset(self.chosen)
+
+    def runs(self) -> list[Run]:
+        return [self._so_far(begun) for begun in self._begun]
+
+    def _so_far(self, begun: _Begun) -> Run:
+        version = begun.version
         place = {case.name: index for index, case in enumerate(self.chosen.cases)}
         return Run(
             set=str(self.chosen.path),
@@ -206,14 +244,15 @@ class _Runner:
             agent=version.name,
             version=version.id,
             model=version.model.name,
-            scripted=scripted,
-            started_at=started,
-            trials=sorted((trial for trial, _ in done), key=lambda trial: place[trial.case]),
-            figures=summed(entry for _, figures in done for entry in figures),
+            scripted=self.supporting_models is None,
+            started_at=begun.started_at,
+            trials=sorted((trial for trial, _ in begun.ended), key=lambda trial: (place[trial.case], trial.number)),
+            figures=summed(entry for _, figures in begun.ended for entry in figures),
+            partial=len(begun.ended) < len(place) * self.repeat,
         )
 
-    async def _trial(self, sandboxes: Sandboxes, case: Case, number: int) -> tuple[Trial, list[Figures]]:
+    async def _trial(self, sandboxes: Sandboxes, case: Case, number: int) -> None:
         async with sandboxes.one() as sandbox:
             trial, figures = await run_trial(sandbox, case, number, self.supporting_models)
+            self._begun[-1].ended.append((trial, figures))
         self.progress(trial)
-        return trial, figures

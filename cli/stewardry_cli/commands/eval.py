@@ -17,6 +17,7 @@ from stewardry_cli.render.terminal import complain, escaped, print_json, progres
 if TYPE_CHECKING:
     from stewardry.client.client import Client
 
+_INTERRUPTED = 130
 _To = Annotated[Path | None, typer.Option(metavar="SET", help="Add to this set. The default is to print.")]
 _NewSets = Annotated[Path | None, typer.Option("--agent-file", metavar="FILE", help="For a set that --to begins.")]
 _Mask = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="More personal data. May be repeated.")]
@@ -41,7 +42,7 @@ def run(
     use_servers: UseServers = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a set; `eval FILE` is short for this. Exits 0 if it passes, 1 if it fails, and 2 if it is invalid."""
+    """Run a set; `eval FILE` is short for this. Exits 0 on a pass, 1 on a fail, 2 if invalid, 130 if interrupted."""
     from stewardry_evals.sets.loader import load_set
 
     eval_set = load_set(file).only(case or (), tag or ())
@@ -53,11 +54,13 @@ def run(
         )
 
     from stewardry_evals.reports import formats
+    from stewardry_evals.reports.results import Results
     from stewardry_evals.runner import evaluate
 
-    with runtime.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
-        results = runtime.run(
-            evaluate(
+    found: list[Results] = []
+    try:
+        with runtime.scratch_host(use_servers) as servers, progress_bar("Trials") as advance:
+            evaluating = evaluate(
                 eval_set,
                 agent=agent_file,
                 model=model,
@@ -67,8 +70,13 @@ def run(
                 scripted=scripted,
                 servers=servers,
                 progress=lambda _, total: advance(total),
+                interrupted=found.append,
             )
-        )
+            found.append(runtime.run(evaluating))
+    except KeyboardInterrupt:
+        if not found:
+            raise
+    (results,) = found
     if min_pass is not None:
         thresholds = results.thresholds.model_copy(update={"pass_rate": min_pass})
         results = results.model_copy(update={"thresholds": thresholds})
@@ -77,7 +85,7 @@ def run(
         if target:
             write_text(target, render(results))
     if not results.passed:
-        raise typer.Exit(1)
+        raise typer.Exit(_INTERRUPTED if results.partial else 1)
 
 
 def add(

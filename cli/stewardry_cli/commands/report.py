@@ -150,4 +150,5 @@ def print_results(results: "Results") -> None:
         say(shortfall, "red")
     passed = sum(trial.passed for trial in results.trials)
     verdict, style = ("passes", "bold green") if results.passed else ("fails", "bold red")
-    say(f"{passed} of {len(results.trials)} trials passed, so by its thresholds the run {verdict}.", style)
+    why = "but it is partial, so" if results.partial else "so by its thresholds"
+    say(f"{passed} of {len(results.trials)} trials passed, {why} the run {verdict}.", style)

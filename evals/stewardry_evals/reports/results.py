@@ -90,6 +90,8 @@ class Run(Record):
     started_at: datetime
     trials: list[Trial]
     figures: list[Figures]
+    partial: bool = False
+    """It was interrupted, and has only the trials that had ended."""
 
     @property
     def title(self) -> str:
@@ -218,6 +220,10 @@ class Results(Run):
 
     def _shortfalls(self) -> Iterator[str]:
         thresholds, rates = self.thresholds, self.pass_k
+        if self.partial:
+            yield "The run was interrupted, so these results are partial."
+        if not rates:
+            return
         measured = [
             ("The pass rate", rates[0], thresholds.pass_rate),
             (f"pass^{len(rates)}", rates[-1], thresholds.pass_all),
