@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Protocol, get_args
 
 from stewardry.config.validation import suggest
@@ -15,6 +16,7 @@ from stewardry.records.values import clean, cut, digest, read_duration
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents, memories
 from stewardry.store.database import Database
+from stewardry.store.session import Session
 
 MAX_DOCUMENT = 2_000_000
 """Characters."""
@@ -44,6 +46,7 @@ class Memories:
         text: str,
         *,
         source: str,
+        file: Path | None = None,
         user: str | None = None,
         expires: str | timedelta | None = None,
         untrusted: bool = False,
@@ -53,6 +56,8 @@ class Memories:
         Args:
             text: The document.
             source: Its name. It replaces an earlier document with the same name and user.
+            file: Where it was read from. It then replaces what came from that file, and never another file's document:
+                if one has its name, folders are put before that, as in "b/README.md".
             user: Whose tasks may recall it. The default is everyone's.
             expires: How long it is kept, such as "30d". The default is for ever.
             untrusted: Whether it taints a task that recalls it.
@@ -68,15 +73,22 @@ class Memories:
             until = None if expires is None else now + read_duration(expires)
         except ValueError as error:
             raise InvalidInput(f"expires {error}") from None
-        common = {"source": source, "user": user, "at": now, "expires_at": until, "untrusted": untrusted}
-        stored = [
-            Recollection(
-                id=f"{digest(agent, user, source, length=12)}{number:04x}", kind="document", text=passage, **common
-            )
-            for number, passage in enumerate(_passages(clean(text)))
-        ]
-        await self._database.write(memories.replace_document, agent, stored)
-        return stored
+        passages = [*_passages(clean(text))]
+        path, names = _names(file, source) if file else (None, [])
+
+        async def store(sql: Session) -> builtins.list[Recollection]:
+            name = await memories.name_for_file(sql, agent, user, path, names) if path else source
+            common = {"source": name, "user": user, "at": now, "expires_at": until, "untrusted": untrusted}
+            stored = [
+                Recollection(
+                    id=f"{digest(agent, user, name, length=12)}{number:04x}", kind="document", text=passage, **common
+                )
+                for number, passage in enumerate(passages)
+            ]
+            await memories.replace_document(sql, agent, stored, path)
+            return stored
+
+        return await self._database.write(store)
 
     async def list(
         self, agent: str, *, user: str | None = None, kind: Kind | None = None, limit: int = 50
@@ -128,11 +140,18 @@ class Memories:
         return await self._database.write(memories.forget, agent, clean(id), clean(user), clean(source))
 
     async def version(self, agent: str) -> AgentVersion:
-        """Return the agent's version as the most recently started worker has it."""
+        """Return the agent's version as the current deploy has it."""
         if version := await self._database.read(agents.current, clean(agent)):
             return version
         remedy = suggest(agent, await self._database.read(agents.names)) or "start a worker for it first"
         raise InvalidInput(f"No worker has registered an agent named {cut(clean(agent), 200)}; {remedy}")
+
+
+def _names(file: Path, source: str) -> tuple[str, list[str]]:
+    """Return a file's real path, and the names that its document can have, the shortest first."""
+    path = file.resolve()
+    folders = [clean(folder) for folder in path.parent.parts[1:]]
+    return clean(str(path)), ["/".join([*folders[start:], source]) for start in range(len(folders), -1, -1)]
 
 
 def _passages(text: str) -> Iterator[str]:

@@ -31,9 +31,23 @@ async def save(sql: Session, agent: str, memories: Sequence[Recollection]) -> li
     return [memory for memory in memories if memory.id in saved]
 
 
-async def replace_document(sql: Session, agent: str, passages: Sequence[Recollection]) -> None:
-    await sql.run("memories.drop_document", agent, passages[0].user, passages[0].source)
+async def name_for_file(sql: Session, agent: str, user: str | None, file: str, names: Sequence[str]) -> str:
+    """Return the name of the document that was read from a file, or else the first of `names` that no other file has.
+
+    That holds until the transaction ends.
+    """
+    await sql.run("memories.lock_documents", agent)
+    files = {row["source"]: row["file"] for row in await sql.rows("memories.documents", agent, user, file, names)}
+    own = [name for name, other in files.items() if other == file]
+    return next(iter(own + [name for name in names if files.get(name) is None]), file)
+
+
+async def replace_document(sql: Session, agent: str, passages: Sequence[Recollection], file: str | None) -> None:
+    document = (agent, passages[0].user, passages[0].source)
+    await sql.run("memories.drop_document", *document)
     await save(sql, agent, passages)
+    if file:
+        await sql.run("memories.set_file", *document, file)
 
 
 async def newest(sql: Session, agent: str, user: str | None, kind: Kind | None, limit: int) -> list[Recollection]:

@@ -45,17 +45,26 @@ def add(
     expires: Annotated[str | None, typer.Option(help="A duration, such as 90d. The default is never.")] = None,
     untrusted: Annotated[bool, typer.Option("--untrusted", help="It taints a task that recalls it.")] = False,
 ) -> None:
-    """Load documents. One with the same name as an earlier one replaces it."""
-    texts = {source or file.name: read_text(file, _MAX_BYTES) for file in files}
-    if len(texts) < len(files):
+    """Load documents. The same file again, or the same --source, replaces the earlier one."""
+    texts = {file: read_text(file, _MAX_BYTES) for file in files}
+    if source and len(texts) > 1:
         raise InvalidInput("Two of these would have the same name. Add each by itself, with its own --source.")
-    if empty := [name for name, text in texts.items() if not text.strip() or "\0" in text]:
+    if empty := [file for file, text in texts.items() if not text.strip() or "\0" in text]:
         raise InvalidInput(f"{empty[0]} is empty, or is not text in UTF-8. Nothing was added.")
 
     async def work(client: "Client") -> None:
         earlier = await client.memory.list(agent, user=user, kind="document", limit=100_000)
-        for name, text in texts.items():
-            added = await client.memory.add(agent, text, source=name, user=user, expires=expires, untrusted=untrusted)
+        for file, text in texts.items():
+            added = await client.memory.add(
+                agent,
+                text,
+                source=source or file.name,
+                file=None if source else file,
+                user=user,
+                expires=expires,
+                untrusted=untrusted,
+            )
+            name = added[0].source
             replaces = any((memory.source, memory.user) == (name, user) for memory in earlier)
             say(f"{name}: {len(added)} passage{'s' * (len(added) > 1)}" + ", in place of the earlier one" * replaces)
         async with _embedder(client, agent) as embedder:

@@ -19,6 +19,17 @@ returning id;
 delete from stewardry.memories
 where agent = $1 and "user" is not distinct from $2 and kind = 'document' and source = $3;
 
+-- name: lock_documents
+select pg_advisory_xact_lock(hashtextextended('stewardry documents ' || $1, 0));
+
+-- name: documents
+select distinct source, file from stewardry.memories
+where agent = $1 and "user" is not distinct from $2 and kind = 'document' and (file = $3 or source = any($4::text[]));
+
+-- name: set_file
+update stewardry.memories set file = $4
+where agent = $1 and "user" is not distinct from $2 and kind = 'document' and source = $3;
+
 -- name: list
 select id, "user", kind, subject, text, source, untrusted, at, expires_at from stewardry.memories
 where agent = $1 and ($2::text is null or "user" = $2) and ($3::text is null or kind = $3)
