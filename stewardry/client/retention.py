@@ -8,6 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client as TemporalClient
 
+from stewardry.client import pruned_histories
 from stewardry.config.validation import read_period
 from stewardry.errors import InvalidInput, Refused, TaskNotFound
 from stewardry.records.values import Record, clean, cut
@@ -58,7 +59,8 @@ class Retention:
     async def erase(self, user: str, *, dry_run: bool = False) -> Erased:
         """Delete a user's tasks, writes, memories and requester's tokens, and the tasks' histories in Temporal.
 
-        Temporal goes first, so that this is safe to repeat after any failure.
+        That includes the histories of tasks that were pruned. Temporal goes first,
+        so that this is safe to repeat after any failure.
 
         Args:
             user: The user's id.
@@ -71,9 +73,9 @@ class Retention:
             names = cut(", ".join(unsettled), 1000)
             raise Refused(f"Nothing was erased. First end these tasks, and resolve any unknown outcome: {names}")
         temporal = await self._temporal()
-        runs = [
-            (row.id, run_id) for row in rows if row.ran async for run_id in executions.runs(temporal, row.id, row.key)
-        ]
+        ran = [(row.id, row.key) for row in rows if row.ran]
+        ran += await pruned_histories.tasks_of(self._database, temporal, user)
+        runs = [(task_id, run_id) for task_id, key in ran async for run_id in executions.runs(temporal, task_id, key)]
         if dry_run:
             memories = await self._database.read(retention.count_memories, user)
         else:

@@ -46,6 +46,16 @@ async def tasks_of(sql: Session, user: str) -> list[UsersTask]:
     return [UsersTask(**row) for row in await sql.rows("retention.of_user", user)]
 
 
+async def queues(sql: Session) -> list[str]:
+    """The task queues of this database's workers."""
+    return [row["name"] for row in await sql.rows("erasure.queues")]
+
+
+async def suspects(sql: Session, task_ids: Sequence[str], user: str) -> dict[str, bool]:
+    """Return those of some ids that a deleted task of a user may have had, each with whether no other user's had it."""
+    return {row["id"]: row["certain"] for row in await sql.rows("erasure.suspects", task_ids, user)}
+
+
 async def count_memories(sql: Session, user: str) -> int:
     return int(await sql.value("retention.memories_of", user))
 
@@ -53,6 +63,7 @@ async def count_memories(sql: Session, user: str) -> int:
 async def erase(sql: Session, user: str, tasks: Sequence[UUID]) -> int:
     """Delete a user's tasks, tokens and memories. Returns how many memories there were."""
     await _drop(sql, tasks)
+    await sql.run("erasure.forget_user", user)
     return int(await sql.value("retention.erase", user))
 
 
@@ -60,4 +71,5 @@ async def _drop(sql: Session, tasks: Sequence[UUID]) -> None:
     """Delete tasks, and keep digests of what stops a repeat: their ids, their events' ids, business keys and totals."""
     await earlier_writes.keep_digests(sql, tasks)
     await sql.run("retention.keep_event_digests", tasks)
+    await sql.run("erasure.note_users", tasks)
     await sql.run("retention.drop_tasks", tasks)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from uuid import UUID
 
+from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from stewardry.errors import TaskNotFound
@@ -43,6 +44,12 @@ def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
+async def start_of(temporal: Client, task_id: str, run_id: str) -> WorkflowExecutionStartedEventAttributes:
+    with explained(task_id):
+        first = await anext(temporal.get_workflow_handle(task_id, run_id=run_id).fetch_history_events(page_size=1))
+    return first.workflow_execution_started_event_attributes
+
+
 async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
     """Yield the id of every run of a task, including those that continued as new or were reset.
 
@@ -57,10 +64,6 @@ async def runs(temporal: Client, task_id: str, key: UUID) -> AsyncIterator[str]:
     for run_id in to_visit:
         if (run := await describe(temporal, task_id, run_id)) and run.run_id not in seen and await key_of(run) == key:
             seen.add(run.run_id)
-            with explained(task_id):
-                first = await anext(
-                    temporal.get_workflow_handle(task_id, run_id=run.run_id).fetch_history_events(page_size=1)
-                )
-            started = first.workflow_execution_started_event_attributes
+            started = await start_of(temporal, task_id, run.run_id)
             to_visit += filter(None, [started.continued_execution_run_id, started.original_execution_run_id])
             yield run.run_id
