@@ -125,7 +125,7 @@ class Client(Answering):
         options = {"deadline": duration_as_text(deadline), "expected_tokens": expected_tokens, "matter": matter}
         task_input = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **options}, "The task")
         task_id = f"task-{uuid4().hex[:12]}" if id is None else valid_id(id)
-        await self._database.write(commands.start, await self.temporal(), self._settings, task_id, task_input, starter)
+        await commands.start(self._database, await self.temporal(), self._settings, task_id, task_input, starter)
         return task_id
 
     async def list(
@@ -351,9 +351,7 @@ class Client(Answering):
                 )
                 await self._database.write(approvers.propose_undo, task.key, undo_id, starter)
                 with suppress(TaskConflict):  # Someone else asked at the same moment.
-                    await self._database.write(
-                        commands.start, await self.temporal(), self._settings, undo_id, task_input
-                    )
+                    await commands.start(self._database, await self.temporal(), self._settings, undo_id, task_input)
             if earlier is None or (earlier.terms.undoes == task_id and not earlier.closed):
                 break
         return planned.model_copy(update={"task": undo_id})

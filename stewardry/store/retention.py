@@ -21,6 +21,7 @@ class UsersTask:
 
 async def prunable(sql: Session, age: timedelta, agent: str | None, ledger: bool) -> list[UUID]:
     """Return the keys of top-level tasks that ended `age` ago, sub-tasks included, and that have no open item."""
+    await sql.take_long()
     return [row["key"] for row in await sql.rows("retention.prunable", age, agent, ledger)]
 
 
@@ -29,6 +30,7 @@ async def prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
 
     Returns how many of `roots` keep their row because their writes are kept.
     """
+    await sql.take_long()
     family = await sql.rows("retention.families", roots)
     kept = [row for row in family if keep_writes and row["wrote"]]
     await _drop(sql, [row["key"] for row in family if not (keep_writes and row["wrote"])])
@@ -39,6 +41,7 @@ async def prune(sql: Session, roots: Sequence[UUID], keep_writes: bool) -> int:
 
 async def drop_stale(sql: Session, age: timedelta, agent: str | None) -> None:
     """Delete expired memories, and old trigger events that reached no task."""
+    await sql.take_long()
     await sql.run("retention.drop_stale", age, agent)
 
 
@@ -62,6 +65,7 @@ async def count_memories(sql: Session, user: str) -> int:
 
 async def erase(sql: Session, user: str, tasks: Sequence[UUID]) -> int:
     """Delete a user's tasks, tokens and memories. Returns how many memories there were."""
+    await sql.take_long()
     await _drop(sql, tasks)
     await sql.run("erasure.forget_user", user)
     return int(await sql.value("retention.erase", user))

@@ -43,7 +43,7 @@ MAX_QUEUED_BYTES, MAX_QUEUED_EVENTS = 12_000_000, 6000
 _SIGNALS_AT_ONCE = 20
 _UPDATE_ATTEMPTS = 4
 _START_TIMEOUT = 6.0
-"""Seconds, retries included. It is shorter than the time for which Postgres lets a transaction sit idle."""
+"""Seconds, retries included."""
 
 
 @contextmanager
@@ -66,32 +66,38 @@ async def namespace(temporal: Client) -> DescribeNamespaceResponse:
 
 
 async def start(
-    sql: Session,
+    database: Database,
     temporal: Client,
     settings: Settings,
     task_id: str,
     task_input: TaskInput,
     starter: Starter | None = None,
 ) -> None:
-    """Start a task unless its id is taken. Postgres decides that, since Temporal forgets closed workflows."""
-    await tasks.lock_id(sql, task_id)
-    if existing := await tasks.find(sql, task_id):
+    """Start a task unless its id is taken.
+
+    Postgres knows the ids of the past, which Temporal forgets, and Temporal decides between starts that race. So no
+    connection or lock is held while Temporal is asked.
+    """
+    if existing := await database.read(tasks.find, task_id):
         return _ensure_same(
             task_id,
             task_input,
             {"agent": existing.agent, "goal": existing.goal, "user": existing.user, **dict(existing.terms)},
         )
-    if await tasks.deleted_after_writing(sql, task_id):
+    if await database.read(tasks.deleted_after_writing, task_id):
         raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
     try:
         with explained(task_id):
             run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, task_input), _START_TIMEOUT)
     except TimeoutError:
         raise Unavailable(f"Temporal did not answer in time. To be sure, start {task_id} again by its id.") from None
-    await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, task_input))
-    if starter:
-        await tasks.started_by(sql, task_key(task_id, run_id), starter)
-    return None
+
+    async def create(sql: Session) -> None:
+        await tasks.create(sql, task_key(task_id, run_id), Opening.of(task_id, task_input))
+        if starter:
+            await tasks.started_by(sql, task_key(task_id, run_id), starter)
+
+    return await database.write(create)
 
 
 async def _launch(temporal: Client, settings: Settings, task_id: str, task_input: TaskInput) -> str:
@@ -106,7 +112,7 @@ async def _launch(temporal: Client, settings: Settings, task_id: str, task_input
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         )
     except WorkflowAlreadyStartedError:
-        # It was started through Temporal, or by a client that died, and no worker has recorded it yet.
+        # It was started through Temporal, or by another client, and nobody has recorded it yet.
         run_id, earlier = await _first_run(temporal, task_id)
         _ensure_same(task_id, task_input, earlier)
         return run_id

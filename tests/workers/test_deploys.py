@@ -1,20 +1,16 @@
 import asyncio
 import base64
 import os
-import shutil
 import signal
-import socket
 import ssl
 from contextlib import closing, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 
 import pytest
 
 from harness import commands
 from harness.commands import ROOT
 from harness.polling import eventually
+from harness.postgres import pgbouncer
 from harness.rig import LOOK, NOTE, REFUND, Rig
 from stewardry import Client, Refused
 from stewardry.testing import HttpError, call
@@ -221,31 +217,13 @@ async def test_a_worker_runs_no_more_at_once_than_it_has_slots(rig):
 
 
 async def test_a_task_runs_through_pgbouncer_in_transaction_mode(rig):
-    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
-        pytest.skip("PgBouncer is not installed.")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port, url = free.getsockname()[1], urlsplit(rig.settings.database_url)
-    with TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        Path(folder, "pgbouncer.ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={url.port} user={url.username} password={url.password}\n"
-            f"[pgbouncer]\nlisten_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\npool_mode=transaction\n"
-            "default_pool_size=2\n"
-        )
-        as_user = ["-u", "nobody"] * (os.geteuid() == 0)
-        pooler = await asyncio.create_subprocess_exec(program, *as_user, f"{folder}/pgbouncer.ini", stderr=-1)
-        try:
-            await pooler.stderr.readuntil(b"process up")
-            pooled = f"postgresql://{url.username}@127.0.0.1:{port}{url.path}?pgbouncer=true"
-            rig.settings = rig.settings.model_copy(update={"database_url": pooled})
-            rig.model.script = [LOOK, NOTE, "Done."]
-            await rig.worker(rig.agent())
-            for task in [await rig.start() for _ in range(5)]:
-                await task.completes()
-            await rig.stop_worker()
-        finally:
-            pooler.kill()
-            await pooler.wait()
+    async with pgbouncer(rig.settings.database_url) as pooled:
+        rig.settings = rig.settings.model_copy(update={"database_url": pooled})
+        rig.model.script = [LOOK, NOTE, "Done."]
+        await rig.worker(rig.agent())
+        for task in [await rig.start() for _ in range(5)]:
+            await task.completes()
+        await rig.stop_worker()
     assert len(rig.shop.requests("add_note")) == 5
 
 

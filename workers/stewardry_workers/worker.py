@@ -25,6 +25,7 @@ from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background.delivery import delivering
 from stewardry_workers.background.deploys import deploying
+from stewardry_workers.statement_timeouts import StatementTimeouts
 from stewardry_workers.telemetry.health import Health, serving_health
 from stewardry_workers.telemetry.logs import log_events
 from stewardry_workers.telemetry.metrics import Metrics
@@ -78,7 +79,7 @@ async def running_worker(
         database.retry_on_outage = True
         runtime = Runtime(database, loaders, transport)
         stack.push_async_callback(runtime.close)
-        interceptors = [health.metrics] if settings.metrics_port else []
+        interceptors = [StatementTimeouts(database), *[health.metrics] * bool(settings.metrics_port)]
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
         await stack.enter_async_context(_polling(pollers, temporal))

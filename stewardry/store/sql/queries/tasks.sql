@@ -38,7 +38,7 @@ order by created_at desc, key desc limit $9;
 select stewardry.in_scope(task.*, $2, $3) from stewardry.tasks task where key = $1;
 
 -- name: started_by
-update stewardry.tasks set started_by = $2, attended = attended or $3 where key = $1;
+update stewardry.tasks set started_by = $2, attended = attended or $3 where key = $1 and started_by is null;
 
 -- name: rate
 update stewardry.tasks set rating = $2 where key = $1 returning step;
