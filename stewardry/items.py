@@ -13,6 +13,7 @@ from stewardry.records.values import Duration, Json, JsonObject, Record, cut, di
 
 Cause = Literal[
     "paused",
+    "parent_paused",
     "escalated",
     "halt",
     "daily_cost",
@@ -144,7 +145,7 @@ class Handover(_Item):
     """The cause in words, for people."""
     next_call: str | None = Field(default=None, exclude_if=lambda call: call is None)
     """The call that a halt holds back."""
-    hold: Literal["halt", "daily_cost"] | None = None
+    hold: Literal["halt", "daily_cost", "parent"] | None = None
     """What holds the task from outside. It goes on by itself once that is gone."""
     budget: float | None = None
     """The agent's budget for the day on which it was stopped."""
@@ -197,7 +198,7 @@ class Subtask(_Item):
     goal: str
     user: JsonObject | None
     expires_at: datetime
-    """When it is cancelled."""
+    """When it is cancelled. Once that time comes, it is put off by as long as a pause from above has held it."""
 
 
 class Sleep(_Item):
@@ -217,7 +218,7 @@ def audience(item: Item) -> Literal["staff", "user"] | None:
     """Who can answer it now. Staff also stand in for a user who is not there."""
     if isinstance(item, Question) or (isinstance(item, Approval) and item.ballot.awaits_user):
         return "user"
-    if isinstance(item, Handover) and item.account and not item.account.first:
+    if isinstance(item, Handover) and (item.hold == "parent" or (item.account and not item.account.first)):
         return None
     return "staff" if isinstance(item, Approval | UnknownOutcome | Handover) else None
 

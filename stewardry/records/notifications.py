@@ -73,7 +73,7 @@ def _asked(item: Item) -> Notification | None:
             return Notification(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
         case Handover(stalled=True):
             return Notification(topic="handover", summary="has a task that has stalled", item=item.id)
-        case Handover() if item.cause not in ("halt", "paused"):
+        case Handover() if item.cause not in ("halt", "paused", "parent_paused"):
             why = ", as it has reached a limit" * item.limit
             return Notification(topic="handover", summary=f"has handed a task over{why}", item=item.id)
     return None

@@ -22,6 +22,7 @@ from stewardry.records.values import Json, JsonObject, Record, clean, cut, diges
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
+EXPIRY = "expiry"
 WAKE = "wake"
 """The signal that has a task look in the journal for events and decisions. It carries nothing."""
 DETACH, CANCEL_DETACHED, DETACHED_ENDS = BETWEEN_TASKS = ("_detach", "_cancel_detached", "_detached_ends")
@@ -165,6 +166,17 @@ class UnseenRequest(Record):
     task: UUID
     item: str
     seen: int
+
+
+class ExpiryRequest(Record):
+    """When the time is up for the sub-task that an item of this task waits for."""
+
+    task: UUID
+    item: str
+
+
+class Expiry(Record):
+    at: datetime | None
 
 
 class AcknowledgeRequest(Record):

@@ -5,17 +5,17 @@ tells only the run that started a child of its end.
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
 from stewardry.items import Decision, Subtask
 from stewardry.temporal import protocol
+from stewardry_workflows.event_buffer import EventBuffer
 
 _LOOK_AGAIN = (timedelta(seconds=2), timedelta(minutes=10))
 _SOON = timedelta(milliseconds=200)
@@ -23,8 +23,10 @@ _TIMED_OUT = "The sub-agent's timeout has passed."
 
 
 class Children:
-    def __init__(self, parent: UUID) -> None:
-        self._parent = parent
+    def __init__(self, event_buffer: EventBuffer, put_off: Callable[[str, datetime], None]) -> None:
+        """`put_off` is told an item's id and its new expiry."""
+        self._event_buffer, self._put_off = event_buffer, put_off
+        self._expiries: dict[str, datetime] = {}
         self.running: dict[asyncio.Task[Any], str] = {}
         """Each with its sub-task's id, until that has ended. With a write under way, that is after its item closes."""
         self.detached: set[str] = set()
@@ -77,7 +79,7 @@ class Children:
 
     async def _run(self, item: Subtask) -> None:
         preferred = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
-        memo = {protocol.PARENT: str(self._parent), protocol.PREFERRED_QUEUE: preferred}
+        memo = {protocol.PARENT: str(self._event_buffer.task), protocol.PREFERRED_QUEUE: preferred}
         pause = _LOOK_AGAIN[0]
         while True:
             try:
@@ -92,7 +94,7 @@ class Children:
                 # The parent was reset, and its earlier run's child goes on. A new one catches up from the journal.
                 await workflow.sleep(pause)
                 pause = min(pause * 2, _LOOK_AGAIN[1])
-                if workflow.now() < item.expires_at:
+                if workflow.now() < self._expiries.get(item.id, item.expires_at):
                     continue
             except FailureError:
                 pass

@@ -1,7 +1,7 @@
 """Getting the workflow's own events into the journal, in order and in few activities."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 from uuid import UUID
 
@@ -112,6 +112,12 @@ class EventBuffer:
         """Return why an answer is refused, if its sender has `seen` too few of an item's messages. Otherwise empty."""
         await self.flush()
         return await self._execute(protocol.UNSEEN, UnseenRequest(task=self.task, item=item, seen=seen), str)
+
+    async def subtask_expiry(self, item: str) -> datetime | None:
+        """Return when a sub-task's time is up. Only the journal knows of the pauses of the tasks above this one."""
+        await self.flush()
+        request = protocol.ExpiryRequest(task=self.task, item=item)
+        return (await self._execute(protocol.EXPIRY, request, protocol.Expiry)).at
 
     async def acknowledge(self, answer: Resolve) -> bool:
         """Offer an answer to an item that only the journal holds. Returns whether it has closed one."""

@@ -3,21 +3,25 @@
 import asyncio
 from collections.abc import Callable
 from datetime import datetime
-from uuid import UUID
 
 from temporalio import workflow
 
 from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
 from stewardry_workflows.child_workflows import Children
+from stewardry_workflows.event_buffer import EventBuffer
 
 
 class ItemTimers:
     def __init__(
-        self, task: UUID, due: Callable[[str, datetime], None], ended: Callable[[str, Decision], None]
+        self,
+        event_buffer: EventBuffer,
+        due: Callable[[str, datetime], None],
+        ended: Callable[[str, Decision], None],
+        put_off: Callable[[str, datetime], None],
     ) -> None:
         self._due, self._ended = due, ended
         self._running: dict[str, asyncio.Task[None]] = {}
-        self.children = Children(task)
+        self.children = Children(event_buffer, put_off)
 
     def start(self, item: Item) -> None:
         """Start a sub-task, or set an item's timer in place of any that it had."""

@@ -98,7 +98,7 @@ class TaskState:
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
-        self.timers = ItemTimers(event_buffer.task, self._on_due, self._on_subtask_end)
+        self.timers = ItemTimers(event_buffer, self._on_due, self._on_subtask_end, self._put_off)
         self.rollbacks = 0
         self.stale = False
         """Whether the journal has gone back since the latest plan began, so that nothing of that plan may be done."""
@@ -357,6 +357,10 @@ class TaskState:
     def _on_subtask_end(self, item_id: str, decision: Decision) -> None:
         if not self.ending:
             self.decide(item_id, decision)
+
+    def _put_off(self, item_id: str, expires_at: datetime) -> None:
+        self.items[item_id] = self.items[item_id].model_copy(update={"expires_at": expires_at})
+        self._publish()
 
     def _remove(self, item_id: str) -> None:
         self.items.pop(item_id, None)

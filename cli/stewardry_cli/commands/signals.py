@@ -173,7 +173,7 @@ def resume(
 
 async def _resume(client: "Client", task_id: str, by: str, note: str | None, item: str | None, seen: int | None) -> str:
     holds = [
-        pending.hold
+        "pause above it" if pending.hold == "parent" else pending.hold
         for pending in (await client.get(task_id)).pending
         if isinstance(pending, Handover) and pending.hold
     ]

@@ -33,7 +33,12 @@ function overdue({ ballot, reminders }) {
   return [ballot.escalated.length && "Escalated", reminders && plural(reminders, "reminder")].filter(Boolean).join(", ");
 }
 
-const HOLDS = { stalled: "Stalled", halt: "Held by the emergency stop", daily_cost: "Held by the daily budget" };
+const HOLDS = {
+  stalled: "Stalled",
+  halt: "Held by the emergency stop",
+  daily_cost: "Held by the daily budget",
+  parent: "Held by the pause of a task above it",
+};
 
 const KINDS = {
   approval: (item) => ({

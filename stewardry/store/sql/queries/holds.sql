@@ -49,6 +49,7 @@ where item.open and ($1::uuid is null or item.task = $1) and case item.body ->> 
     when 'halt' then not exists (
         select from stewardry.halts where agent in ('*', task.agent) or agent = any(task.above_agents)
     )
+    when 'parent' then not stewardry.paused_above(task.above)
     when 'daily_cost' then case
         when item.body -> 'account' is null then (item.body ->> 'budget')::float8 < coalesce(
             (select budget from stewardry.spending where agent = payer and day = (now() at time zone 'UTC')::date),

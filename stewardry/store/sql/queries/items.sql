@@ -41,7 +41,7 @@ order by item.opened_at, item.id limit $5;
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep') and ($1::text is null or task.agent = $1)
-    and item.body -> 'account' ->> 'first' is distinct from 'false'
+    and item.body -> 'account' ->> 'first' is distinct from 'false' and item.body ->> 'hold' is distinct from 'parent'
 order by item.opened_at limit $2;
 
 -- name: below
@@ -49,6 +49,7 @@ select task.id as task, task.agent, task.goal, task."user", item.opened_at, item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep')
     and ($2::text is null or task.agent = $2) and (task.key = $1 or task.above @> array[$1::uuid])
+    and item.body ->> 'hold' is distinct from 'parent'
 order by item.opened_at limit $3;
 
 -- name: withdraw
