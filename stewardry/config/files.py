@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
+from stewardry.config import yaml_limits
 from stewardry.errors import AgentFileError
-from stewardry.records.values import Json, clean
+from stewardry.records.values import MAX_DEPTH, Json, clean
 
 MAX_BYTES = 1_000_000
 """The size of an agent file, of its instructions, and of an evaluation set."""
-MAX_VALUES = 100_000
 
 
 def file_error(path: Path, problems: Iterable[str]) -> AgentFileError:
@@ -34,9 +35,7 @@ def read_text(path: Path, limit: int = MAX_BYTES, prefix: str = "") -> str:
 def parse_yaml(path: Path, text: str) -> Json:
     try:
         _refuse_tags(path, text)
-        document = YAML(typ="safe", pure=True).load(text)
-        _refuse_bulk(document)
-        return clean(document)
+        return clean(yaml_limits.load(text, yaml_limits.Allowance()))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
@@ -50,20 +49,14 @@ def parse_yaml(path: Path, text: str) -> Json:
 
 def _refuse_tags(path: Path, text: str) -> None:
     """Refuse a value that starts with `!`. YAML would drop the `!` of `when: ! args.ok`, and so invert the rule."""
+    depth = 0
     for event in YAML(typ="safe", pure=True).parse(text) if "!" in text else ():
+        if (depth := depth + isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)) > 200:
+            raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")  # The parser slows with each level.
         if (getattr(event, "tag", None) or "").startswith("!"):
             raise file_error(
                 path, [f"line {event.start_mark.line + 1} has a value that starts with !; put it in quotes"]
             )
-
-
-def _refuse_bulk(document: Json) -> None:
-    """Refuse a document with too many values. Aliases let a small file stand for an enormous or endless one."""
-    values = [document]
-    for value in values:
-        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-        if len(values) > MAX_VALUES:
-            raise ValueError(f"it holds more than {MAX_VALUES:,} values")
 
 
 def write_text(path: Path, text: str) -> None:

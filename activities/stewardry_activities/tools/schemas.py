@@ -88,15 +88,24 @@ def types_of(option: JsonObject) -> set[str]:
     return {"object"} if "properties" in option else _ANY_TYPE
 
 
-def branches(schema: Json, root: JsonObject, seen: Sequence[str] = ()) -> list[JsonObject]:
-    """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`."""
-    if not isinstance(schema, dict):
-        return [_ANYTHING] if schema else []
-    if isinstance(reference := schema.get("$ref"), str):
-        return [] if reference in seen else branches(pointed_at(reference, root), root, (*seen, reference))
-    parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, [])]
-    own = [schema] if not parts or "type" in schema or "properties" in schema else []
-    return own + [branch for part in parts for branch in branches(part, root, seen)]
+def branches(schema: Json, root: JsonObject) -> list[JsonObject]:
+    """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`.
+
+    Each `$ref` is followed once, since schemas that each name the next twice would otherwise double at every level.
+    """
+    found, waiting, seen = [], [schema], set()
+    while waiting:
+        schema = waiting.pop()
+        if not isinstance(schema, dict):
+            found += [_ANYTHING] if schema else []
+        elif isinstance(reference := schema.get("$ref"), str):
+            waiting += [] if reference in seen else [pointed_at(reference, root)]
+            seen.add(reference)
+        else:
+            parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, [])]
+            found += [schema] if not parts or "type" in schema or "properties" in schema else []
+            waiting += reversed(parts)
+    return found
 
 
 def inside(options: list[JsonObject], key: str | int, root: JsonObject) -> list[JsonObject]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
+from stewardry.config import yaml_limits
 from stewardry.errors import InvalidInput
 from stewardry.records.argument_defaults import pointed_at
 from stewardry.records.values import Json, clean
@@ -42,6 +42,7 @@ class Files:
         self._folders = (spec.parent, spec.resolve().parent, folder.resolve())
         self._read: dict[Path, Json] = {}
         self._bytes = 0
+        self._allowance = yaml_limits.Allowance()
 
     def read(self, path: Path) -> Json:
         """Return a file's parsed content. Raises `InvalidInput`."""
@@ -63,9 +64,11 @@ class Files:
             raise ValueError(f"it makes the document larger than the limit of {MAX_BYTES:,} bytes")
         self._bytes += size
         text = path.read_text(encoding="utf-8-sig")
-        yaml = YAML(typ="safe")
-        yaml.Constructor = _JsonTypes
-        return clean(json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text))
+        if path.suffix.lower() == ".json":
+            return clean(json.loads(text))
+        self._allowance.values += size // 2  # No file without aliases has more.
+        self._allowance.characters += size
+        return clean(yaml_limits.load(text, self._allowance, _JsonTypes))
 
 
 @dataclass(frozen=True)

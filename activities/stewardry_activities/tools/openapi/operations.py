@@ -17,6 +17,9 @@ from stewardry_policies.tool_policy import ToolSpec
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
+MAX_GATHERED = 50_000
+"""Parts of schemas that a document's operations may copy together."""
+_LEAST_GATHERED = 100
 _METHODS = ("get", "put", "post", "delete", "patch", "head")
 _OTHER_METHODS = ("options", "trace", "query")
 _PROVIDED_HEADERS = re.compile(
@@ -58,6 +61,8 @@ class Operation:
     """The names in the query that are not the model's to set."""
     unread: list[str]
     """For each part of its schema that could not be read, and so accepts any value, the reason."""
+    gathered: int
+    """How many parts of other schemas it has copied."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,28 @@ class LeftOut:
     reason: str
 
 
-def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> Iterator[Operation | LeftOut]:
-    """Yield each of a document's operations, or a `LeftOut` in its place.
+def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> list[Operation | LeftOut]:
+    """Return each of a document's operations, or a `LeftOut` in its place.
 
-    Raises `InvalidInput` if the document is not valid OpenAPI.
+    Each operation has its own copy of the schemas that it refers to. Where all refer to all, the copies would grow with
+    the square of the document, so past `MAX_GATHERED` each gets an equal share. Raises `InvalidInput` if the document
+    is not valid OpenAPI.
     """
+    entries, gathered = [], 0
+    for entry in _operations(document, settings, servers, MAX_GATHERED):
+        entries.append(entry)
+        if (gathered := gathered + (entry.gathered if isinstance(entry, Operation) else 0)) > MAX_GATHERED:
+            break
+    else:
+        return entries
+    least = _operations(document, settings, servers, 1)
+    referring = sum(isinstance(entry, Operation) and entry.gathered > 0 for entry in least)
+    return list(_operations(document, settings, servers, max(_LEAST_GATHERED, MAX_GATHERED // referring)))
+
+
+def _operations(
+    document: Node, settings: OpenApiSettings, servers: Servers, most: int
+) -> Iterator[Operation | LeftOut]:
     where = "paths"
     try:
         for path, item in document.holding(document.value.get("paths")).members().items():
@@ -84,7 +106,7 @@ def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> I
                 continue
             for method, node in _methods(members):
                 where = f"{method.upper()} {path}"
-                yield _Reader(settings, servers).read(method, path, members, node)
+                yield _Reader(settings, servers, most).read(method, path, members, node)
     except Unsupported as error:
         raise InvalidInput(f"has {where}, which cannot be followed: {error}") from None
     except _MALFORMED as error:
@@ -101,12 +123,12 @@ def _methods(item: dict[str, Node]) -> Iterator[tuple[str, Node]]:
 class _Reader:
     """Reads one operation."""
 
-    def __init__(self, settings: OpenApiSettings, servers: Servers) -> None:
+    def __init__(self, settings: OpenApiSettings, servers: Servers, most: int) -> None:
         self._servers = servers
         self._fixed = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
         """What the agent file sends with every request."""
         self._hidden = {name.lower() for name in (*settings.headers, *settings.query)}
-        self._converter = Converter()
+        self._converter = Converter(most)
         self._properties: JsonObject = {}
         self._required: list[str] = []
 
@@ -146,6 +168,7 @@ class _Reader:
             body=body,
             hidden=frozenset([*self._hidden, *re.findall(r"[?&]([^=&]+)", path)]),
             unread=list(dict.fromkeys(self._converter.unread)),
+            gathered=self._converter.gathered,
         )
 
     def _parameters(self, declared: list[Node], path: str) -> dict[str, Parameter]:

@@ -1,6 +1,7 @@
 """OpenAPI's schemas as JSON Schema 2020-12, with all that they refer to gathered under `$defs`."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,20 +16,30 @@ _OPENAPI_ONLY = ("nullable", "discriminator", "xml", "externalDocs", "example", 
 
 
 class Converter:
-    """Converts the schemas of one operation."""
+    """Converts the schemas of one operation. Once `$defs` has `most` parts, further ones in it take any value."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most, self._converted = most, 0
+        self.gathered = 0
+        """How many parts `$defs` has. A part is one schema, without those inside it."""
         self.unread: list[str] = []
         """The reason for each `$ref` that could not be followed. Such a part takes any value, and sends it as given."""
         self._names: dict[tuple[Path, str], str] = {}
-        self._waiting: list[tuple[str, Node]] = []
+        self._taken: set[str] = set()
+        self._waiting: deque[tuple[str, Node]] = deque()
         self._definitions: JsonObject = {}
 
     def definitions(self) -> JsonObject:
         """The `$defs` of all that has been converted so far, to merge into the schema that holds it."""
         while self._waiting:
-            name, node = self._waiting.pop(0)
+            name, node = self._waiting.popleft()
+            if self.gathered >= self._most:
+                self._definitions[name] = {}
+                self.unread.append(f"its schemas refer to more than {self._most:,} others; the nearest are checked")
+                continue
+            before = self._converted
             self._definitions[name] = self.convert(node)
+            self.gathered += self._converted - before
         return {"$defs": self._definitions} if self._definitions else {}
 
     def inlined(self, node: Node) -> Json:
@@ -57,6 +68,7 @@ class Converter:
         if not isinstance(original, dict):
             return original
         schema: JsonObject = {}
+        self._converted += 1
         for key, value in original.items():
             if key == "$ref":
                 schema |= self._reference(node)
@@ -85,9 +97,10 @@ class Converter:
         pointer = node.value["$ref"].partition("#")[2]
         if (target.file, pointer) not in self._names:
             name = re.sub(r"\W", "_", pointer.rpartition("/")[2] or target.file.stem)
-            while name in self._names.values():
+            while name in self._taken:
                 name += f"_{len(self._names)}"
             self._names[target.file, pointer] = name
+            self._taken.add(name)
             self._waiting.append((name, target))
         return {"$ref": f"#/$defs/{self._names[target.file, pointer]}"}
 
