@@ -21,6 +21,7 @@ from stewardry_cockpit.auth.callers import Caller, SignedInAsOther, unknown
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.read_access import Reader
 from stewardry_cockpit.auth.throttle import Throttle
+from stewardry_cockpit.open_streams import OpenStreams
 from stewardry_cockpit.poller import Poller
 from stewardry_cockpit.settings import Options
 
@@ -39,6 +40,7 @@ class Service:
     environ: Mapping[str, str]
     issuer: Issuer | None
     poller: Poller
+    streams: OpenStreams
     throttle: Throttle
     strict_throttle: Throttle
     """For requesters, and for those who have shown no valid credential."""

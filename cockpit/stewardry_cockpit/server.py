@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
@@ -16,8 +17,10 @@ from stewardry_cockpit.app import application
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.throttle import Throttle
 from stewardry_cockpit.dependencies import Service
+from stewardry_cockpit.open_streams import OpenStreams
 from stewardry_cockpit.poller import Poller
 from stewardry_cockpit.settings import Options
+from stewardry_cockpit.streams import UNREAD_FOR
 
 _DRAIN = 15
 """Seconds that requests under way get when the server stops. It is longer than an answer waits for a worker."""
@@ -30,6 +33,8 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise Unavailable(f"The cockpit cannot listen on {host}:{port}: {error.strerror}. See --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # Closing a connection would otherwise wait for ever to send what nobody reads.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_FOR * 1000)
     return listener
 
 
@@ -57,6 +62,7 @@ async def running_cockpit(
             environ=environ,
             issuer=Issuer(options, http) if options.oidc_issuer else None,
             poller=Poller(client.browse),
+            streams=OpenStreams(options),
             throttle=Throttle(options.rate_limit),
             strict_throttle=Throttle(options.requester_rate_limit),
         )

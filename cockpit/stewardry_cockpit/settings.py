@@ -40,6 +40,8 @@ class Options(FromEnvironment):
     max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(1_000_000)
     rate_limit: Rate = "3000/minute"
     requester_rate_limit: Rate = "300/minute"
+    max_streams: Annotated[int, Field(gt=0)] = 1000
+    requester_max_streams: Annotated[int, Field(gt=0)] = 20
     cors_origins: Annotated[list[Address], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
     oidc_issuer: Address | None = None
     oidc_client_id: str | None = None

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 from fastapi import HTTPException, Request, Response
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.types import Receive, Scope, Send
 
 from stewardry.errors import Unavailable
 from stewardry.records.events import Event
@@ -17,7 +18,10 @@ from stewardry_cockpit import requester_view
 from stewardry_cockpit.auth.read_access import Reader
 from stewardry_cockpit.dependencies import Service
 
-_PAGE = 200
+UNREAD_FOR = 60
+"""Seconds after which a stream that is not being read is closed."""
+_PAGE_BYTES = 64_000
+"""Of events. A stream reads no more, beyond the one that crosses this, until its reader has taken those."""
 _CHECK_EVERY = 3.0
 """Seconds for which a stream may outlive its credential, or its reader's right to the task."""
 
@@ -31,6 +35,16 @@ class _Update:
     """None if it may be older than `events`."""
 
 
+class _CountedResponse(EventSourceResponse):
+    def __init__(self, frames: AsyncIterator[ServerSentEvent], counted: AbstractContextManager[None]) -> None:
+        super().__init__(frames, send_timeout=UNREAD_FOR, sep="\n")
+        self._counted = counted
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._counted:
+            await super().__call__(scope, receive, send)
+
+
 class Stream:
     def __init__(self, service: Service, request: Request, reader: Reader, task: Task, after: int) -> None:
         self._reader = reader
@@ -39,7 +53,7 @@ class Stream:
     async def response(self, frames: Callable[[], AsyncIterator[ServerSentEvent]]) -> Response:
         if self._task.closed and not await self._service.client.browse.events(self._task, self._after, 1):
             return Response(status_code=204)  # Which tells an EventSource not to come back.
-        return EventSourceResponse(frames(), send_timeout=60, sep="\n")
+        return _CountedResponse(frames(), self._service.streams.one_more(self._reader.caller))
 
     async def trajectory(self) -> AsyncIterator[ServerSentEvent]:
         async for update in self._updates():
@@ -91,7 +105,7 @@ class Stream:
                     continue
                 if not seen or pulse.events != seen.events:
                     task = await browse.again(task)
-                    while events := await browse.events(task, after, _PAGE):
+                    while events := await browse.events(task, after, _PAGE_BYTES):
                         latest = await browse.again(task)  # It may have ended since, and its end is told from it.
                         after, pulse = events[-1].seq, None
                         yield _Update(latest, events, None)

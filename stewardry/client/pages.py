@@ -16,7 +16,7 @@ from stewardry.records.tokens import Token
 from stewardry.records.trigger_events import TriggerLogEntry
 from stewardry.records.values import Record, clean
 from stewardry.records.versions import AgentVersion
-from stewardry.store import agents, events, inputs, items, tasks, tokens, trigger_events
+from stewardry.store import agents, event_pages, inputs, items, tasks, tokens, trigger_events
 from stewardry.store.agents import Registered
 from stewardry.store.database import Database
 
@@ -96,8 +96,9 @@ class Browser:
         """Read a task again by its key, so that it is the same task even if its id has since been reused."""
         return await self._database.read(tasks.by_key, task.key) or task
 
-    async def events(self, task: Task, after: int, limit: int) -> list[Event]:
-        return await self._database.read(events.after, task.key, after, limit)
+    async def events(self, task: Task, after: int, size: int) -> list[Event]:
+        """Return the next events, up to the one with which they reach `size` bytes."""
+        return await self._database.read(event_pages.after, task.key, after, size)
 
     async def waiting(self, task: Task) -> list[InboxEntry]:
         """Return the items that wait for anyone, in the task or in its sub-tasks."""

@@ -41,3 +41,15 @@ not exists (
     cardinality($known_claims::uuid[]) = 0
     or $known_claims <@ array(select claim from stewardry.writes where writes.task = $task and writes.step = $known_step)
 )
+
+-- name: page_length
+-- Each event is measured only if those before it leave room.
+with recursive page (seq, size) as (
+    select $2::integer, 0
+    union all
+    select next.seq, page.size + next.size from page, lateral (
+        select seq, octet_length(body::text) as size from stewardry.events
+        where task = $1 and seq > page.seq order by seq limit 1
+    ) next where page.size < $3
+)
+select count(*) - 1 from page;
