@@ -25,7 +25,8 @@ SQL = files("stewardry.store") / "sql"
 _BEGIN = "begin; set local idle_in_transaction_session_timeout = '8s'"
 """A worker that is frozen in a transaction holds a task's row. This frees it for the worker that takes over."""
 _LONG_SECONDS = 3600.0
-_SERVER_TIMEOUTS = (asyncpg.QueryCanceledError, asyncpg.LockNotAvailableError, asyncpg.TransactionTimeoutError)
+_SERVER_TIMEOUTS = (asyncpg.QueryCanceledError, asyncpg.LockNotAvailableError)
+_POOLER_TIMEOUTS = (("query timeout",), ("query_timeout",))
 _NAMED = re.compile(r"\$([a-z_]+)")
 _NUMBERED = re.compile(r"\$(\d+)")
 
@@ -209,7 +210,11 @@ class Session:
             blocked = statement.state == "blocked"
             doing = "waiting for a lock or a standby" if blocked else "running"
             raise StatementTimeout(name, f"it was still {doing} after {self._seconds:g} s", blocked=blocked) from None
-        except asyncpg.PostgresConnectionError:
+        except asyncpg.PostgresConnectionError as error:
+            # These two limits, the server's and PgBouncer's, end the connection. PgBouncer's has no code of its own.
+            said = error.__cause__
+            if said and (isinstance(said, asyncpg.TransactionTimeoutError) or said.args in _POOLER_TIMEOUTS):
+                raise StatementTimeout(name, str(said.args[0])) from None
             if statement.state not in ("lost", "unreachable"):
                 raise
             self.reached = statement.state == "lost"

@@ -56,7 +56,7 @@ def self_signed(file, algorithm=hashes.SHA256):
 
 
 @asynccontextmanager
-async def pgbouncer(database_url, size=2):
+async def pgbouncer(database_url, size=2, query_timeout=0):
     """Yield the URL of a PgBouncer in transaction mode."""
     if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
         pytest.skip("PgBouncer is not installed.")
@@ -67,7 +67,7 @@ async def pgbouncer(database_url, size=2):
         Path(folder, "pgbouncer.ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={url.port} user={url.username} password={url.password}\n"
             f"[pgbouncer]\nlisten_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\n"
-            f"pool_mode=transaction\ndefault_pool_size={size}\n"
+            f"pool_mode=transaction\ndefault_pool_size={size}\nquery_timeout={query_timeout}\n"
         )
         as_user = ["-u", "nobody"] * (os.geteuid() == 0)
         pooler = await asyncio.create_subprocess_exec(program, *as_user, f"{folder}/pgbouncer.ini", stderr=-1)

@@ -6,6 +6,7 @@ those others out, to be honoured here. One that asks for protection which cannot
 
 import os
 import re
+import ssl
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlencode
 
@@ -15,6 +16,7 @@ MALFORMED = "STEWARDRY_DATABASE_URL should read postgresql://user:password@host:
 _METHODS = ("none", "password", "md5", "gss", "sspi", "scram-sha-256", "oauth")
 _URL = re.compile(r"postgres(?:ql)?://(?:([^:@/]*)(?::([^@/]*))?@)?([^/?]*)(?:/([^?]*))?(?:\?(.*))?")
 _HOST = re.compile(r"(\[[^\]]+\]|[^:\[\]@]*)(?::(\d*))?")
+_IPV6 = re.compile(r"[\da-fA-F]*:[\da-fA-F]*:.*")
 _VARIABLES = {
     "channel_binding": "PGCHANNELBINDING",
     "connect_timeout": "PGCONNECT_TIMEOUT",
@@ -77,13 +79,15 @@ class DatabaseUrl:
         if fallback := given.pop("fallback_application_name", None):
             given.setdefault("application_name", fallback)
         if system_roots := given.get("sslrootcert") == "system":
-            del given["sslrootcert"]
+            given["sslrootcert"] = ssl.get_default_verify_paths().cafile or ""
             if given.setdefault("sslmode", "verify-full") != "verify-full":
                 raise _invalid("sslrootcert=system needs sslmode=verify-full, since anyone can get such a certificate")
         if addresses := given.pop("hostaddr", None):
             if given.get("sslmode", os.environ.get("PGSSLMODE")) == "verify-full":
                 raise _invalid("hostaddr is not supported with sslmode=verify-full. Give the host by its name alone")
-            given["host"] = ",".join(f"[{each}]" if ":" in each else each for each in addresses.split(","))
+            given["host"] = addresses
+        if hosts := given.get("host"):
+            given["host"] = ",".join(f"[{each}]" if _IPV6.fullmatch(each) else each for each in hosts.split(","))
         timeout = _number(given, "connect_timeout", 10)
         return cls(
             pgbouncer=given.pop("pgbouncer", None) == "true",
@@ -97,6 +101,14 @@ class DatabaseUrl:
             tcp_options={option: n for name, option in _TCP_OPTIONS.items() if (n := _number(given, name, 0)) > 0},
             dsn=f"postgresql://?{urlencode(given)}",
         )
+
+
+def with_database(url: str, name: str) -> str:
+    """Return the URL of another database on the same server."""
+    if not (parts := _URL.fullmatch(url.strip())):
+        raise InvalidInput(MALFORMED)
+    query = "&".join(pair for pair in (parts[5] or "").split("&") if unquote(pair.partition("=")[0]) != "dbname")
+    return f"{parts.string[: parts.end(3)]}/{name}" + (f"?{query}" if query else "")
 
 
 def _parameters(url: str) -> dict[str, str]:

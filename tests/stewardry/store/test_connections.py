@@ -116,17 +116,25 @@ async def test_long_statements_and_waits_for_locks_are_left_alone(url, admin, wa
     assert await notes(admin) == 1
 
 
-async def test_a_statement_that_always_times_out_is_given_up_and_named(url):
+@pytest.mark.parametrize("limit", ["statement", "transaction"])
+async def test_a_statement_that_always_times_out_is_given_up_and_named(url, limit):
     async def slow(sql):
         tries.append(sql)
-        await run(sql, "set local statement_timeout = 20; select pg_sleep(5)")
+        await run(sql, f"set local {limit}_timeout = 20; select pg_sleep(5)")
 
     tries = []
     async with full_pool(url, patient=True) as database:
-        with pytest.raises(StatementTimeout, match=r"under test timed out.*statement timeout"):
+        with pytest.raises(StatementTimeout, match=f"under test timed out.*{limit} timeout"):
             await database.write(slow)
 
     assert len(tries) == 3
+
+
+@pytest.mark.slow
+async def test_pgbouncers_limit_on_a_query_is_a_timeout_and_no_outage(url):
+    async with pgbouncer(url, query_timeout=0.5) as target, full_pool(target, patient=True) as database:
+        with pytest.raises(StatementTimeout, match=r"query.timeout"):
+            await database.read(run, "select pg_sleep(3)")
 
 
 @pytest.mark.slow

@@ -92,6 +92,14 @@ async def test_what_cannot_be_honoured_is_named_and_the_password_is_not(servers,
     assert urlsplit(servers.database_url).password not in str(raised.value)
 
 
+async def test_a_scratch_database_is_used_though_the_query_names_another(servers):
+    named = servers.model_copy(update={"database_url": f"{servers.database_url}?dbname=postgres&sslmode=disable"})
+
+    scratch = await isolated(named)
+
+    assert await ask(scratch.database_url, "select current_database()") == scratch.task_queue
+
+
 async def test_a_role_that_owns_only_the_schema_migrates_and_one_without_it_is_told_what_to_run(servers):
     url, role = (await isolated(servers)).database_url, f"role_{uuid4().hex}"
     limited = as_role(url, role, "a#b?c")

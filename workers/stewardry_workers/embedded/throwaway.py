@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 import asyncpg
 
 from stewardry.errors import Unavailable
 from stewardry.settings import Addresses, Settings
+from stewardry.store.connections.url import with_database
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 from stewardry_workers.embedded.servers import EmbeddedServers
@@ -52,7 +52,7 @@ async def scratch_database(servers: Settings) -> AsyncIterator[Settings]:
 async def _apart(servers: Settings, kind: str) -> Settings:
     name = f"{kind}_{uuid4().hex[:12]}"
     await _administer(servers, f"create database {name}")
-    url = urlsplit(servers.database_url or "")._replace(path=f"/{name}").geturl()
+    url = with_database(servers.database_url or "", name)
     return servers.model_copy(update={"database_url": url, "task_queue": name})
 
 
