@@ -47,6 +47,7 @@ services:
       - --sqlite-pragma=journal_mode=WAL
       - --dynamic-config-value=history.transferProcessorMaxPollRPS=10000
       - --dynamic-config-value=system.enableActivityEagerExecution=true
+      - --dynamic-config-value=matching.enableFairness=true
     ports: ["127.0.0.1:7233:7233", "127.0.0.1:8233:8233"]
     volumes: ["temporal:/home/temporal"]
     healthcheck:

@@ -157,6 +157,8 @@ class Handover(_Item):
     """When the day turns."""
     stalled: bool = Field(default=False, exclude_if=lambda stalled: not stalled)
     """The watchdog has opened it, and closes it once the task moves. No answer does."""
+    outage: str | None = Field(default=None, exclude_if=lambda outage: outage is None)
+    """What has been failing for longer than `limits.outage`. The task keeps trying, and goes on once that answers."""
 
     @model_validator(mode="before")
     @classmethod
@@ -209,8 +211,23 @@ class Sleep(_Item):
     expires_at: datetime
 
 
+class Outage(_Item):
+    """A model or a tool is failing, and the task tries it again by itself. No person answers this."""
+
+    kind: Literal["outage"] = "outage"
+    subject: str
+    """What is failing, such as `the model gpt-5`."""
+    error: str
+    since: datetime
+    asks_at: datetime
+    """When people are asked, if it lasts."""
+
+    def __str__(self) -> str:
+        return f"Waiting for {self.subject}: {self.error}"
+
+
 Item = Annotated[
-    Approval | Question | UnknownOutcome | Handover | Callback | Subtask | Sleep, Field(discriminator="kind")
+    Approval | Question | UnknownOutcome | Handover | Callback | Subtask | Sleep | Outage, Field(discriminator="kind")
 ]
 
 

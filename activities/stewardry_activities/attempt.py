@@ -1,18 +1,30 @@
 """One attempt at a step or a call. The code below the activities is given this, and does not ask Temporal."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from uuid import UUID, uuid4
 
 from temporalio import activity
+from temporalio.service import RPCError
 
-from stewardry.items import Cause, Handover, item_id
+from stewardry.items import Cause, Handover, UnknownOutcome, item_id
 from stewardry.records.checkpoints import Checkpoint, Sent
 from stewardry.records.events import ModelFailed, ToolFailed
-from stewardry.store import tasks
+from stewardry.records.outages import PassingFault, Retry
+from stewardry.store import failures
 from stewardry.store.database import Database
+from stewardry.store.failures import Failure
 from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.retries import MAX_FAILURES, MAX_RETRY_AFTER, backoff, try_again
+
+
+class Postponed(Exception):
+    """The work has met a passing fault, which the workflow is to wait out. People get `item` only if it lasts."""
+
+    def __init__(self, fault: PassingFault, item: Handover | UnknownOutcome) -> None:
+        super().__init__(fault.error)
+        self.fault, self.item = fault, item
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,13 +33,24 @@ class ActivityAttempt:
     """The same for every attempt at the same work. After `resume`, a new activity starts afresh."""
     number: int = 1
     journal: JournalCheck = field(default_factory=JournalCheck)
+    retry: Retry | None = None
+    """Set if an earlier activity at the same work has met an outage."""
+    after_crash: bool = False
+    """The worker that made the last attempt died or froze."""
 
     @classmethod
-    def current(cls, checkpoints: Sequence[Checkpoint] = (), step: int = 0) -> "ActivityAttempt":
+    async def current(
+        cls, checkpoints: Sequence[Checkpoint] = (), step: int = 0, retry: Retry | None = None
+    ) -> "ActivityAttempt":
         """That of the running activity, whose workflow knows of some checkpoints and has got to `step`."""
         info = activity.info()
-        journal = JournalCheck(checkpoints, step, [Sent(**sent) for sent in info.heartbeat_details])
-        return cls(id=f"{info.workflow_run_id}/{info.activity_id}", number=info.attempt, journal=journal)
+        return cls(
+            id=f"{info.workflow_run_id}/{info.activity_id}",
+            number=info.attempt,
+            journal=JournalCheck(checkpoints, step, [Sent(**sent) for sent in info.heartbeat_details]),
+            retry=retry,
+            after_crash=info.attempt > 1 and await _last_attempt_timed_out(info),
+        )
 
     def part(self, name: str) -> "ActivityAttempt":
         """The attempt at one part of the work, such as one model of several. Its failures are counted apart."""
@@ -43,14 +66,31 @@ class ActivityAttempt:
         task: UUID,
         event: ModelFailed | ToolFailed,
         *,
-        retry: bool = True,
+        passing: bool,
+        again: bool = True,
         after: float | None = None,
     ) -> None:
-        """Record a failure, and end this attempt so that another is made. Returns only if the work is given up."""
-        failures = await database.write(tasks.count_failure, task, self.id, event, 1 if retry else MAX_FAILURES)
-        if failures < MAX_FAILURES:
-            raise try_again(event.error, max(backoff(failures), min(after or 0, MAX_RETRY_AFTER)))
+        """Record a failure, and end this attempt so that another is made. Returns only if the work is given up.
 
-    async def given_up(self, database: Database, task: UUID) -> str | None:
-        """The error on which an earlier attempt gave this work up, if one did."""
-        return await database.read(tasks.failed, task, self.id, MAX_FAILURES) if self.number > 1 else None
+        It is given up at once unless it is worth trying `again`, or if the workflow is already waiting the fault out.
+        """
+        weight = 1 if again and not (passing and self.retry) else MAX_FAILURES
+        count = await database.write(failures.count, task, self.id, event, weight, passing=passing)
+        if count < MAX_FAILURES:
+            raise try_again(event.error, max(backoff(count), min(after or 0, MAX_RETRY_AFTER)))
+
+    async def given_up(self, database: Database, task: UUID) -> Failure | None:
+        """The failure on which an earlier attempt gave this work up, if one did."""
+        return await database.read(failures.given_up, task, self.id, MAX_FAILURES) if self.number > 1 else None
+
+
+async def _last_attempt_timed_out(info: activity.Info) -> bool:
+    """Whether its heartbeats stopped. An activity is not told how its last attempt ended, so this asks Temporal."""
+    with suppress(RPCError):
+        handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+        run = await handle.describe()
+        return any(
+            pending.activity_id == info.activity_id and pending.last_failure.HasField("timeout_failure_info")
+            for pending in run.raw_description.pending_activities
+        )
+    return False

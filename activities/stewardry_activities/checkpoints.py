@@ -90,7 +90,8 @@ class JournalCheck:
             await handle.heartbeat(*self._sent, rpc_timeout=_TEMPORAL_TIMEOUT)
         except (RPCError, AsyncActivityCancelledError) as error:
             message = f"Temporal could not be told of it first: {error}"
-            return Settlement(outcome="unsent", result=Result(status="error", code="unavailable", message=message))
+            result = Result(status="error", code="unavailable", message=message)
+            return Settlement(outcome="unsent", result=result, passing=True)
         return None
 
     def settle(self, claim: UUID, outcome: Outcome) -> None:

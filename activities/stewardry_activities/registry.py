@@ -1,7 +1,6 @@
 """The activities, under the names by which the workflow calls them."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -36,19 +35,28 @@ from stewardry_activities.plan.wrap_up import wrap_up
 from stewardry_activities.record.activity import record
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.slots import Slots
 
 
-def activities(runtime: Runtime) -> list[Callable[..., Any]]:
+def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
     @activity.defn(name=protocol.PLAN)
     async def plan_activity(request: PlanRequest) -> Plan:
-        attempt = ActivityAttempt.current(request.checkpoints, request.after)
-        work, blank = partial(plan, runtime, request, attempt), Plan(step=0, next=Run(calls=[]))
-        return await attempt.journal.run(runtime.database, request.task, work, blank)
+        attempt = await ActivityAttempt.current(request.checkpoints, request.after, request.retry)
+
+        async def work() -> Plan:
+            async with slots.hold(request.agent, "step", stay=attempt.after_crash):
+                return await plan(runtime, request, attempt)
+
+        return await attempt.journal.run(runtime.database, request.task, work, Plan(step=0, next=Run(calls=[])))
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
-        attempt = ActivityAttempt.current(request.checkpoints, request.step)
-        work = partial(act, runtime, request, attempt)
+        attempt = await ActivityAttempt.current(request.checkpoints, request.step, request.retry)
+
+        async def work() -> Acted:
+            async with slots.hold(request.agent, "write" if request.writes else "read", stay=attempt.after_crash):
+                return await act(runtime, request, attempt)
+
         return await attempt.journal.run(runtime.database, request.task, work, Acted())
 
     @activity.defn(name=protocol.REVIEW)
@@ -63,8 +71,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
 
     @activity.defn(name=protocol.WRAP_UP)
     async def wrap_up_activity(request: WrapUpRequest) -> Record:
-        async with heartbeats():
-            await wrap_up(runtime, request, ActivityAttempt.current())
+        async with heartbeats(), slots.hold(request.agent, "step"):
+            await wrap_up(runtime, request, await ActivityAttempt.current())
         return Record()
 
     @activity.defn(name=protocol.RECORD)

@@ -13,7 +13,11 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 HEARTBEAT = timedelta(seconds=2)
 MAX_FAILURES = 4
 """Of a model or a tool, in one activity: the first try and three more."""
+MAX_CRASHES = 3
+"""Of the processes that run one call or one step, before a person is asked."""
 MAX_RETRY_AFTER = 60.0
+LISTEN_FOR_LATE_OUTCOME = 300.0
+"""Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
 
 
 @asynccontextmanager

@@ -36,6 +36,8 @@ class Check:
 @dataclass(frozen=True)
 class Ask:
     reason: str
+    obstacle: Settlement | None = None
+    """The failure that keeps the doubt from being settled unaided, if that is all that does."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,12 @@ def key_time_left(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
 
 
 def next_move(
-    tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None, *, mended: bool = False
+    tool: Tool, attempts: Sequence[Attempt], resolution: Decision | None, *, mended: bool = False, probing: bool = False
 ) -> Send | Check | Ask | Done | GiveUp:
     """Decide what to do next about a write, given its attempts so far.
 
     `resolution` is a person's decision about the latest attempt. `mended` says that a person has seen to the cause of
-    its refusal.
+    its refusal. `probing` allows one more resend under the key, however many there have been.
     """
     if landed := [attempt.settlement for attempt in attempts if attempt.landed and attempt.settlement]:
         return Done(landed[0].result)
@@ -97,13 +99,15 @@ def next_move(
         return Send("person")
     if isinstance(tool.recovery, CheckRecovery):
         return Check(tool.recovery.check)
-    if tool.recovery != "key" or _resend_refused(attempts) or _resends(attempts, "key") >= KEY_RESENDS:
+    if tool.recovery != "key" or _resend_refused(attempts):
         return Ask(_doubt_reason(attempts, doubted))
     if key_time_left(tool, attempts) <= timedelta():
         lifetime = (
             f"It is older than key_lifetime ({format_duration(tool.key_lifetime)}), so its key may have been forgotten."
         )
         return Ask(f"{_doubt_reason(attempts, doubted)} {lifetime}")
+    if _resends(attempts, "key") >= KEY_RESENDS and not probing:
+        return Ask(_doubt_reason(attempts, doubted), obstacle=latest)
     return Send("key")
 
 

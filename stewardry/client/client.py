@@ -268,18 +268,26 @@ class Client(Answering):
         await self._database.write(tasks.rate, (await self.get(task_id)).key, rating)
 
     async def resume_all(
-        self, *, agent: str | None = None, because: str = "", by: str | None = None, note: str | None = None
+        self,
+        *,
+        agent: str | None = None,
+        because: str = "",
+        outage: str | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> builtins.list[str]:
         """Resume many tasks that are handed over, and return their ids.
 
         Args:
             agent: Only this agent's tasks.
             because: Only handovers whose reason contains this text.
+            outage: Only handovers with this `outage`.
             by: Who resumes them.
             note: A note that each task's model reads.
         """
         payload = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
-        handovers = await self._database.read(tasks.handed_over, await self.controls.known(agent), clean(because))
+        agent = await self.controls.known(agent)
+        handovers = await self._database.read(tasks.handed_over, agent, clean(because), clean(outage))
         resumes = [(task_id, payload | {"id": item_id}) for task_id, item_id in handovers]
         return list(dict.fromkeys(await commands.signal_each(await self.temporal(), "resume", resumes)))
 

@@ -75,6 +75,8 @@ class Model(ConfigModel):
     parameters: Annotated[JsonObject, AfterValidator(_extra_parameters)] = Field(default_factory=dict)
     """Added to each request, such as temperature. null takes out one that Stewardry adds."""
     headers: dict[str, str] = Field(default_factory=dict)
+    max_concurrency: Annotated[Count | None, Field(exclude_if=lambda most: most is None)] = None
+    """The most requests that it is sent at once, by all workers together. Others wait for their turn."""
 
 
 Fallback = Annotated[Model, short_for("name", Model, str)]
@@ -108,13 +110,18 @@ class ModelSettings(Model):
         return [*([self.routine] if routine and self.routine else []), self, *self.fallback]
 
 
+_OUTAGE = timedelta(minutes=30)
+
+
 class Limits(ConfigModel):
     """A task that reaches one is handed over, and `resume` gives it a fresh allowance."""
 
     steps: Count = 20
     """Model calls."""
     active_time: Duration = timedelta(minutes=30)
-    """Time spent in model and tool calls."""
+    """Time spent in model and tool calls. Those that fail do not count."""
+    outage: Annotated[Duration, Field(exclude_if=lambda outage: outage == _OUTAGE)] = _OUTAGE
+    """For how long a task waits by itself for a failing model or tool, before people are asked."""
     repeats: Annotated[Count, Field(ge=2)] = 3
     """Times that the same call gives the same result."""
     errors: Count = 5

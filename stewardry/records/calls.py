@@ -140,6 +140,8 @@ class Settlement(Record):
     resend_refused: bool = False
     """The tool refused it, but it was a resend, so the outcome is unknown."""
     retry_after: float | None = None
+    passing: bool = False
+    """It gave no result, for a reason that is likely to pass."""
     stopped: bool = False
     """Never set. It is stored for workers of format 1, which may run beside this one.
 

@@ -16,6 +16,8 @@ class Notification(Record):
     item: str | None = None
     once: str | None = None
     """Of an agent's notices with the same, only the first is sent."""
+    outage: str | None = None
+    """It is not sent while another of the agent's tasks is handed over for this outage."""
 
 
 class OutboxEntry(Record):
@@ -71,6 +73,9 @@ def _asked(item: Item) -> Notification | None:
         case Handover(hold="daily_cost"):
             once = f"{item.budget} until {item.expires_at}"
             return Notification(topic="budget", summary="has spent its budget for today", item=item.id, once=once)
+        case Handover(outage=str() as outage):
+            summary = f"has tasks that still wait for {outage}, which keeps failing"
+            return Notification(topic="handover", summary=summary, item=item.id, outage=outage)
         case Handover(stalled=True):
             return Notification(topic="handover", summary="has a task that has stalled", item=item.id)
         case Handover() if item.cause not in ("halt", "paused", "parent_paused"):

@@ -236,5 +236,7 @@ class InboxEntry(Record):
     user: JsonObject | None = None
     opened_at: datetime
     item: Item
+    others: int = Field(default=0, exclude_if=lambda others: not others)
+    """How many more of the agent's tasks are handed over for the same outage. This entry stands for them."""
     events: list[str] = Field(default_factory=list, exclude_if=lambda events: not events)
     """In the cockpit's inbox: what webhooks have told the task since the item was opened."""

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from stewardry.records import notifications, statistics
 from stewardry.records.checkpoints import Checkpoint, Known
-from stewardry.records.events import Event, Unreadable
+from stewardry.records.events import Event, ModelFailed, ToolFailed, Unreadable
 from stewardry.records.values import JsonObject
 from stewardry.store import outbox
 from stewardry.store.session import Appended, Session
@@ -40,7 +40,7 @@ async def append_by(
         input_tokens=sum(event.input_tokens for event in events),
         output_tokens=sum(event.output_tokens for event in events),
         cost=sum(event.cost or 0 for event in events),
-        latency_ms=sum(event.latency_ms for event in events),
+        latency_ms=sum(event.latency_ms for event in events if not isinstance(event, ModelFailed | ToolFailed)),
         **dict(zip(statistics.COUNTERS, statistics.counts(events), strict=True)),
         **arguments,
     )

@@ -24,3 +24,8 @@ async def open_items(sql: Session) -> dict[tuple[str, str], tuple[int, float]]:
     """Count the open items, with the age of the oldest in seconds, by agent and kind."""
     rows = await sql.rows("statistics.open_items")
     return {(row["agent"], row["kind"]): (row["count"], row["oldest"]) for row in rows}
+
+
+async def outages(sql: Session) -> dict[tuple[str, str], int]:
+    """Count the tasks that wait for a failing model or tool, by agent and by what that is."""
+    return {(row["agent"], row["subject"]): row["count"] for row in await sql.rows("statistics.outages")}

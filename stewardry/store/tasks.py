@@ -11,7 +11,7 @@ from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.errors import TaskNotFound
 from stewardry.items import Handover
 from stewardry.records.checkpoints import Known, RolledBack
-from stewardry.records.events import Granted, ModelFailed, Rated, StateChanged, ToolFailed
+from stewardry.records.events import Granted, Rated, StateChanged
 from stewardry.records.oversight import Halt
 from stewardry.records.signals import Rating
 from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
@@ -169,28 +169,15 @@ async def said_last(sql: Session, task: UUID) -> str | None:
     return text
 
 
-async def handed_over(sql: Session, agent: str | None, because: str) -> list[tuple[str, str]]:
-    """The ids of each task and open handover whose reason has some words in it.
+async def handed_over(sql: Session, agent: str | None, because: str, outage: str | None) -> list[tuple[str, str]]:
+    """The ids of each task and open handover whose reason has some words in it, or that is about an outage.
 
     Holds are left out, since resuming cannot end one; and so are people's own pauses, unless words are given,
     and the tasks that demand signed decisions.
     """
-    found = [(row["task"], Handover(**row["body"])) for row in await sql.rows("tasks.handed_over", agent, because)]
+    rows = await sql.rows("tasks.handed_over", agent, because, outage)
+    found = [(row["task"], Handover(**row["body"])) for row in rows]
     return [(task, handover.id) for task, handover in found if because or handover.cause != "paused"]
-
-
-async def count_failure(sql: Session, task: UUID, activity: str, event: ModelFailed | ToolFailed, weight: int) -> int:
-    """Record a failed attempt, and return how many this activity has had."""
-    await lock(sql, task)
-    count: int = await sql.value("tasks.count_failure", task, activity, weight, event.error)
-    await events.append(sql, task, [event])
-    return count
-
-
-async def failed(sql: Session, task: UUID, activity: str, times: int) -> str | None:
-    """Return an activity's latest error, if it has failed that many `times`."""
-    error: str | None = await sql.value("tasks.failed", task, activity, times)
-    return error
 
 
 def usage(row: asyncpg.Record) -> Usage:

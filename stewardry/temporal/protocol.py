@@ -15,6 +15,7 @@ from stewardry.errors import InvalidInput
 from stewardry.items import Approval, Decision, Item, Remark
 from stewardry.records.checkpoints import Checked, Checking
 from stewardry.records.events import MessageReceived, Replied, WorkflowEvent
+from stewardry.records.outages import PassingFault, Retry
 from stewardry.records.signals import Grant, Resolve
 from stewardry.records.tasks import TaskInput, Terms, Usage, ensure_small
 from stewardry.records.values import Json, JsonObject, Record, clean, cut, digest, read_json
@@ -35,10 +36,19 @@ DELIVERY = "_delivery"
 """A key that any signal's payload may have. Of those with the same value, one run takes only the first."""
 REFUSED = "Refused"
 """The type of the failure with which an Update is refused."""
+BUSY = "Busy"
+"""The type of the failure with which a worker gives back an activity that it has no slot for."""
+
+Retrying = Annotated[Retry | None, Field(exclude_if=lambda retry: retry is None)]
+Fault = Annotated[PassingFault | None, Field(exclude_if=lambda fault: fault is None)]
+"""Set if the item that an activity returns is to be opened only once this has lasted."""
 
 
 class PlanRequest(Checking):
     task: UUID
+    agent: str = ""
+    """Whose slot it takes, and nothing more."""
+    retry: Retrying = None
     after: int
     """The last step that the workflow knows of. The journal is ahead of it after a retry or a reset."""
     may_run_ahead: bool = False
@@ -100,17 +110,23 @@ class Plan(Checked):
     local: Local = ()
     ran_ahead: bool = Field(default=False, exclude_if=lambda ran_ahead: not ran_ahead)
     """The step was begun without the workflow, which may have had a pause or a message that was not stored yet."""
+    fault: Fault = None
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
 
 
 class WrapUpRequest(Record):
     task: UUID
+    agent: str = ""
     ending: str | None
     """How the task is ending. None after a turn of a conversation."""
 
 
 class ActRequest(Checking):
     task: UUID
+    agent: str = ""
+    writes: bool = False
+    """These two say whose slot it takes, and nothing more."""
+    retry: Retrying = None
     step: int
     position: int
     digest: str
@@ -125,6 +141,7 @@ class Acted(Checked):
     """What must be answered before `act` is run again. None: the call has its result."""
     decided: dict[str, Decision] = Field(default_factory=dict, exclude_if=lambda decided: not decided)
     """The items that the call has closed."""
+    fault: Fault = None
 
 
 class ReviewRequest(Record):

@@ -170,7 +170,8 @@ def _obstacle(run: WorkflowExecutionDescription, patience: timedelta) -> str | N
             return f"Its activity {activity.activity_type.name} {how}."
         failure = activity.last_failure
         timed_out = failure.application_failure_info.type == StatementTimeout.__name__
-        if timed_out or (activity.attempt > 5 and failure.message):
+        given_back = failure.application_failure_info.type == protocol.BUSY
+        if timed_out or (activity.attempt > 5 and failure.message and not given_back):
             return keeps_failing(activity.activity_type.name, failure.message)
     return None
 

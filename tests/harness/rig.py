@@ -45,6 +45,7 @@ class Rig:
         # Emptying one database is several times cheaper than making one for each test.
         tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings", "halts", "spending", "memories")
         tables += ("tokens", "arrivals", "schedules", "task_digests", "watched_queues", "reservations")
+        tables += ("circuits", "model_leases", "quarantines")
         connection = await asyncpg.connect(self.settings.database_url)
         await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
         await connection.close()

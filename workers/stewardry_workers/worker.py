@@ -22,6 +22,7 @@ from stewardry_activities.registry import activities
 from stewardry_activities.retries import HEARTBEAT
 from stewardry_activities.runtime.agents import AgentLoader
 from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.slots import Slots
 from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background.delivery import delivering
 from stewardry_workers.background.deploys import deploying
@@ -79,6 +80,7 @@ async def running_worker(
         database.retry_on_outage = True
         runtime = Runtime(database, loaders, transport)
         stack.push_async_callback(runtime.close)
+        await runtime.quarantine.refresh()
         interceptors = [StatementTimeouts(database), *[health.metrics] * bool(settings.metrics_port)]
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
@@ -101,7 +103,7 @@ def _poller(
     cached: int,
     interceptors: Sequence[Interceptor],
 ) -> Worker:
-    own, deployment = queue == settings.task_queue, None
+    own, deployment, slots = queue == settings.task_queue, None, Slots(settings.max_activities, runtime.agents)
     if settings.build_id and not settings.preferred_queue:
         # A task may wait for weeks, so it moves to each new build and keeps no old one alive.
         deployment = WorkerDeploymentConfig(
@@ -112,7 +114,7 @@ def _poller(
     return Worker(
         temporal,
         task_queue=queue,
-        activities=activities(runtime),
+        activities=activities(runtime, slots),
         workflows=[AgentTask] if own else [],
         # No user code runs in the workflow, and tests replay it in the sandbox, so each task is spared its cost.
         workflow_runner=UnsandboxedWorkflowRunner(),
@@ -120,7 +122,7 @@ def _poller(
         deployment_config=deployment,
         no_remote_activities=own and settings.preferred_queue is not None,
         max_cached_workflows=cached,
-        max_concurrent_activities=settings.max_activities,
+        max_concurrent_activities=slots.activities,
         max_concurrent_local_activities=settings.max_activities,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         graceful_shutdown_timeout=timedelta(seconds=drain),

@@ -1,7 +1,7 @@
 """Running the activities. One that Temporal gives up on becomes a handover, so that no task dies of it."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -11,6 +11,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 from stewardry.items import Approval, Handover, Item, Question
 from stewardry.records.calls import idempotency_key
 from stewardry.records.checkpoints import Checked, Checking
+from stewardry.records.outages import Retry
 from stewardry.records.signals import Grant
 from stewardry.records.values import JsonObject, Record, cut
 from stewardry.temporal import protocol
@@ -28,6 +29,7 @@ from stewardry.temporal.protocol import (
     Wait,
     WrapUpRequest,
 )
+from stewardry_workflows.outages import Outages
 from stewardry_workflows.task_queues import TaskQueues
 from stewardry_workflows.task_state import TaskState
 
@@ -48,6 +50,7 @@ class Activities:
         self._task_state = task_state
         self._task = task_state.event_buffer.task
         self._checkpoints = task_state.event_buffer.checkpoints
+        self._outages = Outages(task_state)
         self._ran_ahead = False
         self._local_plans = 0
         self.running = 0
@@ -59,22 +62,41 @@ class Activities:
     async def plan(self) -> Plan:
         """Run `plan`, and return what the task does next. A plan that a rollback has made stale becomes empty."""
         task_state = self._task_state
-        task_state.stale = False
+        task_state.stale, began = False, workflow.now()
         try:
             await self._caught_up()
             free = not (task_state.pausing or task_state.overdue or task_state.handovers or self._queues.local)
             known = self._checkpoints.known
-            request = PlanRequest(task=self._task, after=task_state.step, checkpoints=known, may_run_ahead=free)
+            request = PlanRequest(
+                task=self._task,
+                agent=task_state.agent,
+                after=task_state.step,
+                checkpoints=known,
+                may_run_ahead=free,
+                retry=self._outages.retry(_place(task_state.step)),
+            )
             plan = None if task_state.stale else await self._checked(protocol.PLAN, request, Plan, nearby=True)
         except ActivityError as error:
+            self._outages.keep_only(())
             return Plan(step=task_state.step, next=Wait(item=self._handover("Planning", error)))
         if plan is None or task_state.stale:
             return Plan(step=task_state.step, next=Run(calls=[]))
         plan = self._as_first_taken(plan)
         self._queues.local, self._ran_ahead = plan.local, plan.ran_ahead
+        if await self._waited_out(plan, began):
+            return plan.model_copy(update={"next": Run(calls=[])})
         if isinstance(plan.next, Complete):
             await self._receive_signals()
         return plan
+
+    async def _waited_out(self, plan: Plan, began: datetime) -> bool:
+        """Wait, if the plan has ended on a passing fault, and return whether it has."""
+        calls = plan.next.calls if isinstance(plan.next, Run) else []
+        self._outages.keep_only([_place(plan.step), *(_place(call.step, call.position) for call in calls)])
+        if plan.fault:
+            self._task_state.advance(plan)  # The deadline runs during the wait.
+        item = plan.next.item if isinstance(plan.next, Wait) else None
+        return await self._outages.wait_out(_place(plan.step), began, item, plan.fault)
 
     def _as_first_taken(self, plan: Plan) -> Plan:
         """The plan without what local dispatch adds to it, if a worker of format 1 has taken it and ignored that."""
@@ -97,22 +119,36 @@ class Activities:
         return True
 
     async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
-        """Run `act` for a call, and return the item that it waits on, if any."""
+        """Run `act` for a call, through any outage, and return the item that it waits on, if any."""
+        place = _place(call.step, call.position)
+        while True:
+            began, acted = workflow.now(), await self._act(call, resumed, self._outages.retry(place))
+            if not await self._outages.wait_out(place, began, acted.wait, acted.fault):
+                return acted.wait
+
+    async def _act(self, call: CallRef, resumed: bool, retry: Retry | None) -> Acted:
         acts = call.writes or call.delegates
         if acts and self._ran_ahead:
             await asyncio.sleep(0)  # The deadline's timer may only just have been started, by this very plan.
         if acts and (await self._receive_signals() or self._ran_ahead):
             await self._task_state.unless_paused()
-        place = call.model_dump(include={"step", "position", "digest"})
+        place = call.model_dump(include={"step", "position", "digest", "writes"})
         overtaken = acts and (self._ran_ahead or bool(self._queues.local)) and self._task_state.has_unread_input
         key = idempotency_key(self._task, call.step, call.position)
         self.keys.add(key)
         try:
             await self._caught_up()
             if self._task_state.stale:
-                return None
-            known = self._checkpoints.known
-            request = ActRequest(task=self._task, **place, resumed=resumed, overtaken=overtaken, checkpoints=known)
+                return Acted()
+            request = ActRequest(
+                task=self._task,
+                agent=self._task_state.agent,
+                **place,
+                resumed=resumed,
+                overtaken=overtaken,
+                checkpoints=self._checkpoints.known,
+                retry=retry,
+            )
             summary = f"{'write' if call.writes else 'read'} {call.step}.{call.position}"
             acting = self._checked(
                 protocol.ACT, request, Acted, nearby=not call.writes, summary=summary, queue=call.task_queue
@@ -121,11 +157,11 @@ class Activities:
                 acted = await acting
                 if acted.decided:
                     self._task_state.apply_stored_decisions(acted.decided)
-                return acted.wait
+                return acted
             self.write = asyncio.create_task(acting)
-            return (await asyncio.shield(self.write)).wait
+            return await asyncio.shield(self.write)
         except ActivityError as error:
-            return self._handover(f"Call {call.position} of step {call.step}", error)
+            return Acted(wait=self._handover(f"Call {call.position} of step {call.step}", error))
         finally:
             self.keys.discard(key)
 
@@ -135,7 +171,7 @@ class Activities:
 
     async def wrap_up(self, ending: str | None = None) -> None:
         """Have a turn, or the whole task, remembered. No task is held up for long by that, or fails of it."""
-        request = WrapUpRequest(task=self._task, ending=ending)
+        request = WrapUpRequest(task=self._task, agent=self._task_state.agent, ending=ending)
         await self._task_state.event_buffer.flush()
         try:
             await self._execute(protocol.WRAP_UP, request, Record, schedule_to_close_timeout=_WRAP_UP_TIMEOUT)
@@ -196,3 +232,8 @@ class Activities:
             raise asyncio.CancelledError from error
         reason = f"{what} failed on every attempt: {cut(str(error.cause).removeprefix('TryAgain: '), 2000)}"
         return Handover(id=workflow.uuid4().hex[:16], step=self._task_state.step, cause="worker", reason=reason)
+
+
+def _place(*numbers: int) -> str:
+    """Names the step after this one, or with a position one of its calls."""
+    return ".".join(map(str, numbers))

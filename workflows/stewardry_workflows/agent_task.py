@@ -33,8 +33,8 @@ class AgentTask:
         continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
         opening, problem = (None, None) if continued else Opening.read(info.workflow_id, inputs)
         self._event_loop = asyncio.get_running_loop()
-        queues = TaskQueues()
-        snapshot = Snapshot(**inputs[0]["carried"]) if continued else Snapshot()
+        snapshot = Snapshot(agent=opening.agent) if opening else Snapshot(**inputs[0]["carried"])
+        queues = TaskQueues(snapshot.agent)
         parent = workflow.memo_value(protocol.PARENT, None)
         key = task_key(info.workflow_id, parent or info.first_execution_run_id)
         # A sub-task's row is made by its parent, which knows the policies that bind it.

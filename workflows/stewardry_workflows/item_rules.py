@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from stewardry.items import Approval, Callback, Decision, Handover, Item, Question, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, Decision, Handover, Item, Outage, Question, Subtask, UnknownOutcome
 from stewardry.records.tasks import State
 from stewardry_policies import voting
 
@@ -12,7 +12,9 @@ def state_of(items: list[Item]) -> tuple[State, str | None]:
         return "paused", stops[0].reason
     if any(isinstance(item, Approval) for item in items):
         return "waiting_approval", None
-    return "running" if all(isinstance(item, Subtask) for item in items) else "waiting_input", None
+    if not all(isinstance(item, Subtask | Outage) for item in items):
+        return "waiting_input", None
+    return "running", next((str(item) for item in items if isinstance(item, Outage)), None)
 
 
 def with_deadline(item: Item, now: datetime) -> Item:

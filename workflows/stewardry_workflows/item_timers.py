@@ -6,7 +6,7 @@ from datetime import datetime
 
 from temporalio import workflow
 
-from stewardry.items import Approval, Decision, Item, Subtask, UnknownOutcome
+from stewardry.items import Approval, Decision, Item, Outage, Subtask, UnknownOutcome
 from stewardry_workflows.child_workflows import Children
 from stewardry_workflows.event_buffer import EventBuffer
 
@@ -27,7 +27,7 @@ class ItemTimers:
         """Start a sub-task, or set an item's timer in place of any that it had."""
         if isinstance(item, Subtask):
             self._running[item.id] = asyncio.create_task(self._supervise(item))
-        elif not isinstance(item, UnknownOutcome) and item.expires_at:
+        elif not isinstance(item, UnknownOutcome | Outage) and item.expires_at:
             self.stop(item.id)
             self._running[item.id] = asyncio.create_task(self._time(item, item.expires_at))
 

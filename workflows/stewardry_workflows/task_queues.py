@@ -5,8 +5,15 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, FailureError, TimeoutError, TimeoutType, is_cancelled_exception
+from temporalio.common import Priority, RetryPolicy
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    TimeoutError,
+    TimeoutType,
+    is_cancelled_exception,
+)
 
 from stewardry.temporal import protocol
 
@@ -27,7 +34,9 @@ class TaskQueues:
     If nobody polls that queue any more, the task goes on with whichever workers poll the shared one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, agent: str) -> None:
+        self._fairness_key = agent.encode()[:64].decode(errors="ignore") or None
+        self._given_back = 0
         preferred: str | None = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
         self._in_turn = [preferred, None] if preferred else [None]
         self.local: tuple[str, ...] = ()
@@ -78,13 +87,25 @@ class TaskQueues:
                     start_to_close_timeout=_ATTEMPT_TIMEOUT,
                     heartbeat_timeout=_HEARTBEAT_TIMEOUT,
                     retry_policy=retry,
+                    priority=Priority(_priority(name, request), self._fairness_key),
                     **options,
                 )
                 self.signals_unseen = False
                 return result
             except ActivityError as error:
+                if isinstance(error.cause, ApplicationError) and error.cause.type == protocol.BUSY:
+                    self._given_back += 1
+                    if workflow.patched("busy") or workflow.patched(f"busy-{self._given_back}"):
+                        continue
                 unpolled = isinstance(error.cause, TimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START
                 if not unpolled or len(self._in_turn) == 1:
                     raise
                 if self._in_turn[0] == queue:
                     self._in_turn.reverse()
+
+
+def _priority(name: str, request: object) -> int:
+    """Writes and whatever an answer needs go first, then reads, and then model calls, at Temporal's default."""
+    if name in (protocol.PLAN, protocol.WRAP_UP):
+        return 3
+    return 2 if isinstance(request, protocol.ActRequest) and not request.writes else 1

@@ -24,6 +24,7 @@ from stewardry.items import (
 )
 from stewardry.records.checkpoints import Checkpoint, Rollback
 from stewardry.records.events import Alert, Asked, Chased, Decided, StateChanged, Voted
+from stewardry.records.outages import OutageWait
 from stewardry.records.tasks import Status
 from stewardry.records.values import Json, Record, cut, format_duration
 from stewardry.temporal.protocol import Deadline, Plan, Recorded
@@ -62,6 +63,8 @@ class Snapshot(Record):
     wraps_up: str | None = None
     answered: dict[str, Answer] = Field(default_factory=dict)
     checkpoints: tuple[Checkpoint, ...] = ()
+    agent: str = ""
+    outages: dict[str, OutageWait] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def history_is_long() -> bool:
 
 class TaskState:
     def __init__(self, event_buffer: EventBuffer, snapshot: Snapshot) -> None:
-        self.event_buffer = event_buffer
+        self.event_buffer, self.agent, self.outages = event_buffer, snapshot.agent, dict(snapshot.outages)
         self.state, self.reason = snapshot.status.state, snapshot.status.reason
         self.step, self.reply = snapshot.status.step, snapshot.status.reply
         self.items: dict[str, Item] = {item.id: item for item in snapshot.status.pending}
@@ -119,6 +122,8 @@ class TaskState:
         brief = {item_id: Decision(outcome=decision.outcome, by=decision.by) for item_id, decision in recent.items()}
         return Snapshot(
             status=self.status(),
+            agent=self.agent,
+            outages=self.outages,
             messages=self.messages,
             resumes=self.resumes,
             pausing=self.pausing,
@@ -182,7 +187,7 @@ class TaskState:
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
         def free() -> bool:
-            return condition() and not self.handovers and not self.ending
+            return condition() and all(handover.outage for handover in self.handovers) and not self.ending
 
         self.waiting += 1
         try:
@@ -225,6 +230,11 @@ class TaskState:
             if isinstance(waiting, Question | Callback):
                 self.items[waiting.id] = renewed = with_deadline(waiting, workflow.now())
                 self.timers.start(renewed)
+        self._publish()
+
+    def drop(self, item_id: str) -> None:
+        """Close an item that takes no decision."""
+        self._remove(item_id)
         self._publish()
 
     def republish_state(self) -> None:

@@ -4,8 +4,8 @@ from stewardry.items import Handover
 from stewardry.store import calls, items
 from stewardry.temporal.protocol import Acted, ActRequest
 from stewardry_activities.act.executor import execute
-from stewardry_activities.attempt import ActivityAttempt
-from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.attempt import ActivityAttempt, Postponed
+from stewardry_activities.runtime.runtime import Runtime, ToolsUnlisted
 from stewardry_activities.runtime.task_context import TaskContext
 
 
@@ -15,9 +15,14 @@ async def act(runtime: Runtime, request: ActRequest, attempt: ActivityAttempt) -
     if loaded is None or loaded.call.digest != request.digest:
         return Acted(wait=None if request.resumed else _not_in_journal(request, attempt))
     if loaded.call.result is None:
-        ctx = await TaskContext.of(runtime, loaded.task, attempt)
-        if item := await execute(ctx, loaded, resumed=request.resumed, overtaken=request.overtaken):
-            return Acted(wait=item)
+        try:
+            ctx = await TaskContext.of(runtime, loaded.task, attempt)
+            if item := await execute(ctx, loaded, resumed=request.resumed, overtaken=request.overtaken):
+                return Acted(wait=item)
+        except Postponed as postponed:
+            return Acted(wait=postponed.item, fault=postponed.fault)
+        except ToolsUnlisted as error:
+            return Acted(wait=attempt.handover(request.task, request.step, "tool", error.message), fault=error.fault)
     # A call that is made while an approval waits may have withdrawn it.
     return Acted(decided=await runtime.database.read(items.withdrawn, request.task) if loaded.call.meanwhile else {})
 

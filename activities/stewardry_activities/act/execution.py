@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 from stewardry.errors import InvalidInput
 from stewardry.items import Item
-from stewardry.records.calls import Basis, Call, Result
+from stewardry.records.calls import Basis, Call, Result, Settlement
 from stewardry.records.events import ToolFailed
+from stewardry.records.outages import PassingFault
 from stewardry.records.values import as_text, cut
 from stewardry.store.calls import LoadedCall
 from stewardry.tools import ToolContext
+from stewardry_activities.attempt import Postponed
+from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate.authorization import Authorization
 from stewardry_activities.gate.inputs import forced_handover
 from stewardry_activities.retries import MAX_FAILURES
@@ -21,6 +24,7 @@ class Execution:
     ctx: TaskContext
     loaded: LoadedCall
     authorization: Authorization
+    guard: CrashGuard
     resumed: bool
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
     overtaken: bool
@@ -42,6 +46,8 @@ class Execution:
         ctx, call = self.ctx, self.call
         if ctx.task.halt:
             return ctx.halted(ctx.task.halt, call)
+        if self.guard.objection:
+            return self._trouble(self.guard.objection)
         if (runner := ctx.tool(call.tool)) is None:
             await ctx.retry_if_worker_is_stale(call.tool)
             return self._trouble(f"The agent no longer has the tool {call.tool}.")
@@ -55,13 +61,47 @@ class Execution:
             return self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}.")
         return runner
 
-    async def fail(self, error: str, latency_ms: int, retry_after: float | None) -> Result | Item:
-        """Record that the tool could not be reached, and have it tried again. Returns once that is given up."""
-        ctx, call = self.ctx, self.call
+    async def wait_for_turn(self) -> None:
+        """Raise `Postponed` if the tool is failing for other tasks, and it is not this one's turn to try."""
+        if self.ctx.attempt.retry != "resumed" and (refusal := await self.ctx.runtime.breakers.refusal(self._endpoint)):
+            fault = self.fault(refusal.error, refusal.wait, recovering=refusal.recovering)
+            raise Postponed(fault, self.ctx.handover("tool", self._failing(refusal.error), self.call.step))
+
+    async def report(self, settlement: Settlement) -> None:
+        """Let other tasks know whether the tool has answered."""
+        breakers, error = self.ctx.runtime.breakers, settlement.result.message or ""
+        if settlement.passing:
+            await breakers.failed(self._endpoint, self.ctx.key, error, settlement.retry_after)
+        elif settlement.outcome not in ("unsent", "unknown"):
+            await breakers.answered(self._endpoint)
+
+    async def fail(self, settlement: Settlement, latency_ms: int = 0) -> Result | Item:
+        """Record that the tool gave no result, and have it tried again: in a moment, and then after a wait.
+
+        Returns once that is given up.
+        """
+        ctx, call, error = self.ctx, self.call, settlement.result.message or ""
         place = {"step": call.step, "position": call.position, "tool": call.tool}
         event = ToolFailed(**place, attempt=ctx.attempt.number, latency_ms=latency_ms, error=error)
-        await ctx.attempt.fail(ctx.database, ctx.key, event, after=retry_after)
-        return self._trouble(f"The tool {call.tool} failed {MAX_FAILURES} times: {error}")
+        await ctx.attempt.fail(ctx.database, ctx.key, event, passing=settlement.passing, after=settlement.retry_after)
+        if not settlement.passing:
+            return self._trouble(self.guard.objection or f"The tool {call.tool} failed {MAX_FAILURES} times: {error}")
+        if ctx.attempt.retry == "resumed":
+            return _unavailable(self._failing(error))
+        handover = ctx.handover("tool", self._failing(error), call.step)
+        raise Postponed(self.fault(error, settlement.retry_after), handover)
+
+    def fault(self, error: str, retry_after: float | None = None, *, recovering: bool = False) -> PassingFault:
+        """A passing fault of the tool. The tools of one server fail together, and are one subject for people."""
+        subject = self.ctx.deployed.servers.get(self.call.tool) or f"the tool {self.call.tool}"
+        return self.ctx.passing_fault(subject, error, retry_after, recovering=recovering)
+
+    @property
+    def _endpoint(self) -> str:
+        return f"tool {self.ctx.task.agent} {self.call.tool}"
+
+    def _failing(self, error: str) -> str:
+        return f"The tool {self.call.tool} is failing: {error}"
 
     def with_edit(self, result: Result) -> Result:
         """The result, with what the model is told of any edit by an approver."""
@@ -73,10 +113,12 @@ class Execution:
 
     def _trouble(self, reason: str) -> Result | Item:
         """A handover, since a person hears of trouble first. If it is still there after they resume, the model does."""
-        if not self.resumed:
-            return self.ctx.handover("tool", reason, self.call.step)
-        suggestion = "Go on without it, or escalate."
-        return Result(status="error", code="unavailable", fault="tool", message=reason, suggestion=suggestion)
+        return _unavailable(reason) if self.resumed else self.ctx.handover("tool", reason, self.call.step)
+
+
+def _unavailable(reason: str) -> Result:
+    suggestion = "Go on without it, or escalate."
+    return Result(status="error", code="unavailable", fault="tool", message=reason, suggestion=suggestion)
 
 
 def _change_since_planned(runner: ToolRunner, call: Call) -> str | None:

@@ -11,6 +11,7 @@ from stewardry_activities import tracing
 from stewardry_activities.act import builtin, callbacks, read, results, sleep, subtasks, write
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
+from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate import signatures
 from stewardry_activities.gate.authorization import Authorization
 from stewardry_activities.runtime.task_context import TaskContext
@@ -21,12 +22,14 @@ async def execute(
 ) -> Item | None:
     """Take a call as far as it can go without a person. Returns what to wait on, or None once it has its result.
 
-    `resumed` and `overtaken` are as `Execution` has them.
+    `resumed` and `overtaken` are as `Execution` has them. Raises `Postponed` if the tool has a passing fault.
     """
     with tracing.activity_span("act", ctx.task, ctx.attempt.number):
         if unanswered := await signatures.open_handover(ctx):
             return unanswered
-        execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), resumed, overtaken)
+        tried_before = bool(resumed or ctx.attempt.retry or loaded.attempts)
+        guard = await CrashGuard.of(ctx, loaded.call, tried_before=tried_before)
+        execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), guard, resumed, overtaken)
         outcome = await execution.authorization.people_object() or await _carry_out(execution)
         if not isinstance(outcome, Result):
             return outcome

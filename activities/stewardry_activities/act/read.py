@@ -7,8 +7,10 @@ from stewardry.records.calls import Call, Result
 from stewardry.store import calls
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.retries import Stopwatch
+from stewardry_activities.runtime.halt_watch import Halted
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import ToolRunner
+from stewardry_activities.tools.source import Unsent
 
 
 async def run(execution: Execution) -> Result | Item:
@@ -17,10 +19,19 @@ async def run(execution: Execution) -> Result | Item:
         return runner
     if earlier := await _cached(execution.ctx, execution.call):
         return earlier
+    await execution.wait_for_turn()
     stopwatch = Stopwatch()
-    settlement = await runner.read(execution.call.arguments, execution.tool_context)
+    try:
+        async with execution.ctx.unless_halted(), execution.guard.around(runner) as guarded:
+            stopwatch.restart()
+            settlement = await guarded.read(execution.call.arguments, execution.tool_context)
+    except Halted as halted:
+        return execution.ctx.halted(halted.halt, execution.call)
+    except Unsent as error:
+        settlement = runner.failed(error)
+    await execution.report(settlement)
     if settlement.outcome in ("unsent", "unknown"):
-        return await execution.fail(settlement.result.message or "", stopwatch.ms, settlement.retry_after)
+        return await execution.fail(settlement, stopwatch.ms)
     execution.latency_ms = stopwatch.ms
     return settlement.result
 

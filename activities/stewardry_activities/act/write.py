@@ -5,19 +5,31 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from stewardry.items import Handover, Item, UnknownOutcome
-from stewardry.records.calls import Attempt, Basis, Result, Settlement, doubts
+from stewardry.records.calls import Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.records.versions import Tool
-from stewardry.store import ledger
+from stewardry.store import failures, ledger
 from stewardry_activities.act import callbacks, write_check
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.act.write_attempt import WriteAttempt
+from stewardry_activities.attempt import Postponed
 from stewardry_activities.gate import precheck, signatures
 from stewardry_activities.retries import backoff
+from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
+
+_WAIT_FOR_SENDER = timedelta(seconds=45)
+
+
+class _NotClaimed(Exception):
+    """The tool could not be made ready, so the ledger has no attempt."""
+
+    def __init__(self, settlement: Settlement) -> None:
+        self.settlement = settlement
 
 
 async def run(execution: Execution) -> Result | Item:
@@ -42,15 +54,18 @@ async def _attempt(
     runner = await execution.authorize(basis)
     if not isinstance(runner, ToolRunner):
         return runner
-    if basis in ("key", "check"):
-        await asyncio.sleep(backoff(len(earlier)))
-    await _connect(runner, patiently=basis == "key")
-    # A resend under the key has no precheck, since the attempt in doubt may itself have changed what that reads.
-    if basis != "key" and (refusal := await precheck.refusal(execution.ctx, execution.call)):
-        return refusal
-    attempt = WriteAttempt(execution, replace(runner, tool=tool), basis, earlier, key_expires)
-    # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
-    return await asyncio.shield(execution.ctx.runtime.detach(attempt.run()))
+    if basis in ("key", "check") and not execution.ctx.attempt.retry:
+        await asyncio.sleep(backoff(min(len(earlier), recovery.KEY_RESENDS)))
+    await execution.wait_for_turn()
+    try:
+        await runner.source.connect(writing=True)
+        # A resend under the key has no precheck, since the attempt in doubt may itself have changed what that reads.
+        refusal = basis != "key" and await precheck.refusal(execution.ctx, execution.call, execution.guard.around)
+        attempt = WriteAttempt(execution, replace(runner, tool=tool), basis, earlier, key_expires)
+        # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
+        return refusal or await asyncio.shield(execution.ctx.runtime.detach(attempt.run()))
+    except Unsent as error:
+        raise _NotClaimed(runner.failed(error)) from None
 
 
 async def _send(
@@ -58,25 +73,32 @@ async def _send(
 ) -> Result | Item | None:
     """Make an attempt, and return the call's outcome if that decides it.
 
-    While a resend under the key is held up, the first attempt is still in doubt. A person is then asked, since the
-    model must not be told that the call did not run.
+    While a resend under the key is held up, the first attempt is still in doubt. If that lasts a person is asked about
+    it, since the model must not be told that the call did not run.
     """
-    cannot_resend = "The write's outcome is unknown, and it cannot be sent again:"
+    in_doubt = basis == "key"
     try:
         ended = await _attempt(execution, tool, basis, earlier, key_expires)
-    except Unsent as error:
-        if basis == "key":
-            return _unknown(execution, earlier, f"{cannot_resend} {error}")
-        return await execution.fail(str(error), 0, error.retry_after)
+    except Postponed as postponed:
+        item = _cannot_resend(execution, earlier, postponed.fault.error) if in_doubt else postponed.item
+        raise Postponed(postponed.fault, item) from None
+    except _NotClaimed as error:
+        await execution.report(unsent := error.settlement)
+        if not in_doubt:
+            return await execution.fail(unsent)
+        return _ask(execution, _cannot_resend(execution, earlier, unsent.result.message or ""), unsent)
+    if isinstance(ended, Settlement):
+        await execution.report(ended)
     match ended:
         case Settlement(outcome="landed" | "accepted") if not earlier:
             return ended.result
-        case Settlement(outcome="unsent") if basis != "key":
-            return await execution.fail(ended.result.message or "", 0, ended.retry_after)
+        case Settlement(outcome="unsent") if not in_doubt:
+            return await execution.fail(ended)
         case Settlement() | None:
             return None
-    if basis == "key" and not (isinstance(ended, Handover) and ended.hold):
-        return _unknown(execution, earlier, f"{cannot_resend} the task is ending, or the tool or policy changed")
+    if in_doubt and not (isinstance(ended, Handover) and ended.hold):
+        why = execution.guard.objection or "the task is ending, or the tool or policy changed"
+        return _cannot_resend(execution, earlier, why)
     return ended
 
 
@@ -88,7 +110,10 @@ async def _next_move(
     if doubts(attempts) and (result := await callbacks.called_back(ctx, call)):
         return result
     unknown_id = attempts[-1].unknown_outcome_id(ctx.key) if attempts else ""
-    move = recovery.next_move(tool, attempts, execution.loaded.decisions.get(unknown_id), mended=mended)
+    # After a wait for an outage, a write under its key has one more try.
+    probing = ctx.attempt.retry is not None and len(attempts) == len(execution.loaded.attempts)
+    resolution = execution.loaded.decisions.get(unknown_id)
+    move = recovery.next_move(tool, attempts, resolution, mended=mended, probing=probing)
     if isinstance(move, recovery.Check):
         move = await write_check.run(execution, tool, move.tool, attempts)
         if isinstance(move, recovery.Ask) and (wait := recovery.wait_before_check(tool, attempts)):
@@ -101,7 +126,9 @@ async def _next_move(
         case recovery.Done():
             return move.result
         case recovery.Ask():
-            return _unknown(execution, attempts, move.reason)
+            if await _settled_meanwhile(ctx, call, attempts[-1]):
+                return None
+            return _ask(execution, _unknown(execution, attempts, move.reason), move.obstacle)
     if move.basis == "person" and not await signatures.may_resend(ctx, unknown_id):
         reason = "The word that this write did not land is not signed, so it is not sent again. Cancel the task."
         return ctx.handover("unknown_outcome", reason, call.step)
@@ -113,11 +140,24 @@ def _unknown(execution: Execution, attempts: Sequence[Attempt], reason: str) -> 
     return item.model_copy(update={"ballot": execution.authorization.to_resend})
 
 
-async def _connect(runner: ToolRunner, *, patiently: bool) -> None:
-    """Reach the tool's server. One that broke off a write is often restarting, and patience saves asking a person."""
-    for failures in range(1, 5 if patiently else 1):
-        try:
-            return await runner.source.connect(writing=True)
-        except Unsent:
-            await asyncio.sleep(backoff(failures))
-    return await runner.source.connect(writing=True)
+def _cannot_resend(execution: Execution, attempts: Sequence[Attempt], why: str) -> UnknownOutcome:
+    return _unknown(execution, attempts, f"The write's outcome is unknown, and it cannot be sent again: {why}")
+
+
+def _ask(execution: Execution, item: UnknownOutcome, obstacle: Settlement | None) -> UnknownOutcome:
+    """Return the question for a person, or raise `Postponed` if the `obstacle` to an answer is likely to pass."""
+    if obstacle and obstacle.passing:
+        raise Postponed(execution.fault(obstacle.result.message or "", obstacle.retry_after), item)
+    return item
+
+
+async def _settled_meanwhile(ctx: TaskContext, call: Call, attempt: Attempt) -> bool:
+    """Wait a while for the outcome of an attempt whose worker may only be frozen, and return whether it came."""
+    if attempt.settlement:
+        return False
+    while attempt.age < _WAIT_FOR_SENDER and await ctx.database.read(failures.sender_may_be_alive, ctx.key, attempt):
+        await asyncio.sleep(0.5)
+        attempts = await ctx.database.read(ledger.attempts, ctx.key, call)
+        if len(attempts) != attempt.number or (attempt := attempts[-1]).settlement:
+            return True
+    return False

@@ -22,13 +22,12 @@ from stewardry.store.session import Session
 from stewardry.temporal import commands, protocol
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.gate import inputs
-from stewardry_activities.retries import Stopwatch
+from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, Stopwatch
+from stewardry_activities.tools.python.blocking import wait_while_running
 from stewardry_activities.tools.runner import ToolRunner, timed_out
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
 
-LISTEN_FOR_LATE_OUTCOME = 300.0
-"""Seconds for which a write that has timed out is left running, so that its outcome can still be recorded."""
 _WAIT_FOR_SWEEP = 300.0
 
 
@@ -57,6 +56,10 @@ class WriteAttempt:
 
     async def run(self) -> Settlement | Handover | None:
         """How the attempt ended, or the handover that kept it from being made. None: the ledger has changed."""
+        async with self._execution.guard.around(self._runner) as self._runner:
+            return await self._run()
+
+    async def _run(self) -> Settlement | Handover | None:
         journal, sent = self._ctx.attempt.journal, await self._for_temporal()
         send_by = await self._claim(sent.claim)
         if not isinstance(send_by, float):
@@ -125,7 +128,7 @@ class WriteAttempt:
         sending = self._ctx.runtime.detach(
             self._runner.send(self._write.arguments, context, send_by, resend=self._resend)
         )
-        await asyncio.wait([sending], timeout=timeout.total_seconds())
+        await wait_while_running(sending, timeout.total_seconds())
         if sending.done():
             return sending.result()
         self._overdue = sending

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from stewardry.records.argument_defaults import with_defaults
-from stewardry.records.calls import Attempt, Result
+from stewardry.records.calls import Attempt, Settlement
 from stewardry.records.events import WriteChecked
 from stewardry.records.values import as_text, cut
 from stewardry.records.versions import Tool
@@ -20,7 +20,7 @@ async def run(
     execution: Execution, tool: Tool, check: str, attempts: Sequence[Attempt]
 ) -> recovery.Send | recovery.Ask | recovery.Done:
     ctx, call, stopwatch = execution.ctx, execution.call, Stopwatch()
-    answer = await _ask(execution, tool, check)
+    answer = (settlement := await _ask(execution, tool, check)).result
     fields = answer.data if isinstance(answer.data, dict) else {"landed": answer.data}
     landed = fields.get("landed") if answer.status == "ok" and isinstance(fields.get("landed"), bool) else None
     detail = answer.message or cut(as_text(answer.data), 500)
@@ -28,7 +28,8 @@ async def run(
     event = WriteChecked(**place, latency_ms=stopwatch.ms, check=check, landed=landed, detail=detail)
     await ctx.database.change(events.append, ctx.key, [event])
     if landed is None:
-        return recovery.Ask(f"The write's outcome is unknown, and its check {check} gave no yes or no: {detail}")
+        reason = f"The write's outcome is unknown, and its check {check} gave no yes or no: {detail}"
+        return recovery.Ask(reason, obstacle=settlement)
     if landed and ctx.untrusted(check):  # What it found becomes the write's result.
         await ctx.database.write(knowledge.taint, ctx.key, check, call.step)
     if checker := ctx.version.tools.get(check):
@@ -37,14 +38,14 @@ async def run(
     return recovery.after_check(tool, attempts, found if landed else None)
 
 
-async def _ask(execution: Execution, tool: Tool, check: str) -> Result:
-    """The check's answer, in up to three tries."""
-    context = execution.tool_context
+async def _ask(execution: Execution, tool: Tool, check: str) -> Settlement:
+    """How the check ended, in up to three tries; or in one, in an outage."""
+    ctx, context = execution.ctx, execution.tool_context
     keys = dict.fromkeys(["idempotency_key", tool.key_argument or "idempotency_key"], context.idempotency_key)
     arguments = keys | with_defaults(tool, execution.call.arguments)
-    for failures in range(1, 3):
-        settlement = await execution.ctx.side_read(check, arguments, context)
+    for failures in range(1, 1 if ctx.attempt.retry else 3):
+        settlement = await ctx.side_read(check, arguments, context, execution.guard.around)
         if settlement.outcome not in ("unsent", "unknown"):
-            return settlement.result
+            return settlement
         await asyncio.sleep(backoff(failures))
-    return (await execution.ctx.side_read(check, arguments, context)).result
+    return await ctx.side_read(check, arguments, context, execution.guard.around)

@@ -13,6 +13,7 @@ from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store import calls, tasks
 from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
+from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate import inputs
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
@@ -55,7 +56,8 @@ async def _impact(ctx: TaskContext, call: Call) -> str | None:
         return impact and PLACEHOLDER.sub(lambda name: as_text(arguments.get(name[1], name[0])), impact)
     context = ctx.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
-    result = (await ctx.side_read(impact.tool, arguments, context)).result
+    guard = await CrashGuard.of(ctx, call, tried_before=False)
+    result = (await ctx.side_read(impact.tool, arguments, context, guard.around)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 

@@ -8,28 +8,28 @@ from stewardry.records.events import Prechecked
 from stewardry.store import events, knowledge
 from stewardry_activities.gate import inputs
 from stewardry_activities.retries import Stopwatch
-from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_activities.runtime.task_context import Guard, TaskContext
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 
 
-async def refusal(ctx: TaskContext, call: Call) -> Result | None:
+async def refusal(ctx: TaskContext, call: Call, guard: Guard) -> Result | None:
     """Run every policy's precheck, and return the call's result if one fails. Raises `Unsent` if one cannot be read."""
     passed: list[Precheck] = []
     for _, version in inputs.policies(ctx, call.tool):
         if (precheck := version.tools[call.tool].precheck) and precheck not in passed:
-            if result := await _run(ctx, call, precheck):
+            if result := await _run(ctx, call, precheck, guard):
                 return result
             passed.append(precheck)
     return None
 
 
-async def _run(ctx: TaskContext, call: Call, precheck: Precheck) -> Result | None:
+async def _run(ctx: TaskContext, call: Call, precheck: Precheck, guard: Guard) -> Result | None:
     stopwatch = Stopwatch()
     held: bool | None
     try:
-        held = await _holds(ctx, call, precheck)
+        held = await _holds(ctx, call, precheck, guard)
         detail = f"{precheck.holds} is {str(held).lower()}"
     except Unevaluable as error:
         held, detail = None, f"{precheck.holds} cannot be evaluated, since {error}"
@@ -44,7 +44,7 @@ async def _run(ctx: TaskContext, call: Call, precheck: Precheck) -> Result | Non
     return Result(status="not_run", code="precheck", message=message, suggestion="Look again.")
 
 
-async def _holds(ctx: TaskContext, call: Call, precheck: Precheck) -> bool:
+async def _holds(ctx: TaskContext, call: Call, precheck: Precheck, guard: Guard) -> bool:
     reads_facts = "facts" in precheck.model_dump_json(include={"holds", "arguments"})
     facts = await ctx.database.read(knowledge.facts(ctx.key).run) if reads_facts else {}
     args = expressions.arguments(ctx.version.tools[call.tool], call.arguments)
@@ -53,10 +53,10 @@ async def _holds(ctx: TaskContext, call: Call, precheck: Precheck) -> bool:
     arguments = call.arguments if shared else expressions.values(precheck.arguments or {}, variables)
     context = ctx.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-precheck")
-    read = await ctx.side_read(precheck.tool, arguments, context, shared=shared)
+    read = await ctx.side_read(precheck.tool, arguments, context, guard, shared=shared)
     if read.outcome in ("unsent", "unknown"):
         why = "" if ctx.untrusted(precheck.tool) else f": {read.result.message}"
-        raise Unsent(f"its precheck {precheck.tool} failed{why}", read.retry_after)
+        raise Unsent(f"its precheck {precheck.tool} failed{why}", read.retry_after, passing=read.passing)
     if read.result.status != "ok":
         raise Unevaluable(f"{precheck.tool} gave no result: {read.result.message}")
     return expressions.holds(precheck.holds, variables | {"result": read.result.data})

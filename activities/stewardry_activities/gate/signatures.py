@@ -62,7 +62,7 @@ async def _is_for(ctx: TaskContext, planned: Call, standing: Standing, signed: A
 def takes_signature(item: Item | None) -> bool:
     """Whether an item can be closed only by a person or, for an approval, by its expiry."""
     if isinstance(item, Handover):
-        return not item.hold and not item.stalled
+        return not (item.hold or item.stalled or item.outage)
     return isinstance(item, Approval | UnknownOutcome)
 
 

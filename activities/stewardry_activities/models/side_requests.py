@@ -21,6 +21,7 @@ from stewardry.store.side_requests import SideRequest
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.turns import CircuitOpen, in_turn
 from stewardry_activities.prompt.transcript import as_dialogue
 from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.retries import Stopwatch, backoff
@@ -61,6 +62,8 @@ class SideRequests:
                     return await ctx.database.read(side_requests.find, ctx.key, purpose, number)
                 except OverBudget:
                     return None
+                except CircuitOpen:
+                    break
                 except ModelError as error:
                     failure = f"asked for the {purpose}: {error}"
                     failed = ModelFailed(step=ctx.task.step, model=model.name, error=failure, cause=error.cause)
@@ -87,7 +90,8 @@ class SideRequests:
     async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
         ctx, text, stopwatch = self.ctx, as_text(request), Stopwatch()
         estimate = tokens_in(text)
-        reply = await self.budget.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
+        async with in_turn(ctx, model):
+            reply = await self.budget.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
         answer = cut(reply.answer.strip(), _LONGEST)
         tokens = prices.counted(reply, estimate)
         consulted = Consulted(

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from stewardry_activities.models.replies import ModelReply, tools_in
 from stewardry_activities.runtime import http
 
 _GATEWAY_TIMEOUTS = (504, 524)
+_SHORTEST_GATEWAY_TIMEOUT = 9.0
+"""Seconds. A gateway that gives up sooner has failed to reach the model, and has not tired of waiting for its reply."""
 OnText = Callable[[str], None] | None
 
 
@@ -54,6 +57,7 @@ class Transport:
         url, key = self.endpoints.credentials(model)
         if on_text and self._untagged.expected(model):
             on_text("<think>")
+        began = time.monotonic()
         try:
             async with asyncio.timeout(model.timeout.total_seconds()):
                 reply = await self._exchange(self._client(url, key), model, request, labels or {}, on_text)
@@ -65,7 +69,8 @@ class Transport:
         except openai.APIStatusError as error:
             wait = http.retry_after(error.response.headers)
             failure = classify(error.status_code, error.body, host=self.endpoints.host(model), retry_after=wait)
-            failure.billed = error.status_code in _GATEWAY_TIMEOUTS
+            waited = time.monotonic() - began > _SHORTEST_GATEWAY_TIMEOUT
+            failure.billed = error.status_code in _GATEWAY_TIMEOUTS and waited
         except TimeoutError:
             failure = ModelError("passing", f"no reply within {format_duration(model.timeout)}", billed=True)
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:

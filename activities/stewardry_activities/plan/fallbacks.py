@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from stewardry.config.agent import Model
 from stewardry.items import Handover
 from stewardry.records.events import ModelFailed
+from stewardry.records.outages import PassingFault
 from stewardry.store import events
+from stewardry_activities.attempt import Postponed
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.models.replies import ModelReply, tools_in
+from stewardry_activities.models.turns import CircuitOpen, in_turn
 from stewardry_activities.plan.reply_stream import drafting
 from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder
-from stewardry_activities.retries import MAX_FAILURES, Stopwatch
+from stewardry_activities.retries import Stopwatch
 from stewardry_activities.runtime.task_context import TaskContext
 
 
@@ -34,28 +38,46 @@ async def ask(
 ) -> Exchange | Handover:
     """Ask each model in turn, and return the first reply, or a handover if there is none.
 
-    A passing fault ends the attempt, and the next one starts at the first model that is not spent.
+    A passing fault ends the attempt, and the next one starts at the first model that is not spent. Once all are, this
+    raises `Postponed` if any of them may yet answer.
     """
-    ctx, troubles = builder.ctx, []
+    ctx, troubles, faults = builder.ctx, [], []
     for index, model in enumerate(models):
         # Models are counted from the end, which is the same whichever comes first.
         attempt = ctx.attempt.part(f"model {len(models) - index}")
+        stopwatch, fault = Stopwatch(), partial(ctx.passing_fault, f"the model {model.name}")
         if earlier := await attempt.given_up(ctx.database, ctx.key):
-            troubles.append(f"The model {model.name} failed: {earlier}")
+            troubles.append(f"The model {model.name} failed: {earlier.error}")
+            faults += [fault(earlier.error)] * earlier.passing
             continue
-        stopwatch = Stopwatch()
         try:
             return await _ask_one(builder, budget, model, ceilings, stopwatch)
         except _TooLong as error:
             return ctx.handover("limit", str(error))
         except OverBudget as over:
             return over.handover
+        except CircuitOpen as held:
+            troubles.append(f"The model {model.name} is failing: {held.refusal.error}")
+            faults.append(fault(held.refusal.error, held.refusal.wait, recovering=held.refusal.recovering))
         except ModelError as error:
             passing, failed = error.cause == "passing", _failed(ctx, model, error, stopwatch)
-            await attempt.fail(ctx.database, ctx.key, failed, retry=passing, after=error.retry_after)
-            how = f"failed {MAX_FAILURES} times" if passing else "cannot be used"
-            troubles.append(f"The model {model.name} {how}: {error}")
-    return ctx.handover("model", "\n".join(troubles))
+            await attempt.fail(ctx.database, ctx.key, failed, passing=passing, again=passing, after=error.retry_after)
+            troubles.append(f"The model {model.name} {'is failing' if passing else 'cannot be used'}: {error}")
+            faults += [fault(str(error), error.retry_after, billed=error.billed)] * passing
+    handover = ctx.handover("model", "\n".join(troubles))
+    if faults:
+        raise Postponed(_soonest(faults), handover)
+    return handover
+
+
+def _soonest(faults: Sequence[PassingFault]) -> PassingFault:
+    """The first model's fault, to be tried again as soon as any of the models may answer."""
+    of_any = {
+        "retry_after": min(fault.retry_after for fault in faults),
+        "recovering": any(fault.recovering for fault in faults),
+        "billed": any(fault.billed for fault in faults),
+    }
+    return faults[0].model_copy(update=of_any)
 
 
 async def _ask_one(
@@ -73,7 +95,7 @@ async def _ask_one(
         )
     while True:
         try:
-            async with drafting(ctx, builder.redactor, tools_in(prompt.request)) as on_text:
+            async with in_turn(ctx, model), drafting(ctx, builder.redactor, tools_in(prompt.request)) as on_text:
                 reply = await budget.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
             return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
         except ModelError as error:

@@ -6,17 +6,17 @@ journal, as a queued one does, so it sees a halt and any message that the workfl
 
 import asyncio
 import time
+from dataclasses import replace
 
 from temporalio import activity
 
-from stewardry.items import Item
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import CallRef, Fail, Plan, Run
 from stewardry_activities.act.executor import execute
-from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.attempt import ActivityAttempt, Postponed
 from stewardry_activities.plan import deadlines, next_action
-from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.runtime import Runtime, ToolsUnlisted
 from stewardry_activities.runtime.task_context import TaskContext
 
 TIME_LIMIT = 5.0
@@ -54,26 +54,30 @@ def _only_reads(ctx: TaskContext, latest: LatestStep, run: Run) -> bool:
 async def _read(runtime: Runtime, latest: LatestStep, run: Run, attempt: ActivityAttempt) -> list[CallRef]:
     """Run the calls, and return those that are left for the workflow, each with any item that it waits on."""
 
-    async def read(call: CallRef) -> Item | None:
+    async def read(call: CallRef) -> CallRef | None:
         place = (latest.task.key, call.step, call.position)
         loaded = await runtime.database.read(calls.load, *place, attempt.journal.known)
         if loaded is None or loaded.call.result:
             return None
-        own_attempt = attempt.part(f"call {call.step}.{call.position}")
-        return await execute(await TaskContext.of(runtime, loaded.task, own_attempt), loaded)
+        own_attempt = replace(attempt.part(f"call {call.step}.{call.position}"), retry=None)
+        try:
+            item = await execute(await TaskContext.of(runtime, loaded.task, own_attempt), loaded)
+        except (Postponed, ToolsUnlisted):
+            return call  # An `act` of its own waits that out.
+        return call.model_copy(update={"wait": item}) if item else None
 
     if run.in_order or len(run.calls) == 1:
         for index, call in enumerate(run.calls):
-            if item := await read(call):
-                return [call.model_copy(update={"wait": item}), *run.calls[index + 1 :]]
+            if unfinished := await read(call):
+                return [unfinished, *run.calls[index + 1 :]]
         return []
     left = []
     # A read that fails ends the attempt, but only once the others have stored their results.
     outcomes = await asyncio.gather(*map(read, run.calls), return_exceptions=True)
-    for call, outcome in zip(run.calls, outcomes, strict=True):
+    for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
-        left += [call.model_copy(update={"wait": outcome})] if outcome else []
+        left += [outcome] if outcome else []
     return left
 
 

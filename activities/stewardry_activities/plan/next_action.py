@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from uuid import UUID
 
-from stewardry.items import Handover, Question, item_id
+from stewardry.items import Handover, Question, UnknownOutcome, item_id
 from stewardry.records.calls import Call
 from stewardry.records.steps import Allowance
 from stewardry.records.values import cut
@@ -12,13 +12,14 @@ from stewardry.store import steps
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import CallRef, Complete, Fail, Plan, Run, Wait
 from stewardry_activities import tracing
-from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.attempt import ActivityAttempt, Postponed
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.gate import inputs, signatures
 from stewardry_activities.gate.approvals import approval_for
 from stewardry_activities.plan import deadlines, suspended_calls, undo, wrap_up
 from stewardry_activities.plan.step import MAX_REPLY_IN_STATUS, take_step
 from stewardry_activities.runtime import versions
+from stewardry_activities.runtime.halt_watch import Halted
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import limits
@@ -48,15 +49,20 @@ async def step_context(runtime: Runtime, latest: LatestStep, attempt: ActivityAt
 
 async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_step: bool) -> tuple[Plan, LatestStep]:
     """What the task does next, and where it then stands. `known_step` is the last that the workflow has heard of."""
-    after = latest
+    after, fault = latest, None
     with tracing.activity_span("plan", ctx.task, ctx.attempt.number):
         following: Run | Wait | Complete | Fail | None = await _unfinished(ctx, latest)
         if following is None and may_step:
-            match await _advance(ctx, latest):
+            advanced: LatestStep | Handover | UnknownOutcome | Complete | Fail
+            try:
+                advanced = await _advance(ctx, latest)
+            except Postponed as postponed:
+                advanced, fault = postponed.item, postponed.fault
+            match advanced:
                 case LatestStep() as after:
                     following = await _unfinished(replace(ctx, task=after.task), after)
-                case Handover() as handover:
-                    following = Wait(item=handover)
+                case Handover() | UnknownOutcome() as item:
+                    following = Wait(item=item)
                 case ending:
                     following = ending
     text = after.step.text if after.step and after.step.number != known_step else None
@@ -66,6 +72,7 @@ async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_s
         deadline=deadlines.deadline(ctx),
         wraps_up=wrap_up.wrap_up_schedule(ctx),
         next=following or Run(calls=[]),
+        fault=fault,
     )
     return plan, after
 
@@ -81,7 +88,13 @@ async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handove
     if forced := deadlines.too_late(ctx, latest.decisions) or await inputs.forced_handover(ctx):
         return forced
     allowance = await _allowance(ctx, latest)
-    return allowance if isinstance(allowance, Handover) else await take_step(ctx, latest, allowance)
+    if isinstance(allowance, Handover):
+        return allowance
+    try:
+        async with ctx.unless_halted():
+            return await take_step(ctx, latest, allowance)
+    except Halted as halted:
+        return ctx.halted(halted.halt)
 
 
 async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Complete | None:

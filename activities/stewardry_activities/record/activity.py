@@ -65,7 +65,7 @@ async def _outcome(sql: Session, batch: Batch, recorded: Recorded, dropped: list
 
 
 def _is_hold(item: Item | None) -> bool:
-    return isinstance(item, Handover) and item.hold is not None
+    return isinstance(item, Handover) and bool(item.hold or item.outage)
 
 
 class _Check:

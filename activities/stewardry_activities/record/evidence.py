@@ -43,7 +43,7 @@ class Evidence:
                 return await self._answered(item, decision)
             case UnknownOutcome():
                 return not item.discrepancy and await self._resolved(item, decision)
-            case Handover() if item.hold:  # The task reads the halt or the budget again before it goes on.
+            case Handover() if item.hold or item.outage:  # The task looks again at what held it before it goes on.
                 return decision.outcome == "resumed"
             case Handover():
                 signed = await signatures.resumes_since(self.sql, self.task, row.opened_at)

@@ -47,6 +47,8 @@ class DeployedAgent:
     secrets: Secrets
     left_out: list[tuple[str, str]] = field(default_factory=list)
     """Each operation of an API that cannot be sent as its document says, by its prefixed name, and why not."""
+    servers: dict[str, str] = field(default_factory=dict)
+    """For each tool of an MCP server or an API, how people are told of that."""
 
     def bind(self, tool: Tool) -> ToolRunner | None:
         """Join a tool, perhaps of an earlier version, to its deployed source. None if it is gone or has no risk."""
@@ -182,6 +184,12 @@ class AgentLoader:
             policy=policy,
             secrets=self.secrets,
             left_out=left_out,
+            servers={
+                name: f"the {'MCP server' if source.mcp else 'API'} at tools[{index}]"
+                for index, source in enumerate(settings.tools)
+                for name, (owner, _) in places.items()
+                if owner is self._sources[index] and (source.mcp or source.openapi)
+            },
         )
         return self._deployed
 

@@ -5,16 +5,34 @@ import logging
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
-from stewardry.errors import StewardryError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from stewardry.errors import StewardryError, Unavailable
+from stewardry.records.outages import PassingFault
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.database import Database
+from stewardry_activities.models.concurrency import ConcurrencyCaps
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.retries import try_again
 from stewardry_activities.runtime.agents import AgentLoader, DeployedAgent
+from stewardry_activities.runtime.circuit_breakers import CircuitBreakers
+from stewardry_activities.runtime.halt_watch import HaltWatch
+from stewardry_activities.tools.python.blocking import BlockingMonitor
+from stewardry_activities.tools.python.process import ToolProcesses
+from stewardry_activities.tools.python.quarantine import Quarantine
 
 Value = TypeVar("Value")
 _log = logging.getLogger("stewardry.worker")
+
+
+class ToolsUnlisted(ApplicationError):
+    """An agent's tools are not known, since their server is down and no worker has ever listed them."""
+
+    def __init__(self, agent: AgentLoader, error: str) -> None:
+        super().__init__(error, type="TryAgain", category=ApplicationErrorCategory.BENIGN)
+        settings = agent.file.settings
+        self.fault = PassingFault(subject=f"the tools of {settings.name}", error=error, patience=settings.limits.outage)
 
 
 class Runtime:
@@ -23,6 +41,12 @@ class Runtime:
         self.agents = loaders
         self.transport = transport
         self.stored_heads: set[str] = set()
+        self.breakers = CircuitBreakers(database)
+        self.caps = ConcurrencyCaps(database)
+        self.halts = HaltWatch(database)
+        self.blocking = BlockingMonitor()
+        self.quarantine = Quarantine(database)
+        self.tool_processes = ToolProcesses()
         self._versions: dict[str, AgentVersion] = {}
         self._detached: set[asyncio.Task[Any]] = set()
 
@@ -36,6 +60,8 @@ class Runtime:
             raise try_again(f"no running worker serves the agent {name}")
         try:
             return await self.agents[name].deployed(to_pin=to_pin)
+        except Unavailable as error:
+            raise ToolsUnlisted(self.agents[name], str(error)) from None
         except StewardryError as error:
             raise try_again(str(error)) from None
 
@@ -61,3 +87,5 @@ class Runtime:
             await asyncio.wait(self._detached, timeout=2)
         for task in self._detached:
             task.cancel()
+        self.halts.close()
+        await self.tool_processes.close()

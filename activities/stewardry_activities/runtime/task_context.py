@@ -1,12 +1,14 @@
 """A task as one attempt of an activity sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from uuid import UUID
 
 from stewardry.config.policy import Masking
 from stewardry.items import Cause, Handover
 from stewardry.records.calls import Call, Settlement, idempotency_key
+from stewardry.records.outages import PassingFault
 from stewardry.records.oversight import Halt, halt_reason
 from stewardry.records.tasks import Ancestor
 from stewardry.records.values import JsonObject, as_text, cut
@@ -17,13 +19,17 @@ from stewardry.store.session import Session
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
 from stewardry_activities.attempt import ActivityAttempt
-from stewardry_activities.retries import try_again
+from stewardry_activities.retries import MAX_RETRY_AFTER, try_again
 from stewardry_activities.runtime.agents import DeployedAgent
-from stewardry_activities.runtime.runtime import Runtime
+from stewardry_activities.runtime.runtime import Runtime, ToolsUnlisted
 from stewardry_activities.tools.runner import ToolRunner, not_called
+from stewardry_activities.tools.source import Unsent
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
 from stewardry_policies.gate.inputs import RuleVariables
+
+Guard = Callable[[ToolRunner], AbstractAsyncContextManager[ToolRunner]]
+"""Gives the runner for one try at a tool, as `CrashGuard.around` does."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +132,16 @@ class TaskContext:
         handover = self.handover("halt", halt_reason([halt] if halt else [], next_call), call.step if call else None)
         return handover.model_copy(update={"hold": "halt", "next_call": next_call})
 
+    def unless_halted(self) -> AbstractAsyncContextManager[None]:
+        """A context whose work is cancelled, with `Halted`, if the task is halted meanwhile."""
+        return self.runtime.halts.unless_halted([self.task.agent, *(above.agent for above in self.task.lineage)])
+
+    def passing_fault(self, subject: str, error: str, retry_after: float | None = None, **more: bool) -> PassingFault:
+        patience, wait = self.version.limits.outage, min(retry_after or 0, MAX_RETRY_AFTER)
+        return PassingFault(subject=subject, error=cut(error, 1000), patience=patience, retry_after=wait, **more)
+
     async def side_read(
-        self, name: str, arguments: JsonObject, context: ToolContext, *, shared: bool = True
+        self, name: str, arguments: JsonObject, context: ToolContext, guard: Guard, *, shared: bool = True
     ) -> Settlement:
         """A read that the runtime makes about a call. With `shared`, it gets only those arguments that it takes."""
         newer = None if name in self.version.tools else self.deployed.version.tools.get(name)  # A newer precheck.
@@ -138,12 +152,17 @@ class TaskContext:
             bound = access.bound_arguments(reader.tool, self.user)
         except Unevaluable as error:
             return not_called(access.unbindable(reader.tool, error).rule)
-        return await reader.read(reader.converted(reader.relevant(arguments) if shared else arguments) | bound, context)
+        arguments = reader.converted(reader.relevant(arguments) if shared else arguments) | bound
+        try:
+            async with guard(reader) as guarded:
+                return await guarded.read(arguments, context)
+        except Unsent as error:
+            return reader.failed(error)
 
     async def retry_if_worker_is_stale(self, tool: str) -> None:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
         if self.deployed.version.partial:
-            raise try_again(self.deployed.down[0])
+            raise ToolsUnlisted(self.runtime.agents[self.task.agent], self.deployed.down[0])
         latest = await self.database.read(agents.latest_version, self.task.agent)
         if tool not in self.deployed.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
             raise try_again(f"no running worker has the tool {tool}")

@@ -34,6 +34,10 @@ from stewardry_policies.outcomes import Failure, outcome_of
 from stewardry_policies.tool_policy import ToolSpec
 
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
+_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
+_NOT_PASSING = (*_BUGS, FileNotFoundError, NotImplementedError, PermissionError, RecursionError)
+"""What Python raises for a mistake in a tool's own code or setup, which no wait will mend."""
+_BAD_CREDENTIALS = (401, 403, 407)
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -137,14 +141,16 @@ class ToolRunner:
         except Rehearsed as error:
             return Settlement(outcome="landed", result=Result(status="not_run", code="shadow", message=str(error)))
         except (ToolError, Reported, Unsent, ErrorStatus, Lost) as error:
-            return self._failed(error, resend=resend)
+            return self.failed(error, resend=resend)
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
-            return self._failed(Lost(f"{type(error).__name__}: {error}"), resend=resend)
+            lost = Lost(f"{type(error).__name__}: {error}", passing=not isinstance(error, _NOT_PASSING))
+            return self.failed(lost, resend=resend)
         try:
             result = _result_of(value, results.as_data)
         except results.Unfinished as error:
-            return self._failed(Lost(str(error)), resend=resend) if self.tool.writes else _unreadable(str(error))
+            lost = Lost(str(error), passing=False)
+            return self.failed(lost, resend=resend) if self.tool.writes else _unreadable(str(error))
         except Exception as error:
             if not self.tool.writes:
                 return _unreadable(_why_lost(error))
@@ -158,13 +164,14 @@ class ToolRunner:
             await self.source.connect(writing=False)
             return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
         except Unsent as error:
-            return self._failed(error)
+            return self.failed(error)
         except InvalidInput as error:
             return Settlement(outcome="refused", result=invalid_arguments(error))
         except TimeoutError:
             return timed_out(self.tool.timeout)
 
-    def _failed(self, error: Exception, *, resend: bool = False) -> Settlement:
+    def failed(self, error: Exception, *, resend: bool = False) -> Settlement:
+        """How an attempt has ended in which the tool's source raised an error."""
         failure = _seen(error)
         refusal = outcome_of(failure) in ("refused", "reported")
         return Settlement(
@@ -172,7 +179,15 @@ class ToolRunner:
             result=_refusal(error) if refusal else _unavailable(_error_text(error)),
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
+            passing=not refusal and self._is_passing(error),
         )
+
+    def _is_passing(self, error: Exception) -> bool:
+        if isinstance(error, ErrorStatus):
+            # A service may answer every resend with the 500 that it gave the first, as Stripe does.
+            replayed = error.status == 500 and self.tool.writes
+            return error.status >= 400 and error.status not in _BAD_CREDENTIALS and not replayed
+        return error.passing if isinstance(error, Unsent | Lost) else True
 
 
 def _by_place(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Json]]:
@@ -280,9 +295,8 @@ def not_called(why: str) -> Settlement:
 
 
 def timed_out(timeout: timedelta) -> Settlement:
-    return Settlement(
-        outcome=outcome_of(Failure("other")), result=_unavailable(f"no answer within {format_duration(timeout)}")
-    )
+    result = _unavailable(f"no answer within {format_duration(timeout)}")
+    return Settlement(outcome=outcome_of(Failure("other")), result=result, passing=True)
 
 
 def _error_text(error: object) -> str:

@@ -24,11 +24,11 @@ class Reported(Exception):
 
 
 class Unsent(Exception):
-    """The call's own request provably never left."""
+    """The call's own request provably never left. Unless that is `passing`, only a person can mend it."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, *, passing: bool = True) -> None:
         super().__init__(message)
-        self.retry_after = retry_after
+        self.retry_after, self.passing = retry_after, passing
 
 
 class ErrorStatus(Exception):
@@ -40,7 +40,11 @@ class ErrorStatus(Exception):
 
 
 class Lost(Exception):
-    """The call was sent, and no usable answer will come."""
+    """The call was sent, and no usable answer will come. Unless that is `passing`, only a person can mend it."""
+
+    def __init__(self, message: str, *, passing: bool = True) -> None:
+        super().__init__(message)
+        self.passing = passing
 
 
 class Rehearsed(Exception):

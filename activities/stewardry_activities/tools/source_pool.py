@@ -13,7 +13,7 @@ from stewardry.records.values import digest
 from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry_activities.tools.openapi.source import OpenApiSource
-from stewardry_activities.tools.python.importing import import_tools
+from stewardry_activities.tools.python.importing import Code, import_tools
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
@@ -58,8 +58,9 @@ class Sources:
             from stewardry_activities.tools.compute import ComputeSource
 
             return self._once(settings.builtin, ComputeSource)
-        module = import_tools(settings.python or "", folder)
-        return self._once(f"python {module.__name__}", partial(PythonSource, module))
+        code = Code(reference=settings.python or "", folder=folder.resolve())
+        module = import_tools(code.reference, code.folder)
+        return self._once(f"python {module.__name__}", partial(PythonSource, module, code))
 
     def _once(self, identity: str, make: Callable[[], ToolSource]) -> ToolSource:
         if identity not in self._open:

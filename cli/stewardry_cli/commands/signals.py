@@ -154,20 +154,23 @@ def resume(
     every: Annotated[bool, typer.Option("--all", help="Every task that is handed over.")] = False,
     agent: Annotated[str | None, typer.Option(help="With --all: only this agent's.")] = None,
     because: Annotated[str, typer.Option(help="With --all: only where the reason has these words.")] = "",
+    outage: Annotated[str | None, typer.Option(help="With --all: only those that wait for this.")] = None,
     note: NoteForModel = None,
     item: Answers = None,
     seen: Seen = None,
     by: By = None,
 ) -> None:
     """Let a paused task go on, or many, with a fresh allowance of any limit that it reached."""
-    if every == (task_id is not None) or (not every and (agent or because)):
-        raise InvalidInput("Name one task, or give --all, which --agent and --because narrow.")
+    if every == (task_id is not None) or (not every and (agent or because or outage)):
+        raise InvalidInput("Name one task, or give --all, which --agent, --because and --outage narrow.")
     if every and (item or seen is not None):
         raise InvalidInput("--item and --seen are about one task, so name that in place of --all.")
     if task_id is not None:
         say(with_client(lambda client: _resume(client, task_id, me(by), note, item, seen)))
         return
-    resumed = with_client(lambda client: client.resume_all(agent=agent, because=because, by=me(by), note=note))
+    resumed = with_client(
+        lambda client: client.resume_all(agent=agent, because=because, outage=outage, by=me(by), note=note)
+    )
     say("\n".join([*resumed, f"{len(resumed)} resumed."]))
 
 

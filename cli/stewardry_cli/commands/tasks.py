@@ -76,7 +76,7 @@ def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> N
         return
     for entry in entries:
         say(f"{entry.agent}: {one_line(entry.goal)}", "bold")
-        items.print_item(entry.task, entry.item)
+        items.print_entry(entry)
         say()
     say(f"The oldest {limit} are shown; --limit shows more." if len(entries) == limit else f"{len(entries)} waiting.")
 

@@ -3,6 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
+from stewardry.items import Outage
 from stewardry.records import events
 from stewardry.records.calls import Result
 from stewardry.records.events import Event
@@ -97,6 +98,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "result", "red", f"{event.tool} failed: {event.error}"
         case events.Observed():
             return "result", "green" if event.result.status == "ok" else "red", f"{event.tool} {_result(event.result)}"
+        case events.Asked(item=Outage() as outage):
+            return "waits", "yellow", f"{outage.subject} is tried again until it answers"
         case events.Asked():
             return "asks", "yellow", f"{event.item.kind} {event.item.id}: {summary(event.item)}"
         case events.Decided(decision=decision):

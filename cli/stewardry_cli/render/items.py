@@ -7,8 +7,9 @@ from datetime import datetime
 from rich.panel import Panel
 from rich.table import Table
 
-from stewardry.items import Approval, Callback, Edit, Handover, Item, Question, Sleep, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, Edit, Handover, Item, Outage, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.records.ballots import Vote
+from stewardry.records.tasks import InboxEntry
 from stewardry.records.values import as_text, cut
 from stewardry_cli.render.terminal import out, plain, say
 
@@ -41,6 +42,15 @@ def summary(item: Item) -> str:
             return f"{item.agent} works on it as {item.task}"
         case Sleep():
             return joined(f"until {local_time(item.expires_at)}", item.note)
+        case Outage():
+            return cut(f"{item.subject} is failing: {item.error}", SHOWN)
+
+
+def print_entry(entry: InboxEntry) -> None:
+    print_item(entry.task, entry.item)
+    if entry.others and isinstance(entry.item, Handover):
+        say(f"{entry.others} more of this agent's tasks wait for {entry.item.outage}. To have all try it now:")
+        say(f"  stewardry resume --all --agent {entry.agent} --outage {shlex.quote(entry.item.outage or '')}", "dim")
 
 
 def print_item(task_id: str, item: Item, *, with_commands: bool = True) -> None:
@@ -88,6 +98,9 @@ def _fields(item: Item) -> Iterable[tuple[str, str | None]]:
             yield from [("Agent", item.agent), ("Task", item.task), ("Until", local_time(item.expires_at))]
         case Sleep():
             yield from [("Until", local_time(item.expires_at)), ("Note", item.note)]
+        case Outage():
+            yield from [("Waits for", item.subject), ("Error", item.error), ("Since", local_time(item.since))]
+            yield "Asks people", local_time(item.asks_at)
         case Handover():
             yield "Reason", item.reason
 
@@ -99,7 +112,7 @@ def _edit_fields(edit: Edit) -> Iterable[tuple[str, str | None]]:
 
 
 def _commands(item: Item) -> list[tuple[str, str]]:
-    if isinstance(item, Subtask | Sleep) or (isinstance(item, Handover) and (item.hold or item.stalled)):
+    if isinstance(item, Subtask | Sleep | Outage) or (isinstance(item, Handover) and (item.hold or item.stalled)):
         return []
     ballot = item.ballot if isinstance(item, Approval | UnknownOutcome) else None
     roles = {role for demand in (ballot.needs.demands if ballot else ()) for role in demand.roles}

@@ -41,6 +41,11 @@ class Budget(ConfigModel):
     today: StrictFloat
 
 
+class ResumeOutage(Signed):
+    outage: str
+    """As the handovers have it."""
+
+
 class Halted(Record):
     in_flight: list[WriteInFlight]
 
@@ -85,6 +90,14 @@ async def spending(reader: Reading, agent: str | None = None) -> list[Spending]:
 async def budget(_: Admin, agent: Segment, body: Body, service: Cockpit) -> Released:
     """Replaces an agent's `daily_cost` until the day turns."""
     return Released(resumed=await service.client.controls.set_budget(agent, read(Budget, body, "The budget").today))
+
+
+@router.post("/agents/{agent}/resume", openapi_extra=taking(ResumeOutage))
+async def resume_outage(caller: Operator, agent: Segment, body: Body, service: Cockpit) -> Released:
+    """Resumes all of an agent's tasks that are handed over for one outage."""
+    request = read(ResumeOutage, body | {"by": caller.name}, "The resume")
+    resumed = await service.client.resume_all(agent=agent, outage=request.outage, by=request.by, note=request.note)
+    return Released(resumed=resumed)
 
 
 @router.get("/agreement")

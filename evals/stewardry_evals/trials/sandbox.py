@@ -8,6 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -34,6 +35,8 @@ Opened = TypeVar("Opened", RealSources, Transport)
 Value = TypeVar("Value")
 StepHook = Callable[[str, int], Awaitable[ModelReply | None]]
 """Called with a task's id before each of its steps. A reply that it returns is taken for the model's."""
+_LONGEST_OUTAGE = timedelta(seconds=10)
+"""Someone is waiting for an evaluation, and should hear soon that its model is down."""
 
 
 class _HookedTransport(Transport):
@@ -164,7 +167,8 @@ def _confined(file: AgentFile) -> AgentFile:
     # A webhook's facts are kept, since rules may name them. No cockpit runs here, so none can arrive.
     triggers = {name: trigger for name, trigger in file.settings.triggers.items() if trigger.webhook}
     confined = {"triggers": triggers, "notify": [], "policy": policy.model_copy(update={"tools": tools})}
-    return replace(file, settings=file.settings.model_copy(update=confined))
+    limits = file.settings.limits.model_copy(update={"outage": min(file.settings.limits.outage, _LONGEST_OUTAGE)})
+    return replace(file, settings=file.settings.model_copy(update=confined | {"limits": limits}))
 
 
 @asynccontextmanager

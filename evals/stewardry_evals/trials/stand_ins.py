@@ -107,7 +107,10 @@ class _Source:
         if stand_in.error:
             raise Reported(stand_in.error) if self.settings.mcp else ToolError(stand_in.error)
         if stand_in.fails:
-            raise Lost("the connection broke") if stand_in.fails == "lost" else Unsent("the connection was refused")
+            # A case tests what its agent does about a failure, and not how long it waits first.
+            if stand_in.fails == "lost":
+                raise Lost("the connection broke", passing=False)
+            raise Unsent("the connection was refused", passing=False)
         try:
             computed = {
                 name: over_arguments(expressions.value, source, arguments) for name, source in stand_in.computed.items()

@@ -13,6 +13,7 @@ _TUNING = [
     "--sqlite-pragma=journal_mode=WAL",
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
+    "--dynamic-config-value=matching.enableFairness=true",
 ]
 
 

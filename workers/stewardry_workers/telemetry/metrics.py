@@ -52,6 +52,7 @@ class Metrics(Interceptor):
         self._tasks = Gauge("tasks", "Open tasks.", ["agent", "state"], **common)
         self._waiting = Gauge("items_waiting", "Items in the inbox.", ["agent", "kind"], **common)
         self._oldest = Gauge("oldest_item_seconds", "The age of the oldest.", ["agent", "kind"], **common)
+        self._outages = Gauge("outage_tasks", "Tasks that wait for what is failing.", ["agent", "subject"], **common)
         self._budget = Gauge("budget", "Today's budget.", ["agent"], **common)
         self._spent = Gauge("budget_spent", "What is spent of it.", ["agent"], **common)
         self._database_up = Gauge("database_up", "Whether Postgres has answered this scrape.", **common)
@@ -118,11 +119,13 @@ class Metrics(Interceptor):
         with suppress(TimeoutError, Unavailable):
             readings = await asyncio.wait_for(database.read(_gauges), _TIMEOUT_SECONDS)
         self._database_up.set(readings is not None)
-        for gauge in (self._tasks, self._waiting, self._oldest, self._budget, self._spent):
+        for gauge in (self._tasks, self._waiting, self._oldest, self._outages, self._budget, self._spent):
             gauge.clear()
         if readings is None:
             return
-        tasks, items, days = readings
+        tasks, items, outages, days = readings
+        for labels, count in outages.items():
+            self._outages.labels(*labels).set(count)
         for day in days:
             for state in (state for state in get_args(State) if state not in CLOSED):
                 self._tasks.labels(day.agent, state).set(tasks.get((day.agent, state), 0))
@@ -141,8 +144,11 @@ class Metrics(Interceptor):
 _Key = tuple[str, str]
 
 
-async def _gauges(sql: Session) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], list[Spending]]:
-    return await statistics.open_tasks(sql), await statistics.open_items(sql), await spending.today(sql)
+async def _gauges(
+    sql: Session,
+) -> tuple[dict[_Key, int], dict[_Key, tuple[int, float]], dict[_Key, int], list[Spending]]:
+    tasks, items = await statistics.open_tasks(sql), await statistics.open_items(sql)
+    return tasks, items, await statistics.outages(sql), await spending.today(sql)
 
 
 class _QueueDelay(ActivityInboundInterceptor):

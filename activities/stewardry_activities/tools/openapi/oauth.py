@@ -38,7 +38,8 @@ class Token:
         try:
             response = await self._client.post(url, data=form, auth=auth, timeout=10)
             if not response.is_success:
-                raise Unsent(f"the token endpoint answered HTTP {response.status_code}: {response.text[:300]}")
+                refusal = f"the token endpoint answered HTTP {response.status_code}: {response.text[:300]}"
+                raise Unsent(refusal, passing=response.is_server_error or response.status_code == 429)
             granted = response.json()
             self.value, lifetime = str(granted["access_token"]), float(granted.get("expires_in") or 300)
         except (httpx2.HTTPError, httpx2.InvalidURL, LookupError, TypeError, ValueError) as error:

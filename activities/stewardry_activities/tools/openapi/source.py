@@ -75,7 +75,7 @@ class OpenApiSource:
         try:
             return await self._token.current(refused=refused) if self._token else None
         except Unsent as error:
-            raise Unsent(self._without_secrets(str(error))) from None
+            raise Unsent(self._without_secrets(str(error)), passing=error.passing) from None
 
     async def call(self, invocation: Invocation) -> Json:
         token = await self._bearer()
@@ -103,7 +103,8 @@ class OpenApiSource:
         try:
             request = self._request(invocation, token)
         except (ValueError, httpx2.InvalidURL) as error:
-            raise Unsent(f"the agent file's url or headers make no valid request ({type(error).__name__})") from None
+            invalid = f"the agent file's url or headers make no valid request ({type(error).__name__})"
+            raise Unsent(invalid, passing=False) from None
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 request.extensions["timeout"] = self._client.timeout.as_dict()

@@ -17,7 +17,14 @@ from types import ModuleType
 from typing import Any
 
 from stewardry.errors import InvalidInput
-from stewardry.records.values import digest
+from stewardry.records.values import Record, digest
+
+
+class Code(Record):
+    """The arguments of `import_tools`."""
+
+    reference: str
+    folder: Path
 
 
 def import_tools(reference: str, folder: Path) -> ModuleType:

@@ -16,7 +16,7 @@ from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject, clean
 from stewardry.tools import SETUP_MARK, TOOL_MARK, Declaration, Pending
 from stewardry_activities.tools.python import results
-from stewardry_activities.tools.python.importing import located
+from stewardry_activities.tools.python.importing import Code, located
 from stewardry_activities.tools.python.signature import Signature
 from stewardry_activities.tools.source import Invocation
 from stewardry_policies.tool_policy import ToolSpec
@@ -40,7 +40,9 @@ class _Function:
 
 
 class PythonSource:
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, module: ModuleType, code: Code | None = None) -> None:
+        self.code = code
+        """How another process can import the module, if one can."""
         members = list(dict.fromkeys(member for member in vars(module).values() if inspect.isfunction(member)))
         self._functions: dict[str, _Function] = {}
         for member in members:
@@ -68,6 +70,10 @@ class PythonSource:
 
     def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return self._functions[tool.name].signature.final_arguments(arguments)
+
+    def is_async(self, name: str) -> bool:
+        function = self._functions[name].function
+        return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
     def is_full_dump(self, tool: ToolSpec, arguments: JsonObject) -> bool:
         """Whether the arguments equal Pydantic's dump of them once parsed. Journals hold calls in that form too."""

@@ -1,13 +1,17 @@
 // How each kind of item can be answered, by whoever is signed in. A choice either sends at once or opens a form.
 
+import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { plural } from "../core/format.js";
 import { parseOr } from "../core/json.js";
 import { hasVoteIn, isMe, isNamedBy, isOperator } from "../core/session.js";
 import { field, textarea } from "../parts/forms.js";
+import { toast } from "../parts/states.js";
 import { editForm } from "./edit.js";
 import { awaitsUser } from "./items.js";
 
 const EDITED = "Your edit is recorded. It runs once it has the votes that it needs.";
+const GOES_ON = "No answer is needed once it is back: tasks keep trying, and go on by themselves.";
 const STAYS_OPEN = { closes: false };
 
 const jsonOrText = (text) => text && parseOr(text, text);
@@ -96,7 +100,21 @@ function question(entry, send) {
   };
 }
 
-function handover({ item }, send) {
+function outage({ agent, item }) {
+  const resumeAll = () => ({
+    fields: h("p", "Each tries at once. If a tool is still failing, its agent is told to go on without it."),
+    submit: "Resume all",
+    async send() {
+      const { resumed } = await post(`/agents/${encodeURIComponent(agent)}/resume`, { outage: item.outage });
+      toast(`${plural(resumed.length, "task")} resumed.`);
+    },
+  });
+  return { choices: [{ label: "Resume all", symbol: "play", form: resumeAll }], hint: GOES_ON };
+}
+
+function handover(entry, send) {
+  const { item } = entry;
+  if (entry.others) return outage(entry);
   const replyForm = () => ({
     fields: field("Your reply", textarea("text", { required: true, rows: 3 }), "The task stays handed over."),
     submit: "Send reply",
@@ -111,6 +129,7 @@ function handover({ item }, send) {
       reply,
       { label: "Finish", form: () => finishForm(send) },
     ],
+    hint: item.outage && GOES_ON,
   };
 }
 

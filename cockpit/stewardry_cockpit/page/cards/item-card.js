@@ -36,11 +36,11 @@ export class ItemCard extends Card {
     if (same(entry, this.#entry)) return;
     this.#entry = entry;
     const { item, user, opened_at: openedAt } = entry;
-    const { kind, tone, title, body } = describeItem(item);
+    const { kind, tone, title, body } = describeItem(item, entry.others);
     this.node.ariaLabel = `${kind} in ${entry.task}`;
     fill(this.when, openedAt && ago(openedAt), item.expires_at && timeLeft(item.expires_at));
     fill(this.header, badge(kind, tone), h("h2", title), this.when);
-    const whose = !this.inTask && origin(entry, { item: item.id }, user && `for ${userName(user)}`);
+    const whose = !this.inTask && origin(entry, { item: item.id }, entry.others ? "the oldest of them" : user && `for ${userName(user)}`);
     fill(this.body, whose, body, this.#messages.node);
     this.#offer(choicesFor(entry, (...answer) => this.#send(...answer)));
     this.#messages.show(entry);

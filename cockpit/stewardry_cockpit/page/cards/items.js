@@ -40,6 +40,13 @@ const HOLDS = {
   parent: "Held by the pause of a task above it",
 };
 
+const outlasted = ({ outage, reason }, others) => ({
+  kind: "Outage",
+  tone: "accent",
+  title: others ? `${plural(others + 1, "task")} wait for ${outage}` : `Still waiting for ${outage}`,
+  lead: prose(reason),
+});
+
 const KINDS = {
   approval: (item) => ({
     kind: awaitsUser(item.ballot) ? "Confirmation" : "Approval",
@@ -63,7 +70,13 @@ const KINDS = {
     lead: argumentsOf(item),
     rows: [["What happened", prose(item.reason)], ["Idempotency key", code(item.idempotency_key)]],
   }),
-  handover: (item) => ({
+  outage: (item) => ({
+    tone: "info",
+    title: `Waiting for ${item.subject}`,
+    lead: prose(item.error),
+    rows: [["Since", dateTime(item.since)], ["People are asked", `${dateTime(item.asks_at)}, if it lasts`]],
+  }),
+  handover: (item, others) => item.outage ? outlasted(item, others) : ({
     tone: "accent",
     title: HOLDS[item.stalled ? "stalled" : item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
     lead: prose(item.reason),
@@ -84,8 +97,9 @@ const KINDS = {
   sleep: (item) => ({ title: `Until ${dateTime(item.expires_at)}, or an event`, lead: prose(item.note) }),
 };
 
-export function describeItem(item) {
+/** `others`: how many more tasks the item stands for. */
+export function describeItem(item, others = 0) {
   const unknown = () => ({ title: "The task waits", lead: whole(item) });
-  const { kind = words(item.kind), tone, title, lead, rows = [] } = (KINDS[item.kind] ?? unknown)(item);
+  const { kind = words(item.kind), tone, title, lead, rows = [] } = (KINDS[item.kind] ?? unknown)(item, others);
   return { kind, tone, title, body: [lead, facts(...rows)] };
 }

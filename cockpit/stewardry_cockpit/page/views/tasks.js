@@ -13,7 +13,10 @@ const COLUMNS = [
     h("a", { href: taskLink(id), dir: "auto" }, cut(goal, 140)),
     h("p.faint.small.dotted", h("bdi", cut(id, 60)), user && h("bdi", `for ${cut(userName(user), 60)}`)),
   ], "lead"],
-  ["State", ({ state, rating }) => [stateBadge(state), " ", rating === false && badge("Rated bad", "bad")]],
+  ["State", ({ state, rating, pending }) => [
+    stateBadge(state), " ", rating === false && badge("Rated bad", "bad"),
+    pending.filter(({ kind }) => kind === "outage").slice(0, 1).map(({ subject }) => h("p.faint.small", `Waits for ${subject}`)),
+  ]],
   ["Agent", (task) => task.agent],
   ["Steps", (task) => number(task.usage.steps), "figure"],
   ["Cost", (task) => money(task.usage.cost), "figure"],

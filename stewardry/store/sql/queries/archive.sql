@@ -88,7 +88,8 @@ select made.* from unnest($10::text[]) each, json_populate_record(null::stewardr
 
 -- name: wipe
 with tasks as (delete from stewardry.tasks), spending as (delete from stewardry.spending),
-    settled as (delete from stewardry.reservations where task is null)
+    settled as (delete from stewardry.reservations where task is null),
+    circuits as (delete from stewardry.circuits)
 delete from stewardry.memories;
 
 -- name: ledger

@@ -29,25 +29,42 @@ select id, decision from stewardry.items where task = $1 and id = any($2::text[]
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item, array(
     select body ->> 'text' from stewardry.events
     where events.task = task.key and seq > task.last_seq - 100 and type = 'triggered' and at > item.opened_at order by seq
-) as events
+) as events, -- include: items.others
+as others
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask')
+where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask') and -- include: items.leads
     and ($1::text is null or item.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
     and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
     and stewardry.in_scope(task.*, $6, $7)
 order by item.opened_at, item.id limit $5;
 
+-- name: leads
+-- A condition: `item` is not about an outage, or is the agent's oldest about its own, and so stands for the others.
+(item.body ->> 'outage' is null or (item.task, item.id) = (
+    select task, id from stewardry.items
+    where open and agent = item.agent and body ->> 'outage' = item.body ->> 'outage' order by opened_at, task limit 1
+))
+
+-- name: others
+case when item.body ->> 'outage' is null then 0 else (
+    select count(distinct task) - 1 from stewardry.items
+    where open and agent = item.agent and body ->> 'outage' = item.body ->> 'outage'
+) end
+
 -- name: for_anyone
-select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
+select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item, -- include: items.others
+as others
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep') and ($1::text is null or task.agent = $1)
+where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep', 'outage')
+    and ($1::text is null or task.agent = $1)
     and item.body -> 'account' ->> 'first' is distinct from 'false' and item.body ->> 'hold' is distinct from 'parent'
+    and -- include: items.leads
 order by item.opened_at limit $2;
 
 -- name: below
 select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
 from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep')
+where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep', 'outage')
     and ($2::text is null or task.agent = $2) and (task.key = $1 or task.above @> array[$1::uuid])
     and item.body ->> 'hold' is distinct from 'parent'
 order by item.opened_at limit $3;

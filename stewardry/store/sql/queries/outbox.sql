@@ -21,3 +21,13 @@ returning id, channel, agent, body, tries, created_at,
 
 -- name: settle
 update stewardry.notices set error = $3, next_try = clock_timestamp() + $4::interval where channel = $1 and id = $2;
+
+-- name: lock_outages
+select pg_advisory_xact_lock(hashtextextended('stewardry outages', 0));
+
+-- name: outage_known
+select exists (
+    select from stewardry.items
+    where open and agent = (select agent from stewardry.tasks where key = $1) and body ->> 'outage' = $3
+        and (task, id) <> ($1, $2)
+);

@@ -28,3 +28,7 @@ from stewardry.items
 where open and staff and body ->> 'kind' in ('approval', 'question', 'unknown_outcome', 'handover')
     and agent in (select name from stewardry.agents)
 group by 1, 2;
+
+-- name: outages
+select agent, coalesce(body ->> 'outage', body ->> 'subject') as subject, count(distinct task) from stewardry.items
+where open and (body ->> 'kind' = 'outage' or body ->> 'outage' is not null) group by 1, 2;

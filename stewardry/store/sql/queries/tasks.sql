@@ -88,13 +88,6 @@ select exists (select from reached) as in_order from claimed;
 -- name: add_input
 insert into stewardry.inputs (task, id, text) values ($1, $2, $3) on conflict do nothing returning true;
 
--- name: count_failure
-insert into stewardry.failures as failure (task, activity, count, error) values ($1, $2, $3, $4)
-on conflict (task, activity) do update set count = failure.count + $3, error = $4 returning count;
-
--- name: failed
-select error from stewardry.failures where task = $1 and activity = $2 and count >= $3;
-
 -- name: row
 select to_json(task.*) as task from stewardry.task_rows task where key = $1;
 
@@ -106,7 +99,7 @@ on conflict do nothing returning true;
 -- name: handed_over
 select task.id as task, item.body from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
-    and strpos(lower(item.body ->> 'reason'), lower($2)) > 0
+    and strpos(lower(item.body ->> 'reason'), lower($2)) > 0 and ($3::text is null or item.body ->> 'outage' = $3)
     and item.body ->> 'hold' is null and item.body ->> 'stalled' is null
     and not stewardry.demands_signatures(task.*)
 order by item.opened_at;

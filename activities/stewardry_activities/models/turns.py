@@ -1,0 +1,34 @@
+"""Sending a model a request in its turn: within its cap, and only as its circuit breaker allows."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from stewardry.config.agent import Model
+from stewardry.store.circuits import Admission
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.runtime.task_context import TaskContext
+
+
+class CircuitOpen(Exception):
+    """The request was not sent, since the model is failing for other tasks."""
+
+    def __init__(self, refusal: Admission) -> None:
+        self.refusal = refusal
+
+
+@asynccontextmanager
+async def in_turn(ctx: TaskContext, model: Model) -> AsyncIterator[None]:
+    """Enter once a request may be sent, and tell other tasks how it went. Raises `CircuitOpen`."""
+    runtime, endpoints = ctx.runtime, ctx.runtime.transport.endpoints
+    origin = endpoints.origin(model)
+    endpoint = f"model {origin} {model.api_key_env}"  # Providers throttle each key by itself.
+    async with runtime.caps.turn(origin, model.max_concurrency):
+        if ctx.attempt.retry != "resumed" and (refusal := await runtime.breakers.refusal(endpoint)):
+            raise CircuitOpen(refusal)
+        try:
+            yield
+        except ModelError as error:
+            if error.cause == "passing":
+                await runtime.breakers.failed(endpoint, ctx.key, str(error), error.retry_after)
+            raise
+    runtime.detach(runtime.breakers.answered(endpoint))  # Nothing may come between a reply and its being stored.

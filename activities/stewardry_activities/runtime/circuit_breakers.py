@@ -1,0 +1,38 @@
+"""Sharing what tasks learn of a failing model or tool: a few probe it, the rest wait, and they return by degrees.
+
+Postgres has the state. A worker looks there only for an endpoint that it has itself seen fail, so one that is well
+costs nothing.
+"""
+
+from uuid import UUID
+
+from stewardry.store import circuits
+from stewardry.store.circuits import Admission
+from stewardry.store.database import Database
+from stewardry_activities.retries import MAX_RETRY_AFTER
+
+
+class CircuitBreakers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._failures: dict[str, int] = {}
+        """By endpoint, how many this worker has seen since it last found it well."""
+
+    async def refusal(self, endpoint: str) -> Admission | None:
+        """Return why a request must wait, or None if it may go."""
+        if (seen := self._failures.get(endpoint)) is None:
+            return None
+        admission = await self._database.change(circuits.admit, endpoint)
+        if admission is None and self._failures.get(endpoint) == seen:
+            del self._failures[endpoint]
+        return None if admission is None or admission.admitted else admission
+
+    async def failed(self, endpoint: str, task: UUID, error: str, retry_after: float | None) -> None:
+        """Note a passing fault."""
+        wait = min(retry_after or 0, MAX_RETRY_AFTER)
+        await self._database.change(circuits.note_failure, endpoint, task, error, wait)
+        self._failures[endpoint] = self._failures.get(endpoint, 0) + 1
+
+    async def answered(self, endpoint: str) -> None:
+        if endpoint in self._failures:
+            await self._database.change(circuits.note_success, endpoint)

@@ -1,0 +1,101 @@
+"""Noticing that the worker's event loop was blocked, and by which tool; and timeouts that leave such time out."""
+
+import asyncio
+import logging
+import time
+import types
+from collections.abc import Awaitable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+FROZEN_AFTER = 8.0
+"""Seconds of blocking after which Temporal may have taken the worker for dead."""
+_WORTH_LOGGING = 1.0
+_TICK = 0.25
+_MOST_EXTRA = 60.0
+_log = logging.getLogger("stewardry.tools")
+
+
+@dataclass(eq=False)
+class Watched:
+    """A call to a Python tool."""
+
+    tool: str
+    on_loop: bool
+    """Whether the tool is `async`. One that is not runs in a thread, and blocks only by holding the GIL."""
+    blocked: float = 0.0
+    """The longest that it has kept the event loop from running."""
+    suspected: float = 0.0
+    """The longest that the event loop has stood still during it, with no other cause known."""
+
+
+class BlockingMonitor:
+    def __init__(self) -> None:
+        self._calls: set[Watched] = set()
+        self._ticked = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    @contextmanager
+    def watching(self, call: Watched) -> Iterator[None]:
+        if self._timer is None:
+            self._ticked = time.monotonic()
+            self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        self._calls.add(call)
+        try:
+            yield
+        finally:
+            self._look()
+            self._calls.discard(call)
+
+    @types.coroutine
+    def timed(self, call: Watched, work: Awaitable[Value]) -> Generator[Any, Any, Value]:
+        """Await some work, and hold against the call each stretch in which it does not yield to the event loop."""
+        steps, outcome = work.__await__(), None
+        while True:
+            began = time.monotonic()
+            try:
+                waits_for = steps.send(None) if outcome is None else steps.throw(outcome)
+            except StopIteration as end:
+                value: Value = end.value
+                return value
+            finally:
+                self._blocked_by(call, time.monotonic() - began)
+            try:
+                outcome = yield waits_for
+            except BaseException as error:
+                outcome = error
+
+    def _blocked_by(self, call: Watched, seconds: float) -> None:
+        if call.on_loop and seconds >= _WORTH_LOGGING:
+            call.blocked, self._ticked = max(call.blocked, seconds), time.monotonic()
+            remedy = "Await what it waits for, or make it a plain `def`, which runs in a thread."
+            _log.warning("The tool %s blocked the event loop for %.1f s. %s", call.tool, seconds, remedy)
+
+    def _tick(self) -> None:
+        self._look()
+        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick) if self._calls else None
+
+    def _look(self) -> None:
+        late, self._ticked = time.monotonic() - self._ticked, time.monotonic()
+        if late < _WORTH_LOGGING + _TICK or not self._calls:
+            return
+        suspects = [call for call in self._calls if not call.on_loop] or self._calls
+        for call in suspects:
+            call.suspected = max(call.suspected, late)
+        tools = " or ".join(sorted({call.tool for call in suspects}))
+        _log.warning("The event loop was blocked for %.1f s, perhaps by the tool %s.", late, tools)
+
+
+async def wait_while_running(work: asyncio.Future[Any], timeout: float) -> None:
+    """Wait for some work, for `timeout` seconds in which the event loop runs.
+
+    An answer that came while it was blocked has yet to be read, and is not late.
+    """
+    give_up = time.monotonic() + timeout + _MOST_EXTRA
+    while timeout > 0 and not work.done() and (began := time.monotonic()) < give_up:
+        await asyncio.wait([work], timeout=(stretch := min(timeout, 0.5)))
+        if time.monotonic() - began < stretch + _TICK:
+            timeout -= stretch

@@ -1,0 +1,39 @@
+"""The program that a `ToolProcess` runs. Its standard input is a socket to the worker."""
+
+import asyncio
+import math
+import os
+import socket
+import sys
+
+from stewardry_activities.tools.python.importing import Code, import_tools
+from stewardry_activities.tools.python.process import LONGEST_LINE, Request
+from stewardry_activities.tools.python.source import PythonSource
+from stewardry_activities.tools.runner import ToolRunner
+
+_BEAT_EVERY = 0.25
+
+
+async def serve(code: Code) -> None:
+    """Answer calls until the worker closes the socket, or dies."""
+    reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)), limit=LONGEST_LINE)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    source = PythonSource(import_tools(code.reference, code.folder))
+    await source.start()
+    listed = {tool.name: tool for tool in await source.list_tools()}
+    writer.write(b"{}\n")
+    while line := await reader.readline():
+        request = Request.model_validate_json(line)
+        runner, send_by = ToolRunner(request.tool, source, listed[request.name]), request.send_by or math.inf
+        sending = asyncio.create_task(runner.send(request.arguments, request.context, send_by, resend=request.resend))
+        while not (await asyncio.wait([sending], timeout=_BEAT_EVERY))[0]:
+            writer.write(b"\n")
+            await writer.drain()
+        writer.write(sending.result().model_dump_json().encode() + b"\n")
+        await writer.drain()
+    await source.close()
+
+
+if __name__ == "__main__":
+    sys.path[:] = sys.argv[2:]
+    asyncio.run(serve(Code.model_validate_json(sys.argv[1])))
