@@ -87,6 +87,8 @@ async def _deliver(client: Client, caller: Caller, task: Task, name: str, signal
         return "taken"
     if caller.is_requester:
         addressee = await _addressee(client, task, signal)
+        if isinstance(signal, Message):
+            await client.controls.admit_requester(task.agent, task.id, caller.name)
         try:
             return await client.send(addressee, name, signal)
         except (MessageConflict, TooManyMessages):

@@ -162,3 +162,13 @@ async def test_reservations_on_many_connections_stay_within_a_users_limit(rig):
 async def test_the_limit_is_an_error_for_a_model_with_no_price(rig):
     with pytest.raises(AgentFileError, match=r"limits\.user_daily_cost cannot be kept"):
         await rig.worker(rig.agent(model="homemade", limits={"user_daily_cost": 1}))
+
+
+async def test_a_conversation_that_a_program_started_is_the_requesters_once_they_write_to_it(rig):
+    bo = await requester_of(rig, [COSTS_ONE] * 3, {"daily_cost": 15}, conversation=True)
+    task = await rig.start(user={"id": "bo"})
+    for step in (1, 2):
+        await task.until(lambda task, step=step: task.step == step and task.state == "waiting_input")
+        await bo.do(f"/tasks/{task.id}/message", text="And?")
+
+    assert (await task.pending("handover")).cause == "user_daily_cost"
