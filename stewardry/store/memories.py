@@ -51,7 +51,8 @@ async def replace_document(sql: Session, agent: str, passages: Sequence[Recollec
 
 
 async def newest(sql: Session, agent: str, user: str | None, kind: Kind | None, limit: int) -> list[Recollection]:
-    return _memories(await sql.rows("memories.list", agent, user, kind, limit))
+    query = "memories.list" if user is None or kind is None else "memories.newest_of_kind"
+    return _memories(await sql.rows(query, agent, user, kind, limit))
 
 
 async def forget(sql: Session, agent: str, id: str | None, user: str | None, source: str | None) -> int:

@@ -4,44 +4,34 @@ coalesce(write.outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
 
 -- name: total
 -- Each write of the agent, or of a sub-agent below it, that may have landed counts once.
-with wanted as (
-    select key, value from jsonb_each(stewardry.key_digests($8::json::jsonb))
-), counted as (
-    (
-        select distinct on (write.task, write.step, position)
-            task.id, write.task as key, write.step, position, null as digested, arguments, claimed_at,
-            stewardry.amount(coalesce(with_defaults, arguments)::jsonb, $12) as amount
-        from stewardry.writes write join stewardry.tasks task on task.key = write.task
-        where (task.agent = $4 or $4 = any(task.above_agents)) and tool = any($5::text[])
-            and (write.task, write.step, position) <> ($1, $2, $3)
-            and -- include: earlier_writes.may_have_landed
-            and not (outcome is not distinct from 'reported' and tool = any($6::text[]))
-            and keys @> stewardry.key_digests($7::json::jsonb)
-            and not exists (select from wanted where keys -> wanted.key <> wanted.value)
-            and ($9::uuid is null or write.task = $9 or $9 = any(task.above))
-            and ($10::text is null or task."user" ->> 'id' = $10)
-            and ($11::timestamptz is null or claimed_at >= date_trunc('day', $11, 'UTC'))
-            and claimed_at < coalesce((
-                select min(claimed_at) from stewardry.writes
-                where $13 and task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') = 'unknown'
-            ), 'infinity')
-        order by write.task, write.step, position, number desc
-    )
-    union all
-    select null, null, null, null, id, null, claimed_at, coalesce((amounts ->> $12)::numeric, 0)
-    from stewardry.write_digests
-    where (agent = $4 or $4 = any(above_agents)) and tool = any($5::text[]) and $9::uuid is null
-        and keys @> stewardry.key_digests($7::json::jsonb)
-        and not exists (select from wanted where coalesce(keys -> wanted.key, 'false') not in ('null', wanted.value))
-        and ($10::text is null or "user" = stewardry.key_digest(to_jsonb($10)))
-        and ($11::timestamptz is null or claimed_at >= date_trunc('day', $11, 'UTC'))
-        and not ($13 and exists (
-            select from stewardry.writes own
-            where own.task = $1 and own.step = $2 and own.position = $3 and own.claimed_at < write_digests.claimed_at
-        ))
+-- Those that leave out the same arguments are added up together, so that their subtotal serves whatever the call gives.
+with wanted as materialized (
+    select stewardry.key_digests($8::json::jsonb) as keys, array(select json_object_keys($8::json)) as names
+), parts as materialized (
+    select part.count, part.total, part.last, stewardry.keep_subtotal(part.subtotal)
+    from wanted, (select distinct unnest($5::text[])) tools (tool), lateral (
+        select '{}'::text[] as missing, '{null}'::bigint[] as shapes
+        union all
+        select missing, array_agg(shape)
+        from stewardry.shapes_lacking(tool, names, array(select json_object_keys($7::json))) group by missing
+    ) lacking, stewardry.part_of_total(
+        $1, $2, $3, $13, $4, tool, tool = any($6::text[]), keys - missing, missing, shapes,
+        $9, $10, date_trunc('day', $11::timestamptz, 'UTC'), $12
+    ) part
 )
-select (select count(*) from counted) as count, (select coalesce(sum(amount), 0)::text from counted) as total,
-    (select to_json(counted.*) from counted order by claimed_at desc limit 1) as last;
+select sum(count)::bigint as count, sum(total)::text as total, (
+    select to_json(last.*) from (
+        select (select id from stewardry.tasks where key = latest.task), task as key, step, position, digested, claimed_at, (
+            select arguments from stewardry.writes
+            where (task, step, position, number) = (latest.task, latest.step, latest.position, latest.number)
+        )
+        from parts, jsonb_to_record(parts.last) latest (
+            task uuid, step integer, position integer, number integer, digested text, claimed_at timestamptz
+        )
+        where parts.last is not null order by claimed_at desc limit 1
+    ) last
+) as last
+from parts;
 
 -- name: same_write
 -- The latest other write with one of some digests in a task or below it, or the latest compensation of the same write.

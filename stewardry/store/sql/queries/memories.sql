@@ -45,25 +45,38 @@ with gone as (
 )
 select count(*) from gone;
 
+-- name: newest_of_kind
+select id, "user", kind, subject, text, source, untrusted, at, expires_at from stewardry.memories
+where agent = $1 and "user" = $2 and kind = $3 and coalesce(expires_at, 'infinity') > now()
+order by at desc, id limit $4;
+
+-- name: mine
+-- The memories of the user $2 and those that are everyone's. With an `or`, the planner may read all of the agent's.
+select * from (
+    select * from stewardry.memories where agent = $1 and "user" = $2
+    union all select * from stewardry.memories where agent = $1 and "user" is null
+) owned where coalesce(expires_at, 'infinity') > now()
+
 -- name: by_words
 -- A word counts for more the fewer of these memories have it.
-with mine as not materialized (
-    select * from stewardry.memories
-    where agent = $1 and ("user" = $2 or "user" is null) and coalesce(expires_at, 'infinity') > now()
+with mine as (
+    -- include: memories.mine
 ), matches as (
-    select mine.id, count(*) over (partition by word) as having_it
-    from unnest(tsvector_to_array(to_tsvector('english', $3))) word
-    join mine on words @@ quote_literal(word)::tsquery
-), scores as (
-    select id, sum(ln(1 + (select count(*) from mine)::float8 / having_it)) as score from matches group by id
+    select id, at, count(*) over (partition by word) as having_it
+    from (values ($2), (null)) owners (owner), unnest(tsvector_to_array(to_tsvector('english', $3))) word,
+        stewardry.memories_with_word($1, owner, word)
+), best as (
+    select id, sum(ln(1 + (select count(*) from mine)::float8 / having_it)) as score
+    from matches group by id, at order by score desc, at desc, id limit $4
 )
 select id, "user", kind, subject, text, source, untrusted, at, expires_at
-from scores join stewardry.memories using (id) order by score desc, at desc, id limit $4;
+from best, lateral (
+    select "user", kind, subject, text, source, untrusted, at, expires_at from stewardry.memories where id = best.id offset 0
+) memory order by score desc, at desc, id;
 
 -- name: by_meaning
 with mine as materialized (
-    select * from stewardry.memories
-    where agent = $1 and ("user" = $2 or "user" is null) and coalesce(expires_at, 'infinity') > now()
+    -- include: memories.mine
         and embedder = $3 and cardinality(embedding) = cardinality($4::real[])
 )
 select id, "user", kind, subject, text, source, untrusted, at, expires_at
@@ -71,10 +84,13 @@ from mine cross join lateral (select embedding::vector <=> $4::real[]::vector as
 where distance <= 1 - $5::float8 order by distance, id limit $6;
 
 -- name: unembedded
-select id, text from stewardry.memories
-where agent = $1 and ($2::text is null or "user" = $2 or "user" is null) and embedder is distinct from $3
-    and coalesce(expires_at, 'infinity') > now()
-order by at desc limit $4;
+-- With null for the user, of all users.
+select id, text from (
+    -- include: memories.mine
+    union all
+    select * from stewardry.memories
+    where $2::text is null and agent = $1 and "user" is not null and coalesce(expires_at, 'infinity') > now()
+) memory where embedder is distinct from $3 order by at desc limit $4;
 
 -- name: embed
 update stewardry.memories set embedder = $3, embedding = $4 where id = $1 and text = $2;
