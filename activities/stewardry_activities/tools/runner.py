@@ -135,6 +135,7 @@ class ToolRunner:
             context=context,
             timeout=self.tool.timeout.total_seconds(),
             send_by=send_by,
+            resend=resend,
         )
         try:
             value = await self.source.call(invocation)

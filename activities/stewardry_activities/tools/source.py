@@ -78,6 +78,8 @@ class Invocation:
     """Whether the agent file expects callbacks from this tool."""
     send_by: float = float("inf")
     """On the monotonic clock."""
+    resend: bool = False
+    """Whether an earlier attempt at the same write may have arrived, so that no refusal of this one proves anything."""
 
     def ensure_in_time(self) -> None:
         """Raise `Unsent` if `send_by` has passed.
