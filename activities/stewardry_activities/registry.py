@@ -8,13 +8,15 @@ from temporalio import activity
 
 from stewardry.records.tasks import Usage
 from stewardry.records.values import Record
-from stewardry.store import item_messages, ledger, resolutions, signatures
+from stewardry.store import item_messages, ledger, pauses, resolutions, signatures
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import (
     AcknowledgeRequest,
     Acted,
     ActRequest,
     Batch,
+    Expiry,
+    ExpiryRequest,
     GrantRequest,
     Plan,
     PlanRequest,
@@ -33,6 +35,7 @@ from stewardry_activities.gate.approvals import review, review_grant
 from stewardry_activities.plan.activity import plan
 from stewardry_activities.plan.wrap_up import wrap_up
 from stewardry_activities.record.activity import record
+from stewardry_activities.record.releases import release_subtasks
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.slots import Slots
@@ -82,7 +85,9 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         async def work() -> Recorded:
             if batch.opening is None:
                 await runtime.database.read(journal.verify, batch.task)
-            return await runtime.database.write(record, batch)
+            recorded = await runtime.database.write(record, batch)
+            await release_subtasks(runtime.database, batch)
+            return recorded
 
         return await journal.run(runtime.database, batch.task, work, Recorded(usage=Usage(), standing={}))
 
@@ -106,7 +111,13 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         async with heartbeats():
             return await runtime.database.write(resolutions.acknowledge, request)
 
+    @activity.defn(name=protocol.EXPIRY)
+    async def expiry_activity(request: ExpiryRequest) -> Expiry:
+        async with heartbeats():
+            return Expiry(at=await runtime.database.read(pauses.subtask_expiry, request))
+
     return [
+        expiry_activity,
         acknowledge_activity,
         unseen_activity,
         verify_activity,

@@ -7,6 +7,7 @@ above it.
 from typing import get_args
 
 from stewardry.config.policy import Filters, Risk
+from stewardry.records.undo import with_undos_of
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies.gate import access
 
@@ -25,6 +26,18 @@ def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> Agent
         and _same_kind(tool, parent.tools[name])
     }
     return _changed(child, tools=tools, policy=child.policy.model_copy(update={"filters": filters}))
+
+
+def to_undo_under(child: AgentVersion, parent: AgentVersion) -> AgentVersion:
+    """The child's version as it undoes its writes under the parent.
+
+    It keeps all its tools, since no model chooses among them, and a compensation is often withheld from the parent.
+    """
+    tools = {
+        name: _stricter_of(tool, parent.tools[name]) if name in parent.tools else tool
+        for name, tool in with_undos_of(parent.tools, child.tools).items()
+    }
+    return _changed(child, tools=tools)
 
 
 def _same_kind(own: Tool, parent_tool: Tool) -> bool:

@@ -27,7 +27,7 @@ from stewardry.records.calls import Result
 from stewardry.records.events import Event, Marked
 from stewardry.records.shadow_marks import Mark
 from stewardry.records.tasks import InboxEntry, Provenance, Search, Starter, State, Task, TaskInput, TaskResult
-from stewardry.records.undo import Undo, UndoStarter, preview
+from stewardry.records.undo import Undo, UndoStarter
 from stewardry.records.values import JsonObject, clean
 from stewardry.records.working_state import WorkingState
 from stewardry.settings import Addresses, Settings
@@ -38,13 +38,12 @@ from stewardry.store import (
     events,
     item_messages,
     items,
-    ledger,
     migrations,
     shadow_marks,
     side_requests,
-    signatures,
     steps,
     tasks,
+    undos,
 )
 from stewardry.store.database import Database
 from stewardry.temporal import commands
@@ -327,6 +326,8 @@ class Client(Answering):
     async def undo(self, task_id: str, *, by: str, roles: Sequence[str] = (), dry_run: bool = False) -> Undo:
         """Start a task that compensates an ended task's writes, latest first, and return what it will do about each.
 
+        The writes of its sub-tasks are among them.
+
         If such a task is already running, this returns that one. Each compensation needs the approval that its write
         needed, and the undo asks for it unless `by` alone could give it.
 
@@ -339,14 +340,8 @@ class Client(Answering):
         task = await self.get(task_id)
         if not task.closed:
             raise Refused(f"{task_id} is {task.state}. Cancel or finish it first, so that it makes no more writes.")
-        writes = await self._database.read(ledger.reversals, task.key, task.agent)
-        ballots = {
-            key: write_approvers.took
-            for key, write_approvers in (await self._database.read(approvers.by_write, task.key)).items()
-        }
-        version = await self._database.read(agents.current, task.agent)
-        planned = preview(writes, ballots, version, starter, await self._database.read(signatures.demanded, task.key))
-        if dry_run or not any(write.compensation for write in writes):
+        planned = await self._database.read(undos.preview, task, starter)
+        if dry_run or not any(write.compensation for write in planned.writes):
             return planned
         if planned.refusal:
             raise Refused(planned.refusal)

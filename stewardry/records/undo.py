@@ -1,6 +1,7 @@
 """Which of a task's writes can be undone, and by whom."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TypeGuard
 
 from pydantic import Field
@@ -34,6 +35,8 @@ class Reversal(Record):
     compensation: str | None = None
     obstacle: str | None = None
     idempotency_key: str | None = None
+    task: str | None = Field(default=None, exclude_if=lambda task: task is None)
+    """The id of the sub-task that made the write, if one did."""
     takes: str | None = None
     """In words, who must approve the compensation because of the approval that the write itself needed."""
     asks: bool = False
@@ -59,6 +62,18 @@ class UndoStarter(Signed):
     """The cockpit vouches for them."""
 
 
+@dataclass(frozen=True)
+class Took:
+    """What decides who may undo a write."""
+
+    ballot: Ballot | None
+    """What its own approval demanded."""
+    signed: bool
+    """Its task demands signatures."""
+    version: AgentVersion | None
+    """The current one of its task's agent."""
+
+
 def takes_approval(ballot: Ballot | None, signed: bool) -> TypeGuard[Ballot]:
     """Whether undoing a write needs an approval, beyond starting the undo.
 
@@ -75,14 +90,8 @@ def suffices(starter: UndoStarter | None, ballot: Ballot, signed: bool) -> bool:
     return not voters.unmet(ballot.model_copy(update={"votes": (vote,)}))
 
 
-def preview(
-    writes: list[Reversal],
-    write_ballots: Mapping[str, Ballot | None],
-    version: AgentVersion | None,
-    starter: UndoStarter,
-    signed: bool,
-) -> Undo:
-    """Return what an undo by `starter` would do. `write_ballots` is what each write needed, by idempotency key.
+def preview(writes: list[Reversal], by_write: Mapping[str, Took], starter: UndoStarter) -> Undo:
+    """Return what an undo by `starter` would do. `by_write` goes by idempotency key.
 
     If some writes need approval, the starter may start the undo when they could have voted for one of those, or when
     one of their compensations asks for approval whoever starts it. The undo then asks for whatever the starter cannot
@@ -90,7 +99,8 @@ def preview(
     """
     reversals, refusals, ballots = [], [], []
     for write in writes:
-        ballot = write_ballots.get(write.idempotency_key or "")
+        took = by_write[write.idempotency_key or ""]
+        ballot, signed, version = took.ballot, took.signed, took.version
         if not (write.compensation and takes_approval(ballot, signed)):
             reversals.append(write)
             continue
@@ -99,12 +109,25 @@ def preview(
         reversals.append(write.model_copy(update=approval))
         try:
             vote = voters.vote_of(ballot, starter.by, starter.roles)
-            voters.ensure_entitled(ballot, vote, f"undo {write.tool} of step {write.step}")
+            whose = f" of {write.task}" if write.task else ""
+            voters.ensure_entitled(ballot, vote, f"undo {write.tool} of step {write.step}{whose}")
         except Refused as refusal:
             refusals += [] if version and _asks_anyway(version, write.compensation) else [str(refusal)]
     roles = {role for ballot in ballots for demand in ballot.needs.demands for role in voters.roles_for(demand, ballot)}
     refused = refusals[0] if refusals and len(refusals) == len(ballots) else None
     return Undo(task=None, writes=reversals, refusal=refused, roles=tuple(sorted(roles)))
+
+
+def with_undos_of(parent: Mapping[str, Tool], own: Mapping[str, Tool]) -> dict[str, Tool]:
+    """A sub-agent's tools. One that declares no undo takes its parent's, if the sub-agent has the tool for that."""
+
+    def undoable(tool: Tool) -> Tool:
+        declared = parent[tool.name].undo if tool.name in parent else None
+        return (
+            tool.model_copy(update={"undo": declared}) if not tool.undo and declared and declared.tool in own else tool
+        )
+
+    return {name: undoable(tool) for name, tool in own.items()}
 
 
 def worth_listing(write: SentWrite, tools: Mapping[str, Tool]) -> bool:

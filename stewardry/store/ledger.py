@@ -8,16 +8,16 @@ from stewardry.items import UnknownOutcome
 from stewardry.records.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
 from stewardry.records.checkpoints import Known
 from stewardry.records.events import WriteClaimed, WriteSettled
-from stewardry.records.undo import Reversal, SentWrite, reversal, worth_listing
+from stewardry.records.undo import SentWrite
 from stewardry.records.values import JsonObject
-from stewardry.store import agents, earlier_writes, events, items, tasks
+from stewardry.store import events, items, tasks
 from stewardry.store.session import Session
 
-Obstacle = Literal["claimed_before", "taken", "ending", "halted", "unswept"]
+Obstacle = Literal["claimed_before", "taken", "ending", "halted", "paused", "unswept"]
 """Why an attempt cannot be claimed.
 
-`claimed_before`: by this very claimant, whose commit went unconfirmed. `unswept`: a restore may have lost other tasks'
-writes, and nobody has looked for them yet.
+`claimed_before`: by this very claimant, whose commit went unconfirmed. `paused`: a task above it is.
+`unswept`: a restore may have lost other tasks' writes, and nobody has looked for them yet.
 """
 
 
@@ -132,30 +132,6 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
                 )
             )
     return found[::-1]
-
-
-async def reversals(sql: Session, task: UUID, agent: str) -> list[Reversal]:
-    """What an undo would do about each write, by the agent's latest version."""
-    writes, version = await sent(sql, task), await agents.current(sql, agent)
-    undone = await earlier_writes.undone([write.idempotency_key for write in writes]).run(sql)
-    tools = version.tools if version else {}
-    return [reversal(write, tools, undone) for write in writes if worth_listing(write, tools)] + await below(sql, task)
-
-
-async def below(sql: Session, task: UUID) -> list[Reversal]:
-    """The writes of a task's sub-tasks, which its own undo leaves alone."""
-    found = []
-    for key in (await tasks.family(sql, task))[:0:-1]:
-        writes, subtask_id = await sent(sql, key), (await tasks.row(sql, key)).id
-        undone = await earlier_writes.undone([write.idempotency_key for write in writes]).run(sql)
-        found += [
-            Reversal(
-                step=write.step, tool=write.tool, arguments=write.arguments, obstacle=f"undo the sub-task {subtask_id}"
-            )
-            for write in writes
-            if write.idempotency_key not in undone
-        ]
-    return found
 
 
 def _pending(attempt: Attempt) -> bool:

@@ -180,13 +180,12 @@ async def handed_over(sql: Session, agent: str | None, because: str, outage: str
     return [(task, handover.id) for task, handover in found if because or handover.cause != "paused"]
 
 
-def usage(row: asyncpg.Record) -> Usage:
-    return Usage(
-        steps=row["step"], input_tokens=row["input_tokens"], output_tokens=row["output_tokens"], cost=row["cost"]
-    )
+async def usage(sql: Session, task: UUID) -> Usage:
+    """What a task and all below it have used."""
+    return Usage(**await sql.value("tasks.usage_of", task))
 
 
 def _task(row: asyncpg.Record) -> Task:
     parent = row["lineage"][-1]["id"] if row["lineage"] else None
     pending = [from_json(item) for item in row["pending"]]
-    return Task.model_validate({**row, "usage": usage(row), "pending": pending, "parent": parent})
+    return Task.model_validate({**row, "pending": pending, "parent": parent})

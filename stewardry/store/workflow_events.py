@@ -22,7 +22,7 @@ from stewardry.records.events import (
     Triggered,
     WorkflowEvent,
 )
-from stewardry.records.tasks import CLOSED
+from stewardry.records.tasks import CLOSED, Usage
 from stewardry.records.values import cut
 from stewardry.store import events, holds, inputs, item_messages, items, ledger, resolutions, tasks, trigger_events
 from stewardry.store.session import Session
@@ -70,13 +70,17 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
     stirred = batch.collect and await trigger_events.unread(sql, task)
     remarks = await item_messages.corrections(sql, task, batch.pending or [])
     return Recorded(
-        usage=tasks.usage(row),
+        usage=await tasks.usage(sql, task) if _ends(batch) or row["state"] in CLOSED else Usage(),
         goal_met=row["goal_met"],
         standing=others,
         stirred=stirred,
         remarks=remarks,
         refused=await _refused(sql, batch),
     )
+
+
+def _ends(batch: Batch) -> bool:
+    return any(isinstance(event, StateChanged) and event.state in CLOSED for event in batch.events)
 
 
 async def _refused(sql: Session, batch: Batch) -> dict[str, Refusal]:

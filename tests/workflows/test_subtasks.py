@@ -49,7 +49,7 @@ async def test_a_sub_agent_has_its_own_context_the_same_user_and_inbox_and_one_t
     (below,) = (await rig.stewardry("show", task.id, "--json")).json["subtasks"]
     assert (below["task"]["parent"], "write_settled" in [event["type"] for event in below["events"]]) == (task.id, True)
     assert len(await task.history("child_workflow_execution_completed")) == 1
-    assert [write.obstacle for write in (await task.undo(by="ana")).writes] == [f"undo the sub-task {entry.task}"]
+    assert [write.task for write in (await task.undo(by="ana")).writes] == [entry.task]
 
 
 @pytest.mark.parametrize("delegate", [False, True])

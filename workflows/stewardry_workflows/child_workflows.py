@@ -41,8 +41,7 @@ class Children:
         """
         running = self._track(item, self._follow(item) if item.task in self.detached else self._run(item))
         try:
-            left = max(item.expires_at - workflow.now(), timedelta(milliseconds=1))
-            await workflow.wait_condition(running.done, timeout=left, timeout_summary=f"{item.task} times out")
+            await self._wait_for(item, running)
         except TimeoutError:
             if item.task in self.detached:
                 await tell(item.task, protocol.CANCEL_DETACHED, _TIMED_OUT)
@@ -57,6 +56,25 @@ class Children:
             else:
                 running.cancel()
         return Decision(outcome="completed")
+
+    async def _wait_for(self, item: Subtask, running: asyncio.Task[Any]) -> None:
+        """Wait for a sub-task's end. Raises `TimeoutError` once its time is up, which a pause puts off."""
+        expires_at = item.expires_at
+        while True:
+            left = max(expires_at - workflow.now(), timedelta(milliseconds=1))
+            try:
+                await workflow.wait_condition(running.done, timeout=left, timeout_summary=f"{item.task} times out")
+                return
+            except TimeoutError:
+                if not workflow.patched(f"paused-time-{item.id}"):
+                    raise
+                later = await asyncio.shield(self._event_buffer.subtask_expiry(item.id))
+                if running.done():
+                    return
+                if later is None or later <= workflow.now():
+                    raise
+            expires_at = self._expiries[item.id] = later
+            self._put_off(item.id, later)
 
     async def detach(self, task_ids: Iterable[str]) -> None:
         """Tell sub-tasks to outlive this run. One that has not started yet is told once it has."""

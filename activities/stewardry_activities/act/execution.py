@@ -44,8 +44,8 @@ class Execution:
     async def authorize(self, basis: Basis = "first") -> ToolRunner | Result | Item:
         """The tool, if the call may start now. Otherwise its result, or the item that it must wait on."""
         ctx, call = self.ctx, self.call
-        if ctx.task.halt:
-            return ctx.halted(ctx.task.halt, call)
+        if held := await ctx.hold(call):
+            return held
         if self.guard.objection:
             return self._trouble(self.guard.objection)
         if (runner := ctx.tool(call.tool)) is None:

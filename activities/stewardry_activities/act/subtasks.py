@@ -2,6 +2,7 @@
 
 from stewardry.items import Handover, Item, Subtask, item_id
 from stewardry.records.calls import Call, Result, idempotency_key
+from stewardry.records.steps import Allowance
 from stewardry.records.tasks import Ancestor, Task, task_key
 from stewardry.records.values import cut, format_duration
 from stewardry.records.versions import SubAgent
@@ -54,21 +55,26 @@ async def run(execution: Execution) -> Result | Item:
     return Subtask(id=item, step=call.step, expires_at=child.created_at + subagent.timeout, **about)
 
 
+def lineage_below(ctx: TaskContext, allowance: Allowance, *, delegate: bool) -> list[Ancestor]:
+    """The lineage of a sub-task of this task. No policy above a delegate binds it."""
+    parent = ctx.task
+    caller = Ancestor(
+        key=parent.key,
+        id=parent.id,
+        agent=parent.agent,
+        version=parent.version or "",
+        phase=ctx.phase,
+        allowance=allowance,
+        binds=True,
+    )
+    return [each.model_copy(update={"binds": each.binds and not delegate}) for each in (*parent.lineage, caller)]
+
+
 async def _create(sql: Session, ctx: TaskContext, call: Call, subagent: SubAgent, name: str) -> Task:
     parent, key = ctx.task, task_key(name, str(ctx.key))
     await tasks.lock(sql, parent.key)
     if await tasks.by_key(sql, key) is None:
-        caller = Ancestor(
-            key=parent.key,
-            id=parent.id,
-            agent=parent.agent,
-            version=parent.version or "",
-            phase=ctx.phase,
-            allowance=await steps.allowance(sql, parent.key, call.step),
-            binds=True,
-        )
-        lineage = [*parent.lineage, caller]
-        lineage = [each.model_copy(update={"binds": False}) for each in lineage] if subagent.delegate else lineage
+        lineage = lineage_below(ctx, await steps.allowance(sql, parent.key, call.step), delegate=subagent.delegate)
         await tasks.create(
             sql, key, Opening(id=name, agent=subagent.agent, goal=call.arguments["goal"], user=parent.user)
         )

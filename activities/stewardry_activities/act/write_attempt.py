@@ -99,6 +99,8 @@ class WriteAttempt:
                 return ctx.handover("other", "The task was ending, so this write was not sent.", call.step)
             case "halted":
                 return ctx.halted((await ctx.database.read(tasks.row, ctx.key)).halt, call)
+            case "paused":
+                return ctx.paused_above(call)
             case "taken":  # Its owner may be alive. Give it time to record its outcome.
                 await asyncio.sleep(SEND_WINDOW.total_seconds())
             case "unswept":

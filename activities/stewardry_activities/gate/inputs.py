@@ -29,8 +29,12 @@ def policies(ctx: TaskContext, name: str) -> list[tuple[PolicyLevel, AgentVersio
     """
     found = []
     for level in (level for level in reversed(ctx.levels) if level.binds):
-        pinned, deployed = level.version.tools[name], level.deployed.tools.get(name) if level.deployed else None
-        found.append((level, level.version))
+        version = level.version
+        if ctx.task.terms.undoes and name not in version.tools:  # A sub-agent's own compensation is under its mode.
+            borrowed = ctx.version.tools[name].model_copy(update={"mode": None})
+            version = version.model_copy(update={"tools": {**version.tools, name: borrowed}})
+        pinned, deployed = version.tools[name], level.deployed.tools.get(name) if level.deployed else None
+        found.append((level, version))
         acts = deployed and any(tool.acts for tool in (pinned, deployed))
         if level.deployed and acts and level.deployed.id != (level.above or ctx.task).version:
             found.append((level, level.deployed))

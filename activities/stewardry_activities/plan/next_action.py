@@ -53,7 +53,7 @@ async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_s
     with tracing.activity_span("plan", ctx.task, ctx.attempt.number):
         following: Run | Wait | Complete | Fail | None = await _unfinished(ctx, latest)
         if following is None and may_step:
-            advanced: LatestStep | Handover | UnknownOutcome | Complete | Fail
+            advanced: LatestStep | Handover | UnknownOutcome | Wait | Complete | Fail
             try:
                 advanced = await _advance(ctx, latest)
             except Postponed as postponed:
@@ -77,10 +77,10 @@ async def decide(ctx: TaskContext, latest: LatestStep, known_step: int, *, may_s
     return plan, after
 
 
-async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Complete | Fail:
+async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handover | Wait | Complete | Fail:
     """Take the next step, unless something forbids it."""
-    if ctx.task.halt:
-        return ctx.halted(ctx.task.halt)
+    if held := await ctx.hold():
+        return held
     if unanswered := await signatures.open_handover(ctx):
         return unanswered
     if ctx.task.terms.undoes:

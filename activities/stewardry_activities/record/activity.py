@@ -143,6 +143,8 @@ class _Check:
                     return call is not None and item.arguments == call.arguments
                 earlier = [*await items.of_step(evidence.sql, task, item.step), *self._known]
                 return any(item.id == voting.next_id(earlier_id, item.arguments) for earlier_id in earlier)
+            case Subtask() if item.id == item_id(task, "subtask", item.task):  # An undo's, which has no call.
+                return True
             case Subtask() | Sleep():
                 return any(item.id == item_id(task, item.kind, call.step, call.position) for call in calls)
             case Callback():

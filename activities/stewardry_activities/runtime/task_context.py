@@ -13,7 +13,7 @@ from stewardry.records.oversight import Halt, halt_reason
 from stewardry.records.tasks import Ancestor
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.records.versions import AgentVersion, Tool
-from stewardry.store import agents, knowledge
+from stewardry.store import agents, knowledge, pauses
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 from stewardry.store.tasks import TaskRow
@@ -125,6 +125,18 @@ class TaskContext:
     def handover(self, cause: Cause, reason: str, step: int | None = None) -> Handover:
         """A handover of this attempt's trouble, at the task's step unless another is given."""
         return self.attempt.handover(self.key, self.task.step if step is None else step, cause, reason)
+
+    async def hold(self, call: Call | None = None) -> Handover | None:
+        """The handover by which a halt, or a pause of a task above, holds this one before its next step or `call`."""
+        if self.task.halt:
+            return self.halted(self.task.halt, call)
+        ancestors = [above.key for above in self.task.lineage]
+        paused = await self.database.read(pauses.above, ancestors) if ancestors else False
+        return self.paused_above(call) if paused else None
+
+    def paused_above(self, call: Call | None = None) -> Handover:
+        reason = "A task above it is paused. It goes on when that is resumed."
+        return self.handover("parent_paused", reason, call.step if call else None).model_copy(update={"hold": "parent"})
 
     def halted(self, halt: Halt | None, call: Call | None = None) -> Handover:
         """The handover by which a halt holds the task, before its next `call` if that is known."""

@@ -32,5 +32,8 @@ async def upgrade(runtime: Runtime, task: TaskRow) -> None:
 
 async def _within_its_parent(runtime: Runtime, task: TaskRow, version: AgentVersion) -> AgentVersion:
     if task.lineage and (parent := task.lineage[-1]).binds:
-        return subagents.under(version, await runtime.pinned(parent.version), parent.phase)
+        above = await runtime.pinned(parent.version)
+        if task.terms.undoes:
+            return subagents.to_undo_under(version, above)
+        return subagents.under(version, above, parent.phase)
     return version

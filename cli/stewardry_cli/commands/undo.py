@@ -23,7 +23,10 @@ def undo(
     if as_json:
         print_json(planned)
         return
-    rows = [(str(w.step), w.tool, cut(as_text(w.arguments), 200), _fate(w)) for w in planned.writes]
+    rows = [
+        (str(w.step) + (f" of {w.task}" if w.task else ""), w.tool, cut(as_text(w.arguments), 200), _fate(w))
+        for w in planned.writes
+    ]
     if rows:
         print_table(["STEP", "WRITE", "ARGUMENTS", "TO BE UNDONE"], rows, whole=2)
     if planned.refusal:

@@ -17,9 +17,9 @@ import { badge, code, panel, prose, stateBadge, whole } from "../parts/values.js
 
 export const isClosed = ({ state }) => ["completed", "failed", "cancelled"].includes(state);
 
-function reversal({ step, tool, arguments: given, compensation, obstacle, takes, asks }) {
+function reversal({ task, step, tool, arguments: given, compensation, obstacle, takes, asks }) {
   return h("div.stack.tight",
-    h("p", code(tool), ` in step ${step} `,
+    h("p", code(tool), ` in step ${step} `, task && ["of the sub-task ", code(task), " "],
       compensation ? badge(`Undone by ${compensation}`, "good") : badge("Cannot be undone", "warn")),
     asks && h("p.faint", `It waits in the inbox for ${takes}.`),
     obstacle && h("div.faint", prose(obstacle)),

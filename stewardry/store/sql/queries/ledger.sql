@@ -59,6 +59,7 @@ step, position, number, tool, arguments, basis, extract(epoch from clock_timesta
 -- name: obstacle
 select coalesce(
     stewardry.obstacle_to_claim($1, $2, $3, $4, $5, $6, $7),
+    (select 'paused' from stewardry.tasks where key = $1 and above <> '{}' and stewardry.paused_above(above)),
     (select 'unswept' from stewardry.watched_queues where $7 and -- include: sweeps.in_doubt
     limit 1)
 );

@@ -12,15 +12,33 @@ on conflict do nothing returning true;
 -- name: closed
 select state in ('failed', 'completed', 'cancelled') from stewardry.tasks where key = $1;
 
+-- name: usage
+-- Of the row named `task`, with all below it. Each row has only its own, which is what statistics add up.
+select json_build_object(
+    'steps', task.step + coalesce(sum(below.step), 0),
+    'input_tokens', task.input_tokens + coalesce(sum(below.input_tokens), 0),
+    'output_tokens', task.output_tokens + coalesce(sum(below.output_tokens), 0),
+    'cost', task.cost + coalesce(sum(below.cost), 0)
+) from stewardry.tasks below where below.above @> array[task.key]
+
+-- name: usage_of
+select (
+    -- include: tasks.usage
+) from stewardry.tasks task where key = $1;
+
 -- name: find
-select task.*, array(
+select task.*, (
+    -- include: tasks.usage
+) as usage, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
 from stewardry.tasks task where id = $1 and created_at < coalesce($2::timestamptz, 'infinity')
 order by created_at desc limit 1;
 
 -- name: recent
-select task.*, array(
+select task.*, (
+    -- include: tasks.usage
+) as usage, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
 ) as pending
 from stewardry.tasks task
@@ -110,7 +128,9 @@ update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = 
 where key = $1;
 
 -- name: by_key
-select task.*, '{}'::text[] as pending from stewardry.tasks task where key = $1;
+select task.*, (
+    -- include: tasks.usage
+) as usage, '{}'::text[] as pending from stewardry.tasks task where key = $1;
 
 -- name: set_goal_met
 update stewardry.tasks set goal_met = $2 where key = $1;
