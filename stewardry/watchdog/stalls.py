@@ -19,7 +19,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from stewardry.errors import Unavailable
 from stewardry.items import Handover, item_id
-from stewardry.records.events import Asked, StateChanged
+from stewardry.records.events import Asked, SignalRefused, StateChanged
 from stewardry.records.tasks import CLOSED, State, Task
 from stewardry.records.values import Record, cut
 from stewardry.store import events, items, tasks, watchdog, workflow_events
@@ -28,7 +28,7 @@ from stewardry.store.session import Session, StatementTimeout
 from stewardry.temporal import executions, protocol
 from stewardry.temporal.commands import explained, signal_each
 from stewardry.temporal.protocol import Batch
-from stewardry.watchdog import restores, sweeps
+from stewardry.watchdog import restores, sweeps, terminations
 
 _LOOK_BACK = timedelta(days=1)
 """How far a watchdog that has just started looks for terminations."""
@@ -114,6 +114,13 @@ class Watchdog:
         elif not before.closed:
             if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:
                 return Finding(task=task_id, what="restored", why=lost.news)
+            if run and ours and run.status == WorkflowExecutionStatus.TERMINATED:
+                if await terminations.reset_if_overflowed(temporal, run):
+                    told = SignalRefused(step=before.step, signal="any", reason=terminations.OVERFLOWED, payload="")
+                    await self._database.write(events.append, key, [told])
+                    return Finding(task=task_id, what="reopened", why=terminations.OVERFLOWED)
+                with_items = await self._database.read(tasks.find, task_id)
+                await terminations.cancel_subtasks(temporal, with_items or before)
             change = _ending(run if ours else None, missing=run is None and not close_missing)
         if change is None:
             return None

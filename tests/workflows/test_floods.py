@@ -3,6 +3,7 @@ import re
 
 import pytest
 from temporalio.client import WorkflowUpdateFailedError
+from temporalio.service import RPCError
 
 from harness.cockpit import refusal
 from harness.polling import eventually
@@ -162,16 +163,19 @@ async def test_a_sub_task_and_its_approval_outlive_the_run_of_a_flooded_parent(r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cancelled", ["parent", "child", "by its timeout"])
+@pytest.mark.parametrize("cancelled", ["parent", "child", "by its timeout", "by termination"])
 async def test_a_sub_task_that_has_outlived_a_run_can_still_be_cancelled(rig, cancelled):
     parent, child, _ = await with_a_waiting_subtask(rig, timeout="6s" if cancelled == "by its timeout" else "1h")
     await renew(parent, child)
 
-    if cancelled != "by its timeout":
+    if cancelled == "by termination":
+        await parent.handle.terminate()
+        await rig.client.watchdog.look(everywhere=True)
+    elif cancelled != "by its timeout":
         await {"parent": parent, "child": child}[cancelled].cancel()
 
     await child.reaches("cancelled")
-    await parent.reaches("cancelled" if cancelled == "parent" else "completed")
+    await parent.reaches("cancelled" if cancelled in ("parent", "by termination") else "completed")
 
 
 @pytest.mark.slow
@@ -223,3 +227,23 @@ async def test_a_flood_that_outruns_the_journal_loses_its_longest_messages_and_s
 
     await task.completes()
     assert rig.model.requests[1].messages[-1]["content"] == "Pay in euros."
+
+
+@pytest.mark.slow
+async def test_a_task_that_temporal_terminates_for_its_size_is_reset_and_keeps_its_approval(rig):
+    task = await rig.run([REFUND, "Done."])
+    approval = await task.pending("approval")
+    await rig.stop_worker()
+
+    async def flood():
+        while True:
+            await task.handle.signal("message", "x" * 1_900_000)
+
+    with pytest.raises(RPCError, match="exceeds limit"):
+        await flood()
+    await rig.client.watchdog.look(everywhere=True)
+    await rig.worker(rig.agent())
+    await task.approve(approval.id)
+
+    await task.completes()
+    assert ("It was reset" in (await task.events("refused"))[0].reason, len(rig.shop.requests("refund"))) == (True, 1)
