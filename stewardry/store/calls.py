@@ -1,5 +1,6 @@
 """Calls and their results."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from uuid import UUID
 
 from stewardry.config.policy import Requirement
 from stewardry.items import Decision
+from stewardry.records import large_values
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Attempt, Call, Evidence, Result, Verdict
 from stewardry.records.checkpoints import Checkpoint, Known
@@ -57,14 +59,38 @@ async def load(sql: Session, task: UUID, step: int, position: int, known: Known 
 
 
 def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 0) -> Observed:
+    return _observed(call, result.shortened(SHOWN_IN_EVENT), attempt, latency_ms)
+
+
+def _observed(call: Call, shortened: Result, attempt: int, latency_ms: int) -> Observed:
     return Observed(
         step=call.step,
         position=call.position,
         tool=call.tool,
-        result=result.shortened(SHOWN_IN_EVENT),
+        result=shortened,
         attempt=attempt,
         latency_ms=latency_ms,
     )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is stored beside a result."""
+
+    shortened: Result
+    digest: str
+
+
+async def summary(result: Result) -> Summary:
+    """Make a result's summary. For a large one that takes a while, so do it before any transaction."""
+    if large_values.is_large(result.data):
+        return await large_values.off_loop(_large_summary, result)
+    return Summary(result.shortened(SHOWN_IN_EVENT), result.digest)
+
+
+def _large_summary(result: Result) -> Summary:
+    as_text = result.model_copy(update={"data": large_values.text_of(result.data)})
+    return Summary(as_text.shortened(SHOWN_IN_EVENT), as_text.digest)
 
 
 async def finish(
@@ -76,17 +102,19 @@ async def finish(
     attempt: int,
     latency_ms: int = 0,
     known: Known | None = None,
+    summarised: Summary | None = None,
 ) -> Checkpoint | None:
     """Give a call its result, in one statement. None if it has one already, or the journal lacks what is `known`."""
+    summarised = summarised or await summary(result)
     return await events.append_by(
         sql,
         "calls.finish",
         task,
-        [observed(call, result, attempt=attempt, latency_ms=latency_ms)],
+        [_observed(call, summarised.shortened, attempt, latency_ms)],
         step=call.step,
         position=call.position,
         result=result,
-        result_digest=result.digest,
+        result_digest=summarised.digest,
         **events.whole_arguments(known),
     )
 
@@ -155,9 +183,8 @@ async def first_of_step(sql: Session, task: UUID, step: int) -> str | None:
 
 
 async def containing(sql: Session, task: UUID, text: str, tools: Sequence[str], limit: int) -> list[Call]:
-    """The latest calls to some tools whose arguments or result have some text in them."""
-    rows = await sql.rows("calls.containing", task, text, tools, limit)
-    return [Call(**row["body"], result=row["result"]) for row in rows]
+    """The latest calls to some tools whose arguments or result have some text in them, without their results."""
+    return [Call(**row["body"]) for row in await sql.rows("calls.containing", task, text, tools, limit)]
 
 
 async def said(sql: Session, task: UUID, text: str, limit: int) -> list[tuple[int, str]]:
@@ -170,7 +197,9 @@ async def same_since_last_write(sql: Session, task: UUID, call: Call) -> Result 
 
 
 async def result_by_id(sql: Session, task: UUID, call_id: str) -> Result | None:
-    return _result(await sql.value("calls.result_by_id", task, call_id))
+    text = await sql.value("calls.result_by_id", task, call_id) or "null"
+    large = len(text) > large_values.LARGE
+    return _result(await large_values.off_loop(large_values.parsed, text) if large else json.loads(text))
 
 
 async def result(sql: Session, task: UUID, step: int, position: int) -> Result | None:

@@ -41,6 +41,8 @@ class LatestStep:
     """The number of the task's latest event."""
     interrupted: bool = False
     """Whether the workflow has taken a request, such as a pause, or has opened an item."""
+    large: Sequence[str] = ()
+    """The ids of the calls whose results are so large that their data has been left out."""
 
     @property
     def waiting(self) -> list[Call]:
@@ -60,7 +62,14 @@ class LatestStep:
         transcript = [message for message in earlier if any(first <= message.number <= last for first, last in kept)]
         transcript += new.messages[-1:]
         return replace(
-            self, task=task, step=new.step, calls=new.calls, unread={}, transcript=transcript, parked=self.waiting
+            self,
+            large=(),
+            task=task,
+            step=new.step,
+            calls=new.calls,
+            unread={},
+            transcript=transcript,
+            parked=self.waiting,
         )
 
 
@@ -106,6 +115,7 @@ async def latest(
         repeats=(row["repeats"][0], row["repeats"][1]) if row["repeats"] else ("", 0),
         last_seq=row["last_seq"],
         interrupted=row["interrupted"],
+        large=[body["id"] for body, result in (*row["calls"], *row["parked"]) if result and "large" in result],
     )
 
 

@@ -15,6 +15,7 @@ from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate import signatures
 from stewardry_activities.gate.authorization import Authorization
 from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_activities.tools import large_results
 
 
 async def execute(
@@ -30,10 +31,11 @@ async def execute(
         tried_before = bool(resumed or ctx.attempt.retry or loaded.attempts)
         guard = await CrashGuard.of(ctx, loaded.call, tried_before=tried_before)
         execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), guard, resumed, overtaken)
-        outcome = await execution.authorization.people_object() or await _carry_out(execution)
-        if not isinstance(outcome, Result):
-            return outcome
-        await results.keep(ctx, execution.call, outcome, execution.latency_ms)
+        async with large_results.holding_turn(wanted=not loaded.call.writes):
+            outcome = await execution.authorization.people_object() or await _carry_out(execution)
+            if not isinstance(outcome, Result):
+                return outcome
+            await results.keep(ctx, execution.call, outcome, execution.latency_ms)
         return None
 
 

@@ -9,6 +9,7 @@ from stewardry.config.policy import Lift
 from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Call, Result
 from stewardry.records.checkpoints import Checkpoint, Known
+from stewardry.records.large_values import is_large, off_loop
 from stewardry.records.values import Json, picked
 from stewardry.records.versions import Tool
 from stewardry.store import calls, knowledge
@@ -31,11 +32,14 @@ async def store(
     tool = None if result.status == "not_run" else ctx.version.tools.get(call.tool)
     taints = tool is not None and (ctx.untrusted(call.tool) or result.untrusted)
     lifts = _lifts(ctx, call.tool) if result.status == "ok" and not result.cached else {}
+    shown = result
+    if tool and not result.cached:
+        shown = await off_loop(shaped, tool, result) if tool.pick and is_large(result.data) else shaped(tool, result)
+    summarised = await calls.summary(shown)
     if taints or lifts:
         await sql.begin()
-    shown = shaped(tool, result) if tool and not result.cached else result
     checkpoint = await calls.finish(
-        sql, ctx.key, call, shown, attempt=ctx.attempt.number, latency_ms=latency_ms, known=known
+        sql, ctx.key, call, shown, attempt=ctx.attempt.number, latency_ms=latency_ms, known=known, summarised=summarised
     )
     if checkpoint and taints:
         await knowledge.taint(sql, ctx.key, call.tool, call.step)

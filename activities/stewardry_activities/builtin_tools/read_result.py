@@ -1,10 +1,14 @@
 """`read_result`: pages and searches what has been cut from the prompt, or has left it."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 from stewardry.errors import InvalidInput
 from stewardry.records.calls import Call, Result
+from stewardry.records.large_values import is_large, off_loop, text_of
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.store import calls, inputs
 from stewardry.store.session import Session
@@ -13,6 +17,8 @@ from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.transcript import the_list
 from stewardry_activities.prompt.unread_messages import ALL_SAID, SAID, paging_id
 from stewardry_activities.runtime.task_context import TaskContext
+
+Value = TypeVar("Value")
 
 PAGE = 8000
 """Characters, at most."""
@@ -34,6 +40,15 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
         found = await _everywhere(sql, ctx, redactor, arguments["search"])
         return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
     data = await _whole(sql, ctx, redactor, call_id)
+    return await _on(data, _page, arguments, redactor, size)
+
+
+async def _on(data: Json, function: Callable[..., Value], *arguments: object) -> Value:
+    """Call a function with some data first, off the event loop if that is large."""
+    return await off_loop(function, data, *arguments) if is_large(data) else function(data, *arguments)
+
+
+def _page(data: Json, arguments: JsonObject, redactor: Redactor, size: int) -> Result:
     if "search" in arguments:
         return _search(data, arguments, redactor, size)
     if "item" in arguments and (listed := the_list(data)):
@@ -41,7 +56,7 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
         items = _first(listed.items[start:], size)
         following = start + len(items) if start + len(items) < len(listed.items) else None
         return Result(status="ok", data={"next_item": following, "count": len(listed.items), "items": items})
-    text, offset = as_text(data), int(arguments.get("offset", 0))
+    text, offset = text_of(data), int(arguments.get("offset", 0))
     start, end = (redactor.safe_cut(text, at) for at in (offset, offset + size))
     page = {"next_offset": end if end < len(text) else None, "length": len(text), "text": text[start:end]}
     return Result(status="ok", data=page)
@@ -50,7 +65,7 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
 async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
     """Return a call's result, or what people said, filtered but uncut. Raises `InvalidInput` for an unknown id."""
     if result := await calls.result_by_id(sql, ctx.key, call_id):
-        return _readable(result, redactor)
+        return await _readable(result, redactor)
     if call_id == paging_id("goal"):
         return redactor.filtered("input", ctx.task.goal)
     step = re.fullmatch(rf"{ALL_SAID}([0-9]{{1,9}})", call_id)
@@ -72,7 +87,7 @@ def _search(data: Json, arguments: JsonObject, redactor: Redactor, size: int) ->
     if items and len(as_text(items[0])) <= size:
         later = [match for match in items if match["item"] >= arguments.get("item", 0)]
         return _some(later, size, f"{len(items):,} items match. For more, search again from a later item.")
-    found = _matches(as_text(data), arguments["search"], redactor, _MATCHES + 1, int(arguments.get("offset", 0)))
+    found = _matches(text_of(data), arguments["search"], redactor, _MATCHES + 1, int(arguments.get("offset", 0)))
     return _some(found, size, "There are more matches. For those, search again from a later offset.")
 
 
@@ -90,8 +105,8 @@ def _pattern(wanted: str) -> re.Pattern[str]:
     return re.compile(" ?".join(map(re.escape, parts)), re.IGNORECASE)
 
 
-def _readable(result: Result, redactor: Redactor) -> Json:
-    return redactor.filtered("results", result.message if result.data is None else result.data)
+async def _readable(result: Result, redactor: Redactor) -> Json:
+    return await _on(result.message if result.data is None else result.data, partial(redactor.filtered, "results"))
 
 
 def _first(items: list[Json], size: int) -> list[Json]:
@@ -120,8 +135,8 @@ async def _everywhere(sql: Session, ctx: TaskContext, redactor: Redactor, wanted
         redactor.handovers.clear()  # It may be one that nobody has looked at yet.
     for call in await calls.containing(sql, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
         arguments = as_text(ctx.version.tools[call.tool].unbound(call.arguments))
-        text = as_text(_readable(call.result, redactor)) if call.result else ""
-        matches = _matches(text, wanted, redactor, 1)
+        text = await _on(await _whole(sql, ctx, redactor, call.id), text_of)
+        matches = await _on(text, _matches, wanted, redactor, 1)
         if not matches and _pattern(wanted).search(arguments):
             matches = [{"offset": 0, "text": text[: redactor.safe_cut(text, 2 * _AROUND)]}]
         found += [{"step": call.step, "tool": call.tool, "call_id": call.id} | match for match in matches]

@@ -21,7 +21,7 @@ from stewardry_activities.models.side_requests import SideRequests
 from stewardry_activities.plan import deadlines, reply_stream, reviews
 from stewardry_activities.plan.fallbacks import Exchange, ask
 from stewardry_activities.plan.reply_parser import parse_reply
-from stewardry_activities.prompt import transcript
+from stewardry_activities.prompt import large_results, transcript
 from stewardry_activities.prompt.builder import PromptBuilder
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import Window
@@ -46,7 +46,8 @@ class _Step:
     async def take(self) -> LatestStep | Handover:
         ctx, latest = self.ctx, self.latest
         deadline_notes = deadlines.for_model(ctx, latest.step)
-        adding = partial(transcript.window, latest, self.redactor, deadline_notes.values())
+        large = await large_results.messages(ctx, latest, self.redactor)
+        adding = partial(transcript.window, latest, self.redactor, deadline_notes.values(), large=large)
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
         window = await asyncio.to_thread(adding) if ctx.masking.kinds else adding()
         recalled = await recall(ctx, self.redactor, latest)

@@ -1,13 +1,14 @@
 """What the next prompt adds to the transcript."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic_core import to_json
 
 from stewardry.records.calls import Call, Result
+from stewardry.records.large_values import text_of
 from stewardry.records.steps import PromptMessage
-from stewardry.records.values import Json, JsonObject, as_text, cut
+from stewardry.records.values import Json, JsonObject, cut
 from stewardry.store.steps import LatestStep
 from stewardry_activities.prompt import short_forms, unread_messages
 from stewardry_activities.prompt.redaction import Redactor
@@ -19,16 +20,26 @@ SHOWN_TO_MODEL = 20_000
 FIRST_ITEMS = 5
 
 
-def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = (), share: float = SHARES[0]) -> Window:
+def window(
+    latest: LatestStep,
+    redactor: Redactor,
+    notices: Iterable[str] = (),
+    share: float = SHARES[0],
+    large: Mapping[str, PromptMessage] | None = None,
+) -> Window:
     """The latest prompt's window, with all that has come since.
 
-    Results come first, so that each call is followed by exactly one, whatever people said in between. `share`
-    is how much of the ceiling people's new messages may take.
+    Results come first, so that each call is followed by exactly one, whatever people said in between. `share` is how
+    much of the ceiling people's new messages may take. `large` has the messages for `latest.large`.
     """
-    added = [result_message(call.id, call.result or _waiting(call), redactor) for call in latest.calls]
+
+    def message(call: Call) -> PromptMessage:
+        return (large or {}).get(call.id) or result_message(call.id, call.result or _waiting(call), redactor)
+
+    added = list(map(message, latest.calls))
     for call in latest.parked:
         if call.result:
-            content = result_message(call.id, call.result, redactor).body["content"]
+            content = message(call).body["content"]
             added.append(_from_user(f"From the runtime: your call {call.id} has its result: {content}", passing=True))
     if latest.step is None:
         added += map(_from_user, unread_messages.shown({"goal": latest.task.goal}, 1, redactor, share))
@@ -38,7 +49,7 @@ def window(latest: LatestStep, redactor: Redactor, notices: Iterable[str] = (), 
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
     messages = [
         *latest.transcript,
-        *(message.model_copy(update={"number": n}) for n, message in enumerate(added, first)),
+        *(each.model_copy(update={"number": n}) for n, each in enumerate(added, first)),
     ]
     prompt = latest.step and latest.step.prompt
     return Window(messages, prompt.short_before, prompt.archived) if prompt else Window(messages)
@@ -109,11 +120,11 @@ def result_message(call_id: str, result: Result, redactor: Redactor) -> PromptMe
 
 
 def _cut(call_id: str, result: Result, redactor: Redactor) -> Result:
-    text, most = as_text(result.data), min(SHOWN_TO_MODEL, redactor.room)
+    text, most = text_of(result.data), min(SHOWN_TO_MODEL, redactor.room)
     if len(text) <= most:
         return result
     listed = the_list(result.data)
-    if listed and len(listed.items) > FIRST_ITEMS and len(as_text(data := listed.with_only(FIRST_ITEMS))) <= most:
+    if listed and len(listed.items) > FIRST_ITEMS and len(text_of(data := listed.with_only(FIRST_ITEMS))) <= most:
         paging = (
             f"These are the first {FIRST_ITEMS} of {len(listed.items):,} {listed.field or 'items'}. "
             f"{READ_ON} {call_id} and item {FIRST_ITEMS}, or with search."

@@ -6,17 +6,19 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Result, Settlement
+from stewardry.records.large_values import is_large, off_loop, within
 from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, format_duration
 from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities import tracing
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools import coercion, large_results, schemas
 from stewardry_activities.tools.python import results
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import (
@@ -124,7 +126,9 @@ class ToolRunner:
         settlement = await sending
         if self.secrets is None:
             return settlement
-        return settlement.model_copy(update={"result": self.secrets.out_of_result(settlement.result)})
+        result, out_of = settlement.result, self.secrets.out_of_result
+        result = await off_loop(out_of, result) if is_large(result.data) else out_of(result)
+        return settlement.model_copy(update={"result": result})
 
     async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float, resend: bool) -> Settlement:
         invocation = Invocation(
@@ -139,6 +143,10 @@ class ToolRunner:
         )
         try:
             value = await self.source.call(invocation)
+            if large := isinstance(value, large_results.Unparsed) or is_large(value):
+                await large_results.take_turn()
+            if isinstance(value, large_results.Unparsed):
+                value = await off_loop(value.value)
         except Rehearsed as error:
             return Settlement(outcome="landed", result=Result(status="not_run", code="shadow", message=str(error)))
         except (ToolError, Reported, Unsent, ErrorStatus, Lost) as error:
@@ -148,7 +156,8 @@ class ToolRunner:
             lost = Lost(f"{type(error).__name__}: {error}", passing=not isinstance(error, _NOT_PASSING))
             return self.failed(lost, resend=resend)
         try:
-            result = _result_of(value, results.as_data)
+            convert = partial(within, limit=MAX_RESULT, to_json=results.as_data)
+            result = await off_loop(_result_of, value, convert) if large else _result_of(value, _small_result)
         except results.Unfinished as error:
             lost = Lost(str(error), passing=False)
             return self.failed(lost, resend=resend) if self.tool.writes else _unreadable(str(error))
@@ -163,7 +172,8 @@ class ToolRunner:
         try:
             self.final_arguments(arguments)
             await self.source.connect(writing=False)
-            return await asyncio.wait_for(self.send(arguments, context), self.tool.timeout.total_seconds())
+            async with large_results.until_answered(self.tool.timeout.total_seconds()):
+                return await asyncio.create_task(self.send(arguments, context))
         except Unsent as error:
             return self.failed(error)
         except InvalidInput as error:
@@ -237,7 +247,7 @@ def success(value: Json) -> Result:
     The call has happened, so a value that cannot be stored is still a success.
     """
     try:
-        return _result_of(value, clean)
+        return _result_of(value, lambda data: within(data, MAX_RESULT, clean) if is_large(data) else clean(data))
     except Exception as error:
         return _without_data(error)
 
@@ -252,7 +262,13 @@ def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
             hints = Result(status="ok", suggestion=value.hint and _error_text(value.hint), as_of=value.as_of)
             result = _result_of(value.data, to_json)
             return result.model_copy(update={"suggestion": hints.suggestion, "as_of": hints.as_of})
-    return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC)).shortened(MAX_RESULT)
+    return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC))
+
+
+def _small_result(value: object) -> Json:
+    """Convert what looked small, though an object in it may turn out to stand for a great deal."""
+    data = results.as_data(value)
+    return within(data, MAX_RESULT, lambda part, depth: part) if is_large(data) else data
 
 
 def _without_data(error: Exception) -> Result:

@@ -21,6 +21,7 @@ from stewardry.config.tool_sources import McpSettings
 from stewardry.errors import cause
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
+from stewardry_activities.tools.mcp import large_messages
 from stewardry_activities.tools.mcp.stderr import redacted_stderr
 from stewardry_activities.tools.source import Unsent
 
@@ -170,7 +171,8 @@ class McpSession:
         if settings.url is not None:
             client = http.tool_client()
             client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
-            client.event_hooks = {"request": [_on_request], "response": [partial(_on_response, client)]}
+            client.event_hooks["request"] = [_on_request]
+            client.event_hooks["response"] = [partial(_on_response, client), large_messages.divert]
             transport = streamable_http_client(
                 expand(settings.url, self._environ),
                 http_client=await stack.enter_async_context(client),
@@ -184,7 +186,9 @@ class McpSession:
         # A server installed beside Stewardry, and `python` itself, are found even if the venv is not activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
         environment = {"PATH": path, **self._expanded(settings.env)}
-        server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=self._folder)
+        server = StdioServerParameters(
+            command=program, args=arguments, env=environment, cwd=self._folder, encoding=large_messages.ENCODING
+        )
         stderr = await stack.enter_async_context(redacted_stderr(Secrets(settings, self._environ).out_of))
         stdio = stdio_client(server, stderr)
         return await stack.enter_async_context(Client(stdio, mode=mode, cache=None, validate_tool_results=False))

@@ -12,17 +12,32 @@ from typing import Any
 import httpx2
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from pydantic import TypeAdapter
 
 from stewardry.config.tool_sources import McpSettings
+from stewardry.records import large_values
 from stewardry.records.values import Json, JsonObject, as_text, clean, cut, read_json
 from stewardry.tools import Pending
 from stewardry_activities.runtime import http
 from stewardry_activities.tools import schemas
+from stewardry_activities.tools.large_results import Unparsed
+from stewardry_activities.tools.mcp import large_messages
+from stewardry_activities.tools.mcp.large_messages import MAX_MESSAGE, LargeMessage
 from stewardry_activities.tools.mcp.session import CONNECT_TIMEOUT, McpSession, TurnedAway, requests_made
-from stewardry_activities.tools.source import ErrorStatus, Invocation, Lost, Reported, Unsent, WithAttachments, attached
+from stewardry_activities.tools.source import (
+    MAX_RESULT,
+    ErrorStatus,
+    Invocation,
+    Lost,
+    Reported,
+    Unsent,
+    WithAttachments,
+    attached,
+)
 from stewardry_policies.tool_policy import ToolSpec
 
 _MAX_PAGES = 1000
+_BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 
 class McpSource:
@@ -103,10 +118,15 @@ class McpSource:
             raise (Reported if refusal else Lost)(session.cause(error)) from None
         finally:
             overdue.cancel()
-        try:
-            return _value(result, invocation.may_pend)
-        except Reported as error:
-            raise Reported(session.cause(error), error.data) from None
+        large = large_messages.claim(getattr(result.content[0], "text", "")) if result.content else None
+
+        def value() -> Json:
+            try:
+                return _large_value(large) if large else _value(result, invocation.may_pend)
+            except Reported as error:
+                raise Reported(session.cause(error), error.data) from None
+
+        return Unparsed(value) if large else value()
 
     def _connection_error(self, message: str, cause: BaseException | None, requests: list[httpx2.Request]) -> Exception:
         """Return the error for a call whose connection failed.
@@ -157,13 +177,61 @@ def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     return WithAttachments(data, attachments)
 
 
+def _large_value(message: LargeMessage) -> Json:
+    """As `_value`, with no more copies than it takes. What cannot be parsed in the memory allowed is kept as text."""
+    whole = message.size <= MAX_MESSAGE
+    text = message.read(-1 if whole else MAX_RESULT).decode(errors="replace")
+    if not whole or large_values.is_too_dense(text):
+        start = text.index("{", text.index('"result"'))
+        if message.may_be_error:
+            raise Reported(text[start : start + 4000])
+        kept = MAX_RESULT - 100
+        return text[start : start + kept] + ("" if whole and len(text) < kept else large_values.past(MAX_RESULT))
+    result = large_values.parsed(text.lstrip().removeprefix("data:"))["result"]
+    del text
+    blocks = list(map(_raw_block, result.pop("content", [])))
+    texts, structured = [block.data for block in blocks if not block.attachments], result.get("structuredContent")
+    if result.get("isError"):
+        raise Reported(cut("\n".join(texts), 4000) or "The tool reported an error.", structured)
+    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
+    if structured is None:
+        return WithAttachments(_parsed("\n".join(block.data for block in blocks)), attachments)
+    value = _unwrapped(structured)
+    data = _beside(value, _more_than(texts, value, structured))
+    if attachments:
+        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
+    return WithAttachments(data, attachments)
+
+
+def _raw_block(block: JsonObject) -> WithAttachments:
+    return WithAttachments(block["text"], ()) if block["type"] == "text" else _block(_BLOCK.validate_python(block))
+
+
+def _more_than(texts: list[str], value: Json, structured: Json) -> list[str]:
+    """Return the texts that are neither a copy of a large value, nor one of the item at their own place."""
+    items = value if isinstance(value, list) else []
+    return [
+        text
+        for place, text in enumerate(texts)
+        if text.strip() and text not in (copies := [value, structured, *items[place : place + 1]])
+        if _parsed(text, scalars=True) not in copies
+    ]
+
+
+def _unwrapped(structured: Json) -> Json:
+    """Undo the wrapping that SDKs give a value that is not an object, since structured content had to be one."""
+    return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+
+
 def _structured(structured: Json, texts: list[str]) -> Json:
     """Return the structured content. Text blocks that are not just a copy of it are added as one more field."""
-    # SDKs wrap a value that is not an object, since structured content had to be one.
-    value = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
     known = {(name, leaf) for key, leaf in _keyed_leaves(structured) for name in (key, None)}
-    value = _with_all_digits(value, texts)
-    if not (extra := [text for text in texts if text.strip() and not _is_copy(text, known)]):
+    value = _with_all_digits(_unwrapped(structured), texts)
+    return _beside(value, [text for text in texts if text.strip() and not _is_copy(text, known)])
+
+
+def _beside(value: Json, extra: list[str]) -> Json:
+    if not extra:
         return value
     fields = value if isinstance(value, dict) else {"result": value}
     name = "text"
@@ -197,9 +265,10 @@ def _is_copy(text: str, known: set[tuple[str | None, Json]]) -> bool:
     return False
 
 
-def _parsed(text: str) -> Json:
+def _parsed(text: str, *, scalars: bool = False) -> Json:
     with suppress(ValueError, RecursionError):
-        if isinstance(parsed := read_json(text), dict | list | bool):
+        parsed = text if large_values.is_too_dense(text) else large_values.parsed(text)
+        if scalars or isinstance(parsed, dict | list | bool):
             return parsed
     return text
 

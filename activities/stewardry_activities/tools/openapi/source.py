@@ -11,11 +11,14 @@ import httpx2
 from stewardry.config.loader import expand, unexpand
 from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput, cause
-from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text, cut, read_json
+from stewardry.records import large_values
+from stewardry.records.large_values import LARGE
+from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text, cut
 from stewardry.tools import Pending, ToolContext, ToolError
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secret_values import CREDENTIAL
 from stewardry_activities.tools import schemas
+from stewardry_activities.tools.large_results import Spool, Unparsed
 from stewardry_activities.tools.openapi.document import load
 from stewardry_activities.tools.openapi.numbers import as_sent, as_stored
 from stewardry_activities.tools.openapi.oauth import Token
@@ -82,7 +85,9 @@ class OpenApiSource:
         response, content = await self._send(invocation, token)
         if response.status_code == 401 and token:
             response, content = await self._send(invocation, await self._bearer(refused=token))
-        return self._value(response, content, invocation)
+        if content.size > LARGE and response.is_success:
+            return Unparsed(lambda: self._value(response, content.read(), invocation))
+        return self._value(response, content.read(LARGE if response.is_error else -1), invocation)
 
     def _request(self, invocation: Invocation, token: str | None) -> httpx2.Request:
         operation = self._operations[invocation.tool]
@@ -99,7 +104,7 @@ class OpenApiSource:
         # Made without the client, which would add the cookies that other tasks' calls were given.
         return httpx2.Request(operation.method, address, headers=headers, content=encoded.body)
 
-    async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, bytes]:
+    async def _send(self, invocation: Invocation, token: str | None) -> tuple[httpx2.Response, Spool]:
         try:
             request = self._request(invocation, token)
         except (ValueError, httpx2.InvalidURL) as error:
@@ -127,7 +132,12 @@ class OpenApiSource:
         if response.is_success or (status == 303 and response.request.method != "GET" and not invocation.writes):
             if content and not readable:
                 return attached(media_type, content)
-            value = _in_strings(_parsed(text, media_type), self._without_secrets)
+            if len(content) > MAX_RESULT:
+                kept = text[: MAX_RESULT - 100]
+                return self._without_secrets(kept) + large_values.past(MAX_RESULT)
+            value = _parsed(text, media_type)
+            if self._without_secrets(text) != text or "\\" in text:
+                value = _in_strings(value, self._without_secrets)
             return Pending(cut(as_text(value), 500)) if status == 202 and invocation.may_pend else value
         message = f"HTTP {status}: {cut(self._without_secrets(text), 2000) or response.reason_phrase}"
         if status < 400:
@@ -167,23 +177,23 @@ def _may_follow(request: httpx2.Request, response: httpx2.Response) -> bool:
     return (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc)
 
 
-async def _read(response: httpx2.Response) -> bytes:
+async def _read(response: httpx2.Response) -> Spool:
     """Read a response's body. It stops just past the size limit, so that the result shows as cut."""
-    content = bytearray()
+    content = Spool(MAX_RESULT + 1)
     try:
         async for chunk in response.aiter_bytes():
-            content += chunk
-            if len(content) > MAX_RESULT:
+            content.add(chunk)
+            if content.size > MAX_RESULT:
                 break
     finally:
         await response.aclose()
-    return bytes(content)
+    return content
 
 
 def _parsed(text: str, media_type: str) -> Json:
     with suppress(ValueError, RecursionError):
-        if "json" in media_type:
-            return read_json(text)
+        if "json" in media_type and not large_values.is_too_dense(text):
+            return large_values.parsed(text)
     return text or None
 
 

@@ -67,12 +67,12 @@ def _add(items: list[object], item: object) -> None:
     items.append(item)
 
 
-def as_data(value: object) -> Json:
+def as_data(value: object, depth: int = 0) -> Json:
     """Convert a tool's result to JSON.
 
     Raises `NoJsonForm`, `Unfinished`, or `ValueError` for a value that is nested too deeply.
     """
-    return clean(value, convert=_converted)
+    return clean(value, depth, _converted)
 
 
 def _converted(value: Any) -> object:

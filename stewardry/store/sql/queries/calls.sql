@@ -24,6 +24,13 @@ from stewardry.task_rows task
 left join stewardry.calls call on call.task = task.key and call.step = $step and call.position = $position
 where task.key = $task;
 
+-- name: result_unless_large
+-- Of a large result, only what says how the call went.
+case when octet_length(result::text) > 250000 then (
+    select json_build_object('status', status, 'code', code, 'message', message, 'large', true)
+    from json_to_record(result) as outcome (status text, code text, message text)
+) else result end
+
 -- name: finish
 with finished as (
     update stewardry.calls set result = $result, result_digest = $result_digest
@@ -83,7 +90,7 @@ where task = $1 and digest = $2 and result ->> 'status' = 'ok' and not exists (
 order by step desc, position desc limit 1;
 
 -- name: result_by_id
-select result from stewardry.calls where task = $1 and body ->> 'id' = $2;
+select result::text from stewardry.calls where task = $1 and body ->> 'id' = $2;
 
 -- name: result
 select result from stewardry.calls where task = $1 and step = $2 and position = $3;
@@ -103,7 +110,7 @@ where task = $1 and call.body ->> 'id' = $2 and type = 'result' and (event.body 
 select body ->> 'id' from stewardry.calls where task = $1 and step = $2 order by position limit 1;
 
 -- name: containing
-select body, result from stewardry.calls
+select body from stewardry.calls
 where task = $1 and body ->> 'tool' = any($3::text[]) and result is not null
     and strpos(
         replace(lower(concat(body ->> 'arguments', result ->> 'data', result ->> 'message')), ' ', ''),

@@ -25,4 +25,5 @@ select not stewardry.demands_signatures(task) or (
 select signal, payload from stewardry.signatures where task = $1 and signal = 'resume' and at >= $2;
 
 -- name: calls
-select body, result, accepted from stewardry.calls where task = $1 and (result is null or step = any($2::integer[]));
+select body, -- include: calls.result_unless_large
+as result, accepted from stewardry.calls where task = $1 and (result is null or step = any($2::integer[]));

@@ -4,11 +4,13 @@ select
     to_json(task.*) as task,
     last.body as last,
     (
-        select coalesce(json_agg(json_build_array(body, result) order by position), '[]')
+        select coalesce(json_agg(json_build_array(body, -- include: calls.result_unless_large
+        ) order by position), '[]')
         from stewardry.calls where calls.task = task.key and step = task.step
     ) as calls,
     (
-        select coalesce(json_agg(json_build_array(body, result) order by position), '[]')
+        select coalesce(json_agg(json_build_array(body, -- include: calls.result_unless_large
+        ) order by position), '[]')
         from json_array_elements(last.body -> 'parked') place join stewardry.calls
             on (calls.task, step, position) = (task.key, (place ->> 0)::integer, (place ->> 1)::integer)
     ) as parked,

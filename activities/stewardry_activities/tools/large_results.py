@@ -1,0 +1,77 @@
+"""Taking in large results one at a time, so that a worker's memory does not grow with how many come at once.
+
+A large answer waits in a temporary file. A read then has the turn from parsing it until it is stored.
+"""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from stewardry.records.large_values import LARGE
+from stewardry.records.values import Json
+
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_scope: ContextVar[list[AsyncExitStack]] = ContextVar("scope")
+_timeout: ContextVar[asyncio.Timeout] = ContextVar("timeout")
+
+
+@dataclass(frozen=True)
+class Unparsed:
+    """A large answer that has arrived whole."""
+
+    value: Callable[[], Json]
+    """Parses it, off the event loop, and returns or raises what `ToolSource.call` would have."""
+
+
+class Spool:
+    """The first `limit` bytes of an answer: in memory while they are few, and then in a temporary file."""
+
+    def __init__(self, limit: int) -> None:
+        self._file, self._limit = tempfile.SpooledTemporaryFile(LARGE), limit  # noqa: SIM115
+        self.size = 0
+        """Of all that it was given."""
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def add(self, chunk: bytes) -> None:
+        self._file.write(chunk[: max(0, self._limit - self.size)])
+        self.size += len(chunk)
+
+    def read(self, most: int = -1) -> bytes:
+        self._file.seek(0)
+        content = self._file.read(most)
+        self._file.seek(0, 2)
+        return content
+
+
+@asynccontextmanager
+async def holding_turn(*, wanted: bool = True) -> AsyncIterator[None]:
+    """Keep the turn, if something inside takes it, until the end of the block."""
+    async with AsyncExitStack() as stack:
+        token = _scope.set([stack] if wanted else [])
+        stack.callback(_scope.reset, token)
+        yield
+
+
+@asynccontextmanager
+async def until_answered(seconds: float) -> AsyncIterator[None]:
+    """As `asyncio.timeout`, but the time stops at `take_turn`: that wait is no fault of the tool."""
+    async with asyncio.timeout(seconds) as timeout:
+        token = _timeout.set(timeout)
+        try:
+            yield
+        finally:
+            _timeout.reset(token)
+
+
+async def take_turn() -> None:
+    """Wait for the turn, inside `holding_turn`. A write never waits, since its outcome is owed at once."""
+    if (timeout := _timeout.get(None)) and not timeout.expired():
+        timeout.reschedule(None)
+    if scope := _scope.get([]):
+        await scope.pop().enter_async_context(_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()))
