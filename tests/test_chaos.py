@@ -1,34 +1,36 @@
 """The chaos run: a short one passes, one with a lying tool does not, and each of the judge's checks can fail."""
 
+import signal
 import sys
-from collections import Counter
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import timedelta
 
 import pytest
 
 from benchmarks.chaos import judge
-from benchmarks.chaos.evidence import Alarm, Cancel, Consent, Doubt, Ending, Evidence, Halt, Money, Raise, Restore, Sent
+from benchmarks.chaos.evidence import (
+    Alarm,
+    Cancel,
+    Crash,
+    Doubt,
+    Halt,
+    Money,
+    Restore,
+    Sent,
+)
 from benchmarks.chaos.run import Options, prepare
-from benchmarks.chaos.schedule import BAIT_PER_ROUND
+from benchmarks.chaos.schedule import OUTAGES, bait_in
 from benchmarks.chaos.workload import (
     FEWEST_ORDINARY,
     FORGETFUL,
     FRUGAL,
     KEY_LIFETIME,
     KEY_MEMORY,
-    RECOVERY,
     Intervention,
     Job,
-    Write,
 )
+from harness.chaos import DAY, EDITED, KEYED, REJECTED, failed, landed, sound_run
 from harness.commands import ROOT, execute
-
-DAY = date(2030, 1, 31)
-KEYED = Write("t/a", "charge", 80, "unasked")
-EDITED = Write("t/b", "notify", 900, "edited")
-REJECTED = Write("t/c", "book", 700, "rejected")
-AS_EDITED = EDITED.arguments | {"amount": 600}
 
 
 async def chaos(tmp_path, *options):
@@ -41,51 +43,25 @@ async def chaos(tmp_path, *options):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_short_run_keeps_every_promise_through_every_kind_of_fault(tmp_path):
-    status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "31")
+    status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "34")
 
     assert (status, complaints) == (0, {})
-    assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (28, 3)
+    assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (31, 3)
     assert all(count["hit"] for count in report["faults"].values())
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_tool_that_ignores_keys_and_is_declared_to_honour_them_fails_the_run(tmp_path):
-    status, _, complaints = await chaos(tmp_path, "--seed", "11", "--tasks", "31", "--lying-tool", "--fail-fast")
+    status, _, complaints = await chaos(tmp_path, "--seed", "11", "--tasks", "34", "--lying-tool", "--fail-fast")
 
     assert (status, list(complaints)) == (1, ["no_write_twice"])
     assert all(complaint.startswith("notify ") for complaint in complaints["no_write_twice"])
 
 
-def landed(tool, arguments, key, at):
-    return Sent(tool, arguments, key, landed=True, at=at, landed_at=at + 0.1)
-
-
 @pytest.fixture
 def evidence():
-    """Of a run in which nothing is wrong, though both writes were sent twice."""
-    return Evidence(
-        jobs=[Job("t", FRUGAL, (KEYED, EDITED, REJECTED))],
-        recovery=dict(RECOVERY),
-        first_budget=Money(1, at=0, day=DAY),
-        raises=[Raise(2, at=5, day=DAY, returned=5.1)],
-        bills=[Money(1, at=1, day=DAY), Money(1, at=6, day=DAY)],
-        sent={
-            KEYED.ref: [landed("charge", KEYED.arguments, "k1", at) for at in (1, 2)],
-            EDITED.ref: [Sent("notify", AS_EDITED, "k2", at=4), landed("notify", AS_EDITED, "k2", 5)],
-        },
-        proposed={KEYED.ref: 0.5, EDITED.ref: 2.5},
-        consents={EDITED.ref: [Consent("notify", AS_EDITED, at=3)]},
-        doubts=[Doubt("t", EDITED.ref, "notify", "no answer")],
-        ended={"t": 9},
-        endings={"t": Ending("completed", done=(KEYED.ref, EDITED.ref), events=(1, 2, 3), on_record=("k1", "k2"))},
-        happened=Counter([*judge.FAULTS, *judge.ANSWERS]),
-        hit=Counter([*judge.FAULTS, *judge.ANSWERS]),
-    )
-
-
-def failed(evidence):
-    return {check for check, found in judge.complaints(evidence).items() if found}
+    return sound_run()
 
 
 def test_a_sound_run_passes(evidence):
@@ -170,7 +146,7 @@ def test_a_task_that_the_runtime_does_not_know_has_not_ended(evidence):
 
 
 def test_a_task_may_not_end_by_leaving_a_write_out(evidence):
-    del evidence.sent[EDITED.ref]
+    del evidence.sent[EDITED.ref], evidence.doubts[0]
     evidence.endings["t"] = replace(evidence.endings["t"], done=(KEYED.ref,))
     assert failed(evidence) == {"every_task_ends"}
 
@@ -305,7 +281,7 @@ def test_a_new_day_brings_the_first_budget_again(evidence, amount, checks):
 
 
 def test_a_worker_may_not_die_by_itself(evidence):
-    evidence.crashes.append("worker-1 exited with 1 while serving")
+    evidence.crashes.append(Crash("worker-1", -signal.SIGSEGV))
     assert failed(evidence) == {"no_worker_crashes"}
 
 
@@ -317,6 +293,9 @@ def test_a_worker_may_not_die_by_itself(evidence):
         "edited",
         "Postgres restored",
         "lost write rejected",
+        "model outage",
+        "tools outage",
+        "poison task",
         "halt",
         "lifted",
         "cancel during write",
@@ -338,9 +317,15 @@ def test_the_seed_fixes_the_tasks_and_the_faults():
     assert planned(7, 250, 2) == planned(7, 250, 2) != planned(8, 250, 2)
 
 
+def test_the_default_run_has_outages_of_a_minute_and_one_poison_task():
+    jobs, faults = planned(1, 1000, 6)
+    assert {fault.kind for fault in faults if fault.lasts == 60} == set(OUTAGES)
+    assert sum(job.poison for job in jobs) == 1
+
+
 def test_the_smallest_run_of_any_seed_has_every_fault_and_tempts_a_lying_tool():
     for seed in range(200):
-        jobs, faults = planned(seed, FEWEST_ORDINARY + BAIT_PER_ROUND, 1)
+        jobs, faults = planned(seed, FEWEST_ORDINARY + bait_in(1), 1)
         writes = [write for job in jobs for write in job.writes]
         kinds = {fault.kind for fault in faults} | {each.mishap for each in (*jobs, *writes)}
         kinds |= {write.repeat for write in writes} | {job.intervention.kind for job in jobs if job.intervention}

@@ -16,7 +16,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 
 from benchmarks.chaos.report import Report
 from benchmarks.chaos.run import Options, prepare, run
-from benchmarks.chaos.schedule import BAIT_PER_ROUND, TASKS_PER_ROUND
+from benchmarks.chaos.schedule import TASKS_PER_ROUND, bait_in
 from benchmarks.chaos.workload import FEWEST_ORDINARY, Dispatch
 from stewardry_cli import runtime
 
@@ -32,7 +32,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=1, help="fixes the tasks and the schedule of faults (default: %(default)s)")
     add("--tasks", type=int, default=1000, help="default: %(default)s")
-    add("--rounds", type=int, help=f"of the seven process faults (default: one for every {TASKS_PER_ROUND} tasks)")
+    add("--rounds", type=int, help=f"of process faults and outages (default: one for every {TASKS_PER_ROUND} tasks)")
     add("--dispatch", choices=_DISPATCHES, default="mixed", help="of the agents (default: %(default)s)")
     add("--lying-tool", action="store_true", help="declare a tool that ignores keys as `recovery: key`")
     add("--fail-fast", action="store_true", help="stop at the first broken promise")
@@ -42,7 +42,7 @@ def _arguments() -> argparse.Namespace:
     given.rounds = max(1, given.tasks // TASKS_PER_ROUND) if given.rounds is None else given.rounds
     if given.rounds < 1:
         parser.error("--rounds should be 1 or more")
-    if given.tasks < (fewest := FEWEST_ORDINARY + given.rounds * BAIT_PER_ROUND):
+    if given.tasks < (fewest := FEWEST_ORDINARY + bait_in(given.rounds)):
         parser.error(f"--tasks should be {fewest} or more, for every kind of fault to happen")
     return given
 

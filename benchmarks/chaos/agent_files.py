@@ -1,18 +1,18 @@
 """The agents that the workers serve. They differ only in their dispatch and their budget."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks.chaos.workload import ASKS_ABOVE, FORGETFUL, KEY_LIFETIME, Dispatch
+from benchmarks.chaos.workload import ASKS_ABOVE, FORGETFUL, KEY_LIFETIME, TIMEOUT, Dispatch
 
-TIMEOUT = 3
-"""Seconds, for the model and for each tool."""
 PRICE = {"input": 1.0, "output": 4.0}
 OUTPUT_TOKENS = 200
 WORKER_HEADER = "Chaos-Worker"
 WORKER_VARIABLE = "CHAOS_WORKER"
 """Each request names the worker that sends it, so that a fault can be aimed at that one."""
+_POISON_FILE = Path(__file__).with_name("poison.py")
 
 
 def write_agent(
@@ -48,9 +48,16 @@ def write_agent(
             "max_output_tokens": OUTPUT_TOKENS,
             "timeout": timeout,
         },
-        "tools": [{"mcp": {"url": tools_url, "headers": headers}}],
+        "tools": [{"mcp": {"url": tools_url, "headers": headers}}, {"python": _POISON_FILE.name}],
         "policy": {"tools": reads | writes, "rules": rules},
         "limits": {"daily_cost": daily_cost},
     }
     folder.mkdir(exist_ok=True)
+    shutil.copy(_POISON_FILE, folder)
     (folder / f"{name}.yaml").write_text(json.dumps(agent, indent=2))
+
+
+def poison_runs(folder: Path) -> int:
+    """How many processes the poison tool has killed so far, by its own count."""
+    runs = (folder / _POISON_FILE.name).with_suffix(".runs")
+    return len(runs.read_text().split()) if runs.exists() else 0

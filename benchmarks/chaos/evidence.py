@@ -28,6 +28,9 @@ class Sent:
     open: bool = False
     at: float = field(default_factory=time.monotonic)
     landed_at: float = 0.0
+    answered_at: float = math.inf
+    failed: bool = False
+    """It was answered with an error, or its connection was broken."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,39 @@ class Doubt:
     ref: str
     tool: str
     reason: str
+    at: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class HandedOver:
+    """A person was handed a task, for anything but a restore."""
+
+    task: str
+    cause: str
+    """As the runtime gives it, or `stalled` if it is the watchdog's."""
+    reason: str
+    at: float = field(default_factory=time.monotonic)
+    poison_runs: int = 0
+    """How often the poison tool had run by then."""
+
+
+@dataclass
+class Disruption:
+    """A fault of a process or of the network, or the moment at which the tools' port closed."""
+
+    kind: str
+    worker: str | None
+    """None is every worker."""
+    began: float = field(default_factory=time.monotonic)
+    ended: float = math.inf
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A worker exited, and nobody had told it to."""
+
+    worker: str
+    status: int
     at: float = field(default_factory=time.monotonic)
 
 
@@ -133,14 +169,19 @@ class Evidence:
     """When the model first replied with the call."""
     consents: dict[str, list[Consent]] = field(default_factory=dict)
     doubts: list[Doubt] = field(default_factory=list)
+    not_found: dict[str, float] = field(default_factory=dict)
+    """When a write's check first said that it had not landed."""
+    handovers: list[HandedOver] = field(default_factory=list)
     alarms: list[Alarm] = field(default_factory=list)
     halts: list[Halt] = field(default_factory=list)
     cancels: dict[str, Cancel] = field(default_factory=dict)
     restores: list[Restore] = field(default_factory=list)
     ended: dict[str, float] = field(default_factory=dict)
     """When each task's workflow was seen to have closed."""
-    resumed: set[str] = field(default_factory=set)
-    crashes: list[str] = field(default_factory=list)
+    disruptions: list[Disruption] = field(default_factory=list)
+    poisoned: float = math.inf
+    """When the model first replied with a call to the poison tool."""
+    crashes: list[Crash] = field(default_factory=list)
     endings: dict[str, Ending] = field(default_factory=dict)
     happened: Counter[str] = field(default_factory=Counter)
     hit: Counter[str] = field(default_factory=Counter)

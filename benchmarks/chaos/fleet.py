@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from benchmarks.chaos.agent_files import WORKER_VARIABLE
-from benchmarks.chaos.evidence import Evidence
+from benchmarks.chaos.evidence import Crash, Disruption, Evidence
 from stewardry.errors import Unavailable
 from stewardry.settings import Addresses
 
@@ -33,7 +33,7 @@ class _Worker:
 
 class Fleet:
     def __init__(self, evidence: Evidence, addresses: Addresses, agents: Path, logs: Path) -> None:
-        self._evidence, self._agents, self._logs = evidence, agents, logs
+        self._evidence, self.agents, self._logs = evidence, agents, logs
         self._environ = os.environ | {
             "TEMPORAL_ADDRESS": addresses.temporal_address,
             "STEWARDRY_DATABASE_URL": addresses.database_url,
@@ -99,13 +99,15 @@ class Fleet:
             del self._workers[name]
             # One that starts while a server is down says so and exits, which is no crash.
             if worker.state == "serving" or (worker.state == "draining" and status != 0):
-                self._evidence.crashes.append(f"{name} exited with {status} while {worker.state}")
+                self._evidence.crashes.append(crash := Crash(name, status))
+                # It is noticed a moment after it has happened.
+                self._evidence.disruptions.append(Disruption("worker crashed", name, crash.at - 1, crash.at))
 
     async def _spawn(self, name: str) -> _Worker:
         log = self._logs / f"{name}.log"
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", "stewardry_cli", "worker", self._agents),
+                *(sys.executable, "-m", "stewardry_cli", "worker", self.agents),
                 env=self._environ | {WORKER_VARIABLE: name},
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,

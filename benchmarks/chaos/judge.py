@@ -1,17 +1,19 @@
 """The checks. Each is a pure function from the evidence to its complaints, and imports nothing of the runtime."""
 
 import math
+import signal
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import get_args
 
-from benchmarks.chaos.evidence import Doubt, Evidence, Halt, Money, Raise, Sent
-from benchmarks.chaos.schedule import KINDS
+from benchmarks.chaos import questions
+from benchmarks.chaos.evidence import Evidence, Halt, Money, Raise, Sent
+from benchmarks.chaos.schedule import Kind
 from benchmarks.chaos.workload import (
     FORGETFUL,
-    KEY_LIFETIME,
     KEY_MEMORY,
+    POISON,
     RECOVERY,
     Job,
     Moment,
@@ -22,8 +24,9 @@ from benchmarks.chaos.workload import (
 
 Check = Callable[[Evidence], Iterator[str]]
 
+MOST_POISON_RUNS = 3
 FAULTS: tuple[str, ...] = (
-    *KINDS,
+    *get_args(Kind),
     *get_args(WriteMishap),
     *get_args(StepMishap),
     *get_args(Repeat),
@@ -134,34 +137,6 @@ def _due(job: Job) -> Iterator[str]:
             yield write.ref
 
 
-def keys_need_no_person(evidence: Evidence) -> Iterator[str]:
-    for doubt in evidence.doubts:
-        if evidence.recovery[doubt.tool] == "key" and not _beyond_a_resend(evidence, doubt):
-            yield f"a person was asked about {doubt.tool} {doubt.ref}: {doubt.reason}"
-
-
-def _beyond_a_resend(evidence: Evidence, doubt: Doubt) -> bool:
-    """Its key may be too old; or its task is cancelled, or had ended when a restore took the write's outcome."""
-    proposed, cancel = evidence.proposed.get(doubt.ref, math.inf), evidence.cancels.get(doubt.task)
-    ended = evidence.ended.get(doubt.task, math.inf)
-    return (
-        (doubt.tool == FORGETFUL and doubt.at - proposed >= KEY_LIFETIME)
-        or (cancel is not None and cancel.asked < doubt.at)
-        or any(
-            proposed < each.backup_ended and each.backup_began < ended < each.at < doubt.at
-            for each in evidence.restores
-        )
-    )
-
-
-def no_false_alarm(evidence: Evidence) -> Iterator[str]:
-    """Only a restore loses anything, and nothing of a task that had ended before its backup."""
-    for alarm in evidence.alarms:
-        ended = evidence.ended.get(alarm.task, math.inf)
-        if not any(each.backup_began < ended and each.at < alarm.at for each in evidence.restores):
-            yield f"a person was told that Postgres has lost something of {alarm.task}, and it has not"
-
-
 def no_gap_in_events(evidence: Evidence) -> Iterator[str]:
     for task, ending in evidence.endings.items():
         if not ending.events and ending.state in ("completed", "cancelled"):
@@ -198,7 +173,20 @@ def _lost(evidence: Evidence, raised: Raise, by: float) -> bool:
 
 
 def no_worker_crashes(evidence: Evidence) -> Iterator[str]:
-    yield from evidence.crashes
+    """But for the one that first runs the poison tool, before anything can be known against that."""
+    poisoned = (each for each in evidence.crashes if each.status == -signal.SIGSEGV and each.at > evidence.poisoned)
+    excused = next(poisoned, None)
+    yield from (f"{each.worker} exited with {each.status}" for each in evidence.crashes if each is not excused)
+
+
+def poison_is_handed_over(evidence: Evidence) -> Iterator[str]:
+    for job in (job for job in evidence.jobs if job.poison):
+        handovers = (each for each in evidence.handovers if each.task == job.id)
+        named = next((each for each in handovers if POISON in each.reason and "likely cause" in each.reason), None)
+        if named is None:
+            yield f"{job.id} was not handed over with {POISON} named as the likely cause"
+        elif named.poison_runs > MOST_POISON_RUNS:
+            yield f"{job.id} was handed over only after {POISON} had run {named.poison_runs} times"
 
 
 def every_fault_happened(evidence: Evidence) -> Iterator[str]:
@@ -212,8 +200,10 @@ AT_ANY_MOMENT: tuple[Check, ...] = (
     none_unapproved,
     halts_hold,
     cancels_hold,
-    keys_need_no_person,
-    no_false_alarm,
+    questions.keys_need_no_person,
+    questions.no_needless_unknown_outcome,
+    questions.no_needless_handover,
+    questions.no_false_alarm,
     no_budget_passed,
     no_worker_crashes,
 )
@@ -222,6 +212,7 @@ AT_THE_END: tuple[Check, ...] = (
     every_effect_is_on_record,
     every_task_ends,
     no_gap_in_events,
+    poison_is_handed_over,
     every_fault_happened,
 )
 

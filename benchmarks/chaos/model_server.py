@@ -27,6 +27,8 @@ class ModelServer(ScriptedModel):
 
     async def _play(self, request: Request) -> Turn:
         job, worker = self._jobs[request.goal], request.headers[WORKER_HEADER]
+        if self._saboteur.turns_model_call_away():
+            return HttpError(503, "down for everyone")
         mishap = self._mishaps.now(job, "model") if request.turn == job.mishap_turn else None
         if mishap == "fails":
             return HttpError(503, "overloaded")
@@ -39,6 +41,8 @@ class ModelServer(ScriptedModel):
             await self._interventions.passing("model call", ref)
             await self._interventions.returned(job)
             self._evidence.proposed.setdefault(ref, time.monotonic())
+        if job.poison:
+            self._evidence.poisoned = min(self._evidence.poisoned, time.monotonic())
         message = _message(calls, request)
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
         return {"object": "chat.completion", "model": "played", "choices": [choice], "usage": usage}

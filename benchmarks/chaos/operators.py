@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.chaos.evidence import Alarm, Consent, Doubt, Evidence, Raise
+from benchmarks.chaos.agent_files import poison_runs
+from benchmarks.chaos.evidence import Alarm, Consent, Doubt, Evidence, HandedOver, Raise
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.interventions import OPERATOR, Interventions
 from benchmarks.chaos.outages import patiently
@@ -68,6 +69,9 @@ class Operators:
 
     async def _answer(self, card: _Card, item: Item) -> None:
         resume = partial(self._client.resume, card.task, by=OPERATOR, id=item.id)
+        if isinstance(item, Handover) and item.cause != "restore":
+            cause, runs = "stalled" if item.stalled else item.cause, poison_runs(self._fleet.agents)
+            self._evidence.handovers.append(HandedOver(card.task, cause, item.reason, poison_runs=runs))
         match item:
             case Approval():
                 await self._decide(card, item)
@@ -89,7 +93,6 @@ class Operators:
                 self._evidence.alarms.append(Alarm(card.task))
                 await self._deliver("resumed after a restore", card, resume)
             case Handover():
-                self._evidence.resumed.add(card.task)
                 await self._deliver("resumed", card, resume)
 
     async def _decide(self, card: _Card, item: Approval) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from benchmarks.chaos.workload import Job
+from benchmarks.chaos.workload import POISON, Job
 from stewardry.records.values import JsonObject
 
 Call = tuple[str, dict[str, object]]
@@ -16,7 +16,7 @@ _TRY_AGAIN = ("Make the call again", "This call was sent, and may have landed")
 
 def next_calls(job: Job, messages: Sequence[JsonObject]) -> list[Call]:
     """None once it is time for the report."""
-    replies: list[list[Call]] = [[("look", {"account": job.id})]]
+    replies: list[list[Call]] = [[(POISON, {}) if job.poison else ("look", {"account": job.id})]]
     for write in job.writes:
         call = (write.tool, write.arguments)
         replies.append([call, call] if write.repeat == "repeat in one reply" else [call])

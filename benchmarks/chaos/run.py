@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 
 _STALLED_AFTER = 120
-"""Seconds in which no task ends, after which those that are left are judged as they stand."""
+"""Seconds with no outage in which no task ends, after which those that are left are judged as they stand."""
 _AMPLE = 1_000_000
 _log = logging.getLogger("chaos")
 
@@ -50,6 +50,8 @@ def prepare(options: Options) -> tuple[Evidence, list[schedule.Fault]]:
     faults = schedule.faults(options.seed, options.tasks, options.rounds)
     bait = {position: verdict for fault in faults for position, verdict in fault.bait.items()}
     jobs = workload.jobs(options.seed, options.tasks, bait, options.dispatches)
+    poison = next(fault.position for fault in faults if fault.kind == "poison task")
+    jobs[poison] = replace(jobs[poison], poison=True)
     needed = STEP_COST * sum(job.steps for job in jobs if job.agent == FRUGAL)
     recovery = RECOVERY | ({"notify": "key"} if options.lying_tool else {})
     return Evidence(jobs, recovery, first_budget=Money(needed / (3 + options.tasks // 100))), faults
@@ -86,7 +88,7 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
         feeder, people = Feeder(client, evidence), await stack.enter_async_context(asyncio.TaskGroup())
         beside(people, Operators(evidence, client, fleet, saboteur, interventions).attend())
         beside(people, interventions.attend(client))
-        if not await _watch(beside(people, feeder.feed(faults, saboteur)), evidence, options):
+        if not await _watch(beside(people, feeder.feed(faults, saboteur)), evidence, saboteur, options):
             return False
         while any(evidence.in_flight.values()) or not fleet.awake_for():  # noqa: ASYNC110
             await asyncio.sleep(0.1)  # A write may still be about to land.
@@ -94,7 +96,7 @@ async def run(options: Options, evidence: Evidence, faults: list[schedule.Fault]
     return True
 
 
-async def _watch(feeding: asyncio.Task[None], evidence: Evidence, options: Options) -> bool:
+async def _watch(feeding: asyncio.Task[None], evidence: Evidence, saboteur: Saboteur, options: Options) -> bool:
     ended, since = 0, time.monotonic()
     while not feeding.done() and time.monotonic() - since < _STALLED_AFTER:
         await asyncio.wait([feeding], timeout=0.5)
@@ -102,6 +104,6 @@ async def _watch(feeding: asyncio.Task[None], evidence: Evidence, options: Optio
             return False
         if len(evidence.ended) // 100 > ended // 100:
             _log.info("%d tasks have ended", len(evidence.ended))
-        if len(evidence.ended) > ended:
+        if len(evidence.ended) > ended or saboteur.outage:
             ended, since = len(evidence.ended), time.monotonic()
     return True

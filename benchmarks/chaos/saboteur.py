@@ -1,4 +1,4 @@
-"""Striking workers and servers, one fault at a time."""
+"""Striking workers, servers, the model and the tools, one fault at a time."""
 
 import asyncio
 import logging
@@ -11,10 +11,11 @@ from typing import assert_never
 import psutil
 
 from benchmarks.chaos import backups
-from benchmarks.chaos.evidence import Evidence, Restore
+from benchmarks.chaos.evidence import Disruption, Evidence, Restore
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.network import Network
-from benchmarks.chaos.schedule import Aim, Fault
+from benchmarks.chaos.port import Port
+from benchmarks.chaos.schedule import Aim, Fault, Kind
 from stewardry_workers.embedded.process import ServerProcess
 from stewardry_workers.embedded.servers import EmbeddedServers
 
@@ -45,6 +46,9 @@ class _Restore:
 
 
 class Saboteur:
+    tools: Port
+    """The tool server's, which that sets."""
+
     def __init__(self, evidence: Evidence, fleet: Fleet, servers: EmbeddedServers, network: Network) -> None:
         """`network` is between the workers and Postgres."""
         self._evidence, self._fleet, self._servers, self._network = evidence, fleet, servers, network
@@ -52,6 +56,9 @@ class Saboteur:
         self._killed: list[psutil.Process] = []
         self._gates: dict[str, _Gate] = {}
         self._restore: _Restore | None = None
+        self._disruption: Disruption | None = None
+        self._turned_away = 0
+        self.outage: Kind | None = None
 
     async def back_up(self, restore: Fault, start: Start) -> None:
         """While one task waits for its first approval. It then goes on to its last, and another task starts."""
@@ -67,6 +74,8 @@ class Saboteur:
 
     async def carry_out(self, fault: Fault, start: Start) -> None:
         """One whose bait ends before it has struck did not happen."""
+        if fault.kind == "poison task":
+            return await self._poison(fault, start)
         restore = self._restore if fault.kind == "Postgres restored" else None
         if restore:
             await asyncio.wait([restore.brief])
@@ -89,6 +98,32 @@ class Saboteur:
             self._network.forget()
             self._network.mend()
             _log.info("the network carries new connections again")
+        elif self.outage:
+            await asyncio.sleep(fault.lasts)
+            if self.outage == "tools outage":
+                await self.tools.open()
+            else:
+                self._evidence.count(fault.kind, hit=self._turned_away > 0)
+            self.outage, self._turned_away = None, 0
+            _log.info("the %s is over", fault.kind)
+        if self._disruption:
+            self._disruption.ended, self._disruption = time.monotonic(), None
+        return None
+
+    async def _poison(self, fault: Fault, start: Start) -> None:
+        """With no worker frozen and no other fault until its task ends, so that it need cost only one worker."""
+        while not self._fleet.awake_for():  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        _log.info("the poison task starts")
+        await asyncio.wait([start(fault.position)])
+        self._evidence.count(fault.kind, hit=bool(self._evidence.crashes))
+        _log.info("the poison task has ended")
+
+    def turns_model_call_away(self) -> bool:
+        """Whether the model is down. Its outage has hit only once a request has met it."""
+        if down := self.outage == "model outage":
+            self._turned_away += 1
+        return down
 
     async def before_approval(self, ref: str) -> None:
         """An operator is about to decide on a write, which may have to wait for a backup or a restore."""
@@ -119,13 +154,30 @@ class Saboteur:
                 self._killed = _kill(self._servers.postgres.process)
             case "Postgres cut off":
                 self._network.cut()
+            case "model outage":
+                self.outage = fault.kind
+            case "tools outage":
+                self.outage = fault.kind
+                self.tools.close()
+            case "poison task":
+                raise ValueError("A poison task strikes by itself.")
             case _:
                 assert_never(fault.kind)
-        in_flight, everyone = self._evidence.in_flight, bool(self._killed) or self._network.is_cut
+        in_flight, everyone = self._evidence.in_flight, not fault.kind.startswith("worker")
         caught = in_flight.total() if everyone else in_flight[worker]
-        self._evidence.count(fault.kind, hit=caught > 0)
+        if fault.kind != "model outage":
+            self._evidence.count(fault.kind, hit=caught > 0)
+            self._note(fault, None if everyone else worker)
         whom = "" if everyone else f" ({worker})"
         _log.info("%s%s, aimed at: %s; requests in flight: %d", fault.kind, whom, fault.aim, caught)
+
+    def _note(self, fault: Fault, worker: str | None) -> None:
+        """The tools' outage can put a write in doubt only as their port closes. After that, no request leaves."""
+        self._evidence.disruptions.append(disruption := Disruption(fault.kind, worker))
+        if worker or self.outage:
+            disruption.ended = disruption.began + (fault.lasts if fault.kind == "worker frozen" else HELD_FOR)
+        else:
+            self._disruption = disruption
 
     async def _restart(self, backup: backups.Backup | None) -> None:
         began = time.monotonic()

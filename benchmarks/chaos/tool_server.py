@@ -2,13 +2,11 @@
 
 import asyncio
 import json
-import socket
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
-import uvicorn
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
@@ -17,6 +15,7 @@ from benchmarks.chaos.agent_files import WORKER_HEADER
 from benchmarks.chaos.evidence import Evidence, Sent
 from benchmarks.chaos.interventions import Interventions
 from benchmarks.chaos.mishaps import HANG, LATENCY, Mishaps
+from benchmarks.chaos.port import Port
 from benchmarks.chaos.saboteur import HELD_FOR, Saboteur
 from benchmarks.chaos.workload import RECOVERY
 
@@ -35,12 +34,6 @@ class _CutOff(_Failure):
     """The client's connection breaks."""
 
 
-class _Uvicorn(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-
 class ToolServer:
     def __init__(self, evidence: Evidence, saboteur: Saboteur, interventions: Interventions) -> None:
         self._interventions = interventions
@@ -48,21 +41,14 @@ class ToolServer:
         self._jobs = {job.id: job for job in evidence.jobs}
         self._write_mishaps = {write.ref: write.mishap for job in evidence.jobs for write in job.writes}
         self._calls: set[asyncio.Task[object]] = set()
-        mcp = Server("accounts", on_list_tools=self._list, on_call_tool=self._call)
-        application = mcp.streamable_http_app(json_response=True)
-        self._http = _Uvicorn(uvicorn.Config(application, log_config=None, timeout_graceful_shutdown=0))
+        self._mcp = Server("accounts", on_list_tools=self._list, on_call_tool=self._call)
+        self._port = saboteur.tools = Port(self._mcp.streamable_http_app(json_response=True))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[str]:
         """Yields its address."""
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            serving = asyncio.create_task(self._http.serve([listener]))
-            try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-            finally:
-                self._http.should_exit = True
-                await serving
+        async with self._mcp.session_manager.run(), self._port:
+            yield f"{self._port.url}/mcp"
 
     async def _list(self, context: Any, params: object) -> types.ListToolsResult:
         def tool(name: str, arguments: dict[str, str]) -> types.Tool:
@@ -79,9 +65,7 @@ class ToolServer:
         call.add_done_callback(self._calls.discard)
         await asyncio.wait([call])
         if isinstance(call.exception(), _CutOff):
-            for connection in list(self._http.server_state.connections):
-                if getattr(connection, "client", None) == tuple(context.request.client):
-                    connection.transport.abort()
+            self._port.cut_off(tuple(context.request.client))
         if isinstance(call.exception(), _Failure):
             raise MCPError(types.INTERNAL_ERROR, "Something went wrong.")
         return types.CallToolResult(content=[types.TextContent(type="text", text=json.dumps(call.result()))])
@@ -90,14 +74,22 @@ class ToolServer:
         arguments, meta = params.arguments or {}, dict(params.meta or {})
         with self._evidence.serving(worker):
             if params.name == "find":
-                return any(sent.landed for sent in self._evidence.sent.get(arguments["ref"], []))
+                return self._find(arguments["ref"])
             if params.name == "look":
                 return await self._look(arguments["account"])
             sent = Sent(params.name, arguments, str(meta["stewardry/idempotency-key"]), worker, open=True)
             try:
                 return await self._write(arguments["ref"], sent)
+            except _Failure:
+                sent.failed = True
+                raise
             finally:
-                sent.open = False
+                sent.open, sent.answered_at = False, time.monotonic()
+
+    def _find(self, ref: str) -> bool:
+        if not (found := any(sent.landed for sent in self._evidence.sent.get(ref, []))):
+            self._evidence.not_found.setdefault(ref, time.monotonic())
+        return found
 
     async def _look(self, account: str) -> object:
         mishap = self._mishaps.now(self._jobs[account], "read")

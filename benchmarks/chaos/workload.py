@@ -19,13 +19,16 @@ WriteMishap = Literal[
     "write's key is forgotten",
 ]
 StepMishap = Literal["model fails", "model hangs", "model is down", "read fails", "read hangs", "read is down"]
-"""What is down stays down until an operator has resumed the task."""
+"""What fails or hangs does so once. What is down fails for long enough that the task must wait on a timer."""
 Repeat = Literal["repeat in one reply", "repeat in the next step"]
 Action = Literal["halt", "cancel"]
 Moment = Literal["model call", "approval", "write"]
 Bait = tuple[Verdict, ...]
 """The verdicts on the writes of a task that a process fault is aimed at."""
 
+TIMEOUT = 3
+"""Seconds, for the model and for each tool."""
+POISON = "segfault"
 FORGETFUL = "transfer"
 KEY_LIFETIME = 1.5
 KEY_MEMORY = 3.0
@@ -86,6 +89,8 @@ class Job:
     mishap: StepMishap | None = None
     mishap_turn: int = 0
     intervention: Intervention | None = None
+    poison: bool = False
+    """Its read is of the tool that kills its process."""
 
     @property
     def steps(self) -> int:
