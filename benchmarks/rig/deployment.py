@@ -3,7 +3,8 @@
 import asyncio
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,12 +55,28 @@ class Deployment:
 
 @asynccontextmanager
 async def deployed(servers: Servers, model: Model) -> AsyncIterator[Deployment]:
+    async with bare_deployment(servers) as deployment:
+        write_agents(deployment.folder, model.url)
+        yield deployment
+
+
+@asynccontextmanager
+async def bare_deployment(servers: Servers) -> AsyncIterator[Deployment]:
+    """One with no agents yet. Their files go in its `folder`."""
     settings = await isolated(servers.addresses)
     await apply_migrations(settings.database_url or "")
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="stewardry-agents-")))
-        write_agents(folder, model.url)
         yield Deployment(await stack.enter_async_context(await Client.connect(settings)), settings, folder, stack)
+
+
+async def until(condition: Callable[[], bool], what: str, seconds: float = 240) -> None:
+    """Wait for a condition, and raise `Unfinished` if it does not come."""
+    give_up = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > give_up:
+            raise Unfinished(f"Waited {seconds:.0f} s in vain for {what}.")
+        await asyncio.sleep(0.1)
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
