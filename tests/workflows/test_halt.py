@@ -52,7 +52,7 @@ async def test_no_write_starts_once_halt_has_returned_and_none_is_lost(rig):
 
 
 async def test_a_halt_between_the_gate_and_the_claim_still_stops_the_write(rig, monkeypatch):
-    async def halt(ctx, call):
+    async def halt(ctx, call, guard):
         await rig.client.controls.halt(by="ana")
 
     monkeypatch.setattr(precheck, "refusal", halt)
