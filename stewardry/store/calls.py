@@ -206,10 +206,5 @@ async def result(sql: Session, task: UUID, step: int, position: int) -> Result |
     return _result(await sql.value("calls.result", task, step, position))
 
 
-async def compensations(sql: Session, task: UUID) -> dict[str, Result | None]:
-    """The result of each of an undo's calls, by the idempotency key of the write that it is for."""
-    return {row["undoes"]: _result(row["result"]) for row in await sql.rows("calls.compensations", task)}
-
-
 def _result(stored: JsonObject | None) -> Result | None:
     return Result(**stored) if stored else None

@@ -95,9 +95,6 @@ select result::text from stewardry.calls where task = $1 and body ->> 'id' = $2;
 -- name: result
 select result from stewardry.calls where task = $1 and step = $2 and position = $3;
 
--- name: compensations
-select body ->> 'undoes' as undoes, result from stewardry.calls where task = $1 and body ->> 'undoes' is not null;
-
 -- name: ids_taken
 select body ->> 'id' as id from stewardry.calls where task = $1 and body ->> 'id' = any($2::text[]);
 
