@@ -108,7 +108,7 @@ async def grant(sql: Session, task: UUID, granted: Granted) -> bool:
 
 
 async def lock_id(sql: Session, task_id: str) -> None:
-    """Make those who start a task under one id take turns."""
+    """Make those who import a task under one id take turns."""
     await sql.run("tasks.lock_id", task_id)
 
 

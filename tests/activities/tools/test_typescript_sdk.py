@@ -70,21 +70,10 @@ async def test_a_result_that_fails_the_sdks_validation_is_no_proof_that_nothing_
     assert ("got an error in step 1" in approval.rule, bank.payments) == (True, [f"{tool} 80"])
 
 
-async def test_a_write_on_a_session_that_the_server_has_forgotten_goes_through_on_a_new_one(rig, bank):
-    task = await rig.run([call("pay", amount=80), "Done."], **bank.tools("high"))
-    approval = await task.pending("approval")
+@pytest.mark.parametrize("before", [[], pytest.param(["stateless"], marks=pytest.mark.slow)])
+async def test_a_write_on_a_session_that_the_server_has_forgotten_goes_through_on_a_new_one(rig, bank, before):
     await bank.stop()
-    await bank.start()
-
-    await task.approve(approval.id)
-
-    await task.completes()
-    assert bank.payments == ["pay 80"]
-
-
-async def test_a_write_to_a_server_that_has_come_back_wanting_sessions_goes_through(rig, bank):
-    await bank.stop()
-    await bank.start("stateless")
+    await bank.start(*before)
     task = await rig.run([call("pay", amount=80), "Done."], **bank.tools("high"))
     approval = await task.pending("approval")
     await bank.stop()
@@ -102,6 +91,25 @@ async def test_a_400_on_a_session_that_lives_is_no_proof_that_nothing_was_paid(r
     await task.until(lambda task: task.pending)
 
     assert ((await task.get()).pending[0].kind, bank.payments) == ("unknown_outcome", ["pay_with_400 80"])
+
+
+@pytest.mark.slow
+async def test_a_resend_is_not_spent_on_a_session_that_the_server_has_forgotten(rig, bank):
+    def script(request):
+        return [call("pay_with_400" if request.goal == "first" else "pay", amount=80), "Done."][request.turn]
+
+    rig.model.script = script
+    await rig.worker(rig.agent(**bank.tools()))
+    task = await rig.start("first")
+    doubt = await task.pending("unknown_outcome")
+    await (await rig.start("second")).completes()
+    await bank.stop()
+    await bank.start()
+
+    await task.resolve(doubt.id, landed=False)
+
+    await task.until(lambda task: task.pending and task.pending[0].id != doubt.id)
+    assert bank.payments == ["pay_with_400 80", "pay 80", "pay_with_400 80"]
 
 
 async def test_text_beside_structured_content_is_kept_and_a_default_is_shown_but_not_sent(rig, bank):

@@ -99,7 +99,7 @@ class McpSource:
         return await self._session()
 
     async def call(self, invocation: Invocation) -> Json:
-        session = await self._session()
+        session = await (self._tried_session() if invocation.resend and not self._stdio else self._session())
         client = await session.client()
         # A server that lets a call run out of time may be hung, so the next call gets a new session.
         overdue = asyncio.get_running_loop().call_later(invocation.timeout * 0.99, session.retire)
