@@ -31,11 +31,11 @@ async def execute(
         tried_before = bool(resumed or ctx.attempt.retry or loaded.attempts)
         guard = await CrashGuard.of(ctx, loaded.call, tried_before=tried_before)
         execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), guard, resumed, overtaken)
-        async with large_results.holding_turn(wanted=not loaded.call.writes):
+        async with large_results.holding_turn(wanted=not loaded.call.writes) as turn:
             outcome = await execution.authorization.people_object() or await _carry_out(execution)
             if not isinstance(outcome, Result):
                 return outcome
-            await results.keep(ctx, execution.call, outcome, execution.latency_ms)
+            await results.keep(ctx, execution.call, outcome, max(0, execution.latency_ms - turn.waited_ms))
         return None
 
 

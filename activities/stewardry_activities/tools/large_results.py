@@ -5,6 +5,7 @@ A large answer waits in a temporary file. A read then has the turn from parsing 
 
 import asyncio
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -15,7 +16,7 @@ from stewardry.records.large_values import LARGE
 from stewardry.records.values import Json
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
-_scope: ContextVar[list[AsyncExitStack]] = ContextVar("scope")
+_scope: ContextVar["Turn"] = ContextVar("scope")
 _timeout: ContextVar[asyncio.Timeout] = ContextVar("timeout")
 
 
@@ -49,13 +50,21 @@ class Spool:
         return content
 
 
+@dataclass
+class Turn:
+    until: AsyncExitStack | None
+    """What gives the turn back. None once it is taken, or if it is not wanted."""
+    waited_ms: int = 0
+    """How long it took to get, which is none of a task's active time."""
+
+
 @asynccontextmanager
-async def holding_turn(*, wanted: bool = True) -> AsyncIterator[None]:
+async def holding_turn(*, wanted: bool = True) -> AsyncIterator[Turn]:
     """Keep the turn, if something inside takes it, until the end of the block."""
     async with AsyncExitStack() as stack:
-        token = _scope.set([stack] if wanted else [])
+        token = _scope.set(turn := Turn(stack if wanted else None))
         stack.callback(_scope.reset, token)
-        yield
+        yield turn
 
 
 @asynccontextmanager
@@ -73,5 +82,7 @@ async def take_turn() -> None:
     """Wait for the turn, inside `holding_turn`. A write never waits, since its outcome is owed at once."""
     if (timeout := _timeout.get(None)) and not timeout.expired():
         timeout.reschedule(None)
-    if scope := _scope.get([]):
-        await scope.pop().enter_async_context(_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()))
+    if (turn := _scope.get(None)) and (stack := turn.until):
+        turn.until, began = None, time.monotonic()
+        await stack.enter_async_context(_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()))
+        turn.waited_ms = round((time.monotonic() - began) * 1000)

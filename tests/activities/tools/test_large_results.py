@@ -66,15 +66,16 @@ async def test_reads_take_turns_and_the_wait_does_not_count_against_their_timeou
     order = []
 
     async def read(name):
-        async with large_results.holding_turn(), large_results.until_answered(0.01):
+        async with large_results.holding_turn() as turn, large_results.until_answered(0.01):
             await large_results.take_turn()
             order.append(name)
             await asyncio.sleep(0.03)
             order.append(name)
+        return turn
 
-    await asyncio.gather(read("a"), read("b"))
+    _, second = await asyncio.gather(read("a"), read("b"))
 
-    assert order == [*"aabb"]
+    assert (order, second.waited_ms > 0) == ([*"aabb"], True)
 
 
 async def test_a_large_response_of_an_api_keeps_its_form_and_its_digits(tmp_path):
