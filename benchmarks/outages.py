@@ -9,6 +9,7 @@ import asyncio
 import sys
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -89,11 +90,14 @@ async def _ride_out(client: Client, agent: str, endpoints: Endpoints, ids: list[
     events = [event for task in ids for event in await client.events(task)]
     during = sum(began <= at < ended for at in endpoints.requests)
     tries = sum(isinstance(event, ToolFailed) for event in events)
+    asked = [event.item for event in events if isinstance(event, Asked) and audience(event.item)]
+    for reason, times in Counter(getattr(item, "reason", item.kind) for item in asked).items():
+        print(f"{agent}: people were asked ({times}): {reason}", file=sys.stderr)
     (spending,) = await client.controls.spending(agent)
     return Reading(
         tasks=len(ids),
         finished=len(finished),
-        asked=sum(isinstance(event, Asked) and audience(event.item) is not None for event in events),
+        asked=len(asked),
         last_finished=max(task.updated_at.timestamp() for task in tasks) - ended if len(finished) == len(ids) else None,
         requests=during if endpoints.scenario.error else tries,
         busiest_second=_busiest_second([at for at in endpoints.requests if at >= ended]),
