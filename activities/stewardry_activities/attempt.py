@@ -35,8 +35,8 @@ class ActivityAttempt:
     journal: JournalCheck = field(default_factory=JournalCheck)
     retry: Retry | None = None
     """Set if an earlier activity at the same work has met an outage."""
-    after_crash: bool = False
-    """The worker that made the last attempt died or froze."""
+    timed_out: bool = False
+    """The last attempt's heartbeats stopped, as when its worker dies or freezes."""
 
     @classmethod
     async def current(
@@ -49,7 +49,7 @@ class ActivityAttempt:
             number=info.attempt,
             journal=JournalCheck(checkpoints, step, [Sent(**sent) for sent in info.heartbeat_details]),
             retry=retry,
-            after_crash=info.attempt > 1 and await _last_attempt_timed_out(info),
+            timed_out=info.attempt > 1 and await _last_attempt_timed_out(info),
         )
 
     def part(self, name: str) -> "ActivityAttempt":

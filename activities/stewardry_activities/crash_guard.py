@@ -12,16 +12,33 @@ from uuid import uuid4
 
 from stewardry.records.calls import Call
 from stewardry.store import failures
-from stewardry.store.failures import Crashes
+from stewardry.store.failures import Crashes, Place
 from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, MAX_CRASHES, try_again
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools.python.blocking import FROZEN_AFTER, Watched
+from stewardry_activities.tools.python.blocking import FROZEN_AFTER, Stalls, Watched
 from stewardry_activities.tools.python.runners import IsolatedRunner, WatchedRunner
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.runner import ToolRunner
 
 _STUCK_AFTER = 2.0
 """Seconds of silence from which a process whose call has timed out counts as frozen, and not as waiting."""
+
+
+@asynccontextmanager
+async def counting_crashes(ctx: TaskContext, place: Place) -> AsyncIterator[Crashes]:
+    """Yield the crashes at a call or a step, including any that ended the activity's last attempt.
+
+    Heartbeats also time out when Temporal is down or overloaded. So each attempt but the first is noted as it begins,
+    and takes its note back if it ends on a worker that never froze. A timeout counts only while the note stands.
+    """
+    attempt, database = ctx.attempt, ctx.database
+    crashes = await database.write(failures.begin, place, attempt.id, attempt.number, timed_out=attempt.timed_out)
+    with Stalls() as stalls:
+        try:
+            yield crashes
+        finally:
+            if stalls.longest < FROZEN_AFTER:
+                await database.change(failures.survived, place, attempt.id, attempt.number)
 
 
 @dataclass
@@ -31,13 +48,15 @@ class CrashGuard:
     crashes: Crashes
 
     @classmethod
-    async def of(cls, ctx: TaskContext, call: Call, *, tried_before: bool) -> "CrashGuard":
-        """The guard of a call, which counts the crash that ended the activity's last attempt, if one did."""
-        guard, attempt = cls(ctx, call, Crashes()), ctx.attempt
-        if tried_before or attempt.number > 1:
-            await guard._count(str(attempt.number - 1) if attempt.after_crash else None)
+    @asynccontextmanager
+    async def of(cls, ctx: TaskContext, call: Call, *, tried_before: bool) -> AsyncIterator["CrashGuard"]:
+        """The guard of a call, for one attempt of its activity."""
+        if not tried_before and ctx.attempt.number == 1:
+            yield cls(ctx, call, Crashes())
+            return
+        async with counting_crashes(ctx, (ctx.key, call.step, call.position)) as crashes:
             await ctx.runtime.quarantine.refresh()
-        return guard
+            yield cls(ctx, call, crashes)
 
     @property
     def objection(self) -> str | None:
@@ -76,6 +95,6 @@ class CrashGuard:
             await self._count(str(self.ctx.attempt.number))
             raise try_again("the worker froze", 0.1)
 
-    async def _count(self, crashed_attempt: str | None) -> None:
+    async def _count(self, crashed_attempt: str) -> None:
         ctx, place = self.ctx, (self.ctx.key, self.call.step, self.call.position)
-        self.crashes = await ctx.database.change(failures.crashes, place, ctx.attempt.id, crashed_attempt)
+        self.crashes = await ctx.database.write(failures.crashed, place, ctx.attempt.id, crashed_attempt)

@@ -47,7 +47,7 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         attempt = await ActivityAttempt.current(request.checkpoints, request.after, request.retry)
 
         async def work() -> Plan:
-            async with slots.hold(request.agent, "step", stay=attempt.after_crash):
+            async with slots.hold(request.agent, "step", stay=attempt.timed_out):
                 return await plan(runtime, request, attempt)
 
         return await attempt.journal.run(runtime.database, request.task, work, Plan(step=0, next=Run(calls=[])))
@@ -57,7 +57,7 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         attempt = await ActivityAttempt.current(request.checkpoints, request.step, request.retry)
 
         async def work() -> Acted:
-            async with slots.hold(request.agent, "write" if request.writes else "read", stay=attempt.after_crash):
+            async with slots.hold(request.agent, "write" if request.writes else "read", stay=attempt.timed_out):
                 return await act(runtime, request, attempt)
 
         return await attempt.journal.run(runtime.database, request.task, work, Acted())

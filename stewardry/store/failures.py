@@ -42,10 +42,27 @@ async def given_up(sql: Session, task: UUID, activity: str, times: int) -> Failu
     return Failure(**row) if row else None
 
 
-async def crashes(sql: Session, place: Place, activity: str, crashed_attempt: str | None = None) -> Crashes:
-    """Return a call's crashes, after noting that of an attempt. Each attempt counts once, whoever tells of it."""
-    if crashed_attempt:
-        await sql.run("failures.note_crash", *place, activity, crashed_attempt)
+async def begin(sql: Session, place: Place, activity: str, attempt: int, *, timed_out: bool) -> Crashes:
+    """Note that an attempt has begun, and return the crashes so far. `timed_out` is how the one before it ended."""
+    if timed_out and attempt == 2:  # A first attempt leaves no note, since nearly all go well.
+        await sql.run("failures.note_crash", *place, activity, "1")
+    elif timed_out:
+        await sql.run("failures.confirm_crash", *place, activity, str(attempt - 1))
+    await sql.run("failures.note_attempt", *place, activity, str(attempt))
+    return await _crashes(sql, place, activity)
+
+
+async def survived(sql: Session, place: Place, activity: str, attempt: int) -> None:
+    await sql.run("failures.forget_attempt", *place, activity, str(attempt))
+
+
+async def crashed(sql: Session, place: Place, activity: str, attempt: str) -> Crashes:
+    """Note a crash that this worker has seen, and return those so far. An attempt counts once, whoever tells of it."""
+    await sql.run("failures.note_crash", *place, activity, attempt)
+    return await _crashes(sql, place, activity)
+
+
+async def _crashes(sql: Session, place: Place, activity: str) -> Crashes:
     (row,) = await sql.rows("failures.crashes", *place, activity)
     return Crashes(**row)
 

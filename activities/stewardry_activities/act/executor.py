@@ -29,9 +29,11 @@ async def execute(
         if unanswered := await signatures.open_handover(ctx):
             return unanswered
         tried_before = bool(resumed or ctx.attempt.retry or loaded.attempts)
-        guard = await CrashGuard.of(ctx, loaded.call, tried_before=tried_before)
-        execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), guard, resumed, overtaken)
-        async with large_results.holding_turn(wanted=not loaded.call.writes) as turn:
+        async with (
+            CrashGuard.of(ctx, loaded.call, tried_before=tried_before) as guard,
+            large_results.holding_turn(wanted=not loaded.call.writes) as turn,
+        ):
+            execution = Execution(ctx, loaded, await Authorization.of(ctx, loaded), guard, resumed, overtaken)
             outcome = await execution.authorization.people_object() or await _carry_out(execution)
             if not isinstance(outcome, Result):
                 return outcome

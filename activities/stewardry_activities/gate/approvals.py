@@ -56,8 +56,8 @@ async def _impact(ctx: TaskContext, call: Call) -> str | None:
         return impact and PLACEHOLDER.sub(lambda name: as_text(arguments.get(name[1], name[0])), impact)
     context = ctx.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-impact")  # The write's own stays unused.
-    guard = await CrashGuard.of(ctx, call, tried_before=False)
-    result = (await ctx.side_read(impact.tool, arguments, context, guard.around)).result
+    async with CrashGuard.of(ctx, call, tried_before=False) as guard:
+        result = (await ctx.side_read(impact.tool, arguments, context, guard.around)).result
     return as_text(result.data) if result.status == "ok" else f"Not known: {impact.tool} failed: {result.message}"
 
 

@@ -1,9 +1,9 @@
 """The `plan` activity: say what the task does next."""
 
-from stewardry.items import Handover
-from stewardry.store import failures
+from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import Fail, Plan, PlanRequest, Wait
 from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.crash_guard import counting_crashes
 from stewardry_activities.plan import local_dispatch, next_action
 from stewardry_activities.retries import MAX_CRASHES
 from stewardry_activities.runtime.runtime import Runtime, ToolsUnlisted
@@ -20,24 +20,22 @@ async def plan(runtime: Runtime, request: PlanRequest, attempt: ActivityAttempt)
     except ToolsUnlisted as error:
         handover = attempt.handover(request.task, request.after, "tool", error.message)
         return Plan(step=request.after, next=Wait(item=handover), fault=error.fault)
-    if attempt.after_crash and (suspect := await _count_crash(ctx)):
-        return Plan(step=latest.task.step, next=Wait(item=suspect))
-    local = runtime.dispatches_locally(latest.task.agent)
-    if local and request.may_run_ahead and not local_dispatch.workflow_has_news(ctx, latest):
-        planned = await local_dispatch.run_ahead(ctx, latest, request.after, attempt)
-    else:
-        planned, _ = await next_action.decide(ctx, latest, request.after, may_step=latest.task.step <= request.after)
-    return planned.model_copy(update={"ran_ahead": local and planned.step > request.after + 1})
-
-
-async def _count_crash(ctx: TaskContext) -> Handover | None:
-    """Count the crash of the last attempt against this step, and return a handover if it has had too many."""
-    attempt, place = ctx.attempt, (ctx.key, ctx.task.step, -1)
-    crashes = await ctx.database.change(failures.crashes, place, attempt.id, str(attempt.number - 1))
-    if crashes.in_activity < MAX_CRASHES:
-        return None
+    if attempt.number == 1:
+        return await _plan(ctx, latest, request)
+    async with counting_crashes(ctx, (ctx.key, ctx.task.step, -1)) as crashes:
+        if crashes.in_activity < MAX_CRASHES:
+            return await _plan(ctx, latest, request)
     reason = (
         f"The worker died or froze {crashes.in_activity} times while it planned this task's next step, so that step "
         "is the likely cause: its prompt, the model's reply, or a tool's validation of its arguments."
     )
-    return ctx.handover("worker", reason)
+    return Plan(step=latest.task.step, next=Wait(item=ctx.handover("worker", reason)))
+
+
+async def _plan(ctx: TaskContext, latest: LatestStep, request: PlanRequest) -> Plan:
+    local = ctx.runtime.dispatches_locally(latest.task.agent)
+    if local and request.may_run_ahead and not local_dispatch.workflow_has_news(ctx, latest):
+        planned = await local_dispatch.run_ahead(ctx, latest, request.after, ctx.attempt)
+    else:
+        planned, _ = await next_action.decide(ctx, latest, request.after, may_step=latest.task.step <= request.after)
+    return planned.model_copy(update={"ran_ahead": local and planned.step > request.after + 1})

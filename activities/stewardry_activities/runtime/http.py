@@ -10,6 +10,7 @@ from ssl import SSLContext
 import httpx2
 
 NEVER_ARRIVED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+BAD_CREDENTIALS = (401, 403, 407)
 
 
 @cache

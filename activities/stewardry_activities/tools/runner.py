@@ -17,6 +17,7 @@ from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clea
 from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities import tracing
+from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import coercion, large_results, schemas
 from stewardry_activities.tools.python import results
@@ -39,7 +40,6 @@ _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
 _BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
 _NOT_PASSING = (*_BUGS, FileNotFoundError, NotImplementedError, PermissionError, RecursionError)
 """What Python raises for a mistake in a tool's own code or setup, which no wait will mend."""
-_BAD_CREDENTIALS = (401, 403, 407)
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -197,7 +197,7 @@ class ToolRunner:
         if isinstance(error, ErrorStatus):
             # A service may answer every resend with the 500 that it gave the first, as Stripe does.
             replayed = error.status == 500 and self.tool.writes
-            return error.status >= 400 and error.status not in _BAD_CREDENTIALS and not replayed
+            return error.status >= 400 and error.status not in http.BAD_CREDENTIALS and not replayed
         return error.passing if isinstance(error, Unsent | Lost) else True
 
 

@@ -135,3 +135,12 @@ async def test_a_sub_task_shares_the_trace_content_is_there_if_asked_for_and_a_d
     assert named["invoke_agent clerk"].parent_span_id == named["invoke_agent refunds"].span_id
     assert json.loads(attributes(named["execute_tool add_note"])["gen_ai.tool.call.arguments"]) == NOTE.arguments
     assert "Order 7 came broken" in attributes(named["chat played"])["gen_ai.input.messages"]
+
+
+async def test_the_metrics_say_what_tasks_wait_for(rig, probe):
+    rig.model.script = [HttpError(503)]
+    rig.settings = rig.settings.model_copy(update={"metrics_port": probe.base_url.port})
+    await rig.worker(rig.agent())
+    await (await rig.start()).pending("outage")
+
+    assert (await samples(probe))["outage_tasks", "refunds", "the model played"] == 1

@@ -18,7 +18,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from stewardry.config.loader import expand, unexpand
 from stewardry.config.tool_sources import McpSettings
-from stewardry.errors import cause
+from stewardry.errors import InvalidInput, cause
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools.mcp import large_messages
@@ -85,6 +85,20 @@ async def _session_is_lost(client: httpx2.AsyncClient, response: httpx2.Response
             return answer.status_code == 400
 
 
+def _root(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
+
+
+def _is_passing(error: BaseException) -> bool:
+    """Whether a failure to reach a server may end by itself. Refused credentials and a missing program do not."""
+    error = _root(error)
+    if isinstance(error, TurnedAway):
+        return error.status not in http.BAD_CREDENTIALS
+    return not isinstance(error, FileNotFoundError | PermissionError | InvalidInput)
+
+
 class McpSession:
     """One connection, held open by an asyncio task of its own.
 
@@ -94,7 +108,7 @@ class McpSession:
     def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
         self._settings, self._folder, self._environ = settings, folder, environ
         self._client: Client | None = None
-        self._failure = "the session is closed"
+        self._failure, self._passing = "the session is closed", True
         self._ready = asyncio.Event()
         self._closing = asyncio.Event()
         self._calls = 0
@@ -104,16 +118,12 @@ class McpSession:
     async def client(self) -> Client:
         await self._ready.wait()
         if self._client is None:
-            raise Unsent(self._failure)
+            raise Unsent(self._failure, passing=self._passing)
         return self._client
 
     def cause(self, error: BaseException) -> str:
         """Describe an error in a form that is safe to store: without the values of the settings' variables."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error.__cause__, httpx2.RequestError):
-            error = error.__cause__
-        return unexpand(cause(error), self._settings.model_dump_json(), self._environ)
+        return unexpand(cause(_root(error)), self._settings.model_dump_json(), self._environ)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -153,7 +163,7 @@ class McpSession:
         except TimeoutError:
             self._failure = f"no answer to the handshake within {timeout:g}s"
         except Exception as error:
-            self._failure = self.cause(error)
+            self._failure, self._passing = self.cause(error), _is_passing(error)
         finally:
             self._client = None
             self.retired = True

@@ -54,7 +54,7 @@ class McpSource:
         try:
             await session.client()
         except Unsent as error:
-            raise Unsent(f"{self._name} cannot be reached: {error}") from None
+            raise Unsent(f"{self._name} cannot be reached: {error}", passing=error.passing) from None
         return session
 
     async def list_tools(self) -> list[ToolSpec]:

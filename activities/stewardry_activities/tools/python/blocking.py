@@ -89,6 +89,26 @@ class BlockingMonitor:
         _log.warning("The event loop was blocked for %.1f s, perhaps by the tool %s.", late, tools)
 
 
+class Stalls:
+    """Measures how long the event loop stands still, while it is entered."""
+
+    def __enter__(self) -> "Stalls":
+        self._longest, self._ticked = 0.0, time.monotonic()
+        self._tick()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._timer.cancel()
+
+    @property
+    def longest(self) -> float:
+        return max(self._longest, time.monotonic() - self._ticked)
+
+    def _tick(self) -> None:
+        self._longest, self._ticked = self.longest, time.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+
+
 async def wait_while_running(work: asyncio.Future[Any], timeout: float) -> None:
     """Wait for some work, for `timeout` seconds in which the event loop runs.
 

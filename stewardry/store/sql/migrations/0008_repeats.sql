@@ -26,9 +26,15 @@ create function stewardry.key_digest(value jsonb) returns text immutable strict 
     select left(encode(sha256(convert_to(stewardry.folded(value), 'UTF8')), 'hex'), 32)
 $$;
 
--- The digest of each argument that is given.
-create function stewardry.key_digests(arguments jsonb) returns jsonb immutable strict parallel safe language sql as $$
-    select coalesce(jsonb_object_agg(key, stewardry.key_digest(value)), '{}') from jsonb_each(arguments) where value <> 'null'
+-- The digest of each argument that is given. In PL/pgSQL, since a dump may create the ledger's table before `key_digest`,
+-- and Postgres reads the body of an SQL function as it creates a column that uses it.
+create function stewardry.key_digests(arguments jsonb) returns jsonb immutable strict parallel safe language plpgsql as $$
+begin
+    return (
+        select coalesce(jsonb_object_agg(key, stewardry.key_digest(value)), '{}')
+        from jsonb_each(arguments) where value <> 'null'
+    );
+end
 $$;
 
 -- What a write adds to the total at a path: each number there, without its sign.

@@ -5,12 +5,23 @@ on conflict (task, activity) do update set count = failure.count + $3, error = $
 -- name: given_up
 select error, passing from stewardry.failures where task = $1 and activity = $2 and count >= $3;
 
+-- name: note_attempt
+insert into stewardry.crashes (task, step, position, activity, attempt, confirmed) values ($1, $2, $3, $4, $5, false)
+on conflict do nothing;
+
+-- name: forget_attempt
+delete from stewardry.crashes where (task, step, position, activity, attempt) = ($1, $2, $3, $4, $5);
+
+-- name: confirm_crash
+update stewardry.crashes set confirmed = true where (task, step, position, activity, attempt) = ($1, $2, $3, $4, $5);
+
 -- name: note_crash
-insert into stewardry.crashes (task, step, position, activity, attempt) values ($1, $2, $3, $4, $5) on conflict do nothing;
+insert into stewardry.crashes (task, step, position, activity, attempt, confirmed) values ($1, $2, $3, $4, $5, true)
+on conflict (task, step, position, activity, attempt) do update set confirmed = true;
 
 -- name: crashes
 select count(*) as ever, count(*) filter (where activity = $4) as in_activity
-from stewardry.crashes where task = $1 and step = $2 and position = $3;
+from stewardry.crashes where task = $1 and step = $2 and position = $3 and confirmed;
 
 -- name: quarantine
 insert into stewardry.quarantines (agent, tool, until) values ($1, $2, now() + $3::interval)

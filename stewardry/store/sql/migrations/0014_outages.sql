@@ -27,6 +27,8 @@ create table stewardry.crashes (
     position integer not null,
     activity text not null,
     attempt text not null,
+    -- False while it is only known that the attempt has begun.
+    confirmed boolean not null,
     primary key (task, step, position, activity, attempt)
 );
 
