@@ -63,7 +63,7 @@ def result_of(text):
 
 async def prompts_of(scope, messages):
     """Each request, with the recorded reply to it."""
-    task = SimpleNamespace(goal=messages[0]["content"])
+    task = SimpleNamespace(goal=messages[0]["content"], step=0)
     step, calls, unread, window, lead, state = None, [], {}, [], None, WorkingState()
     for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
         if message["role"] == "user":

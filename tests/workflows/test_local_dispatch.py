@@ -67,7 +67,7 @@ async def test_a_read_that_keeps_failing_gets_four_attempts_and_then_a_person(ri
         @tool(risk="read")
         def look(page: int):
             if page == 2:
-                raise ConnectionError("down")
+                raise KeyError(page)
     """
     task = await rig.run([call("look", page=1), call("look", page=2), "Done."], dispatch="local", python=tools)
 
@@ -123,7 +123,7 @@ async def test_a_write_that_was_planned_without_a_message_is_not_sent(rig, unsee
 
 async def test_a_failing_model_gets_the_same_four_attempts(rig):
     task = await rig.run(lambda _: HttpError(500), dispatch="local")
-    assert ("failed 4 times" in (await task.pending("handover")).reason, len(rig.model.requests)) == (True, 4)
+    assert ((await task.pending("outage")).subject, len(rig.model.requests)) == ("the model played", 4)
 
 
 @pytest.mark.slow

@@ -21,10 +21,10 @@ async def plan(runtime: Runtime, request: PlanRequest, attempt: ActivityAttempt)
         handover = attempt.handover(request.task, request.after, "tool", error.message)
         return Plan(step=request.after, next=Wait(item=handover), fault=error.fault)
     if attempt.number == 1:
-        return await _plan(ctx, latest, request)
+        return await _plan(ctx, latest, request, attempt)
     async with counting_crashes(ctx, (ctx.key, ctx.task.step, -1)) as crashes:
         if crashes.in_activity < MAX_CRASHES:
-            return await _plan(ctx, latest, request)
+            return await _plan(ctx, latest, request, attempt)
     reason = (
         f"The worker died or froze {crashes.in_activity} times while it planned this task's next step, so that step "
         "is the likely cause: its prompt, the model's reply, or a tool's validation of its arguments."
@@ -32,10 +32,10 @@ async def plan(runtime: Runtime, request: PlanRequest, attempt: ActivityAttempt)
     return Plan(step=latest.task.step, next=Wait(item=ctx.handover("worker", reason)))
 
 
-async def _plan(ctx: TaskContext, latest: LatestStep, request: PlanRequest) -> Plan:
+async def _plan(ctx: TaskContext, latest: LatestStep, request: PlanRequest, attempt: ActivityAttempt) -> Plan:
     local = ctx.runtime.dispatches_locally(latest.task.agent)
     if local and request.may_run_ahead and not local_dispatch.workflow_has_news(ctx, latest):
-        planned = await local_dispatch.run_ahead(ctx, latest, request.after, ctx.attempt)
+        planned = await local_dispatch.run_ahead(ctx, latest, request.after, attempt)
     else:
         planned, _ = await next_action.decide(ctx, latest, request.after, may_step=latest.task.step <= request.after)
     return planned.model_copy(update={"ran_ahead": local and planned.step > request.after + 1})

@@ -94,7 +94,7 @@ async def test_a_write_that_a_person_says_did_not_land_is_sent_again_once_per_an
 
 async def test_with_a_key_it_is_sent_again_unaided_but_not_for_ever(rig):
     rig.shop.on["refund"] = breaks(times=100)
-    task = await rig.run([PAY], risks=refund(recovery="key"))
+    task = await rig.run([PAY], risks=refund(recovery="key"), limits={"outage": "1s"})
 
     await task.pending("unknown_outcome")
 
@@ -198,14 +198,14 @@ async def test_a_python_tool_error_is_a_refusal_and_any_other_exception_is_unkno
 @pytest.mark.parametrize("trouble", ["down", "401"])
 async def test_a_write_that_provably_never_arrived_is_retried_and_handed_over_but_never_unknown(rig, trouble):
     rig.model.script = [PAY, "Done."]
-    await rig.worker(rig.agent(risks=refund()))
+    await rig.worker(rig.agent(risks=refund(), limits={"outage": "1s"} if trouble == "down" else {}))
     if trouble == "down":
         await rig.shop.stop()
     else:
         rig.shop.status = 401
     task = await rig.start()
 
-    assert "failed 4 times" in (await task.pending("handover")).reason
+    assert {"down": "is failing", "401": "failed 4 times"}[trouble] in (await task.pending("handover")).reason
     rig.shop.status = None
     if trouble == "down":
         await rig.shop.start()

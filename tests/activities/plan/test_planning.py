@@ -10,9 +10,9 @@ from stewardry.testing import HttpError, HttpResponse, Reply, ScriptedModel, Too
 
 
 async def test_a_model_that_keeps_failing_is_asked_once_per_attempt_then_handed_over(rig):
-    task = await rig.run([LOOK, HttpError(500, "overloaded")])
+    task = await rig.run([LOOK, HttpError(500, "overloaded")], limits={"outage": "1s"})
 
-    assert "failed 4 times: HTTP 500: overloaded" in (await task.pending("handover")).reason
+    assert "HTTP 500: overloaded" in (await task.pending("handover")).reason
     assert [event.attempt for event in await task.events("model_failed")] == [1, 2, 3, 4]
     rig.model.script = [LOOK, "Done."]
     await task.resume()
@@ -154,13 +154,13 @@ async def test_each_model_gets_its_attempts_and_then_the_task_is_handed_over(rig
     def script(request):
         return HttpError(500, "down") if request.body["model"] == "first" else HttpError(400, "no such parameter")
 
-    task = await rig.run(script, model={"name": "first", "fallback": ["second", "third"]})
+    task = await rig.run(script, model={"name": "first", "fallback": ["second", "third"]}, limits={"outage": "1s"})
 
     reason = (await task.pending("handover")).reason
 
     assert [request.body["model"] for request in rig.model.requests] == ["first"] * 4 + ["second", "third"]
     assert [event.cause for event in await task.events("model_failed")] == ["passing"] * 4 + ["request"] * 2
-    assert ("first failed 4 times" in reason, "third cannot be used" in reason) == (True, True)
+    assert ("first is failing" in reason, "third cannot be used" in reason) == (True, True)
 
 
 async def test_a_reply_with_no_usage_is_estimated_marked_and_charged(rig):

@@ -132,10 +132,10 @@ async def test_a_blocking_tool_holds_up_no_other_task(rig):
 
 
 async def test_a_read_that_keeps_failing_is_retried_then_handed_over_and_resume_tries_again(rig):
-    rig.shop.on["get_order"] = lambda request: 1 / 0 if len(rig.shop.received) <= 5 else "found"
-    task = await rig.run([LOOK, "Done."])
+    rig.shop.on["get_order"] = lambda request: 1 / 0 if len(rig.shop.received) <= 4 else "found"
+    task = await rig.run([LOOK, "Done."], limits={"outage": "1s"})
 
-    assert "get_order failed 4 times" in (await task.pending("handover")).reason
+    assert "get_order is failing" in (await task.pending("handover")).reason
     assert [event.attempt for event in await task.events("tool_failed")] == [1, 2, 3, 4]
     await task.resume()
 

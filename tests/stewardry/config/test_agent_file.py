@@ -89,7 +89,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     [
         (LEAST + "limts: {}", "limts is not a known key; did you mean limits?"),
         (LEAST + "limits: {stpes: 3}", "limits.stpes is not a known key; did you mean steps?"),
-        (LEAST + "limits: {zzz: 3}", "the keys here are steps, active_time, repeats"),
+        (LEAST + "limits: {zzz: 3}", "the keys here are steps, active_time, outage"),
         (LEAST + "limits: {steps: many}", "limits.steps should be a valid integer"),
         (LEAST + "limits: {steps: true}", "limits.steps should be a number, not true"),
         (LEAST + "limits: {steps: 0}", "limits.steps should be greater than 0, not 0"),
