@@ -6,32 +6,28 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from stewardry.config.agent import Context
 from stewardry.config.loader import AgentFile, load_agents
 from stewardry.config.policy import Policy, Safeguards
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.records.values import as_text
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
 from stewardry_activities.runtime import channels
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import schemas
+from stewardry_activities.tools.openapi import notes
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import ToolSource
 from stewardry_activities.tools.source_pool import Listing, Sources
 from stewardry_policies import tool_policy, triggers
-from stewardry_policies.lint import descriptions, errors
+from stewardry_policies.lint import errors
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
 _DERIVED = ("tools", "partial", "plan_approval", "signed")
 _RESERVED = {"ask_user", "escalate", "read_result"}
 """The built-in tools whose names no tool of an agent may take."""
-_LONG_INSTRUCTIONS = 800
-_BUILT_IN = 1000
-"""About how many tokens the built-in tools take once a task is long."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,39 +49,6 @@ class DeployedAgent:
     def bind(self, tool: Tool) -> ToolRunner | None:
         """Join a tool, perhaps of an earlier version, to its deployed source. None if it is gone or has no risk."""
         return ToolRunner(tool, *self.places[tool.name], self.secrets) if tool.name in self.places else None
-
-    def cautions(self) -> Iterator[str]:
-        tools = self.version.tools
-        yield from _left_out_notes(self.left_out)
-        unread = [
-            (name, reason)
-            for name, (source, tool) in self.places.items()
-            if isinstance(source, OpenApiSource)
-            for reason in source.unread.get(tool.name, [])
-        ]
-        for reason, names in _by_reason(unread).items():
-            yield f"part of the arguments of {', '.join(names)} may be any value, since {reason}."
-        yield from errors.cautions(self.policy, self.version.mode, self.listed, tools)
-        yield from descriptions.cautions(tools)
-        if (tokens := prices.estimate_tokens(self.version.instructions)) > _LONG_INSTRUCTIONS:
-            yield (
-                f"the instructions have about {tokens:,} tokens, which every step pays for. Past {_LONG_INSTRUCTIONS}, "
-                "consider moving rules into policy and reference text into memory."
-            )
-        listed = sorted(prices.estimate_tokens(as_text([tool.description, tool.parameters])) for tool in tools.values())
-        if (
-            least := tokens + _BUILT_IN + sum(listed[: self.version.context.tools])
-        ) > self.version.context.tokens * 0.8:
-            yield f"the instructions and tools take about {least:,} tokens, which leaves little of context.tokens."
-        embeddings = self.version.memory and self.version.memory.embeddings
-        if embeddings and "/" in (embeddings.name or "") and embeddings.base_url is None:
-            yield f"memories are sent to OpenAI's endpoint for {embeddings.name}. To run it here, write local: NAME."
-        if len(tools) > min(Context().tools, most := self.version.context.tools):
-            offered = f"Of more than {most}, only those that fit the goal are offered. " if len(tools) > most else ""
-            yield f"there are {len(tools)} tools. {offered}Models choose better among few; try phases or sub-agents."
-        for name, tool in tools.items():
-            if fault := schemas.fault(tool.parameters):
-                yield f"{name} cannot be called, since {fault}"
 
 
 class AgentLoader:
@@ -167,7 +130,7 @@ class AgentLoader:
         partial = any(listing.tools is None for listing in listings)
         found = errors.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
         if found := [*found, *_bad_examples(permitted)]:
-            raise self.file.error(*found, *_left_out_notes(left_out))
+            raise self.file.error(*found, *notes.left_out(left_out))
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
         self._deployed = DeployedAgent(
@@ -224,18 +187,6 @@ async def load_deployed(file: AgentFile) -> DeployedAgent:
     if deployed.down:
         raise Unavailable("\n".join(deployed.down))
     return deployed
-
-
-def _by_reason(found: list[tuple[str, str]]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for name, reason in found:
-        names.setdefault(reason, []).append(name)
-    return names
-
-
-def _left_out_notes(left_out: list[tuple[str, str]]) -> Iterator[str]:
-    for reason, names in _by_reason(left_out).items():
-        yield f"{'each of ' * (len(names) > 1)}{', '.join(names)} is left out, since {reason}."
 
 
 def _bad_examples(tools: dict[str, Tool]) -> Iterator[str]:

@@ -98,6 +98,7 @@ def _deployed(file: AgentFile) -> "DeployedAgent":
 
 def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
     from stewardry_activities.models import prices
+    from stewardry_activities.runtime.cautions import cautions
     from stewardry_policies import subagents
 
     version = deployed.version
@@ -108,7 +109,7 @@ def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
     rows += [(name, "none", "neither offered nor run") for name in deployed.listed if name not in version.tools]
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
-    notes = list(deployed.cautions())
+    notes = list(cautions(deployed))
     notes += [f"secrets has {name}, which is not set here." for name in file.settings.secrets if name not in os.environ]
     for name in prices.unpriced(version.model.chain()):
         notes.append(
