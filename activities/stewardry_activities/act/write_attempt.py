@@ -23,7 +23,6 @@ from stewardry.temporal import commands, protocol
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.gate import inputs
 from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, Stopwatch
-from stewardry_activities.tools.python.blocking import wait_while_running
 from stewardry_activities.tools.runner import ToolRunner, timed_out
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
@@ -126,15 +125,12 @@ class WriteAttempt:
 
     async def _send(self, send_by: float) -> Settlement:
         """Run the tool. At its timeout the outcome is unknown, and it is left running."""
-        timeout, context = self._runner.tool.timeout, self._execution.tool_context
-        sending = self._ctx.runtime.detach(
-            self._runner.send(self._write.arguments, context, send_by, resend=self._resend)
-        )
-        await wait_while_running(sending, timeout.total_seconds())
-        if sending.done():
+        timer, context = self._runner.timer(), self._execution.tool_context
+        send = self._runner.send(self._write.arguments, context, send_by, resend=self._resend)
+        if await timer.wait(sending := timer.start(send, self._ctx.runtime.detach)):
             return sending.result()
         self._overdue = sending
-        return timed_out(timeout)
+        return timed_out(self._runner.tool.timeout)
 
     async def _wait_for_sweep(self) -> None:
         give_up = time.monotonic() + _WAIT_FOR_SWEEP

@@ -14,10 +14,10 @@ from weakref import WeakKeyDictionary
 
 from stewardry.records.large_values import LARGE
 from stewardry.records.values import Json
+from stewardry_activities.tools.call_timer import CallTimer
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 _scope: ContextVar["Turn"] = ContextVar("scope")
-_timeout: ContextVar[asyncio.Timeout] = ContextVar("timeout")
 
 
 @dataclass(frozen=True)
@@ -67,21 +67,9 @@ async def holding_turn(*, wanted: bool = True) -> AsyncIterator[Turn]:
         yield turn
 
 
-@asynccontextmanager
-async def until_answered(seconds: float) -> AsyncIterator[None]:
-    """As `asyncio.timeout`, but the time stops at `take_turn`: that wait is no fault of the tool."""
-    async with asyncio.timeout(seconds) as timeout:
-        token = _timeout.set(timeout)
-        try:
-            yield
-        finally:
-            _timeout.reset(token)
-
-
 async def take_turn() -> None:
     """Wait for the turn, inside `holding_turn`. A write never waits, since its outcome is owed at once."""
-    if (timeout := _timeout.get(None)) and not timeout.expired():
-        timeout.reschedule(None)
+    CallTimer.current().stop()  # That wait is no fault of the tool.
     if (turn := _scope.get(None)) and (stack := turn.until):
         turn.until, began = None, time.monotonic()
         await stack.enter_async_context(_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()))

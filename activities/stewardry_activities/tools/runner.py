@@ -1,6 +1,5 @@
 """A tool joined to its source, and one attempt to run it."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from stewardry_activities import tracing
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import coercion, large_results, schemas
+from stewardry_activities.tools.call_timer import CallTimer
 from stewardry_activities.tools.python import results
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import (
@@ -167,13 +167,16 @@ class ToolRunner:
             result = _without_data(error)
         return Settlement(outcome="accepted" if result.status == "pending" else "landed", result=result)
 
+    def timer(self) -> CallTimer:
+        """A timer for one attempt at the tool."""
+        return CallTimer(self.tool.timeout.total_seconds())
+
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
         """Run a tool that changes nothing, and give up on it at its timeout."""
         try:
             self.final_arguments(arguments)
             await self.source.connect(writing=False)
-            async with large_results.until_answered(self.tool.timeout.total_seconds()):
-                return await asyncio.create_task(self.send(arguments, context))
+            return await self.timer().run(self.send(arguments, context))
         except Unsent as error:
             return self.failed(error)
         except InvalidInput as error:

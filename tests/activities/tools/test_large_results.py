@@ -17,6 +17,7 @@ from stewardry.records.values import clean
 from stewardry.store import steps
 from stewardry.testing import call
 from stewardry_activities.tools import large_results
+from stewardry_activities.tools.call_timer import CallTimer
 from stewardry_activities.tools.mcp import large_messages
 from stewardry_activities.tools.python.results import as_data
 
@@ -65,12 +66,15 @@ def test_a_result_of_too_many_small_values_is_kept_as_text():
 async def test_reads_take_turns_and_the_wait_does_not_count_against_their_timeout():
     order = []
 
+    async def parse(name):
+        await large_results.take_turn()
+        order.append(name)
+        await asyncio.sleep(0.03)
+        order.append(name)
+
     async def read(name):
-        async with large_results.holding_turn() as turn, large_results.until_answered(0.01):
-            await large_results.take_turn()
-            order.append(name)
-            await asyncio.sleep(0.03)
-            order.append(name)
+        async with large_results.holding_turn() as turn:
+            await CallTimer(0.01).run(parse(name))
         return turn
 
     _, second = await asyncio.gather(read("a"), read("b"))

@@ -1,4 +1,4 @@
-"""Noticing that the worker's event loop was blocked, and by which tool; and timeouts that leave such time out."""
+"""Noticing that the worker's event loop was blocked, and by which tool."""
 
 import asyncio
 import logging
@@ -15,7 +15,6 @@ FROZEN_AFTER = 8.0
 """Seconds of blocking after which Temporal may have taken the worker for dead."""
 _WORTH_LOGGING = 1.0
 _TICK = 0.25
-_MOST_EXTRA = 60.0
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -107,15 +106,3 @@ class Stalls:
     def _tick(self) -> None:
         self._longest, self._ticked = self.longest, time.monotonic()
         self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
-
-
-async def wait_while_running(work: asyncio.Future[Any], timeout: float) -> None:
-    """Wait for some work, for `timeout` seconds in which the event loop runs.
-
-    An answer that came while it was blocked has yet to be read, and is not late.
-    """
-    give_up = time.monotonic() + timeout + _MOST_EXTRA
-    while timeout > 0 and not work.done() and (began := time.monotonic()) < give_up:
-        await asyncio.wait([work], timeout=(stretch := min(timeout, 0.5)))
-        if time.monotonic() - began < stretch + _TICK:
-            timeout -= stretch
