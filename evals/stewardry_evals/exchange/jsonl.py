@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from stewardry.config.field_types import Name
 from stewardry.config.files import file_error, read_text
@@ -83,6 +83,18 @@ class _Message(Record):
     content: str | list[JsonObject] | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_older_form(cls, message: Json) -> Json:
+        """Read a `function_call`, and a result with the role `function`, as the tool call and result that they are."""
+        if not isinstance(message, dict):
+            return message
+        if message.get("role") == "function":
+            return message | {"role": "tool"}
+        if message.get("function_call") and not message.get("tool_calls"):
+            return message | {"tool_calls": [{"function": message["function_call"]}]}
+        return message
 
     @property
     def text(self) -> str:

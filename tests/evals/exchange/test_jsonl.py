@@ -87,6 +87,22 @@ def test_a_line_that_cannot_be_imported_is_named(tmp_path, line, complaint):
         imported(path, "refunds")
 
 
+def test_the_older_function_call_is_imported_as_a_call_with_its_result(tmp_path):
+    messages = [
+        {"role": "user", "content": "Refund order 7"},
+        {"role": "assistant", "function_call": {"name": "refund", "arguments": '{"order": "7"}'}},
+        {"role": "function", "name": "refund", "content": '{"paid": 80}'},
+        {"role": "assistant", "content": "Paid.", "function_call": None},
+    ]
+    (path := tmp_path / "in.jsonl").write_text(json.dumps({"messages": messages}))
+
+    (trajectory,) = imported(path, "refunds")
+
+    (made,) = trajectory.calls
+    assert (made.tool, made.arguments, made.result.data) == ("refund", {"order": "7"}, {"paid": 80})
+    assert trajectory.task.output == "Paid."
+
+
 async def test_the_ledger_names_approvers_and_has_no_cell_that_a_spreadsheet_would_run(rig):
     rig.model.script = [REFUND, "Done."]
     await rig.worker(rig.agent())
