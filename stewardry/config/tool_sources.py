@@ -49,11 +49,22 @@ class OAuthSettings(ConfigModel):
     """More fields for the form, such as audience."""
 
 
+Slashes = Literal["keep", "encode", "refuse"]
+
+
 class OpenApiSettings(ConfigModel):
     """An HTTP API. Each operation is a tool, named by its operationId."""
 
     spec: str
     """An OpenAPI 3.0 or 3.1 document in JSON or YAML, relative to the agent file."""
+    operations: Annotated[list[Name], Field(min_length=1)] | None = None
+    """The operations to take, by name or by a pattern such as issues/*, with no prefix. The default is all."""
+    tags: Annotated[list[Name], Field(min_length=1)] | None = None
+    """Take the operations that have one of these tags, beside any under operations."""
+    exclude: list[Name] = Field(default_factory=list)
+    """Names or patterns of operations not to take."""
+    slashes: dict[Name, Slashes] = Field(default_factory=dict)
+    """What becomes of a slash in a path parameter, by PARAMETER or OPERATION.PARAMETER. encode sends it as %2F."""
     url: str | None = None
     """The default is the document's first server."""
     servers: dict[str, str] = Field(default_factory=dict)

@@ -116,7 +116,7 @@ def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
     with suppress(ValueError, RecursionError):
         if as_text(json.loads(proposed.arguments)) == arguments:
             arguments = proposed.arguments
-    function = {"name": proposed.name or "unnamed", "arguments": arguments}
+    function = {"name": alias(proposed.name or "unnamed"), "arguments": arguments}
     return {"id": call_id, "type": "function", "function": function, **proposed.carried}
 
 
@@ -144,7 +144,8 @@ class _CallReader:
         self.ending: Ending | None = None
 
     def read(self, position: int, proposed: ProposedCall) -> Call:
-        offer = self._offers.get(proposed.name)
+        # Instructions and results name a tool as the policy does, so that name is understood beside its alias.
+        offer = self._offers.get(alias(proposed.name))
         call = Call(
             step=self._step,
             position=position,

@@ -114,7 +114,7 @@ async def test_text_that_yaml_has_a_type_for_is_sent_as_it_is_written(tmp_path, 
         ({"parameters": [{"name": "a", "in": "query"} | body("text/xml", {"type": "object"})]}, "text/xml"),
         ({"path": "things"}, "should start with /"),
         ({"path": "/things?tag={tag}"}, "before any ?"),
-        ({"method": "options"}, "its method is options"),
+        ({"method": "trace"}, "its method is trace"),
         ({"servers": [{"url": "https://{region}.shop.example"}]}, "{region}"),
     ],
 )
@@ -122,6 +122,44 @@ async def test_an_operation_that_cannot_be_sent_as_documented_is_left_out(tmp_pa
     api = one_operation(tmp_path, **operation)
 
     assert reason in await api.why_left_out("post_things" if "$ref" in operation else "act")
+
+
+async def test_options_is_a_tool_only_if_the_document_gives_it_a_name(tmp_path):
+    write_document(tmp_path, {"/a": {"options": {"operationId": "act"}}, "/b": {"options": {}}})
+    api = Recorded(tmp_path)
+
+    assert (await api.request({})).method == "OPTIONS"
+    assert "options with an operationId" in await api.why_left_out("options_b")
+
+
+async def test_a_recursive_reference_stands_for_the_schema_with_the_anchor(tmp_path):
+    fields = {"n": {"type": "integer"}, "all": {"type": "array", "items": {"$recursiveRef": "#"}}}
+    schema = {"properties": {"filter": {"$recursiveAnchor": True, "properties": fields}}}
+    api = one_operation(tmp_path, requestBody=body(JSON, schema))
+
+    assert (await api.request({"filter": {"all": [{"n": 1}]}})).content == b'{"filter":{"all":[{"n":1}]}}'
+    with pytest.raises(InvalidInput, match=r"filter\.all\[0\]\.all\[0\]\.n: should be integer"):
+        await api.call({"filter": {"all": [{"all": [{"n": "x"}]}]}})
+
+
+@pytest.mark.parametrize(
+    ("choices", "value"),
+    [
+        ([{"type": "integer"}, {"type": "number"}], 1),
+        ([{"properties": {"a": {"type": "integer"}}}, {"properties": {"b": {"type": "integer"}}}], {"a": 1}),
+    ],
+)
+async def test_a_value_may_fit_two_choices_of_a_one_of(tmp_path, choices, value):
+    api = one_operation(tmp_path, requestBody=body(JSON, {"properties": {"v": {"oneOf": choices}}}))
+
+    assert json.loads((await api.request({"v": value})).content) == {"v": value}
+
+
+async def test_a_one_of_that_only_lists_required_fields_is_strict(tmp_path):
+    schema = {"properties": {"a": {}, "b": {}}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
+
+    with pytest.raises(InvalidInput):
+        await one_operation(tmp_path, requestBody=body(JSON, schema)).call({"body": {"a": 1, "b": 2}})
 
 
 async def test_a_required_cookie_may_come_from_the_agent_file(tmp_path):

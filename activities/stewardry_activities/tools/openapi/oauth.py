@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from base64 import b64encode
 from collections.abc import Mapping
+from urllib.parse import quote
 
 import httpx2
 
 from stewardry.config.loader import expand
 from stewardry.config.tool_sources import OAuthSettings
 from stewardry_activities.tools.source import Unsent
+
+_TIMEOUT = 10
 
 
 class Token:
@@ -17,6 +21,8 @@ class Token:
         self.value = ""
         self._renew_at = 0.0
         self._renewing = asyncio.Lock()
+        self._basic: list[str] = []
+        """The ways to write the id and the secret for basic authentication, with the one that last worked first."""
 
     async def current(self, *, refused: str | None = None) -> str:
         """Return a token, renewed if it is due or is the one that the API has just `refused`. Raises `Unsent`."""
@@ -24,6 +30,12 @@ class Token:
             if time.monotonic() >= self._renew_at or refused == self.value:
                 await self._renew()
             return self.value
+
+    def taken_out_of(self, text: str) -> str:
+        """Return text without the token, and without the encoded secret that it was asked for with."""
+        for secret in (self.value, *self._basic):
+            text = text.replace(secret, "[token]") if len(secret) >= 6 else text
+        return text
 
     async def _renew(self) -> None:
         settings = self._settings
@@ -33,10 +45,12 @@ class Token:
         )
         form = {"grant_type": "client_credentials", **settings.parameters}
         form |= {"scope": " ".join(settings.scopes)} if settings.scopes else {}
-        form |= {"client_id": client_id, "client_secret": secret} if settings.send == "body" else {}
-        auth = httpx2.BasicAuth(client_id, secret) if settings.send == "basic" else httpx2.USE_CLIENT_DEFAULT
         try:
-            response = await self._client.post(url, data=form, auth=auth, timeout=10)
+            if settings.send == "basic":
+                response = await self._ask_with_basic(url, form, client_id, secret)
+            else:
+                form |= {"client_id": client_id, "client_secret": secret}
+                response = await self._client.post(url, data=form, timeout=_TIMEOUT)
             if not response.is_success:
                 refusal = f"the token endpoint answered HTTP {response.status_code}: {response.text[:300]}"
                 raise Unsent(refusal, passing=response.is_server_error or response.status_code == 429)
@@ -45,3 +59,22 @@ class Token:
         except (httpx2.HTTPError, httpx2.InvalidURL, LookupError, TypeError, ValueError) as error:
             raise Unsent(f"no token came from the token endpoint: {type(error).__name__}") from None
         self._renew_at = time.monotonic() + max(lifetime - 30, lifetime / 2)
+
+    async def _ask_with_basic(self, url: str, form: dict[str, str], client_id: str, secret: str) -> httpx2.Response:
+        """Ask with the id and the secret percent-encoded, as RFC 6749 2.3.1 says, and if that is refused, as they are.
+
+        Issuers that follow the RFC read a bare `+` as a space, and many others decode nothing.
+        """
+        written = (f"{quote(client_id, safe='')}:{quote(secret, safe='')}", f"{client_id}:{secret}")
+        self._basic = self._basic or [b64encode(pair.encode()).decode() for pair in dict.fromkeys(written)]
+        refusals = []
+        for credentials in self._basic:
+            headers = {"Authorization": f"Basic {credentials}"}
+            response = await self._client.post(url, data=form, headers=headers, timeout=_TIMEOUT)
+            if response.is_success:
+                self._basic = list(dict.fromkeys([credentials, *self._basic]))
+            if response.status_code not in (400, 401, 403):
+                return response
+            refusals.append(response)
+        # One that complains of something else, such as a scope, has accepted the client.
+        return next((refusal for refusal in refusals if "invalid_client" not in refusal.text), refusals[0])

@@ -1,17 +1,19 @@
 """Reading an OpenAPI 3.0 or 3.1 document as operations, each with one JSON Schema for all its arguments."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
+from stewardry_activities.tools.openapi import selection, slashes
 from stewardry_activities.tools.openapi.document import Node, Unsupported
+from stewardry_activities.tools.openapi.index import METHODS, Entry, LeftOut, entries, prose, reading
 from stewardry_activities.tools.openapi.schema import Converter
 from stewardry_activities.tools.openapi.servers import Servers
+from stewardry_activities.tools.openapi.slashes import TEMPLATE
 from stewardry_activities.tools.openapi.styles import STYLES, Encoding, is_json
 from stewardry_policies.tool_policy import ToolSpec
 
@@ -20,14 +22,10 @@ FORM = "application/x-www-form-urlencoded"
 MAX_GATHERED = 50_000
 """Parts of schemas that a document's operations may copy together."""
 _LEAST_GATHERED = 100
-_METHODS = ("get", "put", "post", "delete", "patch", "head")
-_OTHER_METHODS = ("options", "trace", "query")
 _PROVIDED_HEADERS = re.compile(
     r"accept|authorization|connection|content-(type|length)|host|idempotency-key|stewardry-.*|transfer-encoding"
 )
 _FORBIDDEN_HEADERS = re.compile(r"content-.*|cookie|proxy-.*|x-forwarded-.*|x-http-method-override")
-_TEMPLATE = re.compile(r"\{([^{}]+)\}")
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +52,8 @@ class Operation:
     server: str
     path: str
     """It may end in a fixed query, as in `/buckets/{name}?acl`."""
+    all_paths: Sequence[str]
+    """Every path of its document, chosen or not."""
     parameters: dict[str, Parameter]
     """By the name of the argument."""
     body: Body | None
@@ -65,66 +65,40 @@ class Operation:
     """How many parts of other schemas it has copied."""
 
 
-@dataclass(frozen=True)
-class LeftOut:
-    """An operation that cannot be sent as its document says, or a path whose operations cannot be read."""
-
-    name: str
-    reason: str
-
-
 def operations(document: Node, settings: OpenApiSettings, servers: Servers) -> list[Operation | LeftOut]:
-    """Return each of a document's operations, or a `LeftOut` in its place.
+    """Return each operation that the agent file chooses, or a `LeftOut` in its place.
 
     Each operation has its own copy of the schemas that it refers to. Where all refer to all, the copies would grow with
     the square of the document, so past `MAX_GATHERED` each gets an equal share. Raises `InvalidInput` if the document
-    is not valid OpenAPI.
+    is not valid OpenAPI, or if the agent file names what is not in it.
     """
-    entries, gathered = [], 0
-    for entry in _operations(document, settings, servers, MAX_GATHERED):
-        entries.append(entry)
-        if (gathered := gathered + (entry.gathered if isinstance(entry, Operation) else 0)) > MAX_GATHERED:
+    found = list(entries(document))
+    if not found:
+        raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
+    chosen = selection.chosen(found, settings)
+    slashes.ensure_known(settings.slashes, [entry for entry in chosen if isinstance(entry, Entry)])
+    paths = list(dict.fromkeys(entry.path if isinstance(entry, Entry) else entry.name for entry in found))
+
+    def read(most: int) -> Iterator[Operation | LeftOut]:
+        for entry in chosen:
+            yield _Reader(settings, servers, paths, most).read(entry) if isinstance(entry, Entry) else entry
+
+    whole, gathered = [], 0
+    for operation in read(MAX_GATHERED):
+        whole.append(operation)
+        if (gathered := gathered + (operation.gathered if isinstance(operation, Operation) else 0)) > MAX_GATHERED:
             break
     else:
-        return entries
-    least = _operations(document, settings, servers, 1)
-    referring = sum(isinstance(entry, Operation) and entry.gathered > 0 for entry in least)
-    return list(_operations(document, settings, servers, max(_LEAST_GATHERED, MAX_GATHERED // referring)))
-
-
-def _operations(
-    document: Node, settings: OpenApiSettings, servers: Servers, most: int
-) -> Iterator[Operation | LeftOut]:
-    where = "paths"
-    try:
-        for path, item in document.holding(document.value.get("paths")).members().items():
-            where = path
-            try:
-                members = {} if path.startswith("x-") else item.members()
-            except Unsupported as error:
-                yield LeftOut(path, str(error))
-                continue
-            for method, node in _methods(members):
-                where = f"{method.upper()} {path}"
-                yield _Reader(settings, servers, most).read(method, path, members, node)
-    except Unsupported as error:
-        raise InvalidInput(f"has {where}, which cannot be followed: {error}") from None
-    except _MALFORMED as error:
-        raise InvalidInput(f"has {where}, which is not valid OpenAPI ({error!r})") from None
-
-
-def _methods(item: dict[str, Node]) -> Iterator[tuple[str, Node]]:
-    yield from ((method, item[method]) for method in _METHODS if method in item)
-    yield from ((key, node) for key, node in item.items() if key not in _METHODS and key.lower() in _METHODS)
-    yield from ((method, item[method]) for method in _OTHER_METHODS if method in item)
-    yield from item["additionalOperations"].members().items() if "additionalOperations" in item else ()
+        return whole
+    referring = sum(isinstance(operation, Operation) and operation.gathered > 0 for operation in read(1))
+    return list(read(max(_LEAST_GATHERED, MAX_GATHERED // referring)))
 
 
 class _Reader:
     """Reads one operation."""
 
-    def __init__(self, settings: OpenApiSettings, servers: Servers, most: int) -> None:
-        self._servers = servers
+    def __init__(self, settings: OpenApiSettings, servers: Servers, paths: Sequence[str], most: int) -> None:
+        self._servers, self._paths, self._slashes = servers, paths, settings.slashes
         self._fixed = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
         """What the agent file sends with every request."""
         self._hidden = {name.lower() for name in (*settings.headers, *settings.query)}
@@ -132,38 +106,41 @@ class _Reader:
         self._properties: JsonObject = {}
         self._required: list[str] = []
 
-    def read(self, method: str, path: str, item: dict[str, Node], node: Node) -> Operation | LeftOut:
-        name = re.sub(r"\W+", "_", f"{method} {path}").strip("_")
-        try:
-            members = node.members()
-            name = _prose(members.get("operationId")) or name
-            if method not in _METHODS:
-                raise Unsupported(f"its method is {method}, and not one of {', '.join(_METHODS)}")
-            # Some documents tell two operations on one path apart by a fragment, which is never sent.
-            return self._operation(name, method, path.partition("#")[0], item, members)
-        except Unsupported as error:
-            return LeftOut(name, str(error))
+    def read(self, entry: Entry) -> Operation | LeftOut:
+        method = entry.method
+        with reading(f"{method.upper()} {entry.path}"):
+            try:
+                members = entry.node.members()
+                # Gateways add a nameless OPTIONS to every path, for browsers.
+                if method not in METHODS and not (method == "options" and entry.has_id):
+                    named = "options with an operationId"
+                    raise Unsupported(f"its method is {method}, and not {', '.join(METHODS)} or {named}")
+                # Some documents tell two operations on one path apart by a fragment, which is never sent.
+                return self._operation(entry.name, method, entry.path.partition("#")[0], entry.item, members)
+            except Unsupported as error:
+                return LeftOut(entry.name, str(error))
 
     def _operation(
         self, name: str, method: str, path: str, item: dict[str, Node], members: dict[str, Node]
     ) -> Operation:
-        if not path.startswith("/") or re.search(r"\?.*\{", path) or re.search("[{}]", _TEMPLATE.sub("", path)):
+        if not path.startswith("/") or re.search(r"\?.*\{", path) or re.search("[{}]", TEMPLATE.sub("", path)):
             raise Unsupported("its path should start with /, and have a {parameter} only before any ?")
         declared = [
             parameter for owner in (item, members) if "parameters" in owner for parameter in owner["parameters"].items()
         ]
-        parameters = self._parameters(declared, path)
+        parameters = self._parameters(declared, name, path)
         body = self._body(members["requestBody"]) if "requestBody" in members else None
         servers = [owner["servers"] for owner in (members, item) if "servers" in owner and owner["servers"].value]
         schema: JsonObject = {"type": "object", "properties": self._properties, "required": self._required}
         schema |= {"additionalProperties": False} | self._converter.definitions()
-        texts = [_prose(members.get("summary")), _prose(members.get("description"))]
+        texts = [prose(members.get("summary")), prose(members.get("description"))]
         description = "\n".join(dict.fromkeys(filter(None, texts)))
         return Operation(
             listed=ToolSpec(name=name, description=description, parameters=schema, long_numbers=True),
             method=method.upper(),
             server=self._servers.address(next(iter(servers), None)),
             path=path,
+            all_paths=self._paths,
             parameters=parameters,
             body=body,
             hidden=frozenset([*self._hidden, *re.findall(r"[?&]([^=&]+)", path)]),
@@ -171,8 +148,8 @@ class _Reader:
             gathered=self._converter.gathered,
         )
 
-    def _parameters(self, declared: list[Node], path: str) -> dict[str, Parameter]:
-        in_path = _TEMPLATE.findall(path)
+    def _parameters(self, declared: list[Node], operation: str, path: str) -> dict[str, Parameter]:
+        in_path = TEMPLATE.findall(path)
         latest: dict[tuple[str, str], Node | None] = {("path", name): None for name in in_path}
         for declaration in declared:
             place, name = declaration.value["in"], declaration.value["name"]
@@ -191,6 +168,8 @@ class _Reader:
             schema, encoding = (
                 self._schema_and_encoding(node, place) if node else ({"type": "string"}, Encoding(style="simple"))
             )
+            if place == "path" and not encoding.media_type:
+                encoding = replace(encoding, slashes=slashes.treatment(operation, name, fields, self._slashes))
             self._properties[argument] = schema
             if fields.get("required") or place == "path":
                 self._required.append(argument)
@@ -221,7 +200,7 @@ class _Reader:
         schema_node = (content[media_type].members() if media_type else members).get("schema")
         untyped = {} if media_type and is_json(media_type) else {"type": "string"}
         schema = _as_object(self._converter.convert(schema_node)) if schema_node and schema_node.value else untyped
-        if description := _prose(members.get("description")):
+        if description := prose(members.get("description")):
             schema |= {"description": description}
         if media_type is None:
             return schema, self._style_encoding(name, parameter.value, place, schema)
@@ -317,14 +296,3 @@ def _sendable(content: Collection[str]) -> Iterator[tuple[str, str]]:
 
 def _as_object(schema: Json) -> JsonObject:
     return schema if isinstance(schema, dict) else {"not": {}} if schema is False else {}
-
-
-def _prose(node: Node | None) -> str:
-    """Return a description's text, which some documents keep in another file.
-
-    Text that cannot be read is returned as empty, since it changes no request.
-    """
-    with suppress(Unsupported):
-        if node and isinstance(text := node.followed().value, str):
-            return text
-    return ""

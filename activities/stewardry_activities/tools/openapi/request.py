@@ -9,11 +9,11 @@ from urllib.parse import quote
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.openapi import styles
+from stewardry_activities.tools.openapi import slashes, styles
 from stewardry_activities.tools.openapi.operations import FORM, Body, Operation
 from stewardry_activities.tools.openapi.styles import Encoding
 
-_READS = ("GET", "HEAD")
+_READS = ("GET", "HEAD", "OPTIONS")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +61,8 @@ def parts(operation: Operation, arguments: JsonObject) -> Parts:
                 path = path.replace(f"{{{parameter.name}}}", styles.segment(parameter.name, value, parameter.encoding))
     if re.search(r"/\.\.?(/|$|;|%3B)", path) or "{" in path:
         raise InvalidInput("a part of a path may not be missing, or be . or ..")
+    wide = [parameter.name for parameter in operation.parameters.values() if parameter.encoding.slashes != "refuse"]
+    slashes.ensure_same_operation(path, operation.path.partition("?")[0], wide, operation.all_paths)
     names = [parameter.name for parameter in operation.parameters.values() if parameter.place == "query"]
     query = [*filter(None, [fixed]), *_encoded(fields, names, _elsewhere(operation, "query"))]
     body = _body(operation, operation.body, arguments) if operation.body else None

@@ -13,6 +13,7 @@ _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
 _FIELDS = {"properties", "required"}
 _NOT_SCHEMAS = ("enum", "const", "default", "examples", "required", "dependentRequired")
 _OPENAPI_ONLY = ("nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema", "$defs")
+_DESCRIBING = {"properties", "items", "enum", "const", "oneOf", "anyOf"}
 
 
 class Converter:
@@ -28,6 +29,8 @@ class Converter:
         self._taken: set[str] = set()
         self._waiting: deque[tuple[str, Node]] = deque()
         self._definitions: JsonObject = {}
+        self._anchor: Node | None = None
+        """The schema with `$recursiveAnchor` that is being converted."""
 
     def definitions(self) -> JsonObject:
         """The `$defs` of all that has been converted so far, to merge into the schema that holds it."""
@@ -69,13 +72,20 @@ class Converter:
             return original
         schema: JsonObject = {}
         self._converted += 1
+        outer = self._anchor
+        self._anchor = node if original.get("$recursiveAnchor") is True else outer
         for key, value in original.items():
             if key == "$ref":
                 schema |= self._reference(node)
+            elif key == "$recursiveRef":
+                schema |= self._recursion()
+            elif key == "oneOf" and "anyOf" not in original and _may_overlap(node.holding(value)):
+                schema["anyOf"] = self.convert(node.holding(value))
             elif key in _MAPS_OF_SCHEMAS:
                 schema[key] = self._writable(node.holding(value))
-            elif key not in _OPENAPI_ONLY and not key.startswith("x-"):
+            elif key not in (*_OPENAPI_ONLY, "$recursiveAnchor") and not key.startswith("x-"):
                 schema[key] = value if key in _NOT_SCHEMAS else self.convert(node.holding(value))
+        self._anchor = outer
         if isinstance(required := schema.pop("required", None), list):
             read_only = _read_only_fields(node)
             schema["required"] = [name for name in required if name not in read_only]
@@ -94,7 +104,20 @@ class Converter:
         except Unsupported as error:
             self.unread.append(str(error))
             return {}
-        pointer = node.value["$ref"].partition("#")[2]
+        return self._defined(target, node.value["$ref"].partition("#")[2])
+
+    def _recursion(self) -> JsonObject:
+        """Return what a `$recursiveRef` stands for: the schema around it that has `$recursiveAnchor`.
+
+        They are from JSON Schema 2019-09, and the dialect of OpenAPI 3.1 has neither.
+        """
+        if self._anchor is None:
+            self.unread.append("a $recursiveRef has no $recursiveAnchor around it")
+            return {}
+        return self._defined(self._anchor, f"{id(self._anchor.value)}/recursive")
+
+    def _defined(self, target: Node, pointer: str) -> JsonObject:
+        """Return a reference to a schema, which is put under `$defs` if it is not there yet."""
         if (target.file, pointer) not in self._names:
             name = re.sub(r"\W", "_", pointer.rpartition("/")[2] or target.file.stem)
             while name in self._taken:
@@ -122,6 +145,23 @@ def _applying(node: Node) -> Iterator[Node]:
             waiting += map(current.holding, current.value.get("allOf", []))
             with suppress(Unsupported):  # It is reported where it is converted.
                 waiting += [current.target()] if "$ref" in current.value else []
+
+
+def _may_overlap(choices: Node) -> bool:
+    """Whether two choices of a `oneOf` describe the same type of value.
+
+    Documents write `oneOf` for choices that the API tells apart in its own way. Taken at its word, it would refuse
+    every value that fits two. Choices that only say which fields are `required` are meant strictly.
+    """
+    taken: list[str] = []
+    for choice in choices.value:
+        parts = [part.value for part in _applying(choices.holding(choice))]
+        declared = next((part["type"] for part in parts if "type" in part), None)
+        if declared is None and any(part.keys() & _DESCRIBING for part in parts):
+            return True
+        kinds = declared if isinstance(declared, list) else [declared] if declared else []
+        taken += {"number" if kind == "integer" else str(kind) for kind in kinds}
+    return len(set(taken)) < len(taken)
 
 
 def _is_read_only(field: Node) -> bool:

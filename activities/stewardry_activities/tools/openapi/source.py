@@ -14,15 +14,17 @@ from stewardry.errors import InvalidInput, cause
 from stewardry.records import large_values
 from stewardry.records.large_values import LARGE
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text, cut
-from stewardry.tools import Pending, ToolContext, ToolError
+from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secret_values import CREDENTIAL
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.large_results import Spool, Unparsed
 from stewardry_activities.tools.openapi.document import load
+from stewardry_activities.tools.openapi.index import LeftOut
 from stewardry_activities.tools.openapi.numbers import as_sent, as_stored
 from stewardry_activities.tools.openapi.oauth import Token
-from stewardry_activities.tools.openapi.operations import LeftOut, Operation, operations
+from stewardry_activities.tools.openapi.operations import Operation, operations
+from stewardry_activities.tools.openapi.paging import next_page
 from stewardry_activities.tools.openapi.request import parts, url
 from stewardry_activities.tools.openapi.servers import Servers
 from stewardry_activities.tools.source import MAX_RESULT, ErrorStatus, Invocation, Lost, Unsent, attached
@@ -39,9 +41,7 @@ class OpenApiSource:
         if "://" in settings.spec:
             raise InvalidInput("has a URL as its spec; download the document, and name the file")
         document = load(folder / settings.spec, folder)
-        entries = list(operations(document, settings, Servers(document, settings, environ)))
-        if not entries:
-            raise InvalidInput(f"has no tools, since {settings.spec} has no operations under paths")
+        entries = operations(document, settings, Servers(document, settings, environ))
         self._operations: dict[str, Operation] = {}
         for operation in (entry for entry in entries if isinstance(entry, Operation)):
             if self._operations.setdefault(operation.listed.name, operation) is not operation:
@@ -86,8 +86,8 @@ class OpenApiSource:
         if response.status_code == 401 and token:
             response, content = await self._send(invocation, await self._bearer(refused=token))
         if content.size > LARGE and response.is_success:
-            return Unparsed(lambda: self._value(response, content.read(), invocation))
-        return self._value(response, content.read(LARGE if response.is_error else -1), invocation)
+            return Unparsed(lambda: self._paged(response, content.read(), invocation))
+        return self._paged(response, content.read(LARGE if response.is_error else -1), invocation)
 
     def _request(self, invocation: Invocation, token: str | None) -> httpx2.Request:
         operation = self._operations[invocation.tool]
@@ -125,6 +125,14 @@ class OpenApiSource:
             raise Lost(self._without_secrets(f"the connection broke: {cause(error)}")) from None
         return response, content
 
+    def _paged(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
+        """Return a response's value, with a hint if it has a next page. A write is never said to be worth repeating."""
+        value = self._value(response, content, invocation)
+        if invocation.writes or isinstance(value, Pending):
+            return value
+        hint = next_page(self._operations[invocation.tool], str(response.request.url), response.headers.get("link", ""))
+        return ToolResult(value, hint=self._without_secrets(hint)) if hint else value
+
     def _value(self, response: httpx2.Response, content: bytes, invocation: Invocation) -> Json:
         status, media_type = response.status_code, response.headers.get("content-type", "text/plain").lower()
         readable = re.match(r"text/|.*(json|xml|yaml)", media_type)
@@ -152,7 +160,7 @@ class OpenApiSource:
     def _without_secrets(self, text: str) -> str:
         """Take credentials out of text. An API may echo those of a request, in an error or in a link."""
         text = unexpand(text, self._credentials, self._environ)
-        return text.replace(self._token.value, "[token]") if self._token and len(self._token.value) >= 6 else text
+        return self._token.taken_out_of(text) if self._token else text
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 from urllib.parse import quote, unquote
 
+from stewardry.config.tool_sources import Slashes
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json
 from stewardry_activities.tools.openapi.numbers import digits
@@ -31,6 +32,13 @@ class Encoding:
     allow_reserved: bool = False
     media_type: str | None = None
     """None, with no style, is a form's default: text for a plain value, JSON for an object, a field for each item."""
+    slashes: Slashes = "refuse"
+    """What becomes of a slash, in a path."""
+
+    @property
+    def delimiter(self) -> str:
+        """What separates the items of a list that is not exploded, in a query or a form."""
+        return _DELIMITERS.get(self.style or "", ",")
 
     def spreads(self, value: Json) -> bool:
         """Whether the value's keys become names in their own right, as in `?user=u7` for `{"user": "u7"}`."""
@@ -74,7 +82,7 @@ def pairs(name: str, value: Json, encoding: Encoding) -> list[tuple[str, str]]:
         return [(key, escaped(_text(item))) for key, item in _not_empty(value).items()]
     if encoding.explode:
         return [(name, escaped(_text(item))) for item in _not_empty(value)]
-    delimiter = _DELIMITERS.get(encoding.style, ",")
+    delimiter = encoding.delimiter
     texts = _flat(value, delimiter)
     if encoding.allow_reserved:
         _flat([unquote(text) for text in texts], delimiter)
@@ -98,6 +106,8 @@ def segment(name: str, value: Json, encoding: Encoding) -> str:
     lead = {"label": ".", "matrix": ";"}.get(encoding.style or "", "")
     delimiter = lead if lead and encoding.explode else ","
     named = f"{quote(name, safe='')}=" if encoding.style == "matrix" else ""
+    if encoding.slashes != "refuse" and isinstance(value, str) and "/" in value:
+        return lead + named + ("/" if encoding.slashes == "keep" else "%2F").join(map(_in_path, _segments(value)))
     if encoding.media_type:
         return _in_path(_content(value, encoding.media_type))
     if isinstance(value, dict) and encoding.explode:
@@ -107,10 +117,17 @@ def segment(name: str, value: Json, encoding: Encoding) -> str:
     return lead + named + (delimiter + named if encoding.explode else delimiter).join(texts)
 
 
+def _segments(text: str) -> list[str]:
+    segments = text.split("/")
+    if any(re.fullmatch(r"\.{0,2}", segment.partition(";")[0].strip()) for segment in segments):
+        raise InvalidInput("a path may not start or end with a slash, or hold an empty part, . or ..")
+    return segments
+
+
 def _in_path(text: str) -> str:
     # Many servers decode %2F before they route, so encoding a slash is not enough.
-    if not text or re.search(r"[/\\]|%(2f|5c|2e)", text, re.IGNORECASE):
-        raise InvalidInput("a part of a path may not be empty or hold a slash")
+    if not text or re.search(r"[/\\]|%(25)*(2f|5c|2e)", text, re.IGNORECASE):
+        raise InvalidInput("a part of a path may not be empty, or hold a slash or an encoded slash or dot")
     return quote(text, safe="")
 
 
