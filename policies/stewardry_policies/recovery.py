@@ -183,13 +183,19 @@ def _resends(attempts: Sequence[Attempt], basis: Basis) -> int:
 
 def wait_before_check(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
     """How long until a check that finds nothing allows a resend, if that is worth waiting for."""
-    if tool.settles_within is None:
+    if tool.settles_within is None or any(map(_outlasted, doubts(attempts))):
         return timedelta()
     left = SEND_WINDOW + tool.settles_within - min(attempt.age for attempt in doubts(attempts))
     return left if timedelta() < left <= LONGEST_WAIT else timedelta()
 
 
+def _outlasted(attempt: Attempt) -> bool:
+    return attempt.settlement is not None and attempt.settlement.outlasted
+
+
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:
+    if _outlasted(attempt):
+        return False
     return tool.settles_within is not None and attempt.age >= SEND_WINDOW + tool.settles_within
 
 

@@ -153,6 +153,8 @@ class ToolPolicy(ConfigModel):
     """When a write's outcome is unknown. key: send it again; check: ask a read tool; ask (the default): a person."""
     timeout: Duration | None = None
     """For one attempt. The default is 10s."""
+    max_timeout: Annotated[Duration | None, Field(exclude_if=lambda longest: longest is None)] = None
+    """Progress from an MCP tool starts its timeout again, up to this long in all. The default is 10m."""
     settles_within: Duration | None = None
     """How long after it is sent a write can still land."""
     key_lifetime: Duration | None = None

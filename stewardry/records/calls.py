@@ -8,6 +8,8 @@ from fractions import Fraction
 from typing import Literal
 from uuid import UUID, uuid5
 
+from pydantic import Field
+
 from stewardry.config.policy import ApprovalSettings
 from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.ballots import Needs
@@ -62,12 +64,14 @@ class Result(Record):
     untrusted: bool = False
     """It is the answer of a sub-agent that has read untrusted text."""
     attachments: tuple[Attachment, ...] = ()
+    links: tuple[str, ...] = Field(default=(), exclude_if=lambda links: not links)
+    """The resources of the tool's server that the model may read."""
 
     def shortened(self, limit: int) -> "Result":
         """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
         text = as_text(self.data)
         return self.model_copy(
-            update={"data": self.data if len(text) <= limit else cut(text, limit), "attachments": ()}
+            update={"data": self.data if len(text) <= limit else cut(text, limit), "attachments": (), "links": ()}
         )
 
     @property
@@ -142,6 +146,8 @@ class Settlement(Record):
     retry_after: float | None = None
     passing: bool = False
     """It gave no result, for a reason that is likely to pass."""
+    outlasted: bool = Field(default=False, exclude_if=lambda outlasted: not outlasted)
+    """It reported progress for longer than `settles_within`, which therefore does not hold for it."""
     stopped: bool = False
     """Never set. It is stored for workers of format 1, which may run beside this one.
 

@@ -5,6 +5,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
 from stewardry.config.agent import Context, Limits, MemorySettings, ModelSettings
 from stewardry.config.policy import (
     ApprovalSettings,
@@ -72,6 +74,7 @@ class Tool(Record):
     """A default of null is a value that the tool gets, as in Python, and not only a way to say optional."""
     recovery: Recovery = "ask"
     timeout: Duration = timedelta(seconds=10)
+    max_timeout: Duration | None = Field(default=None, exclude_if=lambda longest: longest is None)
     settles_within: Duration | None = None
     key_lifetime: Duration = timedelta(hours=1)
     repeatable: bool = False
@@ -93,6 +96,11 @@ class Tool(Record):
     @property
     def writes(self) -> bool:
         return self.risk != "read"
+
+    @property
+    def longest_attempt(self) -> timedelta:
+        """How long one attempt may take if it keeps reporting progress."""
+        return max(self.timeout, self.max_timeout or timedelta(minutes=10))
 
     @property
     def acts(self) -> bool:

@@ -150,6 +150,12 @@ async def accept(sql: Session, task: UUID, call: Call, answer: Result) -> None:
     await sql.run("calls.accept", task, call.step, call.position, answer)
 
 
+async def tool_that_linked(sql: Session, task: UUID, uri: str, before: int) -> str | None:
+    """The tool of the latest call before a step whose result has a link."""
+    tool: str | None = await sql.value("calls.tool_that_linked", task, uri, before)
+    return tool
+
+
 async def unsent(sql: Session, task: UUID, call_id: str, before: int) -> Call | None:
     """A call of an earlier step that has no result, and that the ledger does not have."""
     row = await sql.row("calls.unsent", task, call_id, before)

@@ -101,9 +101,12 @@ class ToolServer:
         text = answer if isinstance(answer, str) else json.dumps(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)])
 
-    async def start(self):
+    def application(self):
         server = Server("tools", on_list_tools=self.list_tools, on_call_tool=self._call_tool)
-        mcp = server.streamable_http_app(json_response=True)
+        return server.streamable_http_app(json_response=True)
+
+    async def start(self):
+        mcp = self.application()
 
         async def application(scope, receive, send):
             newer = dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"").startswith(b"2026")
@@ -134,3 +137,17 @@ class ToolServer:
 
     async def __aexit__(self, *exception):
         await self.stop()
+
+
+class Hosted(ToolServer):
+    """Serves one of the SDK's own `MCPServer`s, with streams."""
+
+    def __init__(self, server, *, older=False):
+        super().__init__()
+        self.server, self.older = server, older
+
+    def application(self):
+        return self.server.streamable_http_app()
+
+    def agent(self, **terms):
+        return {"tools": [{"mcp": {"url": self.url}}], "policy": {"tools": terms}}

@@ -19,6 +19,11 @@ async def run(execution: Execution) -> Result | Item:
         return runner
     if earlier := await _cached(execution.ctx, execution.call):
         return earlier
+    return await send(execution, runner)
+
+
+async def send(execution: Execution, runner: ToolRunner) -> Result | Item:
+    """Make a read that the gate has allowed."""
     await execution.wait_for_turn()
     stopwatch = Stopwatch()
     try:

@@ -10,10 +10,11 @@ from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.calls import Call, Result
 from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.large_values import is_large, off_loop
-from stewardry.records.values import Json, picked
+from stewardry.records.values import Json, as_text, picked
 from stewardry.records.versions import Tool
 from stewardry.store import calls, knowledge
 from stewardry.store.session import Session
+from stewardry_activities.builtin_tools import read_link
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import facts
 
@@ -30,7 +31,7 @@ async def store(
 ) -> Checkpoint | None:
     """Store a result together with its taint and its facts, so that the model never reads it without them on record."""
     tool = None if result.status == "not_run" else ctx.version.tools.get(call.tool)
-    taints = tool is not None and (ctx.untrusted(call.tool) or result.untrusted)
+    taints = result.untrusted or (tool is not None and ctx.untrusted(call.tool))
     lifts = _lifts(ctx, call.tool) if result.status == "ok" and not result.cached else {}
     shown = result
     if tool and not result.cached:
@@ -65,15 +66,18 @@ def _lifts(ctx: TaskContext, name: str) -> dict[str, Lift]:
 def shaped(tool: Tool, result: Result) -> Result:
     """The file's hints come after the tool's own."""
     hint = {"ok": tool.hint, "error": tool.error_hint}.get(result.status)
-    changes: dict[str, object] = {"suggestion": "\n".join(filter(None, [result.suggestion, hint])) or None}
+    changes: dict[str, object] = {}
+    links = result.links
     if result.status == "ok":
         changes["as_of"] = result.as_of or _as_of(tool, result)
     if tool.pick:
         changes["data"] = kept = kept_of(tool, result.data)
+        links = tuple(link for link in links if link in as_text(kept))
         if result.status == "ok" and kept != result.data and _is_empty(kept):
             lost = f"The tool returned data, but none of it is in the fields that are kept: {', '.join(tool.pick)}."
             changes["message"] = f"{result.message or ''} {lost}".strip()
-    return result.model_copy(update=changes)
+    suggestion = "\n".join(filter(None, [result.suggestion, hint, read_link.HINT if links else None])) or None
+    return result.model_copy(update=changes | {"suggestion": suggestion, "links": links})
 
 
 def kept_of(tool: Tool, data: Json) -> Json:

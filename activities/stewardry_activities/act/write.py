@@ -23,6 +23,8 @@ from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
 
 _WAIT_FOR_SENDER = timedelta(seconds=45)
+"""From its claim; or for a call that progress may have kept going, from its last heartbeat."""
+_UNNOTICED = timedelta(seconds=10)
 
 
 class _NotClaimed(Exception):
@@ -155,7 +157,10 @@ async def _settled_meanwhile(ctx: TaskContext, call: Call, attempt: Attempt) -> 
     """Wait a while for the outcome of an attempt whose worker may only be frozen, and return whether it came."""
     if attempt.settlement:
         return False
-    while attempt.age < _WAIT_FOR_SENDER and await ctx.database.read(failures.sender_may_be_alive, ctx.key, attempt):
+    patience = _WAIT_FOR_SENDER
+    if call.tool in ctx.deployed.servers:
+        patience += min(max(attempt.age - _UNNOTICED, timedelta()), ctx.version.tools[call.tool].longest_attempt)
+    while attempt.age < patience and await ctx.database.read(failures.sender_may_be_alive, ctx.key, attempt):
         await asyncio.sleep(0.5)
         attempts = await ctx.database.read(ledger.attempts, ctx.key, call)
         if len(attempts) != attempt.number or (attempt := attempts[-1]).settlement:

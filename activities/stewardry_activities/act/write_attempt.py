@@ -23,7 +23,7 @@ from stewardry.temporal import commands, protocol
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.gate import inputs
 from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, Stopwatch
-from stewardry_activities.tools.runner import ToolRunner, timed_out
+from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
 
@@ -130,7 +130,7 @@ class WriteAttempt:
         if await timer.wait(sending := timer.start(send, self._ctx.runtime.detach)):
             return sending.result()
         self._overdue = sending
-        return timed_out(self._runner.tool.timeout)
+        return self._runner.timed_out(timer)
 
     async def _wait_for_sweep(self) -> None:
         give_up = time.monotonic() + _WAIT_FOR_SWEEP

@@ -3,6 +3,7 @@
 from stewardry_activities.builtin_tools import (
     ask_and_escalate,
     find_tools,
+    read_link,
     read_result,
     set_phase,
     withdraw,
@@ -19,6 +20,7 @@ _ALL = [
     working_state.UPDATE_STATE,
     find_tools.FIND_TOOLS,
     read_result.READ_RESULT,
+    read_link.READ_LINK,
     withdraw.WITHDRAW,
 ]
 

@@ -1,4 +1,4 @@
-"""What a built-in tool is. Each acts on the task itself, and calls nothing outside it."""
+"""What a built-in tool is. Each acts on the task itself, or on what the task has been given."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class PromptShape:
     many_tools: bool = False
     waiting: bool = False
     """An earlier call waits for approval."""
+    links: bool = False
+    """A result has a link."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +40,11 @@ class BuiltinTool:
     parameters: JsonObject
     describe: Callable[[TaskContext, PromptShape], str | None]
     """Its description for the model, or None if it is not offered now."""
-    run: Callable[[Session, TaskContext, Call], Awaitable[Result]] | EndsStep
-    """A function runs in the transaction that stores its result. `InvalidInput` from it is the model's mistake."""
+    run: Callable[[Session, TaskContext, Call], Awaitable[Result]] | EndsStep | None
+    """A function runs in the transaction that stores its result. `InvalidInput` from it is the model's mistake.
+
+    None for `read_link`, which needs the network.
+    """
     exists: Callable[[TaskContext], object] = lambda ctx: True
     judge: Callable[[Session, TaskContext, Call], Awaitable[Verdict]] | None = None
     in_order: bool = True

@@ -126,7 +126,8 @@ class PromptBuilder:
         shows = ctx.version.context.state
         with_state = shows == "always" or (shows == "auto" and (window.archived > 0 or ctx.version.strategy == "plan"))
         paging = bool(cuts) or window.has_shrunk or transcript.has_cut_result(window.messages)
-        shape = PromptShape(paging=paging, with_state=with_state, waiting=self.waiting)
+        links = transcript.has_link(window.messages)
+        shape = PromptShape(paging=paging, with_state=with_state, waiting=self.waiting, links=links)
         tools = tool_definitions.definitions(ctx, shape, self.state.tools)
         head = PromptHead(
             origin=endpoints.origin(model),

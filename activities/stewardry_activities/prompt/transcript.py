@@ -10,6 +10,7 @@ from stewardry.records.large_values import text_of
 from stewardry.records.steps import PromptMessage
 from stewardry.records.values import Json, JsonObject, cut
 from stewardry.store.steps import LatestStep
+from stewardry_activities.builtin_tools import read_link
 from stewardry_activities.prompt import short_forms, unread_messages
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.unread_messages import READ_ON, SHARES
@@ -79,6 +80,10 @@ def _if_shorter(short: str, whole: str) -> str | None:
     return short if len(short) * 1.5 < len(whole) else None
 
 
+def has_link(messages: Iterable[PromptMessage]) -> bool:
+    return any(message.body["role"] == "tool" and read_link.HINT in message.body["content"] for message in messages)
+
+
 def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
     return any(message.body["role"] != "assistant" and READ_ON in message.body["content"] for message in messages)
 
@@ -109,7 +114,7 @@ def result_message(call_id: str, result: Result, redactor: Redactor) -> PromptMe
     if shown.fetched_at:
         shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
     fields = shown.model_dump(
-        mode="json", exclude={"fault", "needs_person", "untrusted", "attachments"}, exclude_defaults=True
+        mode="json", exclude={"fault", "needs_person", "untrusted", "attachments", "links"}, exclude_defaults=True
     )
     # The data goes last, since a prompt that is short of room keeps only the start of a result.
     content = to_json(dict(sorted(fields.items(), key=lambda field: field[0] == "data"))).decode()

@@ -1,6 +1,7 @@
 """Loading an agent as a worker deploys it: its file, joined to the tools that its sources list."""
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,7 @@ from stewardry_policies.lint import errors
 
 _RELIST_AFTER = 1.0
 _WAIT_TO_PIN = 2.0
+_log = logging.getLogger("stewardry.worker")
 _DERIVED = ("tools", "partial", "plan_approval", "signed")
 _RESERVED = {"ask_user", "escalate", "read_result"}
 """The built-in tools whose names no tool of an agent may take."""
@@ -62,6 +64,8 @@ class AgentLoader:
         self._deployed: DeployedAgent | None = None
         self._listing: asyncio.Task[DeployedAgent] | None = None
         self._listed_at = 0.0
+        self._listings: list[Listing] = []
+        self._ever_listed: set[str] = set()
         if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
             raise file.error(f"output is not a JSON Schema: {fault}")
         limits = file.settings.limits
@@ -90,18 +94,31 @@ class AgentLoader:
         """The deployed version's tools, as far as they have been listed."""
         return self._deployed.version.tools if self._deployed else {}
 
+    @property
+    def version(self) -> AgentVersion | None:
+        """The deployed version, once all its tools have been listed."""
+        return self._deployed.version if self._deployed and not self._deployed.version.partial else None
+
+    async def relisted(self) -> DeployedAgent:
+        """Return the deployed agent after its servers have been asked again, whatever they have announced."""
+        for source in self._sources:
+            self._all_sources.forget_listing(source)
+        return await self.deployed(to_pin=True)
+
     async def deployed(self, *, to_pin: bool = False) -> DeployedAgent:
         """Return the deployed agent, listing its tools if that has not been done.
 
         Raises `AgentFileError`, or `Unavailable` while none of the agent's tools is known.
 
-        A source that is down is asked again in the background. Only a task about to pin a version waits for that.
+        A source that is down, or whose tools may have changed, is asked again in the background. Only a task about to
+        pin a version waits for that.
         """
-        if self._deployed and not self._deployed.down:
+        outdated = any(map(self._all_sources.is_outdated, self._sources, self._listings))
+        if self._deployed and not (self._deployed.down or outdated):
             return self._deployed
         due = to_pin or self._deployed is None or time.monotonic() > self._listed_at + _RELIST_AFTER
         if self._listing is None or (self._listing.done() and due):
-            self._listing = asyncio.create_task(self._list())
+            self._listing = asyncio.create_task(self._list_again() if self._deployed else self._list())
             self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
         if self._deployed is None:
             return await asyncio.shield(self._listing)
@@ -109,8 +126,15 @@ class AgentLoader:
             await asyncio.wait([self._listing], timeout=_WAIT_TO_PIN)
         return self._deployed
 
+    async def _list_again(self) -> DeployedAgent:
+        try:
+            return await self._list()
+        except InvalidInput as error:
+            _log.warning("The tools that a server now lists are not used: %s", error)
+            raise
+
     async def _list(self) -> DeployedAgent:
-        listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
+        self._listings = listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
         self._listed_at = time.monotonic()
         down = [
             f"{self.file.path}: tools[{index}]: {listing.down}"
@@ -122,15 +146,20 @@ class AgentLoader:
         settings, places = self.file.settings, self._places(listings)
         listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
         left_out = list(self._left_out())
+        for source, listing in zip(settings.tools, listings, strict=True):
+            left_out += [(source.full_prefix + name, reason) for name, reason in listing.left_out]
         # Terms for an operation that is left out guard nothing that can run, so the agent's other tools are served.
         absent = {name for name, _ in left_out} - listed.keys()
         terms = {key: tool_terms for key, tool_terms in settings.policy.tools.items() if key not in absent}
         policy = settings.policy.model_copy(update={"tools": terms})
         permitted = tool_policy.permitted(listed, policy, settings.mode)
         partial = any(listing.tools is None for listing in listings)
-        found = errors.mistakes(policy, listed, permitted, partial=partial, triggers=settings.triggers)
+        # Nor do terms for a tool that a server has withdrawn while the worker runs.
+        shrunk = bool(self._ever_listed - listed.keys())
+        found = errors.mistakes(policy, listed, permitted, partial=partial or shrunk, triggers=settings.triggers)
         if found := [*found, *_bad_examples(permitted)]:
             raise self.file.error(*found, *notes.left_out(left_out))
+        self._ever_listed |= listed.keys()
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
         self._deployed = DeployedAgent(

@@ -175,6 +175,8 @@ class TaskContext:
         """End this attempt if the tool is missing only because this worker is older, or has not yet listed it."""
         if self.deployed.version.partial:
             raise ToolsUnlisted(self.runtime.agents[self.task.agent], self.deployed.down[0])
+        if tool not in self.deployed.listed and tool in (await self.runtime.agents[self.task.agent].relisted()).places:
+            raise try_again(f"this worker has only now listed the tool {tool}", 0.01)
         latest = await self.database.read(agents.latest_version, self.task.agent)
         if tool not in self.deployed.version.tools and latest and tool in (await self.runtime.pinned(latest)).tools:
             raise try_again(f"no running worker has the tool {tool}")

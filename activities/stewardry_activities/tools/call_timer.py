@@ -30,6 +30,8 @@ class CallTimer:
         self._counted, self._limit = 0.0, timeout
         self._holds, self._excused = 0, False
         self.expired = False
+        self.on_expiry: Callable[[], None] = lambda: None
+        self._began = self._restarted = time.monotonic()
 
     @staticmethod
     def current() -> "CallTimer":
@@ -41,8 +43,14 @@ class CallTimer:
         """Whether restarts have taken the call as far as they can."""
         return self._timeout < self._cap <= self._limit
 
+    @property
+    def seen_at_work(self) -> float:
+        """How many seconds after its start the call was last restarted."""
+        return self._restarted - self._began
+
     def restart(self) -> None:
         """Give the call its whole timeout again, as far as the cap allows."""
+        self._restarted = time.monotonic()
         self._limit = min(self._counted + _STRETCH + self._timeout, self._cap)
 
     def stop(self) -> None:
@@ -84,6 +92,8 @@ class CallTimer:
             if took < stretch + _LATE or blocked > _MOST_BLOCKED:
                 self._counted += max(took, stretch)
         self.expired = not call.done()
+        if self.expired:
+            self.on_expiry()
         return call.done()
 
     async def run(self, call: Coroutine[Any, Any, Value]) -> Value:

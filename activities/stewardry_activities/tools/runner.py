@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 from stewardry.config.validation import key_path
@@ -54,6 +54,8 @@ class ToolRunner:
     listed: ToolSpec
     """The tool as its deployed source lists it."""
     secrets: Secrets | None = None
+    link: str | None = None
+    """As `Invocation` has it."""
 
     def accept(self, arguments: JsonObject, *, shared: bool = False) -> JsonObject:
         """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`.
@@ -140,6 +142,7 @@ class ToolRunner:
             timeout=self.tool.timeout.total_seconds(),
             send_by=send_by,
             resend=resend,
+            link=self.link,
         )
         try:
             value = await self.source.call(invocation)
@@ -169,20 +172,35 @@ class ToolRunner:
 
     def timer(self) -> CallTimer:
         """A timer for one attempt at the tool."""
-        return CallTimer(self.tool.timeout.total_seconds())
+        return CallTimer(self.tool.timeout.total_seconds(), self.tool.longest_attempt.total_seconds())
+
+    def timed_out(self, timer: CallTimer) -> Settlement:
+        """How an attempt has ended whose time is up."""
+        tool = self.tool
+        why = f"no answer within {format_duration(tool.timeout)}"
+        if timer.capped:
+            why = f"no answer within {format_duration(tool.longest_attempt)} (max_timeout), though it reported progress"
+        return Settlement(
+            outcome=outcome_of(Failure("other")),
+            result=_unavailable(why),
+            passing=True,
+            outlasted=tool.settles_within is not None and timer.seen_at_work > tool.settles_within.total_seconds(),
+        )
 
     async def read(self, arguments: JsonObject, context: ToolContext) -> Settlement:
         """Run a tool that changes nothing, and give up on it at its timeout."""
+        timer = self.timer()
         try:
-            self.final_arguments(arguments)
+            if not self.link:
+                self.final_arguments(arguments)
             await self.source.connect(writing=False)
-            return await self.timer().run(self.send(arguments, context))
+            return await timer.run(self.send(arguments, context))
         except Unsent as error:
             return self.failed(error)
         except InvalidInput as error:
             return Settlement(outcome="refused", result=invalid_arguments(error))
         except TimeoutError:
-            return timed_out(self.tool.timeout)
+            return self.timed_out(timer)
 
     def failed(self, error: Exception, *, resend: bool = False) -> Settlement:
         """How an attempt has ended in which the tool's source raised an error."""
@@ -260,7 +278,8 @@ def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
         case Pending():
             return Result(status="pending", suggestion=value.note and _error_text(value.note))
         case WithAttachments():
-            return _result_of(value.data, to_json).model_copy(update={"attachments": value.attachments})
+            parts = {"attachments": value.attachments, "links": value.links}
+            return _result_of(value.data, to_json).model_copy(update=parts)
         case ToolResult():
             hints = Result(status="ok", suggestion=value.hint and _error_text(value.hint), as_of=value.as_of)
             result = _result_of(value.data, to_json)
@@ -312,11 +331,6 @@ def _unavailable(message: str) -> Result:
 def not_called(why: str) -> Settlement:
     """Return the outcome of a call that could not be made at all."""
     return Settlement(outcome="refused", result=_unavailable(why))
-
-
-def timed_out(timeout: timedelta) -> Settlement:
-    result = _unavailable(f"no answer within {format_duration(timeout)}")
-    return Settlement(outcome=outcome_of(Failure("other")), result=result, passing=True)
 
 
 def _error_text(error: object) -> str:

@@ -55,6 +55,8 @@ class Rehearsed(Exception):
 class WithAttachments:
     data: Json
     attachments: tuple[Attachment, ...]
+    links: tuple[str, ...] = ()
+    """The resources of its server that it points to."""
 
 
 def attached(media_type: str, content: bytes) -> WithAttachments:
@@ -80,6 +82,8 @@ class Invocation:
     """On the monotonic clock."""
     resend: bool = False
     """Whether an earlier attempt at the same write may have arrived, so that no refusal of this one proves anything."""
+    link: str | None = None
+    """A resource that a result of the tool has pointed to. It is read, and the tool is not called."""
 
     def ensure_in_time(self) -> None:
         """Raise `Unsent` if `send_by` has passed.

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from pydantic import TypeAdapter
 
@@ -20,6 +21,9 @@ from stewardry_activities.tools.subagent import SubAgentSource
 from stewardry_activities.tools.wait import WaitSource
 from stewardry_policies.tool_policy import ToolSpec
 
+if TYPE_CHECKING:
+    from stewardry_activities.tools.mcp.source import McpSource
+
 _TOOLS = TypeAdapter(list[ToolSpec])
 
 
@@ -28,6 +32,8 @@ class Listing:
     tools: list[ToolSpec] | None
     """None if the source is down and no worker has ever listed it."""
     down: str | None = None
+    left_out: tuple[tuple[str, str], ...] = ()
+    """Each malformed tool of an MCP server, and what is wrong with it."""
 
 
 class Sources:
@@ -67,19 +73,31 @@ class Sources:
             self._open[identity] = make()
         return self._open[identity]
 
+    def is_outdated(self, source: ToolSource, listing: Listing) -> bool:
+        """Whether a server may have other tools by now than in a listing that this has given."""
+        return source in self._servers and (self._listings.get(source) is not listing or _server(source).outdated)
+
+    def forget_listing(self, source: ToolSource) -> None:
+        if source in self._servers:
+            _server(source).forget_listing()
+
     async def listing(self, source: ToolSource) -> Listing:
-        """Return a source's tools, or the stored ones if it is down. A source that has answered is not asked again."""
-        if source not in self._listings:
-            server = self._servers.get(source)
-            try:
-                tools = await source.list_tools()
-            except Unsent as error:
-                stored = await self.database.read(agents.listing, server) if self.database and server else None
-                return Listing(None if stored is None else _TOOLS.validate_python(stored), str(error))
-            if self.database and server:
-                await self.database.write(agents.save_listing, server, _TOOLS.dump_python(tools, mode="json"))
-            self._listings[source] = Listing(tools)
-        return self._listings[source]
+        """Return a source's tools, or its last ones if it is down. Only an outdated list is asked for again."""
+        known, server = self._listings.get(source), self._servers.get(source)
+        if known and not self.is_outdated(source, known):
+            return known
+        try:
+            tools = await source.list_tools()
+        except Unsent as error:
+            if known:
+                return replace(known, down=str(error))
+            stored = await self.database.read(agents.listing, server) if self.database and server else None
+            return Listing(None if stored is None else _TOOLS.validate_python(stored), str(error))
+        left_out = tuple(_server(source).listed.left_out.items()) if server else ()
+        self._listings[source] = listing = Listing(tools, left_out=left_out)
+        if self.database and server and listing != known:
+            await self.database.write(agents.save_listing, server, _TOOLS.dump_python(tools, mode="json"))
+        return listing
 
     async def start(self) -> None:
         for source in self._open.values():
@@ -89,3 +107,7 @@ class Sources:
         async with AsyncExitStack() as stack:
             for source in self._open.values():
                 stack.push_async_callback(source.close)
+
+
+def _server(source: ToolSource) -> "McpSource":
+    return cast("McpSource", source)

@@ -127,7 +127,7 @@ async def test_a_large_result_over_stdio_is_read_and_a_long_list_of_tools_is_lef
 
 @pytest.mark.parametrize("limit", [large_messages.MAX_MESSAGE, 280_000], ids=["parsed", "too large to parse"])
 async def test_a_large_error_from_a_write_is_never_taken_for_a_success(rig, monkeypatch, limit):
-    monkeypatch.setattr("stewardry_activities.tools.mcp.source.MAX_MESSAGE", limit)
+    monkeypatch.setattr("stewardry_activities.tools.mcp.results.MAX_MESSAGE", limit)
     rig.shop.on["add_note"] = lambda _: error("trace " * 50_000)
 
     task = await rig.run([NOTE, "Done."])

@@ -11,7 +11,7 @@ from harness.polling import eventually
 from harness.rig import LOOK, NOTE
 from harness.tool_server import ToolServer, schema
 from stewardry.testing import call
-from stewardry_activities.tools.mcp.source import _structured
+from stewardry_activities.tools.mcp.results import _structured
 
 # A server of the 2025-11-25 revision, written out since the SDK's own also speaks the newer one.
 OLDER = """

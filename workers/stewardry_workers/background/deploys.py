@@ -74,7 +74,7 @@ class Publisher:
         temporal: Client,
         settings: Settings,
     ) -> None:
-        self._loaders, self._versions, self._temporal = loaders, versions, temporal
+        self._loaders, self._versions, self._temporal = loaders, dict(versions), temporal
         self._keys = key_ids(settings.payload_keys)
         self._deploy = _deploy_of(loaders, settings)
         self.worker = uuid4()
@@ -106,6 +106,10 @@ class Publisher:
         if not starting and (self._lapsed or time.monotonic() < self._may_decide):
             return
         due = {name: before for name, before in decided.items() if starting or before != deploy.id}
+        for name in decided:  # A server's tools may have changed.
+            if (listed := self._loaders[name].version) and listed.id != getattr(self._versions[name], "id", None):
+                await self._publish(database, self._loaders[name].file, listed)
+                self._versions[name] = listed
         for name, before in due.items():
             await self._publish(database, self._loaders[name].file, self._versions[name])
             await database.change(deploys.published, name, deploy.id, before)

@@ -4,16 +4,20 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
+from mcp.client import Transport
+from mcp.client.session import IncomingMessage
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import MCPError
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from stewardry.config.loader import expand, unexpand
@@ -21,7 +25,7 @@ from stewardry.config.tool_sources import McpSettings
 from stewardry.errors import InvalidInput, cause
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools.mcp import large_messages
+from stewardry_activities.tools.mcp import large_messages, wire
 from stewardry_activities.tools.mcp.stderr import redacted_stderr
 from stewardry_activities.tools.source import Unsent
 
@@ -113,7 +117,15 @@ class McpSession:
         self._closing = asyncio.Event()
         self._calls = 0
         self.retired = False
+        self.announces = False
+        """Whether the server tells this session when its tools change."""
+        self.changes = 0
+        """How often it has."""
         self.task = asyncio.create_task(self._run())
+
+    @property
+    def is_open(self) -> bool:
+        return self._client is not None and not self.retired
 
     async def client(self) -> Client:
         await self._ready.wait()
@@ -173,8 +185,35 @@ class McpSession:
         async with AsyncExitStack() as stack:
             self._client = await self._open(stack, mode)
             connecting.reschedule(None)
+            stack.callback(asyncio.create_task(self._hear_of_changes(self._client)).cancel)
             self._ready.set()
             await self._closing.wait()
+
+    async def _hear_of_changes(self, client: Client) -> None:
+        """Have the server announce changes to its tools. One of 2025 does so unasked."""
+        tools = client.server_capabilities.tools
+        self.announces = bool(tools and tools.list_changed)
+        if not self.announces or client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
+            return
+        with suppress(MCPError, SubscriptionLost, TimeoutError):
+            async with client.listen(tools_list_changed=True) as subscription:
+                self.changes += 1  # One may have come just before.
+                async for _ in subscription:
+                    self.changes += 1
+        self.announces = False
+
+    async def _on_message(self, message: IncomingMessage) -> None:
+        self.changes += isinstance(message, types.ToolListChangedNotification)
+
+    def _client_on(self, transport: Transport, mode: Mode) -> Client:
+        return Client(
+            transport,
+            mode=mode,
+            cache=None,
+            validate_tool_results=False,
+            message_handler=self._on_message,
+            middleware=[wire.adapt],
+        )
 
     async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:
         settings = self._settings
@@ -189,9 +228,7 @@ class McpSession:
                 keep_open_on_network_error=True,
                 max_sse_event_size=None,
             )
-            return await stack.enter_async_context(
-                Client(transport, mode=mode, cache=None, validate_tool_results=False)
-            )
+            return await stack.enter_async_context(self._client_on(transport, mode))
         program, *arguments = (expand(word, self._environ) for word in settings.command or [])
         # A server installed beside Stewardry, and `python` itself, are found even if the venv is not activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), self._environ.get("PATH", os.defpath)])
@@ -201,7 +238,7 @@ class McpSession:
         )
         stderr = await stack.enter_async_context(redacted_stderr(Secrets(settings, self._environ).out_of))
         stdio = stdio_client(server, stderr)
-        return await stack.enter_async_context(Client(stdio, mode=mode, cache=None, validate_tool_results=False))
+        return await stack.enter_async_context(self._client_on(stdio, mode))
 
     def _expanded(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: expand(template, self._environ) for name, template in templates.items()}

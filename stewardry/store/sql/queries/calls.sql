@@ -123,6 +123,10 @@ select * from (
     select seq, body ->> 'text' from stewardry.events where task = $1 and type = 'message'
 ) said where strpos(lower(text), lower($2)) > 0 order by seq desc limit $3;
 
+-- name: tool_that_linked
+select body ->> 'tool' from stewardry.calls
+where task = $1 and step < $3 and (result -> 'links')::jsonb ? $2 order by step desc, position desc limit 1;
+
 -- name: unsent
 select body, exists (
     select from stewardry.writes write where (write.task, write.step, write.position) = (call.task, call.step, call.position)

@@ -1,0 +1,152 @@
+"""An MCP result as the data that is stored of it."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mcp import types
+from pydantic import TypeAdapter
+
+from stewardry.records import large_values
+from stewardry.records.values import Json, JsonObject, as_text, clean, cut, read_json
+from stewardry.tools import Pending
+from stewardry_activities.tools.mcp.large_messages import MAX_MESSAGE, LargeMessage
+from stewardry_activities.tools.source import MAX_RESULT, Reported, WithAttachments, attached
+
+_BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
+
+
+def value_of(result: types.CallToolResult, may_pend: bool) -> Json:
+    """Convert an MCP result to data with attachments, or to `Pending`. Raises `Reported` for a tool's error."""
+    blocks = [_block(block) for block in result.content]
+    text, structured = "\n".join(block.data for block in blocks), result.structured_content
+    if result.is_error:
+        raise Reported(text or "The tool reported an error.", structured)
+    texts = [block.data for block in blocks if not block.attachments]
+    data = _parsed(text) if structured is None else _structured(structured, texts)
+    if may_pend and isinstance(data, dict) and data.get("status") == "pending":
+        return Pending(cut(as_text(data), 500))
+    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
+    if attachments and structured is not None:
+        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
+    return WithAttachments(data, attachments, _links(blocks))
+
+
+def large_value_of(message: LargeMessage) -> Json:
+    """As `value_of`, with no more copies than it takes. What cannot be parsed in the memory allowed is kept as text."""
+    whole = message.size <= MAX_MESSAGE
+    text = message.read(-1 if whole else MAX_RESULT).decode(errors="replace")
+    if not whole or large_values.is_too_dense(text):
+        start = text.index("{", text.index('"result"'))
+        if message.may_be_error:
+            raise Reported(text[start : start + 4000])
+        kept = MAX_RESULT - 100
+        return text[start : start + kept] + ("" if whole and len(text) < kept else large_values.past(MAX_RESULT))
+    result = large_values.parsed(text.lstrip().removeprefix("data:"))["result"]
+    del text
+    blocks = list(map(_raw_block, result.pop("content", [])))
+    texts, structured = [block.data for block in blocks if not block.attachments], result.get("structuredContent")
+    if result.get("isError"):
+        raise Reported(cut("\n".join(texts), 4000) or "The tool reported an error.", structured)
+    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
+    if structured is None:
+        return WithAttachments(_parsed("\n".join(block.data for block in blocks)), attachments, _links(blocks))
+    value = _unwrapped(structured)
+    data = _beside(value, _more_than(texts, value, structured))
+    if attachments:
+        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
+    return WithAttachments(data, attachments, _links(blocks))
+
+
+def contents_of(resource: types.ReadResourceResult) -> Json:
+    """Convert a resource that has been read, as if a tool had returned it."""
+    blocks: list[types.ContentBlock] = [types.EmbeddedResource(resource=part) for part in resource.contents]
+    return value_of(types.CallToolResult(content=blocks), may_pend=False)
+
+
+def _links(blocks: list[WithAttachments]) -> tuple[str, ...]:
+    return tuple(link for block in blocks for link in block.links)
+
+
+def _raw_block(block: JsonObject) -> WithAttachments:
+    return WithAttachments(block["text"], ()) if block["type"] == "text" else _block(_BLOCK.validate_python(block))
+
+
+def _more_than(texts: list[str], value: Json, structured: Json) -> list[str]:
+    """Return the texts that are neither a copy of a large value, nor one of the item at their own place."""
+    items = value if isinstance(value, list) else []
+    return [
+        text
+        for place, text in enumerate(texts)
+        if text.strip() and text not in (copies := [value, structured, *items[place : place + 1]])
+        if _parsed(text, scalars=True) not in copies
+    ]
+
+
+def _unwrapped(structured: Json) -> Json:
+    """Undo the wrapping that SDKs give a value that is not an object, since structured content had to be one."""
+    return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+
+
+def _structured(structured: Json, texts: list[str]) -> Json:
+    """Return the structured content. Text blocks that are not just a copy of it are added as one more field."""
+    known = {(name, leaf) for key, leaf in _keyed_leaves(structured) for name in (key, None)}
+    value = _with_all_digits(_unwrapped(structured), texts)
+    return _beside(value, [text for text in texts if text.strip() and not _is_copy(text, known)])
+
+
+def _beside(value: Json, extra: list[str]) -> Json:
+    if not extra:
+        return value
+    fields = value if isinstance(value, dict) else {"result": value}
+    name = "text"
+    while name in fields:
+        name = f"_{name}"
+    return fields | {name: "\n".join(extra)}
+
+
+def _with_all_digits(value: Json, texts: list[str]) -> Json:
+    """Restore the digits that the SDK lost when it read structured content into floats, from a copy of it in text."""
+    for text in texts:
+        with suppress(ValueError, RecursionError):
+            if json.loads(text) == value and (exact := read_json(text)) != value:
+                return exact
+    return value
+
+
+def _keyed_leaves(value: Json, key: str | None = None) -> Iterator[tuple[str | None, Json]]:
+    """Yield each plain value in some JSON, with the key that it is under."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else ((key, element) for element in value):
+            yield from _keyed_leaves(item, name)
+    else:
+        yield key, value
+
+
+def _is_copy(text: str, known: set[tuple[str | None, Json]]) -> bool:
+    """Whether a text block holds nothing but values that the structured content has too."""
+    with suppress(ValueError, RecursionError):
+        return (None, text) in known or known.issuperset(_keyed_leaves(json.loads(text)))
+    return False
+
+
+def _parsed(text: str, *, scalars: bool = False) -> Json:
+    with suppress(ValueError, RecursionError):
+        parsed = text if large_values.is_too_dense(text) else large_values.parsed(text)
+        if scalars or isinstance(parsed, dict | list | bool):
+            return parsed
+    return text
+
+
+def _block(block: types.ContentBlock) -> WithAttachments:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextContent | types.TextResourceContents):
+        return WithAttachments(content.text, ())
+    if isinstance(content, types.ResourceLink):
+        return WithAttachments(f"[{content.name} at {content.uri}]", (), (clean(content.uri),))
+    try:
+        encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
+        return attached(clean(content.mime_type or "application/octet-stream"), base64.b64decode(encoded))
+    except ValueError:
+        return WithAttachments(f"[{content.mime_type}, which is not valid base64]", ())
