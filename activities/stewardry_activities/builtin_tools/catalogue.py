@@ -2,6 +2,7 @@
 
 from stewardry_activities.builtin_tools import (
     ask_and_escalate,
+    describe_tool,
     find_tools,
     read_link,
     read_result,
@@ -19,6 +20,7 @@ _ALL = [
     working_state.SET_PLAN,
     working_state.UPDATE_STATE,
     find_tools.FIND_TOOLS,
+    describe_tool.DESCRIBE_TOOL,
     read_result.READ_RESULT,
     read_link.READ_LINK,
     withdraw.WITHDRAW,

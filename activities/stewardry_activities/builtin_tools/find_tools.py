@@ -2,11 +2,13 @@
 
 from stewardry.records.calls import Call, Result
 from stewardry.records.events import StateUpdated
-from stewardry.records.values import cut
+from stewardry.records.values import JsonObject, cut
+from stewardry.records.versions import Tool
 from stewardry.store import events
 from stewardry.store.session import Session
 from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.prompt import tool_search
+from stewardry_activities.prompt.offers import alias
 from stewardry_activities.runtime.task_context import TaskContext
 
 _FOUND = 5
@@ -18,8 +20,12 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
         names = cut(", ".join(tool.name for tool in ctx.available), 2000)
         return Result(status="ok", data=[], suggestion=f"No tool has those words. Search for one by name: {names}")
     await events.append(sql, ctx.key, [StateUpdated(step=call.step, tools=tuple(tool.name for tool in found[::-1]))])
-    data = [{"name": tool.name, "description": cut(tool.description, 200)} for tool in found]
-    return Result(status="ok", data=data, message="You now have these tools.")
+    return Result(status="ok", data=list(map(_listed, found)), message="You now have these tools.")
+
+
+def _listed(tool: Tool) -> JsonObject:
+    call_as = {"call_as": alias(tool.name)} if alias(tool.name) != tool.name else {}
+    return {"name": tool.name, **call_as, "description": cut(tool.description, 200)}
 
 
 FIND_TOOLS = BuiltinTool(

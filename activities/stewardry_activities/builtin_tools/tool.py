@@ -18,6 +18,8 @@ class PromptShape:
     paging: bool
     with_state: bool
     many_tools: bool = False
+    shortened: bool = False
+    """Some tool is offered with less than its whole definition."""
     waiting: bool = False
     """An earlier call waits for approval."""
     links: bool = False

@@ -16,8 +16,8 @@ from stewardry_activities.builtin_tools.tool import BuiltinTool, EndsStep
 from stewardry_activities.gate import inputs
 from stewardry_activities.models.replies import ModelReply, ProposedCall
 from stewardry_activities.plan.endings import correction, ending_of
+from stewardry_activities.prompt.offers import Offer, alias, offers
 from stewardry_activities.prompt.redaction import Blocked, Redactor
-from stewardry_activities.prompt.tool_definitions import Offer, alias, offers
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion
 from stewardry_activities.tools.runner import invalid_arguments

@@ -1,15 +1,18 @@
 """What `check` notes about a valid agent: things that are allowed, but may not be meant."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from stewardry.config.agent import Context
-from stewardry.records.values import as_text
 from stewardry_activities.models import prices
+from stewardry_activities.prompt.offers import Offer, offers
+from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import notes
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_policies.lint import descriptions, errors
+from stewardry_policies.lint.summaries import by_reason, some_of
 
 _LONG_INSTRUCTIONS = 800
 _BUILT_IN = 1000
@@ -33,7 +36,9 @@ def cautions(deployed: DeployedAgent) -> Iterator[str]:
             f"the instructions have about {tokens:,} tokens, which every step pays for. Past {_LONG_INSTRUCTIONS}, "
             "consider moving rules into policy and reference text into memory."
         )
-    listed = sorted(prices.estimate_tokens(as_text([tool.description, tool.parameters])) for tool in tools.values())
+    shown = offers(deployed.version).values()
+    yield from _shortened([offer for offer in shown if offer.limit])
+    listed = sorted(tokens_in(offer.definition) for offer in shown)
     if (
         least := tokens + _BUILT_IN + sum(listed[: deployed.version.context.tools])
     ) > deployed.version.context.tokens * 0.8:
@@ -43,7 +48,16 @@ def cautions(deployed: DeployedAgent) -> Iterator[str]:
         yield f"memories are sent to OpenAI's endpoint for {embeddings.name}. To run it here, write local: NAME."
     if len(tools) > min(Context().tools, most := deployed.version.context.tools):
         offered = f"Of more than {most}, only those that fit the goal are offered. " if len(tools) > most else ""
-        yield f"there are {len(tools)} tools. {offered}Models choose better among few; try phases or sub-agents."
-    for name, tool in tools.items():
-        if fault := schemas.fault(tool.parameters):
-            yield f"{name} cannot be called, since {fault}"
+        yield f"there are {len(tools):,} tools. {offered}Models choose better among few; try phases or sub-agents."
+    faults = [(name, fault) for name, tool in tools.items() if (fault := schemas.fault(tool.parameters))]
+    for fault, names in by_reason(faults, "their schemas have further faults"):
+        yield f"{some_of(names)} cannot be called, since {fault}"
+
+
+def _shortened(shortened: list[Offer]) -> Iterator[str]:
+    sizes = {offer.tool.name: tokens_in(replace(offer, limit=None).definition) for offer in shortened}
+    if largest := [f"{name} ({sizes[name]:,})" for name in sorted(sizes, key=lambda name: -sizes[name])]:
+        yield (
+            f"to fit context.tokens, the model is shown {some_of(largest)} shortened to {shortened[0].limit:,} tokens. "
+            "It can read the rest with describe_tool, and calls are checked against the whole schema."
+        )

@@ -57,6 +57,8 @@ def plain(value: Json) -> Json:
 
 
 def _explain(error: jsonschema_rs.ValidationError, schema: JsonObject) -> str:
+    if meant := _of_the_one_choice(error):
+        return "; ".join(_explain(inner, schema) for inner in meant[:3])
     options = branches(schema, schema)
     for key in error.instance_path:
         options = inside(options, key, schema)
@@ -66,7 +68,28 @@ def _explain(error: jsonschema_rs.ValidationError, schema: JsonObject) -> str:
         message = f"should be {cut(' or '.join(map(_allowed, options)), 1000)}, not {cut(_shown(error.instance), 100)}"
     elif keyword == "additionalProperties":
         message += f"; the keys are {', '.join(name for o in options for name in o.get('properties', {})) or 'none'}"
+    elif keyword == "required" and error.instance_path:
+        keys = dict.fromkeys(name for option in options for name in properties(option))
+        message += f"; the keys are {cut(', '.join(keys), 500)}" if keys else ""
     return f"{key_path(error.instance_path)}: {message}" if error.instance_path else message
+
+
+def _of_the_one_choice(error: jsonschema_rs.ValidationError) -> list[jsonschema_rs.ValidationError]:
+    """For an object or a list that fits no choice of a union: its errors under the only choice that it can mean."""
+    kinds = jsonschema_rs.ValidationErrorKind
+    if not isinstance(error.kind, kinds.AnyOf | kinds.OneOfNotValid) or not isinstance(error.instance, dict | list):
+        return []
+
+    def rules_out_choice(inner: jsonschema_rs.ValidationError, depth: int) -> bool:
+        other = kinds.Enum | kinds.Constant if depth else kinds.Type | kinds.Enum | kinds.Constant
+        return len(inner.instance_path) == len(error.instance_path) + depth and isinstance(inner.kind, other)
+
+    possible = list(error.kind.context)
+    for depth in (0, 1):  # By the type of the value, and then by a field that tells the choices apart.
+        possible = [errors for errors in possible if not any(rules_out_choice(inner, depth) for inner in errors)]
+        if len(possible) == 1:
+            return possible[0]
+    return []
 
 
 def _shown(value: Json) -> str:

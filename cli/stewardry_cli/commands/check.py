@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from stewardry.records.versions import Tool
     from stewardry_activities.runtime.agents import DeployedAgent
 
+_RISKLESS_ROWS = 30
+
 
 def check(
     paths: Paths,
@@ -106,7 +108,10 @@ def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
     rows: list[tuple[str, str, str]] = [
         (tool.name, tool.risk, _terms(tool, version.mode)) for tool in version.tools.values()
     ]
-    rows += [(name, "none", "neither offered nor run") for name in deployed.listed if name not in version.tools]
+    riskless = [name for name in deployed.listed if name not in version.tools]
+    rows += [(name, "none", "neither offered nor run") for name in riskless[:_RISKLESS_ROWS]]
+    if more := len(riskless[_RISKLESS_ROWS:]):
+        rows.append((f"and {more:,} more", "none", "neither offered nor run"))
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
     notes = list(cautions(deployed))

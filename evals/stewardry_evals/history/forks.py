@@ -18,7 +18,7 @@ from stewardry.records.values import Record, as_text
 from stewardry.settings import Settings
 from stewardry.store import archive
 from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
-from stewardry_activities.prompt.tool_definitions import alias
+from stewardry_activities.prompt.offers import alias
 from stewardry_evals.history.case_parts import resumes, rulings, scene
 from stewardry_evals.history.diffs import Diff, diff
 from stewardry_evals.sets.schema import Case

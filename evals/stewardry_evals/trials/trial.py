@@ -13,7 +13,7 @@ from stewardry.records.values import as_text, cut, format_duration
 from stewardry.testing.model import HttpError, ToolCall, Turn
 from stewardry.tools import ToolContext
 from stewardry_activities.models.replies import ModelReply
-from stewardry_activities.prompt.tool_definitions import alias
+from stewardry_activities.prompt.offers import alias
 from stewardry_evals.grading import checks
 from stewardry_evals.grading.matching import fits, spelt
 from stewardry_evals.reports.narrative import outcome, story

@@ -23,6 +23,7 @@ from stewardry.records.versions import Tool
 from stewardry_policies import facts, filters, masking
 from stewardry_policies.cel import expressions
 from stewardry_policies.gate import earlier_writes, grounding, rules
+from stewardry_policies.lint.summaries import some_of
 from stewardry_policies.tool_policy import PLACEHOLDER, ToolSpec, implied_risk, matches
 
 _FOR_WRITES = ("once_per", "precheck", "undo", "mode")
@@ -276,8 +277,9 @@ def cautions(
             yield f"{name} has the mode {tool.mode}, so its writes are really sent, though the agent is in shadow."
         if tool.untrusted and tool.facts:
             yield f"{name} is untrusted and gives facts. Lift only fields that an outsider cannot write."
-        if tool.phases == [] and not tool.withheld:
-            yield f"{name} is in no phase, so it is never offered. If that is meant, set withheld: true."
+    if unused := [name for name, tool in permitted.items() if tool.phases == [] and not tool.withheld]:
+        subject = "each of " * (len(unused) > 1) + some_of(unused)
+        yield f"{subject} is in no phase, so it is never offered. If that is meant, set withheld: true."
     reached = {other for phase in policy.phases.values() for other in phase.next}
     for name in (name for name in list(policy.phases)[1:] if name not in reached):
         yield f"No phase has {name} as its next, so no task can enter it."

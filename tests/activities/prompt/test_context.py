@@ -158,7 +158,8 @@ async def test_of_many_tools_those_that_fit_the_goal_are_offered_and_others_are_
     before, after = (set(request.tools) - {"ask_user", "escalate", "find_tools"} for request in rig.model.requests)
     assert ({"refund", "get_order"} <= before, len(before), len(after)) == (True, 5, 5)
     assert [name[:4] for name in after - before] == ["get_"]
-    assert rig.model.requests[1].results[0]["data"][0]["name"] == "get_发票"
+    found = rig.model.requests[1].results[0]["data"][0]
+    assert (found["name"], {found["call_as"]}) == ("get_发票", after - before)
 
 
 async def test_a_noted_fact_must_be_in_the_event_that_it_cites_and_no_rule_sees_it(rig):

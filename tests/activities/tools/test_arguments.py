@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from stewardry import InvalidInput
 from stewardry.records.versions import Tool
-from stewardry_activities.prompt.tool_definitions import Offer
+from stewardry_activities.prompt.offers import Offer
 from stewardry_activities.tools import coercion, schemas
 
 SCHEMA = {

@@ -12,6 +12,7 @@ from stewardry.errors import AgentFileError
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.versions import Tool
 from stewardry_activities.runtime.agents import load_deployed
+from stewardry_activities.runtime.cautions import cautions
 
 JSON = "application/json"
 TAG = {"name": "tag", "in": "query", "required": True, "schema": {"type": "string"}}
@@ -270,6 +271,25 @@ async def test_check_names_what_is_left_out_and_what_could_not_be_read(tmp_path)
     assert "shop_upload is left out, since its body (multipart/form-data) is not JSON" in said
     assert "/machines is left out, since" in said
     assert "shop_note may be any value, since http://127.0.0.1:1/note is a URL" in said
+
+
+async def test_the_notes_on_hundreds_of_operations_take_a_few_lines(tmp_path):
+    large = {"properties": {f"field_{n}": {"description": "Long. " * 100} for n in range(100)}}
+    kinds = {
+        "upload": lambda n: {"requestBody": UPLOAD},
+        "far": lambda n: {"servers": [{"url": f"https://{n}.example"}]},
+        "thin": lambda n: {},
+        "same": lambda n: {"summary": f"Looks up the report with the number {n}."},
+    }
+    paths = {f"/{kind}/{n}": {"post": make(n)} for kind, make in kinds.items() for n in range(100)}
+    write_document(tmp_path, paths | {"/large": {"post": {"requestBody": body(JSON, large)}}})
+
+    notes = list(cautions(await load_deployed(load_agent(agent_file(tmp_path, {"*": "read"}, **KEY)))))
+
+    assert (len(notes) < 25, max(map(len, notes)) < 500) == (True, True)
+    assert "shop_post_upload_11 and 88 more is left out, since its body" in notes[0]
+    assert any("and 77 more is left out, since there are further faults" in note for note in notes)
+    assert any("is shown shop_post_large (2" in note and "describe_tool" in note for note in notes)
 
 
 async def test_a_guard_that_needs_an_operation_which_is_left_out_says_why_it_is_missing(tmp_path):
