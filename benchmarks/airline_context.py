@@ -21,6 +21,7 @@ from stewardry.config.agent import AgentSettings, Context
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.events import Observed, WriteClaimed
 from stewardry.records.steps import Allowance, Step
+from stewardry.records.tasks import Terms
 from stewardry.records.values import as_text, leaves
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.records.working_state import WorkingState
@@ -45,7 +46,7 @@ def scope_for(folder, ceiling):
     version = AgentVersion(
         **dict(settings) | {"tools": tools, "context": Context(tokens=ceiling[0], split={"history": ceiling[1]})}
     )
-    task = SimpleNamespace(key=uuid4(), phase=None, step=0, has_grant=lambda tool: False)
+    task = SimpleNamespace(key=uuid4(), phase=None, step=0, terms=Terms(), has_grant=lambda tool: False)
     runtime = SimpleNamespace(transport=SimpleNamespace(endpoints=Endpoints({})))
     return TaskContext(runtime, task, version, SimpleNamespace(version=version, secrets=Secrets(settings, {})))
 
@@ -63,7 +64,7 @@ def result_of(text):
 
 async def prompts_of(scope, messages):
     """Each request, with the recorded reply to it."""
-    task = SimpleNamespace(goal=messages[0]["content"], step=0)
+    task = SimpleNamespace(first_message=messages[0]["content"], step=0)
     step, calls, unread, window, lead, state = None, [], {}, [], None, WorkingState()
     for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
         if message["role"] == "user":

@@ -1,21 +1,24 @@
-"""What a tool's author writes with: `tool`, `setup`, `ToolContext` and `ToolError`."""
+"""What a tool's author writes with: `tool`, `setup`, `Inject`, `ToolContext` and `ToolError`."""
 
+import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial, update_wrapper
+from types import FrameType
 from typing import Any, Generic, Literal, cast, overload
 
 from typing_extensions import TypeVar
 
+from stewardry.callables import DECLARED, SETUP_MARK, TOOL_MARK, Declaration, own_name
 from stewardry.config.policy import Effect, Risk, ToolPolicy
 from stewardry.config.validation import read
+from stewardry.errors import InvalidInput
 from stewardry.records.values import JsonObject, format_duration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shared = TypeVar("Shared", default=Any)
-
-TOOL_MARK = "__stewardry_tool__"
-SETUP_MARK = "__stewardry_setup__"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,8 @@ class ToolContext(Generic[Shared]):
     agent: str = ""
     user: JsonObject = field(default_factory=dict)
     """The `user` that the task was started with."""
+    input: JsonObject = field(default_factory=dict)
+    """The `input` that the task was started with."""
     approvers: tuple[str, ...] = ()
     shared: Shared = field(default=cast(Any, None))
     """What the `@setup` hook of the tool's module gave."""
@@ -76,11 +81,17 @@ class Pending:
 
 
 @dataclass(frozen=True)
-class Declaration:
-    """What `@tool` says about a function."""
+class Inject:
+    """Marks a parameter as the application's, as in `db: Annotated[Session, Inject(get_db)]`. The model never sees it.
 
-    name: str
-    policy: ToolPolicy
+    FastAPI's `Depends` means the same.
+    """
+
+    dependency: Callable[..., Any] | None = None
+    """Makes the value for each call. It may be `async`, may yield, and may take the `ToolContext` and what is injected.
+
+    Without it nothing is passed, for a parameter that a decorator or a default fills.
+    """
 
 
 @overload
@@ -100,20 +111,45 @@ def tool(
     name: str | None = None,
 ) -> Callable[[Function], Function]: ...
 def tool(function: Any = None, /, *, name: str | None = None, **policy: Any) -> Any:
-    """Mark a function as a tool. Its signature is the schema, and its docstring the description.
+    """Mark a callable as a tool. Its signature is the schema, and its docstring the description.
 
-    The function is returned as it is, so it can still be called and tested directly.
+    It can still be called and tested directly. A function is returned as it is. What cannot take the mark, such as a
+    bound method, or has one already, is returned wrapped.
     """
     given = {key: format_duration(value) if isinstance(value, timedelta) else value for key, value in policy.items()}
     declared = read(ToolPolicy, given, "@tool(…)")
 
-    def mark(marked: Function) -> Function:
-        if not callable(marked):
-            raise TypeError(f'@tool takes its settings by name, as in @tool(risk="read"), not {marked!r}')
-        setattr(marked, TOOL_MARK, Declaration(name or marked.__name__, declared))
+    def mark(marked: Any) -> Any:
+        target = marked.__func__ if isinstance(marked, staticmethod | classmethod) else marked
+        if not callable(target):
+            raise TypeError(
+                f'@tool takes a callable, and its settings by name, as in @tool(risk="read"); not {marked!r}'
+            )
+        try:
+            declaration = Declaration(name or own_name(target), declared)
+        except InvalidInput as error:
+            raise InvalidInput(f"What @tool is given {error}") from None
+        if inspect.ismethod(target) or not hasattr(target, "__dict__") or _is_marked_itself(target):
+            marked = target = update_wrapper(partial(target), target)
+        vars(target)[TOOL_MARK] = declaration
+        _note(declaration.name, sys._getframe(1 if function is None else 2))
         return marked
 
     return mark if function is None else mark(function)
+
+
+def _is_marked_itself(function: object) -> bool:
+    """Whether it has a mark, other than one that a decorator has copied from the function inside it."""
+    inner = getattr(getattr(function, "__wrapped__", None), TOOL_MARK, None)
+    return vars(function).get(TOOL_MARK, inner) is not inner
+
+
+def _note(name: str, caller: FrameType) -> None:
+    """Note a tool that is marked at the top of a module or of a class in it, so that its absence is noticed."""
+    if caller.f_locals is caller.f_globals:
+        caller.f_globals.setdefault(DECLARED, {})[name] = None
+    elif "<locals>" not in (owner := caller.f_locals.get("__qualname__", "<locals>")):
+        caller.f_globals.setdefault(DECLARED, {})[name] = owner
 
 
 def setup(function: Function) -> Function:

@@ -14,7 +14,7 @@ import pytest
 from harness import commands
 from harness.commands import ROOT
 from harness.polling import eventually
-from stewardry.config.loader import json_schema
+from stewardry.config.agent import json_schema
 from stewardry.testing import call
 from stewardry_cli.main import app
 from stewardry_evals.sets import loader

@@ -7,7 +7,7 @@ from uuid import UUID
 from temporalio import activity
 
 from stewardry.records.tasks import Usage
-from stewardry.records.values import Record
+from stewardry.records.values import JsonObject, Record
 from stewardry.store import item_messages, ledger, pauses, resolutions, signatures
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import (
@@ -21,6 +21,7 @@ from stewardry.temporal.protocol import (
     Plan,
     PlanRequest,
     Recorded,
+    ResultRequest,
     Reviewed,
     ReviewRequest,
     Run,
@@ -39,6 +40,7 @@ from stewardry_activities.record.releases import release_subtasks
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.slots import Slots
+from stewardry_activities.task_results import earlier_result
 
 
 def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
@@ -116,7 +118,12 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         async with heartbeats():
             return Expiry(at=await runtime.database.read(pauses.subtask_expiry, request))
 
+    @activity.defn(name=protocol.RESULT)
+    async def result_activity(request: ResultRequest) -> JsonObject:
+        return await earlier_result(runtime.database, request)
+
     return [
+        result_activity,
         expiry_activity,
         acknowledge_activity,
         unseen_activity,

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from rig.agents import reader_for, write_agents
 from rig.contender import Venue, compete
 from rig.work import RunTask, Workload
+from stewardry.agent import load_agents
 from stewardry.client.client import Client
-from stewardry.config.loader import load_agents
 from stewardry.settings import Settings
 from stewardry_workers.worker import running_worker
 
@@ -27,8 +27,8 @@ async def stewardry(venue: Venue) -> AsyncIterator[RunTask]:
         temporal_address=venue.temporal_address, database_url=venue.database_url, task_queue=venue.task_queue
     )
     with TemporaryDirectory() as folder:
-        files = load_agents(write_agents(Path(folder), venue.model_url, sys.argv[1]), {})
-        async with running_worker(files, settings, drain=0), await Client.connect(settings) as client:
+        agents = load_agents(write_agents(Path(folder), venue.model_url, sys.argv[1]), {})
+        async with running_worker(agents, settings, drain=0), await Client.connect(settings) as client:
             yield partial(run_task, client)
 
 

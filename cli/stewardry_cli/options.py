@@ -9,18 +9,22 @@ from typing import Annotated
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry.records.values import Json, read_json
+from stewardry.records.values import Json, JsonObject, read_json
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Agent files, or folders of them.")]
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Agent files, folders of them, or package.module:attribute.")
+]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 Goal = Annotated[str, typer.Argument(metavar="GOAL", help="What the agent is to do.")]
 User = Annotated[str | None, typer.Option(help="Whom the task is for: an id, or a JSON object.")]
+Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="The task's input, as a JSON object.")]
+Instructions = Annotated[str | None, typer.Option(help="Added to the agent's, for this task alone.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 By = Annotated[str | None, typer.Option(help="Who is answering. The default is your login name.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role that they hold. May be repeated.")]
-Agent = Annotated[str | None, typer.Option(help="Only this agent's.")]
+OnlyAgent = Annotated[str | None, typer.Option(help="Only this agent's.")]
 Since = Annotated[str, typer.Option(help="The tasks that were started in this period.")]
-AgentFile = Annotated[
+OtherAgent = Annotated[
     Path | None, typer.Option("--agent-file", "--agent", metavar="FILE", help="In place of the set's agent.")
 ]
 OtherModel = Annotated[str | None, typer.Option("--model", help="In place of the agent's model, at its endpoint.")]
@@ -44,6 +48,14 @@ def parse_json(text: str, what: str) -> Json:
         return read_json(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+
+
+def parse_object(text: str | None, what: str) -> JsonObject | None:
+    if text is None:
+        return None
+    if not isinstance(value := parse_json(text, what), dict):
+        raise InvalidInput(f"{what} should be a JSON object.")
+    return value
 
 
 def json_or_text(text: str | None, what: str) -> Json:

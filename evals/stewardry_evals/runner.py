@@ -13,9 +13,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from stewardry.agent import Agent, AgentOrPath
+from stewardry.config import references
 from stewardry.config.agent import Model
 from stewardry.config.files import file_error
-from stewardry.config.loader import expand, load_agent
+from stewardry.config.variables import expand
 from stewardry.errors import InvalidInput
 from stewardry.records.statistics import Figures, summed
 from stewardry.records.values import cut
@@ -39,9 +41,9 @@ Progress = Callable[[Trial, int], None]
 async def evaluate(
     eval_set: EvalSet | Path | str,
     *,
-    agent: Path | None = None,
+    agent: AgentOrPath | None = None,
     model: str | None = None,
-    against: Path | str | None = None,
+    against: AgentOrPath | None = None,
     repeat: int = 1,
     parallel: int = 4,
     scripted: bool = False,
@@ -51,7 +53,7 @@ async def evaluate(
 ) -> Results:
     """Run a set's cases, and return the results.
 
-    `against` is a baseline to compare with: an agent's file, saved results, or a model's name. The set's `env` is in
+    `against` is a baseline to compare with: an agent, saved results, or a model's name. The set's `env` is in
     this process's environment while it runs, since Python tools read that. If this is cancelled once trials have
     begun, `interrupted` is given the results so far.
     """
@@ -156,10 +158,12 @@ async def _reset(eval_set: EvalSet) -> None:
 
 
 async def _baseline(
-    against: Path | str | None, agent: Path, real: RealSources, cases: Sequence[Case], *, scripted: bool
+    against: AgentOrPath | None, agent: AgentOrPath, real: RealSources, cases: Sequence[Case], *, scripted: bool
 ) -> AgentUnderTest | Run | None:
     if against is None:
         return None
+    if isinstance(against, Agent) or references.is_importable(Path(against)):
+        return await AgentUnderTest.load(against, real)
     match Path(against).suffix.lower():
         case ".yaml" | ".yml":
             return await AgentUnderTest.load(Path(against), real)
@@ -169,9 +173,7 @@ async def _baseline(
                 raise file_error(Path(against), ["has none of these cases as they are now, so nothing can be paired"])
             return run
     if scripted or Path(against).exists():
-        raise InvalidInput(
-            f"against takes an agent's .yaml, results in .json, or a model unless scripted; not {against}."
-        )
+        raise InvalidInput(f"against takes an agent, results in .json, or a model unless scripted; not {against}.")
     return await AgentUnderTest.load(agent, real, str(against))
 
 
@@ -182,7 +184,7 @@ def _supporting_models(
 
     Whichever versions are compared, the same models judge them and talk to them.
     """
-    default = load_agent(set_agent).settings.model
+    default = Agent.load(set_agent).settings.model
 
     def filled(model: Model | None) -> Model:
         return default.beside(model.model_copy(update={"name": expand(model.name, os.environ)})) if model else default

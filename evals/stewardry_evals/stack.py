@@ -4,12 +4,10 @@ import asyncio
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
+from stewardry.agent import Agent, AgentOrPath, load_agents
 from stewardry.client.client import Client
-from stewardry.config.loader import AgentFile, load_agents
 from stewardry.settings import Addresses, Settings
 from stewardry.testing.model import ScriptedModel
 from stewardry_workers.embedded.throwaway import isolated, throwaway_servers
@@ -19,7 +17,7 @@ from stewardry_workers.worker import running_worker
 class Stack:
     """A worker for some agents and a `client`, with a database and a task queue of their own.
 
-    With a `model`, every agent talks to it, whatever its file says. `env` is added to what agent files can read.
+    With a `model`, every agent talks to it, whatever its definition says. `env` is added to what agent files can read.
     """
 
     client: Client
@@ -27,12 +25,12 @@ class Stack:
 
     def __init__(
         self,
-        *agents: Path | str,
+        *agents: AgentOrPath,
         model: ScriptedModel | None = None,
         servers: Addresses | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        self._paths, self._model, self._servers = agents, model, servers
+        self._agents, self._model, self._servers = agents, model, servers
         self._environ = {**os.environ, **(env or {})}
         self._exit = AsyncExitStack()
 
@@ -41,10 +39,10 @@ class Stack:
             if self._model:
                 await stack.enter_async_context(self._model)
                 self._environ |= {"OPENAI_BASE_URL": self._model.url, "OPENAI_API_KEY": "scripted"}
-            files = [played(file) if self._model else file for file in load_agents(self._paths, self._environ)]
+            agents = [played(agent) if self._model else agent for agent in load_agents(self._agents, self._environ)]
             servers = self._servers or await asyncio.to_thread(_enter_throwaway, stack)
             self.settings = await isolated(servers)
-            await stack.enter_async_context(running_worker(files, self.settings, environ=self._environ, drain=0.0))
+            await stack.enter_async_context(running_worker(agents, self.settings, environ=self._environ, drain=0.0))
             self.client = await stack.enter_async_context(await Client.connect(self.settings))
             self._exit = stack.pop_all()
         return self
@@ -66,11 +64,11 @@ def _enter_throwaway(stack: AsyncExitStack) -> Addresses:
     return stack.enter_context(throwaway_servers())
 
 
-def played(file: AgentFile) -> AgentFile:
+def played(agent: Agent) -> Agent:
     """The agent with all of its models at OPENAI_BASE_URL."""
     here = {"base_url": None, "api_key_env": None, "api": "chat"}
-    routine = file.settings.model.routine
-    model = file.settings.model.model_copy(
+    routine = agent.settings.model.routine
+    model = agent.settings.model.model_copy(
         update=here | {"fallback": [], "routine": routine and routine.model_copy(update=here)}
     )
-    return replace(file, settings=file.settings.model_copy(update={"model": model}))
+    return agent.changed(model=model)

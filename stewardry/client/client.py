@@ -6,27 +6,39 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Self, get_args
+from typing import Self, get_args, overload
 from uuid import uuid4
 
+from pydantic import BaseModel
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowFailureError
 
+from stewardry.agent import Agent
 from stewardry.client.archive import Archive
 from stewardry.client.controls import Controls
 from stewardry.client.memory import Memories
 from stewardry.client.pages import Browser
 from stewardry.client.retention import Retention
-from stewardry.client.signals import Answering, duration_as_text, valid_id
+from stewardry.client.signals import Answering, duration_as_text
 from stewardry.client.tokens import Tokens
-from stewardry.config.validation import read
-from stewardry.errors import InvalidInput, Refused, TaskConflict, TaskNotCompleted, Unavailable
+from stewardry.config.validation import Model, read
+from stewardry.errors import InvalidInput, Refused, TaskConflict, Unavailable
 from stewardry.items import Decision, Remark
 from stewardry.records import signals
 from stewardry.records.calls import Result
 from stewardry.records.events import Event, Marked
 from stewardry.records.shadow_marks import Mark
-from stewardry.records.tasks import InboxEntry, Provenance, Search, Starter, State, Task, TaskInput, TaskResult
+from stewardry.records.tasks import (
+    InboxEntry,
+    Provenance,
+    Search,
+    Starter,
+    State,
+    Task,
+    TaskInput,
+    TaskResult,
+    valid_id,
+)
 from stewardry.records.undo import Undo, UndoStarter
 from stewardry.records.values import JsonObject, clean
 from stewardry.records.working_state import WorkingState
@@ -98,11 +110,13 @@ class Client(Answering):
 
     async def start(
         self,
-        agent: str,
+        agent: str | Agent,
         goal: str,
         *,
         id: str | None = None,
         user: JsonObject | None = None,
+        input: JsonObject | BaseModel | None = None,
+        instructions: str | None = None,
         deadline: str | timedelta | datetime | None = None,
         expected_tokens: int | None = None,
         matter: str | None = None,
@@ -111,18 +125,21 @@ class Client(Answering):
         """Start a task and return its id.
 
         Args:
-            agent: The agent's name.
+            agent: The agent, or its name.
             goal: What the agent is asked to do.
             id: The task's id, random by default. Starting it again returns the same task, or raises `TaskConflict` if
-                the input differs.
+                anything else differs.
             user: Whom the task is for. Tools and rules can read it; the model cannot.
+            input: Data for the model, rules and tools. It must fit the agent's `input`, if it has one.
+            instructions: Added to the agent's, for this task alone.
             deadline: A duration from the start, such as "4h", or a time with its zone. It replaces the agent's.
             expected_tokens: Replaces the agent's `limits.expected_tokens`.
             matter: A correlation key. While the task is open, it gets the trigger events that have this key.
             starter: Who started the task through the cockpit.
         """
         options = {"deadline": duration_as_text(deadline), "expected_tokens": expected_tokens, "matter": matter}
-        task_input = read(TaskInput, {"agent": agent, "goal": goal, "user": user, **options}, "The task")
+        given = {"goal": goal, "user": user, "input": input, "instructions": instructions, **options}
+        task_input = read(TaskInput, {"agent": agent.name if isinstance(agent, Agent) else agent, **given}, "The task")
         task_id = f"task-{uuid4().hex[:12]}" if id is None else valid_id(id)
         await commands.start(self._database, await self.temporal(), self._settings, task_id, task_input, starter)
         return task_id
@@ -240,8 +257,14 @@ class Client(Answering):
             pause = await _pause(pause)
         return task
 
-    async def result(self, task_id: str) -> TaskResult:
+    @overload
+    async def result(self, task_id: str) -> TaskResult: ...
+    @overload
+    async def result(self, task_id: str, output: type[Model]) -> TaskResult[Model]: ...
+    async def result(self, task_id: str, output: type[BaseModel] | None = None) -> TaskResult:
         """Wait for the task to end, however long people take, and return its output and usage.
+
+        With `output`, a Pydantic class, the output is an instance of that.
 
         Raises `TaskNotCompleted` if it ends in any other way than by completing.
         """
@@ -250,10 +273,7 @@ class Client(Answering):
             with suppress(WorkflowFailureError), commands.explained(task_id):
                 await (await self.temporal()).get_workflow_handle(task_id).result()
             task = await self.get(task_id)
-        if task.state != "completed":
-            ending = task.state if task.closed else "terminated in Temporal"
-            raise TaskNotCompleted(f"{task_id} is {ending}" + (f": {task.reason}" if task.reason else "."))
-        return TaskResult(output=task.output, usage=task.usage, goal_met=task.goal_met)
+        return task.result().parsed(output)
 
     async def rate(self, task_id: str, *, good: bool, by: str, correction: str | None = None) -> None:
         """Give a task a thumb up or down, also after it has ended.
@@ -349,9 +369,8 @@ class Client(Answering):
             undo_id = f"undo-{task_id[:900]}" + (f"-{number}" if number > 1 else "")
             earlier = await self._database.read(tasks.find, undo_id)
             if earlier is None:
-                task_input = TaskInput(
-                    agent=task.agent, goal=f"Undo {task_id}, for {starter.by}.", user=task.user, undoes=task_id
-                )
+                goal, given = f"Undo {task_id}, for {starter.by}.", task.terms.input
+                task_input = TaskInput(agent=task.agent, goal=goal, user=task.user, input=given, undoes=task_id)
                 await self._database.write(approvers.propose_undo, task.key, undo_id, starter)
                 with suppress(TaskConflict):  # Someone else asked at the same moment.
                     await commands.start(self._database, await self.temporal(), self._settings, undo_id, task_input)

@@ -10,13 +10,13 @@ from uuid import uuid4
 from temporalio.client import Client as TemporalClient
 
 from stewardry.config.validation import read
-from stewardry.errors import InvalidInput, Refused, TaskNotFound
+from stewardry.errors import Refused, TaskNotFound
 from stewardry.items import UnknownOutcome
 from stewardry.records import signals
 from stewardry.records.ballots import Ballot
 from stewardry.records.events import SignalRefused
 from stewardry.records.signals import Signed
-from stewardry.records.tasks import MAX_ID, Task
+from stewardry.records.tasks import Task, valid_id
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, exact_decimal, format_duration
 from stewardry.settings import Settings
 from stewardry.store import agents, inputs, resolutions, signatures, tasks
@@ -247,14 +247,6 @@ class Answering:
         task = await self._database.read(tasks.find, valid_id(task_id))
         if task and task.closed:
             raise Refused(f"The task has ended: it is {task.state}.")
-
-
-def valid_id(task_id: object) -> str:
-    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= MAX_ID):
-        raise InvalidInput(
-            f"A task's id should be a string of 1 to {MAX_ID:,} printable characters, not {task_id!r:.200}."
-        )
-    return task_id
 
 
 def _with_exact_decimals(value: Json, depth: int = 0) -> Json:

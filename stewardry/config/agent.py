@@ -261,6 +261,8 @@ class AgentSettings(ConfigModel):
     """Criteria against which a model judges the task before it completes."""
     reflect: Literal["end", "steps"] = "end"
     """steps: a model also judges each step, and two in a row without progress hand the task over."""
+    input: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
+    """A JSON Schema that each task's input must fit."""
     output: Annotated[JsonObject, AfterValidator(_constraining)] | None = None
     """A JSON Schema that the final answer must fit."""
     requesters: bool = False
@@ -283,3 +285,9 @@ class AgentSettings(ConfigModel):
     def models(self) -> list[Model | Embeddings]:
         embeddings = self.memory.embeddings if self.memory else None
         return [*self.model.chain(), *([embeddings] if embeddings else [])]
+
+
+def json_schema() -> JsonObject:
+    """The agent file's JSON Schema, for editors."""
+    schema = AgentSettings.model_json_schema()
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "Stewardry agent"}

@@ -17,7 +17,7 @@ MAX_BYTES = 1_000_000
 """The size of an agent file, of its instructions, and of an evaluation set."""
 
 
-def file_error(path: Path, problems: Iterable[str]) -> AgentFileError:
+def file_error(path: Path | str, problems: Iterable[str]) -> AgentFileError:
     return AgentFileError("\n".join(f"{path}: {problem}" for problem in problems))
 
 

@@ -99,9 +99,9 @@ class Precheck(ConfigModel):
 
     tool: Name
     arguments: dict[Name, Expression] | None = None
-    """Each in CEL over args, user and facts. The default is the arguments that the two tools share."""
+    """Each in CEL over args, user, input and facts. The default is the arguments that the two tools share."""
     holds: Expression
-    """CEL over result, args, user, facts and now. Unless it is true, the write is not sent."""
+    """CEL over result, args, user, input, facts and now. Unless it is true, the write is not sent."""
     because: Reason | None = None
 
 
@@ -138,7 +138,7 @@ class ToolPolicy(ConfigModel):
     sends: bool | None = None
     """true, for a read: its arguments leave your systems, as a URL or a search does."""
     bind: dict[Name, Expression] | None = None
-    """Arguments that are filled by CEL over user, and hidden from the model."""
+    """Arguments that are filled by CEL over user and input, and hidden from the model."""
     facts: dict[Name, Annotated[Lift, short_for("value", Lift, str)]] | None = None
     """What rules may know from this tool's results."""
     grounded: Grounded | None = None
@@ -198,7 +198,7 @@ class Rule(ConfigModel):
     tool: Names = Field(default_factory=list)
     """Names or patterns. With none, the rule is about the task, and is checked before each model call."""
     when: Expression | None = None
-    """CEL over args, user, facts, phase, tool and now. The default is always."""
+    """CEL over args, user, input, facts, phase, tool and now. The default is always."""
     sum: FieldPath | None = None
     """The argument that `over` adds up. The default is to count the writes."""
     per: Names = Field(default_factory=list)
@@ -228,7 +228,7 @@ class Phase(ConfigModel):
     next: Names = Field(default_factory=list)
     """The phases that the model may move on to."""
     when: Expression | None = None
-    """CEL over user, facts, phase and now, which must be true to enter this phase."""
+    """CEL over user, input, facts, phase and now, which must be true to enter this phase."""
 
 
 class Filter(ConfigModel):

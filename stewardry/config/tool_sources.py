@@ -80,7 +80,7 @@ class SubAgentSettings(ConfigModel):
     """Another agent as a tool. Each call is a task of its own."""
 
     file: Name
-    """Its agent file, relative to this one. A worker that serves this agent serves that one too."""
+    """Its agent file, relative to this one, or module:attribute. A worker that serves this agent serves it too."""
     description: str | None = None
     """What the model is told of it. The default is the start of its instructions."""
     timeout: Duration = timedelta(days=3)
@@ -93,7 +93,7 @@ class SourceSettings(ConfigModel):
     """One place that tools come from."""
 
     python: Annotated[str, Field(min_length=1)] | None = None
-    """A file, relative to the agent file, or a module. Every @tool in it is taken."""
+    """A file, relative to the agent file, or a module: every @tool in it is taken. After a colon, one object in it."""
     mcp: McpSettings | None = None
     openapi: OpenApiSettings | None = None
     builtin: Literal["compute", "wait"] | None = None

@@ -13,7 +13,7 @@ from pydantic import Field
 from stewardry.config.policy import ApprovalSettings
 from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.ballots import Needs
-from stewardry.records.values import Json, JsonObject, Record, as_text, cut, digest
+from stewardry.records.values import Json, JsonObject, Record, Traceback, as_text, cut, digest
 
 SEND_WINDOW = timedelta(seconds=5)
 """A write is sent within this time of its claim, or never. It is shorter than the wait before a retry starts."""
@@ -148,6 +148,7 @@ class Settlement(Record):
     """It gave no result, for a reason that is likely to pass."""
     outlasted: bool = Field(default=False, exclude_if=lambda outlasted: not outlasted)
     """It reported progress for longer than `settles_within`, which therefore does not hold for it."""
+    traceback: Traceback = None
     stopped: bool = False
     """Never set. It is stored for workers of format 1, which may run beside this one.
 

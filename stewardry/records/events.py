@@ -10,7 +10,7 @@ from stewardry.records.ballots import Vote
 from stewardry.records.calls import Basis, Outcome, Result, Verdict
 from stewardry.records.memory import Recollection
 from stewardry.records.tasks import State
-from stewardry.records.values import Json, JsonObject, Record
+from stewardry.records.values import Json, JsonObject, Record, Traceback
 
 SHOWN_IN_EVENT = 4000
 """Characters of a result that its event repeats. The journal has all of it."""
@@ -211,6 +211,7 @@ class WriteSettled(_CallEvent):
     type: Literal["write_settled"] = "write_settled"
     outcome: Outcome
     detail: str | None = None
+    traceback: Traceback = None
 
 
 class WriteChecked(_CallEvent):
@@ -227,6 +228,7 @@ class ToolFailed(_CallEvent):
 
     type: Literal["tool_failed"] = "tool_failed"
     error: str
+    traceback: Traceback = None
 
 
 class Observed(_CallEvent):

@@ -13,15 +13,18 @@ RESPONSE_ITEMS = "response_items"
 """The key under which a reply from the Responses API keeps its output, reasoning included."""
 
 
-def request(head: PromptHead, transcript: Sequence[PromptMessage], cuts: Cuts | None = None) -> JsonObject:
+def request(
+    head: PromptHead, transcript: Sequence[PromptMessage], cuts: Cuts | None = None, own_instructions: str | None = None
+) -> JsonObject:
+    instructions = f"{head.instructions}\n\n{own_instructions}" if own_instructions else head.instructions
     messages = [message.body if message.origin in (None, head.origin) else _plain(message) for message in transcript]
     if cuts:
         newest = max((index for index, body in enumerate(messages) if body["role"] == "assistant"), default=0)
         messages = [_cut(body, cuts.newest if index > newest else cuts.older) for index, body in enumerate(messages)]
     if head.api == "responses":
         items = [item for body in messages for item in _items(body)]
-        return {**head.parameters, "instructions": head.instructions, "input": items}
-    return {**head.parameters, "messages": [{"role": "system", "content": head.instructions}, *messages]}
+        return {**head.parameters, "instructions": instructions, "input": items}
+    return {**head.parameters, "messages": [{"role": "system", "content": instructions}, *messages]}
 
 
 def arranged(

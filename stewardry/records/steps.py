@@ -75,6 +75,8 @@ class Prompt(Record):
     lead: str | None = None
     tail: str | None = None
     """The ids of two texts: what follows the goal and stands for the archived steps, and what goes last."""
+    instructions: str | None = Field(default=None, exclude_if=lambda text: text is None)
+    """The id of the task's own, which follow those of the head."""
 
 
 class Step(Record):

@@ -1,14 +1,16 @@
 """A task: its input, its state and its result."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Generic, Literal
 from uuid import UUID, uuid5
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic_core import to_json
+from typing_extensions import TypeVar
 
 from stewardry.config.field_types import Count, Name
-from stewardry.config.validation import ConfigModel
-from stewardry.errors import InvalidInput
+from stewardry.config.validation import ConfigModel, problems
+from stewardry.errors import InvalidInput, TaskNotCompleted
 from stewardry.items import Item
 from stewardry.records.steps import Allowance
 from stewardry.records.values import Json, JsonObject, Record, as_text, format_duration, read_duration
@@ -43,6 +45,14 @@ def ensure_small(payload: Json, what: str) -> None:
         raise InvalidInput(f"{what} is too large: the limit for any JSON in it is {MAX_TEXT:,} characters.")
 
 
+def valid_id(task_id: object) -> str:
+    if not (isinstance(task_id, str) and task_id.strip() and task_id.isprintable() and len(task_id) <= MAX_ID):
+        raise InvalidInput(
+            f"A task's id should be a string of 1 to {MAX_ID:,} printable characters, not {task_id!r:.200}."
+        )
+    return task_id
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty")
@@ -51,6 +61,7 @@ def _not_blank(text: str) -> str:
 
 Bounded = AfterValidator(_within_limit)
 NotBlank = AfterValidator(_not_blank)
+_UNLESS_NONE = Field(exclude_if=lambda value: value is None)
 
 
 def read_moment(text: str) -> str:
@@ -83,6 +94,15 @@ class Terms(ConfigModel):
     """The id of an ended task. No model is asked: this task runs the compensations of that one's writes."""
     matter: Name | None = None
     """While the task is open, it gets the events whose key is this."""
+    input: Annotated[Annotated[JsonObject, Bounded] | None, _UNLESS_NONE] = None
+    """Data for the model, rules and tools. A sub-task and an undo have their task's, for rules and tools alone."""
+    instructions: Annotated[Annotated[str, NotBlank, Bounded] | None, _UNLESS_NONE] = None
+    """Added to the agent's."""
+
+    @property
+    def inherited(self) -> "Terms":
+        """Those that a sub-task or an undo has too."""
+        return Terms(input=self.input)
 
     def due(self, started: datetime) -> datetime | None:
         return due(self.deadline, started) if self.deadline else None
@@ -193,6 +213,13 @@ class Task(Status):
     def closed(self) -> bool:
         return self.state in CLOSED
 
+    def result(self) -> "TaskResult":
+        """The result of a task whose workflow has ended. Raises `TaskNotCompleted`."""
+        if self.state != "completed":
+            ending = self.state if self.closed else "terminated in Temporal"
+            raise TaskNotCompleted(f"{self.id} is {ending}" + (f": {self.reason}" if self.reason else "."))
+        return TaskResult(output=self.output, usage=self.usage, goal_met=self.goal_met)
+
 
 class Search(Record):
     """The filters for a list of tasks."""
@@ -218,13 +245,25 @@ class Pulse(Record):
     """As much of a reply as the model has written."""
 
 
-class TaskResult(Record):
+Output = TypeVar("Output", default=Any)
+
+
+class TaskResult(Record, Generic[Output]):
     """The workflow's result."""
 
     state: Literal["completed"] = "completed"
-    output: Json
+    output: Output
     usage: Usage
     goal_met: bool | None = Field(default=None, exclude_if=lambda met: met is None)
+
+    def parsed(self, output: type[BaseModel] | None) -> "TaskResult":
+        """The same, with the output as an instance of a class, if one is given. Raises `InvalidInput`."""
+        try:
+            return self.model_copy(
+                update={"output": output.model_validate_json(to_json(self.output))} if output else {}
+            )
+        except ValidationError as error:
+            raise InvalidInput(f"The output is no {error.title}: {'; '.join(problems(error))}") from None
 
 
 class InboxEntry(Record):

@@ -11,7 +11,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, NoReturn, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 Json: TypeAlias = Any
@@ -56,6 +56,10 @@ Duration = Annotated[
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "pattern": rf"{_DURATION}|\$\{{", "examples": ["10s", "30m", "3d"]}),
 ]
+
+
+Traceback = Annotated[str | None, Field(exclude_if=lambda text: text is None)]
+"""That of a Python tool's exception."""
 
 
 def digest(*parts: Json, length: int = 16) -> str:

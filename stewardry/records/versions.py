@@ -136,6 +136,7 @@ class AgentVersion(Record):
     plan_approval: ApprovalSettings | None = None
     success: Sequence[str] = ()
     reflect: Literal["end", "steps"] = "end"
+    input: JsonObject | None = Field(default=None, exclude_if=lambda schema: schema is None)
     output: JsonObject | None = None
     tools: dict[str, Tool]
     policy: Safeguards = Safeguards()

@@ -69,9 +69,8 @@ async def settle(
 ) -> bool:
     """Record an attempt's outcome, in one statement. False if it has one that stands, or is left as `overtaken`."""
     place = write.model_dump(include={"step", "position", "attempt"})
-    settled = WriteSettled(
-        **place, tool=write.tool, latency_ms=latency_ms, outcome=settlement.outcome, detail=settlement.result.message
-    )
+    said = {"outcome": settlement.outcome, "detail": settlement.result.message, "traceback": settlement.traceback}
+    settled = WriteSettled(**place, tool=write.tool, latency_ms=latency_ms, **said)
     arguments = {"outcome": settlement.outcome, "settlement": settlement, "even_overtaken": even_overtaken}
     return await events.append_by(sql, "ledger.settle", task, [settled], **place, **arguments) is not None
 

@@ -175,4 +175,4 @@ async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
         for message in await sql.rows("steps.messages", task, first, last)
     ]
     messages = prompts.arranged(transcript, prompt.short_before, row["lead"], row["tail"])
-    return prompts.request(PromptHead(**row["head"]), messages, prompt.cuts)
+    return prompts.request(PromptHead(**row["head"]), messages, prompt.cuts, row["instructions"])

@@ -15,7 +15,7 @@ from stewardry.records.events import Granted, Rated, StateChanged
 from stewardry.records.oversight import Halt
 from stewardry.records.signals import Rating
 from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
-from stewardry.records.values import JsonObject, Record
+from stewardry.records.values import JsonObject, Record, as_text
 from stewardry.store import events, holds
 from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
@@ -45,6 +45,12 @@ class TaskRow(Record):
     created_at: datetime
     now: datetime
     """When the row was read, by Postgres's clock."""
+
+    @property
+    def first_message(self) -> str:
+        """What the model reads first: the goal, and any input that the task itself was given."""
+        shown = self.terms.input is not None and not self.lineage
+        return f"{self.goal}\n\nInput: {as_text(self.terms.input)}" if shown else self.goal
 
     def has_grant(self, tool: str) -> bool:
         return tool in self.grants and self.now < self.grants[tool]

@@ -24,7 +24,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from stewardry.errors import MessageConflict, Refused, TaskConflict, TaskNotFound, TooManyMessages, Unavailable
 from stewardry.records.signals import Signal
-from stewardry.records.tasks import Starter, TaskInput, task_key
+from stewardry.records.tasks import Starter, Task, TaskInput, task_key
 from stewardry.records.trigger_events import PendingDelivery
 from stewardry.records.values import Json, JsonObject
 from stewardry.settings import Settings
@@ -78,14 +78,8 @@ async def start(
     Postgres knows the ids of the past, which Temporal forgets, and Temporal decides between starts that race. So no
     connection or lock is held while Temporal is asked.
     """
-    if existing := await database.read(tasks.find, task_id):
-        return _ensure_same(
-            task_id,
-            task_input,
-            {"agent": existing.agent, "goal": existing.goal, "user": existing.user, **dict(existing.terms)},
-        )
-    if await database.read(tasks.deleted_after_writing, task_id):
-        raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
+    if await same_task(database, task_id, task_input):
+        return None
     try:
         with explained(task_id):
             run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, task_input), _START_TIMEOUT)
@@ -98,6 +92,17 @@ async def start(
             await tasks.started_by(sql, task_key(task_id, run_id), starter)
 
     return await database.write(create)
+
+
+async def same_task(database: Database, task_id: str, task_input: TaskInput) -> Task | None:
+    """Return the task that has an id, if there is one. Raises `TaskConflict` if that is, or was, another task."""
+    if task := await database.read(tasks.find, task_id):
+        _ensure_same(
+            task_id, task_input, {"agent": task.agent, "goal": task.goal, "user": task.user, **dict(task.terms)}
+        )
+    elif await database.read(tasks.deleted_after_writing, task_id):
+        raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
+    return task
 
 
 async def _launch(temporal: Client, settings: Settings, task_id: str, task_input: TaskInput) -> str:

@@ -24,6 +24,8 @@ WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
 EXPIRY = "expiry"
+RESULT = "result"
+"""The activity by which someone else's workflow waits for a task that it did not start."""
 WAKE = "wake"
 """The signal that has a task look in the journal for events and decisions. It carries nothing."""
 DETACH, CANCEL_DETACHED, DETACHED_ENDS = BETWEEN_TASKS = ("_detach", "_cancel_detached", "_detached_ends")
@@ -229,6 +231,11 @@ class Opening(Record):
             texts = map(fields.get, ("agent", "goal"))
             agent, goal = (cut(clean(text), 200) if isinstance(text, str) else "" for text in texts)
             return cls(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)
+
+
+class ResultRequest(Record):
+    id: str
+    input: TaskInput
 
 
 class Batch(Checking):

@@ -16,7 +16,7 @@ from harness.cockpit import Cockpit
 from harness.polling import eventually
 from harness.tool_server import ToolServer
 from stewardry import Client, TaskNotFound
-from stewardry.config.loader import load_agents
+from stewardry.agent import load_agents
 from stewardry.testing import ScriptedModel, call
 from stewardry_cli.runtime import apply_migrations
 from stewardry_workers.embedded.throwaway import isolated

@@ -12,8 +12,8 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
+from stewardry.agent import Agent
 from stewardry.config.agent import Model
-from stewardry.config.loader import AgentFile
 from stewardry.errors import StewardryError, Unavailable
 from stewardry.records.values import Record
 from stewardry.settings import Settings
@@ -39,15 +39,15 @@ class Diagnosis(Record):
     detail: str
 
 
-async def examine(settings: Settings, files: Sequence[AgentFile]) -> list[Diagnosis]:
+async def examine(settings: Settings, agents: Sequence[Agent]) -> list[Diagnosis]:
     """Run every check at once, and return a diagnosis for each."""
-    models = {(m.name, m.base_url, m.api_key_env): m for file in files for m in file.settings.model.chain()}
+    models = {(m.name, m.base_url, m.api_key_env): m for agent in agents for m in agent.settings.model.chain()}
     async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS - 2, verify=http.tls()) as web:
         checks = {
-            "Postgres": _postgres(settings, files),
+            "Postgres": _postgres(settings, agents),
             "Temporal": _temporal(settings),
-            **{f"Workers on {queue}": _workers(settings, queue) for queue in queues_to_poll(files, settings, ())},
-            **{f"Agent {file.settings.name}": _agent(file) for file in files},
+            **{f"Workers on {queue}": _workers(settings, queue) for queue in queues_to_poll(agents, settings, ())},
+            **{f"Agent {agent.name}": _agent(agent) for agent in agents},
             **{
                 f"Model {model.name}" + f" ({n})" * (n > 1): _model(web, model)
                 for n, model in enumerate(models.values(), 1)
@@ -71,7 +71,7 @@ async def _diagnosis(subject: str, check: Awaitable[str]) -> Diagnosis:
         return Diagnosis(subject=subject, well=False, detail=str(error))
 
 
-async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
+async def _postgres(settings: Settings, served: Sequence[Agent]) -> str:
     database = await Database.connect(settings.database_url or "", size=1)
     try:
         server = await database.read(migrations.server)
@@ -81,7 +81,7 @@ async def _postgres(settings: Settings, files: Sequence[AgentFile]) -> str:
         names, halts = await database.read(agents.names), await database.read(holds.halts)
     finally:
         await database.close()
-    if not server.vector and any(file.settings.memory and file.settings.memory.embeddings for file in files):
+    if not server.vector and any(agent.settings.memory and agent.settings.memory.embeddings for agent in served):
         raise Unavailable("An agent uses embeddings, and this server lacks pgvector. Install it there.")
     if server.most - server.used < settings.pool_size:
         raise Unavailable(
@@ -138,8 +138,8 @@ async def _workers(settings: Settings, queue: str) -> str:
     )
 
 
-async def _agent(file: AgentFile) -> str:
-    deployed = await load_deployed(file)
+async def _agent(agent: Agent) -> str:
+    deployed = await load_deployed(agent)
     return f"Version {deployed.version.id}. Its sources list {len(deployed.listed)} tools."
 
 

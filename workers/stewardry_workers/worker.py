@@ -11,7 +11,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, WorkerDeploymentConfig
 
-from stewardry.config.loader import AgentFile
+from stewardry.agent import Agent
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.settings import Settings
 from stewardry.store import memories, migrations
@@ -26,11 +26,12 @@ from stewardry_activities.slots import Slots
 from stewardry_activities.tools.source_pool import Sources
 from stewardry_workers.background.delivery import delivering
 from stewardry_workers.background.deploys import deploying
+from stewardry_workers.debugging import debugging
 from stewardry_workers.statement_timeouts import StatementTimeouts
 from stewardry_workers.telemetry.health import Health, serving_health
 from stewardry_workers.telemetry.logs import log_events
 from stewardry_workers.telemetry.metrics import Metrics
-from stewardry_workers.telemetry.redaction import redacted_output
+from stewardry_workers.telemetry.redaction import redacted_output, redacted_own_logs
 from stewardry_workers.telemetry.traces import trace_task
 from stewardry_workflows.agent_task import AgentTask
 
@@ -39,7 +40,7 @@ _log = logging.getLogger("stewardry.worker")
 
 @asynccontextmanager
 async def running_worker(
-    files: Sequence[AgentFile],
+    agents: Sequence[Agent],
     settings: Settings,
     *,
     environ: Mapping[str, str] = os.environ,
@@ -48,19 +49,24 @@ async def running_worker(
     drain: float = 30.0,
     cached_workflows: int | None = None,
     outside: tuple[Sources, Transport] | None = None,
+    in_application: bool = False,
 ) -> AsyncIterator[None]:
     """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
 
     It polls the tasks' queue and every tool's own, or else only `queues`. `outside` is how an evaluation
-    stands between the worker and its tools and models.
+    stands between the worker and its tools and models. `in_application`: the process is not Stewardry's, so its logging
+    and output are left alone, and its tools may need more than importing, so none is moved to another process.
     """
-    polled = queues_to_poll(files, settings, queues)
+    polled = queues_to_poll(agents, settings, queues)
     async with AsyncExitStack() as stack:
-        sources, transport = outside or (Sources(environ), Transport(environ, [file.settings for file in files]))
+        sources, transport = outside or (
+            Sources(environ, isolating=not in_application),
+            Transport(environ, [agent.settings for agent in agents]),
+        )
         stack.push_async_callback(sources.close)
         stack.push_async_callback(transport.close)
-        loaders = {file.settings.name: AgentLoader(file, sources) for file in files}
-        stack.enter_context(redacted_output(list(loaders.values())))
+        loaders = {agent.name: AgentLoader(agent, sources) for agent in agents}
+        stack.enter_context((redacted_own_logs if in_application else redacted_output)(list(loaders.values())))
         health = Health(Metrics(loaders))
         if settings.metrics_port:
             await stack.enter_async_context(serving_health(health, settings.metrics_port))
@@ -68,7 +74,7 @@ async def running_worker(
         database.listeners += [log_events, trace_task, *[health.metrics.count] * bool(settings.metrics_port)]
         stack.push_async_callback(database.close)
         await _prepare(database, migrate=migrate)
-        if any(file.settings.memory and file.settings.memory.embeddings for file in files):
+        if any(agent.settings.memory and agent.settings.memory.embeddings for agent in agents):
             await database.write(memories.prepare_for_embeddings)
         temporal = await settings.connect_temporal()
         await commands.namespace(temporal)
@@ -81,11 +87,13 @@ async def running_worker(
         runtime = Runtime(database, loaders, transport)
         stack.push_async_callback(runtime.close)
         await runtime.quarantine.refresh()
-        interceptors = [StatementTimeouts(database), *[health.metrics] * bool(settings.metrics_port)]
+        interceptors: list[Interceptor] = [StatementTimeouts(database), *[health.metrics] * bool(settings.metrics_port)]
         cached = settings.cached_workflows if cached_workflows is None else cached_workflows
+        if trial and any(source.python for agent in agents for source in agent.settings.tools):
+            interceptors.append(await stack.enter_async_context(debugging(settings)))
         pollers = [_poller(temporal, runtime, settings, queue, drain, cached, interceptors) for queue in polled]
         await stack.enter_async_context(_polling(pollers, temporal))
-        carried = [] if trial else [file.settings for file in files]
+        carried = [] if trial else [agent.settings for agent in agents]
         await stack.enter_async_context(delivering(carried, database, temporal, settings, environ, publisher))
         health.database, health.temporal, health.unready = database, temporal, None
         try:
@@ -154,10 +162,10 @@ async def _polling(pollers: Sequence[Worker], temporal: TemporalClient) -> Async
         raise Unavailable(f"The worker could not begin to poll Temporal. {error}") from None
 
 
-def queues_to_poll(files: Sequence[AgentFile], settings: Settings, only: Collection[str]) -> list[str]:
+def queues_to_poll(agents: Sequence[Agent], settings: Settings, only: Collection[str]) -> list[str]:
     if settings.preferred_queue:
         return [settings.task_queue, settings.preferred_queue]
-    of_tools = (terms.task_queue for file in files for terms in file.settings.policy.tools.values())
+    of_tools = (terms.task_queue for agent in agents for terms in agent.settings.policy.tools.values())
     every = list(dict.fromkeys([settings.task_queue, *filter(None, of_tools)]))
     if unknown := [queue for queue in only if queue not in every]:
         raise InvalidInput(f"Nothing of these agents uses the queue {unknown[0]}. Theirs are {', '.join(every)}.")

@@ -81,8 +81,8 @@ class Execution:
         Returns once that is given up.
         """
         ctx, call, error = self.ctx, self.call, settlement.result.message or ""
-        place = {"step": call.step, "position": call.position, "tool": call.tool}
-        event = ToolFailed(**place, attempt=ctx.attempt.number, latency_ms=latency_ms, error=error)
+        place = {"step": call.step, "position": call.position, "tool": call.tool, "attempt": ctx.attempt.number}
+        event = ToolFailed(**place, latency_ms=latency_ms, error=error, traceback=settlement.traceback)
         await ctx.attempt.fail(ctx.database, ctx.key, event, passing=settlement.passing, after=settlement.retry_after)
         if not settlement.passing:
             return self._trouble(self.guard.objection or f"The tool {call.tool} failed {MAX_FAILURES} times: {error}")

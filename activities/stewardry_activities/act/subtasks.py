@@ -75,9 +75,8 @@ async def _create(sql: Session, ctx: TaskContext, call: Call, subagent: SubAgent
     await tasks.lock(sql, parent.key)
     if await tasks.by_key(sql, key) is None:
         lineage = lineage_below(ctx, await steps.allowance(sql, parent.key, call.step), delegate=subagent.delegate)
-        await tasks.create(
-            sql, key, Opening(id=name, agent=subagent.agent, goal=call.arguments["goal"], user=parent.user)
-        )
+        goal, terms = call.arguments["goal"], parent.terms.inherited
+        await tasks.create(sql, key, Opening(id=name, agent=subagent.agent, goal=goal, user=parent.user, terms=terms))
         await tasks.adopt(sql, key, lineage, parent.taint and f"{parent.taint} of {parent.id}")
         await knowledge.inherit(sql, key, parent.key)
     child = await tasks.by_key(sql, key)

@@ -67,7 +67,7 @@ async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: st
     if result := await calls.result_by_id(sql, ctx.key, call_id):
         return await _readable(result, redactor)
     if call_id == paging_id("goal"):
-        return redactor.filtered("input", ctx.task.goal)
+        return redactor.filtered("input", ctx.task.first_message)
     step = re.fullmatch(rf"{ALL_SAID}([0-9]{{1,9}})", call_id)
     if step and (texts := await inputs.of_step(sql, ctx.key, int(step[1]))):
         return "\n\n".join(f"Message {n}: {redactor.filtered('input', text)}" for n, text in enumerate(texts, 1))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from stewardry.config.agent import AgentSettings, Model
-from stewardry.config.loader import expand, unexpand
+from stewardry.config.variables import expand, unexpand
 from stewardry.errors import InvalidInput
 from stewardry.records.values import JsonObject, as_text, digest
 from stewardry_activities.models.errors import ModelError

@@ -11,7 +11,9 @@ from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.redaction import Blocked, Redactor
-from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.runtime import task_schemas
+from stewardry_activities.runtime.task_context import TaskContext
+from stewardry_activities.tools import coercion
 from stewardry_policies.gate import grounding
 
 MAX_OUTPUT = 200_000
@@ -19,15 +21,15 @@ MAX_OUTPUT = 200_000
 
 
 def ending_of(
-    reply: ModelReply, version: AgentVersion, redactor: Redactor, evidence: Sequence[Evidence], streak: int
+    reply: ModelReply, ctx: TaskContext, redactor: Redactor, evidence: Sequence[Evidence], streak: int
 ) -> Ending:
     """Return a reply's ending: an answer, a question, or a correction if the reply cannot be used.
 
     `streak` is how many replies in a row have needed correcting before this one.
     """
     try:
-        ending = _accepted(reply, version, redactor)
-        if version.policy.grounded_answer is not None:
+        ending = _accepted(reply, ctx, redactor)
+        if ctx.version.policy.grounded_answer is not None:
             _ensure_grounded(ending.content, evidence)
     except InvalidInput as fault:
         return correction(fault, streak)
@@ -56,8 +58,8 @@ def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(reply: ModelReply, version: AgentVersion, redactor: Redactor) -> Ending:
-    text = reply.answer
+def _accepted(reply: ModelReply, ctx: TaskContext, redactor: Redactor) -> Ending:
+    text, version = reply.answer, ctx.version
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
     if reply.finish_reason == "content_filter":
@@ -81,7 +83,7 @@ def _accepted(reply: ModelReply, version: AgentVersion, redactor: Redactor) -> E
     try:
         answer = coercion.parse(text, MAX_OUTPUT)
         answer = coercion.coerce(redactor.outgoing(answer), version.output)
-        schemas.validate(version.output, answer)
+        task_schemas.validate("output", answer, version, ctx.runtime.agents[ctx.task.agent].agent)
     except Blocked:
         raise
     except InvalidInput as error:

@@ -60,7 +60,7 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
         tools = ctx.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in gated)
         return ParsedReply(gated, reader.ending, message, text, question or (text if sleeps else None))
-    ending = ending_of(reply, ctx.version, redactor, await _evidence(ctx), streak)
+    ending = ending_of(reply, ctx, redactor, await _evidence(ctx), streak)
     if (
         ending.kind == "answer"
         and not streak
@@ -184,7 +184,7 @@ class _CallReader:
         arguments, stated = offer.split(call.arguments)
         reason = stated or self._reply.answer or arguments.get("reason")
         try:
-            arguments |= access.bound_arguments(offer.tool, self._ctx.user)
+            arguments |= access.bound_arguments(offer.tool, self._ctx.user, self._ctx.input)
         except Unevaluable as error:
             verdict = access.unbindable(offer.tool, error)
             result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")

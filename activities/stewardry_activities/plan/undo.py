@@ -114,7 +114,7 @@ async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Cal
         arguments = runner.relevant(defaults_for(tool, write.arguments) | write.arguments)
         if declared.arguments is not None:
             arguments = expressions.values(declared.arguments, variables)
-        arguments = runner.accept(arguments | access.bound_arguments(runner.tool, ctx.user), shared=True)
+        arguments = runner.accept(arguments | access.bound_arguments(runner.tool, ctx.user, ctx.input), shared=True)
     except (InvalidInput, Unevaluable) as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")

@@ -29,7 +29,8 @@ async def start(sql: Session, ctx: TaskContext, original: Task, left: Sequence[F
     keys = [each.write.idempotency_key for each in takewhile(lambda each: each.branch == branch, left)]
     name = f"{ctx.task.id[:800]}-sub-{item_id(ctx.key, 'undo', keys[0])[:8]}"
     key, goal = task_key(name, str(ctx.key)), f"Undo {branch.id}, as part of {ctx.task.id}."
-    opening = Opening(id=name, agent=branch.agent, goal=goal, user=ctx.task.user, terms=Terms(undoes=branch.id))
+    terms = Terms(undoes=branch.id, input=ctx.task.terms.input)
+    opening = Opening(id=name, agent=branch.agent, goal=goal, user=ctx.task.user, terms=terms)
     await tasks.create(sql, key, opening)
     await tasks.adopt(sql, key, lineage_below(ctx, Allowance(), delegate=not branch.lineage[-1].binds), None)
     await undos.give_share(sql, key, keys)

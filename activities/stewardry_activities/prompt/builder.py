@@ -42,6 +42,8 @@ class BuiltPrompt:
     window: Window
     lead: str | None
     tail: str | None
+    instructions: str | None
+    """The task's own. They are kept with the task, and not in the head, which tasks share."""
     cuts: Cuts | None
     request: JsonObject
     tokens: int
@@ -51,7 +53,7 @@ class BuiltPrompt:
 
     @property
     def texts(self) -> dict[str, str]:
-        return {digest(text): text for text in (self.lead, self.tail) if text}
+        return {digest(text): text for text in (self.lead, self.tail, self.instructions) if text}
 
     @property
     def stored(self) -> Prompt:
@@ -63,6 +65,7 @@ class BuiltPrompt:
             archived=self.window.archived,
             lead=self.lead and digest(self.lead),
             tail=self.tail and digest(self.tail),
+            instructions=self.instructions and digest(self.instructions),
         )
 
 
@@ -136,10 +139,13 @@ class PromptBuilder:
             parameters=endpoints.parameters(model, tools),
         )
         last = state_message(ctx, self.redactor, self.state, with_state=with_state)
-        request = prompts.request(head, prompts.arranged(window.messages, window.short_before, lead, last), cuts)
+        own = self.redactor.masked(ctx.task.terms.instructions)
+        request = prompts.request(head, prompts.arranged(window.messages, window.short_before, lead, last), cuts, own)
         text = as_text(request)
         sizes = {"tokens": tokens_in(text), "size": len(text.encode())}
-        return BuiltPrompt(head=head, window=window, lead=lead, tail=last, cuts=cuts, request=request, **sizes)
+        return BuiltPrompt(
+            head=head, window=window, lead=lead, tail=last, instructions=own, cuts=cuts, request=request, **sizes
+        )
 
     async def _summary(self, archived: int, leaving: list[PromptMessage]) -> str | None:
         """Return the running summary, extended to the steps that are leaving. None if the agent keeps none.

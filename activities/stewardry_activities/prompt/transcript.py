@@ -43,7 +43,7 @@ def window(
             content = message(call).body["content"]
             added.append(_from_user(f"From the runtime: your call {call.id} has its result: {content}", passing=True))
     if latest.step is None:
-        added += map(_from_user, unread_messages.shown({"goal": latest.task.goal}, 1, redactor, share))
+        added += map(_from_user, unread_messages.shown({"goal": latest.task.first_message}, 1, redactor, share))
     elif latest.step.ending and latest.step.ending.kind == "correction":
         added.append(_from_user(redactor.masked(latest.step.ending.content), passing=True))
     added += map(_from_user, [*notices, *unread_messages.shown(latest.unread, latest.task.step + 1, redactor, share)])

@@ -1,19 +1,22 @@
-"""Loading an agent as a worker deploys it: its file, joined to the tools that its sources list."""
+"""Loading an agent as a worker deploys it: its definition, joined to the tools that its sources list."""
 
 import asyncio
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from stewardry.config.loader import AgentFile, load_agents
+from stewardry.agent import Agent, load_agents
+from stewardry.config.agent import Model
 from stewardry.config.policy import Policy, Safeguards
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
-from stewardry_activities.runtime import channels
+from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.models.errors import ModelError
+from stewardry_activities.runtime import channels, task_schemas
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import notes
@@ -54,11 +57,11 @@ class DeployedAgent:
 
 
 class AgentLoader:
-    """Checks an agent's file, opens its tool sources, and makes its deployed version from what they list."""
+    """Checks an agent, opens its tool sources, and makes its deployed version from what they list."""
 
-    def __init__(self, file: AgentFile, sources: Sources) -> None:
-        self.file = file
-        self.secrets = Secrets(file.settings, sources.environ)
+    def __init__(self, agent: Agent, sources: Sources) -> None:
+        self.agent = agent
+        self.secrets = Secrets(agent.settings, sources.environ)
         self._all_sources = sources
         self._sources: list[ToolSource] = []
         self._deployed: DeployedAgent | None = None
@@ -66,28 +69,28 @@ class AgentLoader:
         self._listed_at = 0.0
         self._listings: list[Listing] = []
         self._ever_listed: set[str] = set()
-        if file.settings.output is not None and (fault := schemas.fault(file.settings.output)):
-            raise file.error(f"output is not a JSON Schema: {fault}")
-        limits = file.settings.limits
+        if found := list(task_schemas.mistakes(agent.settings)):
+            raise agent.error(*found)
+        limits = agent.settings.limits
         limited = [key for key in ("cost", *limits.daily) if key in limits.model_fields_set]
-        below = load_agents([file.path], sources.environ)[1:] if limited else []  # They spend from its budget.
-        models = [model for agent_file in (file, *below) for model in agent_file.settings.model.chain()]
+        below = load_agents([agent])[1:] if limited else []  # They spend from its budget.
+        models = [model for each in (agent, *below) for model in each.settings.model.chain()]
         if limited and (unpriced := prices.unpriced(models)):
-            raise file.error(
+            raise agent.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
             )
         try:
-            if file.settings.memory and file.settings.memory.embeddings:
-                ensure_installed(file.settings.memory.embeddings)
+            if agent.settings.memory and agent.settings.memory.embeddings:
+                ensure_installed(agent.settings.memory.embeddings)
         except InvalidInput as error:
-            raise file.error(str(error)) from None
-        if found := [*triggers.mistakes(file.settings.triggers), *channels.mistakes(file, sources.environ)]:
-            raise file.error(*found)
-        for index, settings in enumerate(file.settings.tools):
+            raise agent.error(str(error)) from None
+        if found := [*triggers.mistakes(agent.settings.triggers), *channels.mistakes(agent, sources.environ)]:
+            raise agent.error(*found)
+        for index, settings in enumerate(agent.settings.tools):
             try:
-                self._sources.append(sources.get(settings, file.path.parent))
+                self._sources.append(sources.get(agent, index))
             except InvalidInput as error:
-                raise file.error(f"tools[{index}].{settings.kind} {error}") from None
+                raise agent.error(f"tools[{index}].{settings.kind} {error}") from None
 
     @property
     def tools(self) -> Mapping[str, Tool]:
@@ -137,13 +140,13 @@ class AgentLoader:
         self._listings = listings = await asyncio.gather(*map(self._all_sources.listing, self._sources))
         self._listed_at = time.monotonic()
         down = [
-            f"{self.file.path}: tools[{index}]: {listing.down}"
+            f"{self.agent.origin}: tools[{index}]: {listing.down}"
             for index, listing in enumerate(listings)
             if listing.down
         ]
         if down and all(listing.tools is None for listing in listings):
             raise Unavailable("\n".join(down))
-        settings, places = self.file.settings, self._places(listings)
+        settings, places = self.agent.settings, self._places(listings)
         listed = {name: replace(tool, name=name) for name, (_, tool) in places.items()}
         left_out = list(self._left_out())
         for source, listing in zip(settings.tools, listings, strict=True):
@@ -157,8 +160,8 @@ class AgentLoader:
         # Nor do terms for a tool that a server has withdrawn while the worker runs.
         shrunk = bool(self._ever_listed - listed.keys())
         found = errors.mistakes(policy, listed, permitted, partial=partial or shrunk, triggers=settings.triggers)
-        if found := [*found, *_bad_examples(permitted)]:
-            raise self.file.error(*found, *notes.left_out(left_out))
+        if found := [*found, *_bad_examples(permitted), *self._without_risk(places, permitted)]:
+            raise self.agent.error(*found, *notes.left_out(left_out))
         self._ever_listed |= listed.keys()
         pinned = {key: getattr(settings, key) for key in AgentVersion.model_fields if key not in _DERIVED}
         pinned["policy"] = Safeguards(**{key: getattr(policy, key) for key in Safeguards.model_fields})
@@ -186,31 +189,49 @@ class AgentLoader:
         return self._deployed
 
     def _left_out(self) -> Iterator[tuple[str, str]]:
-        for settings, source in zip(self.file.settings.tools, self._sources, strict=True):
+        for settings, source in zip(self.agent.settings.tools, self._sources, strict=True):
             for operation in source.left_out if isinstance(source, OpenApiSource) else ():
                 yield (
                     operation.name if operation.name.startswith("/") else settings.full_prefix + operation.name,
                     operation.reason,
                 )
 
+    def _without_risk(
+        self, places: Mapping[str, tuple[ToolSource, object]], permitted: Container[str]
+    ) -> Iterator[str]:
+        """Name each callable that is listed by itself and would not be offered, which cannot be what was meant."""
+        for index, given in self.agent.objects.items():
+            for name, (source, _) in places.items():
+                if callable(given) and source is self._sources[index] and name not in permitted:
+                    yield f"tools[{index}] has {name}, which has no risk; give it one in @tool, or under policy.tools"
+
     def _places(self, listings: list[Listing]) -> dict[str, tuple[ToolSource, tool_policy.ToolSpec]]:
         places: dict[str, tuple[ToolSource, tool_policy.ToolSpec]] = {}
-        reserved = _RESERVED | {"set_phase"} if self.file.settings.policy.phases else _RESERVED
+        reserved = _RESERVED | {"set_phase"} if self.agent.settings.policy.phases else _RESERVED
         for index, (source, listing) in enumerate(zip(self._sources, listings, strict=True)):
             for tool in listing.tools or []:
-                name = self.file.settings.tools[index].full_prefix + tool.name
+                name = self.agent.settings.tools[index].full_prefix + tool.name
                 if name in places or name in reserved:
                     owner = "a built-in tool" if name in reserved else "an earlier source's tool"
-                    raise self.file.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
+                    raise self.agent.error(f"tools[{index}] has {name}, which is also {owner}; set a prefix on it")
                 places[name] = (source, tool)
         return places
 
 
-async def load_deployed(file: AgentFile) -> DeployedAgent:
+def ensure_credentials(agent: Agent, *others: Model) -> None:
+    """Raise `AgentFileError` if the environment lacks the key of one of the agent's models, or of `others`."""
+    for model in (*others, *agent.settings.model.chain()):
+        try:
+            Endpoints(os.environ).credentials(model)
+        except ModelError as error:
+            raise agent.error(f"for the model {model.name}, {error}") from None
+
+
+async def load_deployed(agent: Agent) -> DeployedAgent:
     """Load an agent for a check, and close its connections again. Raises `Unavailable` if any source is down."""
     sources = Sources(os.environ)
     try:
-        deployed = await AgentLoader(file, sources).deployed()
+        deployed = await AgentLoader(agent, sources).deployed()
     finally:
         await sources.close()
     if deployed.down:

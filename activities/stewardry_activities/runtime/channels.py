@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import httpx2
 from pydantic_core import to_json
 
-from stewardry.config.loader import AgentFile, expand
+from stewardry.agent import Agent
 from stewardry.config.triggers import Channel, WebhookTarget
+from stewardry.config.variables import expand
 from stewardry.config.webhook_secrets import signer
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.records.notifications import OutboxEntry
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 TIMEOUT = 15.0
 
 
-def mistakes(file: AgentFile, environ: Mapping[str, str]) -> Iterator[str]:
-    for index, channel in enumerate(file.settings.notify):
+def mistakes(agent: Agent, environ: Mapping[str, str]) -> Iterator[str]:
+    for index, channel in enumerate(agent.settings.notify):
         try:
             if channel.webhook:
                 signer(channel.webhook.secret_env, environ)

@@ -29,9 +29,9 @@ _log = logging.getLogger("stewardry.worker")
 class ToolsUnlisted(ApplicationError):
     """An agent's tools are not known, since their server is down and no worker has ever listed them."""
 
-    def __init__(self, agent: AgentLoader, error: str) -> None:
+    def __init__(self, loader: AgentLoader, error: str) -> None:
         super().__init__(error, type="TryAgain", category=ApplicationErrorCategory.BENIGN)
-        settings = agent.file.settings
+        settings = loader.agent.settings
         self.fault = PassingFault(subject=f"the tools of {settings.name}", error=error, patience=settings.limits.outage)
 
 
@@ -67,7 +67,7 @@ class Runtime:
 
     def dispatches_locally(self, name: str) -> bool:
         """Whether an agent has `dispatch: local`. That goes by this worker's file, and is part of no version."""
-        return name in self.agents and self.agents[name].file.settings.dispatch == "local"
+        return name in self.agents and self.agents[name].agent.settings.dispatch == "local"
 
     async def pinned(self, version_id: str) -> AgentVersion:
         if version_id not in self._versions:

@@ -7,8 +7,8 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 from stewardry.config.agent import AgentSettings
-from stewardry.config.loader import variables
 from stewardry.config.tool_sources import McpSettings
+from stewardry.config.variables import variables
 
 CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
 """Names of headers and parameters. Other variables, such as an account's id, belong in results."""

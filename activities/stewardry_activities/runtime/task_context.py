@@ -103,6 +103,10 @@ class TaskContext:
         return self.task.user or {}
 
     @property
+    def input(self) -> JsonObject:
+        return self.task.terms.input or {}
+
+    @property
     def masking(self) -> Masking:
         """The masks of every level, pinned and deployed, since what has reached a provider cannot be taken back."""
         versions = (each for level in self.levels for each in (level.version, level.deployed) if each)
@@ -117,7 +121,7 @@ class TaskContext:
         return any(name in version.tools and version.tools[name].untrusted for version in versions)
 
     def rule_variables(self, facts: JsonObject) -> RuleVariables:
-        return RuleVariables(user=self.user, facts=facts, phase=self.phase, now=self.task.now)
+        return RuleVariables(user=self.user, input=self.input, facts=facts, phase=self.phase, now=self.task.now)
 
     async def load_rule_variables(self, sql: Session) -> RuleVariables:
         return self.rule_variables(await knowledge.facts(self.key).run(sql))
@@ -161,7 +165,7 @@ class TaskContext:
         if reader is None or reader.tool.writes:
             return not_called("the tool is gone")
         try:
-            bound = access.bound_arguments(reader.tool, self.user)
+            bound = access.bound_arguments(reader.tool, self.user, self.input)
         except Unevaluable as error:
             return not_called(access.unbindable(reader.tool, error).rule)
         arguments = reader.converted(reader.relevant(arguments) if shared else arguments) | bound
@@ -187,5 +191,6 @@ class TaskContext:
             task_id=self.task.id,
             agent=self.task.agent,
             user=self.user,
+            input=self.input,
             approvers=approvers,
         )

@@ -1,22 +1,29 @@
 """Giving a task its version: at its first step, and again when it is upgraded."""
 
 from stewardry.config.validation import suggest
+from stewardry.errors import InvalidInput
 from stewardry.records.values import cut
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.tasks import TaskRow
 from stewardry.temporal.protocol import Fail
+from stewardry_activities.runtime import task_schemas
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_policies import subagents
 
 
 async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
-    """Give a task its agent's deployed version. Returns a failure if no worker has registered that agent."""
+    """Give a task its agent's deployed version. Returns a failure if no worker has that, or the input is unfit."""
     name = task.agent
     if name not in runtime.agents and name not in (known := await runtime.database.read(agents.names)):
         remedy = suggest(name, known) or f"the agents are {cut(', '.join(known), 500)}"
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
     version = (await runtime.deployed(name, to_pin=True)).version
+    try:
+        if not task.terms.undoes:
+            task_schemas.validate("input", task.terms.input or {}, version, runtime.agents[name].agent)
+    except InvalidInput as error:
+        return Fail(reason=f"The task's input does not fit {name}: {cut(str(error), 2000)}")
     await runtime.database.change(agents.pin, task.key, await _within_its_parent(runtime, task, version))
     return None
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from stewardry_activities import debugger
+
 Value = TypeVar("Value")
 
 _STRETCH = 0.5
@@ -82,14 +84,14 @@ class CallTimer:
         """Wait until a call ends or its time is up, and return whether it has ended. It is left running."""
         blocked = 0.0
         while not call.done() and self._counted < self._limit:
-            began, self._excused = time.monotonic(), self._holds > 0
+            began, self._excused = time.monotonic(), self._holds > 0 or debugger.is_stopped()
             stretch = _STRETCH if self._excused else min(self._limit - self._counted, _STRETCH)
             await asyncio.wait([call], timeout=stretch)
             if self._excused:
                 continue
             took = time.monotonic() - began
             blocked += took if took >= stretch + _LATE else 0
-            if took < stretch + _LATE or blocked > _MOST_BLOCKED:
+            if took < stretch + _LATE or (blocked > _MOST_BLOCKED and not debugger.is_loaded()):
                 self._counted += max(took, stretch)
         self.expired = not call.done()
         if self.expired:

@@ -20,10 +20,11 @@ from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import coercion, large_results, schemas
 from stewardry_activities.tools.call_timer import CallTimer
-from stewardry_activities.tools.python import results
+from stewardry_activities.tools.python import results, tracebacks
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import (
     MAX_RESULT,
+    NOT_PASSING,
     ErrorStatus,
     Invocation,
     Lost,
@@ -37,9 +38,6 @@ from stewardry_policies.outcomes import Failure, outcome_of
 from stewardry_policies.tool_policy import ToolSpec
 
 _KEY_STAND_IN = "00000000-0000-4000-8000-000000000000"
-_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
-_NOT_PASSING = (*_BUGS, FileNotFoundError, NotImplementedError, PermissionError, RecursionError)
-"""What Python raises for a mistake in a tool's own code or setup, which no wait will mend."""
 _log = logging.getLogger("stewardry.tools")
 
 
@@ -130,7 +128,8 @@ class ToolRunner:
             return settlement
         result, out_of = settlement.result, self.secrets.out_of_result
         result = await off_loop(out_of, result) if is_large(result.data) else out_of(result)
-        return settlement.model_copy(update={"result": result})
+        trace = settlement.traceback and self.secrets.out_of(settlement.traceback)
+        return settlement.model_copy(update={"result": result, "traceback": trace})
 
     async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float, resend: bool) -> Settlement:
         invocation = Invocation(
@@ -156,7 +155,8 @@ class ToolRunner:
             return self.failed(error, resend=resend)
         except Exception as error:
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
-            lost = Lost(f"{type(error).__name__}: {error}", passing=not isinstance(error, _NOT_PASSING))
+            lost = Lost(f"{type(error).__name__}: {error}", passing=not isinstance(error, NOT_PASSING))
+            lost.__cause__ = error
             return self.failed(lost, resend=resend)
         try:
             convert = partial(within, limit=MAX_RESULT, to_json=results.as_data)
@@ -212,6 +212,7 @@ class ToolRunner:
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
             passing=not refusal and self._is_passing(error),
+            traceback=tracebacks.of(error.__cause__) if isinstance(error, Lost | Unsent) else None,
         )
 
     def _is_passing(self, error: Exception) -> bool:

@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from pydantic import TypeAdapter
 
-from stewardry.config.tool_sources import SourceSettings
+from stewardry.agent import Agent
 from stewardry.records.values import digest
 from stewardry.store import agents
 from stewardry.store.database import Database
 from stewardry_activities.tools.openapi.source import OpenApiSource
-from stewardry_activities.tools.python.importing import Code, import_tools
+from stewardry_activities.tools.python.importing import Code
+from stewardry_activities.tools.python.setups import Setups
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
@@ -37,7 +37,10 @@ class Listing:
 
 
 class Sources:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], *, isolating: bool = True) -> None:
+        """`isolating`: importing Python tools is all that they need, so another process may run one that crashes."""
+        self._isolating = isolating
+        self._setups = Setups()
         self.database: Database | None = None
         """Where each MCP server's tools are remembered, for a worker that starts while the server is down."""
         self.environ = environ
@@ -45,8 +48,9 @@ class Sources:
         self._servers: dict[ToolSource, str] = {}
         self._listings: dict[ToolSource, Listing] = {}
 
-    def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
-        """Return the source for some settings, made once. Raises `InvalidInput` if its code or document cannot load."""
+    def get(self, agent: Agent, index: int) -> ToolSource:
+        """Return one of an agent's sources, made once. Raises `InvalidInput` if its code or document cannot load."""
+        settings, folder = agent.settings.tools[index], agent.folder
         identity = digest(settings.model_dump(exclude={"prefix": True, "mcp": {"prefix"}}), str(folder.resolve()))
         if settings.mcp:
             from stewardry_activities.tools.mcp.source import McpSource  # The SDK takes a second to import.
@@ -57,16 +61,17 @@ class Sources:
         if settings.openapi:
             return self._once(identity, partial(OpenApiSource, settings.openapi, folder, self.environ))
         if settings.agent:
-            return self._once(identity, partial(SubAgentSource, settings.agent, folder, self.environ))
+            return SubAgentSource(settings.agent, agent.subagents[index].settings)
         if settings.builtin == "wait":
             return self._once(settings.builtin, WaitSource)
         if settings.builtin:
             from stewardry_activities.tools.compute import ComputeSource
 
             return self._once(settings.builtin, ComputeSource)
-        code = Code(reference=settings.python or "", folder=folder.resolve())
-        module = import_tools(code.reference, code.folder)
-        return self._once(f"python {module.__name__}", partial(PythonSource, module, code))
+        code = Code.of(agent, index)
+        owner = agent.objects[index] if code is None or code.place else code.imported()
+        make = partial(PythonSource, owner, self._setups, code if self._isolating else None)
+        return self._once(f"python {id(owner)}", make)
 
     def _once(self, identity: str, make: Callable[[], ToolSource]) -> ToolSource:
         if identity not in self._open:
@@ -105,6 +110,7 @@ class Sources:
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._setups.close)
             for source in self._open.values():
                 stack.push_async_callback(source.close)
 

@@ -1,9 +1,6 @@
 """Another agent as a tool. This only lists it: a call to it becomes a sub-task, and is never sent anywhere."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
-from stewardry.config.loader import load_agent
+from stewardry.config.agent import AgentSettings
 from stewardry.config.policy import ToolPolicy
 from stewardry.config.tool_sources import SubAgentSettings
 from stewardry.errors import InvalidInput
@@ -17,8 +14,7 @@ _GOAL = {"type": "string", "pattern": r"\S", "maxLength": 20_000, "description":
 
 
 class SubAgentSource(ListedOnly):
-    def __init__(self, settings: SubAgentSettings, folder: Path, environ: Mapping[str, str]) -> None:
-        child = load_agent(folder / settings.file, environ).settings
+    def __init__(self, settings: SubAgentSettings, child: AgentSettings) -> None:
         if child.conversation:
             raise InvalidInput(f"names {child.name}, which has conversation: true, and so would never answer")
         self.listed = ToolSpec(

@@ -7,7 +7,7 @@ import typer
 
 from stewardry.errors import InvalidInput
 from stewardry_cli import runtime
-from stewardry_cli.options import Agent, AsJson
+from stewardry_cli.options import AsJson, OnlyAgent
 from stewardry_cli.render.terminal import print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
@@ -23,12 +23,12 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Try every connection, and say what to mend. Exits 1 if anything needs that."""
-    from stewardry.config.loader import load_agents
+    from stewardry.agent import load_agents
     from stewardry_workers.doctor import examine
 
-    files = load_agents(paths or ())
+    agents = load_agents(paths or ())
     with runtime.servers() as settings:
-        findings = runtime.run(examine(settings, files))
+        findings = runtime.run(examine(settings, agents))
     if as_json:
         print_json(findings)
     else:
@@ -60,7 +60,7 @@ def watchdog(
 def upgrade(
     task_id: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task's id.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every open task.")] = False,
-    agent: Agent = None,
+    agent: OnlyAgent = None,
 ) -> None:
     """Move open tasks to their agent's current version, each before its next step."""
     if (task_id is None) != everything or (agent and not everything):
@@ -74,7 +74,7 @@ def upgrade(
 
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Since they ended, such as 90d.")],
-    agent: Agent = None,
+    agent: OnlyAgent = None,
     ledger: Annotated[
         bool, typer.Option("--ledger", help="Their writes too, which totals and once_per then forget.")
     ] = False,

@@ -1,17 +1,18 @@
 """The `check` command."""
 
 import os
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.config.loader import AgentFile, agent_paths, load_agent, load_agents
+from stewardry.agent import Agent, agent_paths, load_agents
 from stewardry.config.policy import CheckRecovery, Mode
 from stewardry.errors import InvalidInput, StewardryError
-from stewardry.records.values import JsonObject, format_duration
-from stewardry_cli import runtime
+from stewardry.records.values import format_duration
+from stewardry_cli import dotenv_files, runtime
 from stewardry_cli.commands.fork import print_replay
-from stewardry_cli.options import Paths, User, UseServers, parse_json, parse_user
+from stewardry_cli.options import Input, Paths, User, UseServers, parse_object, parse_user
 from stewardry_cli.render.terminal import complain, print_table, say
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def check(
         tuple[str, str] | None, typer.Option(metavar="TOOL ARGS", help="Explain the verdict on a call. ARGS is JSON.")
     ] = None,
     user: User = None,
+    task_input: Input = None,
     facts: Annotated[str | None, typer.Option(help="With --call: the task's facts, as a JSON object.")] = None,
     phase: Annotated[str | None, typer.Option(help="With --call. The default is the first with the tool.")] = None,
     tainted: Annotated[bool, typer.Option("--tainted", help="With --call: after untrusted text.")] = False,
@@ -40,6 +42,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="With --replay: print JSON.")] = False,
 ) -> None:
     """Validate agents, and list each tool with its risk. Exits 2 if one is invalid. It runs no tool."""
+    dotenv_files.load(paths)
     if replay:
         if call or len(agent_paths(paths)) > 1:
             raise InvalidInput("--replay is for one agent's file, and goes without --call.")
@@ -50,23 +53,28 @@ def check(
         raise InvalidInput("--since, --use-servers and --json go with --replay.")
     if call:
         from stewardry_cli.commands.check_call import explain
+        from stewardry_policies.gate.inputs import RuleVariables
 
-        files = load_agents(paths)
+        agents = load_agents(paths)
         if len(agent_paths(paths)) > 1:
             raise InvalidInput("--call is for one agent; name its file.")
-        arguments, task_facts = _object(call[1], "ARGS"), _object(facts or "{}", "--facts")
-        deployed = _deployed(files[0])
-        explain(
-            deployed, call[0], arguments, user=parse_user(user) or {}, facts=task_facts, phase=phase, tainted=tainted
+        variables = RuleVariables(
+            user=parse_user(user) or {},
+            input=parse_object(task_input, "--input") or {},
+            facts=parse_object(facts, "--facts") or {},
+            phase=phase,
+            now=datetime.now(UTC),
         )
+        arguments = parse_object(call[1], "ARGS") or {}
+        explain(_deployed(agents[0]), call[0], arguments, variables, tainted=tainted)
         return
-    if user or facts or phase or tainted:
-        raise InvalidInput("--user, --facts, --phase and --tainted go with --call.")
+    if user or task_input or facts or phase or tainted:
+        raise InvalidInput("--user, --input, --facts, --phase and --tainted go with --call.")
     valid = True
     for path in agent_paths(paths):
         try:
-            file = load_agent(path)
-            _describe(file, _deployed(file))
+            agent = Agent.load(path)
+            _describe(agent, _deployed(agent))
         except StewardryError as error:
             complain(str(error))
             valid = False
@@ -75,36 +83,20 @@ def check(
     load_agents(paths)  # Two that are valid alone may still have the same name.
 
 
-def _object(text: str, what: str) -> JsonObject:
-    if not isinstance(value := parse_json(text, what), dict):
-        raise InvalidInput(f"{what} should be a JSON object.")
-    return value
-
-
-def ensure_credentials(file: AgentFile) -> None:
-    from stewardry_activities.models.endpoints import Endpoints
-    from stewardry_activities.models.errors import ModelError
-
-    for model in file.settings.model.chain():
-        try:
-            Endpoints(os.environ).credentials(model)
-        except ModelError as error:
-            raise file.error(f"for the model {model.name}, {error}") from None
-
-
-def _deployed(file: AgentFile) -> "DeployedAgent":
+def _deployed(agent: Agent) -> "DeployedAgent":
     from stewardry_activities.runtime.agents import load_deployed
 
-    return runtime.run(load_deployed(file))
+    return runtime.run(load_deployed(agent))
 
 
-def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
+def _describe(agent: Agent, deployed: "DeployedAgent") -> None:
     from stewardry_activities.models import prices
+    from stewardry_activities.runtime.agents import ensure_credentials
     from stewardry_activities.runtime.cautions import cautions
     from stewardry_policies import subagents
 
     version = deployed.version
-    say(f"{file.path}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
+    say(f"{agent.origin}: {version.name} is valid (version {version.id}, model {version.model.name})", "bold green")
     rows: list[tuple[str, str, str]] = [
         (tool.name, tool.risk, _terms(tool, version.mode)) for tool in version.tools.values()
     ]
@@ -115,17 +107,20 @@ def _describe(file: AgentFile, deployed: "DeployedAgent") -> None:
     if rows:
         print_table(["TOOL", "RISK", "TERMS"], rows, whole=2)
     notes = list(cautions(deployed))
-    notes += [f"secrets has {name}, which is not set here." for name in file.settings.secrets if name not in os.environ]
+    unset = [name for name in agent.settings.secrets if name not in os.environ]
+    notes += [f"secrets has {name}, which is not set here." for name in unset]
     for name in prices.unpriced(version.model.chain()):
         notes.append(
             f"the price of {name} is not known, so no money limit holds for it, daily_cost included. Set its price."
         )
     try:
-        ensure_credentials(file)
+        ensure_credentials(agent)
     except InvalidInput as error:
         notes.append(str(error))
-    for source in (source.agent for source in file.settings.tools if source.agent and not source.agent.delegate):
-        child = _deployed(load_agent(file.path.parent / source.file)).version
+    for index, subagent in agent.subagents.items():
+        if (source := agent.settings.tools[index].agent) and source.delegate:
+            continue
+        child = _deployed(subagent).version
         if lost := [name for name in child.tools if name not in subagents.under(child, version, None).tools]:
             notes.append(
                 f"as a sub-agent, {child.name} does not get {', '.join(lost)}, which {version.name} lacks. "

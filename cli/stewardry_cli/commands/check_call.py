@@ -1,7 +1,7 @@
 """`check --call`: the gate's verdict on a call that is not made, in a task that has done nothing else."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from dataclasses import replace
 
 from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
@@ -20,21 +20,14 @@ from stewardry_policies.gate.inputs import GateInputs, RuleVariables
 
 
 def explain(
-    deployed: DeployedAgent,
-    name: str,
-    arguments: JsonObject,
-    *,
-    user: JsonObject,
-    facts: JsonObject,
-    phase: str | None,
-    tainted: bool,
+    deployed: DeployedAgent, name: str, arguments: JsonObject, variables: RuleVariables, *, tainted: bool
 ) -> None:
-    version = deployed.version
+    version, phase = deployed.version, variables.phase
     if phase is not None and phase not in version.policy.phases:
         raise InvalidInput(f"{version.name} has no phase {phase}; it has {', '.join(version.policy.phases) or 'none'}")
     if name == SET_PHASE.name and version.policy.phases:
         phase = phase or next(iter(version.policy.phases))
-        variables = RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC))
+        variables = replace(variables, phase=phase)
         moved = access.move(version.policy.phases, variables, as_text(arguments.get("phase")))
         say(f"{moved.action}: {moved.rule}", "bold")
         return
@@ -44,7 +37,7 @@ def explain(
         say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
         return
     try:
-        arguments = runner.accept(clean(arguments) | access.bound_arguments(tool, user))
+        arguments = runner.accept(clean(arguments) | access.bound_arguments(tool, variables.user, variables.input))
     except Unevaluable as error:
         say(f"deny: {access.unbindable(tool, error).rule}. --user gives one.", "bold")
         return
@@ -55,7 +48,7 @@ def explain(
         tool=tool,
         mode=version.mode,
         arguments=with_defaults(tool, arguments),
-        variables=RuleVariables(user=user, facts=facts, phase=phase, now=datetime.now(UTC)),
+        variables=replace(variables, phase=phase),
         taint="--tainted" if tainted else None,
         vouched=arguments,
     )
@@ -65,7 +58,7 @@ def explain(
     verdict = gate.judge(inputs)
     say(f"{verdict.action}: {verdict.rule}", "bold")
     if verdict.needs and verdict.terms:
-        awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(user)))
+        awaited = voting.awaits(Ballot(needs=verdict.needs, user=voting.names_of(variables.user)))
         say(f"It needs {awaited}, within {format_duration(verdict.terms.expires)}.")
 
 

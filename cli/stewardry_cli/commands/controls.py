@@ -7,7 +7,7 @@ import typer
 from stewardry.errors import InvalidInput
 from stewardry.records.oversight import EVERY_AGENT, Halt, authors
 from stewardry.records.values import as_text, cut
-from stewardry_cli.options import Agent, AsJson, By, Limit, me
+from stewardry_cli.options import AsJson, By, Limit, OnlyAgent, me
 from stewardry_cli.render.terminal import one_line, print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
@@ -96,7 +96,7 @@ def budget(
     with_client(work)
 
 
-def proposals(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
+def proposals(agent: OnlyAgent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
     """List the calls that were made in shadow and that nobody has marked."""
     unmarked = with_client(lambda client: client.controls.unmarked(agent, limit=limit))
     if as_json:

@@ -56,8 +56,8 @@ def _example() -> Path:
 
 async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCockpit | None) -> bool:
     """Run the demo's task, and return whether it completed. Without a cockpit, it approves without asking."""
+    from stewardry.agent import load_agents
     from stewardry.client.client import Client
-    from stewardry.config.loader import load_agents
     from stewardry.testing import ScriptedModel
     from stewardry_cli.commands.demo_model import after_sales
     from stewardry_cli.render.live import LiveView
@@ -72,13 +72,13 @@ async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCock
             environ |= {"OPENAI_BASE_URL": stand_in.url, "AFTER_SALES_MODEL": "scripted-stand-in"}
             say("No model is configured, so a scripted stand-in plays it, over the same HTTP path.", "yellow")
             say("Temporal, Postgres and the shop are real. Set OPENAI_API_KEY to use a real model.\n", "yellow")
-        files = load_agents([_example()], environ)
-        await stack.enter_async_context(running_worker(files, settings, environ=environ))
+        agents = load_agents([_example()], environ)
+        await stack.enter_async_context(running_worker(agents, settings, environ=environ))
         client = await stack.enter_async_context(await Client.connect(settings))
-        task_id = await client.start(files[0].settings.name, GOAL, id=f"demo-{uuid4().hex[:6]}")
+        task_id = await client.start(agents[0].name, GOAL, id=f"demo-{uuid4().hex[:6]}")
         stack.push_async_callback(_cancel_if_open, client, task_id)
         if cockpit:
-            token = await stack.enter_async_context(cockpit.running(settings, files[0].settings.policy.roles))
+            token = await stack.enter_async_context(cockpit.running(settings, agents[0].settings.policy.roles))
             say(f"Answer here, or in the cockpit: {cockpit.link(token, f'tasks/{task_id}')}\n", "bold")
         view = LiveView(client, task_id, approve_all=cockpit is None)
         task = await view.follow()

@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stewardry.config.references import is_reference
 from stewardry.errors import InvalidInput
-from stewardry_cli import runtime
+from stewardry_cli import dotenv_files, runtime
 from stewardry_cli.commands.serve import LocalCockpit, Port
 from stewardry_cli.options import Paths
 from stewardry_cli.render.terminal import log_to_terminal, say
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
 
 def dev(paths: Paths, port: Port = None) -> None:
     """Run the cockpit and a worker, and restart the worker whenever an agent or its tools change."""
-    from stewardry.config.loader import agent_paths
+    from stewardry.agent import agent_paths
 
-    if missing := [path for path in agent_paths(paths) if not path.exists()]:
+    if missing := [path for path in agent_paths(paths) if not (path.exists() or is_reference(path))]:
         raise InvalidInput(f"{missing[0]}: there is no such file or folder")
+    dotenv_files.load(paths)
     log_to_terminal(logging.WARNING)
     cockpit = LocalCockpit.on(port)
     # Python's cache tells two versions of a file apart only by their size and the second in which they were saved.
@@ -49,10 +51,10 @@ def dev(paths: Paths, port: Port = None) -> None:
 
 def _roles(paths: Sequence[Path]) -> set[str]:
     """The roles that the agents' approvals name. It is empty if a file is invalid, which the worker will report."""
-    from stewardry.config.loader import load_agents
+    from stewardry.agent import load_agents
 
     with suppress(InvalidInput):
-        return {role for file in load_agents(paths) for role in file.settings.policy.roles}
+        return {role for agent in load_agents(paths) for role in agent.settings.policy.roles}
     return set()
 
 

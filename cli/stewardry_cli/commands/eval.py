@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stewardry.config.files import ensure_writable, write_text
+from stewardry.config.references import is_reference
 from stewardry.errors import InvalidInput
 from stewardry.records.values import JsonObject
-from stewardry_cli import runtime
+from stewardry_cli import dotenv_files, runtime
 from stewardry_cli.commands import report
-from stewardry_cli.options import Agent, AgentFile, AsJson, Limit, OtherModel, Parallel, Since, TaskId, UseServers
+from stewardry_cli.options import AsJson, Limit, OnlyAgent, OtherAgent, OtherModel, Parallel, Since, TaskId, UseServers
 from stewardry_cli.render.terminal import complain, escaped, print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _Mask = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="More pers
 
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The evaluation set.")],
-    agent_file: AgentFile = None,
+    agent_file: OtherAgent = None,
     model: OtherModel = None,
     against: Annotated[
         str | None, typer.Option(metavar="BASELINE", help="An agent's .yaml, a .json from --save, or a model's name.")
@@ -46,6 +47,7 @@ def run(
     from stewardry_evals.sets.loader import load_set
 
     eval_set = load_set(file).only(case or (), tag or ())
+    dotenv_files.load([agent_file, file.parent / eval_set.settings.agent, file])
     if min_pass is not None and not min_pass >= 0:
         raise InvalidInput("--min-pass should be a number from 0 to 1.")
     for path in filter(None, (save, junit, html)):
@@ -108,7 +110,7 @@ def add(
 
 
 def harvest(
-    agent: Agent = None,
+    agent: OnlyAgent = None,
     since: Since = "7d",
     limit: Limit = 20,
     to: _To = None,
@@ -116,12 +118,13 @@ def harvest(
     agent_file: _NewSets = None,
 ) -> None:
     """Propose cases from the latest failures, handovers, rejections, edits and bad ratings."""
-    from stewardry.config.loader import load_agent
+    from stewardry.agent import Agent
     from stewardry_evals.history.case_from_task import case_from, source_of
     from stewardry_evals.sets.loader import begun
 
     file, known_sources = begun(to) if to and to.exists() and to.stat().st_size else (agent_file, set())
-    name = agent or (load_agent(file).settings.name if file else None)
+    dotenv_files.load([file])
+    name = agent or (Agent.load(file).settings.name if file else None)
 
     async def work(client: "Client") -> list[JsonObject]:
         keys = await client.archive.select(await client.controls.known(name), since=since, troubled=True)
@@ -144,13 +147,19 @@ def harvest(
         complain(f"No task of the last {since} has anything new to learn from.", "")
 
 
+def _as_named_in(eval_set: Path, agent: Path) -> str:
+    """How a set names an agent: by its path from the set, or by a module's name, which needs none."""
+    is_module = is_reference(agent) and agent.parent == Path() and ".py:" not in agent.name
+    return agent.name if is_module else os.path.relpath(agent, eval_set.parent)
+
+
 def _output_cases(cases: list[JsonObject], to: Path | None, agent_file: Path | None) -> None:
     from stewardry_evals.sets.loader import add_cases, as_yaml
 
     if to is None:
         print(escaped(as_yaml(cases)), end="")
         return
-    add_cases(to, cases, os.path.relpath(agent_file, to.parent) if agent_file else None)
+    add_cases(to, cases, _as_named_in(to, agent_file) if agent_file else None)
     for case in cases:
         say(f"Added {case['name']} to {to}. {case.get('about', '')}".strip())
     say("Read it before you commit it: personal data in free text may be missed, and expectations are proposals.")

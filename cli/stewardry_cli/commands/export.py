@@ -9,7 +9,7 @@ import typer
 
 from stewardry.config.files import ensure_writable, write_text
 from stewardry.records.tasks import Provenance
-from stewardry_cli.options import Agent
+from stewardry_cli.options import OnlyAgent
 from stewardry_cli.render.terminal import complain, escaped, say
 from stewardry_cli.runtime import with_client
 
@@ -23,7 +23,7 @@ _To = Annotated[Path | None, typer.Option(metavar="FILE", help="The default is t
 
 def export(
     task_ids: Annotated[list[str] | None, typer.Argument(metavar="[TASK]...", help="The default is all.")] = None,
-    agent: Agent = None,
+    agent: OnlyAgent = None,
     since: _Since = None,
     origin: Annotated[Provenance, typer.Option(help="Which kind of task.")] = "production",
     to: _To = None,
@@ -59,7 +59,7 @@ def import_(
     say(f"Imported {len(trajectories):,} trajectories with {calls:,} calls, such as {trajectories[0].task.id}.{there}")
 
 
-def ledger(agent: Agent = None, since: _Since = None, to: _To = None) -> None:
+def ledger(agent: OnlyAgent = None, since: _Since = None, to: _To = None) -> None:
     """Write each attempt to send a write, with its approvers, as CSV that is safe to open in a spreadsheet."""
     from stewardry_evals.exchange.ledger_csv import ledger_csv
 

@@ -9,7 +9,7 @@ import typer
 
 from stewardry.errors import InvalidInput
 from stewardry.records.values import as_text, cut
-from stewardry_cli import runtime
+from stewardry_cli import dotenv_files, runtime
 from stewardry_cli.options import AsJson, OtherModel, Parallel, Since, TaskId, UseServers
 from stewardry_cli.render.terminal import complain, print_json, print_table, progress_bar, say
 
@@ -34,6 +34,8 @@ def fork(
 ) -> None:
     """Continue a past task under another version, with its recorded results, and with writes in shadow."""
     from stewardry_evals.history import forks
+
+    dotenv_files.load([agent_file])
 
     async def work(client: "Client") -> list["Fork"]:
         original = await client.archive.get(task_id)
@@ -96,10 +98,11 @@ def shadow(
     as_json: AsJson = False,
 ) -> None:
     """Fork a sample of an agent's recent tasks from their start, and show which would have gone otherwise."""
-    from stewardry.config.loader import load_agent
+    from stewardry.agent import Agent
     from stewardry_evals.history import forks
 
-    name = load_agent(agent_file).settings.name
+    dotenv_files.load([agent_file])
+    name = Agent.load(agent_file).name
 
     async def work(client: "Client") -> list["Fork"]:
         keys = await client.archive.select(name, since=since)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stewardry.config.loader import json_schema
+from stewardry.config.agent import json_schema
 from stewardry.errors import InvalidInput
 from stewardry_cli.render.terminal import print_json, say
 

@@ -11,7 +11,7 @@ from stewardry.records import statistics
 from stewardry.records.oversight import PROMOTE_ABOVE, Agreement
 from stewardry.records.statistics import Figures, Overview
 from stewardry.records.tasks import CLOSED
-from stewardry_cli.options import Agent, AsJson, Since
+from stewardry_cli.options import AsJson, OnlyAgent, Since
 from stewardry_cli.render.terminal import print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    agent: Agent = None,
+    agent: OnlyAgent = None,
     since: Since = "30d",
     evals: Annotated[
         list[Path] | None, typer.Option("--eval", metavar="FILE", help="Of what `eval --save` wrote. May be repeated.")

@@ -11,7 +11,19 @@ from stewardry.items import Subtask
 from stewardry.records.events import Asked, Event
 from stewardry.records.tasks import Provenance, State, Task
 from stewardry.records.values import Record
-from stewardry_cli.options import Agent, AsJson, Goal, Limit, TaskId, User, parse_place, parse_user
+from stewardry_cli.options import (
+    AsJson,
+    Goal,
+    Input,
+    Instructions,
+    Limit,
+    OnlyAgent,
+    TaskId,
+    User,
+    parse_object,
+    parse_place,
+    parse_user,
+)
 from stewardry_cli.render import events, items
 from stewardry_cli.render.terminal import complain, one_line, print_json, print_table, say
 from stewardry_cli.runtime import with_client
@@ -21,23 +33,33 @@ if TYPE_CHECKING:
 
 
 def start(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The name in its agent file.")],
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
     goal: Goal,
     id: Annotated[str | None, typer.Option(help="The task's id. The same id again is the same task.")] = None,
     user: User = None,
+    task_input: Input = None,
+    instructions: Instructions = None,
     deadline: Annotated[str | None, typer.Option(help="A duration such as 4h, or a time with its zone.")] = None,
     expected_tokens: Annotated[int | None, typer.Option(help="At 1.5 times this, the task gets an alert.")] = None,
     matter: Annotated[str | None, typer.Option(help="The task gets the events whose key is this.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a task, and print its id. A worker runs it."""
-    for_user = parse_user(user)
+    for_user, given = parse_user(user), parse_object(task_input, "--input")
     if "/" in agent:
         raise InvalidInput(f"start takes an agent's name, and {agent} is a path. `stewardry run` takes a path.")
 
     async def work(client: "Client") -> None:
         task_id = await client.start(
-            agent, goal, id=id, user=for_user, deadline=deadline, expected_tokens=expected_tokens, matter=matter
+            agent,
+            goal,
+            id=id,
+            user=for_user,
+            input=given,
+            instructions=instructions,
+            deadline=deadline,
+            expected_tokens=expected_tokens,
+            matter=matter,
         )
         print_json({"id": task_id}) if as_json else say(task_id)
         if agent not in (known := await client.agents()):
@@ -49,7 +71,7 @@ def start(
 
 def list_(
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
-    agent: Agent = None,
+    agent: OnlyAgent = None,
     limit: Limit = 50,
     origin: Annotated[Provenance, typer.Option(help="Which kind of task.")] = "production",
     as_json: AsJson = False,
@@ -68,7 +90,7 @@ def list_(
         print_table(["TASK", "STATE", "STARTED", "AGENT", "STEPS", "GOAL"], rows, whole=4)
 
 
-def inbox(agent: Agent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
+def inbox(agent: OnlyAgent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
     """Show what waits for a person, oldest first."""
     entries = with_client(lambda client: client.inbox(agent=agent, limit=limit))
     if as_json:
@@ -140,10 +162,13 @@ async def _tree(client: "Client", task_id: str) -> _Tree:
 
 def _print_events(tree: _Tree, depth: int) -> None:
     day, subtasks = tree.task.created_at.astimezone().date(), {child.task.id: child for child in tree.subtasks}
+    last_trace = None
     for event in tree.events:
         if event.at and event.at.astimezone().date() != day:
             say(str(day := event.at.astimezone().date()), "bold")
         events.print_event(event, depth)
+        if (trace := getattr(event, "traceback", None)) and trace != last_trace:
+            events.print_traceback(last_trace := trace, depth)
         if subtask := subtasks.pop(_subtask(event) or "", None):
             _print_events(subtask, depth + 1)
 

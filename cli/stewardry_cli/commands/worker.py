@@ -11,8 +11,8 @@ from uuid import uuid4
 import typer
 
 from stewardry.errors import InvalidInput
-from stewardry_cli import runtime, settle_in
-from stewardry_cli.options import Goal, Paths, User, parse_user
+from stewardry_cli import dotenv_files, runtime, settle_in
+from stewardry_cli.options import Goal, Input, Instructions, Paths, User, parse_object, parse_user
 from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
@@ -30,16 +30,17 @@ def worker(
     queue: Annotated[list[str] | None, typer.Option(help="Poll only this task queue. May be repeated.")] = None,
 ) -> None:
     """Run tasks for some agents, until stopped."""
-    from stewardry.config.loader import load_agents
+    from stewardry.agent import load_agents
     from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import queues_to_poll, running_worker
 
     log_to_terminal(logging.INFO)
-    files = load_agents(paths)
+    dotenv_files.mention(paths)
+    agents = load_agents(paths)
 
     async def serve(settings: "Settings") -> None:
-        async with running_worker(files, settings, migrate=migrate, drain=drain, queues=queue or ()):
-            names, polled = (file.settings.name for file in files), queues_to_poll(files, settings, queue or ())
+        async with running_worker(agents, settings, migrate=migrate, drain=drain, queues=queue or ()):
+            names, polled = (agent.name for agent in agents), queues_to_poll(agents, settings, queue or ())
             settle_in()
             _log.info("Serving %s on %s", ", ".join(names), ", ".join(f"the queue {name}" for name in polled))
             try:
@@ -60,28 +61,33 @@ def migrate() -> None:
 
 
 def run(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="An agent file, or a folder with one.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="An agent file, a folder with one, or module:attribute.")
+    ],
     goal: Goal,
     user: User = None,
+    task_input: Input = None,
+    instructions: Instructions = None,
 ) -> None:
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
+    from stewardry.agent import agent_paths, load_agents
     from stewardry.client.client import Client
-    from stewardry.config.loader import agent_paths, load_agents
-    from stewardry_cli.commands.check import ensure_credentials
+    from stewardry_activities.runtime.agents import ensure_credentials
     from stewardry_cli.render.live import LiveView
     from stewardry_workers.telemetry.traces import exporting
     from stewardry_workers.worker import running_worker
 
     log_to_terminal(logging.WARNING)
-    files, for_user = load_agents([path]), parse_user(user)
+    dotenv_files.load([path])
+    agents, for_user, given = load_agents([path]), parse_user(user), parse_object(task_input, "--input")
     if (count := len(agent_paths([path]))) > 1:
         raise InvalidInput(f"{path} holds {count} agents; name the file of the one to run.")
-    for file in files:
-        ensure_credentials(file)
+    for agent in agents:
+        ensure_credentials(agent)
 
     async def work(settings: "Settings") -> int:
-        async with running_worker(files, settings), await Client.connect(settings) as client:
-            task_id = await client.start(files[0].settings.name, goal, user=for_user)
+        async with running_worker(agents, settings), await Client.connect(settings) as client:
+            task_id = await client.start(agents[0], goal, user=for_user, input=given, instructions=instructions)
             task = None
             with suppress(asyncio.CancelledError):
                 task = await LiveView(client, task_id).follow()

@@ -143,6 +143,12 @@ def _figures(event: Event) -> str:
     return ", ".join(figures)
 
 
+def print_traceback(text: str, depth: int = 0) -> None:
+    """Print it under its event, indented so that no line of it can pass for another event."""
+    for line in text.splitlines():
+        say(" " * (24 + 4 * depth) + line, "dim")
+
+
 def print_heading(task: Task) -> None:
     say(f"{task.id}  {task.agent}" + (f" (version {task.version})" if task.version else ""), "bold")
     say(
@@ -155,6 +161,9 @@ def print_heading(task: Task) -> None:
         if value
     ]:
         say(". ".join(details))
+    for name, given in [("Input", task.terms.input), ("Instructions", task.terms.instructions)]:
+        if given is not None:
+            say(f"{name}: {cut(as_text([given])[1:-1], 2000)}")
     if task.pruned:
         say("It has been pruned. `stewardry ledger` still has its writes.", "yellow")
     if origin := task.origin:

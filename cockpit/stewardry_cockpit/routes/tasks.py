@@ -9,10 +9,9 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 
 from stewardry.client.client import Client
 from stewardry.client.pages import Page
-from stewardry.client.signals import valid_id
 from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
-from stewardry.records.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput
+from stewardry.records.tasks import SCHEDULED, Search, Starter, State, Task, TaskInput, valid_id
 from stewardry.records.values import Record
 from stewardry.store.accounts import ShareSpent
 from stewardry_cockpit.auth.callers import Caller

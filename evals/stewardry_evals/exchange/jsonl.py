@@ -17,7 +17,7 @@ from stewardry.errors import InvalidInput
 from stewardry.records import events
 from stewardry.records.calls import Result, Verdict
 from stewardry.records.events import Event
-from stewardry.records.tasks import CLOSED, Origin, State, Task, Usage, task_key
+from stewardry.records.tasks import CLOSED, Bounded, Origin, State, Task, Terms, Usage, task_key
 from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, JsonObject, Record, as_text, clean, digest
 
@@ -27,7 +27,8 @@ _VERDICTS = {"rejected": "ask", "expired": "ask", "shadow": "shadow", "deny": "d
 
 def exported(trajectory: Trajectory) -> JsonObject:
     task, origin, version = trajectory.task, trajectory.task.origin, trajectory.version
-    instructions = origin.instructions if origin and origin.kind == "import" else version and version.instructions
+    general = version.instructions if version else origin.instructions if origin else None
+    instructions = "\n\n".join(filter(None, [general, task.terms.instructions]))
     messages: list[JsonObject] = [{"role": "system", "content": instructions}] if instructions else []
     messages.append({"role": "user", "content": task.goal})
     for event in trajectory.events:
@@ -40,6 +41,7 @@ def exported(trajectory: Trajectory) -> JsonObject:
     optional = {
         "version": task.version,
         "user": task.user,
+        "input": task.terms.input,
         "case": origin and origin.case,
         "reward": origin and origin.reward,
     }
@@ -109,6 +111,7 @@ class _Line(Record):
     case: str | int | None = None
     reward: Annotated[float, Field(allow_inf_nan=False)] | None = None
     user: JsonObject | None = None
+    input: Annotated[JsonObject, Bounded] | None = None
     state: State = "completed"
     messages: list[_Message]
 
@@ -164,6 +167,7 @@ def _trajectory(document: Json, agent: str | None, prefix: str) -> Trajectory:
         version=None,
         goal=first.text,
         user=line.user,
+        terms=Terms(input=line.input),
         origin=origin,
         state=line.state if line.state in CLOSED else "cancelled",  # Nothing will ever go on with it.
         goal_met=None if line.reward is None else line.reward >= 1,

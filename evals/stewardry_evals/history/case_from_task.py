@@ -9,7 +9,8 @@ from stewardry_evals.grading.matching import fits, spelt
 from stewardry_evals.history.anonymizer import Anonymizer
 from stewardry_evals.history.case_parts import essential, pattern, resumes, rulings, scene
 
-_PERSONAL = {"goal", "user", "turns", "documents", "arguments", "result", "error", "note", "edit", "judge", "about"}
+_PERSONAL = {"goal", "user", "input", "instructions", "turns", "documents", "about"}
+_PERSONAL |= {"arguments", "result", "error", "note", "edit", "judge"}
 
 
 def source_of(trajectory: Trajectory, mask: Sequence[str] = ()) -> str:
@@ -49,7 +50,7 @@ def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence
         "expect": {key: value for key, value in expect.items() if value},
     }
     task_data = [
-        {"user": trajectory.task.user},
+        {"user": trajectory.task.user, "input": trajectory.task.terms.input},
         *({c.tool: [c.proposed, c.arguments, c.result and c.result.data]} for c in calls),
     ]
     regions = trajectory.version.policy.mask.regions if trajectory.version else ()

@@ -36,6 +36,8 @@ def scene(trajectory: Trajectory) -> JsonObject:
     parts = {
         "goal": task.goal,
         "user": task.user,
+        "input": task.terms.input,
+        "instructions": task.terms.instructions,
         "turns": list(_turns(trajectory)),
         "documents": {f"memory-{memory.id}": memory.text for memory in recalled},
         "stand_ins": _stand_ins(trajectory.all_calls),

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import Literal
 from uuid import uuid4
 
 from pydantic import computed_field
 
+from stewardry.agent import AgentOrPath
 from stewardry.client.client import Client
 from stewardry.errors import InvalidInput
 from stewardry.records import events
@@ -49,7 +49,7 @@ class Fork(Record):
 async def fork(
     client: Client,
     originals: Sequence[Trajectory],
-    agent: Path,
+    agent: AgentOrPath,
     *,
     at: int = 1,
     model: str | None = None,

@@ -87,9 +87,8 @@ async def _judged(
 ) -> AsyncIterator[tuple[str, RecordedCall, Verdict]]:
     database, version = runtime.database, deployed.version
     for task in (trajectory.task for trajectory in group):
-        await database.write(
-            tasks.create, task.key, Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user)
-        )
+        opening = Opening(id=task.id, agent=version.name, goal=task.goal, user=task.user, terms=task.terms.inherited)
+        await database.write(tasks.create, task.key, opening)
         await database.write(agents.pin, task.key, version)
     moments = [(at, trajectory.task, entry) for trajectory in group for at, entry in _moments(trajectory, version)]
     for at, task, entry in sorted(moments, key=lambda moment: moment[0]):
@@ -171,7 +170,7 @@ async def _verdict(sql: Session, ctx: TaskContext, call: Call, recorded: Recorde
     if (tool := ctx.version.tools.get(call.tool)) is None:
         return deny("tools", f"the agent would not have {call.tool}")
     try:
-        bound = access.bound_arguments(tool, ctx.user)
+        bound = access.bound_arguments(tool, ctx.user, ctx.input)
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": recorded.proposed | bound})

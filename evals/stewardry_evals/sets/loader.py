@@ -23,7 +23,7 @@ from stewardry_evals.sets.schema import Case, Expect, SetSettings
 from stewardry_policies.lint import errors
 
 _FORBIDDING = ("never", "never_runs", "never_unasked")
-_USERS_JSON = {"results", "result", "arguments", "edit", "user", "output", "script", "anchors"}
+_USERS_JSON = {"results", "result", "arguments", "edit", "user", "input", "output", "script", "anchors"}
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,9 @@ class Scene(ConfigModel):
     """What a case may take from `defaults`."""
 
     user: Annotated[JsonObject, Bounded] | None = None
+    input: Annotated[JsonObject, Bounded] | None = None
+    instructions: Text | None = None
+    """The task's own, which are added to the agent's."""
     results: JsonObject = Field(default_factory=dict)
     """By tool: what any call to it returns."""
     stand_ins: list[StandIn] = Field(default_factory=list)

@@ -1,21 +1,18 @@
-"""An agent that is to be tried out: its files, and its versions as production would pin them."""
+"""An agent that is to be tried out: its definition, and its versions as production would pin them."""
 
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from stewardry.agent import Agent, AgentOrPath, load_agents
 from stewardry.config.agent import Model
 from stewardry.config.files import file_error
-from stewardry.config.loader import AgentFile, load_agents
 from stewardry.errors import Unavailable
 from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.builtin_tools import catalogue
-from stewardry_activities.models.endpoints import Endpoints
-from stewardry_activities.models.errors import ModelError
-from stewardry_activities.runtime.agents import AgentLoader, DeployedAgent
+from stewardry_activities.runtime.agents import AgentLoader, DeployedAgent, ensure_credentials
 from stewardry_activities.tools.source_pool import Sources
 
 RUNTIME_TOOLS = catalogue.NAMES
@@ -28,30 +25,26 @@ def acting_in(versions: Iterable[AgentVersion]) -> set[str]:
 
 @dataclass(frozen=True)
 class AgentUnderTest:
-    files: list[AgentFile]
-    """The agent's file, and then its sub-agents'."""
+    agents: list[Agent]
+    """The agent, and then its sub-agents."""
     deployed: Mapping[str, DeployedAgent]
 
     @classmethod
-    async def load(cls, path: Path, sources: Sources, model: str | None = None) -> "AgentUnderTest":
+    async def load(cls, given: AgentOrPath, sources: Sources, model: str | None = None) -> "AgentUnderTest":
         """Load an agent and its sub-agents.
 
         `model` replaces the agent's model, at the same endpoint, with no fallback that could answer for it.
         """
-        if path.is_dir():
-            raise file_error(path, ["is a folder; name one agent's file"])
-        agent_file, *subagent_files = load_agents([path], sources.environ)
-        if model and model != agent_file.settings.model.name:
-            replacement = agent_file.settings.model.model_copy(
-                update={"name": model, "price": None, "fallback": [], "routine": None}
-            )
-            agent_file = replace(agent_file, settings=agent_file.settings.model_copy(update={"model": replacement}))
-        deployed = {
-            file.settings.name: await AgentLoader(file, sources).deployed() for file in (agent_file, *subagent_files)
-        }
-        if down := [reason for agent in deployed.values() for reason in agent.down]:
+        if not isinstance(given, Agent) and Path(given).is_dir():
+            raise file_error(given, ["is a folder; name one agent's file"])
+        agent, *subagents = load_agents([given], sources.environ)
+        if model and model != agent.settings.model.name:
+            alone: JsonObject = {"name": model, "price": None, "fallback": [], "routine": None}
+            agent = agent.changed(model=agent.settings.model.model_copy(update=alone))
+        deployed = {each.name: await AgentLoader(each, sources).deployed() for each in (agent, *subagents)}
+        if down := [reason for each in deployed.values() for reason in each.down]:
             raise Unavailable("\n".join(down))
-        return cls([agent_file, *subagent_files], deployed)
+        return cls([agent, *subagents], deployed)
 
     def with_defaults(self, tool: str, arguments: JsonObject) -> JsonObject:
         """A call's arguments as a case's patterns see them."""
@@ -62,7 +55,7 @@ class AgentUnderTest:
 
     @property
     def version(self) -> AgentVersion:
-        return self.deployed[self.files[0].settings.name].version
+        return self.deployed[self.agents[0].name].version
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -80,8 +73,5 @@ class AgentUnderTest:
         return acting_in(agent.version for agent in self.deployed.values())
 
     def ensure_credentials(self, *others: Model) -> None:
-        for model in (*others, *(model for file in self.files for model in file.settings.model.chain())):
-            try:
-                Endpoints(os.environ).credentials(model)
-            except ModelError as error:
-                raise self.files[0].error(f"for the model {model.name}, {error}") from None
+        for agent in self.agents:
+            ensure_credentials(agent, *others)

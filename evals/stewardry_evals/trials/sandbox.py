@@ -7,16 +7,16 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.service import RPCError
 
+from stewardry.agent import Agent
 from stewardry.client.client import Client
 from stewardry.config.agent import Model
-from stewardry.config.loader import AgentFile
 from stewardry.errors import TaskNotFound
 from stewardry.records.values import JsonObject
 from stewardry.settings import Settings
@@ -97,12 +97,15 @@ async def _open_sandbox(
 ) -> AsyncIterator[Sandbox]:
     async with AsyncExitStack() as stack:
         settings, database = await stack.enter_async_context(scratch(servers))
-        files, environ = [_confined(file) for file in under_test.files], sources.environ
+        agents, environ = [_confined(agent) for agent in under_test.agents], sources.environ
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
-            files, environ = [*map(played, files)], {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
+            agents, environ = (
+                [*map(played, agents)],
+                {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"},
+            )
         transport = _HookedTransport(environ)
         own = settings.model_copy(update={"metrics_port": None, "build_id": None})
-        worker = running_worker(files, own, environ=environ, drain=0.0, outside=(sources, transport))
+        worker = running_worker(agents, own, environ=environ, drain=0.0, outside=(sources, transport))
         await stack.enter_async_context(worker)
         client = Client(settings, database)
         client.signs, client.patience = True, 120.0
@@ -157,18 +160,18 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], TaskNotFound))
 
 
-def _confined(file: AgentFile) -> AgentFile:
-    """The agent's file without what would reach outside the sandbox.
+def _confined(agent: Agent) -> Agent:
+    """The agent without what would reach outside the sandbox.
 
     That is triggers, channels, and the queues that tools share with production.
     """
-    policy = file.settings.policy
+    policy = agent.settings.policy
     tools = {name: terms.model_copy(update={"task_queue": None}) for name, terms in policy.tools.items()}
     # A webhook's facts are kept, since rules may name them. No cockpit runs here, so none can arrive.
-    triggers = {name: trigger for name, trigger in file.settings.triggers.items() if trigger.webhook}
+    triggers = {name: trigger for name, trigger in agent.settings.triggers.items() if trigger.webhook}
     confined = {"triggers": triggers, "notify": [], "policy": policy.model_copy(update={"tools": tools})}
-    limits = file.settings.limits.model_copy(update={"outage": min(file.settings.limits.outage, _LONGEST_OUTAGE)})
-    return replace(file, settings=file.settings.model_copy(update=confined | {"limits": limits}))
+    limits = agent.settings.limits.model_copy(update={"outage": min(agent.settings.limits.outage, _LONGEST_OUTAGE)})
+    return agent.changed(**confined, limits=limits)
 
 
 @asynccontextmanager

@@ -4,8 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from stewardry.agent import Agent
 from stewardry.config.tool_sources import SourceSettings
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
@@ -61,8 +61,8 @@ class StandInSources(Sources):
         self.real, self.acting = real, acting
         self.stand_ins: TrialStandIns | None = None
 
-    def get(self, settings: SourceSettings, folder: Path) -> ToolSource:
-        return _Source(self, self.real.get(settings, folder), settings)
+    def get(self, agent: Agent, index: int) -> ToolSource:
+        return _Source(self, self.real.get(agent, index), agent.settings.tools[index])
 
     async def listing(self, source: ToolSource) -> Listing:
         assert isinstance(source, _Source)

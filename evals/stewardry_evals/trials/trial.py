@@ -62,7 +62,9 @@ async def play(
         sandbox.scripted.requests.clear()
     for source, text in case.documents.items() if version.memory else ():
         await client.memory.add(version.name, text, source=source)
-    await client.start(version.name, case.goal, id=task_id, user=case.user)
+    await client.start(
+        version.name, case.goal, id=task_id, user=case.user, input=case.input, instructions=case.instructions
+    )
     try:
         async with asyncio.timeout(case.timeout.total_seconds()):
             await people.play()
@@ -137,10 +139,11 @@ async def _check_world(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> 
     runner = deployed.bind(tool)
     assert runner is not None
     await sandbox.sources.real.ready(runner.source)
+    given = trajectory.task.terms.input or {}
     context = ToolContext[None](
-        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=deployed.version.name, user=user
+        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=deployed.version.name, user=user, input=given
     )
-    read = await runner.read(runner.accept(look.arguments | access.bound_arguments(tool, user)), context)
+    read = await runner.read(runner.accept(look.arguments | access.bound_arguments(tool, user, given)), context)
     if read.outcome in ("unsent", "unknown"):
         raise Unavailable(f"The world could not be read with {look.tool}: {read.result.message}")
     held, wanted = read.result.status == "ok", [look.holds] if look.holds else []

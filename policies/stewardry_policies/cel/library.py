@@ -18,7 +18,7 @@ from stewardry_policies.cel.errors import Unevaluable
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _TYPES = {
-    **dict.fromkeys(["args", "user", "facts", "event"], _OBJECT),
+    **dict.fromkeys(["args", "user", "input", "facts", "event"], _OBJECT),
     **dict.fromkeys(["phase", "tool"], cel.Type.STRING),
     "now": cel.Type.TIMESTAMP,
 }

@@ -18,7 +18,7 @@ def check(inputs: GateInputs) -> Iterator[Verdict]:
     if not inputs.granted and (refusal := unavailable(tool, inputs.variables.phase)):
         yield refusal
     try:
-        bound = bound_arguments(tool, inputs.variables.user)
+        bound = bound_arguments(tool, inputs.variables.user, inputs.variables.input)
     except Unevaluable as error:
         yield unbindable(tool, error)
         return
@@ -46,19 +46,20 @@ def unavailable(tool: Tool, phase: str | None) -> Verdict | None:
     return None
 
 
-def bound_arguments(tool: Tool, user: JsonObject) -> JsonObject:
-    """The values of a tool's bound arguments, filled from the task's user.
+def bound_arguments(tool: Tool, user: JsonObject, task_input: JsonObject) -> JsonObject:
+    """The values of a tool's bound arguments, filled from the task's user and input.
 
     Raises `Unevaluable`, also for an empty value, which many tools would take to mean every row.
     """
-    bound = expressions.values(tool.bind, {"user": user})
+    bound = expressions.values(tool.bind, {"user": user, "input": task_input})
     if empty := [name for name, value in bound.items() if value in (None, "", [], {})]:
         raise Unevaluable(f"{tool.bind[empty[0]]} is empty")
     return bound
 
 
 def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
-    return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's user: {error}")
+    source = "input" if any("input" in expression for expression in tool.bind.values()) else "user"
+    return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's {source}: {error}")
 
 
 def move(phases: Mapping[str, Phase], variables: RuleVariables, to: str) -> Verdict:

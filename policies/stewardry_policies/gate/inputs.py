@@ -20,13 +20,14 @@ class RuleVariables:
     """What rules may read about the task."""
 
     user: JsonObject = field(default_factory=dict)
+    input: JsonObject = field(default_factory=dict)
     facts: JsonObject = field(default_factory=dict)
     phase: str | None = None
     now: datetime = _EPOCH
 
     @property
     def for_cel(self) -> dict[str, object]:
-        return {"user": self.user, "facts": self.facts, "phase": self.phase or "", "now": self.now}
+        return {"user": self.user, "input": self.input, "facts": self.facts, "phase": self.phase or "", "now": self.now}
 
 
 @dataclass(frozen=True, kw_only=True)

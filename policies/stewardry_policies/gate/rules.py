@@ -12,7 +12,7 @@ from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.gate import earlier_writes
 from stewardry_policies.gate.inputs import GateInputs, RuleVariables, ask, deny
 
-FOR_TASK = ("user", "facts", "phase", "now")
+FOR_TASK = ("user", "input", "facts", "phase", "now")
 FOR_CALL = ("args", "tool", *FOR_TASK)
 
 

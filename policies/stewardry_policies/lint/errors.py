@@ -146,7 +146,7 @@ class _Linter:
         yield from _unknown_arguments(f"{where}.grounded", tool.grounded, tool)
         yield from _unknown_arguments(f"{where}.once_per", map(argument, tool.once_per), tool)
         for name, source in tool.bind.items():
-            yield from self._expression(f"{where}.bind.{name}", source, ("user",))
+            yield from self._expression(f"{where}.bind.{name}", source, ("user", "input"))
         for name, sources in tool.grounded.items():
             yield from self._unknown_tools(f"{where}.grounded.{name}", grounding.tools_of(sources, self._tools))
         for name, lift in tool.facts.items():

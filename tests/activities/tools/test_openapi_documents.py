@@ -7,7 +7,7 @@ import pytest
 from harness.apis import FORM, URL, Recorded, body, one_operation, write_document
 from harness.commands import stewardry
 from stewardry import InvalidInput
-from stewardry.config.loader import load_agent
+from stewardry.agent import Agent
 from stewardry.errors import AgentFileError
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.versions import Tool
@@ -298,7 +298,7 @@ async def test_a_guard_that_needs_an_operation_which_is_left_out_says_why_it_is_
     terms = {"shop_pay": {"risk": "write", "recovery": {"check": "shop_find"}}, "shop_find": "read"}
 
     with pytest.raises(AgentFileError, match="shop_find is left out, since its body"):
-        await load_deployed(load_agent(agent_file(tmp_path, terms)))
+        await load_deployed(Agent.load(agent_file(tmp_path, terms)))
 
 
 async def test_policy_and_approvers_see_the_default_of_a_nullable_field(tmp_path):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness.rig import LOOK, REFUND
-from stewardry.config.loader import load_agent
+from stewardry.agent import Agent
 from stewardry.testing import call
 from stewardry_activities.runtime.agents import load_deployed
 from stewardry_evals.exchange.jsonl import exported, imported
@@ -15,7 +15,7 @@ FACTS = {"get_order": {"risk": "read", "facts": {"total": "result.total"}}}
 async def replayed(rig, path):
     keys = await rig.client.archive.select("refunds", origins=["production", "import"])
     recorded = [each async for each in rig.client.archive.read(keys)]
-    return (await replay(await load_deployed(load_agent(path)), recorded, rig.settings)).model_dump()
+    return (await replay(await load_deployed(Agent.load(path)), recorded, rig.settings)).model_dump()
 
 
 async def test_a_replay_lists_what_facts_totals_and_taint_would_change_and_calls_nothing(rig):

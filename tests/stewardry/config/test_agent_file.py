@@ -7,7 +7,8 @@ from ruamel.yaml import YAML
 
 from harness.commands import ROOT
 from stewardry import AgentFileError
-from stewardry.config.loader import json_schema, load_agent, load_agents
+from stewardry.agent import Agent, load_agents
+from stewardry.config.agent import json_schema
 
 LEAST = "name: refunds\ninstructions: 处理售后。\nmodel: gpt-5-mini\n"
 
@@ -17,7 +18,7 @@ def load(tmp_path):
     def written(content, **environ):
         path = tmp_path / "refunds.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_agent(path, environ).settings
+        return Agent.load(path, environ).settings
 
     return written
 

@@ -18,7 +18,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 
-from stewardry.config.loader import AgentFile
+from stewardry.config.agent import AgentSettings
 from stewardry.errors import Unavailable
 from stewardry.records.values import digest
 from stewardry.records.versions import AgentVersion
@@ -111,7 +111,7 @@ class Publisher:
                 await self._publish(database, self._loaders[name].file, listed)
                 self._versions[name] = listed
         for name, before in due.items():
-            await self._publish(database, self._loaders[name].file, self._versions[name])
+            await self._publish(database, self._loaders[name].agent.settings, self._versions[name])
             await database.change(deploys.published, name, deploy.id, before)
         if due and not starting:
             _log.info("This worker's deploy is now the current one of %s.", ", ".join(due))
@@ -136,15 +136,13 @@ class Publisher:
             described = await self._temporal.workflow_service.describe_task_queue(request, retry=True)
         return described.versioning_info.current_deployment_version.build_id
 
-    async def _publish(self, database: Database, file: AgentFile, version: AgentVersion | None) -> None:
-        settings = file.settings
-
+    async def _publish(self, database: Database, settings: AgentSettings, version: AgentVersion | None) -> None:
         async def store(sql: Session) -> None:
             await agents.register(sql, settings.name, version, settings.limits.daily_cost)
             await agents.publish(sql, settings, self._keys)
 
         await database.write(store)
-        await schedules.sync(self._temporal, database, self._deploy.queue, file)
+        await schedules.sync(self._temporal, database, self._deploy.queue, settings)
 
     async def _remove(self, database: Database, agent: deploys.Removed) -> None:
         if agent.replaced:
@@ -155,18 +153,13 @@ class Publisher:
 
 
 def _deploy_of(loaders: Mapping[str, AgentLoader], settings: Settings) -> Deploy:
-    files, build = {name: loader.file for name, loader in loaders.items()}, settings.build_id or ""
-    called = {
-        (file.path.parent / source.agent.file).resolve()
-        for file in files.values()
-        for source in file.settings.tools
-        if source.agent
-    }
-    contents = {name: file.settings.model_dump(mode="json", exclude_defaults=True) for name, file in files.items()}
+    served, build = {name: loader.agent for name, loader in loaders.items()}, settings.build_id or ""
+    called = {subagent.name for agent in served.values() for subagent in agent.subagents.values()}
+    contents = {name: agent.settings.model_dump(mode="json", exclude_defaults=True) for name, agent in served.items()}
     return Deploy(
         id=digest(settings.task_queue, build, key_ids(settings.payload_keys), contents),
-        agents=list(files),
-        top_level=[name for name, file in files.items() if file.path.resolve() not in called],
+        agents=list(served),
+        top_level=[name for name in served if name not in called],
         queue=settings.task_queue,
         build=build,
     )

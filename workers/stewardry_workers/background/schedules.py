@@ -16,7 +16,7 @@ from temporalio.client import (
 )
 from temporalio.common import Priority
 
-from stewardry.config.loader import AgentFile
+from stewardry.config.agent import AgentSettings
 from stewardry.config.triggers import Trigger
 from stewardry.errors import TaskNotFound
 from stewardry.records.tasks import SCHEDULED
@@ -31,17 +31,17 @@ _CATCH_UP = timedelta(hours=1)
 """A run that Temporal was down for is made up this long after its time."""
 
 
-async def sync(temporal: Client, database: Database, queue: str, file: AgentFile) -> None:
+async def sync(temporal: Client, database: Database, queue: str, settings: AgentSettings) -> None:
     """Create, update and delete Schedules, so that they match an agent's cron triggers.
 
     Postgres knows of a schedule before it is made and until it is gone, so a crash leaves none behind.
     """
-    agent = file.settings.name
-    crons = {f"{queue}/{agent}/{name}": name for name, trigger in file.settings.triggers.items() if trigger.cron}
+    agent = settings.name
+    crons = {f"{queue}/{agent}/{name}": name for name, trigger in settings.triggers.items() if trigger.cron}
     for stale_id in await database.write(agents.add_schedules, agent, list(crons)):
         await _delete(temporal, database, stale_id)
     for schedule_id, name in crons.items():
-        schedule = await asyncio.to_thread(_schedule, queue, agent, name, file.settings.triggers[name])
+        schedule = await asyncio.to_thread(_schedule, queue, agent, name, settings.triggers[name])
         with explained(schedule_id):
             await _put(temporal, schedule_id, schedule)
 

@@ -59,7 +59,7 @@ class Metrics(Interceptor):
         for name, agent in agents.items():  # A rate misses the first rise of a series that did not start at zero.
             for state in CLOSED:
                 self._ended.labels(name, state)
-            for candidate in agent.file.settings.model.chain():
+            for candidate in agent.agent.settings.model.chain():
                 self._cost.labels(name, candidate.name)
             self._steps.labels(name)
             self._trips.labels(name)

@@ -26,21 +26,43 @@ def redacted_output(agents: Sequence[AgentLoader]) -> Iterator[None]:
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and not isinstance(stream, _RedactedStream):
             setattr(sys, name, _RedactedStream(stream))
+    try:
+        with _knowing(agents):
+            yield
+    finally:
+        for name in ("stdout", "stderr"):
+            if isinstance(stream := getattr(sys, name), _RedactedStream) and not _agents:
+                setattr(sys, name, stream.wrapped)
+
+
+@contextmanager
+def redacted_own_logs(agents: Sequence[AgentLoader]) -> Iterator[None]:
+    """Redact only what Stewardry's own loggers say, in a process whose logging and output are an application's."""
+    for name in [name for name in logging.root.manager.loggerDict if name.startswith("stewardry.")]:
+        logging.getLogger(name).addFilter(_redacting)
+    with _knowing(agents):
+        yield
+
+
+@contextmanager
+def _knowing(agents: Sequence[AgentLoader]) -> Iterator[None]:
     _agents.extend(agents)
     try:
         yield
     finally:
         for agent in agents:
             _agents.remove(agent)
-        for name in ("stdout", "stderr"):
-            if isinstance(stream := getattr(sys, name), _RedactedStream) and not _agents:
-                setattr(sys, name, stream.wrapped)
+
+
+def _redacting(record: logging.LogRecord) -> bool:
+    _redact(record)
+    return True
 
 
 def _redacted(text: str) -> str:
-    for agent in tuple(_agents):
-        text = agent.secrets.out_of(text)
-        if (mask := agent.file.settings.policy.mask).kinds:
+    for loader in tuple(_agents):
+        text = loader.secrets.out_of(text)
+        if (mask := loader.agent.settings.policy.mask).kinds:
             text, _ = masking.mask(clean(text), mask, _SALT)
     return text
 

@@ -20,8 +20,8 @@ from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import MCPError
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from stewardry.config.loader import expand, unexpand
 from stewardry.config.tool_sources import McpSettings
+from stewardry.config.variables import expand, unexpand
 from stewardry.errors import InvalidInput, cause
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets

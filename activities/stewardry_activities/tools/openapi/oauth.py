@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from stewardry.config.loader import expand
 from stewardry.config.tool_sources import OAuthSettings
+from stewardry.config.variables import expand
 from stewardry_activities.tools.source import Unsent
 
 _TIMEOUT = 10

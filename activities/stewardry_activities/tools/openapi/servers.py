@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urljoin, urlsplit
 
-from stewardry.config.loader import expand
 from stewardry.config.tool_sources import OpenApiSettings
+from stewardry.config.variables import expand
 from stewardry.errors import InvalidInput
 from stewardry.records.values import JsonObject
 from stewardry_activities.tools.openapi.document import Node, Unsupported

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from stewardry.config.loader import expand, unexpand
 from stewardry.config.tool_sources import OpenApiSettings
+from stewardry.config.variables import expand, unexpand
 from stewardry.errors import InvalidInput, cause
 from stewardry.records import large_values
 from stewardry.records.large_values import LARGE

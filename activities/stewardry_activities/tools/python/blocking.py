@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from stewardry_activities import debugger
+
 Value = TypeVar("Value")
 
 FROZEN_AFTER = 8.0
@@ -68,7 +70,7 @@ class BlockingMonitor:
                 outcome = error
 
     def _blocked_by(self, call: Watched, seconds: float) -> None:
-        if call.on_loop and seconds >= _WORTH_LOGGING:
+        if call.on_loop and seconds >= _WORTH_LOGGING and not debugger.is_loaded():
             call.blocked, self._ticked = max(call.blocked, seconds), time.monotonic()
             remedy = "Await what it waits for, or make it a plain `def`, which runs in a thread."
             _log.warning("The tool %s blocked the event loop for %.1f s. %s", call.tool, seconds, remedy)
@@ -79,7 +81,7 @@ class BlockingMonitor:
 
     def _look(self) -> None:
         late, self._ticked = time.monotonic() - self._ticked, time.monotonic()
-        if late < _WORTH_LOGGING + _TICK or not self._calls:
+        if late < _WORTH_LOGGING + _TICK or not self._calls or debugger.is_loaded():
             return
         suspects = [call for call in self._calls if not call.on_loop] or self._calls
         for call in suspects:

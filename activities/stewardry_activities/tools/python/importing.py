@@ -4,11 +4,11 @@ Each folder is on `sys.path`, where the first `conf.py` would hide all the other
 given its own `__import__`, which loads a hidden module under a package that is named after the folder.
 """
 
+import ast
 import builtins
 import importlib
 import importlib.util
 import sys
-import traceback
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -16,15 +16,40 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from stewardry.agent import Agent, load_agents
+from stewardry.config import references
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Record, digest
 
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
 
 class Code(Record):
-    """The arguments of `import_tools`."""
+    """How any process can import the Python tools of one source."""
 
     reference: str
+    """What `python:` says. With `place`, it is the `module:attribute` of an agent."""
     folder: Path
+    place: tuple[str, int] | None = None
+    """For an object that is listed in Python: the name of that agent, or of one below it, and the place in `tools`."""
+
+    @classmethod
+    def of(cls, agent: Agent, index: int) -> "Code | None":
+        """None for an object that only this process has."""
+        if index not in agent.objects:
+            return cls(reference=agent.settings.tools[index].python or "", folder=agent.folder.resolve())
+        path = agent.reference
+        return cls(reference=path.name, folder=path.parent, place=(agent.name, index)) if path else None
+
+    def imported(self) -> object:
+        """The module, object or callable that holds the tools. Raises `InvalidInput`."""
+        if self.place:
+            name, index = self.place
+            agents = load_agents([self.folder / self.reference])
+            return next(agent for agent in agents if agent.name == name).objects[index]
+        reference, _, attribute = self.reference.partition(":")
+        module = import_tools(reference, self.folder)
+        return references.member(module, attribute) if attribute else module
 
 
 def import_tools(reference: str, folder: Path) -> ModuleType:
@@ -33,11 +58,40 @@ def import_tools(reference: str, folder: Path) -> ModuleType:
     path = (folder / reference).resolve()
     if is_file and not path.is_file():
         raise InvalidInput(f"names {reference}, but there is no such file in {folder.resolve()}")
-    root = _FOLDERS.add(str(path.parent if is_file else folder.resolve()))
+    home, name = (path.parent, None) if is_file else (folder.resolve(), reference)
     try:
-        return _import_file(path, root) if is_file else importlib.import_module(root.full_name(reference))
+        if is_file and (package := _package_of(path)):
+            home, name = package
+        root = _FOLDERS.add(str(home))
+        return importlib.import_module(root.full_name(name)) if name else _import_file(path, root)
     except Exception as error:
-        raise InvalidInput(f"cannot import {reference}: {located(error, root.path)}") from error
+        raise InvalidInput(f"cannot import {reference}: {references.located(error, str(home))}") from error
+
+
+def _package_of(file: Path) -> tuple[Path, str] | None:
+    """For a file that must be imported as part of its package: the folder to import from, and its name there.
+
+    It must if it imports from that package, or if the application has already imported it in that way.
+    """
+    root, name = references.in_package(file)
+    imports = [node for node in ast.walk(ast.parse(file.read_bytes(), file)) if isinstance(node, _IMPORTS)]
+    if root == file.parent:  # With no `__init__.py`, only a relative import shows that its folder is a package.
+        levels = max((node.level for node in imports if isinstance(node, ast.ImportFrom)), default=0)
+        root = file.parents[min(levels, len(file.parents) - 1)]
+        name = ".".join(file.relative_to(root).with_suffix("").parts)
+        return (root, name) if levels or _is_imported(name, file) else None
+    top = name.partition(".")[0]
+    return (root, name) if _is_imported(name, file) or any(_is_from(node, top) for node in imports) else None
+
+
+def _is_imported(name: str, file: Path) -> bool:
+    return Path(getattr(sys.modules.get(name), "__file__", None) or "").resolve() == file
+
+
+def _is_from(node: ast.Import | ast.ImportFrom, package: str) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return bool(node.level) or (node.module or "").partition(".")[0] == package
+    return any(alias.name.partition(".")[0] == package for alias in node.names)
 
 
 def _import_file(path: Path, folder: "_Folder") -> ModuleType:
@@ -54,13 +108,6 @@ def _import_file(path: Path, folder: "_Folder") -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def located(error: Exception, root: str) -> str:
-    """Describe an exception, with the last line of the user's own code that led to it."""
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == Path(root)]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"
 
 
 class _Folder:

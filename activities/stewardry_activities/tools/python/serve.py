@@ -6,8 +6,9 @@ import os
 import socket
 import sys
 
-from stewardry_activities.tools.python.importing import Code, import_tools
+from stewardry_activities.tools.python.importing import Code
 from stewardry_activities.tools.python.process import LONGEST_LINE, Request
+from stewardry_activities.tools.python.setups import Setups
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.runner import ToolRunner
 
@@ -18,7 +19,7 @@ async def serve(code: Code) -> None:
     """Answer calls until the worker closes the socket, or dies."""
     reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)), limit=LONGEST_LINE)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    source = PythonSource(import_tools(code.reference, code.folder))
+    source = PythonSource(code.imported(), setups := Setups())
     await source.start()
     listed = {tool.name: tool for tool in await source.list_tools()}
     writer.write(b"{}\n")
@@ -31,7 +32,7 @@ async def serve(code: Code) -> None:
             await writer.drain()
         writer.write(sending.result().model_dump_json().encode() + b"\n")
         await writer.drain()
-    await source.close()
+    await setups.close()
 
 
 if __name__ == "__main__":

@@ -1,25 +1,40 @@
 """A Python tool's signature: the schema that it gives, and the arguments that it takes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, get_origin, get_type_hints
+from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import (
+    ConfigDict,
+    PydanticInvalidForJsonSchema,
+    PydanticSchemaGenerationError,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema, NoDefault
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 from pydantic_core import PydanticUndefined, core_schema, to_json
 
 from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput
 from stewardry.records.values import JsonObject
-from stewardry.tools import ToolContext
 from stewardry_activities.tools.python.arguments import LEFT_OUT, constant_of, written
+
+_CONFIG = ConfigDict(allow_inf_nan=False, validate_by_name=True)
 
 
 class _Schema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def tuple_schema(self, schema: core_schema.TupleSchema) -> JsonSchemaValue:
+        """Give a tuple `items` too, since providers refuse an array without. `maxItems` still limits its length."""
+        described = super().tuple_schema(schema)
+        places = described.get("prefixItems", [])
+        kinds = [kind for index, kind in enumerate(places) if kind not in places[:index]]
+        return {"items": {"anyOf": kinds} if kinds[1:] else next(iter(kinds), {})} | described
 
     def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
         """Return a field's default, also from a factory that always makes the same value.
@@ -31,29 +46,27 @@ class _Schema(GenerateJsonSchema):
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        hints = get_type_hints(function, include_extras=True)
-        parameters = inspect.signature(function).parameters
-        if odd := [p for p in parameters.values() if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]:
-            raise TypeError(f"every parameter must be one that can be named, and {odd[0]} is not")
-        self.context = [name for name in parameters if _is_context(name, hints.get(name))]
-        """The parameters that get the `ToolContext`."""
-        taken = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in self.context]
+    def __init__(self, taken: Sequence[inspect.Parameter], descriptions: Mapping[str, str]) -> None:
+        """`taken` are the model's parameters. Raises `TypeError` for one that JSON cannot fill."""
 
         def collect(**arguments: Any) -> dict[str, Any]:
             return {parameter.name: arguments[parameter.name] for parameter in taken}
 
         collect.__signature__ = inspect.Signature(taken)  # type: ignore[attr-defined]
-        collect.__annotations__ = {parameter.name: hints.get(parameter.name, Any) for parameter in taken}
-        self._arguments: TypeAdapter[dict[str, Any]] = TypeAdapter(
-            collect,  # type: ignore[arg-type]
-            config=ConfigDict(allow_inf_nan=False, validate_by_name=True),
-        )
-        self._parameters = {_key(p, hints.get(p.name, Any)): p.name for p in taken}
+        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in taken}
+        try:
+            self._arguments: TypeAdapter[dict[str, Any]] = TypeAdapter(collect, config=_CONFIG)  # type: ignore[arg-type]
+            self.schema = self._arguments.json_schema(schema_generator=_Schema)
+        except PydanticUserError:
+            _ensure_each_has_a_schema(taken)
+            raise
+        self._parameters = {_key(p): p.name for p in taken}
         """The parameters' Python names, by their names in the schema."""
         self._text_defaults = {p.name: p.default for p in taken if isinstance(p.default, str)}
         """The defaults that are strings. Each may be a sentinel, which the function tests for with `is`."""
-        self.schema = self._arguments.json_schema(schema_generator=_Schema)
+        for key, name in self._parameters.items():
+            if descriptions.get(name):
+                self.schema["properties"][key].setdefault("description", descriptions[name])
 
     def parse(self, arguments: JsonObject) -> dict[str, Any]:
         """Parse a call's arguments into the function's keyword arguments. Raises `InvalidInput`."""
@@ -96,11 +109,18 @@ def _same(value: object, default: object) -> bool:
     return type(value) is type(default) and value == default
 
 
-def _is_context(name: str, hint: object) -> bool:
-    return (get_origin(hint) or hint) is ToolContext or (name == "ctx" and hint is None)
+def _ensure_each_has_a_schema(taken: Sequence[inspect.Parameter]) -> None:
+    for parameter in taken:
+        try:
+            TypeAdapter(parameter.annotation).json_schema()
+        except (PydanticSchemaGenerationError, PydanticInvalidForJsonSchema):
+            raise TypeError(
+                f"a model cannot give {parameter.name}, of the type {inspect.formatannotation(parameter.annotation)}. "
+                "If the application does, mark it with Inject, or bind it with functools.partial"
+            ) from None
 
 
-def _key(parameter: inspect.Parameter, hint: Any) -> str:
+def _key(parameter: inspect.Parameter) -> str:
     default = PydanticUndefined if parameter.default is parameter.empty else parameter.default
-    alias = FieldInfo.from_annotated_attribute(hint, default).validation_alias
+    alias = FieldInfo.from_annotated_attribute(parameter.annotation, default).validation_alias
     return alias if isinstance(alias, str) else parameter.name

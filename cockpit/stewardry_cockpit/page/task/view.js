@@ -51,6 +51,8 @@ function details(task, subtasks) {
       ["Agent", h("a", { href: link("tasks", { query: { agent: task.agent } }) }, task.agent)],
       ["Version", task.version && code(task.version)],
       ["User", task.user && glimpse(task.user, Infinity)],
+      ["Input", terms.input && glimpse(terms.input, Infinity)],
+      ["Instructions", terms.instructions],
       ["Started by", task.started_by],
       ["Parent", linkTo(task.parent)],
       ["Sub-tasks", subtasks.length > 0 && subtasks.map((id) => h("p", linkTo(id)))],

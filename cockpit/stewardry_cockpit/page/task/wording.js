@@ -26,6 +26,7 @@ const OUTCOMES = { landed: "good", rejected: "bad", failed: "bad" };
 const more = (label, onclick) => button(label, onclick, { tone: "link" });
 const by = (name) => name && [" by ", h("bdi", name)];
 const aside = (words) => words && h("div.faint", text(words));
+const traceback = (e) => e.traceback && h("details", h("summary", "Traceback"), h("pre", e.traceback));
 
 function text(all) {
   if (!all) return null;
@@ -166,14 +167,17 @@ const TYPES = {
   write_settled: (e) => ({
     tone: OUTCOMES[e.outcome] ?? "warn",
     title: ["The outcome of ", code(e.tool), `: ${e.outcome}`],
-    body: text(e.detail),
+    body: [text(e.detail), traceback(e)],
     routine: e.outcome === "landed",
   }),
   write_checked(e) {
     const answer = e.landed === null ? "no answer" : `it ${e.landed ? "landed" : "did not land"}`;
     return check(e.landed, [code(e.check), " about ", code(e.tool), `: ${answer}`], e.detail);
   },
-  tool_failed: (e) => warning(["An attempt at ", code(e.tool), " failed"], e.error, "bad"),
+  tool_failed: (e) => ({
+    ...warning(["An attempt at ", code(e.tool), " failed"], null, "bad"),
+    body: [text(e.error), traceback(e)],
+  }),
   result: observed,
   asked,
   voted: ({ vote, awaits }) => ({

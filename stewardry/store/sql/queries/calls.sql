@@ -118,7 +118,8 @@ order by step desc, position desc limit $4;
 -- name: said
 -- What people have said: the goal, under the task's first event, and each message.
 select * from (
-    select 1 as seq, goal as text from stewardry.tasks where key = $1
+    select 1 as seq, concat_ws(e'\n\nInput: ', goal, case when above = '{}' then terms ->> 'input' end) as text
+    from stewardry.tasks where key = $1
     union all
     select seq, body ->> 'text' from stewardry.events where task = $1 and type = 'message'
 ) said where strpos(lower(text), lower($2)) > 0 order by seq desc limit $3;

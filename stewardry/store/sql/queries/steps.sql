@@ -109,7 +109,8 @@ with task as (
 -- name: step
 select step.body, head.body as head,
     (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'lead') as lead,
-    (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'tail') as tail
+    (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'tail') as tail,
+    (select text from stewardry.texts where task = $1 and id = step.body -> 'prompt' ->> 'instructions') as instructions
 from stewardry.steps step join stewardry.prompt_heads head on head.id = step.body -> 'prompt' ->> 'head'
 where task = $1 and number = $2;
 
