@@ -101,7 +101,6 @@ def test_a_mistake_gets_the_same_words_as_in_a_file(tmp_path, wrong):
         ({"secrets": {"A", "B"}}, "secrets should be a list, since a set's order would change the version"),
         ({"model": object()}, "model holds a value of the type object, which has no JSON form"),
     ],
-    ids=str,
 )
 def test_what_only_python_can_get_wrong_is_named(wrong, said):
     assert mistakes(lambda: Agent(**PLAIN | wrong)) == [said]

@@ -108,7 +108,7 @@ class Publisher:
         due = {name: before for name, before in decided.items() if starting or before != deploy.id}
         for name in decided:  # A server's tools may have changed.
             if (listed := self._loaders[name].version) and listed.id != getattr(self._versions[name], "id", None):
-                await self._publish(database, self._loaders[name].file, listed)
+                await self._publish(database, self._loaders[name].agent.settings, listed)
                 self._versions[name] = listed
         for name, before in due.items():
             await self._publish(database, self._loaders[name].agent.settings, self._versions[name])
