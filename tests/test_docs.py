@@ -14,6 +14,7 @@ import pytest
 from harness import commands
 from harness.commands import ROOT
 from harness.polling import eventually
+from harness.rig import LOOK, REFUND
 from stewardry.config.agent import json_schema
 from stewardry.testing import call
 from stewardry_cli.main import app
@@ -37,6 +38,10 @@ AFTER_THE_TUTORIAL = {
     "upgrade.md",
     "workers.md",
 }
+_PLAYED = {
+    "README.md": ([REFUND, "Refunded."], "Refunded."),
+    "embed.md": ([call("get_order"), '{"refund": 80}'], {"refund": 80}),
+}
 
 
 @pytest.mark.slow
@@ -44,7 +49,8 @@ AFTER_THE_TUTORIAL = {
 async def test_the_examples_run(rig, page):
     path = [Path(sys.executable).parent, Path(commands.temporal_cli()).parent, os.environ["PATH"]]
     env = rig.env | {"PATH": os.pathsep.join(map(str, path))}
-    rig.model.script = [call("get_order", order_id="7"), call("refund", order_id="7", amount=80), "Refunded."]
+    script, output = _PLAYED.get(page.name, ([LOOK, REFUND, "Refunded."], "Refunded."))
+    rig.model.script = script
     if page.name in AFTER_THE_TUTORIAL:
         (await rig.stewardry("init", rig.folder / "refunds")).ok()
         await rig.worker(rig.folder / "refunds")
@@ -70,7 +76,7 @@ async def test_the_examples_run(rig, page):
             (await commands.execute("bash", "-c", line, env=env, cwd=rig.folder)).ok()
 
     for task in await rig.client.list():
-        assert (await rig.client.result(task.id)).output == "Refunded."
+        assert (await rig.client.result(task.id)).output == output
 
 
 @pytest.mark.slow

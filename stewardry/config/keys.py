@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 from pydantic import BaseModel
 
 from stewardry.config.policy import Effect, Mode, PersonalData, Risk
+from stewardry.config.tool_sources import Slashes
 from stewardry.config.triggers import Topic
 
 if TYPE_CHECKING:
@@ -114,6 +115,10 @@ class OAuthSettings(TypedDict, total=False):
 
 class OpenApiSettings(TypedDict, total=False):
     spec: Required[str | Path]
+    operations: Sequence[str]
+    tags: Sequence[str]
+    exclude: Sequence[str]
+    slashes: Mapping[str, Slashes]
     url: str
     servers: _Texts
     headers: _Texts
@@ -196,6 +201,7 @@ class ToolPolicy(TypedDict, total=False):
     undo: str | Compensation
     recovery: Literal["key", "ask"] | CheckRecovery
     timeout: _Duration
+    max_timeout: _Duration
     settles_within: _Duration
     key_lifetime: _Duration
     repeatable: bool
