@@ -63,6 +63,8 @@ class OpenApiSettings(ConfigModel):
     """Take the operations that have one of these tags, beside any under operations."""
     exclude: list[Name] = Field(default_factory=list)
     """Names or patterns of operations not to take."""
+    uploads: list[Name] = Field(default_factory=list)
+    """Names or patterns of operations that take a file, which the model then writes as text."""
     slashes: dict[Name, Slashes] = Field(default_factory=dict)
     """What becomes of a slash in a path parameter, by PARAMETER or OPERATION.PARAMETER. encode sends it as %2F."""
     url: str | None = None

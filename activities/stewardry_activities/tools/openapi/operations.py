@@ -8,14 +8,15 @@ from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.openapi import selection, slashes
+from stewardry_activities.tools.openapi import multipart, selection, slashes
 from stewardry_activities.tools.openapi.document import Node, Unsupported
 from stewardry_activities.tools.openapi.index import METHODS, Entry, LeftOut, entries, prose, reading
+from stewardry_activities.tools.openapi.multipart import MULTIPART
 from stewardry_activities.tools.openapi.schema import Converter
 from stewardry_activities.tools.openapi.servers import Servers
 from stewardry_activities.tools.openapi.slashes import TEMPLATE
 from stewardry_activities.tools.openapi.styles import STYLES, Encoding, is_json
-from stewardry_policies.tool_policy import ToolSpec
+from stewardry_policies.tool_policy import ToolSpec, matches
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
@@ -43,6 +44,8 @@ class Body:
     """The argument that is the whole body. If None, the arguments that are not parameters are the body's fields."""
     encodings: dict[str, Encoding] = field(default_factory=dict)
     """For a form, by field."""
+    files: Collection[str] = ()
+    """The fields of a multipart form that are files."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +102,7 @@ class _Reader:
 
     def __init__(self, settings: OpenApiSettings, servers: Servers, paths: Sequence[str], most: int) -> None:
         self._servers, self._paths, self._slashes = servers, paths, settings.slashes
+        self._uploads = settings.uploads
         self._fixed = {"header": {name.lower() for name in settings.headers}, "query": set(settings.query)}
         """What the agent file sends with every request."""
         self._hidden = {name.lower() for name in (*settings.headers, *settings.query)}
@@ -129,7 +133,7 @@ class _Reader:
             parameter for owner in (item, members) if "parameters" in owner for parameter in owner["parameters"].items()
         ]
         parameters = self._parameters(declared, name, path)
-        body = self._body(members["requestBody"]) if "requestBody" in members else None
+        body = self._body(members["requestBody"], name) if "requestBody" in members else None
         servers = [owner["servers"] for owner in (members, item) if "servers" in owner and owner["servers"].value]
         schema: JsonObject = {"type": "object", "properties": self._properties, "required": self._required}
         schema |= {"additionalProperties": False} | self._converter.definitions()
@@ -223,7 +227,7 @@ class _Reader:
         options = schemas.branches(schema, self._converter.definitions())
         return {kind for option in options for kind in schemas.types_of(option)}
 
-    def _body(self, node: Node) -> Body | None:
+    def _body(self, node: Node, operation: str) -> Body | None:
         members = node.followed().members()
         required = "required" in members and bool(members["required"].value)
         if not (content := members["content"].members() if "content" in members else {}):
@@ -240,13 +244,39 @@ class _Reader:
             encodings = self._encodings(media["encoding"]) if media_type == FORM and "encoding" in media else {}
             argument = self._body_arguments(schema, required=required)
             return Body(media_type=media_type, required=required, argument=argument, encodings=encodings)
-        raise Unsupported(
-            f"its body ({', '.join(content)}) is not JSON, a URL-encoded form or text; write a Python tool for it"
-        )
+        return self._upload(content, required=required, allowed=matches(operation, self._uploads))
+
+    def _upload(self, content: dict[str, Node], *, required: bool, allowed: bool) -> Body:
+        """Read a body that is a multipart form or a file. A file needs to be `allowed`, since it can only be text."""
+        remedy = "write a Python tool for it"
+        for key in sorted(content, key=lambda key: not key.lower().startswith(MULTIPART)):
+            media = content[key].members()
+            schema = _as_object(self._converter.inlined(media["schema"]) if "schema" in media else {})
+            root, files = self._converter.definitions(), {}
+            if is_form := key.lower().startswith(MULTIPART):
+                if not schema.get("properties") or schema.keys() & {"allOf", "anyOf", "oneOf"}:
+                    continue
+                files = multipart.file_fields(schema["properties"], root)
+            elif "*" in key or not multipart.is_binary(schema, root):
+                continue
+            if not allowed and (files or not is_form):
+                remedy = f"if its file may be text that the model writes, name it under uploads, or else {remedy}"
+                break
+            if not is_form:
+                text = {"type": "string", "description": "The file's whole content."}
+                return Body(media_type=key, required=required, argument=self._body_arguments(text, required=required))
+            return Body(
+                media_type=MULTIPART,
+                required=required,
+                argument=self._body_arguments(schema | {"properties": schema["properties"] | files}, required=required),
+                encodings=self._encodings(media["encoding"]) if "encoding" in media else {},
+                files=list(files),
+            )
+        raise Unsupported(f"its body ({', '.join(content)}) is not JSON, a URL-encoded form or text; {remedy}")
 
     def _fits(self, schema: JsonObject, offered: str, media_type: str) -> bool:
         """Whether a body that the document offers under one media type or range can be written as `media_type`."""
-        if any(option.get("format") == "binary" for option in schemas.branches(schema, self._converter.definitions())):
+        if multipart.is_binary(schema, self._converter.definitions()):
             return False
         if "*" in offered and not is_json(offered):
             return "string" not in self._types(schema)  # Under a range, a string or no type at all means raw bytes.

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools import schemas
-from stewardry_activities.tools.openapi import slashes, styles
-from stewardry_activities.tools.openapi.operations import FORM, Body, Operation
+from stewardry_activities.tools.openapi import multipart, slashes, styles
+from stewardry_activities.tools.openapi.multipart import MULTIPART
+from stewardry_activities.tools.openapi.operations import FORM, JSON, Body, Operation
 from stewardry_activities.tools.openapi.styles import Encoding
 
 _READS = ("GET", "HEAD", "OPTIONS")
@@ -65,9 +66,9 @@ def parts(operation: Operation, arguments: JsonObject) -> Parts:
     slashes.ensure_same_operation(path, operation.path.partition("?")[0], wide, operation.all_paths)
     names = [parameter.name for parameter in operation.parameters.values() if parameter.place == "query"]
     query = [*filter(None, [fixed]), *_encoded(fields, names, _elsewhere(operation, "query"))]
-    body = _body(operation, operation.body, arguments) if operation.body else None
-    if operation.body and body is not None:
-        headers["Content-Type"] = operation.body.media_type
+    body = None
+    if operation.body and (written := _body(operation, operation.body, arguments)):
+        headers["Content-Type"], body = written
     return Parts(path=path, query=query, headers=headers, body=body)
 
 
@@ -86,7 +87,8 @@ def _naming(argument: str) -> Iterator[None]:
         raise InvalidInput(f"{argument}: {error}") from None
 
 
-def _body(operation: Operation, body: Body, arguments: JsonObject) -> bytes | None:
+def _body(operation: Operation, body: Body, arguments: JsonObject) -> tuple[str, bytes] | None:
+    """Return a request's `Content-Type` and its body, or None if it has none."""
     root = operation.listed.parameters
     if body.argument:
         if body.argument not in arguments:
@@ -97,16 +99,30 @@ def _body(operation: Operation, body: Body, arguments: JsonObject) -> bytes | No
         if not value and not body.required and operation.method in (*_READS, "DELETE"):
             return None
         options = [{"properties": schemas.without(root, list(operation.parameters))["properties"]}]
-    if body.media_type != FORM:
-        return (styles.as_json(value) if styles.is_json(body.media_type) else str(value)).encode()
+    if body.media_type not in (FORM, MULTIPART):
+        return body.media_type, (styles.as_json(value) if styles.is_json(body.media_type) else str(value)).encode()
     if not isinstance(value, dict):
         raise InvalidInput(f"{body.argument}: a form should be an object")
     fields = [
         _Field(name, name, item, body.encodings.get(name, Encoding()), schemas.inside(options, name, root))
         for name, item in value.items()
+        if name not in body.files
     ]
     names = {*value, *(name for option in options for name in option.get("properties", {}))}
-    return "&".join(_encoded(fields, names, _elsewhere(operation, "body"))).replace("%20", "+").encode()
+    pairs = _encoded(fields, names, _elsewhere(operation, "body"))
+    if body.media_type == FORM:
+        return FORM, "&".join(pairs).replace("%20", "+").encode()
+    media_types = {field.name: _part_type(field) for field in fields}
+    texts = ((unquote(name), unquote(text)) for name, _, text in (pair.partition("=") for pair in pairs))
+    files = {name: value[name] for name in body.files if name in value}
+    return multipart.encoded([(name, text, media_types.get(name)) for name, text in texts], files)
+
+
+def _part_type(field: _Field) -> str | None:
+    """Return the media type of a field in a multipart form, or None for plain text."""
+    items = field.value if isinstance(field.value, list) else [field.value]
+    is_json = field.encoding.style is None and any(isinstance(item, dict | list) for item in items)
+    return field.encoding.media_type or (JSON if is_json else None)
 
 
 def _elsewhere(operation: Operation, place: str) -> set[str]:

@@ -30,8 +30,8 @@ def _is_chosen(entry: Entry, settings: OpenApiSettings) -> bool:
 
 
 def _mistakes(tags_by_name: Mapping[str, Collection[str]], settings: OpenApiSettings) -> Iterator[str]:
-    for key, patterns in (("operations", settings.operations or []), ("exclude", settings.exclude)):
-        for pattern in patterns:
+    for key in ("operations", "exclude", "uploads"):
+        for pattern in getattr(settings, key) or ():
             if not any(matches(name, [pattern]) for name in tags_by_name):
                 yield f"has {pattern} under {key}, which matches no operation; {_remedy(pattern, tags_by_name)}"
     known = list(dict.fromkeys(tag for tags in tags_by_name.values() for tag in tags))
