@@ -284,7 +284,7 @@ async def test_the_notes_on_hundreds_of_operations_take_a_few_lines(tmp_path):
     paths = {f"/{kind}/{n}": {"post": make(n)} for kind, make in kinds.items() for n in range(100)}
     write_document(tmp_path, paths | {"/large": {"post": {"requestBody": body(JSON, large)}}})
 
-    notes = list(cautions(await load_deployed(load_agent(agent_file(tmp_path, {"*": "read"}, **KEY)))))
+    notes = list(cautions(await load_deployed(Agent.load(agent_file(tmp_path, {"*": "read"}, **KEY)))))
 
     assert (len(notes) < 25, max(map(len, notes)) < 500) == (True, True)
     assert "shop_post_upload_11 and 88 more is left out, since its body" in notes[0]
