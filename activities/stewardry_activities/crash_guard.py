@@ -15,7 +15,7 @@ from stewardry.store import failures
 from stewardry.store.failures import Crashes, Place
 from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, MAX_CRASHES, try_again
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools.python.blocking import FROZEN_AFTER, Stalls, Watched
+from stewardry_activities.tools.python.blocking import FROZEN_AFTER, LoopLag, Watched
 from stewardry_activities.tools.python.runners import IsolatedRunner, WatchedRunner
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.runner import ToolRunner
@@ -33,11 +33,11 @@ async def counting_crashes(ctx: TaskContext, place: Place) -> AsyncIterator[Cras
     """
     attempt, database = ctx.attempt, ctx.database
     crashes = await database.write(failures.begin, place, attempt.id, attempt.number, timed_out=attempt.timed_out)
-    with Stalls() as stalls:
+    with LoopLag() as lag:
         try:
             yield crashes
         finally:
-            if stalls.longest < FROZEN_AFTER:
+            if lag.longest < FROZEN_AFTER:
                 await database.change(failures.survived, place, attempt.id, attempt.number)
 
 
@@ -78,7 +78,7 @@ class CrashGuard:
         parts: dict[str, Any] = {field.name: getattr(runner, field.name) for field in fields(ToolRunner)}
         if source.code and (self.crashes.ever or runtime.quarantine.has(self.ctx.task.agent, tool.name)):
             code, grace = source.code, LISTEN_FOR_LATE_OUTCOME * tool.writes
-            async with runtime.tool_processes.one(code, self.ctx.deployed.secrets.out_of, grace) as process:
+            async with runtime.tool_processes.one(code, tool.name, self.ctx.deployed.secrets.out_of, grace) as process:
                 yield IsolatedRunner(**parts, process=process)
                 crashed = process.died or process.silence > _STUCK_AFTER
                 guilty = crashed or process.longest_silence > FROZEN_AFTER

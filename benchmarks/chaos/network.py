@@ -13,6 +13,7 @@ class Network:
         self._url = urlsplit(url)
         self.port_behind = self._url.port
         """Where new connections go. Changing it is like changing what a host's name resolves to."""
+        self.bytes_a_second: float | None = None
         self._up = asyncio.Event()
         self._up.set()
         self._links: list[asyncio.Task[None]] = []
@@ -61,6 +62,8 @@ class Network:
         async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             with suppress(ConnectionError):
                 while data := await reader.read(2**16):
+                    if self.bytes_a_second:
+                        await asyncio.sleep(len(data) / self.bytes_a_second)
                     await passable()
                     if writer.is_closing():
                         break

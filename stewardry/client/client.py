@@ -307,6 +307,9 @@ class Client(Answering):
         payload = read(signals.Resume, {"by": by, "note": note}, "The answer").model_dump(exclude_none=True)
         agent = await self.controls.known(agent)
         handovers = await self._database.read(tasks.handed_over, agent, clean(because), clean(outage))
+        subjects = await self._database.read(tasks.outages, agent) if outage is not None and not handovers else []
+        if subjects and outage not in subjects:
+            raise InvalidInput(f"No task is handed over for {outage!r:.200}. Some are for {' and '.join(subjects)}.")
         resumes = [(task_id, payload | {"id": item_id}) for task_id, item_id in handovers]
         return list(dict.fromkeys(await commands.signal_each(await self.temporal(), "resume", resumes)))
 

@@ -139,6 +139,10 @@ class Memories:
         await self.version(agent)
         return await self._database.write(memories.forget, agent, clean(id), clean(user), clean(source))
 
+    async def names_of(self, agent: str, file: Path) -> builtins.list[str]:
+        """Return the names under which a file has been added."""
+        return await self._database.read(memories.names_of_file, clean(agent), clean(str(file.resolve())))
+
     async def version(self, agent: str) -> AgentVersion:
         """Return the agent's version as the current deploy has it."""
         if version := await self._database.read(agents.current, clean(agent)):

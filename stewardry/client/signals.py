@@ -217,7 +217,9 @@ class Answering:
         return await self._database.read(resolutions.ballot, task.key, item)
 
     async def _answer(self, task_id: str, name: str, **fields: Json) -> Delivery:
-        return await self.send(task_id, name, read(signals.SIGNALS[name], fields, "The answer"))
+        return await self.send(
+            task_id, name, read(signals.SIGNALS[name], fields, "The message" if name == "message" else "The answer")
+        )
 
     async def send(self, task_id: str, name: str, signal: signals.Signal) -> Delivery:
         """Send any answer, by the name of its signal."""

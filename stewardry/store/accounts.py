@@ -15,7 +15,10 @@ from stewardry.store.session import Session
 
 class ShareSpent(Refused):
     def __init__(self, agent: str, day: date) -> None:
-        super().__init__(f"Your budget for today with {agent} is spent (user_daily_cost). It is renewed at 00:00 UTC.")
+        super().__init__(
+            f"Your budget for today with {agent} is spent, or too low for another reply (user_daily_cost). "
+            "It is renewed at 00:00 UTC."
+        )
         self.day = day
 
 

@@ -1,6 +1,5 @@
 """Calls and their results."""
 
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -202,10 +201,10 @@ async def same_since_last_write(sql: Session, task: UUID, call: Call) -> Result 
     return _result(await sql.value("calls.same_since_last_write", task, call.digest))
 
 
-async def result_by_id(sql: Session, task: UUID, call_id: str) -> Result | None:
-    text = await sql.value("calls.result_by_id", task, call_id) or "null"
-    large = len(text) > large_values.LARGE
-    return _result(await large_values.off_loop(large_values.parsed, text) if large else json.loads(text))
+async def result_text(sql: Session, task: UUID, call_id: str, longest: int | None = None) -> str | None:
+    """Return a call's result as JSON, or an empty text if it has more than `longest` bytes."""
+    text: str | None = await sql.value("calls.result_text", task, call_id, longest)
+    return text
 
 
 async def result(sql: Session, task: UUID, step: int, position: int) -> Result | None:

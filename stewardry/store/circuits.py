@@ -9,6 +9,7 @@ from stewardry.store.session import Session
 _TASKS_TO_OPEN = 3
 """For how many tasks in a row an endpoint must fail, so that no one task's bad request holds up the others."""
 _PROBE_GAP = 3.0
+_LONGEST_GAP = 240.0
 _LEAST_GAP = 0.04
 _FORGET_AFTER = timedelta(minutes=10)
 
@@ -30,15 +31,22 @@ async def admit(sql: Session, endpoint: str) -> Admission | None:
     return Admission(**row) if row else None
 
 
-async def note_failure(sql: Session, endpoint: str, task: UUID, error: str, retry_after: float) -> None:
-    """Count a failure. Once enough tasks have had one, the circuit opens, and only a probe goes every few seconds."""
-    if await sql.value("circuits.note_failure", endpoint, error, task, _FORGET_AFTER, _TASKS_TO_OPEN) >= _TASKS_TO_OPEN:
-        await sql.run("circuits.open", endpoint, _PROBE_GAP, max(_PROBE_GAP, retry_after))
+async def note_failure(
+    sql: Session, endpoint: str, task: UUID, error: str, retry_after: float, *, costly: bool = False
+) -> None:
+    """Count a failure. Once enough tasks have had one, the circuit opens, and only a probe goes every few seconds.
+
+    If a failure is `costly`, the next probe waits for as long again as the endpoint has been failing.
+    """
+    (row,) = await sql.rows("circuits.note_failure", endpoint, error, task, _FORGET_AFTER, _TASKS_TO_OPEN)
+    if row["tasks"] >= _TASKS_TO_OPEN:
+        gap = max(_PROBE_GAP, min(row["seconds"], _LONGEST_GAP) * costly)
+        await sql.run("circuits.open", endpoint, gap, max(gap, retry_after))
 
 
 async def note_success(sql: Session, endpoint: str) -> None:
     """Double the rate at which requests may go, until nothing is held back."""
-    if (await sql.value("circuits.note_success", endpoint) or 0) < _LEAST_GAP:
+    if (await sql.value("circuits.note_success", endpoint, _PROBE_GAP) or 0) < _LEAST_GAP:
         await sql.run("circuits.close", endpoint)
 
 

@@ -14,7 +14,7 @@ from stewardry.store.connections.hosts import Hosts, NoConnection
 from stewardry.store.connections.liveness import Liveness
 from stewardry.store.connections.pool import Pool
 from stewardry.store.connections.url import DatabaseUrl
-from stewardry.store.session import Appended, Session, StatementTimeout, query
+from stewardry.store.session import Appended, Session, Silent, StatementTimeout, query
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -115,8 +115,9 @@ class Database:
         """
         patiently = patiently and self.retry_on_outage
         timeouts: list[float] = []
+        losses = 0
         for failures in count():
-            session, began = Session(self._pool), time.monotonic()
+            session, began = Session(self._pool, losses), time.monotonic()
             try:
                 async with session:
                     value = await work(session)
@@ -136,6 +137,7 @@ class Database:
             except Exception as error:
                 if not _is_outage(error):
                     raise
+                losses += isinstance(error, Silent) and session.reached
                 uncommitted = kind == "read" or (kind == "write" and not session.committing)
                 repeatable = uncommitted or isinstance(error, asyncpg.ReadOnlySQLTransactionError)
                 if not patiently and (failures or not (session.reached and repeatable)):

@@ -42,6 +42,11 @@ async def name_for_file(sql: Session, agent: str, user: str | None, file: str, n
     return next(iter(own + [name for name in names if files.get(name) is None]), file)
 
 
+async def names_of_file(sql: Session, agent: str, file: str) -> list[str]:
+    """Return the names of the documents that were read from a file."""
+    return [row["source"] for row in await sql.rows("memories.names_of_file", agent, file)]
+
+
 async def replace_document(sql: Session, agent: str, passages: Sequence[Recollection], file: str | None) -> None:
     document = (agent, passages[0].user, passages[0].source)
     await sql.run("memories.drop_document", *document)

@@ -99,14 +99,19 @@ class Appended:
     events: Sequence[Event]
 
 
+class Silent(ConnectionError):
+    """A connection was closed because its server was not at work on what it had been sent."""
+
+
 class Session:
     """One connection, on which queries are run by name. Work that runs none takes none from the pool.
 
     It is held until the work ends, so work must not wait for Temporal or any other service.
     """
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+    def __init__(self, pool: Pool, losses: int = 0) -> None:
+        """`losses` is how many connections the same work has lost as silent."""
+        self._pool, self._losses = pool, losses
         self._held: Connection | None = None
         self._opened_at = 0.0
         self._begun = False
@@ -198,13 +203,17 @@ class Session:
 
     async def _send(self, name: str, method: Callable[..., Awaitable[Value]], text: str, *arguments: object) -> Value:
         """Run a statement. Raises `StatementTimeout` only if the server is known to have been busy with it."""
-        statement = Statement(await self.connection(), text)
+        statement = Statement(await self.connection(), text, self._losses)
         try:
             with self._pool.liveness.watch(statement):
                 return await method(text, *arguments, timeout=self._seconds)
         except _SERVER_TIMEOUTS as error:
             raise StatementTimeout(name, str(error.args[0])) from None
         except TimeoutError:
+            if statement.state == "sent" and self._losses > 1:
+                raise StatementTimeout(
+                    name, f"it or its answer was still on the way after {self._seconds:g} s"
+                ) from None
             if statement.state not in ("working", "blocked"):
                 raise TimeoutError(f"It did not answer within {self._seconds:g} s.") from None
             blocked = statement.state == "blocked"
@@ -218,4 +227,4 @@ class Session:
             if statement.state not in ("lost", "unreachable"):
                 raise
             self.reached = statement.state == "lost"
-            raise ConnectionError("The connection has gone silent.") from None
+            raise Silent("The connection has gone silent.") from None

@@ -186,6 +186,11 @@ async def handed_over(sql: Session, agent: str | None, because: str, outage: str
     return [(task, handover.id) for task, handover in found if because or handover.cause != "paused"]
 
 
+async def outages(sql: Session, agent: str | None) -> list[str]:
+    """What the tasks that are handed over for an outage wait for."""
+    return [row["subject"] for row in await sql.rows("tasks.outages", agent)]
+
+
 async def usage(sql: Session, task: UUID) -> Usage:
     """What a task and all below it have used."""
     return Usage(**await sql.value("tasks.usage_of", task))

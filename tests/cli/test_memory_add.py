@@ -33,3 +33,12 @@ async def test_a_document_that_has_only_a_name_is_replaced_by_the_first_file_of_
         await rig.client.memory.add("refunds", file.read_text(), source=file.name, file=file)
 
     assert await documents() == [("README.md", "About a."), ("b/README.md", "About b.")]
+
+
+async def test_forget_refuses_a_name_that_is_one_documents_and_here_also_anothers_file(rig, documents):
+    for file in (rig.folder / "a" / "README.md", rig.folder / "b" / "README.md"):
+        await rig.client.memory.add("refunds", file.read_text(), source=file.name, file=file)
+
+    ran = await rig.stewardry("memory", "forget", "refunds", "--source", "README.md", cwd=rig.folder / "b")
+
+    assert (ran.status, "was added as b/README.md" in ran.err, len(await documents())) == (2, True, 2)

@@ -56,6 +56,7 @@ class ToolServer:
         """What each tool answers. The default is {"ok": true}."""
         self.status = None
         """An HTTP status with which every request is turned away."""
+        self.headers = {}
         self.turned_away = 0
         self.older = False
         """Whether it answers 404 to the 2026 revision, as a server from before it may."""
@@ -112,7 +113,8 @@ class ToolServer:
             newer = dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"").startswith(b"2026")
             if scope["type"] == "http" and (self.status or (self.older and newer)):
                 self.turned_away += 1
-                await send({"type": "http.response.start", "status": self.status or 404, "headers": []})
+                headers = [(name.lower().encode(), value.encode()) for name, value in self.headers.items()]
+                await send({"type": "http.response.start", "status": self.status or 404, "headers": headers})
                 await send({"type": "http.response.body", "body": b""})
             else:
                 await mcp(scope, receive, send)

@@ -1,12 +1,17 @@
 """Tools that kill, freeze or block their worker."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import pytest
 
 from harness.polling import eventually
+from harness.python_tools import CONTEXT
+from stewardry.records.versions import Tool
 from stewardry.testing import call
+from stewardry_activities.tools.python.importing import Code
+from stewardry_activities.tools.python.process import Request, ToolProcess
 
 TOOLS = """
 import ctypes, os
@@ -160,3 +165,18 @@ async def test_a_tool_that_holds_the_gil_freezes_one_worker_once_and_puts_no_wri
     assert await payer.events("asked") == []
     assert [pid == frozen.pid for pid in processes_that_ran(rig, "hold_the_gil")] == [True, False, False]
     assert "perhaps by the tool hold_the_gil" in frozen.output()
+
+
+@pytest.mark.slow
+async def test_a_tool_in_its_own_process_is_not_blamed_when_the_worker_is_what_stands_still(tmp_path):
+    (tmp_path / "tools.py").write_text("import time\nfrom stewardry import tool\n@tool\ndef nap(): time.sleep(2.5)")
+    nap = Tool(name="nap", description="", parameters={}, risk="read")
+    request = Request(tool=nap, name="nap", arguments={}, context=CONTEXT, send_by=None, resend=False)
+    await (process := ToolProcess(Code(reference="tools.py", folder=tmp_path))).start(str)
+    try:
+        asyncio.get_running_loop().call_later(0.1, time.sleep, 2.5)
+        await process.call(request)
+    finally:
+        await process.stop()
+
+    assert process.longest_silence < 2.5

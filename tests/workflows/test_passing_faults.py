@@ -6,6 +6,7 @@ import pytest
 
 from harness.cockpit import SECRET
 from harness.rig import LOOK, NOTE, REFUND
+from stewardry import InvalidInput
 from stewardry.testing import HttpError
 
 OVERLOADED = HttpError(503, "overloaded")
@@ -47,6 +48,8 @@ async def test_tasks_share_an_outage_and_after_the_limit_people_get_one_card_and
     for entries in (await rig.client.inbox(), (await rig.client.browse.inbox()).items):
         assert [(entry.item.outage, entry.others) for entry in entries] == [("the model played", 7)]
     assert (await rig.sql("select count(*) from stewardry.notices"))[0][0] == 1
+    with pytest.raises(InvalidInput, match="Some are for the model played"):
+        await rig.client.resume_all(outage="played")
     mended.set()
     assert len(await rig.client.resume_all(outage="the model played")) == 8
     assert await all_finish(tasks) == ["Done."] * 8
@@ -181,3 +184,40 @@ async def test_a_task_that_people_have_been_asked_about_still_goes_on_by_itself(
 
     assert (await task.decision(handover.id)).note == "The task no longer waits for the model played."
     assert await task.events("refused") == []
+
+
+async def test_writes_that_cannot_be_resent_probe_a_failing_tool_ever_more_rarely(rig):
+    rig.model.script = [REFUND, "Done."]
+    await rig.worker(rig.agent(python=FLAKY, risks={"refund": {"recovery": "ask"}}))
+    await (await rig.start()).pending("unknown_outcome")
+    await rig.sql("update stewardry.circuits set failing_since = now() - interval '100 s'")
+    for _ in range(2):
+        await (await rig.start()).pending("unknown_outcome")
+
+    await (await rig.start()).pending("outage")
+
+    assert 100 <= (await rig.sql("select gap from stewardry.circuits"))[0][0] <= 240
+
+
+async def test_a_resend_under_a_key_waits_for_retry_after(rig):
+    rig.model.script = [REFUND, "Done."]
+    await rig.worker(rig.agent(risks={"refund": {"risk": "write", "recovery": "key"}}))
+    rig.shop.status, rig.shop.headers = 503, {"Retry-After": "30"}
+
+    await (task := await rig.start()).pending("outage")
+
+    assert [event.outcome for event in await task.events("write_settled")] == ["unknown"]
+
+
+@pytest.mark.slow
+@pytest.mark.release
+async def test_a_write_that_falls_into_doubt_after_the_handover_is_a_question_of_its_own(rig):
+    rig.model.script = [REFUND, "Done."]
+    await rig.worker(rig.agent(risks={"refund": {"risk": "write", "recovery": "key"}}, limits={"outage": "1s"}))
+    rig.shop.status = 429
+    await (task := await rig.start()).pending("handover")
+    rig.shop.status = 503
+
+    await asyncio.wait_for(anext(e async for e in task.follow() if e.type == "asked" and e.item.kind != "handover"), 90)
+
+    assert [item.kind for item in (await task.get()).pending] == ["unknown_outcome"]

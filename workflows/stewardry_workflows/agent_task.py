@@ -16,7 +16,7 @@ from stewardry_workflows.activity_calls import Activities
 from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.event_buffer import EventBuffer
 from stewardry_workflows.loop import loop
-from stewardry_workflows.renewal import Inheritance, Renewal, history_is_overlong
+from stewardry_workflows.renewal import CarriedOver, Renewal, history_is_overlong
 from stewardry_workflows.signal_handlers import SignalHandlers
 from stewardry_workflows.task_queues import TaskQueues
 from stewardry_workflows.task_state import End, Snapshot, TaskState
@@ -42,7 +42,7 @@ class AgentTask:
         self._task_state = TaskState(self._event_buffer, snapshot)
         self._activities = Activities(self._task_state, queues)
         self._handlers = SignalHandlers(self._task_state, self._activities)
-        self._renewal = Renewal(self._task_state, self._activities, Inheritance(**inputs[0] if continued else {}))
+        self._renewal = Renewal(self._task_state, self._activities, CarriedOver(**inputs[0] if continued else {}))
         if problem:
             self._task_state.end("failed", reason=problem)
         self._task_state.begin()
@@ -74,7 +74,7 @@ class AgentTask:
             await self._until(asyncio.create_task(self._activities.wrap_up(task_state.ending.state)).done)
         task_state.close(task_state.ending)
         await self._until(self._quiet)
-        if renewal.tie != "attached":
+        if renewal.parent_link != "attached":
             await self._until(asyncio.create_task(renewal.tell_parent_of_end()).done)
             await self._until(self._quiet)
         return self._result(task_state.ending)
@@ -111,8 +111,8 @@ class AgentTask:
                 self._renewal.on_cancellation(reason)
 
     def _continue_as_new(self, unstored: list[WorkflowEvent] | None = None) -> NoReturn:
-        inherited = Inheritance(tie=self._renewal.tie, unstored=unstored).model_dump(mode="json")
-        workflow.continue_as_new({"carried": self._task_state.snapshot().model_dump(mode="json"), **inherited})
+        carried_over = CarriedOver(parent_link=self._renewal.parent_link, unstored=unstored).model_dump(mode="json")
+        workflow.continue_as_new({"carried": self._task_state.snapshot().model_dump(mode="json"), **carried_over})
 
     def _result(self, end: End) -> TaskResult:
         if end.state == "cancelled":

@@ -35,14 +35,15 @@ class Outages:
 
         Otherwise the task is to wait on the activity's `item`, if it has one.
         """
-        if fault is None or item is None or not self._is_heeded():
+        if fault is None or item is None or not self._waits_for_outages():
             self._end(place)
             return False
         task_state, wait = self._task_state, self._waits.get(place)
         if wait is None or wait.item not in task_state.items:
             wait = OutageWait(since=began, item="")
         shown, waited = task_state.items.get(wait.item), workflow.now() - wait.since
-        if waited >= fault.patience and not fault.recovering and not isinstance(shown, Handover):
+        already_told = isinstance(shown, Handover) and isinstance(item, Handover)  # A write may since be in doubt.
+        if waited >= fault.patience and not fault.recovering and not already_told:
             self._end(place)
             if not isinstance(item, Handover):
                 return False
@@ -58,7 +59,7 @@ class Outages:
         for place in [place for place in self._waits if place not in places]:
             self._end(place)
 
-    def _is_heeded(self) -> bool:
+    def _waits_for_outages(self) -> bool:
         """False where a worker of format 1 has taken the activity's reply, and has handed the task over at once."""
         self._faults += 1
         return workflow.patched("outages") or workflow.patched(f"outages-{self._faults}")

@@ -18,8 +18,8 @@ from stewardry_workflows.activity_calls import Activities
 from stewardry_workflows.child_workflows import tell
 from stewardry_workflows.task_state import TaskState, history_is_long
 
-Tie = Literal["attached", "detaching", "detached"]
-"""A sub-task's tie to its parent's run. While it is detaching, it expects the cancellation that the run's end sends."""
+ParentLink = Literal["attached", "detaching", "detached"]
+"""A sub-task's link to its parent's run. While detaching, it expects the cancellation that the run's end sends."""
 
 MOST_BYTES = 20_000_000
 MOST_EVENTS = 20_000
@@ -27,10 +27,10 @@ MOST_EVENTS = 20_000
 _CARRIED_BYTES = 1_000_000
 
 
-class Inheritance(Record):
+class CarriedOver(Record):
     """What a run hands to the next, beside the task's state."""
 
-    tie: Tie = "attached"
+    parent_link: ParentLink = "attached"
     unstored: list[Annotated[WorkflowEvent, Field(discriminator="type")]] | None = None
     """Set if the run was left before the journal had caught up with it."""
 
@@ -41,15 +41,15 @@ def history_is_overlong() -> bool:
 
 
 class Renewal:
-    def __init__(self, task_state: TaskState, activities: Activities, inherited: Inheritance) -> None:
+    def __init__(self, task_state: TaskState, activities: Activities, carried_over: CarriedOver) -> None:
         self._task_state, self._activities, self._children = task_state, activities, task_state.timers.children
-        self.tie = inherited.tie
+        self.parent_link = carried_over.parent_link
         self._cancel_used = False
         """Temporal passes on only one cancellation for each run, so a run that has ignored one must be replaced."""
         self._children.detached.update(self._subtasks())
-        if inherited.unstored is not None:
+        if carried_over.unstored is not None:
             task_state.event_buffer.request_trigger_events()
-            for event in inherited.unstored:
+            for event in carried_over.unstored:
                 task_state.event_buffer.append(event)
 
     def _subtasks(self) -> list[str]:
@@ -102,15 +102,15 @@ class Renewal:
         """Take one of the signals that a parent and its detached sub-task send each other."""
         if name == protocol.DETACHED_ENDS:
             self._children.endings += 1
-        elif name == protocol.DETACH and self.tie == "attached" and workflow.info().parent:
-            self.tie = "detaching"
-        elif name == protocol.CANCEL_DETACHED and self.tie != "attached":
+        elif name == protocol.DETACH and self.parent_link == "attached" and workflow.info().parent:
+            self.parent_link = "detaching"
+        elif name == protocol.CANCEL_DETACHED and self.parent_link != "attached":
             self._cancel(payloads[0].payload.data[:200].decode(errors="replace").strip('"') if payloads else "")
 
     def on_cancellation(self, reason: str) -> None:
         """End the task, unless this cancellation only says that the parent has continued as new."""
-        if self.tie == "detaching" and not reason:
-            self.tie, self._cancel_used = "detached", True
+        if self.parent_link == "detaching" and not reason:
+            self.parent_link, self._cancel_used = "detached", True
         else:
             self._cancel(reason)
 

@@ -71,7 +71,9 @@ class Execution:
         """Let other tasks know whether the tool has answered."""
         breakers, error = self.ctx.runtime.breakers, settlement.result.message or ""
         if settlement.passing:
-            await breakers.failed(self._endpoint, self.ctx.key, error, settlement.retry_after)
+            in_doubt = self.call.writes and settlement.outcome == "unknown"
+            costly = in_doubt and self.ctx.version.tools[self.call.tool].recovery != "key"
+            await breakers.failed(self._endpoint, self.ctx.key, error, settlement.retry_after, costly=costly)
         elif settlement.outcome not in ("unsent", "unknown"):
             await breakers.answered(self._endpoint)
 

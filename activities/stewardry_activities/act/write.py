@@ -16,7 +16,7 @@ from stewardry_activities.act.execution import Execution
 from stewardry_activities.act.write_attempt import WriteAttempt
 from stewardry_activities.attempt import Postponed
 from stewardry_activities.gate import precheck, signatures
-from stewardry_activities.retries import backoff
+from stewardry_activities.retries import MAX_RETRY_AFTER, backoff
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Unsent
@@ -56,6 +56,8 @@ async def _attempt(
     runner = await execution.authorize(basis)
     if not isinstance(runner, ToolRunner):
         return runner
+    if basis == "key" and execution.ctx.attempt.retry != "resumed":
+        _wait_out_retry_after(execution, earlier)
     if basis in ("key", "check") and not execution.ctx.attempt.retry:
         await asyncio.sleep(backoff(min(len(earlier), recovery.KEY_RESENDS)))
     await execution.wait_for_turn()
@@ -68,6 +70,14 @@ async def _attempt(
         return refusal or await asyncio.shield(execution.ctx.runtime.detach(attempt.run()))
     except Unsent as error:
         raise _NotClaimed(runner.failed(error)) from None
+
+
+def _wait_out_retry_after(execution: Execution, earlier: Sequence[Attempt]) -> None:
+    """Raise `Postponed` while the service's `Retry-After` to the latest attempt has yet to pass."""
+    if (last := earlier[-1].settlement) and last.retry_after:
+        error = last.result.message or ""
+        if (left := min(last.retry_after, MAX_RETRY_AFTER) - earlier[-1].age.total_seconds()) > 0:
+            raise Postponed(execution.fault(error, left), _cannot_resend(execution, earlier, error))
 
 
 async def _send(

@@ -9,6 +9,7 @@ from stewardry.records.events import WriteChecked
 from stewardry.records.values import as_text, cut
 from stewardry.records.versions import Tool
 from stewardry.store import events, knowledge
+from stewardry.store.session import Session
 from stewardry_activities.act import results
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.retries import Stopwatch, backoff
@@ -26,7 +27,12 @@ async def run(
     detail = answer.message or cut(as_text(answer.data), 500)
     place = {"step": call.step, "position": call.position, "tool": call.tool, "attempt": attempts[-1].number}
     event = WriteChecked(**place, latency_ms=stopwatch.ms, check=check, landed=landed, detail=detail)
-    await ctx.database.change(events.append, ctx.key, [event])
+
+    async def record(sql: Session) -> None:
+        await ctx.attempt.journal.verify(sql, ctx.key)  # A restore may have taken the write that this is about.
+        await events.append(sql, ctx.key, [event])
+
+    await ctx.database.write(record)
     if landed is None:
         reason = f"The write's outcome is unknown, and its check {check} gave no yes or no: {detail}"
         return recovery.Ask(reason, obstacle=settlement)

@@ -11,8 +11,8 @@ from stewardry.records.calls import Call, Result
 from stewardry.records.large_values import is_large, off_loop, text_of
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.store import calls, inputs
-from stewardry.store.session import Session
-from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
+from stewardry_activities.builtin_tools.tool import BuiltinTool, OnlyReads, taking
+from stewardry_activities.prompt.large_results import stored_result
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.transcript import the_list
 from stewardry_activities.prompt.unread_messages import ALL_SAID, SAID, paging_id
@@ -26,20 +26,20 @@ _MATCHES = 8
 _AROUND = 120
 
 
-async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
+async def _run(ctx: TaskContext, call: Call) -> Result:
     arguments, redactor = call.arguments, Redactor(ctx)
     size = min(PAGE, redactor.room // 2)
     call_id = arguments.get("call_id")
     if call_id is None and "step" in arguments:
-        call_id = await calls.first_of_step(sql, ctx.key, int(arguments["step"]))
+        call_id = await ctx.database.read(calls.first_of_step, ctx.key, int(arguments["step"]))
         if call_id is None:
             raise InvalidInput(f"Step {arguments['step']} made no call.")
     if call_id is None:
         if "search" not in arguments:
             raise InvalidInput("give call_id, step or search")
-        found = await _everywhere(sql, ctx, redactor, arguments["search"])
+        found = await _everywhere(ctx, redactor, arguments["search"])
         return _some(found, size, "These are the latest matches. For older ones, search for more of the text.")
-    data = await _whole(sql, ctx, redactor, call_id)
+    data = await _whole(ctx, redactor, call_id)
     return await _on(data, _page, arguments, redactor, size)
 
 
@@ -62,18 +62,18 @@ def _page(data: Json, arguments: JsonObject, redactor: Redactor, size: int) -> R
     return Result(status="ok", data=page)
 
 
-async def _whole(sql: Session, ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
+async def _whole(ctx: TaskContext, redactor: Redactor, call_id: str) -> Json:
     """Return a call's result, or what people said, filtered but uncut. Raises `InvalidInput` for an unknown id."""
-    if result := await calls.result_by_id(sql, ctx.key, call_id):
+    if result := await stored_result(ctx, call_id):
         return await _readable(result, redactor)
     if call_id == paging_id("goal"):
         return redactor.filtered("input", ctx.task.first_message)
     step = re.fullmatch(rf"{ALL_SAID}([0-9]{{1,9}})", call_id)
-    if step and (texts := await inputs.of_step(sql, ctx.key, int(step[1]))):
+    if step and (texts := await ctx.database.read(inputs.of_step, ctx.key, int(step[1]))):
         return "\n\n".join(f"Message {n}: {redactor.filtered('input', text)}" for n, text in enumerate(texts, 1))
-    for input_id in await inputs.read_ids(sql, ctx.key) if call_id.startswith(SAID) else ():
+    for input_id in await ctx.database.read(inputs.read_ids, ctx.key) if call_id.startswith(SAID) else ():
         if call_id == paging_id(input_id):
-            return redactor.filtered("input", await inputs.text(sql, ctx.key, input_id))
+            return redactor.filtered("input", await ctx.database.read(inputs.text, ctx.key, input_id))
     raise InvalidInput(f"No call has the id {call_id}.")
 
 
@@ -126,16 +126,16 @@ def _matches(text: str, wanted: str, redactor: Redactor, limit: int, start: int 
     return [{"offset": start, "text": text[start:end]} for start, end in spans]
 
 
-async def _everywhere(sql: Session, ctx: TaskContext, redactor: Redactor, wanted: str) -> list[JsonObject]:
+async def _everywhere(ctx: TaskContext, redactor: Redactor, wanted: str) -> list[JsonObject]:
     """Search people's messages and then the calls, the latest first. A call also matches by its arguments."""
     found = []
-    for _, text in await calls.said(sql, ctx.key, wanted, _MATCHES // 2):
+    for _, text in await ctx.database.read(calls.said, ctx.key, wanted, _MATCHES // 2):
         matches = _matches(redactor.filtered("input", text), wanted, redactor, 1)
         found += [] if redactor.handovers else [{"from": "user", "text": match["text"]} for match in matches]
         redactor.handovers.clear()  # It may be one that nobody has looked at yet.
-    for call in await calls.containing(sql, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
+    for call in await ctx.database.read(calls.containing, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
         arguments = as_text(ctx.version.tools[call.tool].unbound(call.arguments))
-        text = await _on(await _whole(sql, ctx, redactor, call.id), text_of)
+        text = await _on(await _whole(ctx, redactor, call.id), text_of)
         matches = await _on(text, _matches, wanted, redactor, 1)
         if not matches and _pattern(wanted).search(arguments):
             matches = [{"offset": 0, "text": text[: redactor.safe_cut(text, 2 * _AROUND)]}]
@@ -161,6 +161,6 @@ READ_RESULT = BuiltinTool(
     describe=lambda ctx, shape: (
         "Read or search earlier results and messages that are cut, digested or gone." if shape.paging else None
     ),
-    run=_run,
+    run=OnlyReads(_run),
     in_order=False,
 )

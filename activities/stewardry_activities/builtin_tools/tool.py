@@ -36,13 +36,20 @@ class EndsStep:
     result: Result
 
 
+@dataclass(frozen=True)
+class OnlyReads:
+    """What a call does that changes nothing. It may take long, so it holds no connection meanwhile."""
+
+    read: Callable[[TaskContext, Call], Awaitable[Result]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuiltinTool:
     name: str
     parameters: JsonObject
     describe: Callable[[TaskContext, PromptShape], str | None]
     """Its description for the model, or None if it is not offered now."""
-    run: Callable[[Session, TaskContext, Call], Awaitable[Result]] | EndsStep | None
+    run: Callable[[Session, TaskContext, Call], Awaitable[Result]] | OnlyReads | EndsStep | None
     """A function runs in the transaction that stores its result. `InvalidInput` from it is the model's mistake.
 
     None for `read_link`, which needs the network.

@@ -1,6 +1,9 @@
 """The messages for a step's large results, which `steps.latest` leaves in Postgres. Each is read by itself."""
 
-from stewardry.records.large_values import off_loop
+import json
+
+from stewardry.records.calls import Result
+from stewardry.records.large_values import LARGE, off_loop, parsed
 from stewardry.records.steps import PromptMessage
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
@@ -17,7 +20,16 @@ async def messages(ctx: TaskContext, latest: LatestStep, redactor: Redactor) -> 
 
 async def _message(ctx: TaskContext, call_id: str, redactor: Redactor) -> PromptMessage:
     async with holding_turn():
-        await take_turn()
-        result = await ctx.database.read(calls.result_by_id, ctx.key, call_id)
+        result = await stored_result(ctx, call_id)
         assert result is not None
         return await off_loop(result_message, call_id, result, redactor)
+
+
+async def stored_result(ctx: TaskContext, call_id: str) -> Result | None:
+    """Return a call's result. A large one waits for its turn, and is parsed once the connection is given back."""
+    text = await ctx.database.read(calls.result_text, ctx.key, call_id, LARGE)
+    if text == "":
+        await take_turn()
+        text = await ctx.database.read(calls.result_text, ctx.key, call_id)
+        return Result(**await off_loop(parsed, text)) if text else None
+    return Result(**json.loads(text)) if text else None

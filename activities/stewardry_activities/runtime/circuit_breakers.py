@@ -27,10 +27,12 @@ class CircuitBreakers:
             del self._failures[endpoint]
         return None if admission is None or admission.admitted else admission
 
-    async def failed(self, endpoint: str, task: UUID, error: str, retry_after: float | None) -> None:
-        """Note a passing fault."""
+    async def failed(
+        self, endpoint: str, task: UUID, error: str, retry_after: float | None, *, costly: bool = False
+    ) -> None:
+        """Note a passing fault. It is `costly` if it leaves a person to find out what became of a write."""
         wait = min(retry_after or 0, MAX_RETRY_AFTER)
-        await self._database.change(circuits.note_failure, endpoint, task, error, wait)
+        await self._database.change(circuits.note_failure, endpoint, task, error, wait, costly=costly)
         self._failures[endpoint] = self._failures.get(endpoint, 0) + 1
 
     async def answered(self, endpoint: str) -> None:

@@ -113,7 +113,17 @@ def forget(
     source: Annotated[str | None, typer.Option(help="A document's name, or a task's id.")] = None,
 ) -> None:
     """Delete one memory, a user's, or a source's."""
-    if not (count := with_client(lambda client: client.memory.forget(agent, id=id, user=user, source=source))):
+
+    async def work(client: "Client") -> int:
+        names = await client.memory.names_of(agent, Path(source)) if source and id is None else []
+        if names and source not in names:
+            raise InvalidInput(
+                f"The file {source} was added as {names[0]}. Give that name; or, for another document that is named "
+                f"{source}, run this in a folder that has no such file."
+            )
+        return await client.memory.forget(agent, id=id, user=user, source=source)
+
+    if not (count := with_client(work)):
         raise Refused("No memory fits that. `stewardry memory list` shows each one's id, user and source.")
     say(f"Forgot {count}.")
 

@@ -12,7 +12,7 @@ from stewardry.records.oversight import PROMOTE_ABOVE, Agreement
 from stewardry.records.statistics import Figures, Overview
 from stewardry.records.tasks import CLOSED
 from stewardry_cli.options import AsJson, OnlyAgent, Since
-from stewardry_cli.render.terminal import print_json, print_table, say
+from stewardry_cli.render.terminal import complain, print_json, print_table, say
 from stewardry_cli.runtime import with_client
 
 if TYPE_CHECKING:
@@ -88,7 +88,10 @@ def _advice(tool: Agreement) -> str:
 def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> None:
     from stewardry_evals.reports.results import load_run
 
-    figures = [entry for path in paths for entry in load_run(path).figures if agent in (None, entry.agent)]
+    runs = [load_run(path) for path in paths]
+    for path in (path for path, run in zip(paths, runs, strict=True) if run.partial):
+        complain(f"{path} is of a run that was interrupted, so these figures are partial.", "yellow")
+    figures = [entry for run in runs for entry in run.figures if agent in (None, entry.agent)]
     print_json({"versions": statistics.summed(figures)}) if as_json else _print_figures(statistics.summed(figures))
 
 

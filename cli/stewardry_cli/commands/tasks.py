@@ -84,10 +84,14 @@ def list_(
         say("No tasks.")
     else:
         rows = [
-            (t.id, t.state, f"{t.created_at.astimezone():%m-%d %H:%M}", t.agent, str(t.step), one_line(t.goal))
+            (t.id, _state(t), f"{t.created_at.astimezone():%m-%d %H:%M}", t.agent, str(t.step), one_line(t.goal))
             for t in tasks
         ]
         print_table(["TASK", "STATE", "STARTED", "AGENT", "STEPS", "GOAL"], rows, whole=4)
+
+
+def _state(task: Task) -> str:
+    return task.state + " (outage)" * any(item.kind == "outage" for item in task.pending)
 
 
 def inbox(agent: OnlyAgent = None, limit: Limit = 200, as_json: AsJson = False) -> None:

@@ -108,7 +108,7 @@ def _describe(event: Event) -> tuple[str, str, str]:
             text = f"approved by {', '.join(map(voter, votes))}" if votes else str(decision)
             return "decision", "bold", joined(f"{event.id} {text}{edit}", decision.note)
         case events.MessageReceived():
-            return "message", "blue", f"{event.by}: {event.text}" if event.by else event.text
+            return "message", "blue", (f"{event.by}: " if event.by else "") + cut(event.text, 4000)
         case events.Replied():
             return "reply", "blue", f"{event.by}, to the user: {event.text}"
         case events.Triggered():

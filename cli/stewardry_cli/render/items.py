@@ -49,7 +49,8 @@ def summary(item: Item) -> str:
 def print_entry(entry: InboxEntry) -> None:
     print_item(entry.task, entry.item)
     if entry.others and isinstance(entry.item, Handover):
-        say(f"{entry.others} more of this agent's tasks wait for {entry.item.outage}. To have all try it now:")
+        risk = " If it still fails, their models are told to go on without it." * (entry.item.cause == "tool")
+        say(f"{entry.others} more of this agent's tasks wait for {entry.item.outage}. This has all try now.{risk}")
         say(f"  stewardry resume --all --agent {entry.agent} --outage {shlex.quote(entry.item.outage or '')}", "dim")
 
 

@@ -27,9 +27,14 @@ class Statement:
 
     connection: Connection
     text: str
-    ask_at: float = field(default_factory=lambda: time.monotonic() + OVERDUE_SECONDS)
+    losses: int = 0
+    """How often its work has been lost before. A large value on a slow link looks the same, so each loss buys time."""
+    ask_at: float = field(init=False)
     state: Literal["sent", "working", "blocked", "missing", "lost", "unreachable"] = "sent"
     """What the server last said. Once is not enough to call it lost: its answer may be on the way."""
+
+    def __post_init__(self) -> None:
+        self.ask_at = time.monotonic() + OVERDUE_SECONDS * 4 ** min(self.losses, 3)
 
 
 class Liveness:

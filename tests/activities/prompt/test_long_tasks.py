@@ -107,3 +107,21 @@ async def test_recorded_conversations_keep_their_ids_and_amounts_in_digests():
 
     assert tight["history"] < digested["history"] < full["history"]
     assert (digested["visible"] >= 0.99 * full["values"] > 0, tight["over"]) == (True, 0)
+
+
+async def test_read_result_holds_no_connection_while_it_works_on_a_large_result(rig, monkeypatch):
+    held = []
+
+    async def off_loop(function, *arguments):
+        held.extend(
+            await rig.sql("select from pg_stat_activity where datname = current_database() and state ~ 'in trans'")
+        )
+        held.append("called")
+        return function(*arguments)
+
+    monkeypatch.setattr("stewardry_activities.builtin_tools.read_result.off_loop", off_loop)
+    tools = '@tool(risk="read")\ndef dump(): return "x" * 2_000_000 + "needle"'
+    task = await rig.run([call("dump"), call("read_result", step=1, search="needle"), "Done."], python=tools)
+    await task.completes()
+
+    assert (set(held), rig.model.requests[2].results[-1]["data"][0]["text"][-6:]) == ({"called"}, "needle")

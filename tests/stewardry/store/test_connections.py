@@ -200,3 +200,12 @@ async def test_after_a_failover_writes_find_the_new_primary_by_a_list_of_hosts_a
 
         assert (await notes(first), await notes(second)) == (0, 3)
         await asyncio.gather(first.close(), second.close())
+
+
+async def test_a_large_value_gets_through_a_link_so_slow_that_it_first_looks_silent(url, admin):
+    async with Network(url) as network, full_pool(network.url, patient=True) as database:
+        network.bytes_a_second = 1_000_000
+
+        await asyncio.wait_for(database.write(run, f"{NOTE} -- {'x' * 1_000_000}"), 30)
+
+    assert await notes(admin) == 1

@@ -90,10 +90,10 @@ class BlockingMonitor:
         _log.warning("The event loop was blocked for %.1f s, perhaps by the tool %s.", late, tools)
 
 
-class Stalls:
+class LoopLag:
     """Measures how long the event loop stands still, while it is entered."""
 
-    def __enter__(self) -> "Stalls":
+    def __enter__(self) -> "LoopLag":
         self._longest, self._ticked = 0.0, time.monotonic()
         self._tick()
         return self

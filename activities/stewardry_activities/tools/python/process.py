@@ -4,6 +4,7 @@ import asyncio
 import socket
 import sys
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -33,7 +34,7 @@ class Request(Record):
 
 
 class ToolProcess:
-    """Takes one call at a time. Each message is a line of JSON, and an empty line says that its event loop runs."""
+    """Takes one call at a time. Each line from it is JSON: an answer, or the time at which its event loop has run."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -78,18 +79,21 @@ class ToolProcess:
         return not self.busy and self._process.returncode is None
 
     async def _answer(self) -> bytes:
-        self._heard, line = time.monotonic(), b"\n"
-        while line == b"\n":
-            try:
-                line = await self._reader.readline()
-            except ConnectionError:
-                line = b""
-            self.longest_silence, self._heard = max(self.longest_silence, self.silence), time.monotonic()
+        self._heard = time.monotonic()
+        # The times are its own, since this process may be the one that stands still.
+        while (line := await self._line())[:1].isdigit():
+            self.longest_silence, self._heard = max(self.longest_silence, float(line) - self._heard), float(line)
         if not line.endswith(b"\n"):
             self.died = True
             status = await self._process.wait()
             raise Lost(f"the process that ran it died, {f'of signal {-status}' if status < 0 else f'with {status}'}")
         return line
+
+    async def _line(self) -> bytes:
+        try:
+            return await self._reader.readline()
+        except ConnectionError:
+            return b""
 
     async def stop(self, patience: float = 0.0) -> None:
         """End it, after up to `patience` seconds in which it may finish its call and what follows `@setup`'s yield."""
@@ -112,13 +116,19 @@ class ToolProcesses:
 
     def __init__(self) -> None:
         self._room = asyncio.Semaphore(_AT_ONCE)
+        self._shares: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_AT_ONCE - 1))
         self._idle: dict[ToolProcess, asyncio.TimerHandle] = {}
         self._stopping: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def one(self, code: Code, redacted: Callable[[str], str], grace: float) -> AsyncIterator[ToolProcess]:
-        """Lend a process that is ready for a call. A call that it is left with may go on for `grace` seconds."""
-        async with self._room:
+    async def one(
+        self, code: Code, tool: str, redacted: Callable[[str], str], grace: float
+    ) -> AsyncIterator[ToolProcess]:
+        """Lend a process that is ready for a call. A call that it is left with may go on for `grace` seconds.
+
+        No one tool gets all of them, so that one which freezes holds up no other.
+        """
+        async with self._shares[code, tool], self._room:
             process = next((idle for idle in self._idle if idle.code == code and idle.usable), None)
             if process:
                 self._idle.pop(process).cancel()

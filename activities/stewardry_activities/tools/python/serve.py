@@ -1,11 +1,14 @@
 """The program that a `ToolProcess` runs. Its standard input is a socket to the worker."""
 
 import asyncio
+import faulthandler
 import math
 import os
 import socket
 import sys
+import time
 
+from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME
 from stewardry_activities.tools.python.importing import Code
 from stewardry_activities.tools.python.process import LONGEST_LINE, Request
 from stewardry_activities.tools.python.setups import Setups
@@ -13,6 +16,8 @@ from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.runner import ToolRunner
 
 _BEAT_EVERY = 0.25
+_ORPHANED_AFTER = LISTEN_FOR_LATE_OUTCOME + 60
+"""Seconds of freezing, past a call's timeout, by which a living worker would have killed it."""
 
 
 async def serve(code: Code) -> None:
@@ -27,9 +32,13 @@ async def serve(code: Code) -> None:
         request = Request.model_validate_json(line)
         runner, send_by = ToolRunner(request.tool, source, listed[request.name]), request.send_by or math.inf
         sending = asyncio.create_task(runner.send(request.arguments, request.context, send_by, resend=request.resend))
-        while not (await asyncio.wait([sending], timeout=_BEAT_EVERY))[0]:
-            writer.write(b"\n")
+        while not sending.done():
+            # A frozen process would never notice that its worker has gone. This timer needs no GIL.
+            faulthandler.dump_traceback_later(request.tool.timeout.total_seconds() + _ORPHANED_AFTER, exit=True)
+            await asyncio.wait([sending], timeout=_BEAT_EVERY)
+            writer.write(f"{time.monotonic()}\n".encode())
             await writer.drain()
+        faulthandler.cancel_dump_traceback_later()
         writer.write(sending.result().model_dump_json().encode() + b"\n")
         await writer.drain()
     await setups.close()

@@ -7,6 +7,7 @@ create unlogged table stewardry.circuits (
     error text not null,
     -- The tasks for which it has failed since it last answered.
     failed_for uuid[] not null,
+    failing_since timestamptz not null default clock_timestamp(),
     -- The seconds from one request to the next, and when that may go. 0 holds nothing back.
     gap float8 not null default 0,
     next_at timestamptz not null default clock_timestamp(),

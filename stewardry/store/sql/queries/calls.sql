@@ -89,8 +89,9 @@ where task = $1 and digest = $2 and result ->> 'status' = 'ok' and not exists (
 )
 order by step desc, position desc limit 1;
 
--- name: result_by_id
-select result::text from stewardry.calls where task = $1 and body ->> 'id' = $2;
+-- name: result_text
+select case when octet_length(result::text) > $3::integer then '' else result::text end
+from stewardry.calls where task = $1 and body ->> 'id' = $2;
 
 -- name: result
 select result from stewardry.calls where task = $1 and step = $2 and position = $3;

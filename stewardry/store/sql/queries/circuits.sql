@@ -14,19 +14,23 @@ from circuit;
 insert into stewardry.circuits as circuit (endpoint, error, failed_for) values ($1, $2, array[$3::uuid])
 on conflict (endpoint) do update set error = $2, updated_at = clock_timestamp(),
     gap = case when circuit.updated_at > clock_timestamp() - $4::interval then circuit.gap else 0 end,
+    failing_since = case
+        when circuit.updated_at <= clock_timestamp() - $4::interval or circuit.failed_for = '{}' then clock_timestamp()
+        else circuit.failing_since
+    end,
     failed_for = case
         when circuit.updated_at <= clock_timestamp() - $4::interval then array[$3::uuid]
         else ($3::uuid || array_remove(circuit.failed_for, $3::uuid))[:$5]
     end
-returning cardinality(failed_for);
+returning cardinality(failed_for) as tasks, extract(epoch from clock_timestamp() - failing_since)::float8 as seconds;
 
 -- name: open
 update stewardry.circuits set gap = $2, next_at = greatest(next_at, clock_timestamp() + make_interval(secs => $3))
 where endpoint = $1;
 
 -- name: note_success
-update stewardry.circuits set failed_for = '{}', gap = gap / 2, updated_at = clock_timestamp(),
-    next_at = least(next_at, clock_timestamp() + make_interval(secs => gap / 2))
+update stewardry.circuits set failed_for = '{}', gap = least(gap, $2) / 2, updated_at = clock_timestamp(),
+    next_at = least(next_at, clock_timestamp() + make_interval(secs => least(gap, $2) / 2))
 where endpoint = $1 returning gap;
 
 -- name: close

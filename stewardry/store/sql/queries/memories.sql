@@ -26,6 +26,9 @@ select pg_advisory_xact_lock(hashtextextended('stewardry documents ' || $1, 0));
 select distinct source, file from stewardry.memories
 where agent = $1 and "user" is not distinct from $2 and kind = 'document' and (file = $3 or source = any($4::text[]));
 
+-- name: names_of_file
+select distinct source from stewardry.memories where agent = $1 and kind = 'document' and file = $2;
+
 -- name: set_file
 update stewardry.memories set file = $4
 where agent = $1 and "user" is not distinct from $2 and kind = 'document' and source = $3;

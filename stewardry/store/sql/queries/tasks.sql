@@ -122,6 +122,10 @@ where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or t
     and not stewardry.demands_signatures(task.*)
 order by item.opened_at;
 
+-- name: outages
+select distinct body ->> 'outage' as subject from stewardry.items
+where open and body ->> 'outage' is not null and ($1::text is null or agent = $1) order by subject;
+
 -- name: adopt
 update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = $5,
     attended = (select attended from stewardry.tasks where key = ($3::uuid[])[1])
