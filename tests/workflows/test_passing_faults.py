@@ -210,14 +210,18 @@ async def test_a_resend_under_a_key_waits_for_retry_after(rig):
 
 
 @pytest.mark.slow
-@pytest.mark.release
-async def test_a_write_that_falls_into_doubt_after_the_handover_is_a_question_of_its_own(rig):
-    rig.model.script = [REFUND, "Done."]
-    await rig.worker(rig.agent(risks={"refund": {"risk": "write", "recovery": "key"}}, limits={"outage": "1s"}))
-    rig.shop.status = 429
-    await (task := await rig.start()).pending("handover")
-    rig.shop.status = 503
+async def test_a_write_that_falls_into_doubt_after_the_handover_is_a_question_of_its_own(rig, monkeypatch):
+    monkeypatch.setattr("stewardry_policies.outages._MINUTE", 1.0)
+    tools = """
+        from pathlib import Path
+        @tool(risk="write", recovery="key")
+        def refund(order_id: str, amount: int, ctx: ToolContext):
+            raise ConnectionResetError() if Path(__file__).with_name("worse").exists() else ToolError("", then="retry")
+    """
+    task = await rig.run([REFUND, "Done."], python=tools, limits={"outage": "1s"})
+    await task.pending("handover")
+    (rig.folder / "worse").touch()
 
-    await asyncio.wait_for(anext(e async for e in task.follow() if e.type == "asked" and e.item.kind != "handover"), 90)
+    await task.pending("unknown_outcome")
 
     assert [item.kind for item in (await task.get()).pending] == ["unknown_outcome"]
