@@ -110,6 +110,10 @@ class Question(_Item):
     idle_timeout: Duration | None = None
     expires_at: datetime | None = None
     """When a conversation completes if nobody has answered."""
+    call: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    """If it is a tool that asks, the idempotency key of its call."""
+    poll: Duration | None = Field(default=None, exclude_if=lambda poll: poll is None)
+    """How soon the task looks whether that tool still asks."""
 
 
 class UnknownOutcome(_Item):
@@ -188,6 +192,8 @@ class Callback(_Item):
     completes_within: Duration
     expires_at: datetime | None = None
     """When the task is handed over if the result has not come."""
+    poll: Duration | None = Field(default=None, exclude_if=lambda poll: poll is None)
+    """If the task itself asks for the result, how soon it does."""
 
 
 class Subtask(_Item):
@@ -274,7 +280,7 @@ class Decision(Record):
     """`edited`: the call as it was edited needs more votes, and has an approval of its own.
 
     `failed`: a callback brought an error, or a person says that a write did not land and is not to be sent again.
-    `answered` is never stored: it tells of the message that closed a question, whose text is the `note`.
+    `answered`: a message closed a question, and its text is the `note`. It is stored only for a tool's question.
     """
     by: str | None = None
     note: str | None = None

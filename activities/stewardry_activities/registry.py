@@ -11,6 +11,7 @@ from stewardry.records.values import JsonObject, Record
 from stewardry.store import item_messages, ledger, pauses, resolutions, signatures
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import (
+    AbandonRequest,
     AcknowledgeRequest,
     Acted,
     ActRequest,
@@ -30,6 +31,7 @@ from stewardry.temporal.protocol import (
     WrapUpRequest,
 )
 from stewardry_activities.act.activity import act
+from stewardry_activities.act.server_work import abandon
 from stewardry_activities.attempt import ActivityAttempt
 from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.gate.approvals import review, review_grant
@@ -118,12 +120,19 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         async with heartbeats():
             return Expiry(at=await runtime.database.read(pauses.subtask_expiry, request))
 
+    @activity.defn(name=protocol.ABANDON)
+    async def abandon_activity(request: AbandonRequest) -> Record:
+        async with heartbeats():
+            await abandon(runtime, request)
+        return Record()
+
     @activity.defn(name=protocol.RESULT)
     async def result_activity(request: ResultRequest) -> JsonObject:
         return await earlier_result(runtime.database, request)
 
     return [
         result_activity,
+        abandon_activity,
         expiry_activity,
         acknowledge_activity,
         unseen_activity,

@@ -89,6 +89,8 @@ def told(event: events.Event, task: Task) -> JsonObject | None:
     match event:
         case events.Planned() if event.reply:
             return {"type": "reply", "from": "agent", "text": event.reply}
+        case events.Asked(item=Question(call=str()) as question):
+            return {"type": "reply", "from": "agent", "text": question.text}
         case events.Replied():
             return {"type": "reply", "from": "staff", "text": event.text}
         case events.MessageReceived() if event.by == user_of(task):

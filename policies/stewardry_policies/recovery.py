@@ -99,7 +99,7 @@ def next_move(
         return Send("person")
     if isinstance(tool.recovery, CheckRecovery):
         return Check(tool.recovery.check)
-    if tool.recovery != "key" or _resend_refused(attempts):
+    if tool.recovery != "key" or _resend_refused(attempts) or any(map(_abandoned, doubted)):
         return Ask(_doubt_reason(attempts, doubted))
     if key_time_left(tool, attempts) <= timedelta():
         lifetime = (
@@ -164,7 +164,7 @@ def _repeats_nothing(tool: Tool, landed: Attempt, later: Attempt) -> bool:
 
 def _refused(attempts: Sequence[Attempt]) -> bool:
     """Whether the tool itself turned the write down, and nothing of it is in doubt."""
-    latest = attempts[-1].settlement if attempts else None
+    latest = attempts[-1].settlement if attempts and not attempts[-1].asks else None
     return latest is not None and latest.outcome in ("refused", "reported") and not doubts(attempts)
 
 
@@ -173,7 +173,7 @@ def _resend_refused(attempts: Sequence[Attempt]) -> bool:
 
     A ledger of format 1 has such an attempt as `refused` or `reported`.
     """
-    latest = attempts[-1].settlement
+    latest = None if attempts[-1].asks else attempts[-1].settlement
     return latest is not None and (latest.resend_refused or latest.outcome in ("refused", "reported"))
 
 
@@ -190,7 +190,12 @@ def wait_before_check(tool: Tool, attempts: Sequence[Attempt]) -> timedelta:
 
 
 def _outlasted(attempt: Attempt) -> bool:
-    return attempt.settlement is not None and attempt.settlement.outlasted
+    """Whether the attempt is known to have gone on in a way that `settles_within` does not cover."""
+    return attempt.settlement is not None and (attempt.settlement.outlasted or attempt.settlement.abandoned)
+
+
+def _abandoned(attempt: Attempt) -> bool:
+    return attempt.settlement is not None and attempt.settlement.abandoned
 
 
 def _cannot_land_later(tool: Tool, attempt: Attempt) -> bool:

@@ -189,7 +189,7 @@ class ToolPolicy(ConfigModel):
     task_queue: Name | None = None
     """A Temporal task queue of its own, so that a slow tool holds up no other work."""
     completes_within: Duration | None = None
-    """How long a callback may take. Setting it lets an MCP or HTTP tool answer that it is pending."""
+    """How long a callback or a server's task may take. Setting it lets an MCP or HTTP tool answer "pending"."""
 
 
 class Rule(ConfigModel):

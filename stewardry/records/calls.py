@@ -13,6 +13,7 @@ from pydantic import Field
 from stewardry.config.policy import ApprovalSettings
 from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.ballots import Needs
+from stewardry.records.continuations import Continuation
 from stewardry.records.values import Json, JsonObject, Record, Traceback, as_text, cut, digest
 
 SEND_WINDOW = timedelta(seconds=5)
@@ -66,6 +67,8 @@ class Result(Record):
     attachments: tuple[Attachment, ...] = ()
     links: tuple[str, ...] = Field(default=(), exclude_if=lambda links: not links)
     """The resources of the tool's server that the model may read."""
+    continuation: Continuation | None = Field(default=None, exclude_if=lambda continuation: continuation is None)
+    """How a pending call goes on, unless that is by a callback."""
 
     def shortened(self, limit: int) -> "Result":
         """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
@@ -133,7 +136,7 @@ Basis = Literal["first", "key", "check", "person"]
 
 Outcome = Literal["landed", "accepted", "refused", "reported", "unsent", "unknown"]
 """`accepted` waits for its callback. `refused` and `unsent` prove that nothing changed. `reported` is an MCP error,
-which does not."""
+or a server's question, which do not."""
 
 
 class Settlement(Record):
@@ -148,6 +151,7 @@ class Settlement(Record):
     """It gave no result, for a reason that is likely to pass."""
     outlasted: bool = Field(default=False, exclude_if=lambda outlasted: not outlasted)
     """It reported progress for longer than `settles_within`, which therefore does not hold for it."""
+    abandoned: bool = Field(default=False, exclude_if=lambda abandoned: not abandoned)
     traceback: Traceback = None
     stopped: bool = False
     """Never set. It is stored for workers of format 1, which may run beside this one.
@@ -176,11 +180,19 @@ class Attempt(Record):
         return self.settlement is not None and self.settlement.outcome in ("landed", "accepted")
 
     @property
+    def asks(self) -> Result | None:
+        """Its tool's answer, if that was to be called again with more input."""
+        result = self.settlement.result if self.settlement and not self.landed else None
+        return result if result and result.continuation else None
+
+    @property
     def unknown(self) -> bool:
         return self.settlement is None or self.settlement.outcome == "unknown"
 
     def unknown_outcome_id(self, task: UUID) -> str:
-        return item_id(task, "unknown_outcome", self.step, self.position, self.number)
+        # An earlier doubt about the same attempt may have been closed when the server was heard to have taken it on.
+        later = ["abandoned"] if self.settlement and self.settlement.abandoned else []
+        return item_id(task, "unknown_outcome", self.step, self.position, self.number, *later)
 
     def unknown_outcome(self, task: UUID, reason: str) -> UnknownOutcome:
         return UnknownOutcome(

@@ -278,6 +278,8 @@ class MessageReceived(_Event):
     id: str
     text: str
     by: str | None = None
+    answers: str | None = Field(default=None, exclude_if=lambda item: item is None)
+    """The id of the tool's question that it answers."""
 
 
 class Replied(_Event):

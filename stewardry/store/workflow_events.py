@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from stewardry.errors import MessageConflict, Refused, TooManyMessages
-from stewardry.items import Handover, Item, Remark, audience
+from stewardry.items import Decision, Handover, Item, Remark, audience
 from stewardry.records.events import (
     Asked,
     Decided,
@@ -149,6 +149,9 @@ async def _say(sql: Session, task: UUID, event: MessageReceived | Replied) -> Wo
         refused = SignalRefused(step=event.step, signal=signal, reason=reason, payload=cut(event.text, 2000))
         return None if (signal, reason) == ("reply", _REPEAT) else refused
     if isinstance(event, MessageReceived):
+        if event.answers:
+            answer = Decision(outcome="answered", by=event.by, note=event.text)
+            await sql.run("items.answer_tool", task, event.answers, answer)
         await item_messages.add(sql, task, [Remark(text=event.text, by=event.by)])
     elif root := await sql.row("tasks.root", task):  # The user follows that one.
         await events.append(sql, root["key"], [event.model_copy(update={"step": root["step"]})])

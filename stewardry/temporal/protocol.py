@@ -23,7 +23,7 @@ from stewardry.records.values import Json, JsonObject, Record, clean, cut, diges
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
 WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
-EXPIRY = "expiry"
+EXPIRY, ABANDON = "expiry", "abandon"
 RESULT = "result"
 """The activity by which someone else's workflow waits for a task that it did not start."""
 WAKE = "wake"
@@ -192,6 +192,12 @@ class ExpiryRequest(Record):
 
     task: UUID
     item: str
+
+
+class AbandonRequest(Record):
+    """A task is ending, and servers may still be at work on its calls."""
+
+    task: UUID
 
 
 class Expiry(Record):

@@ -16,6 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
+from harness.task_server import ASKING, Jobs
 from stewardry.temporal.protocol import DATA_CONVERTER
 from stewardry.testing import call
 from stewardry_workflows import task_state
@@ -164,6 +165,19 @@ async def local_steps_and_a_write(rig):
     return task
 
 
+async def servers_task_asked_and_cancelled(rig):
+    jobs = Jobs(ASKING)
+    await rig.shop.stop()
+    rig.shop.application = lambda: jobs
+    await rig.shop.start()
+    task = await rig.run([call("deploy"), call("deploy", again=True)], policy={"tools": {"deploy": "write"}})
+    await task.message("eu", item=(await task.pending("question")).id)
+    await eventually(lambda: len(jobs.got("tools/call")) == 2)
+    await task.cancel()
+    await task.reaches("cancelled")
+    return task
+
+
 SCENARIOS = [
     local_steps_and_a_write,
     approval_edited,
@@ -177,6 +191,7 @@ SCENARIOS = [
     subtask_and_memory,
     woken_spoken_to_and_signed,
     continued_as_new,
+    servers_task_asked_and_cancelled,
 ]
 
 
@@ -206,7 +221,12 @@ async def test_a_fresh_history_replays(rig, scenario):
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 async def test_a_committed_history_replays(scenario):
-    assert await replay(WorkflowHistory.from_json("t", committed(scenario.__name__))) is None
+    history = committed(scenario.__name__)
+    task_id = history["events"][0]["workflowExecutionStartedEventAttributes"][
+        "workflowId"
+    ]  # Its calls' keys follow from it.
+
+    assert await replay(WorkflowHistory.from_json(task_id, history)) is None
 
 
 async def test_a_history_that_this_code_could_not_have_written_fails_to():

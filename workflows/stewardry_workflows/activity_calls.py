@@ -1,6 +1,7 @@
 """Running the activities. One that Temporal gives up on becomes a handover, so that no task dies of it."""
 
 import asyncio
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from stewardry.records.signals import Grant
 from stewardry.records.values import JsonObject, Record, cut
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import (
+    AbandonRequest,
     Acted,
     ActRequest,
     CallRef,
@@ -32,6 +34,7 @@ from stewardry.temporal.protocol import (
 from stewardry_workflows.outages import Outages
 from stewardry_workflows.task_queues import TaskQueues
 from stewardry_workflows.task_state import TaskState
+from stewardry_workflows.tool_waits import ToolWaits
 
 Reply = TypeVar("Reply", bound=Record)
 CheckedReply = TypeVar("CheckedReply", bound=Checked)
@@ -51,6 +54,7 @@ class Activities:
         self._task = task_state.event_buffer.task
         self._checkpoints = task_state.event_buffer.checkpoints
         self._outages = Outages(task_state)
+        self.tool_waits = ToolWaits(task_state)
         self._ran_ahead = False
         self._local_plans = 0
         self.running = 0
@@ -124,6 +128,7 @@ class Activities:
         while True:
             began, acted = workflow.now(), await self._act(call, resumed, self._outages.retry(place))
             if not await self._outages.wait_out(place, began, acted.wait, acted.fault):
+                self.tool_waits.keep_only(idempotency_key(self._task, call.step, call.position), acted.wait)
                 return acted.wait
 
     async def _act(self, call: CallRef, resumed: bool, retry: Retry | None) -> Acted:
@@ -178,6 +183,19 @@ class Activities:
         except ActivityError as error:
             if is_cancelled_exception(error):
                 raise asyncio.CancelledError from error
+
+    @property
+    def leaves_work(self) -> bool:
+        """Whether a server may still be at work on a call, for a task that is ending."""
+        write = self.write
+        returned = write and write.done() and not write.cancelled() and not write.exception()
+        return self.tool_waits.leaves_work(write.result().wait if write and returned else None)
+
+    async def abandon(self) -> None:
+        """Have that work cancelled. No task is held up for long by that, or fails of it."""
+        request = AbandonRequest(task=self._task)
+        with suppress(ActivityError):
+            await self._execute(protocol.ABANDON, request, Record, schedule_to_close_timeout=_REVIEW_TIMEOUT)
 
     async def ask(self, question: Question) -> None:
         """Wait for an answer. The turn is remembered while the person reads the question."""

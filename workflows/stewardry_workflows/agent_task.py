@@ -70,6 +70,8 @@ class AgentTask:
             await self._until(lambda: self._may_leave(forced) and self._quiet())
         if task_state.ending is None:
             self._continue_as_new()
+        if self._activities.leaves_work:
+            await self._until(asyncio.create_task(self._activities.abandon()).done)
         if task_state.wraps_up:
             await self._until(asyncio.create_task(self._activities.wrap_up(task_state.ending.state)).done)
         task_state.close(task_state.ending)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from stewardry.items import Approval, Callback, Decision, Handover, Item, Outage, Question, Subtask, UnknownOutcome
 from stewardry.records.tasks import State
+from stewardry.records.values import format_duration
 from stewardry_policies import voting
 
 
@@ -12,7 +13,7 @@ def state_of(items: list[Item]) -> tuple[State, str | None]:
         return "paused", stops[0].reason
     if any(isinstance(item, Approval) for item in items):
         return "waiting_approval", None
-    if not all(isinstance(item, Subtask | Outage) for item in items):
+    if not all(isinstance(item, Subtask | Outage) or (isinstance(item, Callback) and item.poll) for item in items):
         return "waiting_input", None
     return "running", next((str(item) for item in items if isinstance(item, Outage)), None)
 
@@ -25,6 +26,14 @@ def with_deadline(item: Item, now: datetime) -> Item:
     if isinstance(item, Question) and item.idle_timeout:
         return item.model_copy(update={"expires_at": now + item.idle_timeout})
     return item
+
+
+def why_overdue(item: Callback) -> str:
+    return (
+        f"{item.tool} has not {'finished' if item.poll else 'called back'} within "
+        f"{format_duration(item.completes_within)}. Give the call its result with complete (its id is {item.id}) and "
+        "resume, or just resume to wait as long again."
+    )
 
 
 def stops_the_task(approval: Approval, decision: Decision) -> bool:

@@ -54,7 +54,7 @@ async def run_call(task_state: TaskState, activities: Activities, call: CallRef,
         return attentive and isinstance(item, Approval) and task_state.has_unread_input
 
     while item:
-        await task_state.wait(item, unless=has_unread_input)
+        await activities.tool_waits.wait(item, unless=has_unread_input)
         if has_unread_input():
             return False
         item = await activities.act(call, resumed=isinstance(item, Handover) and not item.hold)

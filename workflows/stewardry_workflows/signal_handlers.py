@@ -296,9 +296,10 @@ class SignalHandlers:
                 return None  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
-        event = MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by)
+        answers = next((each.id for each in task_state.questions if each.call and signal.item in (None, each.id)), None)
+        event = MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by, answers=answers)
         task_state.event_buffer.append(event)
-        task_state.add_message(message_id, remark)
+        task_state.add_message(message_id, remark, answers)
         return event
 
     def _reply(self, signal: Reply) -> Replied:
@@ -354,7 +355,7 @@ class SignalHandlers:
         if in_doubt or task_state.unknown:
             raise Refused("A write's outcome is unknown. Resolve or complete it first, or cancel the task.")
         task_state.event_buffer.append(Requested(step=task_state.step, action="finish", by=signal.by))
-        latest = task_state.questions[0].text if task_state.questions else task_state.reply
+        latest = next((each.text for each in task_state.questions if not each.call), task_state.reply)
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."
         task_state.end("completed", reason=reason, output=latest if signal.output is None else signal.output)
         if workflow.patched("finish-commits"):

@@ -26,12 +26,12 @@ from stewardry.records.checkpoints import Checkpoint, Rollback
 from stewardry.records.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.records.outages import OutageWait
 from stewardry.records.tasks import Status
-from stewardry.records.values import Json, Record, cut, format_duration
+from stewardry.records.values import Json, Record, cut
 from stewardry.temporal.protocol import Deadline, Plan, Recorded
 from stewardry_policies import voting
 from stewardry_workflows.deadline_timer import DeadlineTimer
 from stewardry_workflows.event_buffer import EventBuffer
-from stewardry_workflows.item_rules import state_of, stops_the_task, with_deadline
+from stewardry_workflows.item_rules import state_of, stops_the_task, why_overdue, with_deadline
 from stewardry_workflows.item_timers import ItemTimers
 
 _REMEMBERED = 20
@@ -287,17 +287,17 @@ class TaskState:
     def questions(self) -> list[Question]:
         return [item for item in self.items.values() if isinstance(item, Question)]
 
-    def add_message(self, message_id: str, remark: Remark) -> None:
-        """Take a message, which answers the open question and shows on every other item."""
+    def add_message(self, message_id: str, remark: Remark, answers: str | None) -> None:
+        """Take a message, which shows on every item. It closes the agent's question, and a tool's that it `answers`."""
         self.messages += 1
         for item in self.items.values():
             self.items[item.id] = with_remarks(item, [remark])
-        self.mark_unread_input(Answer(message=message_id, how=cut(str(remark), 300)))
+        self.mark_unread_input(Answer(message=message_id, how=cut(str(remark), 300)), answers)
 
-    def mark_unread_input(self, answer: Answer | None = None) -> None:
+    def mark_unread_input(self, answer: Answer | None = None, answers: str | None = None) -> None:
         """Note that the model has something new to read, and close the question that waited for it."""
         self.has_unread_input = True
-        for question in self.questions:
+        for question in (each for each in self.questions if each.call is None or each.id == answers):
             self.answered[question.id] = answer or Answer(how="an event came")
             self._remove(question.id)
         self._publish()
@@ -354,11 +354,7 @@ class TaskState:
         elif isinstance(item, Question) and not self.handovers:
             self.end("completed", reason="The conversation went idle.", output=item.text)
         elif isinstance(item, Callback):
-            self._hand_over(
-                "tool",
-                f"{item.tool} has not called back within {format_duration(item.completes_within)}. Give the call its "
-                f"result with complete (its id is {item.id}) and resume, or just resume to wait as long again.",
-            )
+            self._hand_over("tool", why_overdue(item))
 
     def _on_due(self, item_id: str, due: datetime) -> None:
         if not self.ending:

@@ -16,11 +16,15 @@ async def completion(ctx: TaskContext, call: Call, accepted: Result) -> Result |
     await ctx.database.write(calls.accept, ctx.key, call, accepted)
     if result := await called_back(ctx, call):
         return result.model_copy(update={"message": result.message or accepted.message})
+    return item(ctx, call, accepted.suggestion)
+
+
+def item(ctx: TaskContext, call: Call, note: str | None = None) -> Callback:
     return Callback(
         id=idempotency_key(ctx.key, call.step, call.position),
         step=call.step,
         tool=call.tool,
-        note=accepted.suggestion,
+        note=note,
         completes_within=ctx.version.tools[call.tool].completes_within or _COMPLETES_WITHIN,
     )
 

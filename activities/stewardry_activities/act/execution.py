@@ -1,10 +1,11 @@
 """One run of the executor: the call that it is about, and what every kind of call does before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stewardry.errors import InvalidInput
 from stewardry.items import Item
 from stewardry.records.calls import Basis, Call, Result, Settlement
+from stewardry.records.continuations import Continuation
 from stewardry.records.events import ToolFailed
 from stewardry.records.outages import PassingFault
 from stewardry.records.values import as_text, cut
@@ -29,6 +30,8 @@ class Execution:
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
     overtaken: bool
     """A message has come that the model may not have read when it planned the call."""
+    continuation: Continuation | None = None
+    """What the call is sent with, if its tool has asked for more input."""
     latency_ms: int = 0
     """Of a read. A write's is on the ledger's events."""
 
@@ -40,6 +43,10 @@ class Execution:
     @property
     def tool_context(self) -> ToolContext:
         return self.ctx.context(self.call, self.authorization.standing.approvers)
+
+    def answers(self, asked: Result) -> bool:
+        """Whether the call is about to be sent with the input that a result of its tool has asked for."""
+        return bool(self.continuation and asked.continuation and self.continuation.id == asked.continuation.id)
 
     async def authorize(self, basis: Basis = "first") -> ToolRunner | Result | Item:
         """The tool, if the call may start now. Otherwise its result, or the item that it must wait on."""
@@ -59,7 +66,7 @@ class Execution:
             return objection
         if call.writes and (change := _change_since_planned(runner, call)):
             return self._trouble(f"The tool {call.tool} has changed since this call was planned: {change}.")
-        return runner
+        return replace(runner, continuation=self.continuation)
 
     async def wait_for_turn(self) -> None:
         """Raise `Postponed` if the tool is failing for other tasks, and it is not this one's turn to try."""

@@ -8,7 +8,7 @@ from stewardry.items import Item
 from stewardry.records.calls import Result
 from stewardry.store.calls import LoadedCall
 from stewardry_activities import tracing
-from stewardry_activities.act import builtin, callbacks, read, results, sleep, subtasks, write
+from stewardry_activities.act import builtin, callbacks, continuations, read, results, sleep, subtasks, write
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.crash_guard import CrashGuard
@@ -50,7 +50,7 @@ async def _carry_out(execution: Execution) -> Result | Item | None:
     if (tool.subagent or call.writes) and (skipped := await _skipped(execution)):
         return skipped
     kind = subtasks if tool.subagent else sleep if tool.sleeps else write if call.writes else read
-    outcome: Result | Item = call.accepted or await kind.run(execution)
+    outcome = await continuations.follow(execution, call.accepted or await kind.run(execution), kind.run)
     if isinstance(outcome, Result) and outcome.status == "pending":
         outcome = await callbacks.completion(ctx, call, outcome)
     if not isinstance(outcome, Result):

@@ -121,6 +121,8 @@ async def _next_move(
     ctx, call = execution.ctx, execution.call
     if doubts(attempts) and (result := await callbacks.called_back(ctx, call)):
         return result
+    if attempts and (asked := attempts[-1].asks) and not execution.answers(asked):
+        return asked
     unknown_id = attempts[-1].unknown_outcome_id(ctx.key) if attempts else ""
     # After a wait for an outage, a write under its key has one more try.
     probing = ctx.attempt.retry is not None and len(attempts) == len(execution.loaded.attempts)

@@ -49,6 +49,7 @@ class Runtime:
         self.tool_processes = ToolProcesses()
         self._versions: dict[str, AgentVersion] = {}
         self._detached: set[asyncio.Task[Any]] = set()
+        self._lasting: set[asyncio.Task[Any]] = set()
 
     async def deployed(self, name: str, *, to_pin: bool = False) -> DeployedAgent:
         """Return an agent as this worker has it deployed.
@@ -74,18 +75,22 @@ class Runtime:
             self._versions[version_id] = await self.database.read(agents.version, version_id)
         return self._versions[version_id]
 
-    def detach(self, work: Coroutine[Any, Any, Value]) -> asyncio.Task[Value]:
-        """Run something that must go on even if the activity that began it is cancelled."""
+    def detach(self, work: Coroutine[Any, Any, Value], *, brief: bool = True) -> asyncio.Task[Value]:
+        """Run something that must go on even if the activity that began it is cancelled.
+
+        A worker that stops waits a moment for it only if it is `brief`.
+        """
         task = asyncio.create_task(work)
-        self._detached.add(task)
-        task.add_done_callback(self._detached.discard)
+        running = self._detached if brief else self._lasting
+        running.add(task)
+        task.add_done_callback(running.discard)
         return task
 
     async def close(self) -> None:
         """Give detached work a moment to end. A write that is cut off here is in the ledger as in doubt."""
         if self._detached:
             await asyncio.wait(self._detached, timeout=2)
-        for task in self._detached:
+        for task in self._detached | self._lasting:
             task.cancel()
         self.halts.close()
         await self.tool_processes.close()

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from stewardry.config.agent import AgentSettings
 from stewardry.config.tool_sources import McpSettings
 from stewardry.records.calls import Result
+from stewardry.records.continuations import ToolQuestion
 from stewardry.records.values import CUT_MARK, in_strings
 from stewardry_activities.runtime.secret_values import secret_values
 
@@ -53,7 +54,11 @@ class Secrets:
         if not self._forms:
             return result
         parts = ("data", "code", "message", "suggestion")
-        return result.model_copy(update={part: in_strings(getattr(result, part), self.out_of) for part in parts})
+        changes = {part: in_strings(getattr(result, part), self.out_of) for part in parts}
+        if continuation := result.continuation:
+            asked = (ToolQuestion(**in_strings(each.model_dump(), self.out_of)) for each in continuation.questions)
+            changes["continuation"] = continuation.model_copy(update={"questions": tuple(asked)})
+        return result.model_copy(update=changes)
 
 
 def _in_base64(secret: str) -> Iterator[str]:

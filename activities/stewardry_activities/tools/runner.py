@@ -11,6 +11,7 @@ from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Result, Settlement
+from stewardry.records.continuations import Continuation
 from stewardry.records.large_values import is_large, off_loop, within
 from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, format_duration
 from stewardry.records.versions import Tool
@@ -53,7 +54,8 @@ class ToolRunner:
     """The tool as its deployed source lists it."""
     secrets: Secrets | None = None
     link: str | None = None
-    """As `Invocation` has it."""
+    continuation: Continuation | None = None
+    """These two are as `Invocation` has them."""
 
     def accept(self, arguments: JsonObject, *, shared: bool = False) -> JsonObject:
         """Final arguments from those that a model or an approver wrote. Raises `InvalidInput`.
@@ -135,6 +137,7 @@ class ToolRunner:
         invocation = Invocation(
             tool=self.listed.name,
             writes=self.tool.writes,
+            errors_final=self.tool.errors == "final" and not resend,
             may_pend=self.tool.completes_within is not None,
             arguments=self._keyed(arguments, context.idempotency_key),
             context=context,
@@ -142,9 +145,11 @@ class ToolRunner:
             send_by=send_by,
             resend=resend,
             link=self.link,
+            continuation=self.continuation,
         )
         try:
-            value = await self.source.call(invocation)
+            if isinstance(value := await self.source.call(invocation), Continuation):
+                return _unfinished(value)
             if large := isinstance(value, large_results.Unparsed) or is_large(value):
                 await large_results.take_turn()
             if isinstance(value, large_results.Unparsed):
@@ -199,6 +204,14 @@ class ToolRunner:
             return self.failed(error)
         except InvalidInput as error:
             return Settlement(outcome="refused", result=invalid_arguments(error))
+        except TimeoutError:
+            return self.timed_out(timer)
+
+    async def poll(self, arguments: JsonObject, context: ToolContext, *, resend: bool = False) -> Settlement:
+        """Ask how the `continuation` stands. Only an outcome that is not `passing` is the call's."""
+        timer = self.timer()
+        try:
+            return await timer.run(self._without_secrets(self._send(arguments, context, float("inf"), resend)))
         except TimeoutError:
             return self.timed_out(timer)
 
@@ -286,6 +299,14 @@ def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
             result = _result_of(value.data, to_json)
             return result.model_copy(update={"suggestion": hints.suggestion, "as_of": hints.as_of})
     return Result(status="ok", data=to_json(value), fetched_at=datetime.now(UTC))
+
+
+def _unfinished(continuation: Continuation) -> Settlement:
+    """A call that is to be sent again with answers is `reported`: nothing says that it has changed nothing so far."""
+    message = "Its server is at work on it." if continuation.at_server else "Its server wants it to be sent again."
+    message = "It has a question for the user." if continuation.questions else message
+    result = Result(status="pending", message=message, continuation=continuation)
+    return Settlement(outcome="accepted" if continuation.at_server else "reported", result=result)
 
 
 def _small_result(value: object) -> Json:

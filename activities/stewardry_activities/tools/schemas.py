@@ -20,14 +20,14 @@ _OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperti
 _Place = tuple[str | int, ...]
 
 
-def _validator(schema: JsonObject) -> jsonschema_rs.Validator:
-    return _compiled(json.dumps(schema))
+def _validator(schema: JsonObject, formats: bool | None = None) -> jsonschema_rs.Validator:
+    return _compiled(json.dumps(schema), formats)
 
 
 @lru_cache(maxsize=1024)
-def _compiled(text: str) -> jsonschema_rs.Validator:
+def _compiled(text: str, formats: bool | None) -> jsonschema_rs.Validator:
     try:
-        return jsonschema_rs.validator_for(json.loads(text), offline=True)
+        return jsonschema_rs.validator_for(json.loads(text), offline=True, validate_formats=formats)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InvalidInput(f"the schema cannot be used: {str(error).splitlines()[0]}") from None
 
@@ -41,9 +41,9 @@ def fault(schema: JsonObject) -> str | None:
     return None
 
 
-def validate(schema: JsonObject, value: Json) -> None:
+def validate(schema: JsonObject, value: Json, *, formats: bool | None = None) -> None:
     """Check a value against a schema. Raises `InvalidInput`, naming each field that is wrong and what it may be."""
-    if errors := list(islice(_validator(schema).iter_errors(plain(value)), 5)):
+    if errors := list(islice(_validator(schema, formats).iter_errors(plain(value)), 5)):
         raise InvalidInput("; ".join(_explain(error, schema) for error in errors))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from stewardry.records.calls import Attachment
+from stewardry.records.continuations import Continuation
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolContext
 from stewardry_policies.tool_policy import ToolSpec
@@ -79,6 +80,8 @@ class Invocation:
     context: ToolContext
     timeout: float
     writes: bool
+    errors_final: bool = False
+    """Whether an MCP error would prove that the call has changed nothing."""
     may_pend: bool = False
     """Whether the agent file expects callbacks from this tool."""
     send_by: float = float("inf")
@@ -87,6 +90,8 @@ class Invocation:
     """Whether an earlier attempt at the same write may have arrived, so that no refusal of this one proves anything."""
     link: str | None = None
     """A resource that a result of the tool has pointed to. It is read, and the tool is not called."""
+    continuation: Continuation | None = None
+    """Set if the call has been made before, and its MCP server has asked something or is still at work on it."""
 
     def ensure_in_time(self) -> None:
         """Raise `Unsent` if `send_by` has passed.
@@ -111,7 +116,7 @@ class ToolSource(Protocol):
         """Get ready to send at once, or raise `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:
-        """Run a tool and return its value.
+        """Run a tool and return its value, or a `Continuation`.
 
         Raises `ToolError`, `Reported`, `Unsent`, `ErrorStatus`, `Lost`, or whatever the tool raised.
         """

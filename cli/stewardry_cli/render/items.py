@@ -37,7 +37,7 @@ def summary(item: Item) -> str:
         case Handover():
             return cut(item.reason, SHOWN)
         case Callback():
-            return joined(f"{item.tool} will call back", item.note)
+            return f"{item.tool} is at work" if item.poll else joined(f"{item.tool} will call back", item.note)
         case Subtask():
             return f"{item.agent} works on it as {item.task}"
         case Sleep():

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from stewardry.client.client import Client
-from stewardry.items import Approval, Handover, Item, Outage, Question, Sleep, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, Handover, Item, Outage, Question, Sleep, Subtask, UnknownOutcome
 from stewardry.records.tasks import Task
 from stewardry.records.values import JsonObject
 from stewardry_evals.grading.matching import WithDefaults, fits, matches
@@ -66,7 +66,7 @@ class People:
         for item in task.pending:
             if isinstance(item, Subtask):
                 answered = await self._attend(await self._client.get(item.task))
-            elif item.id in self._answered or isinstance(item, Outage):
+            elif item.id in self._answered or isinstance(item, Outage) or (isinstance(item, Callback) and item.poll):
                 answered = None
             else:
                 answered = await self._answer(task, item)

@@ -118,7 +118,7 @@ async def test_what_an_mcp_server_writes_to_its_standard_error_is_shown_without_
     program = "import os, sys; sys.exit('bad key ' + os.environ['KEY'])"
     settings = McpSettings(command=[sys.executable, "-c", program], env={"KEY": "${SHOP}"})
 
-    await McpSession(settings, tmp_path, {"SHOP": VALUE}).task
+    await McpSession(settings, tmp_path, {"SHOP": VALUE}, set(), set()).task
 
     said = capfd.readouterr().err
     assert ("bad key ${SHOP}" in said, VALUE in said) == (True, False)

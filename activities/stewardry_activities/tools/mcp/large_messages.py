@@ -51,6 +51,10 @@ def claim(ticket: str) -> LargeMessage | None:
     return _tickets.pop(ticket, None)
 
 
+def is_ticket(result: dict[str, Any]) -> bool:
+    return any(block.get("text") in _tickets for block in result.get("content", [])[:1])
+
+
 class _Diverter:
     """Passes messages on, with a ticket for each large result. A message is a line, or else the whole stream."""
 

@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from mcp import types
 from pydantic import TypeAdapter
@@ -11,13 +12,21 @@ from pydantic import TypeAdapter
 from stewardry.records import large_values
 from stewardry.records.values import Json, JsonObject, as_text, clean, cut, read_json
 from stewardry.tools import Pending
+from stewardry_activities.tools.large_results import Unparsed
+from stewardry_activities.tools.mcp import large_messages
 from stewardry_activities.tools.mcp.large_messages import MAX_MESSAGE, LargeMessage
-from stewardry_activities.tools.source import MAX_RESULT, Reported, WithAttachments, attached
+from stewardry_activities.tools.source import MAX_RESULT, Invocation, Reported, WithAttachments, attached
 
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 
-def value_of(result: types.CallToolResult, may_pend: bool) -> Json:
+def outcome(result: types.CallToolResult, invocation: Invocation) -> Json:
+    """A call's value, or `Unparsed` for a large one. Raises `Reported` for a tool's error."""
+    large = large_messages.claim(getattr(result.content[0], "text", "")) if result.content else None
+    return Unparsed(partial(_large_value, large)) if large else _value(result, invocation.may_pend)
+
+
+def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     """Convert an MCP result to data with attachments, or to `Pending`. Raises `Reported` for a tool's error."""
     blocks = [_block(block) for block in result.content]
     text, structured = "\n".join(block.data for block in blocks), result.structured_content
@@ -33,8 +42,8 @@ def value_of(result: types.CallToolResult, may_pend: bool) -> Json:
     return WithAttachments(data, attachments, _links(blocks))
 
 
-def large_value_of(message: LargeMessage) -> Json:
-    """As `value_of`, with no more copies than it takes. What cannot be parsed in the memory allowed is kept as text."""
+def _large_value(message: LargeMessage) -> Json:
+    """As `_value`, with no more copies than it takes. What cannot be parsed in the memory allowed is kept as text."""
     whole = message.size <= MAX_MESSAGE
     text = message.read(-1 if whole else MAX_RESULT).decode(errors="replace")
     if not whole or large_values.is_too_dense(text):
@@ -45,6 +54,8 @@ def large_value_of(message: LargeMessage) -> Json:
         return text[start : start + kept] + ("" if whole and len(text) < kept else large_values.past(MAX_RESULT))
     result = large_values.parsed(text.lstrip().removeprefix("data:"))["result"]
     del text
+    if "taskId" in result and isinstance(result.get("result"), dict):
+        result = result["result"]
     blocks = list(map(_raw_block, result.pop("content", [])))
     texts, structured = [block.data for block in blocks if not block.attachments], result.get("structuredContent")
     if result.get("isError"):
@@ -62,7 +73,7 @@ def large_value_of(message: LargeMessage) -> Json:
 def contents_of(resource: types.ReadResourceResult) -> Json:
     """Convert a resource that has been read, as if a tool had returned it."""
     blocks: list[types.ContentBlock] = [types.EmbeddedResource(resource=part) for part in resource.contents]
-    return value_of(types.CallToolResult(content=blocks), may_pend=False)
+    return _value(types.CallToolResult(content=blocks), may_pend=False)
 
 
 def _links(blocks: list[WithAttachments]) -> tuple[str, ...]:

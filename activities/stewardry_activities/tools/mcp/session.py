@@ -13,6 +13,7 @@ from typing import Literal
 import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client import Transport
+from mcp.client.extension import advertise
 from mcp.client.session import IncomingMessage
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -25,7 +26,8 @@ from stewardry.config.variables import expand, unexpand
 from stewardry.errors import InvalidInput, cause
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools.mcp import large_messages, wire
+from stewardry_activities.tools.mcp import large_messages, server_tasks, wire
+from stewardry_activities.tools.mcp.held_calls import QuestionRouter
 from stewardry_activities.tools.mcp.stderr import redacted_stderr
 from stewardry_activities.tools.source import Unsent
 
@@ -95,7 +97,7 @@ def _root(error: BaseException) -> BaseException:
     return error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
 
 
-def _is_passing(error: BaseException) -> bool:
+def is_passing(error: BaseException) -> bool:
     """Whether a failure to reach a server may end by itself. Refused credentials and a missing program do not."""
     error = _root(error)
     if isinstance(error, TurnedAway):
@@ -109,7 +111,11 @@ class McpSession:
     The SDK's client must be entered and left in one task, and may cancel that task.
     """
 
-    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: McpSettings, folder: Path, environ: Mapping[str, str], need_tasks: set[str], asking: set[str]
+    ) -> None:
+        """`need_tasks` and `asking` are what all of a server's sessions know of its tools."""
+        self._need_tasks, self.questions = need_tasks, QuestionRouter(asking)
         self._settings, self._folder, self._environ = settings, folder, environ
         self._client: Client | None = None
         self._failure, self._passing = "the session is closed", True
@@ -126,6 +132,11 @@ class McpSession:
     @property
     def is_open(self) -> bool:
         return self._client is not None and not self.retired
+
+    @property
+    def is_older(self) -> bool:
+        """Whether it is open, and speaks a revision from before 2026."""
+        return self._client is not None and self._client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
 
     async def client(self) -> Client:
         await self._ready.wait()
@@ -175,7 +186,7 @@ class McpSession:
         except TimeoutError:
             self._failure = f"no answer to the handshake within {timeout:g}s"
         except Exception as error:
-            self._failure, self._passing = self.cause(error), _is_passing(error)
+            self._failure, self._passing = self.cause(error), is_passing(error)
         finally:
             self._client = None
             self.retired = True
@@ -212,7 +223,9 @@ class McpSession:
             cache=None,
             validate_tool_results=False,
             message_handler=self._on_message,
-            middleware=[wire.adapt],
+            middleware=[partial(wire.adapt, self._need_tasks)],
+            elicitation_callback=self.questions,
+            extensions=[advertise(server_tasks.EXTENSION)],
         )
 
     async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:

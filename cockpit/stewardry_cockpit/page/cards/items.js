@@ -62,7 +62,7 @@ const KINDS = {
       ["Overdue", overdue(item)],
     ],
   }),
-  question: (item) => ({ tone: "info", title: "The agent asks", lead: prose(item.text) }),
+  question: (item) => ({ tone: "info", title: item.call ? "A tool asks" : "The agent asks", lead: prose(item.text) }),
   unknown_outcome: (item) => ({
     kind: item.discrepancy ? "Discrepancy" : "Unknown outcome",
     tone: "bad",
@@ -86,7 +86,7 @@ const KINDS = {
     ],
   }),
   callback: (item) => ({
-    title: [code(item.tool), " will call back"],
+    title: [code(item.tool), item.poll ? " is at work" : " will call back"],
     rows: [["Note", prose(item.note)], ["Idempotency key", code(item.id)]],
   }),
   subtask: (item) => ({

@@ -33,7 +33,9 @@ case when octet_length(result::text) > 250000 then (
 
 -- name: finish
 with finished as (
-    update stewardry.calls set result = $result, result_digest = $result_digest
+    update stewardry.calls set result = $result, result_digest = $result_digest,
+        -- A server's state, a user's answers, and a result from before `pick` are not kept.
+        accepted = case when accepted ->> 'status' = 'pending' and accepted -> 'continuation' is null then accepted end
     where task = (select key from stewardry.tasks where key = $task for no key update)
         and step = $step and position = $position and result is null and -- include: events.whole
     returning 1

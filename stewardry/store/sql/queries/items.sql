@@ -18,6 +18,10 @@ where task = $1 and open and id <> all($2::text[]) and body ->> 'discrepancy' is
 -- name: decide
 update stewardry.items set decision = $3, open = false where task = $1 and id = $2 and decision is null returning true;
 
+-- name: answer_tool
+update stewardry.items set decision = $3, open = false
+where task = $1 and id = $2 and decision is null and body ->> 'kind' = 'question' and body ->> 'call' is not null;
+
 -- name: expect
 -- A callback may come before the item that waits for it has been opened.
 insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}', false) on conflict do nothing;
