@@ -8,10 +8,12 @@ from stewardry.config.roles import Scope
 from stewardry.config.triggers import Trigger
 from stewardry.errors import Unavailable
 from stewardry.records.events import Upgraded
-from stewardry.records.values import Json, Record
+from stewardry.records.values import Json, JsonObject, Record
 from stewardry.records.versions import AgentVersion
 from stewardry.store import events, holds, tasks
 from stewardry.store.session import Session
+
+_INPUT_SCHEMAS: dict[str, JsonObject | None] = {}
 
 
 class Registered(Record):
@@ -91,6 +93,15 @@ async def version(sql: Session, version_id: str) -> AgentVersion:
 async def current(sql: Session, name: str) -> AgentVersion | None:
     version_id = await latest_version(sql, name)
     return await version(sql, version_id) if version_id else None
+
+
+async def input_schema(sql: Session, name: str) -> JsonObject | None:
+    """The `input` of an agent's current version. Each version is read once, since one may be large."""
+    if (version_id := await latest_version(sql, name)) is None:
+        return None
+    if version_id not in _INPUT_SCHEMAS:
+        _INPUT_SCHEMAS[version_id] = (await version(sql, version_id)).input
+    return _INPUT_SCHEMAS[version_id]
 
 
 async def pin(sql: Session, task: UUID, version: AgentVersion) -> None:

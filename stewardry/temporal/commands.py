@@ -22,13 +22,22 @@ from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from stewardry.errors import MessageConflict, Refused, TaskConflict, TaskNotFound, TooManyMessages, Unavailable
+from stewardry.errors import (
+    InvalidInput,
+    MessageConflict,
+    Refused,
+    TaskConflict,
+    TaskNotFound,
+    TooManyMessages,
+    Unavailable,
+)
+from stewardry.records import schemas
 from stewardry.records.signals import Signal
 from stewardry.records.tasks import Starter, Task, TaskInput, task_key
 from stewardry.records.trigger_events import PendingDelivery
 from stewardry.records.values import Json, JsonObject
 from stewardry.settings import Settings
-from stewardry.store import holds, tasks
+from stewardry.store import agents, holds, tasks
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 from stewardry.temporal import protocol
@@ -80,6 +89,8 @@ async def start(
     """
     if await same_task(database, task_id, task_input):
         return None
+    if not task_input.undoes and not settings.preferred_queue:  # `run` has a version of its own.
+        await _ensure_input_fits(database, task_input)
     try:
         with explained(task_id):
             run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, task_input), _START_TIMEOUT)
@@ -103,6 +114,14 @@ async def same_task(database: Database, task_id: str, task_input: TaskInput) -> 
     elif await database.read(tasks.deleted_after_writing, task_id):
         raise TaskConflict(f"The id {task_id} named a task that made writes and has been deleted. Choose another id.")
     return task
+
+
+async def _ensure_input_fits(database: Database, task_input: TaskInput) -> None:
+    if schema := await database.read(agents.input_schema, task_input.agent):
+        try:
+            schemas.validate(schema, task_input.input or {})
+        except InvalidInput as error:
+            raise InvalidInput(f"The task's input does not fit {task_input.agent}: {error}") from None
 
 
 async def _launch(temporal: Client, settings: Settings, task_id: str, task_input: TaskInput) -> str:

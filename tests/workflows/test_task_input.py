@@ -3,7 +3,7 @@
 import pytest
 
 from harness.rig import LOOK
-from stewardry import TaskConflict
+from stewardry import InvalidInput, TaskConflict
 from stewardry.testing import call
 
 TICKET = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
@@ -66,3 +66,12 @@ async def test_an_id_that_comes_again_with_either_changed_is_a_conflict(rig, oth
 
     with pytest.raises(TaskConflict):
         await rig.start(**same | other)
+
+
+async def test_start_refuses_an_input_that_does_not_fit_and_starts_nothing(rig):
+    await rig.worker(rig.agent(input=TICKET))
+
+    with pytest.raises(InvalidInput, match="does not fit refunds: order: should be string, not 7"):
+        await rig.start(input={"order": 7})
+
+    assert await rig.client.list() == []

@@ -4,6 +4,7 @@ import re
 
 from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.calls import Call, Result
 from stewardry.records.values import JsonObject, cut
 from stewardry.store.session import Session
@@ -13,7 +14,6 @@ from stewardry_activities.prompt.offers import alias, any_shortened, offers
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.transcript import SHOWN_TO_MODEL
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import schemas
 
 
 async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:

@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from stewardry.records import schemas
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.values import JsonObject
 from stewardry.store.session import Session
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools import coercion
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from stewardry.config.policy import ImpactTool
 from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
+from stewardry.records import schemas
 from stewardry.records.argument_defaults import defaults_for, with_defaults
 from stewardry.records.ballots import Ballot, Demand, Needs
 from stewardry.records.calls import Call, Verdict
@@ -17,7 +18,7 @@ from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate import inputs
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion, schemas
+from stewardry_activities.tools import coercion
 from stewardry_policies import voting
 from stewardry_policies.tool_policy import PLACEHOLDER
 

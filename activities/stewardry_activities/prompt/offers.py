@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.prompt import short_schemas
 from stewardry_activities.prompt.window import tokens_in
-from stewardry_activities.tools import schemas
 from stewardry_policies import gate
 
 _REASON = {"type": "string", "description": "Why this call is right, for the person who must approve it."}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stewardry.records import schemas
 from stewardry.records.argument_defaults import properties
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text
 from stewardry_activities.prompt.window import tokens_in
-from stewardry_activities.tools import schemas
 
 _BOUNDS = ("format", "pattern", "minimum", "maximum", "minItems", "maxItems", "const", "default")
 _LONGEST_BOUND = 100

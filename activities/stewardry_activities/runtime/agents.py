@@ -11,6 +11,7 @@ from stewardry.agent import Agent, load_agents
 from stewardry.config.agent import Model
 from stewardry.config.policy import Policy, Safeguards
 from stewardry.errors import InvalidInput, Unavailable
+from stewardry.records import schemas
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_activities.memory.embedders import ensure_installed
 from stewardry_activities.models import prices
@@ -18,7 +19,6 @@ from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
 from stewardry_activities.runtime import channels, task_schemas
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import notes
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.runner import ToolRunner

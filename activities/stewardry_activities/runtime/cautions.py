@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stewardry.config.agent import Context
+from stewardry.records import schemas
 from stewardry_activities.models import prices
 from stewardry_activities.prompt.offers import Offer, offers
 from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.agents import DeployedAgent
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import notes
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_policies.lint import descriptions, errors

@@ -10,9 +10,9 @@ from stewardry.agent import Agent
 from stewardry.config.agent import AgentSettings
 from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.values import Json
 from stewardry.records.versions import AgentVersion
-from stewardry_activities.tools import schemas
 
 
 def mistakes(settings: AgentSettings) -> Iterator[str]:

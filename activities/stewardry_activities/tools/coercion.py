@@ -8,8 +8,8 @@ from typing import NoReturn, Self
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records.schemas import branches, inside, types_of
 from stewardry.records.values import MAX_DEPTH, UNSTORABLE, Json, JsonObject, clean, cut, fits_float
-from stewardry_activities.tools.schemas import branches, inside, types_of
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?")
 

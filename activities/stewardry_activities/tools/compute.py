@@ -10,9 +10,9 @@ import re
 from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
 from stewardry.config.policy import ToolPolicy
+from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import Invocation
 from stewardry_policies.tool_policy import ToolSpec
 

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.continuations import ToolAnswer, ToolQuestion
 from stewardry.records.values import Json, JsonObject, as_text, cut, read_json
-from stewardry_activities.tools import schemas
 
 DECLINE = "/decline"
 _YES = ("yes", "y", "true", "ok", "done")

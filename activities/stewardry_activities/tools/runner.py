@@ -9,6 +9,7 @@ from functools import partial
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Result, Settlement
 from stewardry.records.continuations import Continuation
@@ -19,7 +20,7 @@ from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities import tracing
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools import coercion, large_results, schemas
+from stewardry_activities.tools import coercion, large_results
 from stewardry_activities.tools.call_timer import CallTimer
 from stewardry_activities.tools.python import results, tracebacks
 from stewardry_activities.tools.python.source import PythonSource

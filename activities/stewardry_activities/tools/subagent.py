@@ -4,9 +4,9 @@ from stewardry.config.agent import AgentSettings
 from stewardry.config.policy import ToolPolicy
 from stewardry.config.tool_sources import SubAgentSettings
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.values import JsonObject, cut
 from stewardry.records.versions import SubAgent
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
 from stewardry_policies.tool_policy import ToolSpec
 

@@ -2,9 +2,9 @@
 
 from stewardry.config.policy import ToolPolicy
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.tasks import read_moment
 from stewardry.records.values import JsonObject
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.source import ListedOnly
 from stewardry_policies.tool_policy import ToolSpec
 

@@ -14,10 +14,10 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from stewardry.config.tool_sources import McpSettings
+from stewardry.records import schemas
 from stewardry.records.continuations import Continuation
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.runtime import http
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.call_timer import CallTimer
 from stewardry_activities.tools.large_results import Unparsed
 from stewardry_activities.tools.mcp import listing, questions, results, server_tasks, wire

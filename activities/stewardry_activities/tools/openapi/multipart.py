@@ -5,8 +5,8 @@ from hashlib import sha256
 
 import httpx2
 
+from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject, as_text
-from stewardry_activities.tools import schemas
 
 MULTIPART = "multipart/form-data"
 _FILE: JsonObject = {

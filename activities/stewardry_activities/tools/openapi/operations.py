@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import multipart, selection, slashes
 from stewardry_activities.tools.openapi.document import Node, Unsupported
 from stewardry_activities.tools.openapi.index import METHODS, Entry, LeftOut, entries, prose, reading

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from stewardry.errors import InvalidInput
+from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.openapi import multipart, slashes, styles
 from stewardry_activities.tools.openapi.multipart import MULTIPART
 from stewardry_activities.tools.openapi.operations import FORM, JSON, Body, Operation

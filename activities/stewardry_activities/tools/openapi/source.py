@@ -11,13 +11,12 @@ import httpx2
 from stewardry.config.tool_sources import OpenApiSettings
 from stewardry.config.variables import expand, unexpand
 from stewardry.errors import InvalidInput, cause
-from stewardry.records import large_values
+from stewardry.records import large_values, schemas
 from stewardry.records.large_values import LARGE
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text, cut
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secret_values import CREDENTIAL
-from stewardry_activities.tools import schemas
 from stewardry_activities.tools.large_results import Spool, Unparsed
 from stewardry_activities.tools.openapi.document import load
 from stewardry_activities.tools.openapi.index import LeftOut
