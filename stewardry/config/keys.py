@@ -118,6 +118,7 @@ class OpenApiSettings(TypedDict, total=False):
     operations: Sequence[str]
     tags: Sequence[str]
     exclude: Sequence[str]
+    uploads: Sequence[str]
     slashes: Mapping[str, Slashes]
     url: str
     servers: _Texts

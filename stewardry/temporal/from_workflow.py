@@ -17,7 +17,7 @@ from temporalio.exceptions import (
 )
 
 from stewardry.config.validation import Model, read
-from stewardry.errors import InvalidInput, TaskNotCompleted
+from stewardry.errors import InvalidInput, TaskConflict, TaskNotCompleted
 from stewardry.records.tasks import TaskInput, TaskResult, valid_id
 from stewardry.records.values import JsonObject
 from stewardry.temporal import protocol
@@ -61,7 +61,11 @@ async def run_agent(
 
 async def _run(task_id: str, given: JsonObject, queue: str) -> JsonObject:
     # Postgres is asked first, since Temporal forgets an id once its retention has passed.
-    while (result := await _earlier_result(task_id, given, queue)) is None:
+    for wait in (1, 2, 4, 8, 16, 32):
+        if (result := await _earlier_result(task_id, given, queue)) is not None:
+            return result
+        if task_id == workflow.info().workflow_id:
+            break
         try:
             return await _explained(
                 task_id,
@@ -75,8 +79,9 @@ async def _run(task_id: str, given: JsonObject, queue: str) -> JsonObject:
                 ),
             )
         except WorkflowAlreadyStartedError:
-            await workflow.sleep(1)  # It has yet to store its row.
-    return result
+            await workflow.sleep(wait)  # It may have yet to store its row.
+    conflict = f"The id {task_id} names a workflow that is no task, or one that has been deleted. Choose another id."
+    raise ApplicationError(conflict, type=TaskConflict.__name__, non_retryable=True)
 
 
 async def _earlier_result(task_id: str, given: JsonObject, queue: str) -> JsonObject | None:

@@ -26,6 +26,7 @@ class Jobs:
 
     def __init__(self, state):
         self.state, self.received = state, []
+        self.closed_region = None
 
     def got(self, method):
         return [params for name, params in self.received if name == method]
@@ -36,6 +37,10 @@ class Jobs:
         declared = params["_meta"]["io.modelcontextprotocol/clientCapabilities"].get("extensions", {})
         if EXTENSION not in declared:
             body = {"error": {"code": -32021, "message": "Missing required client capability"}}
+        elif (
+            method == "tasks/update" and {"region": self.closed_region} == params["inputResponses"]["where"]["content"]
+        ):
+            body = {"error": {"code": -32602, "message": "that region is closed"}}
         elif self.state is None and method.startswith("tasks/"):
             body = {"error": {"code": -32602, "message": "Task not found"}}
         else:

@@ -68,3 +68,16 @@ async def test_an_id_that_names_another_task_is_a_conflict(rig, start_parent):
     with pytest.raises(WorkflowFailureError) as raised:
         await parent.result()
     assert raised.value.cause.type == "TaskConflict"
+
+
+async def test_the_parents_own_id_is_a_conflict(rig):
+    await rig.worker(rig.agent())
+    queue = rig.settings.task_queue
+
+    async with Worker(rig.temporal, task_queue=f"{queue}-theirs", workflows=[Ticket]):
+        with pytest.raises(WorkflowFailureError) as raised:
+            await rig.temporal.execute_workflow(
+                Ticket.run, args=[queue, 0], id=f"{queue}-7", task_queue=f"{queue}-theirs"
+            )
+
+    assert raised.value.cause.type == "TaskConflict"

@@ -72,5 +72,8 @@ async def _send_again(
     execution.continuation = continuation
     outcome = await run(execution)
     if isinstance(outcome, Result) and outcome.status != "pending":
-        return questions.with_what_was_asked(outcome, continuation)
+        untrusted = outcome.untrusted or ctx.untrusted(
+            call.tool
+        )  # Also if it did not run, the model reads its questions.
+        return questions.with_what_was_asked(outcome, continuation).model_copy(update={"untrusted": untrusted})
     return outcome

@@ -55,6 +55,7 @@ class Secrets:
             return result
         parts = ("data", "code", "message", "suggestion")
         changes = {part: in_strings(getattr(result, part), self.out_of) for part in parts}
+        changes["links"] = tuple(link for link in result.links if self.out_of(link) == link)
         if continuation := result.continuation:
             asked = (ToolQuestion(**in_strings(each.model_dump(), self.out_of)) for each in continuation.questions)
             changes["continuation"] = continuation.model_copy(update={"questions": tuple(asked)})

@@ -22,11 +22,10 @@ from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools import coercion, large_results
 from stewardry_activities.tools.call_timer import CallTimer
-from stewardry_activities.tools.python import results, tracebacks
+from stewardry_activities.tools.python import exceptions, results, tracebacks
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import (
     MAX_RESULT,
-    NOT_PASSING,
     ErrorStatus,
     Invocation,
     Lost,
@@ -160,8 +159,13 @@ class ToolRunner:
         except (ToolError, Reported, Unsent, ErrorStatus, Lost) as error:
             return self.failed(error, resend=resend)
         except Exception as error:
+            if not self.tool.writes and (status := exceptions.refusal_status(error)):
+                refusal = ErrorStatus(
+                    f"{type(error).__name__}: {error}", status, passing=status == 401, retry_after=None
+                )
+                return self.failed(refusal)
             _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
-            lost = Lost(f"{type(error).__name__}: {error}", passing=not isinstance(error, NOT_PASSING))
+            lost = Lost(f"{type(error).__name__}: {error}", passing=exceptions.is_passing(error))
             lost.__cause__ = error
             return self.failed(lost, resend=resend)
         try:

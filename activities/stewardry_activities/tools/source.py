@@ -14,9 +14,6 @@ from stewardry_policies.tool_policy import ToolSpec
 
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
-_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
-NOT_PASSING = (*_BUGS, FileNotFoundError, NotImplementedError, PermissionError, RecursionError)
-"""What Python raises for a mistake in a tool's own code or setup, which no wait will mend."""
 
 
 class Reported(Exception):

@@ -11,8 +11,9 @@ from unittest.mock import MagicMock
 from uuid import uuid4
 
 import pytest
-from fastapi import Depends, Header
+from fastapi import Depends, Header, HTTPException
 from pydantic import Field
+from typing_extensions import TypeAliasType
 
 from harness.python_tools import CONTEXT, runner_for
 from stewardry import Inject, InvalidInput, ToolContext, ToolError, tool
@@ -185,6 +186,12 @@ async def test_a_module_gives_its_objects_methods_and_passes_over_mocks(module):
         ("class Billing:\n def pay(self): ...\ntool(Billing().pay)", "assign what tool\\(…\\) returns to a name"),
         ("import io\n@tool\ndef pay(log: io.StringIO): ...", "a model cannot give log, .* mark it with Inject"),
         ("@tool\ndef pay(amount: 'Money'): ...", "the type of amount has Money, which is not defined"),
+        ("from stewardry import ToolContext\n@tool\ndef pay(all: list[ToolContext]): ...", "is inside its type"),
+        ("from fastapi import Header\n@tool\ndef pay(who: str = Header()): ...", "takes who from a request"),
+        (
+            "from typing import *\nfrom stewardry import *\n@tool\ndef pay(db: 'Annotated[int, Inject(local)]'): ...",
+            "dependency of db is not defined",
+        ),
         ("@tool\ndef pay(*amounts): ...", "every parameter must have a name of its own"),
     ],
 )
@@ -204,8 +211,8 @@ async def test_an_object_that_gives_no_tool_is_an_error(given, said):
 
 
 async def test_types_that_are_imported_only_for_checkers_work_and_need_not_exist_where_the_model_gives_none(module):
-    tools = module("""
-        from __future__ import annotations
+    tools = module(f"""
+        {"from __future__ import annotations" * (sys.version_info < (3, 14))}
         from typing import TYPE_CHECKING, Annotated
         from stewardry import Inject, tool
         if TYPE_CHECKING:
@@ -324,6 +331,11 @@ def failing_to_commit():
     raise ConnectionError("the database is down")
 
 
+def refusing_to_commit():
+    yield
+    raise ToolError("conflict", then="retry")
+
+
 def hiding():
     try:
         yield
@@ -333,7 +345,12 @@ def hiding():
 
 @pytest.mark.parametrize(
     ("dependency", "error", "outcome"),
-    [(unreachable, None, "unsent"), (failing_to_commit, None, "unknown"), (hiding, ConnectionError(), "unknown")],
+    [
+        (refusing_to_commit, None, "unknown"),
+        (unreachable, None, "unsent"),
+        (failing_to_commit, None, "unknown"),
+        (hiding, ConnectionError(), "unknown"),
+    ],
 )
 async def test_a_write_whose_dependency_fails_is_in_doubt_only_if_it_ran(dependency, error, outcome):
     ran = MagicMock(side_effect=error, return_value=None)
@@ -384,3 +401,60 @@ async def test_a_traceback_has_the_tools_frames_and_none_of_the_runtimes():
 
     assert [line.rpartition(" ")[2] for line in settlement.traceback.splitlines() if "File " in line] == ["pay"]
     assert "Traceback" not in settlement.result.model_dump_json()
+
+
+Anyone = Annotated[str, Depends(lambda: "anyone")]
+Aliased = TypeAliasType("Aliased", Anyone)
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (Aliased, "anyone"),
+        (Anyone | None, "anyone"),
+        (Annotated[Aliased, Depends(lambda: "admin")], "admin"),
+        (ToolContext | None, CONTEXT),
+    ],
+)
+async def test_a_mark_counts_behind_an_alias_or_an_optional_and_the_last_one_wins(hint, given):
+    def whoami(user: hint = None):
+        return user == given
+
+    runner = await runner_for(whoami)
+
+    assert (runner.listed.parameters["properties"], await data_of(runner)) == ({}, True)
+
+
+class OrderNotFound(Exception):
+    pass
+
+
+def forbidden():
+    raise HTTPException(403, "not an admin")
+
+
+@pytest.mark.parametrize(
+    ("risk", "error", "outcome", "passing"),
+    [
+        ("read", HTTPException(404), "refused", False),
+        ("write", HTTPException(404), "unknown", False),
+        ("read", HTTPException(503), "unknown", True),
+        ("read", OrderNotFound(), "unknown", False),
+        ("read", ConnectionError(), "unknown", True),
+    ],
+)
+async def test_an_exception_that_says_that_the_call_is_wrong_is_no_outage(risk, error, outcome, passing):
+    def look():
+        raise error
+
+    settlement = await (await runner_for(look, risk)).send({}, CONTEXT)
+
+    assert (settlement.outcome, settlement.passing) == (outcome, passing)
+
+
+async def test_a_dependency_that_refuses_as_fastapis_do_tells_the_model():
+    def pay(admin: Annotated[None, Depends(forbidden)]): ...
+
+    settlement = await (await runner_for(pay)).send({}, CONTEXT)
+
+    assert (settlement.outcome, settlement.result.code) == ("refused", "http_403")

@@ -6,6 +6,7 @@ import pytest
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
 
+from harness.polling import eventually
 from harness.tool_server import Hosted
 from stewardry.testing import call
 
@@ -92,3 +93,38 @@ async def test_what_a_link_points_to_is_trusted_no_more_than_the_tool_that_gave_
     await task.completes()
 
     assert (await task.call_result(2, 0)).untrusted
+
+
+ASKS_WHILE_READING = """
+import json, sys
+def say(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+for asked in map(json.loads, sys.stdin):
+    method, number = asked.get("method"), asked.get("id")
+    if method == "initialize":
+        about = {"capabilities": {"tools": {}, "resources": {}}, "serverInfo": {"name": "s", "version": "1"}}
+        say(id=number, result={"protocolVersion": "2025-11-25", **about})
+    elif method == "tools/list":
+        say(id=number, result={"tools": [{"name": n, "inputSchema": {"type": "object"}} for n in ("find", "slow")]})
+    elif method == "tools/call" and asked["params"]["name"] == "find":
+        say(id=number, result={"content": [{"type": "resource_link", "name": "slip", "uri": "docs://slip"}]})
+    elif method == "resources/read":
+        form = {"type": "object", "properties": {}}
+        say(id="q", method="elicitation/create", params={"message": "Unlock it?", "requestedSchema": form})
+    elif number == "q":
+        open("answer", "w").write(json.dumps(asked))
+    elif method != "tools/call" and number is not None:
+        say(id=number, error={"code": -32601, "message": "unknown"})
+"""
+
+
+@pytest.mark.slow
+async def test_a_question_about_a_link_is_not_taken_for_that_of_a_call_beside_it(rig, monkeypatch):
+    monkeypatch.setattr("stewardry_activities.tools.mcp.held_calls._TELL_APART_WITHIN", 0.5)
+    script = [call("find"), [call("slow"), call("read_link", uri="docs://slip")]]
+    tools = [{"mcp": {"command": ["python", "-c", ASKS_WHILE_READING]}}]
+    task = await rig.run(script, tools=tools, policy={"tools": {"*": "read"}})
+
+    await eventually(lambda: (rig.folder / "answer").exists() and (rig.folder / "answer").read_text())
+
+    assert ("error" in (rig.folder / "answer").read_text(), await task.events("asked")) == (True, [])

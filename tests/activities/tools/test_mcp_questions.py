@@ -229,3 +229,17 @@ async def test_a_held_write_is_cancelled_with_its_task_and_its_question_gets_no_
 
     assert [item.kind for item in (await task.reaches("cancelled")).pending] == ["unknown_outcome"]
     assert [request.cancelled() for request in await eventually(lambda: ended)] == [True]
+
+
+async def test_an_untrusted_tools_question_taints_the_task_even_if_its_call_then_does_not_run(rig, hosted):
+    hosted.server.tool(name="is_free")(lambda: not hosted.server.asked)
+    precheck = {"tool": "is_free", "holds": "result == true"}
+    task = await rig.run(
+        SCRIPT, **hosted.agent(is_free="read", book={"risk": "write", "untrusted": True, "precheck": precheck})
+    )
+    await task.pending("question")
+
+    await task.message("2")
+
+    await task.completes()
+    assert (hosted.server.booked, bool((await task.get()).taint)) == ([], True)

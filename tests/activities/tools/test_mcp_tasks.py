@@ -9,6 +9,8 @@ from harness.polling import eventually
 from harness.task_server import ASKING, Jobs, completed
 from harness.tool_server import ToolServer
 from stewardry.testing import call
+from stewardry_activities.tools.mcp import questions
+from stewardry_activities.tools.source import Reported
 
 SCRIPT = [call("deploy"), "Done."]
 
@@ -146,3 +148,21 @@ async def test_a_task_of_a_workers_own_process_asks_and_ends(rig):
 
     await task.completes()
     assert result(rig)["data"] == "deployed to us"
+
+
+async def test_an_answer_that_the_server_refuses_is_asked_for_again_with_its_reason(rig, jobs):
+    jobs.state, jobs.closed_region = ASKING, "eu"
+    task = await rig.run(SCRIPT, **agent(jobs))
+    await task.pending("question")
+
+    await task.message("eu")
+    await task.until(lambda task: any("that region is closed" in getattr(item, "text", "") for item in task.pending))
+    await task.message("us")
+
+    await task.completes()
+    assert (result(rig)["data"], len(jobs.got("tasks/update"))) == ("deployed to us", 2)
+
+
+def test_a_call_that_needs_input_and_says_nothing_more_is_not_sent_again():
+    with pytest.raises(Reported, match="does not say which"):
+        questions.input_required({"resultType": "input_required"})

@@ -27,7 +27,8 @@ _caller: ContextVar["HeldCall"] = ContextVar("caller")
 class HeldCall:
     """A request that goes on in an asyncio task of its own while its activity returns."""
 
-    def __init__(self, tool: str, name: str | None = None) -> None:
+    def __init__(self, tool: str, name: str | None = None, *, may_ask: bool = True) -> None:
+        self.may_ask = may_ask
         self.id, self.tool, self.timer = name or uuid4().hex, tool, CallTimer.current()
         self.server_task: str | None = None
         self.cancel_task: Callable[[], Awaitable[object]] | None = None
@@ -117,6 +118,10 @@ class QuestionRouter:
         if call is None:
             message = "The client cannot tell which of its calls this question is for, so nobody was asked."
             return types.ErrorData(code=types.INTERNAL_ERROR, message=message)
+        if not call.may_ask:
+            return types.ErrorData(
+                code=types.INTERNAL_ERROR, message="The client asks nobody while it reads a resource."
+            )
         return await call.ask(params)
 
     async def _with_task(self, task: Json) -> HeldCall | None:

@@ -51,6 +51,8 @@ def input_required(result: JsonObject) -> Continuation:
         asked = questions_in(result.get("inputRequests"), name)
     except ValueError as error:
         raise Reported(f"The tool cannot go on, since {error}.") from None
+    if not asked and not isinstance(state, str):
+        raise Reported("The tool cannot go on, since it needs input and does not say which.")
     return Continuation(id=name, questions=asked, state=json.dumps(state) if isinstance(state, str) else None)
 
 

@@ -1,5 +1,6 @@
 """Requests about a task that a server has made of a call: by the 2026 extension, or as 2025 had it."""
 
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -7,8 +8,8 @@ from mcp import Client, Method, types
 from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel, ConfigDict
 
-from stewardry.records.continuations import Continuation
-from stewardry.records.values import Json, JsonObject, clean, cut
+from stewardry.records.continuations import Continuation, ToolQuestion
+from stewardry.records.values import Json, JsonObject, clean, cut, digest
 from stewardry_activities.tools.mcp import large_messages, questions, results
 from stewardry_activities.tools.source import Invocation, Lost, Reported
 
@@ -47,20 +48,23 @@ def _interval(task: JsonObject) -> float:
 async def poll(client: Client, invocation: Invocation, known: Continuation) -> Json:
     """Give a task of 2026 any answers, and return its value or else how it stands."""
     name, delivered = known.task or "", known.delivered
+    refusal = None
     if responses := questions.responses(known):
         answers = {
             key: each.model_dump(mode="json", by_alias=True, exclude_none=True) for key, each in responses.items()
         }
         try:
             await request(client, "update", name, inputResponses=answers)
-            delivered += tuple(known.answers)
         except MCPError as error:
             if error.code not in REFUSALS:  # After a refusal, the task's status says what has become of it.
                 raise
+            refusal = cut(clean(str(error)), 500)
+        delivered += tuple(known.answers)
     task = await request(client, "get", name)
     match task.get("status"):
         case "working" | "input_required":
             asked = questions.questions_in(task.get("inputRequests"), name, but=delivered)
+            asked += tuple(_asked_again(known, task.get("inputRequests") or {}, asked, refusal))
             return known.model_copy(update={"questions": asked, "delivered": delivered, "poll": _interval(task)})
         case "completed":
             return results.outcome(types.CallToolResult.model_validate(task.get("result")), invocation)
@@ -71,6 +75,20 @@ async def poll(client: Client, invocation: Invocation, known: Continuation) -> J
     message = f"the server's task {'was cancelled' if task.get('status') == 'cancelled' else 'failed'}: {why}"
     # A task that has ended early may have done any part of its work.
     raise Lost(message, passing=False) if invocation.writes else Reported(message)
+
+
+def _asked_again(
+    known: Continuation, still_open: Collection[str], fresh: Sequence[ToolQuestion], refusal: str | None
+) -> Iterator[ToolQuestion]:
+    """The questions whose answers the server has refused, now or earlier. Each has an id of its own, and says why."""
+    for question in known.questions:
+        if question.key not in still_open or any(question.key == other.key for other in fresh):
+            continue
+        if question.id not in known.answers:
+            yield question
+        elif refusal:
+            message = f"{cut(question.message, 4000)}\nThe answer was refused: {refusal}"
+            yield question.model_copy(update={"id": digest(question.id), "message": message})
 
 
 async def result(client: Client, invocation: Invocation, task: str) -> Json:

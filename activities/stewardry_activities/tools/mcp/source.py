@@ -121,9 +121,9 @@ class McpSource:
         if (known := invocation.continuation) and known.at_server:
             return await (self._cancel(known) if known.unwanted else self._poll(invocation, known))
         session = await (self._tried_session() if invocation.resend and not self._stdio else self._session())
-        if not session.is_older or invocation.link:
+        if not session.is_older:
             return await self._send(session, invocation)
-        session, held = self._apart(session, invocation.tool), HeldCall(invocation.tool)
+        session, held = self._apart(session, invocation.tool), HeldCall(invocation.tool, may_ask=not invocation.link)
         self._start(session, held, partial(self._send, session, invocation, held))
         await held.first_news()
         # Whatever has gone wrong since a task was made, the call has been taken on.
@@ -238,6 +238,8 @@ class McpSource:
             if error.code in server_tasks.REFUSALS or session.is_older:
                 raise Lost(f"the server's task has no result: {session.cause(error)}", passing=False) from None
             raise Unsent(f"{self._name}: {session.cause(error)}") from None
+        except Reported as error:
+            raise Reported(session.cause(error), error.data) from None
         except ValueError as error:
             raise Lost(f"the server's task cannot go on, since {session.cause(error)}", passing=False) from None
 

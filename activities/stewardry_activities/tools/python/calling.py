@@ -19,9 +19,9 @@ from typing import Any
 
 from stewardry.callables import layers
 from stewardry.tools import ToolError
-from stewardry_activities.tools.python import results
+from stewardry_activities.tools.python import exceptions, results
 from stewardry_activities.tools.python.parameters import Parameters
-from stewardry_activities.tools.source import NOT_PASSING, Invocation, Unsent
+from stewardry_activities.tools.source import Invocation, Lost, Unsent
 
 _running: set[asyncio.Task[object]] = set()
 
@@ -53,17 +53,26 @@ class _Call:
             self._invocation.ensure_in_time()
             return results.exhausted(tool.call({**arguments, **given}))
 
+        own: BaseException | None = None
         try:
             async with self._exit:
                 self._exit.callback(self._thread.close)
-                given = await self._prepared(tool)
-                value = start() if inspect.iscoroutinefunction(tool.function) else await self._thread.run(start)
-                value = await results.finished(value)
-                if isinstance(value, Exception):
-                    raise value  # Returned by a slip. It must not pass for a success.
-                return value
+                try:
+                    given = await self._prepared(tool)
+                    value = start() if inspect.iscoroutinefunction(tool.function) else await self._thread.run(start)
+                    if isinstance(value := await results.finished(value), Exception):
+                        raise value  # Returned by a slip. It must not pass for a success.
+                    return value
+                except BaseException as error:
+                    own = error
+                    raise
         except SystemExit as error:
             raise RuntimeError(f"the tool called exit({error.code})") from error
+        except ToolError as error:
+            if error is own or isinstance(own, ToolError) or not self._invocation.writes:
+                raise
+            # Only the tool can say that it has changed nothing.
+            raise Lost(f"a dependency raised ToolError once the tool had run: {error}", passing=False) from error
         raise RuntimeError("the tool raised an exception, and one of its dependencies hid it")
 
     async def _prepared(self, tool: Parameters) -> dict[str, object]:
@@ -74,7 +83,9 @@ class _Call:
             raise
         except Exception as error:
             cause = f"a dependency raised {type(error).__name__}: {error}"
-            raise Unsent(cause, passing=not isinstance(error, NOT_PASSING)) from error
+            if status := exceptions.refusal_status(error):
+                raise ToolError(cause, code=f"http_{status}") from error
+            raise Unsent(cause, passing=exceptions.is_passing(error)) from error
 
     async def _given(self, parameters: Parameters) -> dict[str, object]:
         """The values of the parameters that are not the model's. A dependency runs once in a call."""

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
@@ -20,6 +21,15 @@ class _Unknown(type):
         if name.startswith("_"):
             raise AttributeError(name)
         return cls
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """A callable's signature, with any annotation that cannot be evaluated yet left for `hint_of`."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> tuple[Any, list[str]]:

@@ -14,9 +14,16 @@ function userOf(text) {
   return user;
 }
 
+function inputOf(text) {
+  const input = parseOr(text);
+  if (typeOf(input) !== "object") throw new Mistake("The input should be a JSON object.");
+  return input;
+}
+
 /** The same id again is the same task, so neither a double click nor a retry starts two. */
-async function start({ user, ...given }, once) {
-  const { id } = await post("/tasks", { id: `task-${once}`, ...given, user: user && userOf(user.trim()) });
+async function start({ user, input, ...given }, once) {
+  const parsed = { user: user && userOf(user.trim()), input: input && inputOf(input) };
+  const { id } = await post("/tasks", { id: `task-${once}`, ...given, ...parsed });
   go(taskLink(id));
 }
 
@@ -28,6 +35,8 @@ function startForm(agents, chosen) {
       field("Goal", textarea("goal", { required: true, rows: 5, placeholder: "What should the agent get done?" })),
       h("details", h("summary", "More options"), h("div.editor",
         optional("user", "User", "Whom it is for: an id, or a JSON object."),
+        optional("input", "Input", "A JSON object, for the model, rules and tools."),
+        optional("instructions", "Instructions", "Added to the agent’s, for this task alone."),
         optional("id", "Task id", "The same id again is the same task."),
         optional("deadline", "Deadline", "Such as 4h, or 2030-01-31T17:00:00Z."),
         optional("matter", "Matter", "The task gets the events that have this key."))),
