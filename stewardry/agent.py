@@ -19,6 +19,8 @@ from stewardry.config.variables import filled
 from stewardry.errors import AgentFileError, InvalidInput
 from stewardry.records.values import JsonObject, clean
 
+_YAML = (".yaml", ".yml")
+
 
 class Agent:
     """An agent: its instructions, model, tools and policy.
@@ -58,6 +60,8 @@ class Agent:
             agent = copy(references.imported(path, Agent))
             agent.origin, agent.reference = str(path), path.absolute()
             return agent
+        if not path.exists() and path.suffix.lower() not in _YAML and references.is_importable(Path(f"{path}:agent")):
+            raise file_error(path, ["there is no such file; an agent in a module is named as module:attribute"])
         agent = cls.__new__(cls)
         agent.folder, agent.origin, agent._identity = path.parent, str(path), path.resolve()
         agent.objects, agent.classes = {}, {}
@@ -137,7 +141,7 @@ def agent_paths(paths: Iterable[Path | str]) -> list[Path]:
     for path in map(Path, paths):
         files = [path]
         if path.is_dir():
-            files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".yaml", ".yml"))
+            files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in _YAML)
             if not files:
                 raise file_error(path, ["has no .yaml file in it; `stewardry init` writes one"])
         found |= {file.resolve(): file for file in files}

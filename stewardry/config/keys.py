@@ -3,10 +3,9 @@
 The models in this package say what each key means, and check its value. A test holds the two to the same keys.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 
 from pydantic import BaseModel
@@ -309,8 +308,8 @@ class AgentKeys(TypedDict, total=False):
     idle_timeout: _Duration
     mode: Mode
     dispatch: Literal["queued", "local"]
-    tools: Sequence["SourceSettings | Callable[..., Any] | Agent | ModuleType"]
-    """To a type checker, an object with `@tool` methods is `{"python": service}`."""
+    tools: Sequence[SourceSettings | Callable[..., Any] | Hashable]
+    """`Hashable` is any object, module or agent, but no mapping, so that the keys of a source are still checked."""
     secrets: Sequence[str]
     policy: Policy
     limits: Limits

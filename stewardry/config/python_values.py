@@ -21,9 +21,9 @@ def as_document(
     """
     document, objects, classes = dict(keys), {}, {}
     for key in ("input", "output"):
-        if isinstance(given := keys.get(key), type):
-            if not issubclass(given, BaseModel):
-                raise InvalidInput(f"{key} should be a Pydantic class or a JSON Schema, not {given.__name__}")
+        if not isinstance(given := keys.get(key), Mapping | None):
+            if not (isinstance(given, type) and issubclass(given, BaseModel)):
+                raise InvalidInput(f"{key} should be a Pydantic class or a JSON Schema, not {name_of(given)}")
             document[key], classes[key] = _schema_of(given, key), given
     if isinstance(tools := keys.get("tools") or [], list | tuple):
         sources = [_source(entry, index, agent_class) for index, entry in enumerate(tools)]

@@ -16,6 +16,7 @@ from temporalio.exceptions import (
     is_cancelled_exception,
 )
 
+from stewardry.agent import Agent
 from stewardry.config.validation import Model, read
 from stewardry.errors import InvalidInput, TaskConflict, TaskNotCompleted
 from stewardry.records.tasks import TaskInput, TaskResult, valid_id
@@ -26,11 +27,13 @@ _ASK_AGAIN = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
 @overload
-async def run_agent(agent: str, goal: str, *, id: str, output: None = None, **options: Any) -> TaskResult: ...
+async def run_agent(agent: str | Agent, goal: str, *, id: str, output: None = None, **options: Any) -> TaskResult: ...
 @overload
-async def run_agent(agent: str, goal: str, *, id: str, output: type[Model], **options: Any) -> TaskResult[Model]: ...
 async def run_agent(
-    agent: str,
+    agent: str | Agent, goal: str, *, id: str, output: type[Model], **options: Any
+) -> TaskResult[Model]: ...
+async def run_agent(
+    agent: str | Agent,
     goal: str,
     *,
     id: str,
@@ -43,7 +46,7 @@ async def run_agent(
     Raises Temporal's `ApplicationError`, of the type `TaskNotCompleted`, `TaskConflict` or `InvalidInput`.
 
     Args:
-        agent: The agent's name.
+        agent: The agent, or its name.
         goal: What the agent is asked to do.
         id: The task's id. If there is such a task already, as when the parent is retried, its result is returned and
             nothing runs again. So take it from the business, and never from the run.
@@ -52,7 +55,7 @@ async def run_agent(
         options: `user`, `input`, `instructions`, `deadline`, `expected_tokens` and `matter`, as for `Client.start`.
     """
     try:
-        task_input = read(TaskInput, {"agent": agent, "goal": goal, **options}, "The task")
+        task_input = read(TaskInput, {"agent": getattr(agent, "name", agent), "goal": goal, **options}, "The task")
         given = task_input.model_dump(mode="json", exclude_none=True)
         return TaskResult(**await _run(valid_id(id), given, task_queue)).parsed(output)
     except InvalidInput as error:

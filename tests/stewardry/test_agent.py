@@ -9,6 +9,7 @@ from typing import is_typeddict
 import pytest
 from pydantic import BaseModel
 
+from harness import commands
 from stewardry import Agent, AgentFileError, tool
 from stewardry.agent import load_agents
 from stewardry.config import keys
@@ -96,6 +97,7 @@ def test_a_mistake_gets_the_same_words_as_in_a_file(tmp_path, wrong):
     ("wrong", "said"),
     [
         ({"output": dict}, "output should be a Pydantic class or a JSON Schema, not dict"),
+        ({"output": list[Receipt]}, "output should be a Pydantic class or a JSON Schema, not list"),
         ({"tools": print}, "tools should be a list"),
         ({"tools": ["tools.py"]}, 'tools[0] should be a callable, or a source such as {"python": "tools.py"}'),
         ({"secrets": {"A", "B"}}, "secrets should be a list, since a set's order would change the version"),
@@ -120,6 +122,7 @@ def test_a_reference_names_an_agent(package, reference):
         ("shop_app.agents:refund", "should name an Agent after a colon; those in it are agent"),
         ("shop_app/agents.py", "should name an Agent after a colon; those in it are agent"),
         ("shop_app.agnets:agent", "cannot be imported: ModuleNotFoundError: No module named 'shop_app.agnets'"),
+        ("shop_app.agents", "there is no such file; an agent in a module is named as module:attribute"),
         ("shop_app/missing.py:agent", "there is no such file"),
         ("shop_app.broken:agent", "cannot be imported: ZeroDivisionError: division by zero (broken.py, line 1)"),
     ],
@@ -160,3 +163,28 @@ async def test_an_input_schema_that_a_requester_could_never_meet_is_an_error():
         await load_deployed(
             Agent(**PLAIN, tools=[tool(risk="read", name="t")(lambda: 1)], input=Receipt, requesters=True)
         )
+
+
+async def test_a_policy_that_reads_a_field_which_the_input_lacks_is_an_error():
+    rule = {"when": "input.amount > input.amonut || 'input.quoted' == user.input.other", "then": "handover"}
+
+    with pytest.raises(AgentFileError, match=r"^[^\n]*input.amonut, which input does not have; did you mean amount\?$"):
+        await load_deployed(Agent(**PLAIN, input=Receipt, policy={"rules": [rule]}))
+
+
+@pytest.mark.slow
+async def test_a_type_checker_takes_the_manuals_forms_and_finds_a_wrong_key_at_any_depth(tmp_path):
+    (tmp_path / "typed.py").write_text(
+        textwrap.dedent("""
+        from stewardry import Agent
+        class Billing: ...
+        helper = Agent(name="a", model="m", tools=[Billing(), print, {"mcp": {"url": "u"}}], limits={"steps": 3})
+        Agent(name="b", model={"name": "m", "fallback": "n"}, tools=[helper], policy={"tools": {"x": "read"}})
+        Agent(name="c", model="m", limits={"step": 3})
+        Agent(name="d", model="m", tools=[{"mcp": {"uri": "u"}}])
+    """)
+    )
+
+    ran = await commands.execute(sys.executable, "-m", "mypy", tmp_path / "typed.py", cwd=commands.ROOT)
+
+    assert {line.split(":")[1] for line in ran.out.splitlines() if ": error" in line} == {"6", "7"}

@@ -164,7 +164,8 @@ class ToolRunner:
                     f"{type(error).__name__}: {error}", status, passing=status == 401, retry_after=None
                 )
                 return self.failed(refusal)
-            _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=True)
+            raised = (type(error), error, tracebacks.own_frames(error) or error.__traceback__)
+            _log.warning("The tool %s raised an exception in task %r", self.tool.name, context.task_id, exc_info=raised)
             lost = Lost(f"{type(error).__name__}: {error}", passing=exceptions.is_passing(error))
             lost.__cause__ = error
             return self.failed(lost, resend=resend)

@@ -64,6 +64,13 @@ class StandInSources(Sources):
     def get(self, agent: Agent, index: int) -> ToolSource:
         return _Source(self, self.real.get(agent, index), agent.settings.tools[index])
 
+    def is_outdated(self, source: ToolSource, listing: Listing) -> bool:
+        """Never: all the trials of a run are of one version."""
+        return False
+
+    def forget_listing(self, source: ToolSource) -> None:
+        """Do nothing, for the same reason."""
+
     async def listing(self, source: ToolSource) -> Listing:
         assert isinstance(source, _Source)
         return await self.real.listing(source.real)

@@ -203,7 +203,13 @@ async def test_what_cannot_be_a_tool_is_an_error_beside_one_that_can(module, tex
 
 
 @pytest.mark.parametrize(
-    ("given", "said"), [(Billing, "give an instance"), (Books(), "no method marked"), (lambda: 1, "is a lambda")]
+    ("given", "said"),
+    [
+        (Billing, "give an instance"),
+        (Billing.plain, "take it from an instance"),
+        (Books(), "no method marked"),
+        (lambda: 1, "is a lambda"),
+    ],
 )
 async def test_an_object_that_gives_no_tool_is_an_error(given, said):
     with pytest.raises(InvalidInput, match=said):
@@ -458,3 +464,17 @@ async def test_a_dependency_that_refuses_as_fastapis_do_tells_the_model():
     settlement = await (await runner_for(pay)).send({}, CONTEXT)
 
     assert (settlement.outcome, settlement.result.code) == ("refused", "http_403")
+
+
+async def test_a_docstrings_other_sections_stay():
+    def total(order: str):
+        """Add it up.
+
+        Args:
+            order: Its id.
+
+        Returns:
+            The total.
+        """
+
+    assert (await runner_for(total)).listed.description == "Add it up.\n\nReturns: The total."

@@ -1,5 +1,7 @@
 """A path parameter may hold slashes where that is allowed, and still cannot leave its operation."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from harness.apis import Recorded, write_document
@@ -81,3 +83,12 @@ async def test_a_path_may_go_on_after_the_slashes(tmp_path):
 def test_a_key_that_names_no_path_parameter_is_refused(tmp_path, key, meant):
     with pytest.raises(InvalidInput, match=rf"{key} under slashes.*did you mean {meant}\?"):
         branches(tmp_path, slashes={key: "keep"})
+
+
+@pytest.mark.parametrize(("others", "sent"), [({}, "/api/r/files/"), ({"/{name}/files": {"get": {}}}, None)])
+async def test_a_read_may_ask_for_the_top_of_a_tree_unless_that_is_another_operation(tmp_path, others, sent):
+    act = {"operationId": "act", "parameters": [BRANCH | {"x-multi-segment": True}]}
+    write_document(tmp_path, {"/{repo}/files/{branch}": {"get": act}} | others)
+
+    with nullcontext() if sent else pytest.raises(InvalidInput, match="may not be empty"):
+        assert (await Recorded(tmp_path).request({"repo": "r", "branch": ""})).url.path == sent

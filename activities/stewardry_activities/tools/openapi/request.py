@@ -11,7 +11,7 @@ from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject
 from stewardry_activities.tools.openapi import multipart, slashes, styles
 from stewardry_activities.tools.openapi.multipart import MULTIPART
-from stewardry_activities.tools.openapi.operations import FORM, JSON, Body, Operation
+from stewardry_activities.tools.openapi.operations import FORM, JSON, Body, Operation, Parameter
 from stewardry_activities.tools.openapi.styles import Encoding
 
 _READS = ("GET", "HEAD", "OPTIONS")
@@ -58,6 +58,8 @@ def parts(operation: Operation, arguments: JsonObject) -> Parts:
                 fields.append(_Field(argument, parameter.name, value, parameter.encoding, options))
             elif parameter.place == "header":
                 headers[parameter.name] = styles.header(value, parameter.encoding)
+            elif value == "" and _reads_a_root(operation, parameter):
+                path = path.removesuffix(f"{{{parameter.name}}}")
             else:
                 path = path.replace(f"{{{parameter.name}}}", styles.segment(parameter.name, value, parameter.encoding))
     if re.search(r"/\.\.?(/|$|;|%3B)", path) or "{" in path:
@@ -70,6 +72,11 @@ def parts(operation: Operation, arguments: JsonObject) -> Parts:
     if operation.body and (written := _body(operation, operation.body, arguments)):
         headers["Content-Type"], body = written
     return Parts(path=path, query=query, headers=headers, body=body)
+
+
+def _reads_a_root(operation: Operation, parameter: Parameter) -> bool:
+    is_tree = operation.method in _READS and parameter.encoding.slashes == "keep"
+    return is_tree and slashes.has_root(operation.path, parameter.name, operation.all_paths)
 
 
 def url(operation: Operation, request: Parts, query: Mapping[str, str]) -> str:

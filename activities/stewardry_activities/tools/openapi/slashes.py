@@ -60,6 +60,12 @@ def ensure_same_operation(filled: str, template: str, wide: Collection[str], tem
             raise InvalidInput(f"with these slashes the path would be that of another operation, {other}")
 
 
+def has_root(template: str, name: str, templates: Iterable[str]) -> bool:
+    """Whether a parameter may be empty, to mean the top of its tree: it comes last, and no path ends before it."""
+    above = _segments(template)[:-1]
+    return template.endswith(f"/{{{name}}}") and all(_segments(other.rstrip("/")) != above for other in templates)
+
+
 def _segments(template: str) -> list[str]:
     return TEMPLATE.sub("{}", re.split("[?#]", template)[0]).split("/")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from docstring_parser import DocstringParam, ParseError, compose, parse
+from docstring_parser import DocstringMeta, DocstringParam, ParseError, parse
 
 from stewardry.callables import layers
 
@@ -18,6 +18,12 @@ def described(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     with suppress(ParseError):
         parsed = parse(text)
         if parameters := {each.arg_name: each.description or "" for each in parsed.params}:
-            parsed.meta = [each for each in parsed.meta if not isinstance(each, DocstringParam)]
-            return compose(parsed).strip(), parameters
+            others = [_section(each) for each in parsed.meta if not isinstance(each, DocstringParam)]
+            return "\n\n".join(filter(None, [(parsed.description or "").strip(), *others])), parameters
     return text, {}
+
+
+def _section(section: DocstringMeta) -> str:
+    """Such as `Returns: The total.`, or `Raises: KeyError: If there is none.`"""
+    said = [getattr(section, "type_name", None), getattr(section, "snippet", None), section.description]
+    return ": ".join(filter(None, [section.args[0].capitalize(), *said]))

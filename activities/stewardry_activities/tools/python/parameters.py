@@ -44,6 +44,8 @@ class Parameters:
                     f"every parameter must have a name of its own, and {parameter} has not. If that is a decorator's, "
                     "have it use functools.wraps"
                 )
+            if name in ("self", "cls") and parameter.annotation is parameter.empty:
+                raise TypeError(f"it takes {name}, so it is a method; take it from an instance, and not from the class")
             hint, unknown = hint_of(function, parameter)
             marker = _marker(hint, parameter.default)
             if marker and getattr(marker.dependency, "__name__", None) in unknown:
