@@ -31,6 +31,7 @@ from stewardry_activities.prompt import transcript
 from stewardry_activities.prompt.builder import PromptBuilder
 from stewardry_activities.prompt.redaction import Redactor
 from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.runtime.task_context import TaskContext
 
@@ -48,7 +49,14 @@ def scope_for(folder, ceiling):
     )
     task = SimpleNamespace(key=uuid4(), phase=None, step=0, terms=Terms(), has_grant=lambda tool: False)
     runtime = SimpleNamespace(transport=SimpleNamespace(endpoints=Endpoints({})))
-    return TaskContext(runtime, task, version, SimpleNamespace(version=version, secrets=Secrets(settings, {})))
+    return TaskContext(
+        runtime,
+        task,
+        version,
+        DeployedAgent(
+            version=version, listed={}, places={}, down=[], policy=settings.policy, secrets=Secrets(settings, {})
+        ),
+    )
 
 
 def result_of(text):

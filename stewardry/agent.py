@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from pydantic import BaseModel, ValidationError
 
@@ -38,8 +38,6 @@ class Agent:
     """How messages name it."""
     objects: Mapping[int, object]
     """The tools and sub-agents that were given as Python objects, by their place in `tools`."""
-    classes: Mapping[str, type[BaseModel]]
-    """Those given for `input` and `output`."""
     reference: Path | None = None
     """The `module:attribute` from which another process can import this agent, or one above it."""
 
@@ -48,7 +46,7 @@ class Agent:
         self.folder, self.origin = Path(folder).resolve(), f"Agent({keys.get('name', '')!r})"
         self._identity: object = object()
         try:
-            document, self.objects, self.classes = as_document(keys, Agent)
+            document, self.objects, self._classes = as_document(keys, Agent)
         except InvalidInput as error:
             raise self.error(str(error)) from None
         self._read(document, os.environ)
@@ -64,7 +62,7 @@ class Agent:
             raise file_error(path, ["there is no such file; an agent in a module is named as module:attribute"])
         agent = cls.__new__(cls)
         agent.folder, agent.origin, agent._identity = path.parent, str(path), path.resolve()
-        agent.objects, agent.classes = {}, {}
+        agent.objects, agent._classes = {}, {}
         if not isinstance(document := parse_yaml(path, read_text(path)), dict):
             raise agent.error("should be a mapping with name, instructions and model; `stewardry init` writes one")
         agent._read(document, environ)
@@ -99,6 +97,10 @@ class Agent:
             elif source.agent:
                 found[index] = Agent.load(self.folder / source.agent.file, self._environ)
         return found
+
+    def class_for(self, key: Literal["input", "output"], schema: JsonObject | None) -> type[BaseModel] | None:
+        """The class that was given for a key, if `schema` is still that class's. A task may have an older one."""
+        return self._classes.get(key) if getattr(self.settings, key) == schema else None
 
     def changed(self, **settings: Any) -> Self:
         """A copy with some fields of `settings` replaced, unchecked."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import BaseModel
+
 from stewardry.errors import InvalidInput
 from stewardry.records.calls import Evidence
 from stewardry.records.steps import Ending
@@ -12,7 +14,6 @@ from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.runtime import task_schemas
-from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import coercion
 from stewardry_policies.gate import grounding
 
@@ -21,15 +22,20 @@ MAX_OUTPUT = 200_000
 
 
 def ending_of(
-    reply: ModelReply, ctx: TaskContext, redactor: Redactor, evidence: Sequence[Evidence], streak: int
+    reply: ModelReply,
+    version: AgentVersion,
+    redactor: Redactor,
+    evidence: Sequence[Evidence],
+    streak: int,
+    output_class: type[BaseModel] | None = None,
 ) -> Ending:
     """Return a reply's ending: an answer, a question, or a correction if the reply cannot be used.
 
     `streak` is how many replies in a row have needed correcting before this one.
     """
     try:
-        ending = _accepted(reply, ctx, redactor)
-        if ctx.version.policy.grounded_answer is not None:
+        ending = _accepted(reply, version, redactor, output_class)
+        if version.policy.grounded_answer is not None:
             _ensure_grounded(ending.content, evidence)
     except InvalidInput as fault:
         return correction(fault, streak)
@@ -58,8 +64,10 @@ def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(reply: ModelReply, ctx: TaskContext, redactor: Redactor) -> Ending:
-    text, version = reply.answer, ctx.version
+def _accepted(
+    reply: ModelReply, version: AgentVersion, redactor: Redactor, output_class: type[BaseModel] | None
+) -> Ending:
+    text = reply.answer
     if reply.finish_reason == "length":
         raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
     if reply.finish_reason == "content_filter":
@@ -83,7 +91,7 @@ def _accepted(reply: ModelReply, ctx: TaskContext, redactor: Redactor) -> Ending
     try:
         answer = coercion.parse(text, MAX_OUTPUT)
         answer = coercion.coerce(redactor.outgoing(answer), version.output)
-        task_schemas.validate("output", answer, version, ctx.runtime.agents[ctx.task.agent].agent)
+        task_schemas.validate(version.output, answer, output_class)
     except Blocked:
         raise
     except InvalidInput as error:

@@ -60,7 +60,8 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
         tools = ctx.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in gated)
         return ParsedReply(gated, reader.ending, message, text, question or (text if sleeps else None))
-    ending = ending_of(reply, ctx, redactor, await _evidence(ctx), streak)
+    output_class = ctx.runtime.agents[ctx.task.agent].agent.class_for("output", ctx.version.output)
+    ending = ending_of(reply, ctx.version, redactor, await _evidence(ctx), streak, output_class)
     if (
         ending.kind == "answer"
         and not streak

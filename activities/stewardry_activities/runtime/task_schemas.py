@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from stewardry.agent import Agent
 from stewardry.config.agent import AgentSettings
 from stewardry.config.validation import problems, suggest
 from stewardry.errors import InvalidInput
 from stewardry.records import schemas
-from stewardry.records.values import Json
-from stewardry.records.versions import AgentVersion
+from stewardry.records.values import Json, JsonObject
 
 _INPUT_FIELD = re.compile(r""" "[^"]*" | '[^']*' | (?<![\w.]) input \. (\w+) \b (?!\() """, re.VERBOSE)
 """It passes over text in quotes, and calls of methods."""
@@ -48,15 +45,13 @@ def _unknown_fields(settings: AgentSettings) -> Iterator[str]:
             yield f"policy reads input.{name}, which input does not have; {remedy}"
 
 
-def validate(key: Literal["input", "output"], value: Json, version: AgentVersion, agent: Agent) -> None:
-    """Raise `InvalidInput` unless a value fits the version's schema, and any class that still has that schema."""
-    if (schema := getattr(version, key)) is None:
-        return
+def validate(schema: JsonObject, value: Json, model: type[BaseModel] | None) -> None:
+    """Raise `InvalidInput` unless a value fits a schema, and the class that gave that schema, if one did."""
     schemas.validate(schema, value)
-    if key in agent.classes and getattr(agent.settings, key) == schema:
-        try:
-            agent.classes[key].model_validate_json(to_json(value))
-        except ValidationError as error:
-            raise InvalidInput("; ".join(problems(error))) from None
-        except Exception as error:  # A validator is the application's own code.
-            raise InvalidInput(f"its validation raised {type(error).__name__}: {error}") from error
+    try:
+        if model:
+            model.model_validate_json(to_json(value))
+    except ValidationError as error:
+        raise InvalidInput("; ".join(problems(error))) from None
+    except Exception as error:  # A validator is the application's own code.
+        raise InvalidInput(f"its validation raised {type(error).__name__}: {error}") from error

@@ -20,8 +20,9 @@ async def pin(runtime: Runtime, task: TaskRow) -> Fail | None:
         return Fail(reason=f"No worker has registered an agent named {name}; {remedy}")
     version = (await runtime.deployed(name, to_pin=True)).version
     try:
-        if not task.terms.undoes:
-            task_schemas.validate("input", task.terms.input or {}, version, runtime.agents[name].agent)
+        if version.input and not task.terms.undoes:
+            input_class = runtime.agents[name].agent.class_for("input", version.input)
+            task_schemas.validate(version.input, task.terms.input or {}, input_class)
     except InvalidInput as error:
         return Fail(reason=f"The task's input does not fit {name}: {cut(str(error), 2000)}")
     await runtime.database.change(agents.pin, task.key, await _within_its_parent(runtime, task, version))
