@@ -166,6 +166,7 @@ class Operators:
                 _log.debug("%s refused the answer '%s': %s", card.task, kind, refusal)
                 await asyncio.sleep(1)
             return self._seen.discard(card)
+        self._seen.discard(card)  # After a restore, an item may close and then open again under its id.
         return self._evidence.count(kind, hit=False)
 
     async def _refused_later(self, card: _Card) -> bool:
