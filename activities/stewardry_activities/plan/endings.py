@@ -69,7 +69,8 @@ def _accepted(
 ) -> Ending:
     text = reply.answer
     if reply.finish_reason == "length":
-        raise InvalidInput("Your reply was cut off at the output limit. Say it more briefly.")
+        remedy = "Say it more briefly." if text.strip() else "Reasoning took all of it: reason less before you reply."
+        raise InvalidInput(f"Your reply was cut off at the output limit, model.max_output_tokens. {remedy}")
     if reply.finish_reason == "content_filter":
         raise InvalidInput("Your reply was stopped by the provider's content filter. Say it another way, or escalate.")
     if reply.finish_reason == "refusal":

@@ -271,3 +271,13 @@ async def test_a_stream_is_held_back_if_its_model_reasons_with_no_opening_tag(as
     await ask("Hm.", name=name, on_text=pieces.append)
 
     assert without_reasoning("".join(pieces)) == shown
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"), [(None, "reason less"), ("<think>Hm", "reason less"), ("It", "briefly")]
+)
+async def test_a_reply_that_is_cut_off_names_the_setting_and_what_used_it_up(ask, content, remedy):
+    said = ending(await ask(completion("length", content=content))).content
+
+    assert "model.max_output_tokens" in said
+    assert remedy in said
