@@ -24,6 +24,7 @@ from stewardry.records.values import cut
 from stewardry.records.versions import AgentVersion
 from stewardry.settings import Settings
 from stewardry_activities.models import prices
+from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.transport import Transport
 from stewardry_evals.reports.results import Comparison, Results, Run, Trial, load_run
 from stewardry_evals.sets.loader import EvalSet, load_set
@@ -116,7 +117,8 @@ def _results(
     earlier = baseline if isinstance(baseline, Run) else next((run for run in runs[1:] if run.trials), None)
     if supporting_models and supporting_models.cost:
         notes.append(f"Judges and personas cost {sum(supporting_models.cost):.4f}, which is in no agent's figures.")
-    for name in prices.unpriced([model for tested in agents_under_test for model in tested.version.model.chain()]):
+    models = [model for tested in agents_under_test for model in tested.version.model.chain()]
+    for name in prices.unpriced(models, Endpoints(os.environ)):
         notes.append(f"The price of {name} is not known, so its cost is left out of the figures.")
     if scripted:
         notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")

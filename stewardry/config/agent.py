@@ -33,6 +33,8 @@ class Price(ConfigModel):
     output: Amount
     cached_input: Amount | None = None
     """For prompt tokens that the provider read from its cache. The default is the `input` price."""
+    cache_write: Annotated[Amount | None, Field(exclude_if=lambda price: price is None)] = None
+    """For prompt tokens that the provider wrote to its cache. The default is the `input` price."""
 
 
 _OWN_KEY = {

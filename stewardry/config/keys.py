@@ -27,6 +27,7 @@ class Price(TypedDict, total=False):
     input: Required[float]
     output: Required[float]
     cached_input: float
+    cache_write: float
 
 
 class Model(TypedDict, total=False):

@@ -98,7 +98,9 @@ class BudgetGuard:
     async def _reserve(self, model: Model, estimate: int, size: int, *, holds_task: bool) -> None:
         """Reserve a request's worst case, waiting while other reservations are in the way. Raises `OverBudget`."""
         output, self._open = model.max_output_tokens, None
-        likely, most = (prices.cost(model, TokenUsage(input=count, output=output)) for count in (estimate, size))
+        endpoints = self._ctx.runtime.transport.endpoints
+        likely = prices.cost(model, TokenUsage(input=estimate, output=output), endpoints)
+        most = prices.worst_cost(model, size, endpoints)
         if most is None and all(level.version.limits.tokens is None for level in self._ctx.levels):
             return
         request = _Request(

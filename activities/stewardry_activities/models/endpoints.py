@@ -11,6 +11,8 @@ from stewardry.records.values import JsonObject, as_text, digest
 from stewardry_activities.models.errors import ModelError
 
 _OPENAI = "https://api.openai.com/v1"
+_DOES_NOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-4|gpt-5-chat)")
+"""OpenAI's models that answer 400 when asked for their reasoning."""
 
 
 def _is_openai(url: str) -> bool:
@@ -43,6 +45,13 @@ class Endpoints:
         if not re.match(r"https?://[^/\s]", url):
             raise ModelError("account", "model.base_url (or OPENAI_BASE_URL) should start with http:// or https://")
         return url
+
+    def address(self, model: Model) -> str | None:
+        """The model's base URL. None if this environment cannot give it, as where an agent is only checked."""
+        try:
+            return self._base_url(model)
+        except ModelError:
+            return None
 
     def host(self, model: Model) -> str:
         return urlsplit(self._base_url(model)).hostname or ""
@@ -77,7 +86,7 @@ class Endpoints:
         if model.api == "responses":
             # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
             ours |= {"max_output_tokens": model.max_output_tokens, "store": False}
-            ours["include"] = ["reasoning.encrypted_content"]
+            ours["include"] = None if _DOES_NOT_REASON.match(model.name) else ["reasoning.encrypted_content"]
             ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools] or None
         else:
             newer = self.host(model).endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)

@@ -35,7 +35,7 @@ def read(body: Json) -> ModelReply:
         text=_text(content) or refusal or None,
         calls=[_call(call) for call in message.get("tool_calls") or []],
         finish_reason=finish_reason,
-        tokens=_tokens(body.get("usage") or {}),
+        tokens=_tokens(body.get("usage") or {}, body.get("service_tier")),
         reasoning=reasoning if reasoning and isinstance(reasoning, str) else None,
         carried=_carried(message),
     )
@@ -71,24 +71,31 @@ def _call(call: JsonObject) -> ProposedCall:
     )
 
 
-def _tokens(usage: JsonObject) -> TokenUsage | None:
+def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
     if not usage:
         return None
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    details = usage.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    prompt, completion = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+    # Gemini bills its reasoning as output, and counts it only in the total.
+    beyond_prompt = int(usage.get("total_tokens") or 0) - prompt if prompt else 0
     return TokenUsage(
-        input=int(usage.get("prompt_tokens") or 0),
-        output=int(usage.get("completion_tokens") or 0),
+        input=prompt,
+        output=max(completion, beyond_prompt),
         cached=int(cached or 0),
+        cache_write=int(details.get("cache_write_tokens") or 0),
+        service_tier=as_text(service_tier) if service_tier else None,
     )
 
 
 def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
     """A stream's chunks as the body that would have come unstreamed. `ended`: the stream said `[DONE]`."""
     message: JsonObject = {"content": "", "thinking": "", "tool_calls": []}
-    finish_reason = usage = None
+    finish_reason = usage = service_tier = None
     for chunk in chunks:
         raise_if_error(chunk)
         usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or usage
+        service_tier = chunk.get("service_tier") or service_tier
         for choice in chunk.get("choices") or []:
             if not choice.get("index"):
                 _add(message, choice.get("delta") or {})
@@ -97,12 +104,15 @@ def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
                     finish_reason = reason
     if not finish_reason and not ended:
         raise ModelError("passing", "the stream broke off before the reply was complete")
+    for call in message["tool_calls"]:
+        call["function"]["arguments"] = _arguments(call.pop("pieces"))
     # A character may be split across two chunks, as the two halves of a UTF-16 pair. Parsing JSON joins those.
     message = json.loads(json.dumps(message))
     message["content"] = [
         {"type": kind, kind: message[key]} for kind, key in (("thinking", "thinking"), ("text", "content"))
     ]
-    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+    choices = [{"message": message, "finish_reason": finish_reason}]
+    return {"choices": choices, "usage": usage, "service_tier": service_tier}
 
 
 def text_in(chunk: JsonObject) -> str:
@@ -151,18 +161,37 @@ def _add_call(calls: list[JsonObject], piece: JsonObject) -> None:
     function = piece.get("function") or {}
     call = next((call for call in reversed(calls) if call["index"] == piece.get("index")), None)
     if call is None or (function.get("name") and _is_another(call, piece)):
-        calls.append(call := {"index": piece.get("index"), "id": "", "function": {"name": "", "arguments": ""}})
+        calls.append(call := {"index": piece.get("index"), "id": "", "function": {"name": ""}, "pieces": []})
     call["id"] = call["id"] or piece.get("id")
     call["function"]["name"] = call["function"]["name"] or function.get("name")
-    call["function"]["arguments"] += as_text(function.get("arguments") or "")
+    call["pieces"] += filter(None, [as_text(function.get("arguments") or "")])
     call |= _carried(piece)
 
 
 def _is_another(call: JsonObject, piece: JsonObject) -> bool:
     if piece.get("id") and call["id"]:
         return bool(piece["id"] != call["id"])
-    try:
-        json.loads(call["function"]["arguments"])
-    except ValueError:
+    if _object("".join(call["pieces"])) is None:
         return call["function"]["name"] not in (None, "", piece["function"]["name"])
     return bool(piece["function"].get("arguments") or piece["function"]["name"] != call["function"]["name"])
+
+
+def _arguments(pieces: list[str]) -> str:
+    """Join a call's streamed arguments.
+
+    Some servers send them all again at the end, and some send all so far in each chunk. A last piece that says anything
+    else than those before it is no repeat, and leaves the arguments unreadable.
+    """
+    joined = "".join(pieces)
+    if len(pieces) < 2 or _object(joined) is not None or (again := _object(pieces[-1])) is None:
+        return joined
+    *earlier, last = pieces
+    return last if _object("".join(earlier)) == again or all(map(last.startswith, earlier)) else joined
+
+
+def _object(text: str) -> JsonObject | None:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None

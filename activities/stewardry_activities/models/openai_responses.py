@@ -22,8 +22,6 @@ def read(body: Json) -> ModelReply:
     texts = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
     thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
     cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
-    usage = body.get("usage") or {}
-    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
     return ModelReply(
         text="".join(texts) or None,
         calls=[
@@ -33,12 +31,23 @@ def read(body: Json) -> ModelReply:
             for call in of("function_call")
         ],
         finish_reason=_finish_reason(of("message"), cut_by),
-        tokens=TokenUsage(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
-        if usage.get("input_tokens")
-        else None,
+        tokens=_tokens(body.get("usage") or {}, body.get("service_tier")),
         reasoning="\n\n".join(thoughts) or None,
         # Reasoning is accepted back only with the item that followed it, which a reply that was cut off may lack.
         carried={} if cut_by or not (of("message") or of("function_call")) else {RESPONSE_ITEMS: items},
+    )
+
+
+def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
+    if not usage.get("input_tokens"):
+        return None
+    details = usage.get("input_tokens_details") or {}
+    return TokenUsage(
+        input=usage["input_tokens"],
+        output=usage.get("output_tokens") or 0,
+        cached=details.get("cached_tokens") or 0,
+        cache_write=details.get("cache_write_tokens") or 0,
+        service_tier=as_text(service_tier) if service_tier else None,
     )
 
 

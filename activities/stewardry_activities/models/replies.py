@@ -22,8 +22,13 @@ class ProposedCall:
 @dataclass(frozen=True, kw_only=True)
 class TokenUsage:
     input: int
+    """With those that were read from the provider's cache, or written to it."""
     output: int
+    """With reasoning."""
     cached: int = 0
+    cache_write: int = 0
+    service_tier: str | None = None
+    """The one that served the request, which may not be the one that it asked for."""
 
 
 @dataclass(frozen=True, kw_only=True)

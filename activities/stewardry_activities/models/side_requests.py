@@ -100,7 +100,7 @@ class SideRequests:
             latency_ms=stopwatch.ms,
             input_tokens=tokens.input,
             output_tokens=tokens.output,
-            cost=prices.cost(model, tokens),
+            cost=prices.cost(model, tokens, ctx.runtime.transport.endpoints),
             id=f"{purpose}-{number}",
             model=model.name,
             text=answer,

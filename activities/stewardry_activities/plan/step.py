@@ -143,7 +143,7 @@ def _planned(ctx: TaskContext, exchange: Exchange, to_user: str | None) -> Plann
         output_tokens=tokens.output,
         cached_tokens=tokens.cached,
         estimated=tokens != reply.tokens,
-        cost=prices.cost(exchange.model, tokens),
+        cost=prices.cost(exchange.model, tokens, ctx.runtime.transport.endpoints),
         thought=reply.reasoning or (reply.text if reply.calls else None),
         model=exchange.model.name,
         text=reply.text,

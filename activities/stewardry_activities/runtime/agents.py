@@ -75,7 +75,7 @@ class AgentLoader:
         limited = [key for key in ("cost", *limits.daily) if key in limits.model_fields_set]
         below = load_agents([agent])[1:] if limited else []  # They spend from its budget.
         models = [model for each in (agent, *below) for model in each.settings.model.chain()]
-        if limited and (unpriced := prices.unpriced(models)):
+        if limited and (unpriced := prices.unpriced(models, Endpoints(sources.environ))):
             raise agent.error(
                 f"limits.{limited[0]} cannot be kept, since {unpriced[0]} has no known price; set its price"
             )

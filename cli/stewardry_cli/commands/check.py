@@ -91,6 +91,7 @@ def _deployed(agent: Agent) -> "DeployedAgent":
 
 def _describe(agent: Agent, deployed: "DeployedAgent") -> None:
     from stewardry_activities.models import prices
+    from stewardry_activities.models.endpoints import Endpoints
     from stewardry_activities.runtime.agents import ensure_credentials
     from stewardry_activities.runtime.cautions import cautions
     from stewardry_policies import subagents
@@ -109,7 +110,7 @@ def _describe(agent: Agent, deployed: "DeployedAgent") -> None:
     notes = list(cautions(deployed))
     unset = [name for name in agent.settings.secrets if name not in os.environ]
     notes += [f"secrets has {name}, which is not set here." for name in unset]
-    for name in prices.unpriced(version.model.chain()):
+    for name in prices.unpriced(version.model.chain(), Endpoints(os.environ)):
         notes.append(
             f"the price of {name} is not known, so no money limit holds for it, daily_cost included. Set its price."
         )

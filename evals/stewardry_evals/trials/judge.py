@@ -93,7 +93,7 @@ class SupportingModels:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, failed: {error}") from None
                 await asyncio.sleep(backoff(failures))
             else:
-                self.cost.append(prices.cost(model, prices.counted(reply, len(text) // 3)) or 0)
+                self.cost.append(prices.cost(model, prices.counted(reply, len(text) // 3), endpoints) or 0)
                 if reply.refused:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, refused: {reply.text}")
                 return masking.restore(reply.answer.strip(), instruction_meanings | text_meanings)

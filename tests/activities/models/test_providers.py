@@ -64,8 +64,12 @@ async def test_every_recorded_reply_is_read_as_expected(ask):
             differences[recorded["id"]] = different
 
     assert len(recordings) == 468
-    # This stream has its counts under x_groq, where the label did not look.
-    assert differences == {"groq-dea1a964": {"prompt_tokens": (5003, None), "completion_tokens": (359, None)}}
+    # The stream has its counts under x_groq, where the label did not look. Gemini's labels leave out its reasoning.
+    assert differences.pop("groq-dea1a964") == {"prompt_tokens": (5003, None), "completion_tokens": (359, None)}
+    assert sorted((id.partition("-")[0], *read.items()) for id, read in differences.items()) == [
+        ("google", ("completion_tokens", (34, 6))),
+        ("google", ("completion_tokens", (74, 12))),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -162,3 +166,30 @@ async def test_streamed_calls_with_neither_ids_nor_numbers_of_their_own_are_not_
     reply = await ask(stream(delta(tool_calls=[piece]), delta(tool_calls=[piece])))
 
     assert [made.arguments for made in reply.calls] == ['{"x":1}'] * 2
+
+
+@pytest.mark.parametrize(
+    ("pieces", "arguments"),
+    [
+        (['{"x":', "1}", '{"x": 1}'], '{"x": 1}'),
+        (['{"x":1}'] * 3, '{"x":1}'),
+        (['{"x', '{"x":1', '{"x":12}'], '{"x":12}'),
+        (['{"x":', '{"x":1}', "}"], '{"x":{"x":1}}'),
+        (['{"x":1}', '{"x":2}'], '{"x":1}{"x":2}'),
+    ],
+    ids=["again at the end", "whole each time", "all so far", "nested", "two that differ"],
+)
+async def test_streamed_arguments_are_read_once_if_they_are_only_repeated(ask, pieces, arguments):
+    opening = {"index": 0, "id": "c", "function": {"name": "a"}}
+    calls = [opening, *({"index": 0, "function": {"arguments": piece}} for piece in pieces)]
+
+    reply = await ask(stream(*(delta(tool_calls=[piece]) for piece in calls)))
+
+    assert [made.arguments for made in reply.calls] == [arguments]
+
+
+@pytest.mark.parametrize(
+    ("name", "asked"), [("gpt-4.1", False), ("ft:gpt-4o:acme::1", False), ("gpt-5-mini", True), ("o4-mini", True)]
+)
+def test_only_a_model_that_reasons_is_asked_for_its_reasoning(name, asked):
+    assert ("include" in Endpoints({}).parameters(ModelSettings(name=name, api="responses"), [])) is asked
