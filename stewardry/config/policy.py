@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PlainValidator, StringConstraints, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, model_validator
 
 from stewardry.config.field_types import Amount, Count, Expression, FieldPath, Name, Names, one_or_many, short_for
 from stewardry.config.validation import ConfigModel
@@ -149,7 +149,7 @@ class ToolPolicy(ConfigModel):
     once_per: Names | None = None
     """The arguments that make a business key. Another write with the same, in any task, asks a person."""
     undo: Annotated[Compensation, short_for("tool", Compensation, str)] | None = None
-    recovery: Annotated[Recovery, PlainValidator(_recovery, Recovery)] | None = None
+    recovery: Annotated[Recovery, BeforeValidator(_recovery, Recovery)] | None = None
     """When a write's outcome is unknown. key: send it again; check: ask a read tool; ask (the default): a person."""
     timeout: Duration | None = None
     """For one attempt. The default is 10s."""
@@ -165,7 +165,7 @@ class ToolPolicy(ConfigModel):
     """final: an MCP error from this tool proves that nothing changed."""
     key_argument: Name | None = None
     """An argument that is filled with the idempotency key and hidden from the model."""
-    impact: Annotated[Impact, PlainValidator(_impact, Impact)] | None = None
+    impact: Annotated[Impact, BeforeValidator(_impact, Impact)] | None = None
     """What the approver reads: a template with {argument} in it, or {tool: NAME}."""
     approval: ApprovalSettings | None = None
     description: str | None = None
