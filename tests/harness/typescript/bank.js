@@ -58,7 +58,8 @@ async function open() {
 
 const http = createServer(async (request, response) => {
   const id = request.headers["mcp-session-id"];
-  const body = request.method === "POST" ? await json(request) : undefined;
+  const body = request.method === "POST" ? await json(request).catch(() => null) : undefined;
+  if (body === null) return response.destroy(); // A client that closes its session may hang up in mid-request.
   const transport = id ? sessions.get(id) : await open();
   if (transport && body?.params?.name === "pay_with_400") {
     appendFileSync(payments, `pay_with_400 ${body.params.arguments.amount}\n`);
