@@ -70,6 +70,11 @@ class Result(Record):
     continuation: Continuation | None = Field(default=None, exclude_if=lambda continuation: continuation is None)
     """How a pending call goes on, unless that is by a callback."""
 
+    @classmethod
+    def unavailable(cls, message: str, suggestion: str | None = None) -> "Result":
+        """The error for a tool that gave no usable answer."""
+        return cls(status="error", code="unavailable", fault="tool", message=message, suggestion=suggestion)
+
     def shortened(self, limit: int) -> "Result":
         """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
         text = as_text(self.data)

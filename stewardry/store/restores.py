@@ -79,6 +79,4 @@ def _result(write: Sent) -> Result:
     if write.outcome == "landed":
         return Result(status="ok", message=f"This call landed. {lost}")
     message = f"This call was sent, and may have landed. {lost}"
-    return Result(
-        status="error", code="unavailable", fault="tool", message=message, suggestion="Find out, or escalate."
-    )
+    return Result.unavailable(message, suggestion="Find out, or escalate.")

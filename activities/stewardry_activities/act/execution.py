@@ -126,8 +126,7 @@ class Execution:
 
 
 def _unavailable(reason: str) -> Result:
-    suggestion = "Go on without it, or escalate."
-    return Result(status="error", code="unavailable", fault="tool", message=reason, suggestion=suggestion)
+    return Result.unavailable(reason, "Go on without it, or escalate.")
 
 
 def _change_since_planned(runner: ToolRunner, call: Call) -> str | None:

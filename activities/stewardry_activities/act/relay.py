@@ -33,13 +33,15 @@ class ServerCall:
 
     async def poll(self, continuation: Continuation) -> Settlement:
         if self.runner is None:
-            return Settlement(outcome="unsent", result=_unavailable("the agent no longer has the tool"))
+            return Settlement(outcome="unsent", result=Result.unavailable("the agent no longer has the tool"))
         runner = replace(self.runner, continuation=continuation)
         return await runner.poll(self.call.arguments, self.context, resend=self.resend)
 
     @staticmethod
     def lost() -> Settlement:
-        return Settlement(outcome="unknown", result=_unavailable("the worker that held the call's connection stopped"))
+        return Settlement(
+            outcome="unknown", result=Result.unavailable("the worker that held the call's connection stopped")
+        )
 
     async def end(self, known: Continuation, settlement: Settlement) -> bool:
         """Store how the call has ended. False if the look has only failed, and says nothing of the call."""
@@ -54,10 +56,6 @@ class ServerCall:
         settlement = settlement.model_copy(update={"result": result, "abandoned": lost})
         await self.ctx.database.write(continuations.end, self.ctx.key, self.call, known, settlement)
         return True
-
-
-def _unavailable(message: str) -> Result:
-    return Result(status="error", code="unavailable", fault="tool", message=message)
 
 
 class Relay:

@@ -22,7 +22,7 @@ async def _run(sql: Session, ctx: TaskContext, call: Call) -> Result:
         raise InvalidInput(f"you have no tool named {name}; {suggest(name, available) or 'name one that you have'}")
     offer = offers(ctx.version)[name]
     if fault := schemas.fault(offer.tool.parameters):
-        return Result(status="error", code="unavailable", fault="tool", message=f"The tool is broken: {fault}")
+        return Result.unavailable(f"The tool is broken: {fault}")
     characters = min(SHOWN_TO_MODEL, Redactor(ctx).room)
     path, root = call.arguments.get("argument", ""), offer.whole_parameters
     schema = short_schemas.shortened(_part(root, path), root, characters // (4 if path else 6))

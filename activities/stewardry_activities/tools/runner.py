@@ -193,7 +193,7 @@ class ToolRunner:
             why = f"no answer within {format_duration(tool.longest_attempt)} (max_timeout), though it reported progress"
         return Settlement(
             outcome=outcome_of(Failure("other")),
-            result=_unavailable(why),
+            result=Result.unavailable(why),
             passing=True,
             outlasted=tool.settles_within is not None and timer.seen_at_work > tool.settles_within.total_seconds(),
         )
@@ -227,7 +227,7 @@ class ToolRunner:
         refusal = outcome_of(failure) in ("refused", "reported")
         return Settlement(
             outcome=outcome_of(failure, errors_final=self.tool.errors == "final", resend=resend),
-            result=_refusal(error) if refusal else _unavailable(_error_text(error)),
+            result=_refusal(error) if refusal else Result.unavailable(_error_text(error)),
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
             passing=not refusal and self._is_passing(error),
@@ -340,9 +340,7 @@ def _unreadable(why: str) -> Settlement:
 
 def invalid_arguments(error: InvalidInput) -> Result:
     if isinstance(error, BrokenTool):
-        return Result(
-            status="error", code="unavailable", fault="tool", message=f"The tool is broken: {_error_text(error)}"
-        )
+        return Result.unavailable(f"The tool is broken: {_error_text(error)}")
     return Result(
         status="error",
         code="invalid_arguments",
@@ -352,13 +350,9 @@ def invalid_arguments(error: InvalidInput) -> Result:
     )
 
 
-def _unavailable(message: str) -> Result:
-    return Result(status="error", code="unavailable", fault="tool", message=message)
-
-
 def not_called(why: str) -> Settlement:
     """Return the outcome of a call that could not be made at all."""
-    return Settlement(outcome="refused", result=_unavailable(why))
+    return Settlement(outcome="refused", result=Result.unavailable(why))
 
 
 def _error_text(error: object) -> str:
