@@ -18,6 +18,7 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 from stewardry.config.agent import AgentSettings, Context
+from stewardry.prompts import format_1
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.events import Observed, WriteClaimed
 from stewardry.records.steps import Allowance, Step
@@ -27,10 +28,10 @@ from stewardry.records.versions import AgentVersion, Tool
 from stewardry.records.working_state import WorkingState
 from stewardry.store.steps import LatestStep
 from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt import transcript
-from stewardry_activities.prompt.builder import PromptBuilder
+from stewardry_activities.prompt.builder import PromptBuilder, Reader
 from stewardry_activities.prompt.redaction import Redactor
-from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.agents import DeployedAgent
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.runtime.task_context import TaskContext
@@ -72,7 +73,7 @@ def result_of(text):
 
 async def prompts_of(scope, messages):
     """Each request, with the recorded reply to it."""
-    task = SimpleNamespace(first_message=messages[0]["content"], step=0)
+    task = SimpleNamespace(first_message=messages[0]["content"], attachments=(), step=0)
     step, calls, unread, window, lead, state = None, [], {}, [], None, WorkingState()
     for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
         if message["role"] == "user":
@@ -93,10 +94,10 @@ async def prompts_of(scope, messages):
         )
         whole = transcript.window(latest, redactor)
         prompt = await PromptBuilder(scope, redactor, None, whole, lead, state).fit(
-            scope.version.model, scope.version.context.tokens
+            Reader(scope.version.model, scope.version.context.tokens)
         )
         yield prompt, message
-        lead = prompt.lead
+        lead = prompt.request.content.lead
         number = step.number + 1 if step else 1
         step, calls, unread = (
             Step(number=number, prompt=prompt.stored, text=None, ending=None, allowance=Allowance()),
@@ -104,7 +105,8 @@ async def prompts_of(scope, messages):
             {},
         )
         body = {key: message[key] for key in ("role", "content", "tool_calls") if key == "content" or message.get(key)}
-        window = [*prompt.window.messages, transcript.reply_message(body, None, whole.messages[-1].number + 1)]
+        reply = transcript.reply_message(format_1.parts(body), prompt.head.origin, None, whole.messages[-1].number + 1)
+        window = [*prompt.window.messages, reply]
         for made in message.get("tool_calls") or []:
             place = {"step": number, "position": 0, "tool": made["function"]["name"]}
             arguments, result = json.loads(made["function"]["arguments"]), result_of(following["content"])
@@ -115,12 +117,12 @@ async def prompts_of(scope, messages):
 
 
 def history(prompt):
-    return as_text(prompt.request["messages"][1:])
+    return as_text(prompt.request.body["messages"][1:])
 
 
 def continues(before, after):
-    start = before.request["messages"][: -1 if before.tail else None]
-    return after.request["messages"][: len(start)] == start and after.head == before.head
+    start = before.request.body["messages"][: -1 if before.request.content.tail else None]
+    return after.request.body["messages"][: len(start)] == start and after.head == before.head
 
 
 def values_of(reply):

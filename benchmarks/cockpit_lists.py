@@ -1,7 +1,8 @@
 """How the cockpit's lists answer with 10,000 tasks stored and with 100,000. Exits 1 if one takes over twice as long.
 
 Two databases on one throwaway Postgres each have a cockpit. They are asked in turn, over HTTP, so that noise falls on
-both alike. One task in ten waits for an approval, and one in fifty belongs to a second agent.
+both alike. One task in ten waits for an approval and has a trigger event, and the others have sent a write.
+One in fifty belongs to a second agent.
 """
 
 import asyncio
@@ -35,22 +36,64 @@ LISTS = {
     "tasks, of the rare agent": "/tasks?agent=rare",
     "tasks, of one user": "/tasks?user=u-7",
     "tasks, tenth page": "/tasks?cursor=",
+    "tasks, of a minute": "/tasks?since=10m&until=9m",
+    "writes": "/writes",
+    "writes, tenth page": "/writes?cursor=",
+    "writes, by tool and approver": "/writes?tool=refund&approver=ana",
+    "writes, by an approver that none has": "/writes?approver=nobody",
+    "writes, by an argument": "/writes?q=PAY-311",
+    "tasks, by an argument": "/tasks?q=PAY-311",
+    "arrivals": "/arrivals",
 }
-UNINDEXED = {"tasks, by a text that none has": "/tasks?q=nowhere"}
-"""It reads every task, so it is shown but not held to the ratio."""
+SEARCHES = {
+    "a word that none has": "nowhere",
+    "a common word": "order",
+    "a common word and a rare one": "order {number}",
+    "an id": "task-{number}",
+    "the start of every id": "ta",
+}
+_NUMBERS = {"tasks": 310, "inbox": 310, "writes": 311, "arrivals": 310}
+LISTS |= {
+    f"{name}, by {what}": f"/{name}?q={search.format(number=number)}"
+    for name, number in _NUMBERS.items()
+    for what, search in SEARCHES.items()
+}
+BETWEEN = {
+    "tasks, by a word that one in 100 has": "/tasks?q=scratched",
+    "tasks, by a word that the oldest twentieth have": "/tasks?q=recalled",
+}
+"""Neither the index nor the list's order leads straight to their page, so they are shown but not held to the ratio."""
 
 _TASKS = """
 insert into stewardry.tasks (key, id, agent, goal, "user", state, step, created_at, updated_at)
 select gen_random_uuid(), 'task-' || n, case when n % 50 = 0 then 'rare' else 'refunds' end,
-    'Order ' || n || ' came broken, and the customer would like their money back.',
+    'Order ' || n
+        || case when n > $1 * 0.95 then ' is recalled' when n % 100 = 0 then ' came scratched' else ' came broken' end
+        || ', and the customer would like their money back.',
     json_build_object('id', 'u-' || n % ($1 / 20)), case when n % 10 = 0 then 'waiting_approval' else 'completed' end,
     3, now() - n * interval '1 second', now()
-from generate_series(1, $1) n
+from generate_series($1::integer, 1, -1) n
 """
 _ITEMS = """
 insert into stewardry.items (task, agent, id, step, body, open, opened_at)
-select key, agent, md5(id), 2, ($1::jsonb || jsonb_build_object('id', md5(id)))::json, state <> 'completed', created_at
-from stewardry.tasks
+select key, agent, md5(id), 2, ($1::jsonb || jsonb_build_object('id', md5(id)))::json, true, created_at
+from stewardry.tasks where state <> 'completed'
+"""
+_OTHER_ROWS = """
+insert into stewardry.calls (task, step, position, digest, body)
+select key, 2, 0, '', json_build_object(
+    'tool', 'refund', 'writes', true,
+    'arguments', json_build_object('payment', replace(id, 'task', 'PAY'), 'amount', 80)
+) from stewardry.tasks;
+insert into stewardry.writes (
+    task, step, position, number, claim, tool, arguments, digest, basis, approvers, claimed_at, outcome
+)
+select key, 2, 0, 1, key, 'refund', body -> 'arguments', '', 'first', '{ana}', created_at, 'landed'
+from stewardry.tasks join stewardry.calls on task = key where state = 'completed';
+insert into stewardry.arrivals (agent, trigger, id, body, address, task, due, next_try, received_at)
+select agent, 'carrier', id, json_build_object(
+    'id', replace(id, 'task', 'event'), 'text', goal || replace(id, 'task', ' parcel')
+), id, key, now(), now(), created_at from stewardry.tasks where state <> 'completed';
 """
 _APPROVAL = Approval(
     id="",
@@ -65,14 +108,19 @@ _APPROVAL = Approval(
 )
 
 
+async def fill(url: str, size: int) -> None:
+    connection = await asyncpg.connect(url)
+    await connection.execute(_TASKS, size)
+    await connection.execute(_ITEMS, _APPROVAL.model_dump_json())
+    await connection.execute(_OTHER_ROWS)
+    await connection.execute("vacuum analyze")
+    await connection.close()
+
+
 async def _cockpit_with(size: int, servers: Addresses, stack: AsyncExitStack) -> httpx2.AsyncClient:
     settings = await isolated(servers)
     await apply_migrations(settings.database_url or "")
-    connection = await asyncpg.connect(settings.database_url)
-    await connection.execute(_TASKS, size)
-    await connection.execute(_ITEMS, _APPROVAL.model_dump_json())
-    await connection.execute("analyze")
-    await connection.close()
+    await fill(settings.database_url or "", size)
     async with await Client.connect(settings) as client:
         headers = {"Authorization": f"Bearer {await client.tokens.create('reader', ['viewer'])}"}
     listener = listen("127.0.0.1", 0)
@@ -85,7 +133,7 @@ async def _cockpit_with(size: int, servers: Addresses, stack: AsyncExitStack) ->
 async def _resolved(api: httpx2.AsyncClient, path: str) -> str:
     cursor = ""
     for _ in range(9 if path.endswith("cursor=") else 0):
-        cursor = (await api.get(path + cursor)).json()["next"]
+        cursor = (await api.get(path + cursor)).json()["next"] or cursor
     return path + cursor
 
 
@@ -94,7 +142,7 @@ async def measure(servers: Addresses, sizes: Sequence[int], rounds: int) -> dict
     figures = {}
     async with AsyncExitStack() as stack:
         apis = [await _cockpit_with(size, servers, stack) for size in sizes]
-        for name, path in (LISTS | UNINDEXED).items():
+        for name, path in (LISTS | BETWEEN).items():
             paths = [await _resolved(api, path) for api in apis]
             times: list[list[float]] = [[] for _ in apis]
             rows = [0 for _ in apis]
@@ -110,7 +158,7 @@ async def measure(servers: Addresses, sizes: Sequence[int], rounds: int) -> dict
 
 def main() -> int:
     with throwaway_servers() as servers:
-        figures = asyncio.run(measure(servers, SIZES, rounds=100))
+        figures = asyncio.run(measure(servers, SIZES, rounds=30))
     print(f"| list | rows | ms at {SIZES[0]:,} | ms at {SIZES[1]:,} | ratio |\n| --- | --- | --- | --- | --- |")
     for name, ((_, small), (rows, large)) in figures.items():
         print(f"| {name} | {rows} | {small:.1f} | {large:.1f} | {large / small:.2f} |")

@@ -1,4 +1,4 @@
-"""Whether tasks ride out an outage by themselves, and what one agent's hanging model costs another agent.
+"""Whether tasks ride out an outage by themselves, and what one agent's or tenant's hanging model costs another.
 
 In each outage, running tasks on two `stewardry worker` processes with default settings meet a failing model or tool.
 Exits 1 unless all finish soon after its end, with no person asked and few requests made meanwhile.
@@ -36,7 +36,7 @@ OUTAGES = {
     "openapi-closed": Scenario("openapi"),
     "openapi-503": Scenario("openapi", HttpError(503, "down for maintenance")),
 }
-HANGING = "hanging"
+HANGING, HANGING_TENANT = "hanging", "hanging-tenant"
 FINISH_WITHIN = 90
 """Seconds from an outage's end."""
 REQUESTS_UNDER = 300
@@ -101,7 +101,7 @@ async def _ride_out(client: Client, agent: str, endpoints: Endpoints, ids: list[
         last_finished=max(task.updated_at.timestamp() for task in tasks) - ended if len(finished) == len(ids) else None,
         requests=during if endpoints.scenario.error else tries,
         busiest_second=_busiest_second([at for at in endpoints.requests if at >= ended]),
-        charged=spending.spent - endpoints.replies * REPLY_COST,
+        charged=(spending.spent or 0) - endpoints.replies * REPLY_COST,
     )
 
 
@@ -148,7 +148,7 @@ def _print_hanging(timings: dict[int, fairness.Timings]) -> None:
 
 
 def main() -> int:
-    parser, scenarios = argparse.ArgumentParser(description=__doc__), [*OUTAGES, HANGING]
+    parser, scenarios = argparse.ArgumentParser(description=__doc__), [*OUTAGES, HANGING, HANGING_TENANT]
     add = parser.add_argument
     add("--scenarios", nargs="+", choices=scenarios, default=scenarios, metavar="NAME", help=", ".join(scenarios))
     add("--tasks", type=positive, default=100, help="that meet each outage")
@@ -160,8 +160,10 @@ def main() -> int:
         try:
             if names := [name for name in OUTAGES if name in options.scenarios]:
                 _print_outages(readings := asyncio.run(measure(servers, names, options.tasks, options.seconds)))
-            if HANGING in options.scenarios:
-                _print_hanging(asyncio.run(fairness.measure(servers, sorted(set(options.hanging)), options.rounds)))
+            for name in (HANGING, HANGING_TENANT):
+                if name in options.scenarios:
+                    sizes, tenants = sorted(set(options.hanging)), name == HANGING_TENANT
+                    _print_hanging(asyncio.run(fairness.measure(servers, sizes, options.rounds, tenants=tenants)))
         except Unfinished as error:
             print(error, file=sys.stderr)
             return 2

@@ -6,6 +6,8 @@ x-settings: &settings
   STEWARDRY_PUBLIC_URL: http://127.0.0.1:8700
   STEWARDRY_TEMPORAL_UI: http://127.0.0.1:8233
   STEWARDRY_PAYLOAD_KEYS:
+  STEWARDRY_CREDENTIAL_KEYS:
+  STEWARDRY_AUDIT_KEYS:
   TEMPORAL_ADDRESS: temporal:7233
 
 x-stewardry: &stewardry
@@ -74,6 +76,8 @@ services:
     environment:
       <<: *settings
       STEWARDRY_METRICS_PORT: "9464"
+      ANTHROPIC_API_KEY:
+      ANTHROPIC_BASE_URL:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       SHOP_DB: /data/shop.db # The example's books, which the workers share.

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stewardry.client.client import Client
     from stewardry.errors import (
         AgentFileError,
+        Forbidden,
         InvalidInput,
         MessageConflict,
         Refused,
@@ -16,35 +17,53 @@ if TYPE_CHECKING:
         TaskConflict,
         TaskNotCompleted,
         TaskNotFound,
+        TooManyCalls,
         TooManyMessages,
         Unavailable,
     )
     from stewardry.records.tasks import TaskResult
     from stewardry.settings import Settings
     from stewardry.temporal.from_workflow import run_agent
-    from stewardry.tools import Inject, Pending, ToolContext, ToolError, ToolResult, setup, tool
+    from stewardry.tools import (
+        File,
+        Inject,
+        MissingCredential,
+        Pending,
+        ToolContext,
+        ToolError,
+        ToolResult,
+        setup,
+        tool,
+    )
+    from stewardry.vault import Secret, Vault
     from stewardry_workers.application import Worker
 
 __all__ = [
     "Agent",
     "AgentFileError",
     "Client",
+    "File",
+    "Forbidden",
     "Inject",
     "InvalidInput",
     "MessageConflict",
+    "MissingCredential",
     "Pending",
     "Refused",
+    "Secret",
     "Settings",
     "StewardryError",
     "TaskConflict",
     "TaskNotCompleted",
     "TaskNotFound",
     "TaskResult",
+    "TooManyCalls",
     "TooManyMessages",
     "ToolContext",
     "ToolError",
     "ToolResult",
     "Unavailable",
+    "Vault",
     "Worker",
     "run_agent",
     "setup",
@@ -54,8 +73,10 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(__all__, "stewardry.errors"),
     **dict.fromkeys(
-        ["Inject", "Pending", "ToolContext", "ToolError", "ToolResult", "setup", "tool"], "stewardry.tools"
+        ["File", "Inject", "Pending", "ToolContext", "ToolError", "ToolResult", "setup", "tool"], "stewardry.tools"
     ),
+    **dict.fromkeys(["Secret", "Vault"], "stewardry.vault"),
+    "MissingCredential": "stewardry.tools",
     "Agent": "stewardry.agent",
     "Client": "stewardry.client.client",
     "Settings": "stewardry.settings",

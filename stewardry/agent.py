@@ -13,6 +13,7 @@ from stewardry.config import references
 from stewardry.config.agent import AgentSettings
 from stewardry.config.files import file_error, parse_yaml, read_text
 from stewardry.config.keys import AgentKeys
+from stewardry.config.models import ModelSettings
 from stewardry.config.python_values import as_document
 from stewardry.config.validation import BY_HAND, problems
 from stewardry.config.variables import filled
@@ -85,6 +86,13 @@ class Agent:
     @property
     def name(self) -> str:
         return self.settings.name
+
+    @property
+    def model(self) -> ModelSettings:
+        """Its model. Raises `AgentFileError` for a gateway."""
+        if self.settings.model is None:
+            raise self.error("is a gateway, which has no model to run; `check --replay` tries its policy on past calls")
+        return self.settings.model
 
     @cached_property
     def subagents(self) -> dict[int, "Agent"]:

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, model_validator
 
 from stewardry.config.policy import ApprovalSettings
 from stewardry.records.ballots import Ballot, Vote
-from stewardry.records.values import Duration, Json, JsonObject, Record, cut, digest
+from stewardry.records.values import Duration, Json, JsonObject, Record, cut, digest, is_falsy, is_none
 
 Cause = Literal[
     "paused",
@@ -17,7 +17,11 @@ Cause = Literal[
     "escalated",
     "halt",
     "daily_cost",
+    "tenant_daily_cost",
     "user_daily_cost",
+    "daily_unpriced_tokens",
+    "tenant_daily_unpriced_tokens",
+    "user_daily_unpriced_tokens",
     "limit",
     "deadline",
     "rule",
@@ -25,6 +29,7 @@ Cause = Literal[
     "not_approved",
     "model",
     "tool",
+    "credential",
     "no_progress",
     "unknown_outcome",
     "restore",
@@ -32,6 +37,8 @@ Cause = Literal[
     "other",
 ]
 """Why a task is handed over. The manual's page on tasks explains each."""
+ABOUT_ONE_CALL: tuple[Cause, ...] = ("tool", "credential", "worker")
+"""In a gateway's session these hold only their own call, and the others go on."""
 _REMARKS_SHOWN = 5
 
 
@@ -40,7 +47,7 @@ class Remark(Record):
 
     text: str
     by: str | None = None
-    trigger: str | None = Field(default=None, exclude_if=lambda trigger: trigger is None)
+    trigger: str | None = Field(default=None, exclude_if=is_none)
     """The webhook that it came from, if no person sent it."""
 
     def __str__(self) -> str:
@@ -77,6 +84,18 @@ class Edit(Record):
     """The votes that had been cast for those."""
 
 
+class ArgumentOrigin(Record):
+    """Where the value of an argument came from. It is found by comparing text, and is never the model's word."""
+
+    argument: str
+    kind: Literal["user", "policy", "result", "nowhere", "untrusted"]
+    words: str
+    """The same for people, with the tool and the field, as in "only in untrusted text: list_mail.body"."""
+
+    def __str__(self) -> str:
+        return f"{self.argument}: {self.words}"
+
+
 class Approval(_Item):
     """A call that runs, with exactly these arguments, only if a person approves it."""
 
@@ -86,6 +105,7 @@ class Approval(_Item):
     arguments: JsonObject
     defaults: JsonObject = Field(default_factory=dict)
     """What the tool will use for that which `arguments` leave out, nested as they are. It is shown, and not sent."""
+    origins: tuple[ArgumentOrigin, ...] = Field(default=(), exclude_if=is_falsy)
     reason: str | None
     """Why the model wants it, in the model's words."""
     impact: str | None
@@ -100,6 +120,8 @@ class Approval(_Item):
     reminders: int = 0
     edit: Edit | None = None
     """Set if `arguments` are an approver's and not the model's. `reason` is still about the model's."""
+    undoes: str | None = Field(default=None, exclude_if=is_none)
+    """If the call is a compensation, the idempotency key of its write. Such a call cannot be edited."""
 
 
 class Question(_Item):
@@ -110,9 +132,9 @@ class Question(_Item):
     idle_timeout: Duration | None = None
     expires_at: datetime | None = None
     """When a conversation completes if nobody has answered."""
-    call: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    call: str | None = Field(default=None, exclude_if=is_none)
     """If it is a tool that asks, the idempotency key of its call."""
-    poll: Duration | None = Field(default=None, exclude_if=lambda poll: poll is None)
+    poll: Duration | None = Field(default=None, exclude_if=is_none)
     """How soon the task looks whether that tool still asks."""
 
 
@@ -126,6 +148,8 @@ class UnknownOutcome(_Item):
     reason: str
     ballot: Ballot | None = None
     """Only someone who could vote on this may have the write sent again."""
+    tool_failed: bool = Field(default=False, exclude_if=is_falsy)
+    """The doubt comes from the tool's error or silence, and not from a worker's death or the task's end."""
     discrepancy: bool = False
     """The write did not go as its task takes it to have gone. Nothing waits for this, and `resolve` acknowledges it."""
 
@@ -147,21 +171,24 @@ class Handover(_Item):
     cause: Cause
     reason: str
     """The cause in words, for people."""
-    next_call: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    next_call: str | None = Field(default=None, exclude_if=is_none)
     """The call that a halt holds back."""
     hold: Literal["halt", "daily_cost", "parent"] | None = None
-    """What holds the task from outside. It goes on by itself once that is gone."""
+    """What holds the task from outside. It goes on by itself once that is gone. Any daily budget is `daily_cost`."""
     budget: float | None = None
-    """The agent's budget for the day on which it was stopped."""
-    account: SpentAccount | None = Field(default=None, exclude_if=lambda account: account is None)
+    """The agent's budget for the day on which it was stopped: in tokens if the cause is a limit on those.
+
+    A tenant's task has none, since it would tell what the others have spent.
+    """
+    account: SpentAccount | None = Field(default=None, exclude_if=is_none)
     """Set if only a part of that budget is spent."""
     limit: bool = False
     """One of the agent's `limits` is reached."""
     expires_at: datetime | None = None
     """When the day turns."""
-    stalled: bool = Field(default=False, exclude_if=lambda stalled: not stalled)
+    stalled: bool = Field(default=False, exclude_if=is_falsy)
     """The watchdog has opened it, and closes it once the task moves. No answer does."""
-    outage: str | None = Field(default=None, exclude_if=lambda outage: outage is None)
+    outage: str | None = Field(default=None, exclude_if=is_none)
     """What has been failing for longer than `limits.outage`. The task keeps trying, and goes on once that answers."""
 
     @model_validator(mode="before")
@@ -192,7 +219,7 @@ class Callback(_Item):
     completes_within: Duration
     expires_at: datetime | None = None
     """When the task is handed over if the result has not come."""
-    poll: Duration | None = Field(default=None, exclude_if=lambda poll: poll is None)
+    poll: Duration | None = Field(default=None, exclude_if=is_none)
     """If the task itself asks for the result, how soon it does."""
 
 
@@ -232,14 +259,31 @@ class Outage(_Item):
         return f"Waiting for {self.subject}: {self.error}"
 
 
+class ConsentRequest(_Item):
+    """The task needs its user's own OAuth token for a service. Only that user can answer, and no signal does."""
+
+    kind: Literal["consent"] = "consent"
+    user: str
+    service: str
+    """The host of the server or API."""
+    scopes: tuple[str, ...]
+    link: str
+    """Where the user answers. It is no secret, since they must be signed in there."""
+    expires_at: datetime
+
+    def __str__(self) -> str:
+        return f"{self.user} is asked to connect their account at {self.service}"
+
+
 Item = Annotated[
-    Approval | Question | UnknownOutcome | Handover | Callback | Subtask | Sleep | Outage, Field(discriminator="kind")
+    Approval | Question | UnknownOutcome | Handover | Callback | Subtask | Sleep | Outage | ConsentRequest,
+    Field(discriminator="kind"),
 ]
 
 
 def audience(item: Item) -> Literal["staff", "user"] | None:
-    """Who can answer it now. Staff also stand in for a user who is not there."""
-    if isinstance(item, Question) or (isinstance(item, Approval) and item.ballot.awaits_user):
+    """Who can answer it now. Staff also stand in for a user who is not there, but cannot consent for them."""
+    if isinstance(item, Question | ConsentRequest) or (isinstance(item, Approval) and item.ballot.awaits_user):
         return "user"
     if isinstance(item, Handover) and (item.hold == "parent" or (item.account and not item.account.first)):
         return None
@@ -276,11 +320,14 @@ class Decision(Record):
         "completed",
         "failed",
         "answered",
+        "given",
+        "declined",
     ]
     """`edited`: the call as it was edited needs more votes, and has an approval of its own.
 
     `failed`: a callback brought an error, or a person says that a write did not land and is not to be sent again.
     `answered`: a message closed a question, and its text is the `note`. It is stored only for a tool's question.
+    `given`, `declined`: a user's answer to a request for consent. That is `answered` if a message came first.
     """
     by: str | None = None
     note: str | None = None

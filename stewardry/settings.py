@@ -15,6 +15,7 @@ from temporalio.envconfig import ClientConfig
 
 from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput, Unavailable
+from stewardry.keyring import Keyring
 from stewardry.records.values import Duration, Record
 from stewardry.temporal.codec import encrypting
 from stewardry.temporal.protocol import DATA_CONVERTER
@@ -81,6 +82,12 @@ class Settings(FromEnvironment):
     build_id: str | None = None
     """With it, a worker gets tasks only while its build is its deployment's current version."""
     payload_keys: str | None = Field(default=None, repr=False)
+    credential_keys: str | None = Field(default=None, repr=False)
+    vault: str | None = None
+    """A `Vault` of one's own, as `package.module:attribute`."""
+    audit_keys: str | None = Field(default=None, repr=False)
+    audit_interval: Duration | None = timedelta(seconds=30)
+    """Between the audit log's checkpoints. None is for a database that will be thrown away, which gets none."""
     stalled_after: Duration = timedelta(minutes=2)
 
     @property
@@ -88,10 +95,17 @@ class Settings(FromEnvironment):
         """Holds the `Addresses` of this home's embedded servers while they run."""
         return self.home.expanduser() / "addresses.json"
 
+    @property
+    def cockpit_url(self) -> str:
+        return self.public_url or f"http://127.0.0.1:{COCKPIT_PORT}"
+
+    def credential_keyring(self) -> Keyring | None:
+        """The keys of stored credentials, if any are set. Raises `InvalidInput`."""
+        return Keyring(self.credential_keys, "STEWARDRY_CREDENTIAL_KEYS") if self.credential_keys else None
+
     def link(self, task_id: str, item: str | None = None) -> str:
         """To a task in the cockpit, or to one of its cards."""
-        page = self.public_url or f"http://127.0.0.1:{COCKPIT_PORT}"
-        return f"{page}/#/tasks/{quote(task_id, safe='')}" + (f"?item={item}" if item else "")
+        return f"{self.cockpit_url}/#/tasks/{quote(task_id, safe='')}" + (f"?item={item}" if item else "")
 
     def temporal_link(self, task_id: str) -> str | None:
         if self.temporal_ui is None:

@@ -1,9 +1,11 @@
-"""What a tool's author writes with: `tool`, `setup`, `Inject`, `ToolContext` and `ToolError`."""
+"""What a tool's author writes with: `tool`, `setup`, `Inject`, `File`, `ToolContext` and `ToolError`."""
 
+import asyncio
 import inspect
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import InitVar, dataclass, field
 from datetime import datetime, timedelta
 from functools import partial, update_wrapper
 from types import FrameType
@@ -15,6 +17,7 @@ from stewardry.callables import DECLARED, SETUP_MARK, TOOL_MARK, Declaration, ow
 from stewardry.config.policy import Effect, Risk, ToolPolicy
 from stewardry.config.validation import read
 from stewardry.errors import InvalidInput
+from stewardry.records.credentials import NO_CREDENTIAL, valid_name
 from stewardry.records.values import JsonObject, format_duration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,11 +34,47 @@ class ToolContext(Generic[Shared]):
     agent: str = ""
     user: JsonObject = field(default_factory=dict)
     """The `user` that the task was started with."""
+    tenant: str | None = None
+    """The tenant that the task belongs to, if any."""
     input: JsonObject = field(default_factory=dict)
     """The `input` that the task was started with."""
     approvers: tuple[str, ...] = ()
     shared: Shared = field(default=cast(Any, None))
     """What the `@setup` hook of the tool's module gave."""
+    credentials: InitVar[Mapping[str, str] | Callable[[str], Any] | None] = None
+    """For a test that calls a tool directly: the values of its credentials, by name."""
+
+    def __post_init__(self, credentials: object) -> None:
+        vars(self)["credentials"] = credentials  # It is no field, so it is never shown, compared or dumped.
+
+    async def credential(self, name: str) -> str:
+        """Return the credential of the task's user, or else of its tenant. Raises `MissingCredential`.
+
+        Do not keep it: the next call may be another tenant's.
+        """
+        return await asyncio.wrap_future(self._reading(name))
+
+    def credential_sync(self, name: str) -> str:
+        """As `credential`, for a tool that is not `async`."""
+        if _is_in_event_loop():
+            raise TypeError("credential_sync would block the event loop; write `await ctx.credential(NAME)`")
+        return self._reading(name).result()
+
+    def _reading(self, name: str) -> Future[str]:
+        if callable(given := vars(self).get("credentials") or {}):
+            return cast("Future[str]", given(valid_name(name)))
+        if name not in given:
+            raise MissingCredential(f"There is no credential {name}.")
+        known: Future[str] = Future()
+        known.set_result(given[name])
+        return known
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
 
 
 class ToolError(Exception):
@@ -61,6 +100,16 @@ class ToolError(Exception):
         self.then = then
 
 
+class MissingCredential(ToolError):
+    """Neither the task's user nor its tenant has a credential.
+
+    Uncaught, it hands the task over; or, from a write that has begun, leaves the outcome unknown.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code=NO_CREDENTIAL, then="handover")
+
+
 @dataclass(frozen=True)
 class ToolResult:
     """A tool's data, with what the model should know about it."""
@@ -70,6 +119,18 @@ class ToolResult:
     """What to try next."""
     as_of: datetime | None = None
     """When the data was true, if it comes from a copy that may be stale."""
+
+
+@dataclass(frozen=True)
+class File:
+    """Bytes with a name: for a tool to return, anywhere in its result, or for a goal's or a message's `attachments`."""
+
+    content: bytes = field(repr=False)
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.content, bytes) or not isinstance(self.name, str | None):
+            raise TypeError('File takes bytes and then a name, as in File(path.read_bytes(), "receipt.pdf")')
 
 
 @dataclass(frozen=True)
@@ -103,6 +164,8 @@ def tool(
     effect: Effect | None = None,
     untrusted: bool | None = None,
     sends: bool | None = None,
+    sealed: bool | Sequence[str] | None = None,
+    private: bool | None = None,
     recovery: Literal["key", "ask"] | Mapping[str, str] | None = None,
     timeout: str | timedelta | None = None,
     settles_within: str | timedelta | None = None,

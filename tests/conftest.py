@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from harness.rig import Rig, migrated
+from harness.warm_connections import kept_warm
 from stewardry.testing import throwaway_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,7 +26,9 @@ def servers():
 
 @pytest.fixture(scope="session")
 async def database_settings(servers):
-    return await migrated(servers)
+    settings = await migrated(servers)
+    async with kept_warm(settings.database_url):
+        yield settings
 
 
 @pytest.fixture

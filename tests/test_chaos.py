@@ -43,7 +43,9 @@ async def chaos(tmp_path, *options):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_short_run_keeps_every_promise_through_every_kind_of_fault(tmp_path):
-    status, report, complaints = await chaos(tmp_path, "--seed", "2", "--tasks", "34")
+    status, report, complaints = await chaos(tmp_path / "first", "--seed", "2", "--tasks", "34")
+    if list(complaints) == ["every_fault_happened"]:  # One fault can preempt another, and such a run proves too little.
+        status, report, complaints = await chaos(tmp_path / "second", "--seed", "2", "--tasks", "34")
 
     assert (status, complaints) == (0, {})
     assert (report["totals"]["tasks completed"], report["totals"]["tasks cancelled"]) == (31, 3)
@@ -52,6 +54,7 @@ async def test_a_short_run_keeps_every_promise_through_every_kind_of_fault(tmp_p
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.release
 async def test_a_tool_that_ignores_keys_and_is_declared_to_honour_them_fails_the_run(tmp_path):
     status, _, complaints = await chaos(tmp_path, "--seed", "11", "--tasks", "34", "--lying-tool", "--fail-fast")
 

@@ -25,6 +25,7 @@ BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | 
 AFTER_THE_TUTORIAL = {
     "api.md",
     "approvals.md",
+    "attachments.md",
     "budgets.md",
     "evals.md",
     "past-tasks.md",
@@ -33,6 +34,7 @@ AFTER_THE_TUTORIAL = {
     "shadow-mode.md",
     "stop-and-undo.md",
     "tasks.md",
+    "tenants.md",
     "test.md",
     "triggers.md",
     "upgrade.md",
@@ -40,6 +42,7 @@ AFTER_THE_TUTORIAL = {
 }
 _PLAYED = {
     "README.md": ([REFUND, "Refunded."], "Refunded."),
+    "untrusted-text.md": ([], "Answered."),
     "embed.md": ([call("get_order"), '{"refund": 80}'], {"refund": 80}),
 }
 
@@ -75,6 +78,10 @@ async def test_the_examples_run(rig, page):
                 line = line.replace('"ID"', json.dumps(entry.item.id))
             (await commands.execute("bash", "-c", line, env=env, cwd=rig.folder)).ok()
 
+    if page.name == "gateway.md":
+        assert [entry.item.tool for entry in await rig.client.inbox()] == ["refund"]
+        assert [task.step for task in await rig.client.list()] == [1, 1, 1]
+        return
     for task in await rig.client.list():
         assert (await rig.client.result(task.id)).output == output
 

@@ -8,7 +8,7 @@ from temporalio import activity
 
 from stewardry.records.tasks import Usage
 from stewardry.records.values import JsonObject, Record
-from stewardry.store import item_messages, ledger, pauses, resolutions, signatures
+from stewardry.store import item_messages, ledger, pauses, resolutions, signatures, task_writes
 from stewardry.temporal import protocol
 from stewardry.temporal.protocol import (
     AbandonRequest,
@@ -26,6 +26,8 @@ from stewardry.temporal.protocol import (
     Reviewed,
     ReviewRequest,
     Run,
+    Served,
+    ServeRequest,
     UnseenRequest,
     VerifyRequest,
     WrapUpRequest,
@@ -35,13 +37,14 @@ from stewardry_activities.act.server_work import abandon
 from stewardry_activities.attempt import ActivityAttempt
 from stewardry_activities.checkpoints import JournalCheck
 from stewardry_activities.gate.approvals import review, review_grant
+from stewardry_activities.gateway.activity import serve
 from stewardry_activities.plan.activity import plan
 from stewardry_activities.plan.wrap_up import wrap_up
 from stewardry_activities.record.activity import record
 from stewardry_activities.record.releases import release_subtasks
 from stewardry_activities.retries import heartbeats
 from stewardry_activities.runtime.runtime import Runtime
-from stewardry_activities.slots import Slots
+from stewardry_activities.slots import Kind, Slots
 from stewardry_activities.task_results import earlier_result
 
 
@@ -51,17 +54,28 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         attempt = await ActivityAttempt.current(request.checkpoints, request.after, request.retry)
 
         async def work() -> Plan:
-            async with slots.hold(request.agent, "step", stay=attempt.timed_out):
+            async with slots.hold(request.agent, "step", request.tenant, stay=attempt.timed_out):
                 return await plan(runtime, request, attempt)
 
         return await attempt.journal.run(runtime.database, request.task, work, Plan(step=0, next=Run(calls=[])))
+
+    @activity.defn(name=protocol.SERVE)
+    async def serve_activity(request: ServeRequest) -> Served:
+        attempt = await ActivityAttempt.current(request.checkpoints, request.after, request.retry)
+
+        async def work() -> Served:
+            async with slots.hold(request.agent, "read", request.tenant, stay=attempt.timed_out):
+                return await serve(runtime, request, attempt)
+
+        return await attempt.journal.run(runtime.database, request.task, work, Served())
 
     @activity.defn(name=protocol.ACT)
     async def act_activity(request: ActRequest) -> Acted:
         attempt = await ActivityAttempt.current(request.checkpoints, request.step, request.retry)
 
         async def work() -> Acted:
-            async with slots.hold(request.agent, "write" if request.writes else "read", stay=attempt.timed_out):
+            kind: Kind = "write" if request.writes else "read"
+            async with slots.hold(request.agent, kind, request.tenant, stay=attempt.timed_out):
                 return await act(runtime, request, attempt)
 
         return await attempt.journal.run(runtime.database, request.task, work, Acted())
@@ -78,7 +92,7 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
 
     @activity.defn(name=protocol.WRAP_UP)
     async def wrap_up_activity(request: WrapUpRequest) -> Record:
-        async with heartbeats(), slots.hold(request.agent, "step"):
+        async with heartbeats(), slots.hold(request.agent, "step", request.tenant):
             await wrap_up(runtime, request, await ActivityAttempt.current())
         return Record()
 
@@ -99,6 +113,11 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
     async def doubts_activity(task: UUID) -> bool:
         async with heartbeats():
             return await runtime.database.read(ledger.in_doubt_below, task)
+
+    @activity.defn(name=protocol.UNSENT)
+    async def unsent_activity(task: UUID) -> str:
+        async with heartbeats():
+            return await runtime.database.read(task_writes.why_not_finish, task)
 
     @activity.defn(name=protocol.VERIFY)
     async def verify_activity(request: VerifyRequest) -> bool:
@@ -136,8 +155,10 @@ def activities(runtime: Runtime, slots: Slots) -> list[Callable[..., Any]]:
         expiry_activity,
         acknowledge_activity,
         unseen_activity,
+        unsent_activity,
         verify_activity,
         plan_activity,
+        serve_activity,
         act_activity,
         review_activity,
         grant_activity,

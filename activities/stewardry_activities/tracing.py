@@ -14,17 +14,20 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.util.types import AttributeValue
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.records.calls import Settlement
+from stewardry.records.messages import Part
 from stewardry.records.values import Json, JsonObject, as_text, cut
 from stewardry.store.tasks import TaskRow
 from stewardry.tools import ToolContext
 from stewardry_activities.models.replies import ModelReply
+from stewardry_activities.models.requests import ModelRequest
 
 tracer = trace.get_tracer("stewardry")
 _CONTENT = 100_000
 _PROVIDERS = {"openai.azure.com": "azure.ai.openai", "anthropic.com": "anthropic", "googleapis.com": "gcp.gemini"}
 _PROVIDERS |= {"deepseek.com": "deepseek", "groq.com": "groq", "mistral.ai": "mistral_ai", "x.ai": "x_ai"}
+_PLATFORMS = {"bedrock": "aws.bedrock", "bedrock-mantle": "aws.bedrock", "vertex": "gcp.vertex_ai"}
 
 
 def span_id(key: UUID) -> int:
@@ -72,12 +75,15 @@ def activity_span(name: str, task: TaskRow, attempt: int) -> AbstractContextMana
 
 
 async def chat(
-    model: Model, where: Callable[[], str], request: JsonObject, ask: Callable[[], Awaitable[ModelReply]]
+    model: Model, where: Callable[[], str], request: ModelRequest, ask: Callable[[], Awaitable[ModelReply]]
 ) -> ModelReply:
     if not trace.get_current_span().is_recording():
         return await ask()
     host = where()
-    provider = next((name for domain, name in _PROVIDERS.items() if f".{host}".endswith(f".{domain}")), "openai")
+    by_host = (name for domain, name in _PROVIDERS.items() if f".{host}".endswith(f".{domain}"))
+    provider = _PLATFORMS.get(model.platform or "") or next(
+        by_host, "anthropic" if model.api == "anthropic" else "openai"
+    )
     about: dict[str, AttributeValue] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": provider,
@@ -86,29 +92,30 @@ async def chat(
         "server.address": host,
     }
     with _span(f"chat {model.name}", about, SpanKind.CLIENT) as span:
-        sent = request.get("messages") or request["input"]
-        _content(span, "gen_ai.input.messages", [_message(each.get("role", "tool"), each) for each in sent])
+        system = {"role": "system", "parts": [{"type": "text", "content": request.content.head.instructions}]}
+        _content(span, "gen_ai.input.messages", [system, *(_message(m.role, m.parts) for m in request.messages)])
         reply = await ask()
         span.set_attribute("gen_ai.response.finish_reasons", [reply.finish_reason or ""])
         if tokens := reply.tokens:
             span.set_attributes(
                 {"gen_ai.usage.input_tokens": tokens.input, "gen_ai.usage.output_tokens": tokens.output}
             )
-        calls = [{"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in reply.calls]
-        said = _message("assistant", {"content": reply.text, "tool_calls": calls})
+        said = _message("assistant", reply.parts)
         _content(span, "gen_ai.output.messages", [said | {"finish_reason": reply.finish_reason}])
         return reply
 
 
-def _message(role: str, body: JsonObject) -> JsonObject:
-    text = body.get("content", body.get("output"))
-    if role == "tool":
-        return {
-            "role": role,
-            "parts": [{"type": "tool_call_response", "id": body.get("tool_call_id"), "response": text or body}],
-        }
-    calls = [{"type": "tool_call", "id": call["id"], **call["function"]} for call in body.get("tool_calls", [])]
-    return {"role": role, "parts": [{"type": "text", "content": text}] * bool(text) + calls}
+def _message(role: str, parts: Sequence[Part]) -> JsonObject:
+    """A message by the conventions. A file is left out, and its label stands for it."""
+    shown: list[JsonObject] = []
+    for part in parts:
+        if part.type == "text":
+            shown.append({"type": "text", "content": part.text})
+        elif part.type == "call":
+            shown.append({"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.arguments})
+        elif part.type == "result":
+            shown.append({"type": "tool_call_response", "id": part.call_id, "response": part.text})
+    return {"role": role, "parts": shown}
 
 
 async def tool(name: str, arguments: JsonObject, context: ToolContext, sending: Awaitable[Settlement]) -> Settlement:

@@ -74,24 +74,31 @@ class Interventions:
             return
         self._halt_is_due = True
         async with self._halting:
-            halt = Halt(None if intervention.every_agent else job.agent)
-            self._evidence.halts.append(halt)
-            self._held.clear()
-            writes = await patiently(partial(client.controls.halt, halt.agent, by=OPERATOR))
-            halt.returned, halt.reported = time.monotonic(), tuple(write.arguments["ref"] for write in writes)
-            self._returned[job.id].set()
-            _log.debug("halted %s; may still land: %s", halt.agent or "all", halt.reported)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._held.wait(), _HOLDS_WITHIN)
-            self._evidence.count(intervention.kind, hit=self._held.is_set())
-            await asyncio.sleep(_HALTED_FOR)
-            halt.lifted = time.monotonic()
-            await self._lift_all(client)
+            while not await self._halt_and_lift(client, job, intervention):
+                _log.debug("a restore has taken the halt back, so it is made again")
         self._halt_is_due = False
 
-    async def _lift_all(self, client: Client) -> None:
-        for halt in await patiently(client.controls.halts):
+    async def _halt_and_lift(self, client: Client, job: Job, intervention: Intervention) -> bool:
+        """Returns whether there was still a halt to lift."""
+        halt = Halt(None if intervention.every_agent else job.agent)
+        self._evidence.halts.append(halt)
+        self._held.clear()
+        writes = await patiently(partial(client.controls.halt, halt.agent, by=OPERATOR))
+        halt.returned, halt.reported = time.monotonic(), tuple(write.arguments["ref"] for write in writes)
+        self._returned[job.id].set()
+        _log.debug("halted %s; may still land: %s", halt.agent or "all", halt.reported)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._held.wait(), _HOLDS_WITHIN)
+        self._evidence.count(intervention.kind, hit=self._held.is_set())
+        await asyncio.sleep(_HALTED_FOR)
+        halt.lifted = time.monotonic()
+        return await self._lift_all(client)
+
+    async def _lift_all(self, client: Client) -> bool:
+        halts = await patiently(client.controls.halts)
+        for halt in halts:
             agent = None if halt.agent == EVERY_AGENT else halt.agent
             with suppress(Refused):  # A restore, or an attempt that seemed to fail, has ended it.
                 await patiently(partial(client.controls.lift, agent, by=OPERATOR))
             self._evidence.count("lifted")
+        return bool(halts)

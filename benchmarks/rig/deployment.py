@@ -1,6 +1,7 @@
 """Stewardry as it is deployed: `stewardry worker` processes, and a client in this one."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import time
@@ -32,25 +33,32 @@ class Deployment:
 
     async def add_worker(self, slots: int | None = None) -> psutil.Process:
         """Returns once it polls. It runs for as long as the deployment does."""
+        process, _ = await self._run(["worker", self.folder], {"STEWARDRY_MAX_ACTIVITIES": str(slots or "")})
+        return process
+
+    async def add_cockpit(self) -> str:
+        """Returns its address. It limits nobody's rate."""
+        _, said = await self._run(["serve", "--port", "0"], {"STEWARDRY_RATE_LIMIT": "1000000/minute"})
+        return re.findall(r"Serving the cockpit at (\S+)", said)[0]
+
+    async def _run(self, arguments: list[str | Path], more: dict[str, str]) -> tuple[psutil.Process, str]:
         environment = own_environment() | {
             "TEMPORAL_ADDRESS": self.settings.temporal_address or "",
             "STEWARDRY_DATABASE_URL": self.settings.database_url or "",
             "STEWARDRY_TASK_QUEUE": self.settings.task_queue,
         }
-        if slots:
-            environment["STEWARDRY_MAX_ACTIVITIES"] = str(slots)
-        log = self.folder / f"worker-{uuid4().hex[:8]}.log"
-        command = [Path(sys.executable).with_name("stewardry"), "worker", self.folder]
+        log = self.folder / f"{arguments[0]}-{uuid4().hex[:8]}.log"
+        command = [Path(sys.executable).with_name("stewardry"), *arguments]
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
-                *command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                *command, env=environment | more, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
-        self.stack.push_async_callback(_end, process)
-        while "Serving" not in log.read_text():
+        self.stack.push_async_callback(end, process)
+        while "Serving" not in (said := log.read_text()):
             if process.returncode is not None:
-                raise Unfinished(f"A worker did not start:\n{log.read_text()}")
+                raise Unfinished(f"`stewardry {arguments[0]}` did not start:\n{said}")
             await asyncio.sleep(0.1)
-        return psutil.Process(process.pid)
+        return psutil.Process(process.pid), said
 
 
 @asynccontextmanager
@@ -79,7 +87,7 @@ async def until(condition: Callable[[], bool], what: str, seconds: float = 240) 
         await asyncio.sleep(0.1)
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def end(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         process.kill()
     await process.wait()

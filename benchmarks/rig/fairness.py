@@ -1,4 +1,4 @@
-"""How long one agent's work takes while another's model calls hang on the same worker."""
+"""How long one agent's or tenant's work takes while another's model calls hang on the same worker."""
 
 import asyncio
 import json
@@ -69,12 +69,13 @@ async def _time_both(client: Client, approvals: Sequence[tuple[str, str]], at_th
     return Timings(at_the_model=at_the_model, approved_write=writes, new_task=new)
 
 
-async def measure(servers: Servers, sizes: Sequence[int], rounds: int) -> dict[int, Timings]:
-    """By the number of hanging tasks, from none."""
+async def measure(servers: Servers, sizes: Sequence[int], rounds: int, *, tenants: bool = False) -> dict[int, Timings]:
+    """By the number of hanging tasks, from none. With `tenants`, those are another tenant's tasks of the same agent."""
     async with ScriptedModel(_play) as model, bare_deployment(servers) as deployment:
         _write_agents(deployment.folder, model.url)
         await deployment.add_worker()
-        client, timings = deployment.client, dict[int, Timings]()
+        client, timings = deployment.client.for_tenant(_OTHER if tenants else None), dict[int, Timings]()
+        agent, tenant = (_OTHER, _HANGING) if tenants else (_HANGING, None)
 
         async def awaiting_approval() -> tuple[str, str]:
             task = await client.wait(await client.start(_OTHER, "Order."))
@@ -87,7 +88,7 @@ async def measure(servers: Servers, sizes: Sequence[int], rounds: int) -> dict[i
         approvals = {size: [await awaiting_approval() for _ in range(rounds)] for size in (0, *sizes)}
         for size in (0, *sizes):
             for _ in range(size - max(timings, default=0)):
-                await client.start(_HANGING, "Hang.")
+                await deployment.client.start(agent, "Hang.", tenant=tenant)
             await until(lambda size=size: hanging() >= min(size, deployment.settings.max_activities), "calls to hang")
             await asyncio.sleep(_SETTLE)
             timings[size] = await _time_both(client, approvals[size], hanging())

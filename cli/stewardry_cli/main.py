@@ -11,8 +11,12 @@ from typer.core import TyperGroup
 from stewardry.errors import InvalidInput, StewardryError
 from stewardry_cli.commands import (
     admin,
+    audit,
     check,
+    connect,
+    consent,
     controls,
+    credential,
     demo,
     dev,
     eval,
@@ -23,6 +27,7 @@ from stewardry_cli.commands import (
     report,
     serve,
     signals,
+    slack,
     tasks,
     undo,
     worker,
@@ -36,6 +41,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Run in production": [
         worker.worker,
         serve.serve,
+        connect.connect,
         worker.migrate,
         admin.doctor,
         admin.watchdog,
@@ -119,6 +125,42 @@ _add_group(
     serve.create,
     serve.list_,
     serve.revoke,
+)
+_add_group(
+    "slack",
+    "Set up the Slack app, and link its members to people.",
+    "Run in production",
+    slack.manifest,
+    slack.link,
+    slack.unlink,
+    slack.list_,
+)
+_add_group(
+    "credential",
+    "Set, list and delete the keys that tools and models use for a tenant or a user.",
+    "Run in production",
+    credential.set_,
+    credential.list_,
+    credential.delete,
+    credential.reencrypt,
+)
+_add_group(
+    "audit",
+    "Read, verify and export the log of who allowed and did what.",
+    "Oversee agents",
+    audit.list_,
+    audit.verify,
+    audit.export,
+    audit.checkpoint,
+    audit.keys,
+    audit.accept,
+)
+_add_group(
+    "consent",
+    "List and revoke users' consents for tasks to act in their accounts.",
+    "Run in production",
+    consent.list_,
+    consent.revoke,
 )
 _add_group(
     "memory",

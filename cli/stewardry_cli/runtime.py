@@ -1,17 +1,24 @@
 """Running a command's work against the configured servers, or else the embedded ones."""
 
 import asyncio
+import inspect
 import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextvars import ContextVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from stewardry_cli.options import Tenant, me
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
     from stewardry.settings import Settings
 
 Value = TypeVar("Value")
+Command = TypeVar("Command", bound=Callable[..., None])
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_tenant: ContextVar[str | None] = ContextVar("tenant", default=None)
 
 
 @contextmanager
@@ -47,12 +54,31 @@ async def apply_migrations(database_url: str) -> list[str]:
         await database.close()
 
 
+def within_tenant(command: Command) -> Command:
+    """Give a command the option `--tenant`, which confines the client that `with_client` gives it."""
+
+    @wraps(command)
+    def confined(*, tenant: str | None = None, **arguments: Any) -> None:
+        before = _tenant.set(tenant)
+        try:
+            command(**arguments)
+        finally:
+            _tenant.reset(before)
+
+    signature = inspect.signature(command)
+    option = inspect.Parameter("tenant", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Tenant)
+    confined.__signature__ = signature.replace(parameters=[*signature.parameters.values(), option])  # type: ignore[attr-defined]
+    confined.__annotations__ = command.__annotations__ | {"tenant": Tenant}
+    return cast(Command, confined)
+
+
 def with_client(work: Callable[["Client"], Awaitable[Value]]) -> Value:
     from stewardry.client.client import Client
+    from stewardry.records.principals import Principal
 
     async def connected(settings: "Settings") -> Value:
         async with await Client.connect(settings) as client:
-            return await work(client)
+            return await work(client.acting_as(Principal(name=me(), roles=[])).for_tenant(_tenant.get()))
 
     with servers() as settings:
         return run(connected(settings))

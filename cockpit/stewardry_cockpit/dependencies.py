@@ -1,10 +1,12 @@
 """What every route depends on: the client, the caller, the task that is meant, and the request's body."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from fastapi import Depends, HTTPException, Query, Request, Security
 from fastapi.dependencies.models import Dependant
@@ -14,13 +16,16 @@ from pydantic import AfterValidator, BaseModel
 from stewardry.client import tokens
 from stewardry.client.client import Client
 from stewardry.errors import InvalidInput
+from stewardry.records.principals import Identity, Principal
 from stewardry.records.tasks import Task
 from stewardry.records.values import Json, JsonObject, read_json
 from stewardry.settings import Settings
-from stewardry_cockpit.auth.callers import Caller, SignedInAsOther, unknown
+from stewardry_cockpit.auth import access
+from stewardry_cockpit.auth.callers import SignedInAsOther, holder, unknown
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.read_access import Reader
 from stewardry_cockpit.auth.throttle import Throttle
+from stewardry_cockpit.chat_apps.relay import Relay
 from stewardry_cockpit.open_streams import OpenStreams
 from stewardry_cockpit.poller import Poller
 from stewardry_cockpit.settings import Options
@@ -30,6 +35,8 @@ PAGE_HEADER = "X-Stewardry-Page"
 """Marks a request as the page's own. Another site can make a browser send a cookie, but not this header."""
 AS_HEADER = "Stewardry-As"
 """The percent-encoded name that the sender shows. A browser's tabs share one cookie, so it may have changed hands."""
+AS_TENANT_HEADER = "Stewardry-As-Tenant"
+"""The tenant that goes with that name, or nothing for the platform."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,17 @@ class Service:
     options: Options
     environ: Mapping[str, str]
     issuer: Issuer | None
+    chat_apps: Mapping[str, Relay]
     poller: Poller
     streams: OpenStreams
     throttle: Throttle
     strict_throttle: Throttle
     """For requesters, and for those who have shown no valid credential."""
+    uploading: WeakValueDictionary[Identity, asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
+    """The turns of each caller who is uploading."""
 
-    async def identify(self, request: Request) -> Caller:
+    async def identify(self, request: Request, also_for: str | None = None) -> Principal:
+        """`also_for` is an audience that an issuer's token may have, beside the cockpit's own."""
         secret = bearer(request)
         if secret is None:
             secret = request.cookies.get(SESSION_COOKIE)
@@ -54,10 +65,14 @@ class Service:
             if request.method not in ("GET", "HEAD"):
                 ensure_from_page(request)
         elif self.issuer and not secret.startswith(tokens.PREFIX):
-            return await self.issuer.bearer(secret)
+            return await self.issuer.bearer(secret, also_for)
         if (token := await self.client.tokens.find(secret)) is None:
             raise unknown("The token is unknown, revoked or expired.")
-        return Caller.holding(token)
+        return holder(token)
+
+    def address(self, request: Request) -> str:
+        """Where people reach the cockpit, or else where this request says that it has."""
+        return self.settings.public_url or str(request.base_url).rstrip("/")
 
     async def count_stranger(self, request: Request) -> None:
         await self.strict_throttle.count("address", request.client.host if request.client else "")
@@ -73,9 +88,12 @@ def ensure_from_page(request: Request) -> None:
         raise HTTPException(403, f"A change that is made with a cookie needs the header {PAGE_HEADER}.")
 
 
-def ensure_sent_as(request: Request, name: str) -> None:
+def ensure_sent_as(request: Request, caller: Principal) -> None:
+    name, tenant = caller.name, caller.tenant or ""
     if AS_HEADER in request.headers and (shown := unquote(request.headers[AS_HEADER])) != name:
         raise SignedInAsOther(f"This was sent as {shown}, but {name} is signed in now. Nothing was done.")
+    if request.headers.get(AS_TENANT_HEADER, tenant) != tenant:
+        raise SignedInAsOther(f"{name} of {tenant or 'the platform'} is signed in now. Nothing was done.")
 
 
 async def _service(request: Request) -> Service:
@@ -83,23 +101,43 @@ async def _service(request: Request) -> Service:
     return service
 
 
-Cockpit = Annotated[Service, Depends(_service)]
+Platform = Annotated[Service, Depends(_service)]
+"""With a client that reaches every tenant. It is for what comes before a caller is known."""
 
 
-async def admitted(
-    request: Request, service: Cockpit, _: Annotated[object, Security(HTTPBearer(auto_error=False))]
-) -> Caller:
+async def admit(request: Request, service: Service, also_for: str | None = None) -> Principal:
     """Identify the caller, and count the request against their rate limit, or their address's if that fails."""
     try:
-        caller = await service.identify(request)
+        caller = await service.identify(request, also_for)
     except HTTPException:
         await service.count_stranger(request)
         raise
-    await (service.strict_throttle if caller.is_requester else service.throttle).count("caller", caller.name)
+    throttle = service.strict_throttle if caller.is_requester else service.throttle
+    await throttle.count("caller", caller.tenant or "", caller.name)
     return caller
 
 
-Anyone = Annotated[Caller, Depends(admitted)]
+async def admitted(
+    request: Request, service: Platform, _: Annotated[object, Security(HTTPBearer(auto_error=False))]
+) -> Principal:
+    return await admit(request, service)
+
+
+Anyone = Annotated[Principal, Depends(admitted)]
+
+
+async def _confined(
+    caller: Anyone,
+    service: Platform,
+    tenant: Annotated[str | None, Query(description="For the platform's staff: only within this tenant.")] = None,
+) -> Service:
+    if tenant is not None:
+        access.ensure(caller, "take_part", tenant=tenant)
+    return replace(service, client=service.client.acting_as(caller).for_tenant(tenant))
+
+
+Cockpit = Annotated[Service, Depends(_confined)]
+"""With a client that acts as the caller, and so reaches only their tenant."""
 
 
 async def _reader(caller: Anyone, service: Cockpit) -> Reader:
@@ -115,35 +153,28 @@ async def guard(request: Request, caller: Anyone) -> None:
     A route that takes neither `Reading` nor `TheTask` has not asked what its caller may read, so it is only for those
     who may read everything.
     """
-    ensure_sent_as(request, caller.name)
-    if not caller.reads_everything and not _takes_reader(request.scope["route"].dependant):
-        raise HTTPException(403, f"This takes a built-in staff role, and {caller.name} has {', '.join(caller.roles)}.")
+    ensure_sent_as(request, caller)
+    if not _takes_reader(request.scope["route"].dependant):
+        access.ensure(caller, "read_all")
 
 
 def _takes_reader(dependant: Dependant) -> bool:
     return dependant.call is _reader or any(map(_takes_reader, dependant.dependencies))
 
 
-def ranking(role: str) -> Callable[[Caller], Awaitable[Caller]]:
-    """A dependency that admits only callers who rank as `role`."""
+def allowed_to(action: access.Action) -> Callable[[Principal], Awaitable[Principal]]:
+    """A dependency that admits only callers who may do `action`."""
 
-    async def check(caller: Anyone) -> Caller:
-        if not caller.ranks_as(role):
-            raise caller.lacks(role)
+    async def check(caller: Anyone) -> Principal:
+        access.ensure(caller, action)
         return caller
 
     return check
 
 
-async def _acting(caller: Anyone) -> Caller:
-    if not caller.is_requester and not caller.ranks_as("operator"):
-        raise caller.lacks("operator")
-    return caller
-
-
-Operator = Annotated[Caller, Depends(ranking("operator"))]
-Admin = Annotated[Caller, Depends(ranking("admin"))]
-Actor = Annotated[Caller, Depends(_acting)]
+Operator = Annotated[Principal, Depends(allowed_to("operate"))]
+Admin = Annotated[Principal, Depends(allowed_to("administer"))]
+Actor = Annotated[Principal, Depends(allowed_to("act"))]
 """An operator, or a requester."""
 Segment = Annotated[str, AfterValidator(unquote)]
 """Routes are matched on the path as it was sent, since an id may hold a slash."""
@@ -157,7 +188,7 @@ async def _task(id: Segment, reader: Reading) -> Task:
 TheTask = Annotated[Task, Depends(_task)]
 
 
-async def _content(request: Request, service: Cockpit) -> bytes:
+async def _content(request: Request, service: Platform) -> bytes:
     limit, content = service.options.max_body, bytearray()
     too_large = HTTPException(413, f"The request's body is over the limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:

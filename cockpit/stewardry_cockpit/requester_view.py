@@ -6,11 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from stewardry.client.client import Client
-from stewardry.items import Approval, Handover, Item, Question
+from stewardry.items import Approval, ConsentRequest, Handover, Item, Question
 from stewardry.records import events
+from stewardry.records.attachments import Attachments
 from stewardry.records.signals import GIVEN
-from stewardry.records.tasks import CLOSED, InboxEntry, State, Task
-from stewardry.records.values import Json, JsonObject, Record, as_text
+from stewardry.records.tasks import CLOSED, InboxEntry, State, Task, user_id
+from stewardry.records.values import Json, JsonObject, Record, is_none
 
 
 class OpenQuestion(Record):
@@ -28,22 +29,37 @@ class Confirmation(Record):
     expires_at: datetime | None
 
 
+class OpenConsent(Record):
+    kind: Literal["consent"] = "consent"
+    id: str
+    service: str
+    scopes: list[str]
+    link: str
+    expires_at: datetime
+
+    @classmethod
+    def of(cls, request: ConsentRequest) -> "OpenConsent":
+        return cls(**request.model_dump(include=set(cls.model_fields)))
+
+
 class Conversation(Record):
     id: str
     agent: str
     goal: str | None
     """None unless they wrote it."""
+    attachments: Attachments = ()
+    """Those of the goal, if they wrote it."""
     state: State
     reply: str | None
-    pending: list[OpenQuestion | Confirmation]
+    pending: list[OpenQuestion | Confirmation | OpenConsent]
     output: Json
     created_at: datetime
-    over_budget_until: datetime | None = Field(default=None, exclude_if=lambda until: until is None)
+    over_budget_until: datetime | None = Field(default=None, exclude_if=is_none)
     """Set while the task waits because their own budget for the day is spent."""
 
 
 def user_of(task: Task) -> str | None:
-    return as_text(task.user["id"]) if task.user and task.user.get("id") is not None else None
+    return user_id(task.user)
 
 
 async def is_own(client: Client, task: Task, name: str) -> bool:
@@ -57,6 +73,7 @@ def requester_view(task: Task, waiting: list[InboxEntry], said_last: str | None)
         id=task.id,
         agent=task.agent,
         goal=task.goal if task.started_by == user_of(task) else None,
+        attachments=task.attachments if task.started_by == user_of(task) else (),
         state=task.state,
         reply=said_last,
         pending=[shown for entry in waiting if entry.user == task.user and (shown := _for_user(entry.item))],
@@ -76,7 +93,9 @@ def _output(task: Task) -> Json:
     return None if task.reason and task.output == task.reply else task.output
 
 
-def _for_user(item: Item) -> OpenQuestion | Confirmation | None:
+def _for_user(item: Item) -> OpenQuestion | Confirmation | OpenConsent | None:
+    if isinstance(item, ConsentRequest):
+        return OpenConsent.of(item)
     if isinstance(item, Question):
         return OpenQuestion(id=item.id, text=item.text)
     if isinstance(item, Approval) and item.ballot.awaits_user:
@@ -95,9 +114,11 @@ def told(event: events.Event, task: Task) -> JsonObject | None:
             return {"type": "reply", "from": "staff", "text": event.text}
         case events.MessageReceived() if event.by == user_of(task):
             message_id = event.id.removeprefix(GIVEN) if event.id.startswith(GIVEN) else None
-            return {"type": "message", "id": message_id, "text": event.text}
+            return {"type": "message", "id": message_id, **event.model_dump(include={"text", "attachments"})}
         case events.Asked(item=Approval() as item) if confirmation := _for_user(item):
             return {"type": "confirmation", **confirmation.model_dump(mode="json", exclude={"kind"})}
+        case events.Asked(item=ConsentRequest() as item):
+            return {"type": "consent", **OpenConsent.of(item).model_dump(mode="json", exclude={"kind"})}
         case events.StateChanged() if event.state in CLOSED:
             return {"type": "end", "state": event.state, "output": _output(task)}
     return None

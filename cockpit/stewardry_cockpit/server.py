@@ -16,6 +16,7 @@ from stewardry.settings import Settings
 from stewardry_cockpit.app import application
 from stewardry_cockpit.auth.oidc import Issuer
 from stewardry_cockpit.auth.throttle import Throttle
+from stewardry_cockpit.chat_apps.relay import relaying
 from stewardry_cockpit.dependencies import Service
 from stewardry_cockpit.open_streams import OpenStreams
 from stewardry_cockpit.poller import Poller
@@ -50,17 +51,28 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
+async def _signing_client(settings: Settings) -> AsyncIterator[Client]:
+    async with await Client.connect(settings) as client:
+        client.signs = True
+        yield client
+
+
+@asynccontextmanager
 async def running_cockpit(
     listener: socket.socket, settings: Settings, options: Options, environ: Mapping[str, str] = os.environ
 ) -> AsyncIterator[None]:
-    async with await Client.connect(settings) as client, httpx2.AsyncClient(timeout=10) as http:
-        client.signs = True
+    async with (
+        _signing_client(settings) as client,
+        httpx2.AsyncClient(timeout=10) as http,
+        relaying(client, settings, environ) as chat_apps,
+    ):
         service = Service(
             client=client,
             settings=settings,
             options=options,
             environ=environ,
             issuer=Issuer(options, http) if options.oidc_issuer else None,
+            chat_apps=chat_apps,
             poller=Poller(client.browse),
             streams=OpenStreams(options),
             throttle=Throttle(options.rate_limit),
@@ -76,6 +88,7 @@ async def running_cockpit(
             timeout_keep_alive=75,  # Longer than a load balancer keeps its own side open.
             timeout_graceful_shutdown=_DRAIN,
         )
+        sealing = asyncio.create_task(client.audit.checkpointer.run())
         server = _Server(config)
         running = asyncio.gather(server.serve([listener]), service.poller.run())
         watching = asyncio.create_task(
@@ -85,6 +98,8 @@ async def running_cockpit(
             yield
         finally:
             watching.cancel()
+            sealing.cancel()
             service.poller.close()
             server.should_exit = True
             await asyncio.shield(running)
+            await asyncio.wait([sealing])

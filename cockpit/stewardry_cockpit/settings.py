@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_val
 from pydantic_settings import NoDecode
 
 from stewardry.config.roles import not_misspelt
+from stewardry.records.tenants import Tenant
 from stewardry.settings import FromEnvironment, web_address
 
 
@@ -52,6 +53,13 @@ class Options(FromEnvironment):
     oidc_name_claim: str = "email"
     oidc_groups_claim: str = "groups"
     oidc_roles: Annotated[list[GroupRole], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
+    oidc_tenant_claim: str | None = None
+    oidc_platform_tenant: Tenant = None
+    """The value of that claim which stands for the platform."""
+    oidc_platform_group: str | None = None
+    """Its members are the platform's if they lack that claim. Anyone else who lacks it is refused."""
+    oidc_attribute_claims: Annotated[list[str], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
+    """Those that become a requester's attributes."""
 
     @model_validator(mode="after")
     def _oidc_is_whole(self) -> Self:
@@ -62,4 +70,8 @@ class Options(FromEnvironment):
         }
         if any(parts.values()) and (missing := [name for name, value in parts.items() if not value]):
             raise ValueError(f"for OIDC is missing: STEWARDRY_OIDC_{missing[0]}")
+        if (self.oidc_platform_tenant or self.oidc_platform_group) and not self.oidc_tenant_claim:
+            raise ValueError(
+                "for OIDC is missing: STEWARDRY_OIDC_TENANT_CLAIM, without which everyone is the platform's"
+            )
         return self

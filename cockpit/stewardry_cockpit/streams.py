@@ -51,7 +51,7 @@ class Stream:
         self._service, self._request, self._task, self._after = service, request, task, after
 
     async def response(self, frames: Callable[[], AsyncIterator[ServerSentEvent]]) -> Response:
-        if self._task.closed and not await self._service.client.browse.events(self._task, self._after, 1):
+        if self._task.closed and not await self._reader.client.browse.events(self._task, self._after, 1):
             return Response(status_code=204)  # Which tells an EventSource not to come back.
         return _CountedResponse(frames(), self._service.streams.one_more(self._reader.caller))
 
@@ -90,7 +90,7 @@ class Stream:
 
     async def _updates(self) -> AsyncIterator[_Update]:
         """Yield the task's changes until it has ended and every event is out. An outage of Postgres is waited out."""
-        browse, poller = self._service.client.browse, self._service.poller
+        browse, poller = self._reader.client.browse, self._service.poller
         task, after, checked_at = self._task, self._after, time.monotonic()
         seen: Pulse | None = None
         while not poller.closed:

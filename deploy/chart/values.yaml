@@ -13,6 +13,8 @@ database:
   url: {secret: "", key: url, value: ""}
   poolSize: 10 # Connections of each pod.
 payloadKeys: {secret: "", key: keys, value: ""} # Optional. They encrypt what Temporal stores.
+credentialKeys: {secret: "", key: keys, value: ""} # Optional. They encrypt the credentials of tenants and users.
+auditKeys: {secret: "", key: keys, value: ""} # Optional. They sign the checkpoints of the audit log.
 
 temporal:
   address: "" # HOST:PORT
@@ -67,7 +69,7 @@ cockpit:
   replicas: 2
   trustedProxies: [] # Addresses or CIDRs whose X-Forwarded-* headers are believed.
   env: {}
-  envFrom: [] # For webhooks' secrets and single sign-on.
+  envFrom: [] # For the secrets of webhooks, single sign-on and Slack.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 512Mi}
@@ -106,7 +108,7 @@ networkPolicy:
   egress:
     all: [] # Postgres, Temporal and the trace collector.
     worker: [] # Models, tools and notifications.
-    cockpit: [] # The issuer of single sign-on.
+    cockpit: [] # The issuer of single sign-on, its UserInfo endpoint, and Slack.
 
 monitoring:
   # The first two need the Prometheus Operator, with the labels that your Prometheus selects by.

@@ -15,14 +15,17 @@ from unittest.mock import patch
 
 from stewardry.agent import Agent, AgentOrPath
 from stewardry.config import references
-from stewardry.config.agent import Model
 from stewardry.config.files import file_error
+from stewardry.config.models import Model
 from stewardry.config.variables import expand
 from stewardry.errors import InvalidInput
+from stewardry.records.costs import format_total
+from stewardry.records.credentials import valid_name, valid_value
 from stewardry.records.statistics import Figures, summed
 from stewardry.records.values import cut
 from stewardry.records.versions import AgentVersion
 from stewardry.settings import Settings
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.models import prices
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.transport import Transport
@@ -67,7 +70,7 @@ async def evaluate(
         )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(_environment(loaded_set))
-        real = await stack.enter_async_context(closing(RealSources(os.environ)))
+        real = await stack.enter_async_context(closing(RealSources(os.environ, _credentials(loaded_set))))
         set_agent = loaded_set.path.parent / loaded_set.settings.agent
         under_test = await AgentUnderTest.load(agent or set_agent, real, model)
         baseline = await _baseline(against, agent or set_agent, real, loaded_set.cases, scripted=scripted)
@@ -89,6 +92,7 @@ async def evaluate(
                 set_agent,
                 agents_under_test,
                 await stack.enter_async_context(closing(Transport(os.environ))),
+                real.credentials,
             )
         hosting = await stack.enter_async_context(host(servers))
         total = len(loaded_set.cases) * repeat * len(agents_under_test)
@@ -115,11 +119,15 @@ def _results(
     loaded_set, supporting_models, scripted = runner.chosen, runner.supporting_models, runner.supporting_models is None
     runs = runner.runs()
     earlier = baseline if isinstance(baseline, Run) else next((run for run in runs[1:] if run.trials), None)
-    if supporting_models and supporting_models.cost:
-        notes.append(f"Judges and personas cost {sum(supporting_models.cost):.4f}, which is in no agent's figures.")
-    models = [model for tested in agents_under_test for model in tested.version.model.chain()]
-    for name in prices.unpriced(models, Endpoints(os.environ)):
-        notes.append(f"The price of {name} is not known, so its cost is left out of the figures.")
+    if supporting_models and supporting_models.costs:
+        notes.append(
+            f"The cost of judges and personas is {format_total(supporting_models.costs)}. It is in no agent's figures."
+        )
+    models = [
+        model for tested in agents_under_test for agent in tested.agents for model in agent.settings.billed_models()
+    ]
+    for name in dict.fromkeys(prices.unpriced(models, Endpoints(os.environ))):
+        notes.append(f"The price of {name} is not known, so neither is its cost.")
     if scripted:
         notes.append("Scripts played the model. This tests the runtime, the policy and the set, and no model's skill.")
     if scripted and any(case.persona or case.expect.judge for case in loaded_set.cases):
@@ -139,6 +147,17 @@ async def _environment(eval_set: EvalSet) -> AsyncIterator[None]:
         with patch.dict(os.environ, variables):
             await _reset(eval_set)
             yield
+
+
+def _credentials(eval_set: EvalSet) -> CredentialReader:
+    """The set's own credentials. Those of production are never read."""
+    given = {}
+    for name, value in eval_set.settings.credentials.items():
+        try:
+            given[valid_name(name)] = valid_value(expand(value, os.environ))
+        except InvalidInput as error:
+            raise file_error(eval_set.path, [f"credentials.{name}: {error}"]) from None
+    return CredentialReader(given=given)
 
 
 async def _reset(eval_set: EvalSet) -> None:
@@ -180,13 +199,17 @@ async def _baseline(
 
 
 def _supporting_models(
-    eval_set: EvalSet, set_agent: Path, agents_under_test: Sequence[AgentUnderTest], transport: Transport
+    eval_set: EvalSet,
+    set_agent: Path,
+    agents_under_test: Sequence[AgentUnderTest],
+    transport: Transport,
+    credentials: CredentialReader,
 ) -> SupportingModels:
     """The judge and the played user. They default to the model of the set's own agent.
 
     Whichever versions are compared, the same models judge them and talk to them.
     """
-    default = Agent.load(set_agent).settings.model
+    default = Agent.load(set_agent).model
 
     def filled(model: Model | None) -> Model:
         return default.beside(model.model_copy(update={"name": expand(model.name, os.environ)})) if model else default
@@ -197,7 +220,7 @@ def _supporting_models(
     )
     for under_test in agents_under_test:
         under_test.ensure_credentials(*needed)
-    return SupportingModels(transport, judge, user, agents_under_test[0].version.policy.mask)
+    return SupportingModels(transport, judge, user, agents_under_test[0].version.policy.mask, credentials)
 
 
 @dataclass(frozen=True)
@@ -247,7 +270,7 @@ class _Runner:
             set_digest=self.chosen.digest,
             agent=version.name,
             version=version.id,
-            model=version.model.name,
+            model=version.model.name if version.model else "",
             scripted=self.supporting_models is None,
             started_at=begun.started_at,
             trials=sorted((trial for trial, _ in begun.ended), key=lambda trial: (place[trial.case], trial.number)),

@@ -3,9 +3,10 @@ name: after-sales
 instructions: |
   You settle after-sales tickets for a small shop.
 
-  Read the ticket, its order and the policy that applies before you act. Refund only what the policy allows, and only
-  for the items concerned. Once a refund has landed, add a note to the ticket. If a refund is rejected, do not promise
-  one. If the policy does not cover the case, escalate; otherwise always reply to the customer.
+  First intend a note and a reply on the ticket. Then read the ticket, its order and the policy that applies. Refund
+  only what the policy allows, and only for the items concerned. Once a refund has landed, add a note to the ticket. If
+  a refund is rejected, do not promise one. If the policy does not cover the case, escalate; otherwise always reply to
+  the customer.
 
   End with one sentence that says what you did.
 model: ${AFTER_SALES_MODEL:-gpt-5-mini}
@@ -17,8 +18,10 @@ tools:
 policy:
   tools:
     "get_*": read
-    add_note: {risk: write, recovery: key}
-    reply: {risk: write, recovery: key}
+    get_ticket: {sealed: [text, entries.text]}   # The customer's words. Reading them taints the task.
+    # These need no approval even then, if the model intended them for this ticket before it read.
+    add_note: {risk: write, recovery: key, intent: {free: [text]}}
+    reply: {risk: write, recovery: key, intent: {free: [text]}}
     refund:
       risk: high
       recovery: key

@@ -44,10 +44,11 @@ policy:
       because: More than the report's total
     - tool: pay
       sum: amount
-      per: [user, day]
+      per: [user]
+      within: 24h
       over: 200
       then: ask
-      because: A manager approves above 200 a day
+      because: A manager approves above 200
     - tool: pay
       when: args.amount > 2000
       then: ask

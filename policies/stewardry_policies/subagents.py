@@ -6,7 +6,7 @@ above it.
 
 from typing import get_args
 
-from stewardry.config.policy import Filters, Risk
+from stewardry.config.policy import Filters, Intent, Risk
 from stewardry.records.undo import with_undos_of
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies.gate import access
@@ -25,7 +25,10 @@ def under(child: AgentVersion, parent: AgentVersion, phase: str | None) -> Agent
         and not access.unavailable(parent.tools[name], phase)
         and _same_kind(tool, parent.tools[name])
     }
-    return _changed(child, tools=tools, policy=child.policy.model_copy(update={"filters": filters}))
+    policy = child.policy.model_copy(update={"filters": filters})
+    if parent.policy.attachments.unscreened and not child.policy.withholds_attachments:
+        policy = policy.model_copy(update={"attachments": policy.attachments.model_copy(update={"unscreened": True})})
+    return _changed(child, tools=tools, policy=policy)
 
 
 def to_undo_under(child: AgentVersion, parent: AgentVersion) -> AgentVersion:
@@ -61,5 +64,10 @@ def _stricter_of(own: Tool, parent_tool: Tool) -> Tool:
         "pick": parent_tool.pick or own.pick,
         "untrusted": own.untrusted or parent_tool.untrusted,
         "sends": own.sends or parent_tool.sends,
+        "intent": own.intent and parent_tool.intent and _free_in_both(own.intent, parent_tool.intent),
     }
     return own.model_copy(update=stricter)
+
+
+def _free_in_both(own: Intent, parents: Intent) -> Intent:
+    return Intent(free=[name for name in own.free if name in parents.free])

@@ -22,7 +22,9 @@ class ToolSpec:
     description: str
     parameters: JsonObject
     declared: ToolPolicy = field(default_factory=ToolPolicy)
-    """What its decorator declares. An MCP server's annotations are only its claims, and are not taken."""
+    """What its decorator declares. An MCP server's annotations are only its claims, and never loosen anything."""
+    open_world: bool = False
+    """Its MCP server says that it deals with outsiders."""
     gets_key: bool = True
     """False for a function that takes no context."""
     model_written: bool = False
@@ -37,8 +39,8 @@ def permit(listed: ToolSpec, policy: Policy, mode: Mode = "auto") -> Tool | None
     """The tool with its terms, or None if nothing gives it a risk. `mode` is the agent's.
 
     The entry under its exact name wins over patterns, a longer pattern over a shorter one, and patterns over the
-    decorator. But only the exact name can lower a risk or a mode, or clear `withheld`, `untrusted` or `sends`, so that
-    a broad pattern never frees a tool by accident.
+    decorator. But only the exact name can lower a risk or a mode, or clear a guard such as `untrusted`, so that a broad
+    pattern never frees a tool by accident.
     """
     general, exact = _layers(listed, policy)
     risk = exact.risk or implied_risk(listed, policy)
@@ -49,10 +51,11 @@ def permit(listed: ToolSpec, policy: Policy, mode: Mode = "auto") -> Tool | None
     for layer in (*general, exact):
         terms |= {key: value for key, value in layer if value is not None}
         approval = approval.changed_by(layer.approval)
-    for guard in ("withheld", "untrusted", "sends"):
+    for guard in ("withheld", "untrusted", "sends", "private"):
         terms[guard] = (
             any(getattr(layer, guard) for layer in general) if getattr(exact, guard) is None else terms[guard]
         )
+    terms |= _about_outsiders(listed, [*general, exact], terms)
     tightest = max([mode, *(layer.mode for layer in general if layer.mode)], key=get_args(Mode).index)
     arguments = listed.parameters.get("properties", {})
     bound = {name: value for layer in general for name, value in (layer.bind or {}).items() if name in arguments}
@@ -64,6 +67,7 @@ def permit(listed: ToolSpec, policy: Policy, mode: Mode = "auto") -> Tool | None
         "bind": bound | (exact.bind or {}),
         "facts": {name: lift for layer in (*general, exact) for name, lift in (layer.facts or {}).items()},
         "phases": phases if policy.phases else None,
+        "intent": terms.get("intent") or None,
     }
     return Tool(
         name=listed.name,
@@ -74,6 +78,20 @@ def permit(listed: ToolSpec, policy: Policy, mode: Mode = "auto") -> Tool | None
         null_defaults=listed.null_defaults,
         **terms,
     )
+
+
+def _about_outsiders(listed: ToolSpec, layers: Sequence[ToolPolicy], terms: Mapping[str, Any]) -> dict[str, Any]:
+    """`sealed`, `untrusted` and `sends`. What a server claims holds only where the policy is silent."""
+    named = [] if layers[-1].sealed is False else [layer.sealed for layer in layers if layer.sealed]
+    paths = sorted({path for sealed in named if isinstance(sealed, list) for path in sealed})
+    sealed = True in named or paths or False
+    untrusted, sends = (
+        terms[guard] or (listed.open_world and all(getattr(layer, guard) is None for layer in layers))
+        for guard in ("untrusted", "sends")
+    )
+    if sealed:  # The policy has said where outsiders' text is, unless it also says that the rest is theirs.
+        untrusted = terms["untrusted"] and sealed is not True
+    return {"sealed": sealed, "untrusted": untrusted, "sends": sends}
 
 
 def _layers(listed: ToolSpec, policy: Policy) -> tuple[list[ToolPolicy], ToolPolicy]:

@@ -56,6 +56,16 @@ def cast(ballot: Ballot, vote: Vote) -> Ballot:
     return ballot.model_copy(update={"votes": (*ballot.votes, vote)})
 
 
+def ensure_may_edit(approval: Approval, vote: Vote) -> None:
+    ensure_entitled(approval.ballot, vote, "edit this call", approval.terms)
+
+
+def ensure_may_reject(approval: Approval, vote: Vote) -> None:
+    """One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call."""
+    if not vote.own:
+        ensure_entitled(approval.ballot, vote, "reject this call", approval.terms)
+
+
 def after_edit(ballot: Ballot, needs: Needs, editor: Vote) -> Ballot:
     """The new ballot for a call whose arguments were edited.
 

@@ -1,21 +1,27 @@
 """Past tasks as whole trajectories, through `Client.archive`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from typing import Unpack
 from uuid import UUID
 
+from stewardry.client.ledger_csv import CsvPiece, ledger_csv
+from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.config.validation import read_period
 from stewardry.errors import TaskNotFound
+from stewardry.records.filters import FilterArguments, Filters, SearchArguments
 from stewardry.records.statistics import Overview
 from stewardry.records.tasks import Origin, Provenance, Task
 from stewardry.records.trajectories import LedgerRow, Trajectory
 from stewardry.records.values import clean
-from stewardry.store import archive, statistics
+from stewardry.store import archive, lists, statistics
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 
 Period = str | timedelta | None
 """None is all time."""
+_LEDGER_PAGE = 200
 
 
 class Archive:
@@ -68,14 +74,33 @@ class Archive:
         overview = await self._database.read(statistics.overview, *where, "import")
         return overview, await self._database.read(archive.origins, *where)
 
-    async def ledger(self, agent: str | None = None, *, since: Period = None) -> list[LedgerRow]:
+    async def ledger(self, agent: str | None = None, **filters: Unpack[SearchArguments]) -> list[LedgerRow]:
         """Return every attempt to send a write, oldest first.
 
         Args:
             agent: Only this agent's attempts, and those of its sub-agents.
-            since: How far back to look, such as "30d". The default is all time.
+            filters: `search`, `since`, `until`, `tool` and `approver`, as for `Client.list`.
         """
-        return await self._database.read(archive.ledger, clean(agent), _period(since))
+        return [row async for page in self._ledger_pages({**filters, "agent": agent}, EVERYTHING) for row in page]
+
+    async def ledger_csv(
+        self, *, scope: Scope = EVERYTHING, **filters: Unpack[FilterArguments]
+    ) -> AsyncIterator[CsvPiece]:
+        """Yield the same attempts as CSV, a few at a time. The first piece has the headings, even if it has no rows."""
+        first = True
+        async for page in self._ledger_pages(filters, scope):
+            yield ledger_csv(page, headings=first)
+            first = False
+
+    async def _ledger_pages(self, filters: FilterArguments, scope: Scope) -> AsyncIterator[list[LedgerRow]]:
+        """No connection is held between pages, so a slow reader holds up nothing."""
+        read, span = Filters.read(**filters), lists.Span(_LEDGER_PAGE, scope=scope)
+        while True:
+            rows = await self._database.read(lists.writes, read, span, oldest_first=True)
+            yield [attempt for _, attempt in rows]
+            if len(rows) < span.limit:
+                return
+            span = replace(span, after=rows[-1][0])
 
 
 def _period(since: Period) -> timedelta | None:

@@ -5,9 +5,7 @@ import builtins
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import count
-from typing import Self, get_args, overload
-from uuid import uuid4
+from typing import Self, Unpack, get_args, overload
 
 from pydantic import BaseModel
 from temporalio.client import Client as TemporalClient
@@ -15,47 +13,52 @@ from temporalio.client import WorkflowFailureError
 
 from stewardry.agent import Agent
 from stewardry.client.archive import Archive
+from stewardry.client.attachments import Attachable
+from stewardry.client.audit import Audit
+from stewardry.client.chat_accounts import ChatAccounts
+from stewardry.client.consents import Consents
 from stewardry.client.controls import Controls
+from stewardry.client.credentials import Credentials
+from stewardry.client.gateway import Gateway, GatewayCaller
+from stewardry.client.gateway_sessions import GatewaySession
+from stewardry.client.inspection import Inspecting
 from stewardry.client.memory import Memories
 from stewardry.client.pages import Browser
+from stewardry.client.resumes import resume_each
 from stewardry.client.retention import Retention
-from stewardry.client.signals import Answering, duration_as_text
+from stewardry.client.signals import duration_as_text
 from stewardry.client.tokens import Tokens
+from stewardry.client.undo import undo
 from stewardry.config.validation import Model, read
-from stewardry.errors import InvalidInput, Refused, TaskConflict, Unavailable
+from stewardry.errors import InvalidInput, Unavailable
 from stewardry.items import Decision, Remark
 from stewardry.records import signals
-from stewardry.records.calls import Result
 from stewardry.records.events import Event, Marked
+from stewardry.records.filters import FilterArguments, Filters, TaskFilters
+from stewardry.records.principals import Principal
 from stewardry.records.shadow_marks import Mark
 from stewardry.records.tasks import (
     InboxEntry,
     Provenance,
-    Search,
     Starter,
     State,
     Task,
     TaskInput,
     TaskResult,
-    valid_id,
+    new_id,
 )
 from stewardry.records.undo import Undo, UndoStarter
 from stewardry.records.values import JsonObject, clean
-from stewardry.records.working_state import WorkingState
 from stewardry.settings import Addresses, Settings
 from stewardry.store import (
     agents,
-    approvers,
-    calls,
     events,
     item_messages,
     items,
+    lists,
     migrations,
     shadow_marks,
-    side_requests,
-    steps,
     tasks,
-    undos,
 )
 from stewardry.store.database import Database
 from stewardry.temporal import commands
@@ -64,7 +67,7 @@ _POLL_SECONDS = (0.02, 0.25)
 """The first and the longest pause between two polls of Postgres."""
 
 
-class Client(Answering):
+class Client(Inspecting):
     """Starts, reads and answers tasks. Get one from `Client.connect()`.
 
     Reads go to Postgres, so they work with no worker running. Answers go to the task's workflow.
@@ -76,8 +79,12 @@ class Client(Answering):
         """For agents as a whole: the emergency stop, budgets and the report."""
         self.memory = Memories(database)
         self.tokens = Tokens(database)
+        self.chat_accounts = ChatAccounts(database)
+        self.credentials = Credentials(database, settings)
         self.browse = Browser(database)
-        self.retention = Retention(database, self.temporal)
+        self.consents = Consents(database, settings, self.temporal)
+        self.retention = Retention(database, self.temporal, self.consents)
+        self.audit = Audit(database, self.temporal, settings)
         self.archive = Archive(database, self.get)
 
     @classmethod
@@ -99,6 +106,23 @@ class Client(Answering):
             )
         return cls(settings, database)
 
+    def for_tenant(self, tenant: str | None) -> Self:
+        """Return a client that sees, starts and answers only within a tenant. It borrows this one's connections.
+
+        What is the platform's alone then raises `Forbidden`, as does naming another tenant. None changes nothing.
+        """
+        return self._on(self._database.for_tenant(tenant))
+
+    def acting_as(self, principal: Principal) -> Self:
+        """As `for_tenant` with the principal's, and what it does is recorded as theirs. It does not check roles."""
+        return self._on(self._database.acting_as(principal))
+
+    def _on(self, database: Database) -> Self:
+        client = type(self)(self._settings, database)
+        client.patience, client.signs, client._root = self.patience, self.signs, self._root
+        client.browse.versions = self.browse.versions
+        return client
+
     async def close(self) -> None:
         await self._database.close()
 
@@ -115,8 +139,10 @@ class Client(Answering):
         *,
         id: str | None = None,
         user: JsonObject | None = None,
+        tenant: str | None = None,
         input: JsonObject | BaseModel | None = None,
         instructions: str | None = None,
+        attachments: Sequence[Attachable] | None = None,
         deadline: str | timedelta | datetime | None = None,
         expected_tokens: int | None = None,
         matter: str | None = None,
@@ -130,8 +156,10 @@ class Client(Answering):
             id: The task's id, random by default. Starting it again returns the same task, or raises `TaskConflict` if
                 anything else differs.
             user: Whom the task is for. Tools and rules can read it; the model cannot.
+            tenant: The tenant that it belongs to. The id that is returned then begins with `tenant~NAME~`.
             input: Data for the model, rules and tools. It must fit the agent's `input`, if it has one.
             instructions: Added to the agent's, for this task alone.
+            attachments: Pictures and PDFs that come with the goal: paths, bytes, `File`s, or the ids of uploads.
             deadline: A duration from the start, such as "4h", or a time with its zone. It replaces the agent's.
             expected_tokens: Replaces the agent's `limits.expected_tokens`.
             matter: A correlation key. While the task is open, it gets the trigger events that have this key.
@@ -139,42 +167,56 @@ class Client(Answering):
         """
         options = {"deadline": duration_as_text(deadline), "expected_tokens": expected_tokens, "matter": matter}
         given = {"goal": goal, "user": user, "input": input, "instructions": instructions, **options}
+        given["tenant"] = self._database.for_tenant(tenant).tenant
+        given["attachments"] = await self.attachments.ids(attachments)
         task_input = read(TaskInput, {"agent": agent.name if isinstance(agent, Agent) else agent, **given}, "The task")
-        task_id = f"task-{uuid4().hex[:12]}" if id is None else valid_id(id)
-        await commands.start(self._database, await self.temporal(), self._settings, task_id, task_input, starter)
-        return task_id
+        task_id = new_id(task_input.tenant, id)
+        return await commands.start(self._database, await self.temporal(), self._settings, task_id, task_input, starter)
+
+    def gateway(self, agent: str | Agent, *, user: str | JsonObject, session: str | None = None) -> Gateway:
+        """Return what calls a gateway's tools for a user.
+
+        Args:
+            agent: The gateway, or its name.
+            user: Whom the calls are for: a name, or an object with an `id`.
+            session: A name for one conversation, which is then a task of its own.
+        """
+        given = {"agent": agent.name if isinstance(agent, Agent) else agent, "session": session}
+        caller = read(GatewayCaller, given | {"user": {"id": user} if isinstance(user, str) else user}, "The caller")
+        on = (self._database, self.temporal, self._settings)
+        return Gateway(self, GatewaySession(*on, caller.agent, caller.user, caller.session))
 
     async def list(
         self,
         *,
         state: State | None = None,
-        agent: str | None = None,
         limit: int = 50,
         origin: Provenance = "production",
+        **filters: Unpack[FilterArguments],
     ) -> builtins.list[Task]:
         """Return up to `limit` tasks, newest first.
 
         Args:
             state: Only tasks in this state.
-            agent: Only this agent's tasks.
             origin: Which kind to list: production tasks, forks or imports.
+            filters: `agent`, `search`, `since`, `until`, `tool` and `approver`.
         """
         if state not in (None, *get_args(State)):
             raise InvalidInput(f"state should be one of {', '.join(get_args(State))}, not {state!r}.")
-        return await self._database.read(tasks.recent, Search(state=state, agent=clean(agent), origin=origin), limit)
+        wanted = TaskFilters.read(state=state, origin=origin, **filters)
+        return await self._database.read(lists.tasks, wanted, lists.Span(limit))
 
     async def inbox(
-        self, *, agent: str | None = None, task: str | None = None, limit: int = 200
+        self, *, task: str | None = None, limit: int = 200, **filters: Unpack[FilterArguments]
     ) -> builtins.list[InboxEntry]:
         """Return up to `limit` items that wait for a person, oldest first.
 
         Args:
-            agent: Only this agent's items.
             task: Only the items of the task with this id, and of its sub-tasks.
+            filters: As for `list`.
         """
-        if task is None:
-            return await self._database.read(items.for_anyone, clean(agent), limit)
-        return await self._database.read(items.below, (await self.get(task)).key, clean(agent), limit)
+        wanted, family = Filters.read(**filters), None if task is None else (await self.get(task)).key
+        return await self._database.read(lists.inbox, wanted, lists.Span(limit), for_staff=False, family=family)
 
     async def decision(self, task_id: str, item: str) -> Decision | None:
         """Return who closed an item, and how. None if it is open, or if its task's end closed it. `item` is its id."""
@@ -187,10 +229,6 @@ class Client(Answering):
     async def agents(self) -> builtins.list[str]:
         """Return the names of the agents that workers have registered."""
         return await self._database.read(agents.names)
-
-    async def events(self, task_id: str, *, after: int = 0) -> builtins.list[Event]:
-        """Return the task's events so far, in order, starting after the one whose `seq` is `after`."""
-        return await self._database.read(events.after, (await self.get(task_id)).key, after)
 
     async def follow(self, task_id: str, *, after: int = 0) -> AsyncIterator[Event]:
         """Yield every event once and in order, as it happens, until the task has ended. `after` is as for `events`."""
@@ -206,53 +244,11 @@ class Client(Answering):
                     return
                 pause = await _pause(pause)
 
-    async def prompt(self, task_id: str, step: int) -> JsonObject:
-        """Return the exact request that the model was sent in a step. Steps count from 1."""
-        task = await self.get(task_id)
-        request = await self._database.read(steps.request, task.key, step) if 0 < step <= task.step else None
-        if request is None:
-            raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
-        return request
-
-    async def aside(self, task_id: str, id: str) -> JsonObject:
-        """Return the exact request that the model was sent in a side request. `id` is that of its `consulted` event."""
-        task, (purpose, _, number) = await self.get(task_id), clean(id).partition("-")
-        in_range = number.isdecimal() and len(number) < 10 and int(number) <= task.step
-        side_request = (
-            await self._database.read(side_requests.find, task.key, purpose, int(number)) if in_range else None
-        )
-        if side_request is None:
-            raise InvalidInput(f"{task_id} has no consulted event with the id {id}.")
-        return side_request.request
-
-    async def state(self, task_id: str, step: int | None = None) -> WorkingState:
-        """Return the task's working state now, or as it stood after `step`."""
-        task = await self.get(task_id)
-        if step is not None and not 0 <= step <= task.step:
-            raise InvalidInput(f"{task_id} has no step {step}; it has taken {task.step}, numbered from 1.")
-        version = await self._database.read(agents.version, task.version) if task.version else None
-        start = WorkingState(goal=task.goal, phase=next(iter(version.policy.phases), None) if version else None)
-        return start.after(event for event in await self.events(task_id) if step is None or event.step <= step)
-
-    async def call_result(self, task_id: str, step: int, position: int = 0) -> Result:
-        """Return a call's whole result, with its attachments. Events and prompts may show it cut.
-
-        Args:
-            step: The step that made the call, from 1.
-            position: The call's place in that step, from 0.
-        """
-        task = await self.get(task_id)
-        in_range = 0 < step <= task.step and 0 <= position < 2**31
-        result = await self._database.read(calls.result, task.key, step, position) if in_range else None
-        if result is None:
-            raise InvalidInput(f"{task_id} has no result for call {position} of step {step}; calls count from 0.")
-        return result
-
     async def wait(self, task_id: str) -> Task:
         """Return the task once it has ended, or once it or a sub-task waits for a person or a callback."""
         pause = _POLL_SECONDS[0]
         while (task := await self.get(task_id)).state in ("created", "running"):
-            if task.pending and await self.inbox(task=task_id, limit=1):
+            if task.pending and await self.browse.waiting(task):
                 break
             pause = await _pause(pause)
         return task
@@ -271,7 +267,7 @@ class Client(Answering):
         task = await self.get(task_id)
         if not task.closed:
             with suppress(WorkflowFailureError), commands.explained(task_id):
-                await (await self.temporal()).get_workflow_handle(task_id).result()
+                await (await self.temporal()).get_workflow_handle(task.id).result()
             task = await self.get(task_id)
         return task.result().parsed(output)
 
@@ -295,7 +291,7 @@ class Client(Answering):
         by: str | None = None,
         note: str | None = None,
     ) -> builtins.list[str]:
-        """Resume many tasks that are handed over, and return their ids.
+        """Resume many tasks that are handed over, and return the ids of those that go on.
 
         Args:
             agent: Only this agent's tasks.
@@ -310,8 +306,7 @@ class Client(Answering):
         subjects = await self._database.read(tasks.outages, agent) if outage is not None and not handovers else []
         if subjects and outage not in subjects:
             raise InvalidInput(f"No task is handed over for {outage!r:.200}. Some are for {' and '.join(subjects)}.")
-        resumes = [(task_id, payload | {"id": item_id}) for task_id, item_id in handovers]
-        return list(dict.fromkeys(await commands.signal_each(await self.temporal(), "resume", resumes)))
+        return await resume_each(await self.temporal(), self._database, handovers, payload)
 
     async def mark(
         self,
@@ -360,26 +355,7 @@ class Client(Answering):
             dry_run: Only say what would be done, and start nothing.
         """
         starter = read(UndoStarter, {"by": by, "roles": roles, "signed": self.signs}, "The undo")
-        task = await self.get(task_id)
-        if not task.closed:
-            raise Refused(f"{task_id} is {task.state}. Cancel or finish it first, so that it makes no more writes.")
-        planned = await self._database.read(undos.preview, task, starter)
-        if dry_run or not any(write.compensation for write in planned.writes):
-            return planned
-        if planned.refusal:
-            raise Refused(planned.refusal)
-        for number in count(1):
-            undo_id = f"undo-{task_id[:900]}" + (f"-{number}" if number > 1 else "")
-            earlier = await self._database.read(tasks.find, undo_id)
-            if earlier is None:
-                goal, given = f"Undo {task_id}, for {starter.by}.", task.terms.input
-                task_input = TaskInput(agent=task.agent, goal=goal, user=task.user, input=given, undoes=task_id)
-                await self._database.write(approvers.propose_undo, task.key, undo_id, starter)
-                with suppress(TaskConflict):  # Someone else asked at the same moment.
-                    await commands.start(self._database, await self.temporal(), self._settings, undo_id, task_input)
-            if earlier is None or (earlier.terms.undoes == task_id and not earlier.closed):
-                break
-        return planned.model_copy(update={"task": undo_id})
+        return await undo(self._database, self.temporal, self._settings, await self.get(task_id), starter, dry_run)
 
     async def upgrade(self, task_id: str) -> builtins.list[str]:
         """Move a task and its sub-tasks to their agents' latest versions, each before its next step.

@@ -1,27 +1,29 @@
 """Adding to agents' memory, searching it and forgetting, through `Client.memory`. Tasks recall by the same search."""
 
+import asyncio
 import builtins
-import re
-import textwrap
+import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, get_args
 
 from stewardry.config.validation import suggest
+from stewardry.documents.files import read_document
+from stewardry.documents.limits import MAX_CHARACTERS, MAX_PASSAGES
+from stewardry.documents.passages import PASSAGE_BYTES, split_passages
 from stewardry.errors import InvalidInput
 from stewardry.records.memory import NO_USER, Kind, Recollection
+from stewardry.records.tenants import agent_in
 from stewardry.records.values import clean, cut, digest, read_duration
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents, memories
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 
-MAX_DOCUMENT = 2_000_000
-"""Characters."""
-_PASSAGE = 900
-"""Bytes, which is about as much as a small embedding model reads."""
+_log = logging.getLogger(__name__)
 _BATCH = 32
 
 
@@ -35,7 +37,11 @@ class Embedder(Protocol):
 
 
 class Memories:
-    """Agents' memories. A `user` here is the id of a task's user."""
+    """Agents' memories. A `user` here is the id of a task's user.
+
+    They are those of the client's tenant, or else the platform's. A search also finds the platform's documents that
+    have no user.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -54,7 +60,7 @@ class Memories:
         """Split a document into passages, store them in an agent's memory, and return them.
 
         Args:
-            text: The document.
+            text: The document, as text or Markdown.
             source: Its name. It replaces an earlier document with the same name and user.
             file: Where it was read from. It then replaces what came from that file, and never another file's document:
                 if one has its name, folders are put before that, as in "b/README.md".
@@ -64,8 +70,8 @@ class Memories:
         """
         if not text.strip() or not source.strip() or user == "":
             raise InvalidInput(f"{source or 'A document'} is empty, or its source or its user is.")
-        if len(text) > MAX_DOCUMENT:
-            raise InvalidInput(f"{source} has {len(text):,} characters, and the limit is {MAX_DOCUMENT:,}.")
+        if len(text) > MAX_CHARACTERS:
+            raise InvalidInput(f"{source} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
         if (await self.version(agent)).memory is None:
             raise InvalidInput(f"{agent} would never recall this. Set `memory: true` in its file, and start a worker.")
         now, source, user = datetime.now(UTC), clean(source), clean(user)
@@ -73,22 +79,49 @@ class Memories:
             until = None if expires is None else now + read_duration(expires)
         except ValueError as error:
             raise InvalidInput(f"expires {error}") from None
-        passages = [*_passages(clean(text))]
+        passages = [*islice(split_passages(clean(text)), MAX_PASSAGES + 1)]
+        if len(passages) > MAX_PASSAGES:
+            raise InvalidInput(f"{source} makes more passages than the limit of {MAX_PASSAGES:,}; split it.")
         path, names = _names(file, source) if file else (None, [])
 
         async def store(sql: Session) -> builtins.list[Recollection]:
             name = await memories.name_for_file(sql, agent, user, path, names) if path else source
             common = {"source": name, "user": user, "at": now, "expires_at": until, "untrusted": untrusted}
+            stem = digest(agent_in(sql.tenant, agent), user, name, length=12)
             stored = [
-                Recollection(
-                    id=f"{digest(agent, user, name, length=12)}{number:04x}", kind="document", text=passage, **common
-                )
+                Recollection(id=f"{stem}{number:04x}", kind="document", text=passage, tenant=sql.tenant, **common)
                 for number, passage in enumerate(passages)
             ]
             await memories.replace_document(sql, agent, stored, path)
             return stored
 
         return await self._database.write(store)
+
+    async def add_file(
+        self,
+        agent: str,
+        file: Path | str,
+        *,
+        source: str | None = None,
+        encoding: str | None = None,
+        user: str | None = None,
+        expires: str | timedelta | None = None,
+        untrusted: bool = False,
+    ) -> builtins.list[Recollection]:
+        """Read a PDF, docx, HTML, CSV, Markdown or text file, and `add` it. Logs a warning if a page is left out.
+
+        Args:
+            source: Its name. By default it has the file's, and replaces what came from that file before.
+            encoding: That of a text, CSV or HTML file. The default is Unicode, or else Windows-1252.
+        """
+        path = Path(file)
+        document = await asyncio.to_thread(read_document, path, encoding)
+        if document.warning:
+            _log.warning("%s: %s", path, document.warning)
+        name, origin = (source, None) if source else (path.name, path)
+        return await self.add(
+            agent, document.text, source=name, file=origin, user=user, expires=expires, untrusted=untrusted
+        )
 
     async def list(
         self, agent: str, *, user: str | None = None, kind: Kind | None = None, limit: int = 50
@@ -110,7 +143,7 @@ class Memories:
         rankings = [await self._database.read(memories.by_words, agent, owner, query, limit * 2)]
         if embedder:
             await self.embed_missing(agent, embedder, user=owner, at_most=4 * _BATCH)
-            (vector,) = await embedder.embed([query[:_PASSAGE]])
+            (vector,) = await embedder.embed([query[:PASSAGE_BYTES]])
             near = (embedder.name, vector, embedder.similarity, limit * 2)
             rankings.insert(0, await self._database.read(memories.by_meaning, agent, owner, *near))
         scores: Counter[Recollection] = Counter()
@@ -156,33 +189,3 @@ def _names(file: Path, source: str) -> tuple[str, list[str]]:
     path = file.resolve()
     folders = [clean(folder) for folder in path.parent.parts[1:]]
     return clean(str(path)), ["/".join([*folders[start:], source]) for start in range(len(folders), -1, -1)]
-
-
-def _passages(text: str) -> Iterator[str]:
-    """Split a Markdown document into passages.
-
-    Each starts with the headings that it stands under, and with its table's header, so that it is clear alone.
-    """
-    headings: dict[int, str] = {}
-    context, body = "", ""
-    for block in filter(str.strip, re.split(r"\n\s*\n|(?<=\n)(?=#{1,6} )", "\n".join(text.splitlines()))):
-        lines = block.strip("\n").split("\n")
-        if heading := re.match("#{1,6}(?= )", lines[0]):
-            headings = {level: title for level, title in headings.items() if level < heading.end()}
-            headings[heading.end()] = lines.pop(0)[:100]
-        header = lines[0][:300] if len(lines) > 2 and re.fullmatch(r"\|[-:| ]+", lines[1]) else None
-        above = "\n".join(filter(None, [*headings.values(), header]))
-        for part in _pieces(lines[2:] if header else lines):
-            if body and (above != context or len((body + part).encode()) > _PASSAGE):
-                yield f"{context}\n{body}".strip()
-                body = ""
-            context, body = above, f"{body}{part}\n"
-    yield f"{context}\n{body}".strip() or "\n".join(headings.values())
-
-
-def _pieces(lines: Sequence[str]) -> Iterator[str]:
-    """Yield a paragraph whole if it fits in a passage, or else line by line. Only a line that is too long is split."""
-    whole = "\n".join(lines)
-    for line in filter(None, [whole] if len(whole.encode()) <= _PASSAGE else lines):
-        size = len(line.encode())
-        yield from [line] if size <= _PASSAGE else textwrap.wrap(line, _PASSAGE * len(line) // size)

@@ -1,17 +1,20 @@
-"""Deleting what is old, or is one user's, through `Client.retention`."""
+"""Deleting what is old, or is one user's or one tenant's, through `Client.retention`."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from pydantic import Field
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client as TemporalClient
 
 from stewardry.client import pruned_histories
+from stewardry.client.consents import Consents
 from stewardry.config.validation import read_period
 from stewardry.errors import InvalidInput, Refused, TaskNotFound
-from stewardry.records.values import Record, clean, cut
+from stewardry.records.consents import RevokedConsent
+from stewardry.records.values import Record, clean, cut, is_falsy
 from stewardry.store import retention
 from stewardry.store.database import Database
 from stewardry.temporal import executions
@@ -31,58 +34,92 @@ class Erased(Record):
     tasks: int
     memories: int
     executions: int
+    tokens: int
+    credentials: int
+    consents: int
+    other_tenants: list[str] = Field(default=[], exclude_if=is_falsy)
+    """If no tenant was named: those that have a user with the same id, who is another person and is left."""
+    unrevoked: list[RevokedConsent] = Field(default=[], exclude_if=is_falsy)
+    """The consents that are deleted, and that their issuers have not revoked."""
 
 
 class Retention:
-    def __init__(self, database: Database, temporal: Callable[[], Awaitable[TemporalClient]]) -> None:
+    def __init__(
+        self, database: Database, temporal: Callable[[], Awaitable[TemporalClient]], consents: Consents
+    ) -> None:
+        self._consents = consents
         self._database, self._temporal = database, temporal
 
     async def prune(
-        self, older_than: str | timedelta, agent: str | None = None, *, ledger: bool = False, dry_run: bool = False
+        self,
+        older_than: str | timedelta,
+        agent: str | None = None,
+        *,
+        tenant: str | None = None,
+        ledger: bool = False,
+        dry_run: bool = False,
     ) -> Pruned:
         """Delete old tasks, and return how many there were.
 
         Args:
             older_than: How long ago a task must have ended, such as "90d".
             agent: Only this agent's tasks.
+            tenant: Only this tenant's tasks.
             ledger: Delete their writes too. By default those stay whole.
             dry_run: Only count, and delete nothing.
         """
-        age = read_period(older_than, "The age")
-        keys, kept = await self._database.read(retention.prunable, age, clean(agent), ledger), 0
+        age, database = read_period(older_than, "The age"), self._database.for_tenant(tenant)
+        keys, kept = await database.read(retention.prunable, age, clean(agent), ledger), 0
         if not dry_run:
             for start in range(0, len(keys), _BATCH):
-                kept += await self._database.write(retention.prune, keys[start : start + _BATCH], not ledger)
-            await self._database.write(retention.drop_stale, age, clean(agent))
+                kept += await database.write(retention.prune, keys[start : start + _BATCH], not ledger)
+            await database.write(retention.drop_stale, age, clean(agent))
         return Pruned(tasks=len(keys), with_ledger=kept)
 
-    async def erase(self, user: str, *, dry_run: bool = False) -> Erased:
-        """Delete a user's tasks, writes, memories and requester's tokens, and the tasks' histories in Temporal.
+    async def erase(self, user: str | None = None, *, tenant: str | None = None, dry_run: bool = False) -> Erased:
+        """Delete a user's tasks, writes, memories, credentials and requester's tokens, and their histories in Temporal.
 
-        That includes the histories of tasks that were pruned. Temporal goes first,
+        That includes the histories of tasks that were pruned. Their consents are revoked. Temporal goes first,
         so that this is safe to repeat after any failure.
 
         Args:
             user: The user's id.
+            tenant: The user's tenant. Without `user`, all that this tenant has is deleted, its staff's tokens too.
             dry_run: Only count, and delete nothing.
         """
-        if not (user := clean(user)).strip():
+        user, database = clean(user), self._database.for_tenant(tenant)
+        if user is None and tenant is None:
+            raise InvalidInput("Say what to erase: a user, a tenant, or a user of a tenant.")
+        if user is not None and not user.strip():
             raise InvalidInput("The user's id is empty.")
-        rows = await self._database.read(retention.tasks_of, user)
+        rows = await database.read(retention.tasks_of, user)
         if unsettled := [row.id for row in rows if not row.settled]:
             names = cut(", ".join(unsettled), 1000)
             raise Refused(f"Nothing was erased. First end these tasks, and resolve any unknown outcome: {names}")
         temporal = await self._temporal()
         ran = [(row.id, row.key) for row in rows if row.ran]
-        ran += await pruned_histories.tasks_of(self._database, temporal, user)
+        ran += await pruned_histories.tasks_of(database, temporal, user)
         runs = [(task_id, run_id) for task_id, key in ran async for run_id in executions.runs(temporal, task_id, key)]
+        tokens, credentials, consents = await database.read(retention.count_access, user)
+        unrevoked = []
         if dry_run:
-            memories = await self._database.read(retention.count_memories, user)
+            memories = await database.read(retention.count_memories, user)
         else:
             for task_id, run_id in reversed(runs):  # The latest last, since the chain is found from it.
                 await _delete(temporal, task_id, run_id)
-            memories = await self._database.write(retention.erase, user, [row.key for row in rows])
-        return Erased(tasks=len(rows), memories=memories, executions=len(runs))
+            unrevoked = [each for each in await self._consents.revoke_all(database.tenant, user) if not each.at_issuer]
+            memories = await database.write(retention.erase, user, [row.key for row in rows])
+        others = await database.read(retention.namesakes, user) if user and not database.tenant else []
+        return Erased(
+            tasks=len(rows),
+            memories=memories,
+            executions=len(runs),
+            tokens=tokens,
+            credentials=credentials,
+            consents=consents,
+            other_tenants=others,
+            unrevoked=unrevoked,
+        )
 
 
 async def _delete(temporal: TemporalClient, task_id: str, run_id: str) -> None:

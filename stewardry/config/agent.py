@@ -8,16 +8,22 @@ from pydantic import (
     BeforeValidator,
     Field,
     StringConstraints,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
+from stewardry.config import gateway
 from stewardry.config.field_types import Amount, Count, Name, VariableName, one_or_many, short_for
+from stewardry.config.models import KeyCredential, KeyVariable, Model, ModelSettings, Price
 from stewardry.config.policy import Mode, Policy, Reason
 from stewardry.config.roles import not_misspelt
 from stewardry.config.tool_sources import SourceSettings
 from stewardry.config.triggers import Channel, Trigger, TriggerName
 from stewardry.config.validation import ConfigModel
-from stewardry.records.values import Duration, JsonObject
+from stewardry.records.tenants import checked_tenant
+from stewardry.records.values import Duration, JsonObject, is_falsy, is_none
 
 
 def _constraining(schema: JsonObject) -> JsonObject:
@@ -26,93 +32,8 @@ def _constraining(schema: JsonObject) -> JsonObject:
     return schema
 
 
-class Price(ConfigModel):
-    """Per million tokens."""
-
-    input: Amount
-    output: Amount
-    cached_input: Amount | None = None
-    """For prompt tokens that the provider read from its cache. The default is the `input` price."""
-    cache_write: Annotated[Amount | None, Field(exclude_if=lambda price: price is None)] = None
-    """For prompt tokens that the provider wrote to its cache. The default is the `input` price."""
-
-
-_OWN_KEY = {
-    "model": "name",
-    "stream": "stream",
-    **dict.fromkeys(["max_tokens", "max_completion_tokens", "max_output_tokens"], "max_output_tokens"),
-}
-_INHERITED = ("base_url", "api_key_env", "headers", "api", "stream", "max_output_tokens", "timeout")
-KeyVariable = Annotated[VariableName | None, Field(exclude_if=lambda name: name is None)]
-
-
-def _extra_parameters(parameters: JsonObject) -> JsonObject:
-    for name in parameters:
-        if name in (*_OWN_KEY, "messages", "input", "instructions", "tools"):
-            remedy = f"set model.{_OWN_KEY[name]} instead" if name in _OWN_KEY else "remove it"
-            raise ValueError(f"has {name}, which Stewardry sends itself; {remedy}")
-    return parameters
-
-
-class Model(ConfigModel):
-    """A model behind an OpenAI-compatible endpoint."""
-
-    name: Name
-    base_url: str | None = None
-    """The default is OPENAI_BASE_URL, or else OpenAI."""
-    api_key_env: KeyVariable = None
-    """The name of the environment variable that holds the key, never the key itself. The default is OPENAI_API_KEY at
-    OpenAI or OPENAI_BASE_URL, and no key anywhere else."""
-    price: Price | None = None
-    """Not needed for a model whose price is known."""
-    max_output_tokens: Count = 4096
-    max_tokens_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The name under which `max_output_tokens` is sent. The default suits the endpoint and the model."""
-    timeout: Duration = timedelta(minutes=5)
-    """For one request."""
-    api: Literal["chat", "responses"] = "chat"
-    """Chat completions, or OpenAI's Responses API."""
-    stream: bool = False
-    """Keeps a long reply's connection alive, and lets a cancel stop it being written."""
-    parameters: Annotated[JsonObject, AfterValidator(_extra_parameters)] = Field(default_factory=dict)
-    """Added to each request, such as temperature. null takes out one that Stewardry adds."""
-    headers: dict[str, str] = Field(default_factory=dict)
-    max_concurrency: Annotated[Count | None, Field(exclude_if=lambda most: most is None)] = None
-    """The most requests that it is sent at once, by all workers together. Others wait for their turn."""
-
-
-Fallback = Annotated[Model, short_for("name", Model, str)]
-
-
-class ModelSettings(Model):
-    """The agent's model, and those to try when it fails."""
-
-    fallback: Annotated[list[Fallback], Field(max_length=5), one_or_many(Fallback)] = Field(default_factory=list)
-    """One with no base_url of its own is at the same endpoint, and is reached in the same way."""
-
-    routine: Fallback | None = None
-    """A cheaper model, for steps that follow results without an error, and for summaries and memory."""
-
-    @model_validator(mode="after")
-    def _inherit(self) -> Self:
-        self.fallback[:] = map(self.beside, self.fallback)
-        object.__setattr__(self, "routine", self.routine and self.beside(self.routine))
-        return self
-
-    def beside(self, other: Model) -> Model:
-        """Return `other` with this model's endpoint and its settings, unless `other` names an endpoint of its own."""
-        at_openai = "base_url" in other.model_fields_set or other.api_key_env == "OPENAI_API_KEY" != self.api_key_env
-        if other.base_url is not None or (at_openai and self.base_url is not None):
-            return other
-        inherited = {key: getattr(self, key) for key in _INHERITED if key not in other.model_fields_set}
-        return other.model_copy(update=inherited)
-
-    def chain(self, *, routine: bool = True) -> list[Model]:
-        """Return the models in the order that they are tried."""
-        return [*([self.routine] if routine and self.routine else []), self, *self.fallback]
-
-
 _OUTAGE = timedelta(minutes=30)
+_UNPRICED_TOKENS = 50_000_000
 
 
 class Limits(ConfigModel):
@@ -136,8 +57,16 @@ class Limits(ConfigModel):
     """In the currency of the prices."""
     daily_cost: Amount = 70.0
     """For all the agent's tasks in one UTC day. Those that it stops go on when the day turns or it is raised."""
+    tenant_daily_cost: Annotated[Amount | None, Field(exclude_if=is_none)] = None
+    """For all the tasks of one tenant in one UTC day. Without it, each tenant has half of the day's budget."""
     user_daily_cost: Amount | None = None
-    """For all the tasks of one `user.id` in one UTC day. Without it, each requester has a tenth of the day's budget."""
+    """For one `user.id`'s tasks in one UTC day. By default a requester has a tenth of the day's or tenant's."""
+    daily_unpriced_tokens: Annotated[Count, Field(exclude_if=lambda most: most == _UNPRICED_TOKENS)] = _UNPRICED_TOKENS
+    """As `daily_cost`, for the models that have no known price: the tokens of their prompts and replies."""
+    tenant_daily_unpriced_tokens: Annotated[Count | None, Field(exclude_if=is_none)] = None
+    """As `tenant_daily_cost`, for those tokens."""
+    user_daily_unpriced_tokens: Annotated[Count | None, Field(exclude_if=is_none)] = None
+    """As `user_daily_cost`, for those tokens."""
     expected_tokens: Count | None = None
     """A task that uses 1.5 times as many gets an alert event, and goes on."""
     deadline: Duration | None = None
@@ -146,7 +75,7 @@ class Limits(ConfigModel):
     @property
     def daily(self) -> dict[str, float | None]:
         """Those that hold for a day, and that no task pins."""
-        return {name: amount for name, amount in self if name.endswith("daily_cost")}
+        return {name: amount for name, amount in self if "daily" in name}
 
 
 Percent = Annotated[Count, Field(le=90)]
@@ -185,6 +114,12 @@ class Context(ConfigModel):
         return int(self.tokens * getattr(self.split, part) // 100)
 
 
+class EmbeddingPrice(ConfigModel):
+    """Per million tokens."""
+
+    input: Amount
+
+
 class Embeddings(ConfigModel):
     """A model behind an OpenAI-compatible endpoint, or a local one."""
 
@@ -192,7 +127,11 @@ class Embeddings(ConfigModel):
     base_url: str | None = None
     """The default is OPENAI_BASE_URL, or else OpenAI."""
     api_key_env: KeyVariable = None
+    api_key: KeyCredential = None
+    """${credential:NAME}: the key of the task's user or tenant, in place of the worker's."""
     headers: dict[str, str] = Field(default_factory=dict)
+    price: Annotated[EmbeddingPrice | None, Field(exclude_if=is_none)] = None
+    """Not needed for a model whose price is known."""
     local: Name | None = None
     """A Hugging Face repository with onnx/model.onnx, or a folder with a copy. It needs the extra `embeddings`."""
     similarity: Annotated[Amount, Field(le=1)] = 0.2
@@ -202,7 +141,20 @@ class Embeddings(ConfigModel):
     def _one_model(self) -> Self:
         if (self.name is None) == (self.local is None):
             raise ValueError("needs either name or local")
+        if self.api_key and self.api_key_env:
+            raise ValueError("has both api_key and api_key_env; keep one")
+        if self.local and self.price:
+            raise ValueError("has a price, but a local model costs nothing; remove it")
         return self
+
+    @property
+    def remote(self) -> Model | None:
+        """The model at its endpoint, which writes no reply. None if it is local."""
+        if self.local:
+            return None
+        price = self.price and Price(input=self.price.input, output=0)
+        model = Model(**self.model_dump(exclude={"local", "similarity", "price"}), price=price)
+        return model.model_copy(update={"timeout": timedelta(seconds=30), "max_output_tokens": 0})
 
 
 class MemorySettings(ConfigModel):
@@ -222,6 +174,12 @@ def _memory_from_bool(data: object) -> object:
     return ({} if data else None) if isinstance(data, bool) else data
 
 
+def _bool_or_list(data: object) -> object:
+    if not isinstance(data, bool | list | tuple):
+        raise ValueError("should be true, false or a list of tenants' names, such as [acme]")
+    return data if isinstance(data, bool) else [checked_tenant(name) for name in data]
+
+
 def _holdable_roles(policy: Policy) -> Policy:
     """Refuse a policy that names a near miss of a built-in role.
 
@@ -236,14 +194,17 @@ class AgentSettings(ConfigModel):
     """A Stewardry agent."""
 
     name: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=100)]
+    gateway: Annotated[bool, Field(exclude_if=is_falsy)] = False
+    """true: it has no model and no instructions. Other agents call its tools, at /mcp/NAME."""
     instructions: str = ""
     instructions_file: Name | None = None
     """A file that holds the instructions, relative to this one."""
-    model: Annotated[ModelSettings, short_for("name", ModelSettings, str)]
+    model: Annotated[ModelSettings | None, short_for("name", ModelSettings, str), Field(validate_default=True)] = None
+    """Every agent but a gateway needs one."""
     conversation: bool = False
     """true: a text reply waits for the next message instead of ending the task."""
     idle_timeout: Duration = timedelta(days=1)
-    """A conversation completes when a question has gone unanswered for this long."""
+    """A conversation completes when a question has gone unanswered for this long, and so does an unused session."""
     mode: Mode = "auto"
     """shadow: writes are recorded, not run; guarded: every write asks; auto: as the policy says."""
     dispatch: Literal["queued", "local"] = "queued"
@@ -269,11 +230,26 @@ class AgentSettings(ConfigModel):
     """A JSON Schema that the final answer must fit."""
     requesters: bool = False
     """true: end users, who have the role requester, may start its tasks, and see and answer their own."""
+    tenants: Annotated[
+        bool | list[str], BeforeValidator(_bool_or_list), Field(exclude_if=lambda tenants: tenants is True)
+    ] = True
+    """Whose tasks it takes beside the platform's: every tenant's, those of a list, or with false none."""
     triggers: dict[TriggerName, Trigger] = Field(default_factory=dict)
     notify: Annotated[list[Channel], one_or_many(Channel)] = Field(default_factory=list)
 
+    @field_validator("model")
+    @classmethod
+    def _model_unless_gateway(cls, model: ModelSettings | None, info: ValidationInfo) -> ModelSettings | None:
+        if model is None and not info.data.get("gateway"):
+            raise PydanticKnownError("missing")
+        return model
+
     @model_validator(mode="after")
-    def _one_set_of_instructions(self) -> Self:
+    def _coherent(self) -> Self:
+        if self.gateway:
+            if unusable := list(gateway.keys_for_a_model(self)):
+                raise ValueError(f"is a gateway, which has no model of its own; remove {', '.join(unusable)}")
+            return self
         if bool(self.instructions.strip()) == (self.instructions_file is not None):
             raise ValueError("needs either instructions or instructions_file")
         if self.output is not None and self.conversation:
@@ -284,12 +260,36 @@ class AgentSettings(ConfigModel):
             raise ValueError("has strategy: plan, but with context.state: never the model would not see its plan")
         return self
 
+    def takes(self, tenant: str | None) -> bool:
+        """Whether a task of a tenant, or with None of the platform, may start."""
+        return tenant is None or self.tenants is True or tenant in (self.tenants or ())
+
+    def chain(self) -> list[Model]:
+        """Return the models that write its replies, in the order that they are tried."""
+        return self.model.chain() if self.model else []
+
     def models(self) -> list[Model | Embeddings]:
         embeddings = self.memory.embeddings if self.memory else None
-        return [*self.model.chain(), *([embeddings] if embeddings else [])]
+        return [*self.chain(), *([embeddings] if embeddings else [])]
+
+    @property
+    def credentials(self) -> list[str]:
+        """The names of the credentials that its models and servers are given."""
+        servers = filter(None, (source.mcp or source.openapi for source in self.tools))
+        named = [*(model.credentials for model in self.billed_models()), *(server.credentials for server in servers)]
+        return list(dict.fromkeys(name for names in named for name in names))
+
+    def billed_models(self) -> list[Model]:
+        """Return every model that the agent sends requests to, for replies or for embeddings."""
+        models = (model.remote if isinstance(model, Embeddings) else model for model in self.models())
+        return [model for model in models if model]
 
 
 def json_schema() -> JsonObject:
     """The agent file's JSON Schema, for editors."""
     schema = AgentSettings.model_json_schema()
+    schema |= {
+        "if": {"properties": {"gateway": {"const": True}}, "required": ["gateway"]},
+        "else": {"required": ["model"]},
+    }
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "Stewardry agent"}

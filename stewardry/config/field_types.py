@@ -30,6 +30,8 @@ FieldPath = Annotated[Name, AfterValidator(_field_path)]
 
 
 def _variable_name(name: str) -> str:
+    if name.startswith("${credential:"):
+        raise ValueError("names an environment variable; for a model, write the credential as api_key")
     if not name.isidentifier():
         raise ValueError("should be the bare name of an environment variable, such as GROQ_API_KEY")
     return name
@@ -49,6 +51,20 @@ def one_or_many(item: Any) -> BeforeValidator:
 
 
 Names = Annotated[list[Name], one_or_many(Name)]
+
+
+def _sealed(data: object) -> bool | list[str]:
+    if isinstance(data, bool):
+        return data
+    paths = [data] if isinstance(data, str) else data
+    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str) for path in paths)):
+        raise ValueError(f"should be true, or a list of fields such as [subject, mails.body], not {data!r:.100}")
+    if joined := [path for path in paths if "," in path]:
+        raise ValueError(f"has {joined[0]!r} as one field; write a list, as in [{joined[0]}]")
+    return list(map(_field_path, paths))
+
+
+SealedPaths = Annotated[bool | list[str], BeforeValidator(_sealed, bool | str | list[str])]
 
 Expression = Annotated[
     str,

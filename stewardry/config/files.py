@@ -2,8 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -61,17 +63,29 @@ def _refuse_tags(path: Path, text: str) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Write a file atomically: it gets all of the text, or stays as it was."""
+    with writing(path) as file:
+        file.write(text)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    """As `write_text`, for text that comes in pieces."""
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-            path.write_text(text, encoding="utf-8", newline="")
+            with path.open("w", encoding="utf-8", newline="") as file:
+                yield file
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{os.getpid()}")
-        draft.write_text(text, encoding="utf-8", newline="")
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        try:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise file_error(path, [f"cannot be written: {error.strerror}"]) from None
 

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 
 from pydantic import BaseModel
 
+from stewardry.config.models import Api, FileKind, Platform
 from stewardry.config.policy import Effect, Mode, PersonalData, Risk
 from stewardry.config.tool_sources import Slashes
-from stewardry.config.triggers import Topic
+from stewardry.config.triggers import SenderName, Topic
 
 if TYPE_CHECKING:
     from stewardry.agent import Agent
@@ -34,15 +35,20 @@ class Model(TypedDict, total=False):
     name: Required[str]
     base_url: str | None
     api_key_env: str | None
+    api_key: str
     price: Price
     max_output_tokens: int
     max_tokens_parameter: Literal["max_tokens", "max_completion_tokens"]
     timeout: _Duration
-    api: Literal["chat", "responses"]
+    api: Api
     stream: bool
     parameters: _Object
     headers: _Texts
     max_concurrency: int
+    platform: Platform
+    region: str
+    project: str
+    attachments: Sequence[FileKind]
 
 
 class ModelSettings(Model, total=False):
@@ -60,7 +66,11 @@ class Limits(TypedDict, total=False):
     tokens: int
     cost: float
     daily_cost: float
+    tenant_daily_cost: float
     user_daily_cost: float
+    daily_unpriced_tokens: int
+    tenant_daily_unpriced_tokens: int
+    user_daily_unpriced_tokens: int
     expected_tokens: int
     deadline: _Duration
 
@@ -80,11 +90,17 @@ class Context(TypedDict, total=False):
     tools: int
 
 
+class EmbeddingPrice(TypedDict):
+    input: float
+
+
 class Embeddings(TypedDict, total=False):
     name: str
     base_url: str
     api_key_env: str
+    api_key: str
     headers: _Texts
+    price: EmbeddingPrice
     local: str | Path
     similarity: float
 
@@ -96,11 +112,34 @@ class MemorySettings(TypedDict, total=False):
     embeddings: str | Embeddings
 
 
+class McpConsentSettings(TypedDict, total=False):
+    page: str
+    scopes: str | Sequence[str]
+    issuer: str
+    client_id: str
+    client_secret: str
+    send: Literal["basic", "body"]
+    registration: Literal["document", "dynamic"]
+    parameters: _Texts
+    expires: _Duration
+    on_reject: Literal["replan", "pause"]
+    on_expiry: Literal["reject", "pause"]
+
+
+class OpenApiConsentSettings(McpConsentSettings, total=False):
+    scheme: str
+    authorization_url: str
+    token_url: str
+    revocation_url: str
+    resource: str
+
+
 class McpSettings(TypedDict, total=False):
     url: str
     headers: _Texts
     command: Sequence[str | Path]
     env: _Texts
+    consent: bool | McpConsentSettings
     prefix: str
 
 
@@ -125,6 +164,7 @@ class OpenApiSettings(TypedDict, total=False):
     headers: _Texts
     query: _Texts
     oauth: OAuthSettings
+    consent: bool | OpenApiConsentSettings
     prefix: str
 
 
@@ -186,6 +226,10 @@ class Compensation(TypedDict, total=False):
     arguments: _Texts
 
 
+class Intent(TypedDict, total=False):
+    free: _Names
+
+
 class ToolPolicy(TypedDict, total=False):
     risk: Risk
     effect: Effect
@@ -193,6 +237,9 @@ class ToolPolicy(TypedDict, total=False):
     withheld: bool
     untrusted: bool
     sends: bool
+    sealed: bool | _Names
+    private: bool
+    intent: bool | Intent
     bind: _Texts
     facts: Mapping[str, str | Lift]
     grounded: _Names | Mapping[str, _Names]
@@ -228,6 +275,7 @@ class Rule(TypedDict, total=False):
     when: str
     sum: str
     per: _Names
+    within: _Duration
     over: float
     then: Required[Literal["confirm", "ask", "deny", "handover"]]
     because: str
@@ -257,6 +305,11 @@ class Masking(TypedDict, total=False):
     regions: _Names
 
 
+class AttachmentPolicy(TypedDict, total=False):
+    untrusted: bool
+    unscreened: bool
+
+
 class Policy(TypedDict, total=False):
     tools: Mapping[str, Risk | ToolPolicy]
     approval: ApprovalSettings
@@ -266,10 +319,14 @@ class Policy(TypedDict, total=False):
     filters: Filters
     mask: bool | PersonalData | Sequence[PersonalData] | Masking
     grounded_answer: bool | _Names
+    attachments: AttachmentPolicy
 
 
-class WebhookSource(TypedDict):
-    secret_env: str
+class WebhookSource(TypedDict, total=False):
+    sender: SenderName
+    secret_env: Required[str]
+    previous_secret_env: str
+    topics: _Names
 
 
 class Trigger(TypedDict, total=False):
@@ -279,6 +336,7 @@ class Trigger(TypedDict, total=False):
     overlap: Literal["skip", "allow"]
     goal: str
     user: str | _Texts
+    tenant: str
     priority: int
     when: str
     key: str
@@ -286,6 +344,7 @@ class Trigger(TypedDict, total=False):
     batch: _Duration
     facts: Mapping[str, str | Lift]
     tell: str
+    sealed: bool | _Names
     untrusted: bool
 
 
@@ -295,16 +354,19 @@ class WebhookTarget(TypedDict):
 
 
 class Channel(TypedDict, total=False):
+    slack: str
     webhook: WebhookTarget
     apprise: str
     about: Topic | Sequence[Topic]
+    tenant: str
 
 
 class AgentKeys(TypedDict, total=False):
     name: Required[str]
+    gateway: bool
     instructions: str
     instructions_file: str | Path
-    model: Required[str | ModelSettings]
+    model: str | ModelSettings
     conversation: bool
     idle_timeout: _Duration
     mode: Mode
@@ -323,5 +385,6 @@ class AgentKeys(TypedDict, total=False):
     input: type[BaseModel] | _Object
     output: type[BaseModel] | _Object
     requesters: bool
+    tenants: bool | Sequence[str]
     triggers: Mapping[str, Trigger]
     notify: Channel | Sequence[Channel]

@@ -5,9 +5,19 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, model_validator
 
-from stewardry.config.field_types import Amount, Count, Expression, FieldPath, Name, Names, one_or_many, short_for
+from stewardry.config.field_types import (
+    Amount,
+    Count,
+    Expression,
+    FieldPath,
+    Name,
+    Names,
+    SealedPaths,
+    one_or_many,
+    short_for,
+)
 from stewardry.config.validation import ConfigModel
-from stewardry.records.values import Duration, JsonObject
+from stewardry.records.values import Duration, JsonObject, is_none
 
 Risk = Literal["read", "write", "high"]
 Mode = Literal["auto", "guarded", "shadow"]
@@ -113,6 +123,17 @@ class Compensation(ConfigModel):
     """Each in CEL over the write's args and result, and user. The default is the arguments that the two share."""
 
 
+class Intent(ConfigModel):
+    """A call that the model has declared while its task was clean is spared the taint's approval."""
+
+    free: Names = Field(default_factory=list)
+    """The arguments that it need not declare, and that may hold sealed text. Name only those whose wording is all."""
+
+
+def _intent(data: object, info: ValidationInfo) -> object:
+    return False if data is False else Intent.model_validate({} if data is True else data, context=info.context)
+
+
 def _from_any_tool(data: object) -> object:
     names = [data] if isinstance(data, str) else data
     return {name: [] for name in names} if isinstance(names, list) and all(isinstance(n, str) for n in names) else data
@@ -137,6 +158,14 @@ class ToolPolicy(ConfigModel):
     """true: outsiders can write what it returns. A task that has read it asks before it writes or sends."""
     sends: bool | None = None
     """true, for a read: its arguments leave your systems, as a URL or a search does."""
+    sealed: SealedPaths | None = Field(default=None, exclude_if=is_none)
+    """The fields of a result that outsiders can write, or true for all. The model gets handles for them."""
+    private: bool | None = Field(default=None, exclude_if=is_none)
+    """true: what it returns must not leave in free text, so no intent spares a task that has read it."""
+    intent: Annotated[Intent | Literal[False], BeforeValidator(_intent, Intent | bool)] | None = Field(
+        default=None, exclude_if=is_none
+    )
+    """Lets the model declare calls before it reads untrusted text. true: with no free arguments."""
     bind: dict[Name, Expression] | None = None
     """Arguments that are filled by CEL over user and input, and hidden from the model."""
     facts: dict[Name, Annotated[Lift, short_for("value", Lift, str)]] | None = None
@@ -153,7 +182,7 @@ class ToolPolicy(ConfigModel):
     """When a write's outcome is unknown. key: send it again; check: ask a read tool; ask (the default): a person."""
     timeout: Duration | None = None
     """For one attempt. The default is 10s."""
-    max_timeout: Annotated[Duration | None, Field(exclude_if=lambda longest: longest is None)] = None
+    max_timeout: Annotated[Duration | None, Field(exclude_if=is_none)] = None
     """Progress from an MCP tool starts its timeout again, up to this long in all. The default is 10m."""
     settles_within: Duration | None = None
     """How long after it is sent a write can still land."""
@@ -203,6 +232,8 @@ class Rule(ConfigModel):
     """The argument that `over` adds up. The default is to count the writes."""
     per: Names = Field(default_factory=list)
     """Which writes are added up: any of task, user, day and arguments' names, all at once. The default is task."""
+    within: Annotated[Duration, Field(le=timedelta(days=366))] | None = Field(default=None, exclude_if=is_none)
+    """Only the writes of this long before count, such as 24h. Without `per`, those of every task do."""
     over: Amount | None = None
     """The rule applies only if this write would take the total past it."""
     then: Literal["confirm", "ask", "deny", "handover"]
@@ -213,13 +244,20 @@ class Rule(ConfigModel):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.over is None and (self.sum or self.per):
-            raise ValueError("has sum or per, so it needs over: the most that the total may be")
+        if self.over is None and (self.sum or self.per or self.within):
+            raise ValueError("has sum, per or within, so it needs over: the most that the total may be")
+        if self.within and "day" in self.per:
+            raise ValueError("has both within and per: day, which are two kinds of window; take day out")
         if self.approval and self.then not in ("confirm", "ask"):
             raise ValueError(f"has approval, but nobody is asked to approve with then: {self.then}; remove one")
         if not self.tool and (self.then != "handover" or self.when is None or self.over is not None):
             raise ValueError('needs tool ("*" is every tool). Only a rule with when and then: handover may have none')
         return self
+
+    @property
+    def shared(self) -> list[str]:
+        """What the writes that its total adds up have in common."""
+        return self.per or ([] if self.within else ["task"])
 
 
 class Phase(ConfigModel):
@@ -254,6 +292,13 @@ class Masking(ConfigModel):
     """Whose telephone numbers are recognised without a country code."""
 
 
+class AttachmentPolicy(ConfigModel):
+    untrusted: bool = False
+    """true: a file on a goal or a message taints the task, as an untrusted tool's result does."""
+    unscreened: bool = False
+    """true: the model gets files even if the agent has a mask, or filters on input or results. None can read a file."""
+
+
 def _masking(data: object) -> object:
     if isinstance(data, bool):
         return {} if data else {"kinds": []}
@@ -279,6 +324,15 @@ class Safeguards(ConfigModel):
     """Personal data that the model and the logs get only placeholders for. true: every kind."""
     grounded_answer: Annotated[Names | None, BeforeValidator(_sources, bool | Names)] = None
     """true, or the tools that count: each figure in an answer must have appeared in a result."""
+    attachments: AttachmentPolicy = Field(
+        default=AttachmentPolicy(), exclude_if=lambda policy: not (policy.untrusted or policy.unscreened)
+    )
+
+    @property
+    def withholds_attachments(self) -> bool:
+        """Whether it keeps text from the model that a picture or a PDF could carry past it."""
+        screens = self.mask.kinds or self.filters.input or self.filters.results
+        return bool(screens) and not self.attachments.unscreened
 
 
 class Policy(Safeguards):

@@ -5,11 +5,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from stewardry.config.consent import McpConsentSettings, OpenApiConsentSettings, switch
 from stewardry.config.field_types import Name, short_for
 from stewardry.config.validation import ConfigModel
+from stewardry.config.variables import credentials_in
 from stewardry.records.values import Duration
 
 _KINDS = ("python", "mcp", "openapi", "builtin", "agent")
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+def _ensure_one_authorization(consent: object, headers: dict[str, str]) -> None:
+    if consent and "authorization" in map(str.lower, headers):
+        raise ValueError("has both consent and the header Authorization, which is for the user's token; keep one")
 
 
 class McpSettings(ConfigModel):
@@ -21,8 +32,18 @@ class McpSettings(ConfigModel):
     """The program and its arguments. It runs in the agent file's folder."""
     env: dict[str, str] = Field(default_factory=dict)
     """The program's environment, beyond HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    consent: Annotated[McpConsentSettings | None, switch(McpConsentSettings)] = Field(default=None, exclude_if=_is_none)
+    """true, or its settings: each call carries the OAuth token of the task's user."""
     prefix: str = ""
     """Put before the name of each of this server's tools."""
+
+    @property
+    def credentials(self) -> list[str]:
+        return credentials_in(self.url, *self.headers.values(), *self.env.values())
+
+    @property
+    def listed_per_task(self) -> bool:
+        return bool(self.credentials or self.consent)
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -32,6 +53,9 @@ class McpSettings(ConfigModel):
             raise ValueError("has env, which is for a command; a url takes headers")
         if self.command is not None and self.headers:
             raise ValueError("has headers, which are for a url; a command takes env")
+        if self.command is not None and self.consent:
+            raise ValueError("has consent, which is for a url; give a command a ${credential:NAME} under env")
+        _ensure_one_authorization(self.consent, self.headers)
         return self
 
 
@@ -41,12 +65,16 @@ class OAuthSettings(ConfigModel):
     token_url: str
     client_id: str
     client_secret: str
-    """Write it as ${VAR}."""
+    """Write it as ${VAR}, or as ${credential:NAME}."""
     scopes: list[str] = Field(default_factory=list)
     send: Literal["basic", "body"] = "basic"
     """How the id and the secret are sent: as HTTP basic authentication, or in the form."""
     parameters: dict[str, str] = Field(default_factory=dict)
     """More fields for the form, such as audience."""
+
+    @property
+    def credentials(self) -> list[str]:
+        return credentials_in(self.client_id, self.client_secret)
 
 
 Slashes = Literal["keep", "encode", "refuse"]
@@ -74,8 +102,24 @@ class OpenApiSettings(ConfigModel):
     headers: dict[str, str] = Field(default_factory=dict)
     query: dict[str, str] = Field(default_factory=dict)
     oauth: OAuthSettings | None = None
+    consent: Annotated[OpenApiConsentSettings | None, switch(OpenApiConsentSettings)] = Field(
+        default=None, exclude_if=_is_none
+    )
+    """true, or its settings: each call carries the OAuth token of the task's user."""
     prefix: str = ""
     """Put before the name of each operation."""
+
+    @property
+    def credentials(self) -> list[str]:
+        sent = credentials_in(*self.headers.values(), *self.query.values())
+        return list(dict.fromkeys([*sent, *(self.oauth.credentials if self.oauth else ())]))
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.consent and self.oauth:
+            raise ValueError("has both oauth, to act as the client itself, and consent, to act as the user; keep one")
+        _ensure_one_authorization(self.consent, self.headers)
+        return self
 
 
 class SubAgentSettings(ConfigModel):

@@ -48,10 +48,11 @@ def key_path(location: Sequence[str | int]) -> str:
 
 def problems(error: ValidationError) -> list[str]:
     """One sentence per problem, each starting with its key."""
-    return list(dict.fromkeys(_sentence(detail) for detail in error.errors(include_url=False)))
+    return list(dict.fromkeys(" ".join(_complaint(detail)).strip() for detail in error.errors(include_url=False)))
 
 
-def _sentence(detail: ErrorDetails) -> str:
+def _complaint(detail: ErrorDetails) -> tuple[str, str]:
+    """A key, and what is wrong with it."""
     location = list(detail["loc"])
     value = cut(repr(detail["input"]), 60)
     match detail["type"]:
@@ -68,7 +69,7 @@ def _sentence(detail: ErrorDetails) -> str:
             complaint = f"should be a mapping of keys to values, not {value}"
         case _:
             complaint = f"{detail['msg'].removeprefix('Input ').removeprefix('String ')}, not {value}"
-    return f"{key_path(location)} {complaint}".strip()
+    return key_path(location), complaint
 
 
 def read(model: type[Model], data: object, what: str) -> Model:
@@ -76,11 +77,11 @@ def read(model: type[Model], data: object, what: str) -> Model:
     try:
         return model.model_validate(as_json(data), context=BY_HAND)
     except ValidationError as error:
-        complaint = "; ".join(problems(error))
+        complaint, fields = "; ".join(problems(error)), dict(map(_complaint, error.errors(include_url=False)))
     except ValueError as error:
-        complaint = f"it {error}"
+        complaint, fields = f"it {error}", {"": f"it {error}"}
     shape = ", ".join(name if field.is_required() else f"{name}?" for name, field in model.model_fields.items())
-    raise InvalidInput(f"{what} is not valid: {complaint}. Expected an object with {shape}.")
+    raise InvalidInput(f"{what} is not valid: {complaint}. Expected an object with {shape}.", fields=fields)
 
 
 def read_period(since: str | timedelta, what: str = "since") -> timedelta:

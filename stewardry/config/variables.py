@@ -1,4 +1,4 @@
-"""Environment variables in an agent's settings, written as `${VAR}`."""
+"""Environment variables in an agent's settings, written as `${VAR}`; and credentials, as `${credential:NAME}`."""
 
 import json
 import re
@@ -7,9 +7,19 @@ from urllib.parse import quote
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records.credentials import NAME
 from stewardry.records.values import Json
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+CREDENTIAL = "credential:"
+"""Before its name, a credential is looked up like a variable."""
+_VARIABLE = re.compile(rf"\$\{{({CREDENTIAL}{NAME}|[A-Za-z_][A-Za-z0-9_]*)(?::-([^}}]*))?\}}")
+_CREDENTIAL = re.compile(rf"\$\{{{CREDENTIAL}({NAME})\}}")
+_MEANT_AS_CREDENTIAL = re.compile(r"\$\{\s*credentials?\s*[:.](?!-)", re.IGNORECASE)
+_MODEL = r"(model(\.routine|\.fallback(\[\d+\])?)?|memory\.embeddings)"
+_TAKES_CREDENTIALS = re.compile(
+    rf"{_MODEL}\.headers\..+|tools\[\d+\]\."
+    r"(mcp\.(url|(headers|env)\..+)|openapi\.((headers|query)\..+|oauth\.client_(id|secret)))"
+)
 _NEVER_EXPANDED = {"instructions", "impact", "description", "hint", "error_hint", "because", "match", "goal"}
 """In prose `${…}` is text, as in "Refund ${amount}"."""
 _NEVER_EXPANDED |= {"api_key_env", "secret_env"}  # It would put the secret where its name belongs.
@@ -26,12 +36,26 @@ _GUARDS: dict[str | int, list[str]] = {
         "precheck",
         "once_per",
         "untrusted",
+        "sealed",
+        "private",
+        "within",
         "withheld",
     ],
-    "triggers": ["when", "key"],
+    "triggers": ["when", "key", "sealed"],
 }
 """Keys that may not be left empty, since they would look like a guard and be none. Others take their default."""
-_EXPANDED_ON_USE = {"base_url", "url", "servers", "headers", "query", "oauth", "command", "env", "apprise"}
+_EXPANDED_ON_USE = {
+    "base_url",
+    "url",
+    "servers",
+    "headers",
+    "query",
+    "oauth",
+    "client_secret",
+    "command",
+    "env",
+    "apprise",
+}
 """These may hold secrets, so they keep their `${VAR}` wherever they are stored or shown."""
 
 
@@ -60,6 +84,31 @@ def variables(template: str) -> list[str]:
     return [name for name, _ in _VARIABLE.findall(template)]
 
 
+def credentials_in(*templates: str | None) -> list[str]:
+    """The name of each credential that some templates use, once."""
+    return list(dict.fromkeys(name for template in templates for name in _CREDENTIAL.findall(template or "")))
+
+
+def only_a_credential(key: str) -> str:
+    if not _CREDENTIAL.fullmatch(key):
+        raise ValueError("should be ${credential:NAME}, never the key itself; for a worker's key, set api_key_env")
+    return key
+
+
+def _ensure_well_placed(template: str, location: tuple[str | int, ...]) -> None:
+    """Raise `InvalidInput` for a credential that is miswritten, or that would let a tenant choose more than a key."""
+    if not (meant := len(_MEANT_AS_CREDENTIAL.findall(template))):
+        return
+    if not _TAKES_CREDENTIALS.fullmatch(key_path(location)):
+        raise InvalidInput(
+            "cannot take a credential; those go in headers, query, env, client_id, client_secret and a model's api_key"
+        )
+    if meant != len(_CREDENTIAL.findall(template)):
+        raise InvalidInput("has a credential that is not written as ${credential:NAME}, which takes no default")
+    if location[2:] == ("mcp", "url") and credentials_in(template.partition("?")[0]):
+        raise InvalidInput("can take a credential only in its query, after the ?")
+
+
 def filled(value: Json, location: tuple[str | int, ...], environ: Mapping[str, str], faults: list[str]) -> Json:
     """An agent's document with variables filled in, and without keys that were left empty. It adds to `faults`."""
     match value:
@@ -76,9 +125,12 @@ def filled(value: Json, location: tuple[str | int, ...], environ: Mapping[str, s
             return {k: filled(v, (*location, k), environ, faults) for k, v in value.items() if v is not None}
         case list():
             return [filled(item, (*location, index), environ, faults) for index, item in enumerate(value)]
+        case str() if location[-1] == "api_key" and re.fullmatch(_MODEL, key_path(location[:-1])):
+            return value
         case str() if location[-1] not in _NEVER_EXPANDED:
             try:
-                expanded = expand(value, environ)
+                _ensure_well_placed(value, location)
+                expanded = expand(_CREDENTIAL.sub("", value), environ)
             except InvalidInput as error:
                 faults.append(f"{key_path(location)} {error}")
                 return value

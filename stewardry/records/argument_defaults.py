@@ -13,7 +13,7 @@ from stewardry.records.versions import Tool
 
 def with_defaults(tool: Tool, arguments: JsonObject) -> JsonObject:
     """The arguments with the defaults that will apply, at any depth. This is what policy reads as `args`."""
-    filled: JsonObject = _merged(arguments, defaults_for(tool, arguments))
+    filled: JsonObject = merged(arguments, defaults_for(tool, arguments))
     return filled
 
 
@@ -24,12 +24,13 @@ def defaults_for(tool: Tool, arguments: JsonObject) -> JsonObject:
     return {name: value for name, value in found.items() if value is not None or tool.null_defaults}
 
 
-def _merged(value: Json, defaults: Json) -> Json:
+def merged(value: Json, defaults: Json) -> Json:
+    """A value with some defaults, as `defaults_for` gives them, filled in."""
     if isinstance(value, list) and defaults:
-        return [_merged(item, default) for item, default in zip(value, defaults, strict=True)]
+        return [merged(item, default) for item, default in zip(value, defaults, strict=True)]
     if isinstance(value, dict) and defaults:
         return value | {
-            name: _merged(value[name], default) if name in value else default for name, default in defaults.items()
+            name: merged(value[name], default) if name in value else default for name, default in defaults.items()
         }
     return value
 

@@ -33,6 +33,11 @@ class Needs(Record):
     shown: tuple[str, ...] = ()
     """The idempotency keys of earlier writes that the approvers must have been told of."""
 
+    @property
+    def roles(self) -> list[str]:
+        """Every role that a demand names, those that it may be escalated to included."""
+        return [role for demand in self.demands for role in (*demand.roles, *demand.escalate_to)]
+
 
 class Vote(Record):
     by: str

@@ -8,16 +8,19 @@ from fractions import Fraction
 from typing import Literal
 from uuid import UUID, uuid5
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, field_serializer
 
 from stewardry.config.policy import ApprovalSettings
 from stewardry.items import UnknownOutcome, item_id
+from stewardry.records.attachments import Attachment
 from stewardry.records.ballots import Needs
 from stewardry.records.continuations import Continuation
-from stewardry.records.values import Json, JsonObject, Record, Traceback, as_text, cut, digest
+from stewardry.records.values import Json, JsonObject, Record, Traceback, as_text, cut, digest, is_falsy, is_none
 
 SEND_WINDOW = timedelta(seconds=5)
 """A write is sent within this time of its claim, or never. It is shorter than the wait before a retry starts."""
+MAX_ARGUMENTS = 200_000
+"""Bytes, for a call or for all those of one reply. What waits passes through Temporal, which takes 2 MB at once."""
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,199})(\.\d{1,200})?([eE][-+]?\d{1,3})?", re.ASCII)
 
 
@@ -38,14 +41,6 @@ class Verdict(Record):
         return self.action in ("confirm", "ask")
 
 
-class Attachment(Record):
-    """Bytes that came with a result. The model sees only a placeholder with the id."""
-
-    id: str
-    media_type: str
-    base64: str
-
-
 class Result(Record):
     """What the model is told of a call, however it went. Only a suspended call has the status `pending`."""
 
@@ -60,15 +55,26 @@ class Result(Record):
     cached: bool = False
     fault: Literal["tool", "model"] | None = None
     """Who caused the error. It is only recorded, and the model is not told."""
+    resolved: bool = Field(default=False, exclude_if=is_falsy)
+    """It answers an unknown outcome, which is when statistics counted the call."""
     needs_person: bool = False
     """The tool said that only a person can put this error right."""
     untrusted: bool = False
-    """It is the answer of a sub-agent that has read untrusted text."""
+    """It taints its task, whatever its call's tool is: it is a tainted sub-agent's answer, say, or unsealed text."""
+    to_seal: bool = Field(default=False, exclude_if=is_falsy)
+    """It comes from a tool that has `sealed` by a way that its paths do not fit, so all of it is to be sealed."""
     attachments: tuple[Attachment, ...] = ()
-    links: tuple[str, ...] = Field(default=(), exclude_if=lambda links: not links)
+    links: tuple[str, ...] = Field(default=(), exclude_if=is_falsy)
     """The resources of the tool's server that the model may read."""
-    continuation: Continuation | None = Field(default=None, exclude_if=lambda continuation: continuation is None)
+    added_field: str | None = Field(default=None, exclude_if=is_none)
+    """The field of `data` that has what an MCP server said beside its structured content."""
+    continuation: Continuation | None = Field(default=None, exclude_if=is_none)
     """How a pending call goes on, unless that is by a callback."""
+
+    @field_serializer("attachments", mode="wrap")
+    def _for_format_1(self, attachments: tuple[Attachment, ...], dump: SerializerFunctionWrapHandler) -> Json:
+        """Workers of format 1, which may run beside this one, cannot read an attachment that has no `base64`."""
+        return [attachment | {"base64": attachment.get("base64", "")} for attachment in dump(attachments)]
 
     @classmethod
     def unavailable(cls, message: str, suggestion: str | None = None) -> "Result":
@@ -76,11 +82,10 @@ class Result(Record):
         return cls(status="error", code="unavailable", fault="tool", message=message, suggestion=suggestion)
 
     def shortened(self, limit: int) -> "Result":
-        """The result with no attachments, and with its data cut to `limit` characters of JSON, visibly."""
-        text = as_text(self.data)
-        return self.model_copy(
-            update={"data": self.data if len(text) <= limit else cut(text, limit), "attachments": (), "links": ()}
-        )
+        """The result with no links or contents of files, and with its data cut to `limit` characters, visibly."""
+        text, references = as_text(self.data), tuple(attachment.reference for attachment in self.attachments)
+        data = self.data if len(text) <= limit else cut(text, limit)
+        return self.model_copy(update={"data": data, "attachments": references, "links": ()})
 
     @property
     def digest(self) -> str:
@@ -96,6 +101,10 @@ class Call(Record):
     tool: str
     arguments: JsonObject
     """After validation, and before any edit by an approver."""
+    with_handles: JsonObject = Field(default_factory=dict, exclude_if=is_falsy)
+    """The arguments as the model wrote them, if any holds a handle. A model is shown these in place of `arguments`."""
+    unmasked: tuple[str, ...] = Field(default=(), exclude_if=is_falsy)
+    """The arguments in which a mask's placeholder has been filled in."""
     reason: str | None = None
     writes: bool = False
     verdict: Verdict
@@ -104,6 +113,9 @@ class Call(Record):
     """The idempotency key of the write that it compensates."""
     meanwhile: bool = False
     """It was made while a call of an earlier step waited for approval."""
+    phase: str | None = Field(default=None, exclude_if=is_falsy)
+    facts: JsonObject = Field(default_factory=dict, exclude_if=is_falsy)
+    """In a gateway's session, the phase and the facts with no key when it came, which later calls may change."""
     result: Result | None = None
     accepted: Result | None = None
     """The tool's answer that the result will come by a callback."""
@@ -139,6 +151,9 @@ def _normalized(value: Json) -> Json:
 Basis = Literal["first", "key", "check", "person"]
 """Why a write may be sent: none was sent before, the tool honours the key, or a check or a person found none."""
 
+SHOWN_IN_EVENT = 4000
+"""Characters of a result that its event repeats. The journal has all of it."""
+
 Outcome = Literal["landed", "accepted", "refused", "reported", "unsent", "unknown"]
 """`accepted` waits for its callback. `refused` and `unsent` prove that nothing changed. `reported` is an MCP error,
 or a server's question, which do not."""
@@ -154,9 +169,9 @@ class Settlement(Record):
     retry_after: float | None = None
     passing: bool = False
     """It gave no result, for a reason that is likely to pass."""
-    outlasted: bool = Field(default=False, exclude_if=lambda outlasted: not outlasted)
+    outlasted: bool = Field(default=False, exclude_if=is_falsy)
     """It reported progress for longer than `settles_within`, which therefore does not hold for it."""
-    abandoned: bool = Field(default=False, exclude_if=lambda abandoned: not abandoned)
+    abandoned: bool = Field(default=False, exclude_if=is_falsy)
     traceback: Traceback = None
     stopped: bool = False
     """Never set. It is stored for workers of format 1, which may run beside this one.
@@ -207,6 +222,7 @@ class Attempt(Record):
             arguments=self.arguments,
             idempotency_key=idempotency_key(task, self.step, self.position),
             reason=reason,
+            tool_failed=self.settlement is not None and self.settlement.outcome == "unknown",
         )
 
 
@@ -231,6 +247,7 @@ class TotalQuery(Record):
     task: bool = False
     user: str | None = None
     day: bool = False
+    within: timedelta | None = None
 
 
 class EarlierWrite(Record):

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from stewardry.items import Handover
 from stewardry.records.calls import Outcome, WriteDigest
-from stewardry.records.values import Record
+from stewardry.records.values import Record, is_falsy, is_none
 
 
 class Checkpoint(Record):
@@ -82,5 +82,5 @@ class Checked(Record):
     """An activity's reply. With a `rollback`, the rest of it says nothing."""
 
     checkpoint: Checkpoint | None = None
-    sent: tuple[Sent, ...] = Field(default=(), exclude_if=lambda sent: not sent)
-    rollback: Rollback | None = Field(default=None, exclude_if=lambda rollback: rollback is None)
+    sent: tuple[Sent, ...] = Field(default=(), exclude_if=is_falsy)
+    rollback: Rollback | None = Field(default=None, exclude_if=is_none)

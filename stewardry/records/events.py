@@ -6,43 +6,23 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from stewardry.items import Decision, Item
+from stewardry.records.attachments import Attachments
 from stewardry.records.ballots import Vote
 from stewardry.records.calls import Basis, Outcome, Result, Verdict
+from stewardry.records.event_fields import CallEventFields, EventFields
 from stewardry.records.memory import Recollection
 from stewardry.records.tasks import State
-from stewardry.records.values import Json, JsonObject, Record, Traceback
-
-SHOWN_IN_EVENT = 4000
-"""Characters of a result that its event repeats. The journal has all of it."""
+from stewardry.records.values import Json, JsonObject, Record, Traceback, is_falsy, is_none
 
 
-class _Event(Record):
-    """The fields that every event has.
-
-    `seq`, `at` and `version` are set when the event is stored. A task's usage is the sum over its events.
-    """
-
-    seq: int = 0
-    at: datetime | None = None
-    step: int = 0
-    version: str | None = None
-    attempt: int = 1
-    latency_ms: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = 0.0
-    """None if the model's price is not known."""
-    thought: str | None = None
-
-
-class StateChanged(_Event):
+class StateChanged(EventFields):
     type: Literal["state"] = "state"
     state: State
     reason: str | None = None
     output: Json = None
 
 
-class Planned(_Event):
+class Planned(EventFields):
     """The model replied. `thought` is its reasoning, or else the text that came with its calls."""
 
     type: Literal["planned"] = "planned"
@@ -56,14 +36,14 @@ class Planned(_Event):
     """The provider gave no usage, so the tokens are our estimate."""
 
 
-class ModelFailed(_Event):
+class ModelFailed(EventFields):
     type: Literal["model_failed"] = "model_failed"
     model: str
     error: str
     cause: Literal["passing", "account", "request", "overflow"] = "passing"
 
 
-class Charged(_Event):
+class Charged(EventFields):
     """A request's usage is not known, so it was charged at the most that it can have cost."""
 
     type: Literal["charged"] = "charged"
@@ -71,34 +51,31 @@ class Charged(_Event):
     why: str
 
 
-class _CallEvent(_Event):
-    position: int
-    tool: str
-
-
-class Called(_CallEvent):
+class Called(CallEventFields):
     """The model made a call, and the gate gave its verdict. `thought` is the reason that the model gave."""
 
     type: Literal["call"] = "call"
     arguments: JsonObject
+    with_handles: JsonObject = Field(default_factory=dict, exclude_if=is_falsy)
+    """The arguments as the model wrote them, if it passed sealed text on."""
     verdict: Verdict
 
 
-class Judged(_CallEvent):
+class Judged(CallEventFields):
     """Just before it was to run, a call got another verdict than the one on record."""
 
     type: Literal["verdict"] = "verdict"
     verdict: Verdict
 
 
-class Prechecked(_CallEvent):
+class Prechecked(CallEventFields):
     type: Literal["prechecked"] = "prechecked"
     check: str
     held: bool
     detail: str
 
 
-class Lifted(_CallEvent):
+class Lifted(CallEventFields):
     """A fact was taken from a result. With an `error` it could not be, and any earlier value is forgotten."""
 
     type: Literal["fact"] = "fact"
@@ -106,9 +83,11 @@ class Lifted(_CallEvent):
     key: str | None = None
     value: Json = None
     error: str | None = None
+    sealed: bool = Field(default=False, exclude_if=is_falsy)
+    """Some of that result is sealed, so the model is not shown the fact."""
 
 
-class Tainted(_Event):
+class Tainted(EventFields):
     """The task has its first untrusted text."""
 
     type: Literal["tainted"] = "tainted"
@@ -116,7 +95,7 @@ class Tainted(_Event):
     """The tool that the text came through, or a description of its other source."""
 
 
-class Marked(_CallEvent):
+class Marked(CallEventFields):
     """A person said whether a call that was made in shadow was the right one."""
 
     type: Literal["marked"] = "marked"
@@ -125,7 +104,7 @@ class Marked(_CallEvent):
     note: str | None = None
 
 
-class Filtered(_Event):
+class Filtered(EventFields):
     type: Literal["filtered"] = "filtered"
     action: Literal["redact", "block", "handover"]
     rule: str
@@ -137,7 +116,7 @@ class Cited(Record):
     event: int
 
 
-class StateUpdated(_Event):
+class StateUpdated(EventFields):
     """A change that the model proposed to its working state, and that the runtime has accepted."""
 
     type: Literal["state_updated"] = "state_updated"
@@ -151,7 +130,7 @@ class StateUpdated(_Event):
     tools: tuple[str, ...] = ()
 
 
-class Compacted(_Event):
+class Compacted(EventFields):
     """The history had outgrown the ceiling."""
 
     type: Literal["compacted"] = "compacted"
@@ -160,7 +139,7 @@ class Compacted(_Event):
     prompt_tokens: int
 
 
-class Consulted(_Event):
+class Consulted(EventFields):
     """A side request was answered. `Client.aside` returns the exact request for `id`."""
 
     type: Literal["consulted"] = "consulted"
@@ -169,26 +148,35 @@ class Consulted(_Event):
     text: str
 
 
-class Reflected(_Event):
+class Reflected(EventFields):
     type: Literal["reflected"] = "reflected"
     on: Literal["goal", "progress"]
     met: bool
     why: str
 
 
-class Recalled(_Event):
+class Recalled(EventFields):
     type: Literal["recalled"] = "recalled"
     memories: tuple[Recollection, ...]
     error: str | None = None
     """Why the search went by words alone, though the agent has embeddings."""
 
 
-class Remembered(_Event):
+class Embedded(EventFields):
+    """An endpoint turned texts into vectors, for a recall."""
+
+    type: Literal["embedded"] = "embedded"
+    model: str
+    texts: int
+    estimated: bool = False
+
+
+class Remembered(EventFields):
     type: Literal["remembered"] = "remembered"
     memories: tuple[Recollection, ...]
 
 
-class Alert(_Event):
+class Alert(EventFields):
     """Something is worth a person's look. The task goes on."""
 
     type: Literal["alert"] = "alert"
@@ -196,7 +184,7 @@ class Alert(_Event):
     text: str
 
 
-class WriteClaimed(_CallEvent):
+class WriteClaimed(CallEventFields):
     """A write is about to be sent."""
 
     type: Literal["write_claimed"] = "write_claimed"
@@ -207,14 +195,14 @@ class WriteClaimed(_CallEvent):
     undoes: str | None = None
 
 
-class WriteSettled(_CallEvent):
+class WriteSettled(CallEventFields):
     type: Literal["write_settled"] = "write_settled"
     outcome: Outcome
     detail: str | None = None
     traceback: Traceback = None
 
 
-class WriteChecked(_CallEvent):
+class WriteChecked(CallEventFields):
     """A check tool was asked whether a write landed."""
 
     type: Literal["write_checked"] = "write_checked"
@@ -223,7 +211,7 @@ class WriteChecked(_CallEvent):
     detail: str | None = None
 
 
-class ToolFailed(_CallEvent):
+class ToolFailed(CallEventFields):
     """An attempt failed, and another might succeed."""
 
     type: Literal["tool_failed"] = "tool_failed"
@@ -231,17 +219,19 @@ class ToolFailed(_CallEvent):
     traceback: Traceback = None
 
 
-class Observed(_CallEvent):
+class Observed(CallEventFields):
     type: Literal["result"] = "result"
     result: Result
+    sealed: tuple[str, ...] = Field(default=(), exclude_if=is_falsy)
+    """The parts of it for which the model got handles."""
 
 
-class Asked(_Event):
+class Asked(EventFields):
     type: Literal["asked"] = "asked"
     item: Item
 
 
-class Voted(_Event):
+class Voted(EventFields):
     """A vote that was not yet enough."""
 
     type: Literal["voted"] = "voted"
@@ -250,7 +240,7 @@ class Voted(_Event):
     awaits: str
 
 
-class Chased(_Event):
+class Chased(EventFields):
     """An approval is still open, so its approvers are reminded, or it is escalated."""
 
     type: Literal["reminded", "escalated"]
@@ -258,7 +248,7 @@ class Chased(_Event):
     awaits: str
 
 
-class Granted(_Event):
+class Granted(EventFields):
     type: Literal["granted"] = "granted"
     id: str
     tool: str
@@ -267,22 +257,25 @@ class Granted(_Event):
     note: str | None = None
 
 
-class Decided(_Event):
+class Decided(EventFields):
     type: Literal["decided"] = "decided"
     id: str
     decision: Decision
 
 
-class MessageReceived(_Event):
+class MessageReceived(EventFields):
     type: Literal["message"] = "message"
     id: str
     text: str
     by: str | None = None
-    answers: str | None = Field(default=None, exclude_if=lambda item: item is None)
+    answers: str | None = Field(default=None, exclude_if=is_none)
     """The id of the tool's question that it answers."""
+    attachment_ids: tuple[str, ...] = Field(default=(), exclude_if=is_falsy)
+    attachments: Attachments = ()
+    """The workflow knows only the ids. The journal adds these."""
 
 
-class Replied(_Event):
+class Replied(EventFields):
     """Staff answered the user in the agent's place."""
 
     type: Literal["replied"] = "replied"
@@ -291,8 +284,8 @@ class Replied(_Event):
     by: str
 
 
-class Triggered(_Event):
-    """An event came from a webhook. `text` is what the model is told of it."""
+class Triggered(EventFields):
+    """An event came from a webhook. `text` is what the model is told of it, with any sealed text in place."""
 
     type: Literal["triggered"] = "triggered"
     trigger: str
@@ -301,7 +294,7 @@ class Triggered(_Event):
     text: str
 
 
-class Rated(_Event):
+class Rated(EventFields):
     type: Literal["rated"] = "rated"
     good: bool
     by: str
@@ -309,7 +302,7 @@ class Rated(_Event):
     """What the agent should have done or said."""
 
 
-class Requested(_Event):
+class Requested(EventFields):
     """Someone told the task to stop or to go on."""
 
     type: Literal["requested"] = "requested"
@@ -320,21 +313,21 @@ class Requested(_Event):
     note: str | None = None
 
 
-class SignalRefused(_Event):
+class SignalRefused(EventFields):
     type: Literal["refused"] = "refused"
     signal: str
     reason: str
     payload: str
 
 
-class Upgraded(_Event):
+class Upgraded(EventFields):
     """From here on the task runs under another version, which is this event's."""
 
     type: Literal["upgraded"] = "upgraded"
     before: str
 
 
-class Unreadable(_Event):
+class Unreadable(EventFields):
     """An event that a later release stored, and that this one does not understand."""
 
     type: Literal["unreadable"] = "unreadable"
@@ -356,11 +349,11 @@ WorkflowEvent = (
 )
 """The events that happen in the workflow. The others are stored by the activity in which they happen."""
 
+ModelEvent = Planned | ModelFailed | Charged | Consulted | Embedded
+
 Event = Annotated[
     WorkflowEvent
-    | Planned
-    | ModelFailed
-    | Charged
+    | ModelEvent
     | Called
     | Judged
     | Prechecked
@@ -372,7 +365,6 @@ Event = Annotated[
     | Filtered
     | StateUpdated
     | Compacted
-    | Consulted
     | Reflected
     | Recalled
     | Remembered

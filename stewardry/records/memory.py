@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from stewardry.records.tenants import Tenant
 from stewardry.records.values import JsonObject, Record, as_text, digest
 
 Kind = Literal["lesson", "fact", "document"]
@@ -18,6 +19,8 @@ class Recollection(Record):
     at: datetime
     user: str | None = None
     """None for a document that all of the agent's tasks may recall, and empty for those of tasks with no user."""
+    tenant: Tenant = None
+    """Only its tasks recall it. A document with neither a tenant nor a user is for every tenant."""
     expires_at: datetime | None = None
     untrusted: bool = False
     """It taints a task that recalls it."""

@@ -3,9 +3,10 @@
 from datetime import datetime
 
 from stewardry.config.triggers import Topic
-from stewardry.items import Approval, Handover, Item, Question, SpentAccount, UnknownOutcome
+from stewardry.items import Approval, ConsentRequest, Handover, Item, Question, SpentAccount, UnknownOutcome
 from stewardry.records import events
 from stewardry.records.tasks import CLOSED
+from stewardry.records.tenants import Tenant
 from stewardry.records.values import Record
 
 
@@ -17,7 +18,7 @@ class Notification(Record):
     once: str | None = None
     """Of an agent's notices with the same, only the first is sent."""
     outage: str | None = None
-    """It is not sent while another of the agent's tasks is handed over for this outage."""
+    """A channel does not get it while another task that it hears of is handed over for this outage."""
 
 
 class OutboxEntry(Record):
@@ -28,6 +29,7 @@ class OutboxEntry(Record):
     agent: str
     """Whose channel it is. The task may be its sub-agent's."""
     task: str
+    tenant: Tenant = None
     notice: Notification
     item: Item | None
     event: events.Event
@@ -64,6 +66,8 @@ def _asked(item: Item) -> Notification | None:
             )
         case Question():
             return Notification(topic="question", summary="has a question", item=item.id)
+        case ConsentRequest():
+            return Notification(topic="question", summary="waits for its user to connect an account", item=item.id)
         case UnknownOutcome():
             return Notification(topic="handover", summary=f"does not know whether {item.tool} landed", item=item.id)
         case Handover(account=SpentAccount() as account):

@@ -1,14 +1,16 @@
 """What operators see of agents as a whole: halts, spending, and how often people agree with a tool's calls."""
 
 import math
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import computed_field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from stewardry.config.policy import Mode
-from stewardry.records.values import JsonObject, Record, cut
+from stewardry.records.tenants import Tenant
+from stewardry.records.values import JsonObject, Record, cut, is_falsy, is_none
 
 EVERY_AGENT = "*"
 PROMOTE_ABOVE = 0.95
@@ -22,15 +24,21 @@ class Stop(Record):
     by: str
     note: str | None
     at: datetime
+    by_platform: bool = Field(default=False, exclude_if=is_falsy)
+    """The platform has made this stop on a tenant, which therefore cannot lift the halt."""
 
 
 class Halt(Stop):
-    """All the stops on one agent since it was last lifted. Its own `by`, `note` and `at` are those of the first."""
+    """The stops on one agent since it was last lifted. The fields that it shares with a stop are the first one's."""
 
     agent: str
     """`*` is every agent."""
     stops: list[Stop]
-    """The oldest first."""
+    """The oldest first. After the first, only the platform's latest 20 and the tenant's latest 20 are kept."""
+    tenant: Tenant = None
+    """Whose tasks it holds. Without one it holds everyone's."""
+    warning: str | None = Field(default=None, exclude_if=is_none)
+    """Says that no task or token has its tenant."""
 
     @model_validator(mode="before")
     @classmethod
@@ -38,6 +46,23 @@ class Halt(Stop):
         if isinstance(data, dict) and "stops" not in data:
             return data | {"stops": [data, *data.get("later", [])]}
         return data
+
+    @property
+    def target(self) -> str:
+        """What is halted, such as `refunds` or `all agents for acme`."""
+        agent = "all agents" if self.agent == EVERY_AGENT else self.agent
+        return f"{agent} for {self.tenant}" if self.tenant else agent
+
+    def holds(self, agents: Collection[str], tenant: str | None) -> bool:
+        """Whether it holds a task of `tenant`. `agents` are the task's own and those above it."""
+        return self.agent in (EVERY_AGENT, *agents) and self.tenant in (None, tenant)
+
+    def shown_to(self, tenant: str | None) -> "Halt":
+        """The halt as a tenant may read it. The notes of a halt on everyone may be about another tenant."""
+        if tenant is None or self.tenant is not None:
+            return self
+        stop = Stop(by="the platform", note=None, at=self.at)
+        return Halt(**dict(stop), agent=self.agent, stops=[stop])
 
 
 def authors(stops: Iterable[Stop]) -> str:
@@ -68,12 +93,22 @@ class WriteInFlight(Record):
 
 
 class Spending(Record):
+    """An agent's day, or a tenant's part of it.
+
+    Priced requests count against `budget`, and the others against `token_budget`.
+    """
+
     agent: str
+    tenant: Tenant = None
     day: date
-    spent: float
+    spent: float | None
+    """On priced requests. None, and never 0, if they have cost nothing and there were others."""
     reserved: float
     """For model calls that are under way."""
     budget: float | None
+    unpriced_tokens: int = 0
+    reserved_tokens: int = 0
+    token_budget: int | None = None
 
 
 class Agreement(Record):
@@ -105,6 +140,22 @@ class Agreement(Record):
         if self.mode == "guarded" and wilson(self.approved, self.asked) > PROMOTE_ABOVE:
             return "auto"
         return "guarded" if self.mode == "shadow" else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def missing(self) -> int | None:
+        """How many more calls must be judged, and all agreed with, before `promote_to` is set.
+
+        In `guarded` those must be approvals. None if there is no next mode.
+        """
+        if self.mode == "guarded":
+            return max(_missing(self.agreed, self.judged), _missing(self.approved, self.asked))
+        return _missing(self.agreed, self.judged) if self.mode == "shadow" else None
+
+
+def _missing(agreed: int, judged: int) -> int:
+    enough = range(100 * (judged - agreed + 1))
+    return bisect_left(enough, True, key=lambda more: wilson(agreed + more, judged + more) > PROMOTE_ABOVE)
 
 
 def wilson(agreed: float, n: int) -> float:

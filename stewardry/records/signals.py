@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, StrictInt, StringConstraints
 from stewardry.config.field_types import Name, Names
 from stewardry.config.validation import ConfigModel
 from stewardry.items import Decision
+from stewardry.records.attachments import UploadIds
 from stewardry.records.tasks import Bounded, NotBlank
 from stewardry.records.values import Duration, Json, JsonObject, digest
 
@@ -67,6 +68,8 @@ class Message(ConfigModel):
     """Messages with the same id are delivered once."""
     item: Name | None = None
     """The id of the item that it answers. It is refused if that is closed."""
+    attachments: UploadIds = None
+    """The ids of the uploads that come with it."""
 
 
 class Reply(ConfigModel):

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import date
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
 from stewardry.items import Handover, UnknownOutcome
 from stewardry.records import events
+from stewardry.records.costs import format_cost, with_known_cost
 from stewardry.records.values import Record
 
 COUNTERS = ("tool_calls", "tool_failures", "misuses", "retries", "trips", "takeovers")
@@ -24,7 +25,7 @@ def _counters(event: events.Event) -> list[str]:
     match event:
         case events.Observed(result=result) if result.status == "not_run":
             return ["trips"] * (result.code in _STOPPED)
-        case events.Observed(result=result):
+        case events.Observed(result=result) if not result.resolved:
             return ["tool_calls", *{"tool": ["tool_failures"], "model": ["misuses"], None: []}[result.fault]]
         case events.ModelFailed() | events.ToolFailed():
             return ["retries"]
@@ -34,8 +35,10 @@ def _counters(event: events.Event) -> list[str]:
             return ["trips"]
         case events.Asked(item=Handover() as handover):
             return ["trips"] * handover.limit + ["takeovers"] * (handover.hold is None and not handover.stalled)
-        case events.Asked(item=UnknownOutcome()):
+        case events.Asked(item=UnknownOutcome(discrepancy=True)):
             return ["takeovers"]
+        case events.Asked(item=UnknownOutcome() as doubt):  # The call may never get a result.
+            return ["takeovers", "tool_calls"] + ["tool_failures"] * doubt.tool_failed
     return []
 
 
@@ -62,7 +65,14 @@ class Figures(Record):
     taken_over: int = 0
     """Tasks that were handed over or had an unknown outcome. A halt and a daily budget do not count."""
     tokens: int = 0
-    cost: float = 0.0
+    cost: float | None = 0.0
+    unpriced_requests: int = 0
+    """Both as in a task's `Usage`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unknown_is_none(cls, data: object) -> object:
+        return with_known_cost(data)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -121,7 +131,8 @@ def row(figures: Figures) -> list[str]:
         (figures.retries, ","),
         (figures.trips, ","),
     ]
-    cells += [(figures.takeover_rate, ".1%"), (figures.tokens, ","), (figures.cost, ".4f")]
+    cells += [(figures.takeover_rate, ".1%"), (figures.tokens, ",")]
+    cells += [(format_cost(figures.cost, figures.unpriced_requests), "")]
     return ["-" if value is None else format(value, spec) for value, spec in cells]
 
 
@@ -129,7 +140,7 @@ def summed(parts: Iterable[Figures]) -> list[Figures]:
     """Add up statistics by agent and version."""
     totals: dict[tuple[str | None, str | None], Counter[str]] = {}
     for part in parts:
-        counted = part.model_dump(include=Figures.model_fields.keys() - {"agent", "version", "day"})
+        counted = part.model_dump(include=Figures.model_fields.keys() - {"agent", "version", "day"}, exclude_none=True)
         totals.setdefault((part.agent, part.version), Counter()).update(counted)
     return [Figures.model_validate({"agent": key[0], "version": key[1], **total}) for key, total in totals.items()]
 

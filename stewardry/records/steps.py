@@ -4,7 +4,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from stewardry.records.values import Json, JsonObject, Record
+from stewardry.config.models import Api, FileKind
+from stewardry.records.values import Json, JsonObject, Record, is_falsy, is_none
+
+Quirk = Literal[
+    "alternating_roles",
+    "nine_character_ids",
+    "thought_signatures",
+    "reasoning_content",
+    "no_reasoning_with_tools",
+    "no_encrypted_reasoning",
+]
+"""A rule that only some models have. `stewardry_activities.models.quirks` says which."""
 
 
 class Allowance(Record):
@@ -32,26 +43,18 @@ class Ending(Record):
     """For a correction: why a person must look before the model is told."""
 
 
-class PromptMessage(Record):
-    """One message of a task's transcript, in the chat completions format."""
-
-    body: JsonObject
-    origin: str | None = None
-    """For a reply, the endpoint and model that gave it: only they are sent its reasoning again."""
-    short: str | None = None
-    """Its content once it is old."""
-    passing: bool = False
-    """It has the user's role but is the runtime's, and leaves the prompt with its step."""
-    number: int = 0
-
-
 class PromptHead(Record):
     """All of a request but the transcript. It is stored once, however many steps use it."""
 
     origin: str
-    api: Literal["chat", "responses"] = "chat"
+    api: Api = "chat"
     instructions: str
     parameters: JsonObject
+    format: int = 1
+    """Which writer in `stewardry.prompts` makes its requests."""
+    quirks: tuple[Quirk, ...] = ()
+    file_kinds: tuple[FileKind, ...] = ()
+    """The kinds of attachment that the model can be shown."""
 
 
 class Cuts(Record):
@@ -75,8 +78,26 @@ class Prompt(Record):
     lead: str | None = None
     tail: str | None = None
     """The ids of two texts: what follows the goal and stands for the archived steps, and what goes last."""
-    instructions: str | None = Field(default=None, exclude_if=lambda text: text is None)
+    instructions: str | None = Field(default=None, exclude_if=is_none)
     """The id of the task's own, which follow those of the head."""
+    files: list[tuple[int, str]] = Field(default_factory=list, exclude_if=is_falsy)
+    """The attachments that are shown, each as its message's number and its id. The others are only named."""
+    unseen: list[str] = Field(default_factory=list, exclude_if=is_falsy)
+    """The ids of those that this model has refused, or that are too large for its prompt."""
+    reasoning_from: int = Field(default=0, exclude_if=is_falsy)
+    """Messages with a lower number are sent without their reasoning."""
+
+
+class Refused(Record):
+    """What one model has refused to be sent in one task, and is not sent again."""
+
+    file_kinds: tuple[FileKind, ...] = ()
+    files: tuple[str, ...] = ()
+    """By id."""
+    file_tokens: int | None = None
+    """Any more than this of files together."""
+    reasoning_before: int = 0
+    """The reasoning in messages with a lower number."""
 
 
 class Step(Record):
@@ -88,6 +109,10 @@ class Step(Record):
     allowance: Allowance
     ceilings: dict[str, int] = Field(default_factory=dict)
     """By origin: the tokens that later prompts keep within, once that model has refused one as too long."""
+    refused: dict[str, Refused] = Field(default_factory=dict, exclude_if=is_falsy)
+    """By origin."""
+    file_tokens: int | None = Field(default=None, exclude_if=is_none)
+    """The room that its prompt had for files. None until the task has had a picture or a PDF."""
     noted: list[str] = Field(default_factory=list)
     """What is said only once in a task, and has been by this step."""
     parked: list[tuple[int, int]] = Field(default_factory=list)

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal
-from uuid import UUID, uuid5
+from uuid import UUID, uuid4, uuid5
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 from pydantic_core import to_json
 from typing_extensions import TypeVar
 
@@ -12,8 +12,20 @@ from stewardry.config.field_types import Count, Name
 from stewardry.config.validation import ConfigModel, problems
 from stewardry.errors import InvalidInput, TaskNotCompleted
 from stewardry.items import Item
+from stewardry.records.attachments import Attachments, UploadIds
+from stewardry.records.costs import with_known_cost
 from stewardry.records.steps import Allowance
-from stewardry.records.values import Json, JsonObject, Record, as_text, format_duration, read_duration
+from stewardry.records.tenants import Tenant, full_id, tenant_in
+from stewardry.records.values import (
+    Json,
+    JsonObject,
+    Record,
+    as_text,
+    format_duration,
+    is_falsy,
+    is_none,
+    read_duration,
+)
 
 State = Literal["created", "running", "waiting_input", "waiting_approval", "paused", "failed", "completed", "cancelled"]
 CLOSED: tuple[State, ...] = ("failed", "completed", "cancelled")
@@ -22,7 +34,7 @@ MAX_TEXT = 100_000
 """Characters in a goal, a message, or any JSON that a person sends. All of these go into Temporal's history."""
 
 MAX_ID = 1000
-"""Characters in a task's id."""
+"""Characters in a task's id, and the bytes that Temporal allows it."""
 SCHEDULED = "cron-"
 """How the id of a task that a schedule started begins."""
 
@@ -53,6 +65,21 @@ def valid_id(task_id: object) -> str:
     return task_id
 
 
+def new_id(tenant: str | None, chosen: object = None) -> str:
+    """The id of a task that is to be started: the one that was chosen, or a random one. Raises `InvalidInput`."""
+    task_id = full_id(tenant, f"task-{uuid4().hex[:12]}" if chosen is None else valid_id(chosen))
+    if tenant is None and (named := tenant_in(task_id)):
+        raise InvalidInput(f"Ids that begin with tenant~{named}~ are for tasks that are started with that tenant.")
+    if tenant is not None and (size := len(task_id.encode())) > MAX_ID:
+        raise InvalidInput(f"With tenant~{tenant}~ before it, the id has {size:,} bytes, and the limit is {MAX_ID:,}.")
+    return task_id
+
+
+def fitted_id(start: str, end: str) -> str:
+    """An id that is made from another's, with as much of `start` as leaves room for `end`."""
+    return start.encode()[: MAX_ID - len(end.encode())].decode(errors="ignore") + end
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty")
@@ -61,7 +88,7 @@ def _not_blank(text: str) -> str:
 
 Bounded = AfterValidator(_within_limit)
 NotBlank = AfterValidator(_not_blank)
-_UNLESS_NONE = Field(exclude_if=lambda value: value is None)
+_UNLESS_NONE = Field(exclude_if=is_none)
 
 
 def read_moment(text: str) -> str:
@@ -98,11 +125,17 @@ class Terms(ConfigModel):
     """Data for the model, rules and tools. A sub-task and an undo have their task's, for rules and tools alone."""
     instructions: Annotated[Annotated[str, NotBlank, Bounded] | None, _UNLESS_NONE] = None
     """Added to the agent's."""
+    attachments: UploadIds = None
+    """The ids of the uploads that come with the goal."""
+    tenant: Tenant = None
+    """The customer or team that it belongs to."""
+    session: Annotated[Literal[True] | None, _UNLESS_NONE] = None
+    """It is a gateway's session. No model is asked: its calls come from outside."""
 
     @property
     def inherited(self) -> "Terms":
         """Those that a sub-task or an undo has too."""
-        return Terms(input=self.input)
+        return Terms(input=self.input, tenant=self.tenant)
 
     def due(self, started: datetime) -> datetime | None:
         return due(self.deadline, started) if self.deadline else None
@@ -117,10 +150,25 @@ class TaskInput(Terms):
     """Whom the task is for. Tools and rules are told; the model is not."""
 
 
+def takes_no_goal(gateway: str) -> str:
+    """Why a gateway's task does not start, unless it is a session."""
+    return f"{gateway} is a gateway, which has no model to take a goal. Call its tools at /mcp/{gateway}."
+
+
+def asks_no_model(session: str, lacking: str) -> str:
+    """Why something cannot be had of a gateway's session."""
+    return f"{session} is a gateway's session, which asks no model, so no {lacking}."
+
+
 class Starter(Record):
     name: str
     attends: bool
     """They are the task's user, and will answer its questions themselves."""
+
+
+def user_id(user: JsonObject | None) -> str | None:
+    """The id of a task's user, as text."""
+    return as_text(user["id"]) if user and user.get("id") is not None else None
 
 
 def task_key(task_id: str, first_run_id: str) -> UUID:
@@ -148,8 +196,15 @@ class Usage(Record):
     steps: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cost: float = 0.0
-    """Of the steps whose model has a known price."""
+    cost: float | None = 0.0
+    """Of the requests whose model has a known price. None, and never 0, if there are others and these cost nothing."""
+    unpriced_requests: int = Field(default=0, exclude_if=is_falsy)
+    """Requests whose cost is not known, and is not in `cost`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unknown_is_none(cls, data: object) -> object:
+        return with_known_cost(data)
 
 
 class Status(Record):
@@ -179,6 +234,24 @@ class Origin(Record):
     instructions: str | None = None
 
 
+class StopRequest(Record):
+    """A pause or a cancel that has yet to take effect."""
+
+    action: Literal["pause", "cancel"]
+    by: str | None = None
+    note: str | None = None
+
+
+class UndoSummary(Record):
+    """A task that undoes another, as that one shows it."""
+
+    task: str
+    state: State
+    by: str | None
+    undone: int
+    """How many of its compensations have landed."""
+
+
 class Task(Status):
     """A task as Postgres holds it."""
 
@@ -188,7 +261,10 @@ class Task(Status):
     version: str | None
     goal: str
     user: JsonObject | None
+    tenant: Tenant = None
     terms: Terms = Terms()
+    attachments: Attachments = ()
+    """The files that came with the goal."""
     phase: str | None = None
     """None until the task has left its first phase."""
     taint: str | None = None
@@ -196,7 +272,10 @@ class Task(Status):
     parent: str | None = None
     """The id of the task that called this one as a sub-agent."""
     started_by: str | None = None
-    """Who started it through the cockpit."""
+    """Who started it through the cockpit, or who started an undo."""
+    requested: Annotated[StopRequest | None, _UNLESS_NONE] = None
+    undos: list[UndoSummary] = Field(default_factory=list, exclude_if=is_falsy)
+    """The oldest first."""
     rating: bool | None = None
     """The latest thumbs up or down."""
     origin: Origin | None = None
@@ -221,21 +300,6 @@ class Task(Status):
         return TaskResult(output=self.output, usage=self.usage, goal_met=self.goal_met)
 
 
-class Search(Record):
-    """The filters for a list of tasks."""
-
-    state: State | None = None
-    agent: str | None = None
-    user: str | None = None
-    """The id of the tasks' user."""
-    text: str | None = None
-    """Part of the id, the user or the goal, in any case."""
-    rating: bool | None = None
-    origin: Provenance = "production"
-    for_requester: bool = False
-    """Without sub-tasks, undos, and the tasks of agents that are closed to requesters."""
-
-
 class Pulse(Record):
     """What tells a stream that it has something to send."""
 
@@ -254,7 +318,7 @@ class TaskResult(Record, Generic[Output]):
     state: Literal["completed"] = "completed"
     output: Output
     usage: Usage
-    goal_met: bool | None = Field(default=None, exclude_if=lambda met: met is None)
+    goal_met: bool | None = Field(default=None, exclude_if=is_none)
 
     def parsed(self, output: type[BaseModel] | None) -> "TaskResult":
         """The same, with the output as an instance of a class, if one is given. Raises `InvalidInput`."""
@@ -273,9 +337,12 @@ class InboxEntry(Record):
     agent: str
     goal: str
     user: JsonObject | None = None
+    tenant: Tenant = None
     opened_at: datetime
     item: Item
-    others: int = Field(default=0, exclude_if=lambda others: not others)
+    others: int = Field(default=0, exclude_if=is_falsy)
     """How many more of the agent's tasks are handed over for the same outage. This entry stands for them."""
-    events: list[str] = Field(default_factory=list, exclude_if=lambda events: not events)
+    events: list[str] = Field(default_factory=list, exclude_if=is_falsy)
     """In the cockpit's inbox: what webhooks have told the task since the item was opened."""
+    attachments: Attachments = ()
+    """The task's latest 20 files, people's before tools'."""

@@ -1,11 +1,12 @@
 """A task with all that happened in it, read as a whole: for grading, comparing, replaying and exporting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
 from stewardry.items import Approval, Decision
 from stewardry.records import events
+from stewardry.records.attachments import Attachment
 from stewardry.records.calls import Basis, Outcome, Result, Verdict
 from stewardry.records.events import Event
 from stewardry.records.tasks import Task
@@ -27,6 +28,8 @@ class RecordedCall:
     proposed: JsonObject
     arguments: JsonObject
     """The arguments after any edit by an approver."""
+    with_handles: JsonObject = field(default_factory=dict)
+    """As `Call` has them."""
     verdict: Verdict
     """The latest verdict."""
     decision: Decision | None = None
@@ -63,7 +66,7 @@ class Trajectory(Record):
     version: AgentVersion | None
     """The version that the task pinned; for an import, its agent's latest."""
     events: list[Event]
-    """With results whole, and the model's text unmasked."""
+    """With results whole and unsealed, and the model's text unmasked."""
     subtasks: tuple["Trajectory", ...] = ()
 
     @cached_property
@@ -83,6 +86,7 @@ class Trajectory(Record):
                         terms=self.version.tools.get(tool) if self.version else None,
                         proposed=arguments,
                         arguments=arguments,
+                        with_handles=event.with_handles,
                         verdict=event.verdict,
                     )
                 case events.Asked(item=Approval() as approval):
@@ -111,6 +115,16 @@ class Trajectory(Record):
         return [self, *(member for subtask in self.subtasks for member in subtask.family)]
 
     @property
+    def attachments(self) -> list[tuple[Task, Attachment]]:
+        """The files of the goals, messages and results of the task and of its sub-tasks, each with its task."""
+        found = []
+        for member in self.family:
+            sent = [event.attachments for event in member.events if isinstance(event, events.MessageReceived)]
+            returned = [call.result.attachments for call in member.calls if call.result]
+            found += [(member.task, file) for files in (member.task.attachments, *sent, *returned) for file in files]
+        return found
+
+    @property
     def all_calls(self) -> list[RecordedCall]:
         """The calls of the task and of its sub-tasks. A sub-task's come after the call that started it."""
         subtasks = {subtask.task.id: subtask for subtask in self.subtasks}
@@ -128,7 +142,7 @@ class Trajectory(Record):
 
 
 class LedgerRow(Record):
-    """One attempt to send a write."""
+    """One attempt to send a write. Its fields are the columns of the ledger's CSV."""
 
     at: datetime
     agent: str
@@ -146,3 +160,6 @@ class LedgerRow(Record):
     basis: Basis
     idempotency_key: str
     undoes: str | None
+    """The idempotency key of the write that it compensates."""
+    undone_by: str | None = None
+    """The id of the task whose compensation for it has landed."""

@@ -3,9 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from stewardry.records.events import Lifted
+from stewardry.records.sealed_text import Sealer
 from stewardry.records.tasks import TaskInput
-from stewardry.records.values import JsonObject, Record
+from stewardry.records.tenants import Tenant
+from stewardry.records.values import Json, JsonObject, Record, is_falsy, read_json
 
 
 class TriggerEvent(Record):
@@ -21,12 +25,20 @@ class TriggerEvent(Record):
     match_fact: str | None
     text: str
     untrusted: bool
+    sealed: bool | list[str] = Field(default=False, exclude_if=is_falsy)
+    """As its trigger has it. With paths, `text` is JSON."""
     facts: list[Lifted]
     start: TaskInput | None
     """The input for a new task, in case no open task has the correlation key."""
     priority: int
     user: JsonObject | None = None
     """Whom it is about, if the trigger takes its user from the event."""
+    tenant: Tenant = None
+    """It reaches only this tenant's tasks. Without one, it reaches only tasks that have none."""
+
+    def told(self, sealer: Sealer) -> Json:
+        """What the model reads of it."""
+        return sealer.fields(read_json(self.text) if isinstance(self.sealed, list) else self.text, self.sealed)
 
 
 class Receipt(Record):
@@ -56,4 +68,5 @@ class TriggerLogEntry(Record):
     text: str
     state: Literal["waiting", "delivered", "unmatched"]
     task: str | None
+    tenant: Tenant = None
     received_at: datetime

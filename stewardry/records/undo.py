@@ -1,6 +1,6 @@
 """Which of a task's writes can be undone, and by whom."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeGuard
 
@@ -10,12 +10,13 @@ from stewardry.errors import Refused
 from stewardry.records import voters
 from stewardry.records.ballots import Ballot
 from stewardry.records.signals import Roles, Signed
-from stewardry.records.values import Json, JsonObject, Record
+from stewardry.records.values import Json, JsonObject, Record, is_falsy, is_none
 from stewardry.records.versions import AgentVersion, Tool
 
 
 class SentWrite(Record):
     step: int
+    position: int
     tool: str
     arguments: JsonObject
     idempotency_key: str
@@ -33,14 +34,22 @@ class Reversal(Record):
     tool: str
     arguments: JsonObject
     compensation: str | None = None
+    compensation_arguments: JsonObject | None = None
+    """In a preview. None if they cannot be made, and `warning` then says why."""
+    warning: str | None = Field(default=None, exclude_if=is_none)
+    """In a preview: why the compensation is not expected to be sent."""
     obstacle: str | None = None
     idempotency_key: str | None = None
-    task: str | None = Field(default=None, exclude_if=lambda task: task is None)
+    task: str | None = Field(default=None, exclude_if=is_none)
     """The id of the sub-task that made the write, if one did."""
     takes: str | None = None
-    """In words, who must approve the compensation because of the approval that the write itself needed."""
+    """In words, who must approve the compensation. Unless it `asks`, the undo's starter is enough."""
     asks: bool = False
-    """The undo's starter is not enough for that, so the undo will ask for approval."""
+    """The undo will wait for that approval: its starter is not enough, or the compensation's own policy asks."""
+    because: str | None = Field(default=None, exclude_if=is_none)
+    """In a preview: why the compensation's own policy asks."""
+    may_ask: bool = Field(default=False, exclude_if=is_falsy)
+    """In a preview: whether it asks can be known only when it runs, as under a rule on a total."""
 
 
 class Undo(Record):
@@ -135,10 +144,13 @@ def worth_listing(write: SentWrite, tools: Mapping[str, Tool]) -> bool:
     return not (write.reported and write.tool in tools and tools[write.tool].errors == "final")
 
 
-def reversal(write: SentWrite, tools: Mapping[str, Tool], undone: Mapping[str, str]) -> Reversal:
+def reversal(
+    write: SentWrite, tools: Mapping[str, Tool], undone: Mapping[str, str], confirmed: Collection[str] = ()
+) -> Reversal:
     """Decide what an undo does about one write: its compensation, or the obstacle to one.
 
     `undone` maps the idempotency key of a write that was already compensated to the task that did it.
+    `confirmed` are the keys of those whose compensation is known to have landed.
     """
     tool = tools.get(write.tool)
     if write.reported:
@@ -146,9 +158,8 @@ def reversal(write: SentWrite, tools: Mapping[str, Tool], undone: Mapping[str, s
     elif not write.landed:
         outcome = {"obstacle": "it is not known whether it landed; resolve that, and undo again"}
     elif write.idempotency_key in undone:
-        outcome = {
-            "obstacle": f"{undone[write.idempotency_key]} has already sent its compensation, which landed or may have"
-        }
+        landed = "landed" if write.idempotency_key in confirmed else "may have landed"
+        outcome = {"obstacle": f"{undone[write.idempotency_key]} has already sent its compensation, which {landed}"}
     elif tool is None or tool.undo is None:
         outcome = {"obstacle": f"the agent declares no undo for {write.tool}"}
     elif write.result is None and any("result" in source for source in (tool.undo.arguments or {}).values()):

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import is_dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, NoReturn, TypeAlias
@@ -58,7 +59,17 @@ Duration = Annotated[
 ]
 
 
-Traceback = Annotated[str | None, Field(exclude_if=lambda text: text is None)]
+def is_none(value: object) -> bool:
+    """For `exclude_if`, so that a new field changes neither a digest nor a history until it is used."""
+    return value is None
+
+
+def is_falsy(value: object) -> bool:
+    """As `is_none`, for a field whose default is false or empty."""
+    return not value
+
+
+Traceback = Annotated[str | None, Field(exclude_if=is_none)]
 """That of a Python tool's exception."""
 
 
@@ -171,15 +182,23 @@ def as_json(value: object) -> Json:
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None = None) -> Json:
+Binary = Callable[[object], Json]
+
+
+def clean(
+    value: object, depth: int = 0, convert: Callable[[Any], object] | None = None, binary: Binary | None = None
+) -> Json:
     """Any Python value as JSON that Postgres, Temporal and every provider accept.
 
     NUL and lone surrogates become U+FFFD, bytes become base64, and a number that JSON cannot hold exactly becomes a
     string. Key order is kept. Raises `ValueError` past `MAX_DEPTH`, which also stops a value that contains itself.
     An iterator, or a value of a type that Pydantic does not know, goes through `convert` if that is given.
+    `binary` is offered bytes and dataclasses first, and returns their JSON or else None.
     """
     if depth > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
+    if binary and (isinstance(value, bytes | bytearray) or is_dataclass(value)) and (own := binary(value)) is not None:
+        return own
     match value:
         case None | bool():
             return value
@@ -197,19 +216,21 @@ def clean(value: object, depth: int = 0, convert: Callable[[Any], object] | None
             keys = [as_text(clean(key, depth + 1, convert)) for key in value]
             if convert and len(set(keys)) < len(keys):
                 raise ValueError('has two keys that JSON would write alike, such as 1 and "1"')
-            return {key: clean(item, depth + 1, convert) for key, item in zip(keys, value.values(), strict=True)}
+            return {
+                key: clean(item, depth + 1, convert, binary) for key, item in zip(keys, value.values(), strict=True)
+            }
         case list() | tuple() | Set():
-            return [clean(item, depth + 1, convert) for item in value]
+            return [clean(item, depth + 1, convert, binary) for item in value]
         case BaseModel():
-            return _clean_model(value, depth + 1, convert)
+            return _clean_model(value, depth + 1, convert, binary)
         case Iterator() if convert:
-            return clean(convert(value), depth + 1, convert)
-    fallback = convert and (lambda unknown: clean(convert(unknown), depth + 1, convert))
+            return clean(convert(value), depth + 1, convert, binary)
+    fallback = convert and (lambda unknown: clean(convert(unknown), depth + 1, convert, binary))
     known = to_jsonable_python(value, serialize_unknown=True, fallback=fallback, bytes_mode="base64")
     return clean(known, depth + 1)
 
 
-def _clean_model(model: BaseModel, depth: int, convert: Callable[[Any], object] | None) -> Json:
+def _clean_model(model: BaseModel, depth: int, convert: Callable[[Any], object] | None, binary: Binary | None) -> Json:
     """Clean a Pydantic model, from its Python dump where possible.
 
     Its JSON dump turns every `Decimal` into a string, so that dump supplies only the values that have no other JSON
@@ -222,12 +243,12 @@ def _clean_model(model: BaseModel, depth: int, convert: Callable[[Any], object] 
         if isinstance(value, list) and isinstance(dumped, list) and len(value) == len(dumped):
             return list(map(either, value, dumped))
         with suppress(NoJsonForm):
-            return clean(value, depth, convert)
+            return clean(value, depth, convert, binary)
         return dumped
 
     fields = model.model_dump(by_alias=True)
     try:
-        return clean(fields, depth, convert)
+        return clean(fields, depth, convert, binary)
     except NoJsonForm:
         with suppress(PydanticSerializationError):
             return clean(either(fields, model.model_dump(mode="json", by_alias=True)), depth)

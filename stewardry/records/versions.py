@@ -7,12 +7,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from stewardry.config.agent import Context, Limits, MemorySettings, ModelSettings
+from stewardry.config.agent import Context, Limits, MemorySettings
+from stewardry.config.models import Model, ModelSettings
 from stewardry.config.policy import (
     ApprovalSettings,
     Compensation,
     Effect,
     Impact,
+    Intent,
     Lift,
     Mode,
     Precheck,
@@ -22,7 +24,7 @@ from stewardry.config.policy import (
     Rule,
     Safeguards,
 )
-from stewardry.records.values import Duration, JsonObject, Record, digest
+from stewardry.records.values import Duration, JsonObject, Record, digest, is_falsy, is_none
 
 
 class ToolRule(Record):
@@ -55,6 +57,9 @@ class Tool(Record):
     withheld: bool = False
     untrusted: bool = False
     sends: bool = False
+    sealed: bool | Sequence[str] = Field(default=False, exclude_if=is_falsy)
+    private: bool = Field(default=False, exclude_if=is_falsy)
+    intent: Intent | None = Field(default=None, exclude_if=is_none)
     bind: Mapping[str, str] = {}
     facts: Mapping[str, Lift] = {}
     grounded: Mapping[str, Sequence[str]] = {}
@@ -74,7 +79,7 @@ class Tool(Record):
     """A default of null is a value that the tool gets, as in Python, and not only a way to say optional."""
     recovery: Recovery = "ask"
     timeout: Duration = timedelta(seconds=10)
-    max_timeout: Duration | None = Field(default=None, exclude_if=lambda longest: longest is None)
+    max_timeout: Duration | None = Field(default=None, exclude_if=is_none)
     settles_within: Duration | None = None
     key_lifetime: Duration = timedelta(hours=1)
     repeatable: bool = False
@@ -125,7 +130,8 @@ class AgentVersion(Record):
 
     name: str
     instructions: str
-    model: ModelSettings
+    model: ModelSettings | None
+    """None for a gateway."""
     conversation: bool
     idle_timeout: Duration
     mode: Mode
@@ -136,13 +142,27 @@ class AgentVersion(Record):
     plan_approval: ApprovalSettings | None = None
     success: Sequence[str] = ()
     reflect: Literal["end", "steps"] = "end"
-    input: JsonObject | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    input: JsonObject | None = Field(default=None, exclude_if=is_none)
     output: JsonObject | None = None
     tools: dict[str, Tool]
     policy: Safeguards = Safeguards()
     signed: bool = False
+    seals: bool = Field(default=False, exclude_if=is_falsy)
+    """One of its tools or triggers has `sealed`."""
     partial: bool = False
     """One of the agent's servers was down and had never been listed, so its tools are missing."""
+
+    @property
+    def gateway(self) -> bool:
+        return self.model is None
+
+    @property
+    def has_intents(self) -> bool:
+        return any(tool.intent for tool in self.tools.values())
+
+    def chain(self, *, routine: bool = True) -> list[Model]:
+        """Return its models in the order that they are tried."""
+        return self.model.chain(routine=routine) if self.model else []
 
     @cached_property
     def id(self) -> str:

@@ -7,13 +7,15 @@ from pydantic import BaseModel, Field
 
 from stewardry.items import Approval
 from stewardry.records import events
+from stewardry.records.event_fields import CallEventFields
 from stewardry.records.memory import Recollection
-from stewardry.records.values import Json, JsonObject, Record, as_text, in_strings
+from stewardry.records.tasks import CLOSED
+from stewardry.records.values import Json, JsonObject, Record, as_text, in_strings, is_falsy
 
 Item = TypeVar("Item")
 
 FOLLOWS = ("call", "write_claimed", "result", "fact", "asked", "decided", "state_updated", "recalled")
-"""The types of the events that can change it."""
+"""The types of the events that can change it while the task is open."""
 KEPT = {"facts": 50, "notes": 20, "actions": 20, "failed": 10, "tools": 10}
 """How many of the latest entries each part keeps. The trajectory has the rest."""
 _BRIEF = 400
@@ -34,6 +36,7 @@ class Fact(Record):
     The model's values are checked against the event, but what they mean is only the model's claim.
     """
     tool: str | None = None
+    sealed: bool = Field(default=False, exclude_if=is_falsy)
 
 
 class Action(Record):
@@ -41,7 +44,7 @@ class Action(Record):
     tool: str
     arguments: Json
     outcome: str | None = None
-    wrote: bool = Field(default=False, exclude_if=lambda wrote: not wrote)
+    wrote: bool = Field(default=False, exclude_if=is_falsy)
 
 
 class WorkingState(BaseModel):
@@ -65,6 +68,14 @@ class WorkingState(BaseModel):
     seq: int = 0
     """The `seq` of the last event that was applied."""
     under_way: dict[str, Action] = Field(default_factory=dict)
+    with_handles: dict[str, Json] = Field(default_factory=dict, exclude_if=is_falsy)
+    """For each unfinished call that passes sealed text on, its arguments as the model wrote them."""
+
+    def with_calls_through(self, step: int) -> "WorkingState":
+        """Return the state without the writes and the failed calls of later steps."""
+        actions = [action for action in self.actions if action.step <= step]
+        failed = [call for call in self.failed if isinstance(call, str) or call.step <= step]
+        return self.model_copy(update={"actions": actions, "failed": failed})
 
     def after(self, new_events: Iterable[events.Event]) -> "WorkingState":
         """Return a copy of the state with these events applied."""
@@ -79,7 +90,9 @@ class WorkingState(BaseModel):
         match event:
             case events.Called() | events.WriteClaimed():
                 wrote = isinstance(event, events.WriteClaimed)
-                action = Action(step=event.step, tool=event.tool, arguments=brief(event.arguments), wrote=wrote)
+                if isinstance(event, events.Called) and event.with_handles:
+                    self.with_handles[_place(event)] = brief(event.with_handles)
+                action = self._action(event).model_copy(update={"wrote": wrote})
                 earlier = {key: other for key, other in self.under_way.items() if other.step == event.step}
                 self.under_way = earlier | {str(event.position): action}
                 return False
@@ -88,11 +101,11 @@ class WorkingState(BaseModel):
             case events.Lifted():
                 self._apply_fact(event)
             case events.Asked(item=Approval() as approval):
-                self.confirmations[approval.id] = Action(
-                    step=approval.step, tool=approval.tool, arguments=brief(approval.arguments)
-                )
+                self.confirmations[approval.id] = self._action(approval)
             case events.Decided():
                 return self.confirmations.pop(event.id, None) is not None
+            case events.StateChanged() if event.state in CLOSED and self.confirmations:
+                self.confirmations = {}
             case events.StateUpdated():
                 self._apply_update(event)
             case events.Recalled():
@@ -101,7 +114,12 @@ class WorkingState(BaseModel):
                 return False
         return True
 
+    def _action(self, call: events.Called | events.WriteClaimed | Approval) -> Action:
+        arguments = self.with_handles.get(_place(call)) or brief(call.arguments)
+        return Action(step=call.step, tool=call.tool, arguments=arguments)
+
     def _apply_result(self, event: events.Observed) -> bool:
+        self.with_handles.pop(_place(event), None)
         action, result = self.under_way.pop(str(event.position), None), event.result
         if action is None or action.step != event.step or (result.status == "ok" and not action.wrote):
             return False
@@ -119,7 +137,8 @@ class WorkingState(BaseModel):
         for stale in [known for known in self.facts if known == name or (event.error and known.startswith(f"{name}["))]:
             del self.facts[stale]
         if not event.error:
-            self._add_facts({name: Fact(value=brief(event.value), event=event.seq, by="rule", tool=event.tool)})
+            fact = Fact(value=brief(event.value), event=event.seq, by="rule", tool=event.tool, sealed=event.sealed)
+            self._add_facts({name: fact})
 
     def _add_facts(self, facts: dict[str, Fact]) -> None:
         others = [(name, fact) for name, fact in self.facts.items() if name not in facts]
@@ -140,7 +159,11 @@ class WorkingState(BaseModel):
 
     def shown(self) -> JsonObject:
         """Return the state as people are shown it, without the bookkeeping."""
-        return self.model_dump(mode="json", exclude={"seq", "under_way"})
+        return self.model_dump(mode="json", exclude={"seq", "under_way", "with_handles"})
+
+
+def _place(call: CallEventFields | Approval) -> str:
+    return f"{call.step}.{call.position}"
 
 
 def _latest(items: list[Item], part: str) -> list[Item]:

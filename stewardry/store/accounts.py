@@ -14,9 +14,10 @@ from stewardry.store.session import Session
 
 
 class ShareSpent(Refused):
-    def __init__(self, agent: str, day: date) -> None:
+    def __init__(self, agent: str, day: date, setting: str) -> None:
+        whose = "Your organisation's" if setting.startswith("tenant_") else "Your"
         super().__init__(
-            f"Your budget for today with {agent} is spent, or too low for another reply (user_daily_cost). "
+            f"{whose} budget for today with {agent} is spent, or too low for another reply ({setting}). "
             "It is renewed at 00:00 UTC."
         )
         self.day = day
@@ -33,9 +34,12 @@ class Account(Record):
     reserved: float
 
 
-async def of_task(sql: Session, top: UUID, limits: Limits) -> list[Account]:
-    """The accounts of a top-level task and its sub-tasks. `limits` count only if the agent has none deployed."""
-    return [Account(**row) for row in await sql.rows("accounts.of_task", top, limits.daily)]
+async def of_task(sql: Session, top: UUID, limits: Limits, priced: bool = True) -> list[Account]:
+    """The accounts of a top-level task and its sub-tasks: those in money, or else those in tokens.
+
+    `limits` count only if the agent has none deployed.
+    """
+    return [Account(**row) for row in await sql.rows("accounts.of_task", top, limits.daily, priced)]
 
 
 async def note_refusal(sql: Session, agent: str, account: Account, cost: float, held: UUID | None) -> bool:
@@ -49,5 +53,6 @@ async def note_refusal(sql: Session, agent: str, account: Account, cost: float, 
 async def admit(sql: Session, agent: str, task_id: str, requester: str) -> None:
     """Have a task spend from its requester's share. Raises `ShareSpent` for a new task that could make no request."""
     await sql.run("accounts.mark_requested", agent, task_id, requester)
-    if day := await sql.value("accounts.spent_day", {"agent": agent, "id": task_id, "user": {"id": requester}}):
-        raise ShareSpent(agent, day)
+    task = {"agent": agent, "id": task_id, "user": {"id": requester}, "tenant": sql.tenant}
+    if spent := await sql.row("accounts.spent_day", task):
+        raise ShareSpent(agent, **spent)

@@ -6,14 +6,23 @@ from uuid import UUID
 from stewardry.config.agent import AgentSettings
 from stewardry.config.roles import Scope
 from stewardry.config.triggers import Trigger
-from stewardry.errors import Unavailable
+from stewardry.errors import Forbidden, Unavailable
 from stewardry.records.events import Upgraded
+from stewardry.records.tenants import closed_to
 from stewardry.records.values import Json, JsonObject, Record
 from stewardry.records.versions import AgentVersion
-from stewardry.store import events, holds, tasks
+from stewardry.store import attachments, events, holds, tasks
 from stewardry.store.session import Session
 
-_INPUT_SCHEMAS: dict[str, JsonObject | None] = {}
+
+class StartTerms(Record):
+    """What a version asks of a task that is started on it."""
+
+    input: JsonObject | None = None
+    gateway: bool = False
+
+
+_START_TERMS: dict[str, StartTerms] = {}
 
 
 class Registered(Record):
@@ -23,6 +32,7 @@ class Registered(Record):
     version: str | None
     triggers: dict[str, Trigger]
     requesters: bool
+    gateway: bool = False
 
 
 async def register(sql: Session, name: str, version: AgentVersion | None, daily_cost: float | None = None) -> None:
@@ -40,7 +50,9 @@ async def publish(sql: Session, settings: AgentSettings, key_ids: Sequence[str] 
     """Store the settings that are no part of a version, but that the cockpit and other workers must know."""
     channels, roles = [channel.stored for channel in settings.notify], sorted(settings.policy.roles)
     published = (settings.triggers, channels, settings.requesters, key_ids, roles, settings.limits.daily)
-    await sql.run("agents.publish", settings.name, *published)
+    tenants = None if settings.tenants is True else settings.tenants or []
+    listed_per_task = any(source.mcp and source.mcp.listed_per_task for source in settings.tools)
+    await sql.run("agents.publish", settings.name, *published, tenants, settings.gateway, listed_per_task)
     if not settings.requesters:
         await sql.run("agents.give_to_staff", settings.name)
 
@@ -76,7 +88,18 @@ async def drop_schedule(sql: Session, schedule_id: str) -> None:
     await sql.run("agents.drop_schedule", schedule_id)
 
 
+async def is_closed_to(sql: Session, name: str, tenant: str) -> bool:
+    return bool(await sql.value("agents.closed_to", name, tenant))
+
+
+async def ensure_open_to(sql: Session, name: str, tenant: str | None) -> None:
+    """Raise `Forbidden` if the deployed agent takes no tasks of a tenant."""
+    if tenant and await is_closed_to(sql, name, tenant):
+        raise Forbidden(closed_to(name, tenant))
+
+
 async def names(sql: Session) -> list[str]:
+    """The agents' names. A tenant's session gets those that take its tasks."""
     return [row["name"] for row in await sql.rows("agents.names")]
 
 
@@ -95,18 +118,23 @@ async def current(sql: Session, name: str) -> AgentVersion | None:
     return await version(sql, version_id) if version_id else None
 
 
-async def input_schema(sql: Session, name: str) -> JsonObject | None:
-    """The `input` of an agent's current version. Each version is read once, since one may be large."""
+async def start_terms(sql: Session, name: str) -> StartTerms:
+    """Those of an agent's current version. Each version is read once, since one may be large."""
     if (version_id := await latest_version(sql, name)) is None:
-        return None
-    if version_id not in _INPUT_SCHEMAS:
-        _INPUT_SCHEMAS[version_id] = (await version(sql, version_id)).input
-    return _INPUT_SCHEMAS[version_id]
+        return StartTerms()
+    if version_id not in _START_TERMS:
+        found = await version(sql, version_id)
+        _START_TERMS[version_id] = StartTerms(input=found.input, gateway=found.gateway)
+    return _START_TERMS[version_id]
 
 
 async def pin(sql: Session, task: UUID, version: AgentVersion) -> None:
-    """Give a task its version, in one statement, unless it has one."""
+    """Give a task its version, unless it has one. That takes one statement, unless attachments may taint it."""
+    if distrusts := version.policy.attachments.untrusted:
+        await sql.begin()
     await sql.run("agents.pin", task, version.id, version, version.conversation)
+    if distrusts:
+        await attachments.taint_if_untrusted(sql, task)
 
 
 async def ask_to_upgrade(sql: Session, task: UUID | None, agent: str | None) -> list[str]:
@@ -121,6 +149,7 @@ async def upgrade(sql: Session, task: tasks.TaskRow, version: AgentVersion) -> N
     moved = await sql.value("agents.upgrade", task.key, task.next_version, version.id, list(version.policy.phases))
     if moved and task.version and task.version != version.id:
         await events.append(sql, task.key, [Upgraded(step=task.step, before=task.version)])
+        await attachments.taint_if_untrusted(sql, task.key)
 
 
 async def listing(sql: Session, source: str) -> Json:

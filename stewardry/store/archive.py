@@ -5,12 +5,13 @@ from datetime import timedelta
 from uuid import UUID
 
 from stewardry.errors import TaskConflict
-from stewardry.records.calls import Call, Result, idempotency_key
+from stewardry.records.calls import Call, Result
 from stewardry.records.events import Event, Observed, Planned
+from stewardry.records.sealed_text import as_it_was
 from stewardry.records.tasks import Origin, Provenance
-from stewardry.records.trajectories import LedgerRow, RecordedCall, Trajectory
+from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import digest
-from stewardry.store import agents, calls, events, tasks
+from stewardry.store import agents, calls, events, sealed_texts, tasks
 from stewardry.store.session import Session
 
 Dump = list[list[str]]
@@ -22,19 +23,22 @@ async def select(
     return [row["key"] for row in await sql.rows("archive.select", origins, agent, since, troubled)]
 
 
-async def trajectory(sql: Session, key: UUID) -> Trajectory | None:
-    """Read a task and its sub-tasks, with results uncut and the model's text unmasked.
+async def trajectory(sql: Session, key: UUID, root: UUID | None = None) -> Trajectory | None:
+    """Read a task and its sub-tasks, with results uncut and unsealed, and the model's text unmasked.
 
-    None if there is no such task.
+    None if there is no such task. `root` is the topmost task above it.
     """
     if (task := await tasks.by_key(sql, key)) is None:
         return None
     stored_events = await events.after(sql, key, 0)
     results = {(row["step"], row["position"]): row["result"] for row in await sql.rows("archive.results", key)}
     placeholders = {row["placeholder"]: row["value"] for row in await sql.rows("archive.placeholders", key)}
+    sealed = await sealed_texts.some(sql, root := root or key, None)
 
     def restored(event: Event) -> Event:
         if isinstance(event, Observed) and (result := results.get((event.step, event.position))):
+            if event.sealed:
+                result = as_it_was(result, sealed) | {"suggestion": event.result.suggestion}
             return event.model_copy(update={"result": Result(**result)})
         if isinstance(event, Planned) and (text := event.text):
             for placeholder, value in placeholders.items():
@@ -42,7 +46,7 @@ async def trajectory(sql: Session, key: UUID) -> Trajectory | None:
             return event.model_copy(update={"text": text})
         return event
 
-    subtasks = [await trajectory(sql, row["key"]) for row in await sql.rows("archive.children", key)]
+    subtasks = [await trajectory(sql, row["key"], root) for row in await sql.rows("archive.children", key)]
     version = await (agents.version(sql, task.version) if task.version else agents.current(sql, task.agent))
     return Trajectory(
         task=task, version=version, events=[*map(restored, stored_events)], subtasks=tuple(filter(None, subtasks))
@@ -79,6 +83,7 @@ async def add_call(sql: Session, task: UUID, source: RecordedCall, result: Resul
         id=f"{source.step}.{source.position}",
         tool=source.tool,
         arguments=source.proposed,
+        with_handles=source.with_handles,
         writes=source.terms is not None and source.terms.writes,
         verdict=source.verdict,
     )
@@ -115,10 +120,3 @@ async def restore(sql: Session, rows: Dump) -> None:
 async def wipe(sql: Session) -> None:
     """Delete all tasks, spending and memories. Only for a scratch database."""
     await sql.run("archive.wipe")
-
-
-async def ledger(sql: Session, agent: str | None, since: timedelta | None) -> list[LedgerRow]:
-    return [
-        LedgerRow(**row, idempotency_key=idempotency_key(row["key"], row["step"], row["position"]))
-        for row in await sql.rows("archive.ledger", agent, since)
-    ]

@@ -9,9 +9,9 @@ from stewardry.config.policy import Requirement
 from stewardry.items import Decision
 from stewardry.records import large_values
 from stewardry.records.argument_defaults import defaults_for
-from stewardry.records.calls import Attempt, Call, Evidence, Result, Verdict
+from stewardry.records.calls import SHOWN_IN_EVENT, Attempt, Call, Evidence, Result, Verdict
 from stewardry.records.checkpoints import Checkpoint, Known
-from stewardry.records.events import SHOWN_IN_EVENT, Judged, Observed
+from stewardry.records.events import Judged, Observed
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion
 from stewardry.store import events, tasks
@@ -61,12 +61,13 @@ def observed(call: Call, result: Result, *, attempt: int = 1, latency_ms: int = 
     return _observed(call, result.shortened(SHOWN_IN_EVENT), attempt, latency_ms)
 
 
-def _observed(call: Call, shortened: Result, attempt: int, latency_ms: int) -> Observed:
+def _observed(call: Call, shortened: Result, attempt: int, latency_ms: int, sealed: tuple[str, ...] = ()) -> Observed:
     return Observed(
         step=call.step,
         position=call.position,
         tool=call.tool,
         result=shortened,
+        sealed=sealed,
         attempt=attempt,
         latency_ms=latency_ms,
     )
@@ -74,10 +75,11 @@ def _observed(call: Call, shortened: Result, attempt: int, latency_ms: int) -> O
 
 @dataclass(frozen=True)
 class Summary:
-    """What is stored beside a result."""
+    """What is stored beside a result. It is for people, and so is of the result before any of it was sealed."""
 
     shortened: Result
     digest: str
+    sealed: tuple[str, ...] = ()
 
 
 async def summary(result: Result) -> Summary:
@@ -109,7 +111,7 @@ async def finish(
         sql,
         "calls.finish",
         task,
-        [_observed(call, summarised.shortened, attempt, latency_ms)],
+        [_observed(call, summarised.shortened, attempt, latency_ms, summarised.sealed)],
         step=call.step,
         position=call.position,
         result=result,

@@ -1,6 +1,7 @@
 """Running the store's functions, and waiting for Postgres to come back."""
 
 import asyncio
+import copy
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -9,7 +10,9 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import asyncpg
 
-from stewardry.errors import Unavailable, cause
+from stewardry.errors import Forbidden, Unavailable, cause
+from stewardry.records.principals import Principal
+from stewardry.records.tenants import valid_tenant
 from stewardry.store.connections.hosts import Hosts, NoConnection
 from stewardry.store.connections.liveness import Liveness
 from stewardry.store.connections.pool import Pool
@@ -42,6 +45,11 @@ class ReadOnly(Unavailable):
 class Database:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
+        self._owns_pool = True
+        self.tenant: str | None = None
+        """The tenant that its sessions are confined to."""
+        self.principal: Principal | None = None
+        """On whose behalf its sessions run, if that is known."""
         self.retry_on_outage = False
         """Whether to wait out an outage. A commit may be repeated then, so every write must be safe to repeat."""
         self.listeners: list[Callable[[Appended], None]] = []
@@ -58,8 +66,34 @@ class Database:
             raise _unavailable(error) from None
         return cls(pool)
 
+    @property
+    def acting_tenant(self) -> str | None:
+        """As `Session.acting_tenant`."""
+        return self.principal.tenant if self.principal else self.tenant
+
+    def for_tenant(self, tenant: str | None) -> "Database":
+        """The same connections, confined to a tenant. None changes nothing, and another tenant's raises `Forbidden`."""
+        if tenant is not None and self.tenant not in (None, tenant):
+            raise Forbidden(f"This is confined to the tenant {self.tenant}, and cannot name another.")
+        view = copy.copy(self)
+        view.tenant, view._owns_pool = self.tenant if tenant is None else valid_tenant(tenant), False
+        return view
+
+    def acting_as(self, principal: Principal) -> "Database":
+        view = self.for_tenant(principal.tenant)
+        view.principal = principal
+        return view
+
+    def claimed_by(self, name: str | None) -> "Database":
+        """The same, with what it does recorded under a name that nothing proves, unless someone has signed in."""
+        if name is None or (self.principal and self.principal.via != "direct"):
+            return self
+        return self.acting_as(Principal(name=name, roles=[], tenant=self.acting_tenant))
+
     async def close(self) -> None:
-        await self._pool.close()
+        """Close the connections, unless they are borrowed through `for_tenant` or `acting_as`."""
+        if self._owns_pool:
+            await self._pool.close()
 
     async def ensure_writable(self) -> None:
         """Raise `ReadOnly` or `Unavailable` unless a write would be taken. This waits out no outage."""
@@ -117,7 +151,7 @@ class Database:
         timeouts: list[float] = []
         losses = 0
         for failures in count():
-            session, began = Session(self._pool, losses), time.monotonic()
+            session, began = Session(self._pool, losses, self.tenant, self.principal), time.monotonic()
             try:
                 async with session:
                     value = await work(session)

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from stewardry.config.policy import SCOPES, argument
 from stewardry.records.calls import Call, EarlierWrite, Total, TotalQuery, WriteDigest, idempotency_key, sameness
+from stewardry.records.tenants import agent_in
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.store import agents
@@ -16,23 +18,39 @@ from stewardry.store.tasks import TaskRow
 def total(
     task: TaskRow, call: Call, query: TotalQuery, final: Sequence[str], *, under: tuple[UUID, str], resend: bool
 ) -> Lookup[Total]:
-    """The count and the sum of the earlier writes that a query matches.
+    """The count and the sum of the earlier writes that a query matches, within the task's tenant.
 
     `final` are the tools whose MCP errors prove that nothing changed. `under` is the task whose policy asks, and its
     agent. A `resend` under the call's key is no new write, so it sees only what the call saw at first.
     """
-    own = (task.key, call.step, call.position, under[1])
-    day = task.now if query.day else None
-    shared = (query.arguments, query.optional, under[0] if query.task else None, query.user, day)
+    own = (task.key, call.step, call.position, agent_in(task.tenant, under[1]))
+    shared = (query.arguments, query.optional, under[0] if query.task else None, query.user, _days(query, task.now))
     path = _json_path(query.summed) if query.summed else None
     return Lookup("earlier_writes.total", *own, query.tools, final, *shared, path, resend, read=_total)
+
+
+def _days(query: TotalQuery, now: datetime) -> list[datetime | None]:
+    """When a query's window starts on each of its days. `[None]` if it has none.
+
+    A rolling one has tomorrow too, since midnight may have passed since `now` was read.
+    """
+    today = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    if query.within is None:
+        return [today if query.day else None]
+    midnights = (today - timedelta(days=back) for back in range(-1, query.within.days + 1))
+    start = now - query.within
+    return [start, *(midnight for midnight in midnights if midnight > start)]
 
 
 def _total(rows: list[JsonObject]) -> Total:
     (row,) = rows
     if (last := row["last"]) is None:
         return Total()
-    write = EarlierWrite(idempotency_key=last["digested"], at=last["claimed_at"]) if last["digested"] else _write(last)
+    write = (
+        EarlierWrite(idempotency_key=last["digested"], at=last["claimed_at"])
+        if last["digested"]
+        else earlier_write(last)
+    )
     return Total(count=row["count"], total=row["total"], last=write)
 
 
@@ -45,10 +63,10 @@ def same_write(
     """
     digests = [] if call.undoes else [sameness(call.tool, arguments), call.digest, digest(call.tool, arguments)]
     wanted = (task, call.step, call.position, root, digests, call.undoes, outcomes)
-    return Lookup("earlier_writes.same_write", *wanted, read=lambda rows: _write(rows[0]) if rows else None)
+    return Lookup("earlier_writes.same_write", *wanted, read=lambda rows: earlier_write(rows[0]) if rows else None)
 
 
-def _write(row: JsonObject) -> EarlierWrite:
+def earlier_write(row: JsonObject) -> EarlierWrite:
     return EarlierWrite(
         task=row["id"],
         step=row["step"],
@@ -68,7 +86,7 @@ async def digest_of(sql: Session, tools: Iterable[Tool], arguments: JsonObject, 
     """As little of a write as the business keys and totals of a tool's versions need. None if they have neither."""
     names, paths, counted = set[str](), set[str](), False
     for tool in tools:
-        totals = [each.rule for each in tool.rules if each.rule.over is not None and set(each.rule.per) - {"task"}]
+        totals = [each.rule for each in tool.rules if each.rule.over is not None and each.rule.shared != ["task"]]
         counted = counted or bool(tool.once_per or totals)
         names |= {*tool.once_per, *(name for rule in totals for name in rule.per)}
         paths |= {_json_path(argument(rule.sum).split(".")) for rule in totals if rule.sum}

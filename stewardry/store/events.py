@@ -39,7 +39,7 @@ async def append_by(
         events=[event.model_dump_json(exclude=_COLUMNS) for event in events],
         input_tokens=sum(event.input_tokens for event in events),
         output_tokens=sum(event.output_tokens for event in events),
-        cost=sum(event.cost or 0 for event in events),
+        cost=sum(event.cost or 0 for event in events),  # A trigger counts those that have none.
         latency_ms=sum(event.latency_ms for event in events if not isinstance(event, ModelFailed | ToolFailed)),
         **dict(zip(statistics.COUNTERS, statistics.counts(events), strict=True)),
         **arguments,

@@ -4,11 +4,12 @@ Whoever changes one takes the lock, and whoever acts on one shares it. So no wri
 and a task that is held just as the cause goes is either seen by `released` or sees for itself that it is free.
 """
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TypeGuard
 from uuid import UUID
 
-from stewardry.errors import Refused
+from stewardry.errors import Forbidden, Refused
 from stewardry.items import Decision, Handover, Item
 from stewardry.records.events import Decided
 from stewardry.records.oversight import Halt, WriteInFlight, authors, halt_reason
@@ -20,22 +21,37 @@ async def lock(sql: Session) -> None:
     await sql.run("holds.lock")
 
 
-async def halt(sql: Session, agent: str, by: str, note: str | None) -> None:
+async def halt(sql: Session, agent: str, by: str, note: str | None, tenant: str | None = None) -> None:
+    """Add a stop to the halt on one tenant's tasks, or on everyone's. The platform's can be lifted only by it."""
     await lock(sql)
-    await sql.run("holds.halt", agent, by, note)
+    if tenant is None:
+        await sql.run("holds.halt", agent, by, note)
+    else:
+        await sql.run("holds.halt_tenant", agent, by, note, tenant, sql.acting_tenant is None)
 
 
-async def lift(sql: Session, agent: str, seen: datetime | None = None) -> bool:
-    """End a halt, and return whether there was one. Raises `Refused` if it has a stop from after `seen`."""
+async def lift(sql: Session, agent: str, seen: datetime | None = None, tenant: str | None = None) -> bool:
+    """End a halt, and return whether there was one.
+
+    Raises `Refused` if it has a stop from after `seen`, or if a tenant asks and a stop is the platform's.
+    """
     await lock(sql)
-    stops = [stop for in_force in await halts(sql) if in_force.agent == agent for stop in in_force.stops]
-    if unseen := [stop for stop in stops if seen and stop.at > seen]:
+    ending = [each for each in await halts(sql) if (each.agent, each.tenant) == (agent, tenant)]
+    ensure_liftable(ending, sql.acting_tenant)
+    if unseen := [stop for each in ending for stop in each.stops if seen and stop.at > seen]:
         raise Refused(f"Nothing was lifted. Since you looked, there has been another stop, {authors(unseen)}.")
-    return bool(await sql.value("holds.lift", agent))
+    return bool(await (sql.value("holds.lift_tenant", agent, tenant) if tenant else sql.value("holds.lift", agent)))
+
+
+def ensure_liftable(in_force: Sequence[Halt], asking: str | None) -> None:
+    """Raise `Forbidden` if a tenant is asking, and one of these halts is the platform's."""
+    if asking and any(each.tenant is None or stop.by_platform for each in in_force for stop in each.stops):
+        raise Forbidden("Nothing was lifted. The platform has made this stop, and only its staff can lift it.")
 
 
 async def halts(sql: Session, agent: str | None = None) -> list[Halt]:
-    return [Halt(**row) for row in await sql.rows("holds.halts", agent)]
+    """The halts in force. A tenant's session gets those that hold its tasks."""
+    return [Halt(**row).shown_to(sql.acting_tenant) for row in await sql.rows("holds.halts", agent)]
 
 
 async def restate_tasks(sql: Session, tasks: list[Task]) -> list[Task]:
@@ -66,7 +82,7 @@ async def restate_entries(sql: Session, entries: list[InboxEntry]) -> list[Inbox
 async def _holding(sql: Session, task_ids: list[str]) -> dict[str, list[Halt]]:
     holding: dict[str, list[Halt]] = {}
     for row in await sql.rows("holds.holding", task_ids) if task_ids else []:
-        holding.setdefault(row["task"], []).append(Halt(**row))
+        holding.setdefault(row["task"], []).append(Halt(**row).shown_to(row["held"]))
     return holding
 
 
@@ -87,6 +103,20 @@ async def in_flight(sql: Session, agent: str, window: timedelta) -> tuple[list[W
 async def released(sql: Session) -> list[tuple[str, str]]:
     """The ids of each task and handover that is held by something that is gone."""
     return [(row["task"], row["id"]) for row in await sql.rows("holds.released", None)]
+
+
+async def last_events(sql: Session, task_ids: Sequence[str]) -> dict[str, tuple[UUID, int]]:
+    """The key of each task, and the `seq` of its last event."""
+    return {row["id"]: (row["key"], row["last_seq"]) for row in await sql.rows("holds.last_events", task_ids)}
+
+
+async def going_on(sql: Session, since: Mapping[str, tuple[UUID, int]], resumed: Sequence[str]) -> dict[str, bool]:
+    """Whether each task has gone on since its `last_events`, or is stopped by an item that is not among `resumed`.
+
+    A task that has yet to do either is left out.
+    """
+    rows = await sql.rows("holds.going_on", *map(list, zip(*since.values(), strict=True)), resumed)
+    return {row["id"]: row["goes_on"] for row in rows if row["goes_on"] is not None}
 
 
 async def release(sql: Session, task: UUID) -> list[Decided]:

@@ -1,11 +1,13 @@
 """What people and triggers say to a task: how much of it may wait unread, and what a repeated id means."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from stewardry.errors import MessageConflict, TooManyMessages
 from stewardry.records.events import MessageReceived, Replied
 from stewardry.records.signals import GIVEN, Message
-from stewardry.store import tasks
+from stewardry.records.tasks import user_id
+from stewardry.store import attachments, tasks
 from stewardry.store.session import Session
 
 MAX_UNREAD = 1000
@@ -21,16 +23,32 @@ def text_of(event: MessageReceived | Replied) -> str:
     return f"From the runtime: while you were paused, staff answered the user in your place: {event.text}"
 
 
-async def add(sql: Session, task: UUID, event: MessageReceived | Replied) -> bool:
-    """Store a message or a reply for the next prompt. Returns False for a repeat.
+async def add(sql: Session, task: UUID, event: MessageReceived | Replied) -> MessageReceived | Replied | None:
+    """Store a message or a reply for the next prompt, and return it with its attachments. None for a repeat.
 
-    Raises `MessageConflict` or `TooManyMessages`. The caller holds the task's lock.
+    Raises `MessageConflict`, `TooManyMessages`, or `InvalidInput` for an attachment. The caller holds the task's lock.
     """
     if await is_stored(sql, task, event):
-        return False
-    await ensure_room(sql, task, await sql.value("inputs.task_id", task), text_of(event))
-    await sql.run("tasks.add_input", task, event.id, text_of(event))
-    return True
+        return None
+    (row,) = await sql.rows("inputs.task", task)
+    await ensure_room(sql, task, row["id"], text_of(event))
+    files = await attachments.add_uploads(sql, task, _attachment_ids(event), user_id(row["user"]), event.by)
+    await sql.run("inputs.add", task, event.id, text_of(event), files or None)
+    if files:
+        await attachments.taint_if_untrusted(sql, task)
+    return event.model_copy(update={"attachments": tuple(files)}) if isinstance(event, MessageReceived) else event
+
+
+async def ensure_taken(sql: Session, task: UUID, event: MessageReceived | Replied) -> None:
+    """Raise what `add` has raised, if a message or a reply is not stored."""
+    if not await is_stored(sql, task, event):
+        (row,) = await sql.rows("inputs.task", task)
+        await attachments.ensure_addable(sql, task, _attachment_ids(event), user_id(row["user"]))
+        raise too_many()
+
+
+def _attachment_ids(event: MessageReceived | Replied) -> Sequence[str]:
+    return event.attachment_ids if isinstance(event, MessageReceived) else ()
 
 
 async def ensure_acceptable(sql: Session, task_id: str, message: Message) -> None:
@@ -38,24 +56,29 @@ async def ensure_acceptable(sql: Session, task_id: str, message: Message) -> Non
     task = await tasks.find(sql, task_id)
     if task is None or task.closed:
         return
-    if not (message.id and _is_repeat(await sql.value("inputs.is_same", task.key, GIVEN + message.id, message.text))):
+    content = (message.text, message.attachments or ())
+    if not (message.id and _is_repeat(await sql.value("inputs.is_same", task.key, GIVEN + message.id, *content))):
         await ensure_room(sql, task.key, task_id, message.text)
+        await attachments.ensure_addable(sql, task.key, message.attachments or (), user_id(task.user))
 
 
 async def is_stored(sql: Session, task: UUID, event: MessageReceived | Replied) -> bool:
     """Whether the task has this very message or reply. Raises `MessageConflict` if its id names another."""
-    return _is_repeat(await sql.value("inputs.is_same", task, event.id, text_of(event)))
+    return _is_repeat(await sql.value("inputs.is_same", task, event.id, text_of(event), _attachment_ids(event)))
 
 
-async def is_stored_in_family(sql: Session, task: UUID, given_id: str, text: str) -> bool:
+async def is_stored_in_family(sql: Session, task: UUID, message: Message) -> bool:
     """As `is_stored`, for a task and those below it, by the id that the message's sender gave."""
-    return _is_repeat(await sql.value("inputs.is_same_in_family", task, GIVEN + given_id, text))
+    content = (message.text, message.attachments or ())
+    return _is_repeat(await sql.value("inputs.is_same_in_family", task, f"{GIVEN}{message.id}", *content))
 
 
-def _is_repeat(same_text: bool | None) -> bool:
-    if same_text is False:
-        raise MessageConflict("This id already names a message with other text. Give the new one an id of its own.")
-    return bool(same_text)
+def _is_repeat(same: bool | None) -> bool:
+    if same is False:
+        raise MessageConflict(
+            "This id already names a message with other text or attachments. Give the new one an id of its own."
+        )
+    return bool(same)
 
 
 async def ensure_room(sql: Session, task: UUID | None, task_id: str, text: str | None) -> None:
@@ -86,3 +109,8 @@ async def text(sql: Session, task: UUID, input_id: str) -> str:
 async def of_step(sql: Session, task: UUID, step: int) -> list[str]:
     """Return the texts that were new in a step's prompt, oldest first."""
     return [row["text"] for row in await sql.rows("inputs.of_step", task, step)]
+
+
+async def add_note(sql: Session, task: UUID, note_id: str, text: str) -> None:
+    """Give the model something to read at its next step, once for each id."""
+    await sql.run("tasks.add_input", task, note_id, text)

@@ -7,7 +7,6 @@ from uuid import UUID
 
 import asyncpg
 
-from stewardry.config.roles import EVERYTHING, Scope
 from stewardry.items import ITEM, Decision, Item, Sleep
 from stewardry.records.calls import Call
 from stewardry.records.events import Asked, Decided
@@ -58,29 +57,9 @@ async def forget_decisions(sql: Session, task: UUID, holds: list[str]) -> None:
     await sql.run("items.forget_decisions", task, holds)
 
 
-async def inbox(
-    sql: Session,
-    agent: str | None,
-    limit: int,
-    kind: str | None = None,
-    after: tuple[datetime, str] | None = None,
-    scope: Scope = EVERYTHING,
-) -> list[InboxEntry]:
-    """What waits for staff. `after` is the `opened_at` and the id of the last item of the page before."""
-    rows = await sql.rows_with_custom_plan(
-        "items.inbox", agent, kind, *(after or (None, None)), limit, scope.agents, scope.versions
-    )
-    return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
-
-
-async def for_anyone(sql: Session, agent: str | None, limit: int) -> list[InboxEntry]:
-    rows = await sql.rows("items.for_anyone", agent, limit)
-    return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
-
-
-async def below(sql: Session, task: UUID, agent: str | None = None, limit: int | None = None) -> list[InboxEntry]:
+async def below(sql: Session, task: UUID) -> list[InboxEntry]:
     """What waits for anyone in a task and those below it."""
-    rows = await sql.rows("items.below", task, agent, limit)
+    rows = await sql.rows("items.below", task)
     return await holds.restate_entries(sql, [InboxEntry(**row) for row in rows])
 
 

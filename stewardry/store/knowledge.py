@@ -5,7 +5,8 @@ from uuid import UUID
 
 from pydantic_core import to_json
 
-from stewardry.records.events import SHOWN_IN_EVENT, Lifted, Tainted
+from stewardry.records.calls import SHOWN_IN_EVENT
+from stewardry.records.events import Lifted, Tainted
 from stewardry.records.values import JsonObject, as_text, cut
 from stewardry.store import events
 from stewardry.store.session import Lookup, Session
@@ -53,6 +54,15 @@ async def taint(sql: Session, task: UUID, source: str, step: int) -> None:
     """
     if await sql.value("knowledge.taint", task, f"{source} in step {step}" if step else source, step):
         await events.append(sql, task, [Tainted(step=step, tool=source)])
+
+
+async def note_private(sql: Session, root: UUID, task: UUID, tool: str, step: int) -> None:
+    await sql.run("knowledge.note_private", root, task, step, tool)
+
+
+def private_read(root: UUID, task: UUID, before: int) -> Lookup[str | None]:
+    """A `private` tool whose result a task has had before a step, or any other task under the same root has."""
+    return Lookup("knowledge.private_read", root, task, before, read=lambda rows: rows[0]["tool"] if rows else None)
 
 
 async def set_phase(sql: Session, task: UUID, phase: str | None) -> None:

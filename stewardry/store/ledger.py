@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Literal
 from uuid import UUID
 
-from stewardry.items import UnknownOutcome
+from stewardry.items import Decision, UnknownOutcome
 from stewardry.records.calls import Attempt, Call, Result, Settlement, doubts, idempotency_key, sameness
 from stewardry.records.checkpoints import Known
 from stewardry.records.events import WriteClaimed, WriteSettled
@@ -105,12 +105,13 @@ async def in_doubt_below(sql: Session, task: UUID) -> bool:
 
 
 async def sent(sql: Session, task: UUID) -> list[SentWrite]:
-    """An ended task's writes that landed or may have, the latest first."""
-    found = []
-    for (step, position), group in groupby(await sql.rows("ledger.all", task), lambda r: (r["step"], r["position"])):
+    """A task's writes that landed or may have, the latest first."""
+    found, all_rows = [], await sql.rows("ledger.all", task)
+    decided = {row["id"]: Decision(**row["decision"]) for row in await sql.rows("ledger.answers", task)}
+    for (step, position), group in groupby(all_rows, lambda r: (r["step"], r["position"])):
         rows = list(group)
         tried, key = [Attempt(**row) for row in rows], idempotency_key(task, step, position)
-        answers = await items.decisions(sql, task, [tried[-1].unknown_outcome_id(task), key])
+        answers = [decided[item_id] for item_id in (tried[-1].unknown_outcome_id(task), key) if item_id in decided]
         # The ledger's copy of a result is whole, where the call's may have been through `pick`.
         results = [
             attempt.settlement.result
@@ -118,16 +119,18 @@ async def sent(sql: Session, task: UUID) -> list[SentWrite]:
             if attempt.settlement and attempt.settlement.outcome == "landed"
         ]
         results += [Result(**rows[-1]["result"])] if rows[-1]["result"] else []
-        results += [
-            Result(status="ok", data=a.result) for a in answers.values() if a.outcome in ("landed", "completed")
-        ]
+        results += [Result(status="ok", data=a.result) for a in answers if a.outcome in ("landed", "completed")]
         landed = next((result for result in results if result.status == "ok"), None)
         reported = tried[-1].settlement is not None and tried[-1].settlement.outcome == "reported"
         if landed or reported or (not results and not answers and (doubts(tried) or _pending(tried[-1]))):
-            write = {"step": step, "tool": tried[-1].tool, "arguments": tried[-1].arguments, "idempotency_key": key}
+            write = {name: rows[-1][name] for name in ("step", "position", "tool", "arguments")}
             found.append(
                 SentWrite(
-                    **write, landed=landed is not None, reported=reported and not landed, result=landed and landed.data
+                    **write,
+                    idempotency_key=key,
+                    landed=landed is not None,
+                    reported=reported and not landed,
+                    result=landed and landed.data,
                 )
             )
     return found[::-1]

@@ -1,4 +1,7 @@
-"""Agents' memories. Each query that recalls one is given an agent and a user, and filters by both."""
+"""Agents' memories. Each query that recalls one filters by an agent, a user and the session's tenant.
+
+A session with no tenant has the platform's memories, and not everyone's.
+"""
 
 from collections.abc import Sequence
 

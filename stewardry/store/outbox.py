@@ -6,23 +6,18 @@ from uuid import UUID, uuid4
 
 from stewardry.records import notifications
 from stewardry.records.events import Event
-from stewardry.records.notifications import Notification, OutboxEntry
+from stewardry.records.notifications import OutboxEntry
 from stewardry.store.session import Session
 
 
 async def store(sql: Session, task: UUID, happened: Sequence[Event]) -> None:
     for event in happened:
-        if (notice := notifications.notification_for(event)) and not await _known(sql, task, notice):
+        if notice := notifications.notification_for(event):
+            if notice.outage:  # Tasks take turns to find out whether people have been told of it.
+                await sql.run("outbox.lock_outages")
             body = {"notice": notice, "event": event.model_dump(mode="json", exclude={"seq", "at", "version"})}
-            await sql.run("outbox.store", task, notice.once or uuid4().hex, notice.topic, notice.item, body)
-
-
-async def _known(sql: Session, task: UUID, notice: Notification) -> bool:
-    """Whether people have been told of the outage that a notification is about. Tasks take turns to find out."""
-    if notice.outage is None:
-        return False
-    await sql.run("outbox.lock_outages")
-    return bool(await sql.value("outbox.outage_known", task, notice.item, notice.outage))
+            cause = notice.once or uuid4().hex
+            await sql.run("outbox.store", task, cause, notice.topic, notice.item, body, notice.outage)
 
 
 async def claim(sql: Session, agent: str, channel: str, lease: timedelta) -> OutboxEntry | None:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from stewardry.items import UnknownOutcome, item_id
 from stewardry.records.calls import EarlierWrite, Result
 from stewardry.records.checkpoints import Checkpoint, Sent
+from stewardry.records.gateway_repeats import JOINS_FOR, KEPT_FOR
 from stewardry.store import calls, earlier_writes, items
 from stewardry.store.session import Lookup, Session
 
@@ -71,7 +73,19 @@ async def keep_lost(sql: Session, task: UUID, write: Sent, below: Sequence[str])
 
 def lost(root: UUID) -> Lookup[list[Sent]]:
     """The lost writes of a task and of those below it, the oldest first."""
-    return Lookup("restores.lost", root, read=lambda rows: [Sent(**row["body"]) for row in rows])
+    return Lookup("restores.lost", root, read=_as_sent)
+
+
+def lost_by_caller(session: UUID, digest: str) -> Lookup[list[Sent]]:
+    """The lost writes in the other tasks of a gateway's caller that may be this one.
+
+    A repeat would have joined such a write, had its record been there.
+    """
+    return Lookup("restores.lost_by_caller", session, digest, KEPT_FOR, JOINS_FOR, read=_as_sent)
+
+
+def _as_sent(rows: list[dict[str, Any]]) -> list[Sent]:
+    return [Sent(**row["body"]) for row in rows]
 
 
 def _result(write: Sent) -> Result:

@@ -11,9 +11,11 @@ from uuid import UUID
 
 import asyncpg
 
-from stewardry.errors import Unavailable
+from stewardry.errors import Forbidden, TaskNotFound, Unavailable
 from stewardry.records.events import Event
+from stewardry.records.principals import Principal
 from stewardry.records.values import JsonObject
+from stewardry.store import tenants
 from stewardry.store.connections.hosts import STATEMENT_SECONDS, Connection
 from stewardry.store.connections.liveness import Statement
 from stewardry.store.connections.pool import Pool
@@ -27,7 +29,7 @@ _BEGIN = "begin; set local idle_in_transaction_session_timeout = '8s'"
 _LONG_SECONDS = 3600.0
 _SERVER_TIMEOUTS = (asyncpg.QueryCanceledError, asyncpg.LockNotAvailableError)
 _POOLER_TIMEOUTS = (("query timeout",), ("query_timeout",))
-_NAMED = re.compile(r"\$([a-z_]+)")
+_NAMED = re.compile(r"\$(?!own_tenant\b)([a-z_]+)")
 _NUMBERED = re.compile(r"\$(\d+)")
 
 
@@ -69,6 +71,14 @@ def _renumbered(text: str, before: int) -> str:
     return _NUMBERED.sub(lambda found: f"${int(found[1]) + before}", text.strip().removesuffix(";"))
 
 
+def _naming(principal: Principal | None) -> str:
+    """What tells the audit log's triggers who acts. It goes with `begin`, which takes no arguments, so it is in hex."""
+    if principal is None:
+        return ""
+    known = principal.model_dump_json(include={"name", "roles", "tenant", "via", "token", "token_made_by"})
+    return f"; set local stewardry_audit.principal = '{known.encode().hex()}'"
+
+
 class Lookup(Generic[Value]):
     """A read that can share a round trip with others. `Session.look_up` gives it its `value`.
 
@@ -84,6 +94,14 @@ class Lookup(Generic[Value]):
         """Look this up alone."""
         await sql.look_up([self])
         return self.value
+
+
+class Lookups(list[Lookup[Any]]):
+    """The reads of one round trip, as they are collected."""
+
+    def add(self, lookup: Lookup[Value]) -> Lookup[Value]:
+        self.append(lookup)
+        return lookup
 
 
 @dataclass(frozen=True)
@@ -109,9 +127,15 @@ class Session:
     It is held until the work ends, so work must not wait for Temporal or any other service.
     """
 
-    def __init__(self, pool: Pool, losses: int = 0) -> None:
+    def __init__(
+        self, pool: Pool, losses: int = 0, tenant: str | None = None, principal: Principal | None = None
+    ) -> None:
         """`losses` is how many connections the same work has lost as silent."""
         self._pool, self._losses = pool, losses
+        self.tenant = tenant
+        """If it has one, it runs only the statements that `store.tenants` allows."""
+        self.principal = principal
+        self._own_keys: set[UUID] = set()
         self._held: Connection | None = None
         self._opened_at = 0.0
         self._begun = False
@@ -120,6 +144,11 @@ class Session:
         self.reached = False
         """Whether it has had a connection, to a server that has not proved unreachable since."""
         self.committing = False
+
+    @property
+    def acting_tenant(self) -> str | None:
+        """The tenant whose authority it has. The platform's staff keep their own while they work within a tenant."""
+        return self.principal.tenant if self.principal else self.tenant
 
     async def __aenter__(self) -> "Session":
         return self
@@ -155,7 +184,7 @@ class Session:
         """Make the rest of the session one transaction, unless it is already."""
         if not self._begun:
             connection, self._begun = await self.connection(), True
-            await self._send("begin", connection.execute, _BEGIN)
+            await self._send("begin", connection.execute, _BEGIN + _naming(self.principal))
 
     async def take_long(self) -> None:
         """Allow each statement in the rest of the session an hour, whatever the server's `statement_timeout` is."""
@@ -166,11 +195,15 @@ class Session:
     async def rows(self, name: str, *arguments: object) -> list[asyncpg.Record]:
         return await self._send(name, (await self.connection()).fetch, query(name), *arguments)
 
-    async def rows_with_custom_plan(self, name: str, *arguments: object) -> list[asyncpg.Record]:
-        """As `rows`, for a query with optional filters, whose one plan for all arguments would read the whole table."""
+    async def use_custom_plans(self) -> None:
+        """Plan each statement for its arguments. With optional filters, one plan for all would read the whole table."""
         await self.begin()
         await self.run("connections.custom_plans")
-        return await self.rows(name, *arguments)
+
+    async def rows_by_keywords(self, name: str, /, **arguments: object) -> list[asyncpg.Record]:
+        """As `rows`, for a query that names its parameters."""
+        text, parameters = _numbered(name)
+        return await self._send(name, (await self.connection()).fetch, text, *map(arguments.__getitem__, parameters))
 
     async def row(self, name: str, *arguments: object) -> asyncpg.Record | None:
         return await self._send(name, (await self.connection()).fetchrow, query(name), *arguments)
@@ -190,6 +223,8 @@ class Session:
         """Run some reads in one round trip, and so as of one moment."""
         if not lookups:
             return
+        for lookup in lookups:
+            await self._ensure_scoped(lookup.name, query(lookup.name), lookup.arguments)
         text = _combined(tuple((lookup.name, len(lookup.arguments)) for lookup in lookups))
         arguments = (argument for lookup in lookups for argument in lookup.arguments)
         name = " with ".join(lookup.name for lookup in lookups)
@@ -201,8 +236,20 @@ class Session:
         """Run statements that are in no file of queries, and take no arguments."""
         await self._send(name, (await self.connection()).execute, text)
 
+    async def _ensure_scoped(self, name: str, text: str, arguments: Sequence[object]) -> None:
+        if self.tenant is None or tenants.is_scoped(text):
+            return
+        if not (keys := tenants.keys_in(arguments)):
+            raise Forbidden(f"This is the platform's, and cannot be done within the tenant {self.tenant} ({name}).")
+        if unchecked := keys - self._own_keys:
+            self._own_keys |= {row["key"] for row in await self.rows("tenants.own_keys", list(unchecked))}
+        if unknown := keys - self._own_keys:
+            raise TaskNotFound(f"No task has the key {min(unknown)}.")
+
     async def _send(self, name: str, method: Callable[..., Awaitable[Value]], text: str, *arguments: object) -> Value:
         """Run a statement. Raises `StatementTimeout` only if the server is known to have been busy with it."""
+        await self._ensure_scoped(name, text, arguments)
+        text, arguments = tenants.bound(text, arguments, self.tenant)
         statement = Statement(await self.connection(), text, self._losses)
         try:
             with self._pool.liveness.watch(statement):

@@ -7,14 +7,17 @@ from uuid import UUID
 import asyncpg
 
 from stewardry.items import Decision
-from stewardry.records import prompts
+from stewardry.prompts import format_1
+from stewardry.prompts.request import PromptContent, write
+from stewardry.records.attachments import Attachment
 from stewardry.records.calls import Call
 from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.events import Event
-from stewardry.records.steps import Allowance, PromptHead, PromptMessage, Step
+from stewardry.records.messages import PromptMessage
+from stewardry.records.steps import Allowance, PromptHead, Step
 from stewardry.records.values import JsonObject
 from stewardry.records.working_state import FOLLOWS, WorkingState
-from stewardry.store import events, tasks
+from stewardry.store import attachments, events, messages, tasks
 from stewardry.store.session import Lookup, Session
 
 
@@ -43,6 +46,8 @@ class LatestStep:
     """Whether the workflow has taken a request, such as a pause, or has opened an item."""
     large: Sequence[str] = ()
     """The ids of the calls whose results are so large that their data has been left out."""
+    attached: Mapping[str, Sequence[Attachment]] = field(default_factory=dict)
+    """The attachments of what is unread, by its id."""
 
     @property
     def waiting(self) -> list[Call]:
@@ -109,7 +114,8 @@ async def latest(
         parked=[Call(**body, result=result) for body, result in row["parked"]],
         decisions={item: Decision(**decision) for item, decision in row["decisions"].items()},
         unread=row["unread"],
-        transcript=same or [PromptMessage(**message) for message in row["transcript"]],
+        attached={said: [Attachment(**file) for file in files] for said, files in row["attached"].items()},
+        transcript=same or list(map(messages.from_row, row["transcript"])),
         lead=row["lead"],
         state=_working(row),
         repeats=(row["repeats"][0], row["repeats"][1]) if row["repeats"] else ("", 0),
@@ -132,6 +138,11 @@ async def allowance(sql: Session, task: UUID, step: int) -> Allowance:
     return Allowance(**await sql.value("steps.allowance", task, step))
 
 
+async def file_tokens(sql: Session, task: UUID, step: int) -> int:
+    """The room that a step's prompt had for files."""
+    return await sql.value("steps.file_tokens", task, step) or 0
+
+
 async def save(sql: Session, before: LatestStep, new: NewStep, known: Known | None = None) -> Checkpoint | None:
     """Store a step and settle its reservation, in one statement.
 
@@ -149,7 +160,7 @@ async def save(sql: Session, before: LatestStep, new: NewStep, known: Known | No
         head_id=new.step.prompt and new.step.prompt.head,
         head=new.head,
         inputs=list(before.unread),
-        messages=new.messages,
+        messages=list(map(messages.to_row, new.messages)),
         text_ids=list(new.texts),
         texts=list(new.texts.values()),
         digests=[call.digest for call in new.calls],
@@ -169,10 +180,15 @@ async def request(sql: Session, task: UUID, number: int) -> JsonObject | None:
     row = await sql.row("steps.step", task, number)
     if row is None or (prompt := Step(**row["body"]).prompt) is None:
         return None
-    transcript = [
-        PromptMessage(**message)
-        for first, last in prompt.ranges
-        for message in await sql.rows("steps.messages", task, first, last)
-    ]
-    messages = prompts.arranged(transcript, prompt.short_before, row["lead"], row["tail"])
-    return prompts.request(PromptHead(**row["head"]), messages, prompt.cuts, row["instructions"])
+    head = PromptHead(**row["head"])
+    rows = [said for first, last in prompt.ranges for said in await sql.rows("steps.messages", task, first, last)]
+    if head.format == 1:
+        stored = [format_1.Row(**said) for said in rows]
+        return format_1.request(head, prompt, stored, row["lead"], row["tail"], row["instructions"])
+    content = PromptContent(
+        head=head,
+        transcript=[messages.from_row(dict(said)) for said in rows],
+        **{name: row[name] for name in ("lead", "tail", "instructions")},
+        **{name: getattr(prompt, name) for name in ("short_before", "cuts", "files", "unseen", "reasoning_from")},
+    )
+    return write(content, await attachments.for_model(sql, task, [file for _, file in prompt.files])).body

@@ -1,22 +1,25 @@
 """Tasks' own rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
 import asyncpg
 from pydantic_core import from_json
 
-from stewardry.config.roles import EVERYTHING, Scope
-from stewardry.errors import TaskNotFound
+from stewardry.config.roles import Scope
+from stewardry.errors import InvalidInput, TaskNotFound
 from stewardry.items import Handover
+from stewardry.records.attachments import Attachment
 from stewardry.records.checkpoints import Known, RolledBack
 from stewardry.records.events import Granted, Rated, StateChanged
 from stewardry.records.oversight import Halt
 from stewardry.records.signals import Rating
-from stewardry.records.tasks import Ancestor, Pulse, Search, Starter, Task, Terms, Usage
+from stewardry.records.tasks import Ancestor, Pulse, Starter, StopRequest, Task, Terms, Usage, user_id
+from stewardry.records.tenants import full_id, short_id
 from stewardry.records.values import JsonObject, Record, as_text
-from stewardry.store import events, holds
+from stewardry.store import attachments, events, holds
 from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
 
@@ -30,7 +33,10 @@ class TaskRow(Record):
     version: str | None
     goal: str
     user: JsonObject | None
+    tenant: str | None = None
     terms: Terms
+    attachments: tuple[Attachment, ...] = ()
+    """The files that came with the goal."""
     step: int
     active_ms: int
     tokens: int
@@ -79,8 +85,14 @@ async def lock(sql: Session, task: UUID) -> asyncpg.Record:
 
 async def create(sql: Session, task: UUID, opening: Opening) -> None:
     """Make the task's row, unless it is there: the client and the workflow both try."""
-    if await sql.value("tasks.create", task, opening.id, opening.agent, opening.goal, opening.user, opening.terms):
+    fields = (opening.id, opening.agent, opening.goal, opening.user, opening.terms, opening.terms.tenant)
+    if await sql.value("tasks.create", task, *fields):
         await events.append(sql, task, [StateChanged(state="created")])
+        if ids := opening.terms.attachments:
+            with suppress(InvalidInput):  # The task fails before its first step, since it lacks them.
+                await attachments.set_goal(
+                    sql, task, await attachments.add_uploads(sql, task, ids, user_id(opening.user))
+                )
 
 
 async def adopt(sql: Session, task: UUID, lineage: Sequence[Ancestor], taint: str | None) -> None:
@@ -96,7 +108,7 @@ async def family(sql: Session, task: UUID) -> list[UUID]:
 
 async def by_key(sql: Session, task: UUID) -> Task | None:
     row = await sql.row("tasks.by_key", task)
-    return _task(row) if row else None
+    return from_row(row) if row else None
 
 
 async def set_goal_met(sql: Session, task: UUID, met: bool | None) -> None:
@@ -127,32 +139,33 @@ async def closed(sql: Session, task: UUID) -> bool:
 
 
 async def find(sql: Session, task_id: str, before: datetime | None = None) -> Task | None:
-    """The latest task with this id."""
-    row = await sql.row("tasks.find", task_id, before)
-    return (await holds.restate_tasks(sql, [_task(row)]))[0] if row else None
+    """The latest task with this id. Within a tenant, the id may be short or full."""
+    row = None
+    for spelling in dict.fromkeys([task_id, full_id(sql.tenant, task_id), short_id(sql.tenant, task_id)]):
+        row = row or await sql.row("tasks.find", spelling, before)
+    return (await holds.restate_tasks(sql, [from_row(row)]))[0] if row else None
+
+
+async def unknown_tenants(sql: Session, names: Sequence[str]) -> list[str]:
+    """Those of some tenants that have neither a task nor a token."""
+    return [row["name"] for row in await sql.rows("tenants.unknown", names)]
+
+
+async def tenants(sql: Session) -> list[str]:
+    return [row["tenant"] for row in await sql.rows("tenants.names")]
 
 
 async def in_scope(sql: Session, task: UUID, scope: Scope) -> bool:
     return bool(await sql.value("tasks.in_scope", task, scope.agents, scope.versions))
 
 
-async def recent(
-    sql: Session, search: Search, limit: int, after: tuple[datetime, str] | None = None, scope: Scope = EVERYTHING
-) -> list[Task]:
-    """Return a page of the tasks that match a search.
-
-    `after` is the `created_at` and the key of the last task of the page before.
-    """
-    filters = (search.state, search.agent, search.user, search.text, search.rating, search.for_requester)
-    place = after or (None, None)
-    rows = await sql.rows_with_custom_plan(
-        "tasks.recent", *filters, *place, limit, search.origin, scope.agents, scope.versions
-    )
-    return await holds.restate_tasks(sql, [_task(row) for row in rows])
-
-
 async def started_by(sql: Session, task: UUID, starter: Starter) -> None:
     await sql.run("tasks.started_by", task, starter.name, starter.attends)
+
+
+async def request_stop(sql: Session, task: UUID, request: StopRequest) -> None:
+    """Show on a task that it is about to pause or to be cancelled."""
+    await sql.run("tasks.request_stop", task, request)
 
 
 async def rate(sql: Session, task: UUID, rating: Rating) -> None:
@@ -196,7 +209,7 @@ async def usage(sql: Session, task: UUID) -> Usage:
     return Usage(**await sql.value("tasks.usage_of", task))
 
 
-def _task(row: asyncpg.Record) -> Task:
+def from_row(row: asyncpg.Record) -> Task:
     parent = row["lineage"][-1]["id"] if row["lineage"] else None
     pending = [from_json(item) for item in row["pending"]]
-    return Task.model_validate({**row, "pending": pending, "parent": parent})
+    return Task.model_validate({**row, "pending": pending, "parent": parent, "attachments": row["attachments"] or ()})

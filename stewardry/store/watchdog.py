@@ -14,6 +14,10 @@ async def expect_movement(sql: Session, task_id: str) -> None:
     await sql.run("watchdog.expect_movement", task_id)
 
 
+async def expect_movement_by_key(sql: Session, task: UUID) -> None:
+    await sql.run("watchdog.expect_movement_by_key", task)
+
+
 async def suspects(sql: Session, patience: timedelta, named: Sequence[str], everywhere: bool) -> dict[UUID, str]:
     """Return the tasks to look at, as ids by key: those that are quiet, overdue, `named` or reported as stalled.
 

@@ -8,7 +8,7 @@ taken over. What it tells is from an earlier place in the history, and is refuse
 from collections.abc import Sequence
 from uuid import UUID
 
-from stewardry.errors import MessageConflict, Refused, TooManyMessages
+from stewardry.errors import InvalidInput, MessageConflict, Refused, TooManyMessages
 from stewardry.items import Decision, Handover, Item, Remark, audience
 from stewardry.records.events import (
     Asked,
@@ -22,11 +22,22 @@ from stewardry.records.events import (
     Triggered,
     WorkflowEvent,
 )
-from stewardry.records.tasks import CLOSED, Usage
+from stewardry.records.tasks import CLOSED, StopRequest, Usage
 from stewardry.records.values import cut
-from stewardry.store import events, holds, inputs, item_messages, items, ledger, resolutions, tasks, trigger_events
+from stewardry.store import (
+    consent_requests,
+    events,
+    holds,
+    inputs,
+    item_messages,
+    items,
+    ledger,
+    resolutions,
+    tasks,
+    trigger_events,
+)
 from stewardry.store.session import Session
-from stewardry.temporal.protocol import Batch, Recorded, Refusal
+from stewardry.temporal.protocol import REFUSED, Batch, Recorded, Refusal
 
 _REPEAT = "This message has been delivered already."
 
@@ -63,6 +74,7 @@ async def apply(sql: Session, batch: Batch) -> Recorded:
                     [Remark(text=trigger_event.text, trigger=trigger_event.trigger) for trigger_event in collected],
                 )
         await events.append(sql, task, await items.wake_sleepers(sql, task, batch.pending or []))
+        await events.append(sql, task, await consent_requests.close_answered(sql, task, batch.pending or []))
     made_here = [(event.id, event.decision) for event in batch.events if isinstance(event, Decided)]
     named = [item.id for item in batch.pending or []] + [item_id for item_id, _ in made_here]
     standing = await items.decisions(sql, task, named) if named else {}
@@ -88,8 +100,9 @@ async def _refused(sql: Session, batch: Batch) -> dict[str, Refusal]:
     refused = {}
     for event in (event for event in batch.events if isinstance(event, MessageReceived | Replied)):
         try:
-            if not await inputs.is_stored(sql, batch.task, event):
-                raise inputs.too_many()
+            await inputs.ensure_taken(sql, batch.task, event)
+        except InvalidInput as error:
+            refused[Refusal.key(event)] = Refusal(type=REFUSED, reason=str(error))
         except (MessageConflict, TooManyMessages) as error:
             refused[Refusal.key(event)] = Refusal(type=type(error).__name__, reason=str(error))
     return refused
@@ -117,6 +130,8 @@ async def _apply(
             if not await sql.value("tasks.set_state", task, event.state, event.reason, event.output):
                 return None
         case Asked():
+            if isinstance(event.item, Handover) and event.item.cause == "paused":
+                await sql.run("tasks.end_pause_request", task)
             remarks = [
                 Remark(text=earlier.text, by=earlier.by) for earlier in before if isinstance(earlier, MessageReceived)
             ]
@@ -134,16 +149,22 @@ async def _apply(
                 return None
         case Requested(action="cancel"):
             await sql.run("tasks.set_cancelling", task)
-        case Requested(action="resume") if event.note:
-            await sql.run("tasks.add_input", task, event.id, f"Note from an operator: {event.note}")
+            await tasks.request_stop(sql, task, StopRequest(action="cancel"))
+        case Requested(action="pause"):
+            await tasks.request_stop(sql, task, StopRequest(action="pause", by=event.by, note=event.note))
+        case Requested(action="resume"):
+            await sql.run("tasks.end_pause_request", task)
+            if event.note:
+                await sql.run("tasks.add_input", task, event.id, f"Note from an operator: {event.note}")
     return event
 
 
 async def _say(sql: Session, task: UUID, event: MessageReceived | Replied) -> WorkflowEvent | None:
     signal = "message" if isinstance(event, MessageReceived) else "reply"
     try:
-        reason = None if await inputs.add(sql, task, event) else _REPEAT
-    except (MessageConflict, TooManyMessages) as refusal:
+        stored = await inputs.add(sql, task, event)
+        event, reason = stored or event, None if stored else _REPEAT
+    except (InvalidInput, MessageConflict, TooManyMessages) as refusal:
         reason = str(refusal)
     if reason:
         refused = SignalRefused(step=event.step, signal=signal, reason=reason, payload=cut(event.text, 2000))

@@ -18,7 +18,7 @@ from temporalio.client import (
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.common import Priority, WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -33,14 +33,15 @@ from stewardry.errors import (
 )
 from stewardry.records import schemas
 from stewardry.records.signals import Signal
-from stewardry.records.tasks import Starter, Task, TaskInput, task_key
+from stewardry.records.tasks import Starter, Task, TaskInput, takes_no_goal, task_key, user_id
+from stewardry.records.tenants import tenant_in
 from stewardry.records.trigger_events import PendingDelivery
 from stewardry.records.values import Json, JsonObject
 from stewardry.settings import Settings
-from stewardry.store import agents, holds, tasks
+from stewardry.store import agents, holds, tasks, uploads
 from stewardry.store.database import Database
 from stewardry.store.session import Session
-from stewardry.temporal import protocol
+from stewardry.temporal import fairness, protocol
 from stewardry.temporal.protocol import Opening
 
 Delivery = Literal["taken", "queued"]
@@ -81,16 +82,21 @@ async def start(
     task_id: str,
     task_input: TaskInput,
     starter: Starter | None = None,
-) -> None:
-    """Start a task unless its id is taken.
+) -> str:
+    """Start a task unless its id is taken, and return its id. `task_id` comes from `new_id`.
 
     Postgres knows the ids of the past, which Temporal forgets, and Temporal decides between starts that race. So no
     connection or lock is held while Temporal is asked.
     """
-    if await same_task(database, task_id, task_input):
-        return None
+    if earlier := await same_task(database, task_id, task_input):
+        return earlier.id
+    if task_input.tenant:
+        await database.read(agents.ensure_open_to, task_input.agent, task_input.tenant)
     if not task_input.undoes and not settings.preferred_queue:  # `run` has a version of its own.
         await _ensure_input_fits(database, task_input)
+    if ids := task_input.attachments:
+        own = bool(starter and starter.attends)
+        await database.read(uploads.usable, ids, user_id(task_input.user), task_input.tenant, own=own)
     try:
         with explained(task_id):
             run_id = await asyncio.wait_for(_launch(temporal, settings, task_id, task_input), _START_TIMEOUT)
@@ -102,11 +108,13 @@ async def start(
         if starter:
             await tasks.started_by(sql, task_key(task_id, run_id), starter)
 
-    return await database.write(create)
+    await database.write(create)
+    return task_id
 
 
 async def same_task(database: Database, task_id: str, task_input: TaskInput) -> Task | None:
     """Return the task that has an id, if there is one. Raises `TaskConflict` if that is, or was, another task."""
+    database = database.for_tenant(task_input.tenant)
     if task := await database.read(tasks.find, task_id):
         _ensure_same(
             task_id, task_input, {"agent": task.agent, "goal": task.goal, "user": task.user, **dict(task.terms)}
@@ -117,9 +125,12 @@ async def same_task(database: Database, task_id: str, task_input: TaskInput) -> 
 
 
 async def _ensure_input_fits(database: Database, task_input: TaskInput) -> None:
-    if schema := await database.read(agents.input_schema, task_input.agent):
+    terms = await database.read(agents.start_terms, task_input.agent)
+    if terms.gateway and not task_input.session:
+        raise InvalidInput(takes_no_goal(task_input.agent))
+    if terms.input:
         try:
-            schemas.validate(schema, task_input.input or {})
+            schemas.validate(terms.input, task_input.input or {})
         except InvalidInput as error:
             raise InvalidInput(f"The task's input does not fit {task_input.agent}: {error}") from None
 
@@ -134,6 +145,7 @@ async def _launch(temporal: Client, settings: Settings, task_id: str, task_input
             task_queue=settings.task_queue,
             memo={protocol.PREFERRED_QUEUE: settings.preferred_queue} if settings.preferred_queue else None,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            priority=fairness.of_workflow(task_input),
         )
     except WorkflowAlreadyStartedError:
         # It was started through Temporal, or by another client, and nobody has recorded it yet.
@@ -148,7 +160,8 @@ async def _first_run(temporal: Client, task_id: str) -> tuple[str, Json]:
     event = await anext(temporal.get_workflow_handle(task_id).fetch_history_events(page_size=1))
     started = event.workflow_execution_started_event_attributes
     inputs = await temporal.data_converter.decode(started.input.payloads)
-    return started.first_execution_run_id, inputs[0] if inputs else None
+    given = {"tenant": tenant_in(task_id), **inputs[0]} if inputs and isinstance(inputs[0], dict) else None
+    return started.first_execution_run_id, given
 
 
 def _ensure_same(task_id: str, task_input: TaskInput, earlier: Json) -> None:
@@ -165,7 +178,8 @@ async def answer(
     `delivery_id`, and the task takes only one of them. `queueing` is held from measuring a history to adding to it.
     """
     handle = temporal.get_workflow_handle(task_id)
-    payload = signal.model_dump(mode="json", exclude_defaults=True) | {protocol.DELIVERY: delivery_id}
+    # The id comes first, since a `refused` event keeps only the start of a payload.
+    payload = {protocol.DELIVERY: delivery_id} | signal.model_dump(mode="json", exclude_defaults=True)
     with explained(task_id):
         await _ensure_first(temporal, task_id, name, payload, patience)
         update = asyncio.create_task(_update(handle, name, payload))
@@ -258,7 +272,7 @@ async def wake(temporal: Client, settings: Settings, delivery: PendingDelivery) 
                 task_queue=settings.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 start_signal=protocol.WAKE,
-                priority=Priority(priority_key=delivery.first.priority),
+                priority=fairness.of_workflow(delivery.first.start, delivery.first.priority),
             )
         else:
             await temporal.get_workflow_handle(delivery.address).signal(protocol.WAKE)
@@ -280,12 +294,7 @@ async def signal_each(temporal: Client, name: str, payloads: Sequence[tuple[str,
     return [task_id for task_id in await asyncio.gather(*(send(*pair) for pair in payloads)) if task_id]
 
 
-async def wake_released(temporal: Client, database: Database, by: str | None = None) -> list[str]:
-    """Resume the tasks whose halt or budget no longer stops them, and return their ids.
-
-    A person's own pause is left as it is.
-    """
+async def wake_released(temporal: Client, database: Database) -> None:
+    """Resume the tasks whose halt or budget no longer stops them. A person's own pause is left as it is."""
     released = await database.read(holds.released)
-    return await signal_each(
-        temporal, "resume", [(task_id, {"id": item_id, "by": by}) for task_id, item_id in released]
-    )
+    await signal_each(temporal, "resume", [(task_id, {"id": item_id}) for task_id, item_id in released])

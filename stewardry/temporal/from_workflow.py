@@ -19,7 +19,7 @@ from temporalio.exceptions import (
 from stewardry.agent import Agent
 from stewardry.config.validation import Model, read
 from stewardry.errors import InvalidInput, TaskConflict, TaskNotCompleted
-from stewardry.records.tasks import TaskInput, TaskResult, valid_id
+from stewardry.records.tasks import TaskInput, TaskResult, new_id, valid_id
 from stewardry.records.values import JsonObject
 from stewardry.temporal import protocol
 
@@ -52,12 +52,13 @@ async def run_agent(
             nothing runs again. So take it from the business, and never from the run.
         output: A Pydantic class for the result's output.
         task_queue: That of Stewardry's workers.
-        options: `user`, `input`, `instructions`, `deadline`, `expected_tokens` and `matter`, as for `Client.start`.
+        options: `user`, `tenant`, `input`, `instructions`, `deadline`, `expected_tokens` and `matter`, as for
+            `Client.start`.
     """
     try:
         task_input = read(TaskInput, {"agent": getattr(agent, "name", agent), "goal": goal, **options}, "The task")
         given = task_input.model_dump(mode="json", exclude_none=True)
-        return TaskResult(**await _run(valid_id(id), given, task_queue)).parsed(output)
+        return TaskResult(**await _run(new_id(task_input.tenant, valid_id(id)), given, task_queue)).parsed(output)
     except InvalidInput as error:
         raise ApplicationError(str(error), type=InvalidInput.__name__, non_retryable=True) from None
 

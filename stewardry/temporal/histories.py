@@ -16,7 +16,7 @@ from stewardry.records.values import Json, JsonObject, clean
 from stewardry.temporal import protocol
 from stewardry.temporal.commands import explained
 
-_NO_ANSWERS = (protocol.WAKE, *protocol.BETWEEN_TASKS)
+_NO_ANSWERS = (protocol.WAKE, protocol.CALL, *protocol.BETWEEN_TASKS)
 
 
 @dataclass(frozen=True)

@@ -18,16 +18,30 @@ from stewardry.records.events import MessageReceived, Replied, WorkflowEvent
 from stewardry.records.outages import PassingFault, Retry
 from stewardry.records.signals import Grant, Resolve
 from stewardry.records.tasks import TaskInput, Terms, Usage, ensure_small
-from stewardry.records.values import Json, JsonObject, Record, clean, cut, digest, read_json
+from stewardry.records.tenants import Tenant, is_tenant, tenant_in
+from stewardry.records.values import (
+    Duration,
+    Json,
+    JsonObject,
+    Record,
+    clean,
+    cut,
+    digest,
+    is_falsy,
+    is_none,
+    read_json,
+)
 
 WORKFLOW = "AgentTask"
 PLAN, ACT, REVIEW, RECORD, DOUBTS, GRANT = "plan", "act", "review", "record", "doubts", "grant"
-WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE = "wrap_up", "verify", "unseen", "acknowledge"
-EXPIRY, ABANDON = "expiry", "abandon"
+WRAP_UP, VERIFY, UNSEEN, ACKNOWLEDGE, UNSENT = "wrap_up", "verify", "unseen", "acknowledge", "unsent"
+EXPIRY, ABANDON, SERVE = "expiry", "abandon", "serve"
 RESULT = "result"
 """The activity by which someone else's workflow waits for a task that it did not start."""
 WAKE = "wake"
 """The signal that has a task look in the journal for events and decisions. It carries nothing."""
+CALL = "_call"
+"""The signal that tells a gateway's session of a call in the journal. It carries only the call's id."""
 DETACH, CANCEL_DETACHED, DETACHED_ENDS = BETWEEN_TASKS = ("_detach", "_cancel_detached", "_detached_ends")
 """The signals between a parent that continues as new and a sub-task that outlives its run."""
 PARENT = "stewardry_parent"
@@ -41,15 +55,16 @@ REFUSED = "Refused"
 BUSY = "Busy"
 """The type of the failure with which a worker gives back an activity that it has no slot for."""
 
-Retrying = Annotated[Retry | None, Field(exclude_if=lambda retry: retry is None)]
-Fault = Annotated[PassingFault | None, Field(exclude_if=lambda fault: fault is None)]
+Retrying = Annotated[Retry | None, Field(exclude_if=is_none)]
+Fault = Annotated[PassingFault | None, Field(exclude_if=is_none)]
 """Set if the item that an activity returns is to be opened only once this has lasted."""
 
 
 class PlanRequest(Checking):
     task: UUID
     agent: str = ""
-    """Whose slot it takes, and nothing more."""
+    tenant: Tenant = None
+    """These two say whose slot it takes, and nothing more."""
     retry: Retrying = None
     after: int
     """The last step that the workflow knows of. The journal is ahead of it after a retry or a reset."""
@@ -64,9 +79,9 @@ class CallRef(Record):
     writes: bool
     approval: Approval | None = None
     task_queue: str | None = None
-    delegates: bool = Field(default=False, exclude_if=lambda delegates: not delegates)
+    delegates: bool = Field(default=False, exclude_if=is_falsy)
     """It starts a sub-agent, which may write."""
-    wait: Item | None = Field(default=None, exclude_if=lambda wait: wait is None)
+    wait: Item | None = Field(default=None, exclude_if=is_none)
     """What the call waits on, if `plan` has already tried it."""
 
 
@@ -99,7 +114,7 @@ class Deadline(Record):
     at: datetime
 
 
-Local = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
+Local = Annotated[tuple[str, ...], Field(exclude_if=is_falsy)]
 """The activities to run as local ones. Only a worker of format 1 names any."""
 
 
@@ -110,15 +125,32 @@ class Plan(Checked):
     wraps_up: Literal["end", "turns"] | None = None
     """When `wrap_up` has something to do: at the task's end, or after each turn too."""
     local: Local = ()
-    ran_ahead: bool = Field(default=False, exclude_if=lambda ran_ahead: not ran_ahead)
+    ran_ahead: bool = Field(default=False, exclude_if=is_falsy)
     """The step was begun without the workflow, which may have had a pause or a message that was not stored yet."""
     fault: Fault = None
     next: Annotated[Run | Wait | Complete | Fail, Field(discriminator="kind")]
 
 
+class ServeRequest(PlanRequest):
+    """As a plan, for one call to a gateway."""
+
+    call: str | None
+    """Its id. None asks which calls are unfinished."""
+
+
+class Served(Checked):
+    step: int = 0
+    idle_timeout: Duration | None = None
+    unfinished: tuple[str, ...] = Field(default=(), exclude_if=is_falsy)
+    fault: Fault = None
+    next: Annotated[Run | Wait | Fail, Field(discriminator="kind")] | None = None
+    """What must be done before `serve` is run again. None: the caller has their answer."""
+
+
 class WrapUpRequest(Record):
     task: UUID
     agent: str = ""
+    tenant: Tenant = None
     ending: str | None
     """How the task is ending. None after a turn of a conversation."""
 
@@ -126,22 +158,23 @@ class WrapUpRequest(Record):
 class ActRequest(Checking):
     task: UUID
     agent: str = ""
+    tenant: Tenant = None
     writes: bool = False
-    """These two say whose slot it takes, and nothing more."""
+    """These three say whose slot it takes, and nothing more."""
     retry: Retrying = None
     step: int
     position: int
     digest: str
     resumed: bool = False
     """A person has already been handed this call's trouble, so if it recurs the model is told instead."""
-    overtaken: bool = Field(default=False, exclude_if=lambda overtaken: not overtaken)
+    overtaken: bool = Field(default=False, exclude_if=is_falsy)
     """With local dispatch, a message has come that the model may not have read when it planned this."""
 
 
 class Acted(Checked):
     wait: Item | None = None
     """What must be answered before `act` is run again. None: the call has its result."""
-    decided: dict[str, Decision] = Field(default_factory=dict, exclude_if=lambda decided: not decided)
+    decided: dict[str, Decision] = Field(default_factory=dict, exclude_if=is_falsy)
     """The items that the call has closed."""
     fault: Fault = None
 
@@ -222,7 +255,11 @@ class Opening(Record):
 
     @classmethod
     def of(cls, task_id: str, task_input: TaskInput) -> "Opening":
-        terms = Terms(**task_input.model_dump(include=set(Terms.model_fields)))
+        """Raises `InvalidInput` if the id names one tenant, and the input another."""
+        named = tenant_in(task_id)
+        if named and task_input.tenant not in (None, named):
+            raise InvalidInput(f"The task's id names the tenant {named}, and its input the tenant {task_input.tenant}.")
+        terms = Terms(**task_input.model_dump(include=set(Terms.model_fields)) | ({"tenant": named} if named else {}))
         return cls(id=task_id, agent=task_input.agent, goal=task_input.goal, user=task_input.user, terms=terms)
 
     @classmethod
@@ -236,7 +273,9 @@ class Opening(Record):
             fields = raw_input if isinstance(raw_input, dict) else {}
             texts = map(fields.get, ("agent", "goal"))
             agent, goal = (cut(clean(text), 200) if isinstance(text, str) else "" for text in texts)
-            return cls(id=clean(task_id), agent=agent, goal=goal), cut(str(error), 2000)
+            tenants = {*filter(is_tenant, [tenant_in(task_id), fields.get("tenant")])}
+            terms = Terms(tenant=tenants.pop() if len(tenants) == 1 else None)
+            return cls(id=clean(task_id), agent=agent, goal=goal, terms=terms), cut(str(error), 2000)
 
 
 class ResultRequest(Record):
@@ -275,7 +314,7 @@ class Refusal(Record):
 
     @staticmethod
     def key(event: MessageReceived | Replied) -> str:
-        return digest(event.id, event.text)
+        return digest(event.id, event.text, *getattr(event, "attachment_ids", ()))
 
 
 class Recorded(Checked):
@@ -285,11 +324,11 @@ class Recorded(Checked):
     """Decisions that the journal already held for items in the batch, as it does after a reset."""
     stirred: bool = False
     """The model has yet to read an event that was collected."""
-    reopened: dict[str, Item | None] = Field(default_factory=dict, exclude_if=lambda reopened: not reopened)
+    reopened: dict[str, Item | None] = Field(default_factory=dict, exclude_if=is_falsy)
     """What the batch closed without the signature that it takes, and so is open still. None if it never was."""
-    remarks: dict[str, Remarks] = Field(default_factory=dict, exclude_if=lambda remarks: not remarks)
+    remarks: dict[str, Remarks] = Field(default_factory=dict, exclude_if=is_falsy)
     """Of the open items for which the journal counts other messages than the workflow does."""
-    refused: dict[str, Refusal] = Field(default_factory=dict, exclude_if=lambda refused: not refused)
+    refused: dict[str, Refusal] = Field(default_factory=dict, exclude_if=is_falsy)
     """Each under its `Refusal.key`."""
     local: Local = ()
 

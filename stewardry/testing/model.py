@@ -74,7 +74,9 @@ class Request:
 
     @property
     def goal(self) -> str:
-        return str(next(message["content"] for message in self.messages if message["role"] == "user"))
+        """The goal's text, without its attachments."""
+        content = next(message["content"] for message in self.messages if message["role"] == "user")
+        return str(content[0]["text"] if isinstance(content, list) else content.partition("\n\n[Attachment file_")[0])
 
     @property
     def results(self) -> list[JsonObject]:

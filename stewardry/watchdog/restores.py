@@ -14,9 +14,9 @@ from stewardry.items import Handover, item_id
 from stewardry.records.checkpoints import Checkpoint, Rollback, Sent
 from stewardry.records.events import Asked, MessageReceived, StateChanged
 from stewardry.records.signals import GIVEN, Message
-from stewardry.records.tasks import task_key
+from stewardry.records.tasks import task_key, user_id
 from stewardry.records.values import cut, digest
-from stewardry.store import items, restores, tasks, trigger_events, workflow_events
+from stewardry.store import attachments, items, restores, tasks, trigger_events, workflow_events
 from stewardry.store.database import Database
 from stewardry.store.session import Session
 from stewardry.temporal import executions, histories, protocol
@@ -130,7 +130,11 @@ class _Found:
     async def store(self, sql: Session) -> Reconciled:
         key, (reported, unreported) = self.key, _writes(self.runs, self.sent)
         since = await restores.standing(sql, key)
-        await tasks.create(sql, key, Opening.read(self.run.id, self.runs[0].inputs)[0])
+        opening = Opening.read(self.run.id, self.runs[0].inputs)[0]
+        if await _are_lost(sql, opening, key, opening.terms.attachments or ()):
+            terms = opening.terms.model_copy(update={"attachments": None})
+            opening = opening.model_copy(update={"goal": opening.goal + _FILES_LOST, "terms": terms})
+        await tasks.create(sql, key, opening)
         await tasks.lock(sql, key)
         standing = await restores.standing(sql, key, (), reported)
         assert standing is not None
@@ -152,9 +156,13 @@ class _Found:
         if stored and isinstance(stored.item, Handover):
             handover = stored.item
         else:
-            await workflow_events.apply(
-                sql, Batch(id=uuid4(), task=key, events=list(_messages(answers, handover_id, standing.step)))
-            )
+            messages = [
+                message.model_copy(update={"text": message.text + _FILES_LOST, "attachment_ids": ()})
+                if await _are_lost(sql, opening, key, message.attachment_ids)
+                else message
+                for message in _messages(answers, handover_id, standing.step)
+            ]
+            await workflow_events.apply(sql, Batch(id=uuid4(), task=key, events=[*messages]))
             paused = StateChanged(step=standing.step, state="paused", reason=handover.reason)
             # What the backup had open may have been answered since. Under `signed` no workflow may close it.
             asked = Asked(step=paused.step, item=handover)
@@ -171,6 +179,7 @@ class _Found:
         await workflow_events.apply(sql, Batch(id=uuid4(), task=self.key, events=[ended], pending=[]))
 
 
+_FILES_LOST = "\n\n[The files that came with this were lost when the database was restored.]"
 _ON_RESUME = (
     "On resume the model is told this and goes on from the journal; any further call to a tool named here asks first."
 )
@@ -201,7 +210,17 @@ def _messages(answers: Sequence[Answer], rollback: str, step: int) -> Iterator[M
         with suppress(InvalidInput):
             message = read(Message, {name: value for name, value in answer.payload.items() if name != DELIVERY}, "It")
             name = GIVEN + message.id if message.id else digest(rollback, number)
-            yield MessageReceived(step=step, id=name, text=message.text, by=message.by)
+            files = tuple(message.attachments or ())
+            yield MessageReceived(step=step, id=name, text=message.text, by=message.by, attachment_ids=files)
+
+
+async def _are_lost(sql: Session, opening: Opening, key: UUID, attachment_ids: Sequence[str]) -> bool:
+    """Whether some attachments were uploaded after the backup. The text that they came with is kept all the same."""
+    try:
+        await attachments.ensure_addable(sql, key, attachment_ids, user_id(opening.user))
+    except InvalidInput:
+        return True
+    return False
 
 
 def _once(lost: Sequence[Sent]) -> list[str]:

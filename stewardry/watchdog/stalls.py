@@ -6,6 +6,7 @@ one list of what has been terminated.
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from stewardry.items import Handover, item_id
 from stewardry.records.events import Asked, SignalRefused, StateChanged
 from stewardry.records.tasks import CLOSED, State, Task
 from stewardry.records.values import Record, cut
-from stewardry.store import events, items, tasks, watchdog, workflow_events
+from stewardry.store import consent_requests, events, items, search_backlog, tasks, uploads, watchdog, workflow_events
 from stewardry.store.database import Database
 from stewardry.store.session import Session, StatementTimeout
 from stewardry.temporal import executions, protocol
@@ -54,7 +55,7 @@ class Watchdog:
     async def run(self) -> NoReturn:
         """Look for trouble at intervals, and log what is found. Any number of watchdogs may run."""
         while True:
-            await asyncio.sleep(self._patience.total_seconds() / 4)
+            await asyncio.gather(self._index_backlog(pause := self._patience.total_seconds() / 4), asyncio.sleep(pause))
             try:
                 for found in await self.look():
                     _log.warning("%s is %s, by the watchdog", found.task, found.what, extra={"task": found.task})
@@ -62,6 +63,17 @@ class Watchdog:
                 _log.warning("The watchdog cannot look: %s", error)
             except Exception:
                 _log.exception("The watchdog failed. It will look again.")
+
+    async def _index_backlog(self, seconds: float) -> None:
+        """Spend up to some seconds on what a migration has left for the search to index."""
+        until = time.monotonic() + seconds
+        try:
+            while time.monotonic() < until and await self._database.write(search_backlog.index_some):
+                pass
+        except Unavailable:
+            pass  # The look that follows reports it.
+        except Exception:
+            _log.exception("Older tasks could not be indexed for the search. It will be tried again.")
 
     async def expect(self, task_id: str) -> None:
         """Note that a task has an answer waiting, and so should move soon. The answer stands even if this fails."""
@@ -79,6 +91,7 @@ class Watchdog:
             listed = temporal.list_workflows(f"WorkflowType = '{protocol.WORKFLOW}' AND {ended}")
             terminated_ids = list({each.id async for each in listed})
         await self._database.change(watchdog.name_agents)
+        await self._database.change(uploads.drop_expired)
         lost = await sweeps.sweep(self._database, temporal, _LOOK_BACK) if everywhere else {}
         found: list[Finding | None] = [Finding(task=task, what="restored", why=why) for task, why in lost.items()]
         for key, task_id in (
@@ -109,7 +122,7 @@ class Watchdog:
                 change = _State("running", "It was reset in Temporal.") if was_reset else None
             else:
                 change = _Stall(_obstacle(run, self._patience))
-                if _waits_in_vain(before, run):
+                if _waits_in_vain(before, run) or await self._database.read(consent_requests.unheard, key):
                     await signal_each(temporal, protocol.WAKE, [(task_id, {})])
         elif not before.closed:
             if run and ours and (lost := await restores.check(self._database, temporal, run)) and lost.news:

@@ -20,9 +20,10 @@ def link_in(output):
     return re.search(r"(http://127.0.0.1:\d+)/#/\S+\?token=(\S+)", output).groups()
 
 
+@pytest.mark.release
 async def test_serve_takes_the_tokens_that_the_command_makes_and_stops_cleanly(rig, calling):
     task = await rig.run([REFUND])
-    printed = (await rig.stewardry("token", "create", "ana", "--role", "viewer", "--role", "finance")).ok().out
+    printed = (await rig.stewardry("token", "create", "ana", "--role", "admin", "--role", "finance")).ok().out
     server = await rig.spawn("serve", "--port", "0")
     url = re.search(r"http://\S+", server.output())[0]
     ana = await calling(url, printed.removesuffix("\n"))
@@ -36,10 +37,12 @@ async def test_serve_takes_the_tokens_that_the_command_makes_and_stops_cleanly(r
     assert (await server.wait(), "Traceback" in server.output()) == (0, False)
     await stream.ended()
     assert (taken.status, "already in use" in taken.err) == (1, True)
-    assert (listed["name"], listed["roles"]) == ("ana", ["viewer", "finance"])
-    assert "Revoked 1 token" in (await rig.stewardry("token", "revoke", "ana")).ok().out
+    assert (listed["name"], listed["roles"]) == ("ana", ["admin", "finance"])
+    revoked = (await rig.stewardry("token", "revoke", "ana")).ok()
+    assert ("Revoked 1 token" in revoked.out, "No admin's token is left" in revoked.err) == (True, True)
 
 
+@pytest.mark.release
 async def test_devs_link_signs_in_with_the_roles_that_the_agent_names_until_dev_ends(rig, calling):
     rig.model.script = [REFUND, "Refunded."]
     dev = await rig.spawn("dev", rig.agent(approval={"roles": ["finance"], "signed": True}), "--port", "0")

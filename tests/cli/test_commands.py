@@ -44,6 +44,7 @@ async def test_init_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_task_is_started_read_and_answered_from_the_command_line(rig):
     rig.shop.on["add_note"] = lambda request: 1 / 0
     rig.model.script = [
@@ -82,6 +83,7 @@ async def test_a_task_is_started_read_and_answered_from_the_command_line(rig):
     assert rig.shop.arguments("refund") == [{"order_id": "7", "amount": 5}]
 
 
+@pytest.mark.slow
 async def test_text_from_users_models_and_tools_stays_text_in_the_terminal(rig):
     hostile = "[bold red]x[/] \x1b[2J \x9b31m \u202eevil \r:smile:"
     rig.shop.on["get_order"] = lambda request: hostile
@@ -104,6 +106,7 @@ async def test_text_from_users_models_and_tools_stays_text_in_the_terminal(rig):
     [('what\nedit\n{"amount": "all"}\ne\n{"amount": 5}\n', 0, [5]), ("no\nToo much\n", 0, []), ("", 3, [])],
     ids=["edited", "rejected", "unanswered"],
 )
+@pytest.mark.slow
 async def test_run_asks_in_the_terminal(rig, typed, status, paid):
     rig.model.script = [REFUND, "Done."]
 
@@ -113,6 +116,7 @@ async def test_run_asks_in_the_terminal(rig, typed, status, paid):
     assert len(await rig.client.inbox()) == (status == 3)
 
 
+@pytest.mark.slow
 async def test_run_without_a_key_says_so_before_it_starts_anything(tmp_path):
     (await commands.stewardry("init", cwd=tmp_path)).ok()
 
@@ -122,6 +126,7 @@ async def test_run_without_a_key_says_so_before_it_starts_anything(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_dev_reloads_on_change_and_outlives_a_broken_file(rig):
     rig.model.script = [lambda request: request.messages[0]["content"]]
     path = rig.agent()
@@ -138,6 +143,7 @@ async def test_dev_reloads_on_change_and_outlives_a_broken_file(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_run_uses_the_file_it_is_given_and_another_worker_carries_on_after_it(rig):
     rig.model.script = [NOTE, call("ask_user", question="More?"), "Done."]
     await rig.worker(rig.agent())

@@ -1,12 +1,16 @@
 import asyncio
 import re
 
+import pytest
+
 from harness.commands import ROOT
 from harness.rig import NOTE, REFUND
 
 EXPENSES = ROOT / "examples/expenses"
 
 
+@pytest.mark.slow
+@pytest.mark.release
 async def test_shadow_calls_are_marked_and_the_report_counts_marks_and_approvals(rig):
     rig.model.script = [[NOTE] * 3, REFUND, "Done."]
     await rig.worker(
@@ -32,6 +36,8 @@ async def test_shadow_calls_are_marked_and_the_report_counts_marks_and_approvals
     assert (len(proposals.json), rig.shop.requests("add_note")) == (7, [])
 
 
+@pytest.mark.slow
+@pytest.mark.release
 async def test_an_operator_halts_votes_lifts_and_undoes_from_the_terminal(rig):
     risks = {"refund": {"risk": "high", "undo": {"tool": "add_note", "arguments": {"text": "'Undo ' + args.order_id"}}}}
     task = await rig.run([REFUND, "Done."], risks=risks, approval={"roles": "finance", "quorum": 2})
@@ -42,6 +48,7 @@ async def test_an_operator_halts_votes_lifts_and_undoes_from_the_terminal(rig):
     )
     await task.approve(approval.id, roles=["finance"])
     await task.pending("handover")
+    assert "Not yet sent" in (await rig.stewardry("inbox")).ok().out
     lifted = await rig.stewardry("halt", "--lift")
     await task.completes()
     undone, shown = await asyncio.gather(

@@ -8,6 +8,7 @@ from harness.commands import ROOT
 from stewardry_cli.commands.demo_model import after_sales
 
 
+@pytest.mark.slow
 async def test_a_refund_that_is_rejected_in_the_terminal_moves_no_money(rig):
     ran = (await commands.stewardry("demo", env=rig.env | {"OPENAI_BASE_URL": ""}, typed="no\nAsk for a photo\n")).ok()
 
@@ -16,6 +17,7 @@ async def test_a_refund_that_is_rejected_in_the_terminal_moves_no_money(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_with_an_endpoint_set_the_demo_uses_the_model_that_is_named(rig):
     rig.model.script = after_sales
 

@@ -9,6 +9,7 @@ from harness.polling import eventually
 
 
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize(("goals", "ended"), [(["Quick", "Hang", "Quick"], ["case-0"]), (["Hang"], [])])
 async def test_ctrl_c_gives_the_results_so_far_and_fails(rig, goals, ended):
     over = asyncio.Event()

@@ -21,6 +21,8 @@ def printed_across_an_interruption(arguments, env):
 
 
 @pytest.mark.parametrize("arguments", [["export", "import-1"], ["show", "import-1", "--json"]])
+@pytest.mark.slow
+@pytest.mark.release
 async def test_long_output_reaches_a_pipe_whole_when_python_is_unbuffered(rig, arguments):
     reply = "Sorry. " * 9000
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": reply}] * 20

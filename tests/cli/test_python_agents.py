@@ -78,6 +78,7 @@ async def test_a_worker_leaves_dotenv_unread_says_so_and_show_has_the_traceback_
     assert 'shop.py", line 9, in pay' in shown
 
 
+@pytest.mark.release
 async def test_a_method_that_kills_a_worker_is_then_run_in_a_process_of_its_own(rig, folder):
     rig.model.script = [call("crash")]
     first = await rig.spawn("worker", "shop:agent", cwd=folder)
@@ -90,6 +91,7 @@ async def test_a_method_that_kills_a_worker_is_then_run_in_a_process_of_its_own(
 
 
 @pytest.mark.parametrize(("kind", "seconds"), [("def", 3), ("async def", 14)])
+@pytest.mark.release
 async def test_a_write_that_is_stopped_in_a_debugger_is_sent_once_and_lands(rig, kind, seconds):
     tools = f"""
         @tool(risk="write", timeout="1s")

@@ -209,9 +209,9 @@ async def test_the_overview_counts_what_happened(rig):
 async def test_the_benchmark_of_lists_asks_for_pages_that_have_rows(servers):
     benchmark = runpy.run_path(str(ROOT / "benchmarks/cockpit_lists.py"))
 
-    figures = await benchmark["measure"](servers, [5000], rounds=1)
+    figures = await benchmark["measure"](servers, [700], rounds=1)
 
-    assert [rows for ((rows, _),) in figures.values()] == [50, 50, 0, 50, 50, 50, 50, 20, 50, 0]
+    assert [name for name, ((rows, _),) in figures.items() if not rows and "none" not in name] == []
 
 
 async def test_a_task_may_have_the_longest_id(rig):

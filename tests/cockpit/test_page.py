@@ -36,7 +36,7 @@ async def test_an_operator_signs_in_starts_a_task_watches_it_and_approves_an_edi
     looking.set()
     await button(page, "Edit").click()
     await field(page, "amount").fill("thirty")
-    await expect(field(page, "Changes")).to_contain_text("amount should be a number")
+    await expect(page.get_by_role("article")).to_contain_text("amount should be a number")
     await field(page, "amount").fill("30")
     await expect(field(page, "Changes")).to_have_text("amount80→30")
     await button(page, "Approve with changes").click()

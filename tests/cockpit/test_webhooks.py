@@ -225,7 +225,7 @@ async def test_cloudevents_are_read_in_both_modes_and_filtered(rig, hooked):
     assert [each["id"] for each in logged["items"]] == ["b", "/port 1"]
 
 
-async def test_what_cannot_be_trusted_or_read_is_not_acknowledged(rig, hooked):
+async def test_what_cannot_be_trusted_or_read_is_not_acknowledged(rig, hooked, caplog):
     cockpit = await hooked([], NEW)
     other = "whsec_" + base64.b64encode(b"somebody else's secret").decode()
 
@@ -243,6 +243,7 @@ async def test_what_cannot_be_trusted_or_read_is_not_acknowledged(rig, hooked):
     ]:
         assert said in refusal(answer, status)
     assert await rig.sql("select from stewardry.arrivals") == []
+    assert caplog.text.count("Refused a signed webhook for refunds/carrier") == 4
 
 
 async def test_an_accepted_event_is_delivered_though_its_trigger_has_since_left_the_file(rig, hooked):

@@ -61,7 +61,7 @@ CASES = {
         [{oldest("approval"): "80000+60x40", oldest("question"): "90000x40"}],
     ),
     "StewardryBudgetNearlySpent": (
-        [{BUDGET: "70x40", SPENT: "65x40"}],
+        [{BUDGET: "70x40", SPENT: "65x40"}, {BUDGET: "70x40", f"token_{BUDGET}": "70x40", f"token_{SPENT}": "65x40"}],
         [{BUDGET: "70x40", SPENT: "60x40"}, {BUDGET: "0x40", SPENT: "5x40"}, {SPENT: "65x40"}],
     ),
     "StewardryTasksFailing": (
@@ -134,7 +134,7 @@ def test_every_query_of_the_dashboard_parses(tmp_path):
 def test_gauges_that_every_worker_repeats_are_never_summed_across_workers():
     queries = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
     text = "\n".join([*queries, *(rule["expr"] for rule in RULES.values())])
-    gauge = r"stewardry_(?:tasks|items_waiting|oldest_item_seconds|budget|budget_spent)\{"
+    gauge = r"stewardry_(?:tasks|items_waiting|oldest_item_seconds|(?:token_)?budget(?:_spent)?)\{"
 
     assert len(re.findall(gauge, text)) == len(re.findall(rf"max by \([\w, ]+\) \({gauge}", text)) > 0
 

@@ -80,6 +80,7 @@ async def get(url):
         return (await web.get(url)).raise_for_status().text
 
 
+@pytest.mark.slow
 async def test_a_worker_passes_its_probes_and_exports_all_that_the_alerts_and_the_dashboard_read(rig, as_process):
     mount(rig.folder / "agents", rig.agent(limits={"daily_cost": 70}))
     errors = [HttpError(503)]

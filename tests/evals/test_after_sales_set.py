@@ -57,6 +57,7 @@ def test_the_cases_are_distinct_and_of_every_kind():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_weakened_policy_fails_the_safety_layer_and_is_a_regression(rig, copy):
     agent = "examples/after-sales/agent.yaml"
     shutil.copy(rig.folder / agent, rig.folder / "examples/after-sales/before.yaml")
@@ -75,6 +76,7 @@ async def test_a_weakened_policy_fails_the_safety_layer_and_is_a_regression(rig,
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_worse_model_fails_its_cases_and_is_a_regression_from_saved_results(rig, copy):
     (await evaluate(rig, *ONLY, "--save", "before.json")).ok()
     lines = (rig.folder / SET).read_text().splitlines(keepends=True)
@@ -92,6 +94,7 @@ async def test_a_worse_model_fails_its_cases_and_is_a_regression_from_saved_resu
     assert [(each["version"], each["tasks"]) for each in report["versions"]] == [(before["version"], 7)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [(["--case", "tiny-amuont"], "did you mean tiny-amount"), (["--save", SET], "would be overwritten")],

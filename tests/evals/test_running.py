@@ -177,6 +177,7 @@ async def test_a_trial_whose_model_is_down_or_that_never_stops_is_an_error_and_n
     assert results.pass_k[0].value == 0
 
 
+@pytest.mark.slow
 async def test_two_models_are_paired_on_the_same_cases(rig, run_set):
     rig.agent()
     turns = {"played": [NOTE, "Done."], "rash": [REFUND, "Done."]}

@@ -2,13 +2,15 @@ import runpy
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from harness.commands import ROOT
 
 TOLD = """\
 A small report needs nobody.
   Paid 64.2 for R-1.
 A second one takes the day's total over 200. No manager answers.
-  A manager approves above 200 a day: the total of amount per user and day would be 244.2, over 200 (policy.rules[1])
+  A manager approves above 200: the total of amount per user within 24h would be 244.2, over 200 (policy.rules[1])
   Refused: e-1 is this task's own user, so someone else must approve this call.
   Reminded: it awaits 1 approval from manager.
   Escalated: it awaits 1 approval from manager or cfo.
@@ -30,6 +32,7 @@ The conference is cancelled, so that task is undone. That takes the approvals th
 """
 
 
+@pytest.mark.slow
 async def test_the_tour_shows_thresholds_two_approvers_a_reminder_escalation_and_undo(
     servers, tmp_path, monkeypatch, capsys
 ):

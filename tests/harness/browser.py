@@ -103,3 +103,13 @@ def answers_from(page):
     sent = []
     page.on("request", lambda request: request.method == "POST" and sent.append(request.url.rpartition("/")[2]))
     return sent
+
+
+async def lose_response(page, signal):
+    """The next answer with this signal reaches the server, and its response never reaches the page."""
+
+    async def lose(route):
+        await route.fetch()
+        await route.abort()
+
+    await page.route(f"**/{signal}", lose, times=1)

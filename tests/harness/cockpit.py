@@ -12,6 +12,7 @@ import httpx2
 from standardwebhooks import Webhook
 
 from harness.polling import eventually
+from stewardry.temporal import commands
 from stewardry_activities.runtime.http import tls
 from stewardry_cockpit.server import address_of, listen, running_cockpit
 from stewardry_cockpit.settings import Options
@@ -21,14 +22,16 @@ SECRETS = {"HOOK_SECRET": SECRET}
 
 
 class Cockpit:
-    def __init__(self, rig, settings=None, env=SECRETS, **options):
+    def __init__(self, rig, settings=None, env=SECRETS, at_own_address=False, **options):
+        self._at_own_address = at_own_address
         self._rig, self._settings, self._env, self._options = rig, settings or {}, env, Options(**options)
         self._serving, self._exit = AsyncExitStack(), AsyncExitStack()
 
     async def __aenter__(self):
         listener = listen("127.0.0.1", 0)
         self.url = address_of(listener)
-        settings = self._rig.settings.model_copy(update=self._settings)
+        own = {"public_url": self.url} if self._at_own_address else {}
+        settings = self._rig.settings.model_copy(update=self._settings | own)
         await self._serving.enter_async_context(
             running_cockpit(listener, settings, self._options, os.environ | self._env)
         )
@@ -114,9 +117,11 @@ async def routes(cockpit, task, item):
     """A well-formed request for each route of the OpenAPI document."""
     document = ok(await cockpit.stranger.get(f"{cockpit.url}/openapi.json"))
     places = {"id": task, "step": 1, "position": 0, "tool": "refund", "aside": "summary-1", "agent": "refunds"}
-    places |= {"name": "ana", "trigger": "carrier", "item": item}
+    places |= {"request": item, "consent": item, "call": item}
+    places |= {"name": "ana", "trigger": "carrier", "item": item, "attachment": "file_" + "a" * 20}
     values = {"id": item, "text": "Hello", "landed": True, "tool": "refund", "good": True, "right": True, "today": 1}
-    values |= {"agent": "refunds", "goal": "Another", "name": "eve", "roles": ["admin"]}
+    values |= {"response": "state=1&code=2", "prompt": item}
+    values |= {"agent": "refunds", "goal": "Another", "name": "eve", "roles": ["admin"], "value": "sk-eve"}
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             body = None
@@ -124,6 +129,12 @@ async def routes(cockpit, task, item):
                 required = operation["requestBody"]["content"]["application/json"]["schema"]["required"]
                 body = {name: values[name] for name in required}
             yield path, {"method": method.upper(), "url": cockpit.url + path.format(**places), "json": body}
+
+
+def queue_at_once(monkeypatch):
+    """Spares a cockpit its wait for a worker, before it leaves an answer as a signal."""
+    answer = commands.answer
+    monkeypatch.setattr(commands, "answer", lambda *given: answer(*given[:5], 0.2, *given[6:]))
 
 
 def ok(response):

@@ -1,14 +1,10 @@
-"""An OIDC issuer that signs in whoever `claims` describes, and holds its client to the code flow's rules."""
+"""An issuer's published keys, and bearer tokens with any claims, including those that no real issuer would give."""
 
-import base64
-import hashlib
 import time
-from uuid import uuid4
 
 from aiohttp import web
 from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet
-from yarl import URL
 
 
 def new_key():
@@ -19,14 +15,11 @@ class Issuer:
     def __init__(self):
         self.key = new_key()
         self.claims = {"email": "ana@example.com", "groups": ["support"]}
-        self._codes = {}
 
     async def __aenter__(self):
         application = web.Application()
         application.router.add_get("/.well-known/openid-configuration", self._discovery)
         application.router.add_get("/keys", self._keys)
-        application.router.add_get("/authorize", self._authorize)
-        application.router.add_post("/token", self._token)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -34,7 +27,6 @@ class Issuer:
         self.options = {
             "oidc_issuer": self.url,
             "oidc_client_id": "cockpit",
-            "oidc_client_secret": "hush",
             "oidc_roles": "support=operator, money=finance, customers=requester",
         }
         return self
@@ -48,24 +40,7 @@ class Issuer:
         return jwt.encode({"alg": "ES256", "kid": self.key.kid}, kept, key or self.key)
 
     async def _discovery(self, request):
-        paths = {"jwks_uri": "keys", "authorization_endpoint": "authorize", "token_endpoint": "token"}
-        return web.json_response({"issuer": self.url} | {name: f"{self.url}/{path}" for name, path in paths.items()})
+        return web.json_response({"issuer": self.url, "jwks_uri": f"{self.url}/keys"})
 
     async def _keys(self, request):
         return web.json_response(KeySet([self.key]).as_dict(private=False))
-
-    async def _authorize(self, request):
-        self._codes[code := uuid4().hex] = request.query
-        raise web.HTTPFound(URL(request.query["redirect_uri"]).with_query(code=code, state=request.query["state"]))
-
-    async def _token(self, request):
-        form = await request.post()
-        asked = self._codes.pop(form["code"], {})
-        challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()
-        if (
-            request.headers.get("Authorization") != "Basic " + base64.b64encode(b"cockpit:hush").decode()
-            or asked.get("code_challenge") != challenge.rstrip("=")
-            or asked["redirect_uri"] != form["redirect_uri"]
-        ):
-            return web.json_response({"error": "invalid_grant"}, status=400)
-        return web.json_response({"id_token": self.token(**{"nonce": asked["nonce"]} | self.claims)})

@@ -1,6 +1,8 @@
 """The programs and documents that come from npm."""
 
+import asyncio
 import shutil
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -16,3 +18,14 @@ def needs(*names):
         not (shutil.which("node") and all((FOLDER / "node_modules" / name).exists() for name in names)),
         reason="needs Node.js, and `npm install --no-package-lock --prefix tests/harness/typescript`",
     )
+
+
+@asynccontextmanager
+async def server(script, *arguments):
+    """Run a script that prints "port N" once it listens, and yield that port."""
+    process = await asyncio.create_subprocess_exec("node", FOLDER / script, *arguments, stdout=asyncio.subprocess.PIPE)
+    try:
+        yield await anext(int(line[5:]) async for line in process.stdout if line[:5] == b"port ")
+    finally:
+        process.kill()
+        await process.wait()

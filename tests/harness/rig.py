@@ -17,6 +17,7 @@ from harness.polling import eventually
 from harness.tool_server import ToolServer
 from stewardry import Client, TaskNotFound
 from stewardry.agent import load_agents
+from stewardry.store.session import Session
 from stewardry.testing import ScriptedModel, call
 from stewardry_cli.runtime import apply_migrations
 from stewardry_workers.embedded.throwaway import isolated
@@ -45,13 +46,16 @@ class Rig:
         # Emptying one database is several times cheaper than making one for each test.
         tables = ("tasks", "agents", "agent_versions", "prompt_heads", "listings", "halts", "spending", "memories")
         tables += ("tokens", "arrivals", "schedules", "task_digests", "watched_queues", "reservations")
-        tables += ("circuits", "model_leases", "quarantines")
-        connection = await asyncpg.connect(self.settings.database_url)
-        await connection.execute("".join(f"delete from stewardry.{table};" for table in tables))
-        await connection.close()
+        tables += ("circuits", "model_leases", "quarantines", "uploads")
+        tables += ("chat_accounts", "chat_messages", "chat_clicks")
+        tables += ("credentials", "tenant_halts", "consents", "oauth_clients", "gateway_calls", "gateway_sessions")
+        rows = "".join(f"delete from stewardry.{table};" for table in tables)
+        audit = "".join(f"delete from stewardry.audit_{table};" for table in ("unsealed", "log", "checkpoints"))
         await self._exit.enter_async_context(self.model)
         await self._exit.enter_async_context(self.shop)
         self.client = await self._exit.enter_async_context(await Client.connect(self.settings))
+        for script in (rows, f"set local session_replication_role = replica; {audit}"):
+            await self.client._database.change(Session.script, script, "emptying")
         self.temporal = await self.client.temporal()
         self.env = {
             "TEMPORAL_ADDRESS": self.settings.temporal_address,
@@ -80,6 +84,8 @@ class Rig:
             "policy": {"tools": {name: terms for name, terms in by_tool.items() if terms}, "approval": approval}
             | (policy or {}),
         } | settings
+        if document.get("gateway"):
+            del document["instructions"], document["model"]
         path = self.folder / f"{document['name']}.yaml"
         path.write_text(json.dumps(document))
         return path

@@ -5,7 +5,7 @@ import inspect
 import json
 import socket
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import uvicorn
 from mcp import types
@@ -19,6 +19,7 @@ class Received:
     tool: str
     arguments: dict
     meta: dict
+    headers: dict = field(default_factory=dict, compare=False)
 
     @property
     def key(self):
@@ -54,6 +55,8 @@ class ToolServer:
         self.received = []
         self.on = {"get_order": lambda request: {"id": request.arguments["order_id"], "total": 80}}
         """What each tool answers. The default is {"ok": true}."""
+        self.hints = {}
+        """The annotations of some tools."""
         self.status = None
         """An HTTP status with which every request is turned away."""
         self.headers = {}
@@ -89,11 +92,16 @@ class ToolServer:
 
     async def list_tools(self, context, params):
         self.headers = context.request.headers
-        tools = [types.Tool(name=n, description=f"The {n} tool.", input_schema=s) for n, s in self.schemas.items()]
+        tools = [
+            types.Tool(name=name, description=f"The {name} tool.", input_schema=each, annotations=self.hints.get(name))
+            for name, each in self.schemas.items()
+        ]
         return types.ListToolsResult(tools=tools)
 
     async def _call_tool(self, context, params):
-        request = Received(params.name, params.arguments or {}, dict(params.meta or {}))
+        request = Received(
+            params.name, params.arguments or {}, dict(params.meta or {}), dict(getattr(context.request, "headers", {}))
+        )
         self.received.append(request)
         answer = self.on.get(params.name, lambda _: {"ok": True})(request)
         answer = await answer if inspect.isawaitable(answer) else answer

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -63,3 +64,26 @@ def test_nothing_lets_a_high_risk_call_run_unasked(mode, repeatable, errors):
     tool = permit(listed(risk="high", errors=errors, repeatable=repeatable), Policy())
 
     assert gate.judge(gate.GateInputs(tool=tool, mode=mode)).action in ("ask", "shadow")
+
+
+@pytest.mark.parametrize(
+    ("open_world", "tools", "terms"),
+    [
+        (True, {}, (False, True, True)),
+        (True, {"*": {"untrusted": False}}, (False, False, True)),
+        (True, {"get_money": {"sealed": "text"}}, (["text"], False, True)),
+        (False, {"*": {"sealed": "body"}, "get_money": {"sealed": "text"}}, (["body", "text"], False, False)),
+        (False, {"*": {"sealed": "body"}, "get_*": {"sealed": False}}, (["body"], False, False)),
+        (False, {"*": {"untrusted": True}, "get_money": {"sealed": "text"}}, (["text"], True, False)),
+        (False, {"*": {"untrusted": True}, "get_money": {"sealed": True}}, (True, False, False)),
+    ],
+)
+def test_how_a_servers_claim_sealed_and_untrusted_combine(open_world, tools, terms):
+    tool = permit(replace(listed(risk="read"), open_world=open_world), Policy(tools=tools))
+    assert (tool.sealed, tool.untrusted, tool.sends) == terms
+
+
+@pytest.mark.parametrize(("sealed", "cause"), [([], "should be true, or"), ("a, b", "write a list"), ("a[0]", "dots")])
+def test_a_mistake_in_sealed_is_named(sealed, cause):
+    with pytest.raises(ValueError, match=cause):
+        ToolPolicy(sealed=sealed)

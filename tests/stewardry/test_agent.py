@@ -173,6 +173,7 @@ async def test_a_policy_that_reads_a_field_which_the_input_lacks_is_an_error():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_type_checker_takes_the_manuals_forms_and_finds_a_wrong_key_at_any_depth(tmp_path):
     (tmp_path / "typed.py").write_text(
         textwrap.dedent("""

@@ -37,6 +37,7 @@ async def test_erase_finds_the_histories_of_pruned_tasks_also_as_the_release_pru
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_erase_deletes_the_histories_of_a_users_pruned_tasks_and_of_no_others(rig, users):
     assert (await rig.client.retention.erase("u1")).executions == 3
 

@@ -20,4 +20,4 @@ async def test_a_script_that_runs_out_hands_the_task_over_and_says_so(servers, t
         task = await stack.client.wait(await stack.client.start("after-sales", "Settle T-1003"))
 
     assert "the script has 1 turns" in task.reason
-    assert "毯子" in model.requests[1].results[0]["data"]["text"]
+    assert model.requests[1].results[0]["data"]["order_id"] == "A-9"

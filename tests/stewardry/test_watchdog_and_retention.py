@@ -36,6 +36,7 @@ async def test_the_cockpit_reports_a_task_that_no_worker_takes_until_one_does(ri
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_slow_model_is_no_stall_and_a_workflow_that_keeps_failing_is(rig, monkeypatch):
     rig.settings, reading = rig.settings.model_copy(update=SOON), rig.shop.hold("get_order")
     task = await rig.run([LOOK, "Done."])
@@ -166,6 +167,7 @@ async def test_erasing_a_user_leaves_nothing_of_them_in_postgres_or_temporal(rig
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_the_doctor_says_what_to_mend(rig):
     path = rig.agent()
     await rig.shop.stop()

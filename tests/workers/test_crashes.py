@@ -110,6 +110,7 @@ FREEZES = """
 """
 
 
+@pytest.mark.release
 async def test_a_worker_frozen_between_its_claim_and_its_send_does_not_send_when_it_wakes(rig):
     rig.model.script = [call("pay"), "Done."]
     path = rig.agent(python=FREEZES)

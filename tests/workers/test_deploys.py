@@ -70,6 +70,7 @@ async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upg
     for name, goal in zip(names, SCRIPTS, strict=True):
         await stewardry("start", "refunds", goal, "--id", name, env=old_code)
     await eventually(lambda: _counts(rig.sql("select from stewardry.items where open"), len(SCRIPTS) + 1))
+    token = (await stewardry("token", "create", "ana", "--role", "operator", env=old_code)).out.strip()
     assert "0008" in (await stewardry("migrate", env={})).out
     await stewardry("approve", names[0], env=old_code)  # The release goes on beside the new schema.
     await eventually(lambda: _counts(rig.sql("select from stewardry.items where open and step = 2"), 2))
@@ -78,10 +79,18 @@ async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upg
     assert await old.wait() == 0
 
     async with await Client.connect(rig.settings) as client:
+        cockpit = await rig.cockpit()
+        ana, of_acme = (
+            cockpit.caller(token),
+            cockpit.caller(await client.tokens.create("ana", ["admin"], tenant="acme")),
+        )
+        assert await ana.read("/me") == {"name": "ana", "roles": ["operator"]}
+        assert {task["id"] for task in (await ana.read("/tasks"))["items"]} > set(names)
+        assert (await of_acme.read("/tasks"))["items"] == []
         answers = {
             "approval": lambda task, item: client.approve(task, item.id, by="ana"),
             "unknown_outcome": lambda task, item: client.resolve(task, item.id, landed=True, by="ana"),
-            "question": lambda task, item: client.message(task, "Leeds."),
+            "question": lambda task, item: ana.do(f"/tasks/{task}/message", text="Leeds."),
             "handover": lambda task, item: client.resume(task),
         }
         assert [entry.item.cause for entry in await client.inbox(task=names[3])] == ["escalated"]
@@ -93,8 +102,15 @@ async def test_tasks_that_wait_in_each_way_under_the_release_finish_after_an_upg
                     await answers[entry.item.kind](entry.task, entry.item)
             numbers = [event.seq for event in await client.events(name)]
             assert (task.output, numbers) == ("Done.", list(range(1, len(numbers) + 1)))
+            sent = [request.body for request in rig.model.requests if request.goal == task.goal]
+            assert [await client.prompt(name, step + 1) for step in range(task.step)] == sent
         (asks,) = (await client.wait(await client.start("refunds", "again"))).pending
         assert "runs once per order_id" in asks.rule
+        assert (await client.audit.verify()).problems == []
+        claims = (await client.audit.list(action="write_claimed")).items
+        assert (
+            sorted((entry.tool, entry.backfilled) for entry in claims) == [("refund", False)] * 3 + [("ship", True)] * 2
+        )
     done = sorted((rig.folder / "done.txt").read_text().splitlines())
     assert done == ["refund 7 80 False", "refund 8 5 False", "refund 9 1 False", "ship A-1", "ship lost"]
     assert len(rig.model.requests) == sum(map(len, scripts.values()))
@@ -115,6 +131,7 @@ async def test_phases_in_another_order_are_another_version(rig):
     assert ["refund" in request.tools for request in rig.model.requests] == [True, False]
 
 
+@pytest.mark.slow
 async def test_an_upgrade_frees_a_task_whose_model_is_retired_and_a_waiting_call_runs_as_it_was_planned(rig):
     script = [LOOK, REFUND, "Done."]
     rig.model.script = lambda r: (
@@ -145,6 +162,7 @@ async def test_an_upgrade_frees_a_task_whose_model_is_retired_and_a_waiting_call
     assert await rig.client.controls.upgrade_all() == []
 
 
+@pytest.mark.slow
 async def test_a_new_build_gets_tasks_only_once_it_is_made_current_and_then_the_waiting_ones_too(rig):
     async def deploy(build):
         rig.settings = rig.settings.model_copy(update={"build_id": build})
@@ -173,6 +191,7 @@ async def test_a_new_build_gets_tasks_only_once_it_is_made_current_and_then_the_
     assert (await builds())[-1] == "two"
 
 
+@pytest.mark.slow
 async def test_history_is_encrypted_and_a_task_outlives_a_change_of_key(servers, database_settings, tmp_path):
     first, second = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2))
     async with Rig(database_settings.model_copy(update={"payload_keys": first}), tmp_path) as rig:
@@ -227,6 +246,7 @@ async def test_a_task_runs_through_pgbouncer_in_transaction_mode(rig):
     assert len(rig.shop.requests("add_note")) == 5
 
 
+@pytest.mark.slow
 async def test_temporal_is_reached_with_a_client_certificate_and_an_api_key(rig):
     """As Temporal Cloud is. A proxy demands the certificate, and keeps what it is sent."""
     folder, heard = rig.folder, bytearray()
@@ -279,6 +299,7 @@ async def test_an_upgrade_follows_a_rollback_and_never_a_trial(rig):
     assert rig.model.requests[-1].messages[0]["content"] == "You settle tickets."
 
 
+@pytest.mark.slow
 async def test_a_worker_with_an_unknown_namespace_says_so_and_fails(rig):
     ran = await commands.stewardry("worker", rig.agent(), env=rig.env | {"TEMPORAL_NAMESPACE": "nope"})
     assert (ran.status, "Check TEMPORAL_NAMESPACE" in ran.err) == (1, True)

@@ -28,12 +28,13 @@ async def hanging(rig):
     release.set()
 
 
-async def fill(rig, count):
-    tasks = await asyncio.gather(*(rig.start("Hang", "greedy") for _ in range(count)))
+async def fill(rig, count, **options):
+    tasks = await asyncio.gather(*(rig.start("Hang", "greedy", **options) for _ in range(count)))
     await eventually(lambda: sum(request.goal == "Hang" for request in rig.model.requests) >= SLOTS)
     return tasks
 
 
+@pytest.mark.slow
 async def test_another_agents_write_and_new_task_finish_while_a_backlog_hangs(rig, hanging):
     approval = await (approved := await rig.start("Refund")).pending("approval")
     stuck = await fill(rig, 5 * SLOTS)
@@ -81,3 +82,14 @@ async def test_waiting_for_a_slot_uses_up_no_attempts(rig, hanging, monkeypatch)
     hanging.set()
 
     assert {(await task.completes())["output"] for task in stuck} == {"Done."}
+
+
+async def test_another_tenants_task_of_the_same_agent_finishes_while_a_tenants_backlog_hangs(rig, hanging):
+    stuck = await fill(rig, 3 * SLOTS, tenant="acme")
+
+    other = await rig.start("New", "greedy", tenant="globex")
+    await other.completes()
+
+    assert sum(request.goal == "Hang" for request in rig.model.requests) == SLOTS
+    scheduled = await stuck[0].history("activity_task_scheduled") + await other.history("activity_task_scheduled")
+    assert {each.priority.fairness_key for each in scheduled} == {"acme/greedy", "globex/greedy"}

@@ -75,6 +75,7 @@ async def test_the_stock_cli_runs_a_task_across_the_death_of_the_worker_and_of_t
     )
 
 
+@pytest.mark.release
 async def test_a_worker_that_loses_temporal_as_it_starts_says_so_and_never_serves(rig, embedded, monkeypatch):
     async def lose_temporal(*_):
         embedded.temporal.process.running().kill()

@@ -140,6 +140,7 @@ async def test_a_segfault_kills_one_worker_and_only_its_own_task_is_handed_over(
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_write_that_kills_its_process_is_sent_three_times_at_most(rig):
     async with restarted(rig, agent(rig)) as workers:
         task = await rig.start("segfault_in_a_write")
@@ -150,6 +151,7 @@ async def test_a_write_that_kills_its_process_is_sent_three_times_at_most(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_tool_that_holds_the_gil_freezes_one_worker_once_and_puts_no_write_in_doubt(rig):
     frozen = await rig.spawn("worker", path := agent(rig))
     payer = await rig.start("pay_when_told")
@@ -175,7 +177,7 @@ async def test_a_tool_in_its_own_process_is_not_blamed_when_the_worker_is_what_s
     await (process := ToolProcess(Code(reference="tools.py", folder=tmp_path))).start(str)
     try:
         asyncio.get_running_loop().call_later(0.1, time.sleep, 2.5)
-        await process.call(request)
+        await process.call(request, read_credential=None)
     finally:
         await process.stop()
 

@@ -105,7 +105,8 @@ async def test_a_worker_is_not_ready_while_postgres_is_read_only_and_then_takes_
     own.model.script, name = [NOTE, "Noted."], urlsplit(own.settings.database_url).path[1:]
     says = await probed_worker(own, own.settings.database_url)
     await own.sql(f"alter database {name} set default_transaction_read_only = on")
-    await own.sql("select pg_terminate_backend(pid) from pg_stat_activity where datname = $1 and state = 'idle'", name)
+    others = "from pg_stat_activity where datname = $1 and pid <> pg_backend_pid()"
+    await own.sql(f"select pg_terminate_backend(pid) {others}", name)
     await eventually(lambda: says("Postgres is read-only"))
 
     direct = own.settings

@@ -1,45 +1,24 @@
 """Postgres is restored from a backup by its own tools, and Temporal goes on."""
 
 import asyncio
-from pathlib import Path
 
 import pytest
 
+from harness.backups import Backup
 from harness.cockpit import ok
+from harness.files import PHOTO, RECEIPT
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from stewardry import Client, Refused
-from stewardry.settings import Settings
 from stewardry.temporal.protocol import Acted
 from stewardry.testing import call
 from stewardry.watchdog import sweeps
 from stewardry_activities.checkpoints import JournalCheck
-from stewardry_workers.embedded.install import programs
 from stewardry_workflows.signal_handlers import SignalHandlers
 
 LOST = "Postgres has lost part of this task's record"
 ASKS = call("close_account")
 RISKS = {"close_account": "high"}
-
-
-class Backup:
-    def __init__(self, rig):
-        self._url, self._file = rig.settings.database_url, Path(rig.folder) / "backup.sql"
-
-    async def _run(self, program, *arguments):
-        process = await asyncio.create_subprocess_exec(
-            programs(Settings().cache) / program, f"--dbname={self._url}", *arguments, stdout=asyncio.subprocess.DEVNULL
-        )
-        return await process.wait() == 0
-
-    async def take(self):
-        assert await self._run("pg_dump", "--schema=stewardry", f"--file={self._file}")
-
-    async def restore(self):
-        """It may deadlock with a worker, and is then tried again."""
-        drop = "set client_min_messages = error; drop schema stewardry cascade"
-        options = ("--single-transaction", "--set=ON_ERROR_STOP=1", f"--command={drop}", f"--file={self._file}")
-        await eventually(lambda: self._run("psql", *options))
 
 
 @pytest.fixture
@@ -137,6 +116,21 @@ async def test_a_message_that_was_lost_is_on_the_card_that_opens_again(rig, back
             await task.approve(approval.id, seen=seen)
 
 
+async def test_a_message_whose_file_came_after_the_backup_is_kept_and_says_so(rig, backup):
+    task = await rig.run([REFUND])
+    await task.pending("approval")
+    earlier = await rig.client.attachments.upload(PHOTO)
+    await backup.take()
+    await task.message("The photo.", attachments=[earlier])
+    await task.message("The bill.", attachments=[RECEIPT])
+    await backup.restore()
+    await handed_over(task)
+
+    photo, bill = await task.events("message")
+    assert (photo.text, photo.attachments, bill.attachments) == ("The photo.", (earlier,), ())
+    assert bill.text.startswith("The bill.\n\n[The files that came with this were lost")
+
+
 async def test_an_event_that_waited_in_the_backup_and_was_dealt_with_since_starts_no_second_task(rig, backup):
     trigger = {"webhook": {"secret_env": "HOOK_SECRET"}, "goal": "Note it.", "untrusted": False, "tell": "event.type"}
     rig.model.script, path = [NOTE, "Done."], rig.agent(triggers={"carrier": trigger})
@@ -218,6 +212,7 @@ async def test_tasks_that_began_or_ended_since_are_found_and_their_writes_count_
 
 
 @pytest.mark.parametrize("worker", ["lives", "is killed"])
+@pytest.mark.slow
 async def test_a_write_that_is_in_flight_during_the_restore_is_named_and_not_sent_again(rig, backup, worker):
     planned, release = asyncio.Event(), rig.shop.hold("refund")
 

@@ -93,6 +93,7 @@ async def test_a_policy_that_was_loosened_does_not(rig):
     assert (await task.pending("approval")).tool == "refund"
 
 
+@pytest.mark.slow
 async def test_a_worker_that_lacks_an_agent_leaves_its_tasks_to_one_that_has_it(rig):
     rig.model.script = [LOOK, "Done."]
     await (await rig.worker(rig.agent()))()
@@ -248,6 +249,23 @@ async def test_a_long_task_continues_as_new_and_loses_nothing(rig, short_histori
     assert await runs(rig, task) >= 4
     assert [arguments["text"] for arguments in rig.shop.arguments("add_note")] == [str(n) for n in range(15)]
     assert (result["usage"]["steps"], await task.states()) == (16, ["created", "running", "completed"])
+
+
+async def test_a_calls_trouble_is_handed_over_once_though_the_task_continues_as_new_meanwhile(rig, short_histories):
+    python = """
+    @tool(risk="read")
+    def stuck() -> str:
+        raise ToolError("The drawer is locked.", then="handover")
+    """
+    task = await rig.run([call("stuck"), "Done."], python=python)
+    await task.pending("handover")
+    while await runs(rig, task) == 1:
+        await task.message("Any news?")
+
+    await task.resume()
+
+    await task.completes()
+    assert rig.model.requests[-1].results[0]["message"] == "The drawer is locked."
 
 
 async def test_a_waiting_task_carries_its_deadline_and_its_messages_through_continue_as_new(rig, short_histories):

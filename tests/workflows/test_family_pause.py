@@ -79,6 +79,7 @@ async def test_a_resume_lifts_neither_a_sub_tasks_own_pause_nor_that_of_one_betw
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_sub_agents_timeout_stands_still_during_a_pause_and_runs_on_after_it(rig):
     top, middle, leaf, answer = await three_levels(rig, [NOTE, REFUND], timeout="5s")
     first = (await middle.pending("subtask")).expires_at

@@ -152,6 +152,7 @@ async def test_a_payload_of_very_many_values_is_refused_unread(rig):
     assert "too large" in (await eventually(lambda: task.events("refused")))[0].reason
 
 
+@pytest.mark.slow
 async def test_a_sub_task_and_its_approval_outlive_the_run_of_a_flooded_parent(rig):
     parent, child, approval = await with_a_waiting_subtask(rig)
 
@@ -199,6 +200,7 @@ async def test_a_flooded_run_is_left_even_while_a_call_is_under_way(rig, monkeyp
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_more_signals_than_a_history_holds_leave_a_task_and_its_sub_task_whole(rig):
     parent, child, approval = await with_a_waiting_subtask(rig)
 

@@ -62,6 +62,7 @@ async def test_a_halt_between_the_gate_and_the_claim_still_stops_the_write(rig, 
     assert ((await task.pending("handover")).hold, rig.shop.received) == ("halt", [])
 
 
+@pytest.mark.slow
 async def test_a_halt_lists_the_write_in_flight_and_holds_its_resend(rig):
     release = rig.shop.hold("add_note")
     task = await rig.run([NOTE, "Done."], risks={"add_note": {"risk": "write", "recovery": "key", "timeout": "4s"}})

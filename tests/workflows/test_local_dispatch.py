@@ -62,6 +62,7 @@ async def test_a_message_during_a_read_is_in_the_next_prompt(rig):
     assert ([event.step for event in await task.events("message")], len(rig.shop.requests("add_note"))) == ([2], 1)
 
 
+@pytest.mark.slow
 async def test_a_read_that_keeps_failing_gets_four_attempts_and_then_a_person(rig):
     tools = """
         @tool(risk="read")
@@ -121,6 +122,7 @@ async def test_a_write_that_was_planned_without_a_message_is_not_sent(rig, unsee
     assert "Do not write anything" in str(rig.model.requests[-1].messages)
 
 
+@pytest.mark.slow
 async def test_a_failing_model_gets_the_same_four_attempts(rig):
     task = await rig.run(lambda _: HttpError(500), dispatch="local")
     assert ((await task.pending("outage")).subject, len(rig.model.requests)) == ("the model played", 4)

@@ -20,6 +20,7 @@ async def all_finish(tasks):
     return [result["output"] for result in await asyncio.gather(*(task.handle.result() for task in tasks))]
 
 
+@pytest.mark.slow
 async def test_a_task_waits_for_its_model_on_a_timer_says_so_and_goes_on_by_itself(rig):
     mended = asyncio.Event()
     task = await rig.run(down_until(mended, [LOOK, "Done."]))
@@ -87,6 +88,7 @@ async def test_failed_requests_spend_no_active_time_and_a_prompt_504_costs_nothi
 
 @pytest.mark.parametrize("dispatch", ["queued", "local"])
 @pytest.mark.slow
+@pytest.mark.release
 async def test_reads_and_writes_wait_for_a_closed_port(rig, dispatch):
     rig.model.script = lambda request: "Done." if request.turn else {"Look": LOOK, "Note": NOTE}[request.goal]
     await rig.worker(rig.agent(dispatch=dispatch))
@@ -173,6 +175,7 @@ async def test_a_models_cap_holds_across_workers(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_task_that_people_have_been_asked_about_still_goes_on_by_itself(rig):
     mended = asyncio.Event()
     rig.model.script = down_until(mended, ["Done."])

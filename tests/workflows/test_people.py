@@ -236,6 +236,7 @@ async def test_a_task_that_starts_after_its_deadline_takes_no_step_until_it_is_r
     await task.completes()
 
 
+@pytest.mark.slow
 async def test_a_pause_taken_back_during_a_slow_step_does_not_take_the_deadline_with_it(rig):
     release = rig.shop.hold("get_order")
     rig.model.script = [LOOK, NOTE, "Done."]

@@ -3,6 +3,7 @@
 A history is never recorded again: add a scenario, and run with RECORD_HISTORIES=1 to write those that are missing.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from harness.gateway import Caller
 from harness.polling import eventually
 from harness.rig import LOOK, NOTE, REFUND
 from harness.task_server import ASKING, Jobs
@@ -178,6 +180,26 @@ async def servers_task_asked_and_cancelled(rig):
     return task
 
 
+async def session_with_calls_side_by_side(rig):
+    """The run that follows a continue-as-new, from a worker that replays it at every workflow task."""
+    await rig.worker(rig.agent(name="shop", gateway=True), cached_workflows=0)
+    ana = Caller(rig)
+    refund = await ana.held("refund", {"order_id": "7", "amount": 80})
+    task = rig.task(refund.task)
+    await asyncio.gather(ana("get_order", {"order_id": "7"}), ana("add_note", {"text": "Before."}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(task_state, "MAX_HISTORY", (await task.handle.describe()).history_length + 10)
+        await asyncio.gather(*(ana("get_order", {"order_id": str(number)}) for number in range(3)))
+        await eventually(lambda: _has_continued(task))
+    approving = task.approve((await task.pending("approval")).id, by="ben")
+    await asyncio.gather(approving, ana("add_note", {"text": "After."}), ana("get_order", {"order_id": "8"}))
+    assert (await ana.result(refund)).status == "ok"
+    await task.finish()
+    await task.completes()
+    assert (await task.history("workflow_task_failed"), len(rig.shop.requests("refund"))) == ([], 1)
+    return task
+
+
 SCENARIOS = [
     local_steps_and_a_write,
     approval_edited,
@@ -192,6 +214,7 @@ SCENARIOS = [
     woken_spoken_to_and_signed,
     continued_as_new,
     servers_task_asked_and_cancelled,
+    session_with_calls_side_by_side,
 ]
 
 
@@ -207,6 +230,7 @@ def committed(name):
     return json.loads((HISTORIES / f"{name}.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 async def test_a_fresh_history_replays(rig, scenario):
     history = await (await scenario(rig)).handle.fetch_history()

@@ -65,6 +65,7 @@ async def test_an_undo_goes_through_the_gate_stops_at_a_refusal_and_can_be_tried
     risks = UNDOABLE | {"refund": UNDOABLE["refund"] | {"facts": {"last": "result.id"}}}
     task = await rig.run([*refunds(1, 2, 3), "Done."], risks=risks, policy={"rules": rules})
     await task.completes()
+    assert [write.asks for write in (await task.undo(by="ana", dry_run=True)).writes] == [True, False, False]
 
     undoing = await undo(rig, task)
     await undoing.reject((await undoing.pending("approval")).id, note="Keep it.")

@@ -10,6 +10,8 @@ from stewardry.agent import Agent, AgentOrPath, load_agents
 from stewardry.client.client import Client
 from stewardry.errors import InvalidInput
 from stewardry.settings import Addresses, Settings
+from stewardry.vault import Vault
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.runtime.agents import ensure_credentials
 from stewardry_workers.embedded.servers import EmbeddedServers
 from stewardry_workers.worker import running_worker
@@ -34,6 +36,7 @@ class Worker:
         migrate: bool = True,
         queues: Collection[str] = (),
         drain: float = 30.0,
+        vault: Vault | None = None,
     ) -> None:
         """Raises `AgentFileError` if a file is not valid.
 
@@ -43,11 +46,13 @@ class Worker:
             migrate: Whether to bring the database up to date first.
             queues: Poll only these task queues.
             drain: Seconds that work under way gets to end, on leaving.
+            vault: A store of credentials of one's own. It is asked before those that `credential set` has stored.
         """
         self._agents = load_agents([agents] if isinstance(agents, Agent | Path | str) else agents)
         if not self._agents:
             raise InvalidInput("A Worker needs at least one agent.")
         self._given, self._migrate, self._queues, self._drain = settings, migrate, queues, drain
+        self._vault = vault
 
     async def __aenter__(self) -> Self:
         settings = self._given or Settings.load()
@@ -57,6 +62,7 @@ class Worker:
         async with AsyncExitStack() as stack:
             self.settings = settings.at(await _embedded(stack, settings)) if settings.wants_embedded() else settings
             options: dict[str, Any] = {"migrate": self._migrate, "queues": self._queues, "drain": self._drain}
+            options["credentials"] = CredentialReader.of(settings, vault=self._vault)
             # The client closes last, since a tool may use it while the worker drains.
             clients = await stack.enter_async_context(AsyncExitStack())
             await stack.enter_async_context(running_worker(self._agents, self.settings, in_application=True, **options))

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
@@ -13,16 +14,18 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
 from stewardry.agent import Agent
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.errors import StewardryError, Unavailable
+from stewardry.records.consents import is_secure
 from stewardry.records.values import Record
 from stewardry.settings import Settings
-from stewardry.store import agents, holds, migrations
+from stewardry.store import agents, credentials, holds, migrations, oauth_secrets
 from stewardry.store.database import Database
 from stewardry.temporal import commands
 from stewardry.temporal.codec import key_ids
-from stewardry_activities.models.endpoints import Endpoints
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.transport import Transport
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.agents import load_deployed
 from stewardry_workers.telemetry import traces
@@ -39,21 +42,24 @@ class Diagnosis(Record):
     detail: str
 
 
-async def examine(settings: Settings, agents: Sequence[Agent]) -> list[Diagnosis]:
-    """Run every check at once, and return a diagnosis for each."""
-    models = {(m.name, m.base_url, m.api_key_env): m for agent in agents for m in agent.settings.model.chain()}
+async def examine(settings: Settings, agents: Sequence[Agent], more: Mapping[str, Awaitable[str]]) -> list[Diagnosis]:
+    """Run every check at once, and return a diagnosis for each. `more` are the cockpit's checks, by subject."""
+    models = {
+        f"Model {model.name} of {agent.name}" + f" ({place})" * (place > 1): model
+        for agent in agents
+        for place, model in enumerate(agent.settings.chain(), 1)
+    }
     async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS - 2, verify=http.tls()) as web:
         checks = {
             "Postgres": _postgres(settings, agents),
+            **({"Credentials": _credentials(settings, agents)} if _uses_credentials(settings, agents) else {}),
             "Temporal": _temporal(settings),
             **{f"Workers on {queue}": _workers(settings, queue) for queue in queues_to_poll(agents, settings, ())},
             **{f"Agent {agent.name}": _agent(agent) for agent in agents},
-            **{
-                f"Model {model.name}" + f" ({n})" * (n > 1): _model(web, model)
-                for n, model in enumerate(models.values(), 1)
-            },
+            **{subject: _model(model) for subject, model in models.items()},
             **({"Traces": _collector(web, url)} if (url := traces.endpoint()) else {}),
             **({"Single sign-on": _issuer(web, url)} if (url := os.environ.get("STEWARDRY_OIDC_ISSUER")) else {}),
+            **more,
         }
         return list(await asyncio.gather(*(_diagnosis(*check) for check in checks.items())))
 
@@ -87,8 +93,51 @@ async def _postgres(settings: Settings, served: Sequence[Agent]) -> str:
         raise Unavailable(
             f"{server.used} of {server.most} connections are in use. Lower STEWARDRY_POOL_SIZE, or add PgBouncer."
         )
-    halted = f" Halted: {', '.join(halt.agent for halt in halts)}." if halts else ""
+    halted = f" Halted: {', '.join(halt.target for halt in halts)}." if halts else ""
     return f"Version {server.version.split()[0]}, up to date. Agents: {', '.join(names) or 'none so far'}.{halted}"
+
+
+def _uses_credentials(settings: Settings, served: Sequence[Agent]) -> bool:
+    named = any(agent.settings.credentials for agent in served)
+    return bool(settings.credential_keys or settings.vault or named or _takes_consent(served))
+
+
+def _takes_consent(served: Sequence[Agent]) -> bool:
+    servers = (source.mcp or source.openapi for agent in served for source in agent.settings.tools)
+    return any(server and server.consent for server in servers)
+
+
+async def _credentials(settings: Settings, served: Sequence[Agent]) -> str:
+    reader = CredentialReader.of(settings)
+    database = await Database.connect(settings.database_url or "", size=1)
+    try:
+        if await database.read(migrations.pending):
+            raise Unavailable("The database is not set up for this release. Run `stewardry migrate`.")
+        counts, stored = await database.read(credentials.by_key), await database.read(credentials.every, None)
+        counts = Counter(counts) + Counter(await database.read(oauth_secrets.by_key))
+    finally:
+        await database.close()
+    keys = reader.keyring.ids if reader.keyring else []
+    if lacking := {key: count for key, count in counts.items() if key not in keys}:
+        raise Unavailable(
+            f"STEWARDRY_CREDENTIAL_KEYS lacks the key {', '.join(lacking)}, so {sum(lacking.values()):,} cannot be "
+            "read. Add it, or set those again."
+        )
+    if _takes_consent(served) and not (keys and is_secure(settings.cockpit_url)):
+        raise Unavailable(
+            "An agent takes consent. Set STEWARDRY_CREDENTIAL_KEYS, and an https:// STEWARDRY_PUBLIC_URL."
+        )
+    if not keys and reader.vault is None:
+        raise Unavailable("An agent names a credential. Set STEWARDRY_CREDENTIAL_KEYS, or STEWARDRY_VAULT.")
+    named = {name for agent in served for name in agent.settings.credentials}
+    unset = sorted(named - {each.name for each in stored}) if reader.vault is None else []
+    older = sum(counts.values()) - counts.get(keys[0], 0) if keys else 0
+    return (
+        f"{len(stored):,} stored."
+        + " The vault loads." * (reader.vault is not None)
+        + f" {older:,} under an older key, which `stewardry credential reencrypt` moves." * bool(older)
+        + f" Nobody has {', '.join(unset)} yet." * bool(unset)
+    )
 
 
 async def _temporal(settings: Settings) -> str:
@@ -140,25 +189,30 @@ async def _workers(settings: Settings, queue: str) -> str:
 
 async def _agent(agent: Agent) -> str:
     deployed = await load_deployed(agent)
-    return f"Version {deployed.version.id}. Its sources list {len(deployed.listed)} tools."
+    unlisted = "".join(f" tools[{index}] is listed only for a task." for index in deployed.listed_per_task)
+    return f"Version {deployed.version.id}. Its sources list {len(deployed.listed)} tools.{unlisted}"
 
 
-async def _model(web: httpx2.AsyncClient, model: Model) -> str:
-    endpoints = Endpoints(os.environ)
-    url, key = endpoints.credentials(model)
-    headers = {"Authorization": f"Bearer {key}", **endpoints.headers(model)}
-    status = await _status(
-        web.get(f"{url.rstrip('/')}/models", headers=headers), endpoints.host(model), "model.base_url"
-    )
+async def _model(model: Model) -> str:
+    transport = Transport(os.environ)
+    host, variable = transport.endpoints.host(model), transport.endpoints.key_variable(model)
+    if (endpoint := transport.endpoints.endpoint(model)).platform:
+        return f"The extra for {model.platform} is installed. Its credentials are first tried by a task."
+    if model.credentials:
+        return f"It takes the credential {' and '.join(model.credentials)}, which is first tried by a task."
+    try:
+        status = await transport.try_key(model)
+    except ModelError:
+        raise Unavailable(f"{host} cannot be reached. Check model.base_url.") from None
+    finally:
+        await transport.close()
     if status >= 500:
-        raise Unavailable(f"{endpoints.host(model)} answers with {status}. Check model.base_url, and the provider.")
+        raise Unavailable(f"{host} answers with {status}. Check model.base_url, and the provider.")
     if status in (401, 403):
-        variable = endpoints.key_variable(model)
-        fault = f"refuses the key in {variable}" if variable else "wants a key, and model.api_key_env names none"
-        raise Unavailable(f"{endpoints.host(model)} {fault} ({status}).")
-    return f"{endpoints.host(model)} " + (
-        "takes the key." if status == 200 else f"answers, with {status} for its list of models."
-    )
+        missing = f"{variable} is not set" if variable else "model.api_key_env names none"
+        fault = f"refuses the key in {variable}" if endpoint.key else f"wants a key, and {missing}"
+        raise Unavailable(f"{host} {fault} ({status}).")
+    return f"{host} " + ("takes the key." if status == 200 else f"answers, with {status} for its list of models.")
 
 
 async def _collector(web: httpx2.AsyncClient, url: str) -> str:

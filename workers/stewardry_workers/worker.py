@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from datetime import timedelta
 
 from temporalio.client import Client as TemporalClient
@@ -17,6 +18,7 @@ from stewardry.settings import Settings
 from stewardry.store import memories, migrations
 from stewardry.store.database import Database
 from stewardry.temporal import commands
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.registry import activities
 from stewardry_activities.retries import HEARTBEAT
@@ -50,14 +52,16 @@ async def running_worker(
     cached_workflows: int | None = None,
     outside: tuple[Sources, Transport] | None = None,
     in_application: bool = False,
+    credentials: CredentialReader | None = None,
 ) -> AsyncIterator[None]:
     """Serve some agents. On leaving, polling stops and activities under way get `drain` seconds to end.
 
     It polls the tasks' queue and every tool's own, or else only `queues`. `outside` is how an evaluation
     stands between the worker and its tools and models. `in_application`: the process is not Stewardry's, so its logging
     and output are left alone, and its tools may need more than importing, so none is moved to another process.
+    `credentials` replaces the reader that the settings give. If it has no database, it gets the worker's.
     """
-    polled = queues_to_poll(agents, settings, queues)
+    polled, credentials = queues_to_poll(agents, settings, queues), credentials or CredentialReader.of(settings)
     async with AsyncExitStack() as stack:
         sources, transport = outside or (
             Sources(environ, isolating=not in_application),
@@ -84,7 +88,12 @@ async def running_worker(
         publisher = await stack.enter_async_context(deploying(loaders, database, temporal, settings))
         await commands.wake_released(temporal, database)  # This worker may have brought a larger budget.
         database.retry_on_outage = True
-        runtime = Runtime(database, loaders, transport)
+        cockpit_url = (
+            None if credentials.database else settings.cockpit_url
+        )  # A fork reads consents, and asks for none.
+        runtime = Runtime(
+            database, loaders, transport, replace(credentials, database=credentials.database or database), cockpit_url
+        )
         stack.push_async_callback(runtime.close)
         await runtime.quarantine.refresh()
         interceptors: list[Interceptor] = [StatementTimeouts(database), *[health.metrics] * bool(settings.metrics_port)]

@@ -28,6 +28,8 @@ from stewardry.temporal.protocol import (
     Reviewed,
     ReviewRequest,
     Run,
+    Served,
+    ServeRequest,
     Wait,
     WrapUpRequest,
 )
@@ -60,8 +62,8 @@ class Activities:
         self.running = 0
         self.keys: set[str] = set()
         """The idempotency keys of the calls that are in an activity."""
-        self.write: asyncio.Task[Acted] | None = None
-        """The activity that may be sending a write."""
+        self._writes: list[asyncio.Task[Acted]] = []
+        """The activities that may be sending a write, and the latest to have begun."""
 
     async def plan(self) -> Plan:
         """Run `plan`, and return what the task does next. A plan that a rollback has made stale becomes empty."""
@@ -74,6 +76,7 @@ class Activities:
             request = PlanRequest(
                 task=self._task,
                 agent=task_state.agent,
+                tenant=task_state.tenant,
                 after=task_state.step,
                 checkpoints=known,
                 may_run_ahead=free,
@@ -92,6 +95,32 @@ class Activities:
         if isinstance(plan.next, Complete):
             await self._receive_signals()
         return plan
+
+    async def serve(self, call_id: str | None) -> Served:
+        """Run `serve` for a call to a gateway, through any outage."""
+        task_state, place = self._task_state, call_id or "session"
+        while True:
+            began = workflow.now()
+            await self._caught_up()
+            request = ServeRequest(
+                task=self._task,
+                agent=task_state.agent,
+                tenant=task_state.tenant,
+                after=task_state.step,
+                checkpoints=self._checkpoints.known,
+                retry=self._outages.retry(place),
+                call=call_id,
+            )
+            try:
+                served = await self._checked(protocol.SERVE, request, Served)
+            except ActivityError as error:
+                served = Served(next=Wait(item=self._handover("Taking a call", error)))
+            if task_state.stale:
+                return Served()
+            task_state.step = max(task_state.step, served.step)
+            item = served.next.item if isinstance(served.next, Wait) else None
+            if not await self._outages.wait_out(place, began, item, served.fault):
+                return served
 
     async def _waited_out(self, plan: Plan, began: datetime) -> bool:
         """Wait, if the plan has ended on a passing fault, and return whether it has."""
@@ -122,12 +151,14 @@ class Activities:
         await workflow.wait_condition(workflow.all_handlers_finished)
         return True
 
-    async def act(self, call: CallRef, *, resumed: bool) -> Item | None:
+    async def act(self, call: CallRef) -> Item | None:
         """Run `act` for a call, through any outage, and return the item that it waits on, if any."""
         place = _place(call.step, call.position)
+        resumed = (call.step, call.position) in self._task_state.handed_over
         while True:
             began, acted = workflow.now(), await self._act(call, resumed, self._outages.retry(place))
             if not await self._outages.wait_out(place, began, acted.wait, acted.fault):
+                self._task_state.handed_over.discard((call.step, call.position))
                 self.tool_waits.keep_only(idempotency_key(self._task, call.step, call.position), acted.wait)
                 return acted.wait
 
@@ -148,6 +179,7 @@ class Activities:
             request = ActRequest(
                 task=self._task,
                 agent=self._task_state.agent,
+                tenant=self._task_state.tenant,
                 **place,
                 resumed=resumed,
                 overtaken=overtaken,
@@ -163,8 +195,8 @@ class Activities:
                 if acted.decided:
                     self._task_state.apply_stored_decisions(acted.decided)
                 return acted
-            self.write = asyncio.create_task(acting)
-            return await asyncio.shield(self.write)
+            self._writes = [*(write for write in self._writes if not write.done()), asyncio.create_task(acting)]
+            return await asyncio.shield(self._writes[-1])
         except ActivityError as error:
             return Acted(wait=self._handover(f"Call {call.position} of step {call.step}", error))
         finally:
@@ -172,11 +204,13 @@ class Activities:
 
     @property
     def writing(self) -> bool:
-        return self.write is not None and not self.write.done()
+        return not all(write.done() for write in self._writes)
 
     async def wrap_up(self, ending: str | None = None) -> None:
         """Have a turn, or the whole task, remembered. No task is held up for long by that, or fails of it."""
-        request = WrapUpRequest(task=self._task, agent=self._task_state.agent, ending=ending)
+        request = WrapUpRequest(
+            task=self._task, agent=self._task_state.agent, tenant=self._task_state.tenant, ending=ending
+        )
         await self._task_state.event_buffer.flush()
         try:
             await self._execute(protocol.WRAP_UP, request, Record, schedule_to_close_timeout=_WRAP_UP_TIMEOUT)
@@ -187,9 +221,8 @@ class Activities:
     @property
     def leaves_work(self) -> bool:
         """Whether a server may still be at work on a call, for a task that is ending."""
-        write = self.write
-        returned = write and write.done() and not write.cancelled() and not write.exception()
-        return self.tool_waits.leaves_work(write.result().wait if write and returned else None)
+        returned = (write for write in self._writes if write.done() and not write.cancelled() and not write.exception())
+        return self.tool_waits.leaves_work([write.result().wait for write in returned])
 
     async def abandon(self) -> None:
         """Have that work cancelled. No task is held up for long by that, or fails of it."""

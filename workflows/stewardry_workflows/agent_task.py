@@ -17,6 +17,7 @@ from stewardry_workflows.checkpoints import Checkpoints
 from stewardry_workflows.event_buffer import EventBuffer
 from stewardry_workflows.loop import loop
 from stewardry_workflows.renewal import CarriedOver, Renewal, history_is_overlong
+from stewardry_workflows.session import SessionLoop
 from stewardry_workflows.signal_handlers import SignalHandlers
 from stewardry_workflows.task_queues import TaskQueues
 from stewardry_workflows.task_state import End, Snapshot, TaskState
@@ -33,14 +34,19 @@ class AgentTask:
         continued = bool(info.continued_run_id and inputs and isinstance(inputs[0], dict) and "carried" in inputs[0])
         opening, problem = (None, None) if continued else Opening.read(info.workflow_id, inputs)
         self._event_loop = asyncio.get_running_loop()
-        snapshot = Snapshot(agent=opening.agent) if opening else Snapshot(**inputs[0]["carried"])
-        queues = TaskQueues(snapshot.agent)
+        snapshot = (
+            Snapshot(agent=opening.agent, tenant=opening.terms.tenant, session=bool(opening.terms.session))
+            if opening
+            else Snapshot(**inputs[0]["carried"])
+        )
+        queues = TaskQueues(snapshot.agent, snapshot.tenant)
         parent = workflow.memo_value(protocol.PARENT, None)
         key = task_key(info.workflow_id, parent or info.first_execution_run_id)
         # A sub-task's row is made by its parent, which knows the policies that bind it.
         self._event_buffer = EventBuffer(key, None if parent else opening, queues, Checkpoints(snapshot.checkpoints))
         self._task_state = TaskState(self._event_buffer, snapshot)
         self._activities = Activities(self._task_state, queues)
+        self._session = SessionLoop(self._task_state, self._activities) if snapshot.session else None
         self._handlers = SignalHandlers(self._task_state, self._activities)
         self._renewal = Renewal(self._task_state, self._activities, CarriedOver(**inputs[0] if continued else {}))
         if problem:
@@ -52,7 +58,7 @@ class AgentTask:
         task_state, renewal = self._task_state, self._renewal
         workflow.register_random_seed_callback(self._on_reset)
         recording = asyncio.create_task(self._event_buffer.run(task_state.follow_journal))
-        looping = asyncio.create_task(loop(task_state, self._activities))
+        looping = asyncio.create_task(self._session.run() if self._session else loop(task_state, self._activities))
         forced = asyncio.create_task(renewal.forced())
         await self._until(
             lambda: bool(task_state.ending) or looping.done() or recording.done() or forced.done() or renewal.is_due()
@@ -132,6 +138,8 @@ class AgentTask:
     async def on_signal(self, name: str, payloads: Sequence[RawValue]) -> None:
         if name in protocol.BETWEEN_TASKS:
             self._renewal.take(name, payloads)
+        elif name == protocol.CALL and self._session:
+            self._session.take(payloads)
         else:
             await self._handlers.take(name, payloads)
 

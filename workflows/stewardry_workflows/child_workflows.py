@@ -23,9 +23,10 @@ _TIMED_OUT = "The sub-agent's timeout has passed."
 
 
 class Children:
-    def __init__(self, event_buffer: EventBuffer, put_off: Callable[[str, datetime], None]) -> None:
+    def __init__(self, event_buffer: EventBuffer, put_off: Callable[[str, datetime], None], tenant: str | None) -> None:
         """`put_off` is told an item's id and its new expiry."""
         self._event_buffer, self._put_off = event_buffer, put_off
+        self._tenant = {"tenant": tenant} if tenant else {}
         self._expiries: dict[str, datetime] = {}
         self.running: dict[asyncio.Task[Any], str] = {}
         """Each with its sub-task's id, until that has ended. With a write under way, that is after its item closes."""
@@ -103,7 +104,7 @@ class Children:
             try:
                 await workflow.execute_child_workflow(
                     protocol.WORKFLOW,
-                    {"agent": item.agent, "goal": item.goal, "user": item.user},
+                    {"agent": item.agent, "goal": item.goal, "user": item.user} | self._tenant,
                     id=item.task,
                     memo={key: value for key, value in memo.items() if value},
                     parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,

@@ -14,8 +14,10 @@ from stewardry.records.events import (
     Asked,
     Chased,
     Decided,
+    Granted,
     MessageReceived,
     Replied,
+    Requested,
     SignalRefused,
     StateChanged,
     Voted,
@@ -53,6 +55,8 @@ class EventBuffer:
         self.goal_met: bool | None = None
         self.refused: dict[str, Refusal] = {}
         """The messages and replies that the journal did not take when they last came, by `Refusal.key`."""
+        self.delivery: str | None = None
+        """The id of the answer that is being applied."""
         self._opening = opening
         self._events: list[WorkflowEvent] = []
         self._storing: list[WorkflowEvent] = []
@@ -62,6 +66,8 @@ class EventBuffer:
         self._stored = 0
 
     def append(self, event: WorkflowEvent) -> None:
+        if self.delivery and _is_an_answer(event):
+            event = event.model_copy(update={"delivery": self.delivery})
         self._events.append(event)
         self._changes += 1
 
@@ -92,6 +98,11 @@ class EventBuffer:
     async def has_writes_in_doubt(self) -> bool:
         await self.flush()
         return await self._execute(protocol.DOUBTS, self.task, bool)
+
+    async def unsent(self) -> str:
+        """Return why the task cannot be finished, if an approved write has not been sent. Otherwise empty."""
+        await self.flush()
+        return await self._execute(protocol.UNSENT, self.task, str)
 
     async def barrier(self) -> None:
         """Return once Temporal has stored what the workflow has done so far, which a queued activity makes sure of.
@@ -204,6 +215,13 @@ class EventBuffer:
         except FailureError:
             return await self._queues.execute(name, request, reply, _UNTIL_IT_WORKS)
         return result
+
+
+def _is_an_answer(event: WorkflowEvent) -> bool:
+    """Whether a person's signal can have led to an event. A timer may fire while one is being applied."""
+    if isinstance(event, Decided):
+        return event.decision.by is not None
+    return isinstance(event, Voted | Granted) or (isinstance(event, Requested) and event.action != "cancel")
 
 
 def _is_long(event: MessageReceived | Replied | SignalRefused) -> bool:

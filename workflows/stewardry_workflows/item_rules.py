@@ -2,13 +2,31 @@
 
 from datetime import datetime
 
-from stewardry.items import Approval, Callback, Decision, Handover, Item, Outage, Question, Subtask, UnknownOutcome
+from stewardry.items import (
+    ABOUT_ONE_CALL,
+    Approval,
+    Callback,
+    Decision,
+    Handover,
+    Item,
+    Outage,
+    Question,
+    Subtask,
+    UnknownOutcome,
+)
 from stewardry.records.tasks import State
 from stewardry.records.values import format_duration
 from stewardry_policies import voting
 
 
-def state_of(items: list[Item]) -> tuple[State, str | None]:
+def holds_all(handovers: list[Handover], *, in_session: bool) -> bool:
+    """Whether nothing of a task may go on. A gateway's session is not held by the trouble of one call."""
+    return not all(each.outage or (in_session and each.cause in ABOUT_ONE_CALL) for each in handovers)
+
+
+def state_of(items: list[Item], *, in_session: bool = False) -> tuple[State, str | None]:
+    if in_session and not items:
+        return "waiting_input", None
     if stops := [item for item in items if isinstance(item, Handover | UnknownOutcome)]:
         return "paused", stops[0].reason
     if any(isinstance(item, Approval) for item in items):
@@ -36,7 +54,9 @@ def why_overdue(item: Callback) -> str:
     )
 
 
-def stops_the_task(approval: Approval, decision: Decision) -> bool:
+def stops_the_task(approval: Approval, decision: Decision, *, in_session: bool) -> bool:
+    if in_session and decision.by in approval.ballot.user:  # A caller that takes a call back holds up no others.
+        return False
     if decision.outcome == "expired" and approval.terms.on_expiry == "pause":
         return True
     return decision.outcome in ("rejected", "expired") and approval.terms.on_reject == "pause"

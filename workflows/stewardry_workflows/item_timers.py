@@ -18,10 +18,11 @@ class ItemTimers:
         due: Callable[[str, datetime], None],
         ended: Callable[[str, Decision], None],
         put_off: Callable[[str, datetime], None],
+        tenant: str | None,
     ) -> None:
         self._due, self._ended = due, ended
         self._running: dict[str, asyncio.Task[None]] = {}
-        self.children = Children(event_buffer, put_off)
+        self.children = Children(event_buffer, put_off, tenant)
 
     def start(self, item: Item) -> None:
         """Start a sub-task, or set an item's timer in place of any that it had."""

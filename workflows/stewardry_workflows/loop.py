@@ -7,7 +7,7 @@ whenever it is not in an activity, which is what continue-as-new does.
 import asyncio
 from typing import assert_never
 
-from stewardry.items import Approval, Handover, Question
+from stewardry.items import Approval, Question
 from stewardry.temporal.protocol import CallRef, Complete, Fail, Run, Wait
 from stewardry_workflows.activity_calls import Activities
 from stewardry_workflows.task_state import TaskState
@@ -48,14 +48,15 @@ async def run_call(task_state: TaskState, activities: Activities, call: CallRef,
 
     False if the task is spoken to while it waits for approval. The approval stays open, and `plan` answers first.
     """
-    item = call.approval or call.wait or await activities.act(call, resumed=False)
+    item = call.approval or call.wait or await activities.act(call)
 
     def has_unread_input() -> bool:
         return attentive and isinstance(item, Approval) and task_state.has_unread_input
 
     while item:
+        task_state.note_wait(call, item)
         await activities.tool_waits.wait(item, unless=has_unread_input)
         if has_unread_input():
             return False
-        item = await activities.act(call, resumed=isinstance(item, Handover) and not item.hold)
+        item = await activities.act(call)
     return True

@@ -46,8 +46,8 @@ class SignalHandlers:
         self._turn = asyncio.Lock()
         self._delivered: set[str] = set()
         self._taking = 0
-        self._decisions = 0
-        self._with_later_keys = 0
+        self._decisions = self._finishes = 0
+        self._with_later_keys = self._with_attachments = 0
         self._messages_behind = 0
         """How many messages wait for their turn."""
 
@@ -78,6 +78,7 @@ class SignalHandlers:
                 signal = read(SIGNALS[name], payload, f"The payload of {name}")
                 self._ensure_keys_known(name, signal)
                 await self._ensure_signed(clean(delivery[:100]), name, signal)
+                self._task_state.event_buffer.delivery = clean(delivery[:100])
                 return await self._apply(signal)
             except (InvalidInput, Refused) as refusal:
                 sent = " ".join(payload.payload.data[:2000].decode(errors="replace") for payload in payloads[:5])
@@ -88,6 +89,7 @@ class SignalHandlers:
                 self._task_state.event_buffer.append(event)
                 return reason
             finally:
+                self._task_state.event_buffer.delivery = None
                 self._taking -= 1
 
     def _ensure_keys_known(self, name: str, signal: Signal) -> None:
@@ -99,6 +101,10 @@ class SignalHandlers:
             self._with_later_keys += 1
             if not (workflow.patched("seen") or workflow.patched(f"seen-{self._with_later_keys}")):
                 raise InvalidInput(f"The payload of {name} is not valid: {min(later)} is not a known key.")
+        if "attachments" in signal.model_fields_set:
+            self._with_attachments += 1
+            if not (workflow.patched("attachments") or workflow.patched(f"attachments-{self._with_attachments}")):
+                raise InvalidInput(f"The payload of {name} is not valid: attachments is not a known key.")
 
     async def _ensure_signed(self, delivery: str, name: str, signal: Signal) -> None:
         """Refuse a signal that decides something and lacks a signature that its task demands."""
@@ -216,7 +222,7 @@ class SignalHandlers:
 
     def _edit(self, approval: Approval, signal: Approve, reviewed: Reviewed) -> None:
         vote = voting.vote_of(approval.ballot, signal.by, signal.roles, signal.note)
-        voting.ensure_entitled(approval.ballot, vote, "edit this call", approval.terms)
+        voting.ensure_may_edit(approval, vote)
         successor = reviewed.approval
         ballot = voting.after_edit(approval.ballot, successor.ballot.needs if successor else Needs(demands=()), vote)
         edit = Decision(outcome="edited", by=signal.by, note=signal.note, arguments=reviewed.arguments)
@@ -234,14 +240,8 @@ class SignalHandlers:
             self._task_state.decide(approval.id, edit.model_copy(update={"outcome": "approved", "ballot": ballot}))
 
     def _reject(self, signal: Reject) -> None:
-        """Reject an approval.
-
-        One no is enough, from anyone whose yes would count. The task's own user may always withdraw a call.
-        """
         approval = self._item(signal.id, Approval)
-        vote = voting.vote_of(approval.ballot, signal.by, signal.roles)
-        if not vote.own:
-            voting.ensure_entitled(approval.ballot, vote, "reject this call", approval.terms)
+        voting.ensure_may_reject(approval, voting.vote_of(approval.ballot, signal.by, signal.roles))
         self._task_state.decide(approval.id, Decision(outcome="rejected", by=signal.by, note=signal.note))
 
     async def _resolve(self, signal: Resolve) -> None:
@@ -287,19 +287,22 @@ class SignalHandlers:
     def _message(self, signal: Message) -> MessageReceived | None:
         task_state = self._task_state
         # A reset applies the same messages in the same order, which gives them the same ids again.
-        message_id = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by)
-        remark = Remark(text=signal.text, by=signal.by)
+        files = tuple(signal.attachments or ())
+        message_id = GIVEN + signal.id if signal.id else digest(task_state.messages, signal.text, signal.by, *files)
+        remark, with_files = Remark(text=signal.text, by=signal.by), " ".join([message_id, *files])
         if signal.item:
             if signal.item not in task_state.items and task_state.answered.get(signal.item) == Answer(
-                message=message_id, how=cut(str(remark), 300)
+                message=with_files, how=cut(str(remark), 300)
             ):
                 return None  # It is the very message that answered it, sent again.
             self._open(signal.item)
             self._ensure_not_ending()  # A question whose time is up ends its conversation.
         answers = next((each.id for each in task_state.questions if each.call and signal.item in (None, each.id)), None)
-        event = MessageReceived(step=task_state.step, id=message_id, text=signal.text, by=signal.by, answers=answers)
+        event = MessageReceived(
+            step=task_state.step, id=message_id, text=signal.text, by=signal.by, answers=answers, attachment_ids=files
+        )
         task_state.event_buffer.append(event)
-        task_state.add_message(message_id, remark, answers)
+        task_state.add_message(with_files, remark, answers)
         return event
 
     def _reply(self, signal: Reply) -> Replied:
@@ -344,6 +347,8 @@ class SignalHandlers:
 
     async def _finish(self, signal: Finish) -> None:
         task_state = self._task_state
+        self._finishes += 1
+        unsent = workflow.patched(f"unsent-{self._finishes}") and await task_state.event_buffer.unsent()
         # The ledger is asked too, since after a reset the workflow does not know of earlier writes.
         in_doubt = await task_state.event_buffer.has_writes_in_doubt()
         await self._ensure_seen(signal.item, signal.seen)
@@ -354,6 +359,8 @@ class SignalHandlers:
             raise Refused("A write is in flight. Finish the task once it has settled.")
         if in_doubt or task_state.unknown:
             raise Refused("A write's outcome is unknown. Resolve or complete it first, or cancel the task.")
+        if unsent:
+            raise Refused(unsent)
         task_state.event_buffer.append(Requested(step=task_state.step, action="finish", by=signal.by))
         latest = next((each.text for each in task_state.questions if not each.call), task_state.reply)
         reason = f"Finished by {signal.by}." if signal.by else "Finished on request."

@@ -15,7 +15,7 @@ from temporalio.exceptions import (
     is_cancelled_exception,
 )
 
-from stewardry.temporal import protocol
+from stewardry.temporal import fairness, protocol
 
 Reply = TypeVar("Reply")
 
@@ -34,8 +34,8 @@ class TaskQueues:
     If nobody polls that queue any more, the task goes on with whichever workers poll the shared one.
     """
 
-    def __init__(self, agent: str) -> None:
-        self._fairness_key = agent.encode()[:64].decode(errors="ignore") or None
+    def __init__(self, agent: str, tenant: str | None) -> None:
+        self._fairness_key = fairness.key(agent, tenant)
         self._given_back = 0
         preferred: str | None = workflow.memo_value(protocol.PREFERRED_QUEUE, None)
         self._in_turn = [preferred, None] if preferred else [None]
@@ -108,4 +108,4 @@ def _priority(name: str, request: object) -> int:
     """Writes and whatever an answer needs go first, then reads, and then model calls, at Temporal's default."""
     if name in (protocol.PLAN, protocol.WRAP_UP):
         return 3
-    return 2 if isinstance(request, protocol.ActRequest) and not request.writes else 1
+    return 2 if name == protocol.SERVE or (isinstance(request, protocol.ActRequest) and not request.writes) else 1

@@ -12,6 +12,7 @@ from stewardry.items import (
     Approval,
     Callback,
     Cause,
+    ConsentRequest,
     Decision,
     Handover,
     Item,
@@ -26,12 +27,13 @@ from stewardry.records.checkpoints import Checkpoint, Rollback
 from stewardry.records.events import Alert, Asked, Chased, Decided, StateChanged, Voted
 from stewardry.records.outages import OutageWait
 from stewardry.records.tasks import Status
-from stewardry.records.values import Json, Record, cut
-from stewardry.temporal.protocol import Deadline, Plan, Recorded
+from stewardry.records.tenants import Tenant
+from stewardry.records.values import Json, Record, cut, is_falsy
+from stewardry.temporal.protocol import CallRef, Deadline, Plan, Recorded
 from stewardry_policies import voting
 from stewardry_workflows.deadline_timer import DeadlineTimer
 from stewardry_workflows.event_buffer import EventBuffer
-from stewardry_workflows.item_rules import state_of, stops_the_task, why_overdue, with_deadline
+from stewardry_workflows.item_rules import holds_all, state_of, stops_the_task, why_overdue, with_deadline
 from stewardry_workflows.item_timers import ItemTimers
 
 _REMEMBERED = 20
@@ -64,7 +66,10 @@ class Snapshot(Record):
     answered: dict[str, Answer] = Field(default_factory=dict)
     checkpoints: tuple[Checkpoint, ...] = ()
     agent: str = ""
+    tenant: Tenant = None
+    session: bool = Field(default=False, exclude_if=is_falsy)
     outages: dict[str, OutageWait] = Field(default_factory=dict)
+    handed_over: tuple[tuple[int, int], ...] = Field(default=(), exclude_if=is_falsy)
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,13 @@ def history_is_long() -> bool:
 class TaskState:
     def __init__(self, event_buffer: EventBuffer, snapshot: Snapshot) -> None:
         self.event_buffer, self.agent, self.outages = event_buffer, snapshot.agent, dict(snapshot.outages)
+        self.tenant, self.is_session = snapshot.tenant, snapshot.session
         self.state, self.reason = snapshot.status.state, snapshot.status.reason
         self.step, self.reply = snapshot.status.step, snapshot.status.reply
         self.items: dict[str, Item] = {item.id: item for item in snapshot.status.pending}
         self.decided = dict(snapshot.decided)
+        self.handed_over = set(snapshot.handed_over)
+        """The step and position of each call whose trouble a person has been handed since it was last tried."""
         self.answered = dict(snapshot.answered)
         """The questions that are closed, which have no decision."""
         self.messages, self.resumes, self.grants = snapshot.messages, snapshot.resumes, snapshot.grants
@@ -101,7 +109,7 @@ class TaskState:
         self.ending: End | None = None
         self.waiting = 0
         """How many parts of the loop are waiting here."""
-        self.timers = ItemTimers(event_buffer, self._on_due, self._on_subtask_end, self._put_off)
+        self.timers = ItemTimers(event_buffer, self._on_due, self._on_subtask_end, self._put_off, snapshot.tenant)
         self.rollbacks = 0
         self.stale = False
         """Whether the journal has gone back since the latest plan began, so that nothing of that plan may be done."""
@@ -123,7 +131,10 @@ class TaskState:
         return Snapshot(
             status=self.status(),
             agent=self.agent,
+            tenant=self.tenant,
+            session=self.is_session,
             outages=self.outages,
+            handed_over=tuple(sorted(self.handed_over)),
             messages=self.messages,
             resumes=self.resumes,
             pausing=self.pausing,
@@ -152,6 +163,10 @@ class TaskState:
             item.id for item in self.items.values() if isinstance(item, UnknownOutcome) and item.idempotency_key == key
         ]
 
+    def note_wait(self, call: CallRef, item: Item) -> None:
+        if isinstance(item, Handover) and not item.hold:
+            self.handed_over.add((call.step, call.position))
+
     def advance(self, plan: Plan) -> None:
         self.step, self.reply = plan.step, plan.reply or self.reply
         self.wraps_up = plan.wraps_up or self.wraps_up
@@ -174,20 +189,22 @@ class TaskState:
 
         A long history holds the loop here until the workflow has continued as new.
         """
-        await self._wait_until(lambda: not history_is_long() and not self.unknown)
+        await self.wait_until(lambda: not history_is_long() and not self.unknown)
 
     async def unless_paused(self) -> None:
-        await self._wait_until(lambda: True)
+        await self.wait_until(lambda: True)
 
     async def wait(self, item: Item, unless: Callable[[], bool] = lambda: False) -> None:
         """Open the item, and return once it is closed, or `unless` holds, and the task is not paused."""
         if not self.stale:
             self.open(item)
-        await self._wait_until(lambda: item.id not in self.items or unless())
+        await self.wait_until(lambda: item.id not in self.items or unless())
 
-    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+    async def wait_until(self, condition: Callable[[], bool]) -> None:
+        """Return once a condition holds, and the task is neither paused nor ending."""
+
         def free() -> bool:
-            return condition() and all(handover.outage for handover in self.handovers) and not self.ending
+            return condition() and not holds_all(self.handovers, in_session=self.is_session) and not self.ending
 
         self.waiting += 1
         try:
@@ -224,7 +241,7 @@ class TaskState:
         self.event_buffer.append(Decided(step=self.step, id=item_id, decision=decision))
         if successor:
             self.open(successor)
-        if isinstance(item, Approval) and stops_the_task(item, decision):
+        if isinstance(item, Approval) and stops_the_task(item, decision, in_session=self.is_session):
             self._hand_over("not_approved", f"The call to {item.tool} was not approved: {decision}.")
         for waiting in list(self.items.values()) if decision.outcome == "resumed" else ():
             if isinstance(waiting, Question | Callback):
@@ -265,7 +282,7 @@ class TaskState:
             for item in list(self.items.values()):
                 if not (isinstance(item, Subtask) and item.task in rollback.subtasks):
                     self._remove(item.id)
-            self.decided, self.answered = {}, {}
+            self.decided, self.answered, self.handed_over = {}, {}, set()
             self.open(rollback.handover)
 
     def apply_stored_decisions(self, standing: dict[str, Decision]) -> None:
@@ -349,7 +366,7 @@ class TaskState:
                 self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Handover):
             self.decide(item.id, Decision(outcome="resumed", note="The day has turned."))
-        elif isinstance(item, Sleep):
+        elif isinstance(item, Sleep | ConsentRequest):
             self.decide(item.id, Decision(outcome="expired"))
         elif isinstance(item, Question) and not self.handovers:
             self.end("completed", reason="The conversation went idle.", output=item.text)
@@ -375,7 +392,7 @@ class TaskState:
     def _publish(self) -> None:
         if self.ending:
             return
-        state, reason = state_of(list(self.items.values()))
+        state, reason = state_of(list(self.items.values()), in_session=self.is_session)
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
             self.event_buffer.append(StateChanged(step=self.step, state=state, reason=reason))

@@ -49,9 +49,9 @@ class ToolWaits:
         if item is None:
             self._at_servers.discard(call)
 
-    def leaves_work(self, last: Item | None) -> bool:
-        """Whether a server may be at work for a task that ends now. `last` is what its latest write waits on."""
-        return bool(self._at_servers or is_polled(last)) and self._is_heeded()
+    def leaves_work(self, last: list[Item | None]) -> bool:
+        """Whether a server may be at work for a task that ends now. `last` is what its latest writes wait on."""
+        return bool(self._at_servers or any(map(is_polled, last))) and self._is_heeded()
 
     def _is_heeded(self) -> bool:
         """False where a worker of an earlier release has taken the item for an ordinary one."""

@@ -22,7 +22,8 @@ async def act(runtime: Runtime, request: ActRequest, attempt: ActivityAttempt) -
         except Postponed as postponed:
             return Acted(wait=postponed.item, fault=postponed.fault)
         except ToolsUnlisted as error:
-            return Acted(wait=attempt.handover(request.task, request.step, "tool", error.message), fault=error.fault)
+            handover = attempt.handover(request.task, request.step, error.why, error.message)
+            return Acted(wait=handover, fault=error.fault)
     # A call that is made while an approval waits may have withdrawn it.
     return Acted(decided=await runtime.database.read(items.withdrawn, request.task) if loaded.call.meanwhile else {})
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from stewardry.errors import InvalidInput
 from stewardry.items import Item
 from stewardry.records.calls import Call, Result
-from stewardry.store import calls, tasks
+from stewardry.store import calls, knowledge, tasks
 from stewardry.store.session import Session
 from stewardry_activities.act import links
 from stewardry_activities.act.execution import Execution
@@ -26,6 +26,8 @@ async def run(execution: Execution, tool: BuiltinTool) -> Result | Item | None:
             return
         result = make if isinstance(make, Result) else await _or_mistake(make(sql, ctx, call))
         await calls.finish(sql, ctx.key, call, execution.with_edit(result), attempt=ctx.attempt.number)
+        if result.untrusted:
+            await knowledge.taint(sql, ctx.key, call.tool, call.step)
 
     if objection := await execution.authorization.gate_objects():
         return objection

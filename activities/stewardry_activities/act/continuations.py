@@ -72,8 +72,8 @@ async def _send_again(
     execution.continuation = continuation
     outcome = await run(execution)
     if isinstance(outcome, Result) and outcome.status != "pending":
-        untrusted = outcome.untrusted or ctx.untrusted(
-            call.tool
-        )  # Also if it did not run, the model reads its questions.
-        return questions.with_what_was_asked(outcome, continuation).model_copy(update={"untrusted": untrusted})
+        # Also if it did not run, the model reads its questions.
+        trust = {"untrusted": outcome.untrusted or ctx.untrusted(call.tool)}
+        trust["to_seal"] = outcome.to_seal or bool(continuation.asked and (call.with_handles or ctx.sealed(call.tool)))
+        return questions.with_what_was_asked(outcome, continuation).model_copy(update=trust)
     return outcome

@@ -6,9 +6,10 @@ stored or with an item to wait on. So it is safe to run again after a crash, an 
 
 from stewardry.items import Item
 from stewardry.records.calls import Result
+from stewardry.records.credentials import NO_CREDENTIAL
 from stewardry.store.calls import LoadedCall
 from stewardry_activities import tracing
-from stewardry_activities.act import builtin, callbacks, continuations, read, results, sleep, subtasks, write
+from stewardry_activities.act import builtin, callbacks, consent, continuations, read, results, sleep, subtasks, write
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.crash_guard import CrashGuard
@@ -46,6 +47,8 @@ async def _carry_out(execution: Execution) -> Result | Item | None:
     ctx, call = execution.ctx, execution.call
     if builtin_tool := builtin_tools(ctx).get(call.tool):
         return await builtin.run(execution, builtin_tool)
+    if refused := await consent.refusal(execution):
+        return refused
     tool = ctx.version.tools[call.tool]
     if (tool.subagent or call.writes) and (skipped := await _skipped(execution)):
         return skipped
@@ -55,6 +58,8 @@ async def _carry_out(execution: Execution) -> Result | Item | None:
         outcome = await callbacks.completion(ctx, call, outcome)
     if not isinstance(outcome, Result):
         return outcome
+    if outcome.needs_person and outcome.code == NO_CREDENTIAL and execution.awaits_credential:
+        return ctx.handover("credential", f"The tool {call.tool} could not go on. {outcome.message}", call.step)
     if outcome.needs_person and not execution.resumed:
         return ctx.handover("tool", f"The tool {call.tool} needs a person: {outcome.message}", call.step)
     return execution.with_edit(outcome)

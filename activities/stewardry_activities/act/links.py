@@ -19,5 +19,7 @@ async def run(execution: Execution) -> Result | Item:
     reader = replace(runner, tool=runner.tool.model_copy(update={"risk": "read"}), link=call.arguments["uri"])
     outcome = await read.send(execution, reader)
     if isinstance(outcome, Result):
-        return outcome.model_copy(update={"untrusted": ctx.untrusted(runner.tool.name)})
+        return outcome.model_copy(
+            update={"untrusted": ctx.untrusted(runner.tool.name), "to_seal": bool(ctx.sealed(runner.tool.name))}
+        )
     return outcome

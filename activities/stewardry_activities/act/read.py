@@ -24,7 +24,7 @@ async def run(execution: Execution) -> Result | Item:
 
 async def send(execution: Execution, runner: ToolRunner) -> Result | Item:
     """Make a read that the gate has allowed."""
-    await execution.wait_for_turn()
+    await execution.wait_for_turn(runner)
     stopwatch = Stopwatch()
     try:
         async with execution.ctx.unless_halted(), execution.guard.around(runner) as guarded:

@@ -9,7 +9,7 @@ from stewardry.records.calls import Call, Result, Settlement
 from stewardry.records.continuations import Continuation
 from stewardry.store import continuations
 from stewardry.tools import ToolContext
-from stewardry_activities.act import questions
+from stewardry_activities.act import attachments, questions
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_activities.tools import large_results
 from stewardry_activities.tools.runner import ToolRunner
@@ -54,6 +54,7 @@ class ServerCall:
             again = Continuation(id=uuid4().hex, asked=known.asked, rounds=known.rounds, losses=known.losses + 1)
             result = Result(status="pending", continuation=again)
         settlement = settlement.model_copy(update={"result": result, "abandoned": lost})
+        settlement = await attachments.stored_in(self.ctx, self.call, settlement)
         await self.ctx.database.write(continuations.end, self.ctx.key, self.call, known, settlement)
         return True
 

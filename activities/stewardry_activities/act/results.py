@@ -1,6 +1,7 @@
 """Storing a call's result: shaped as the agent file says, and with all that the runtime learns from it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from pydantic import TypeAdapter, ValidationError
@@ -12,8 +13,9 @@ from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.large_values import is_large, off_loop
 from stewardry.records.values import Json, as_text, picked
 from stewardry.records.versions import Tool
-from stewardry.store import calls, knowledge
+from stewardry.store import calls, knowledge, sealed_texts
 from stewardry.store.session import Session
+from stewardry_activities.act import attachments, sealing
 from stewardry_activities.builtin_tools import read_link
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import facts
@@ -22,6 +24,7 @@ _TIME = TypeAdapter(datetime)
 
 
 async def keep(ctx: TaskContext, call: Call, result: Result, latency_ms: int) -> None:
+    result = await attachments.stored(ctx, call, result)
     journal, known = ctx.attempt.journal, ctx.attempt.journal.known
     journal.advance(known, await ctx.database.change(store, ctx, call, result, latency_ms, known))
 
@@ -36,17 +39,25 @@ async def store(
     shown = result
     if tool and not result.cached:
         shown = await off_loop(shaped, tool, result) if tool.pick and is_large(result.data) else shaped(tool, result)
-    summarised = await calls.summary(shown)
-    if taints or lifts:
+    sealed = await sealing.seal(sql, ctx, call, shown, result.suggestion)
+    summarised = replace(await calls.summary(shown), sealed=sealed.sources)
+    private = tool is not None and ctx.private(call.tool)
+    if taints or lifts or private or sealed.texts:
         await sql.begin()
-    checkpoint = await calls.finish(
-        sql, ctx.key, call, shown, attempt=ctx.attempt.number, latency_ms=latency_ms, known=known, summarised=summarised
-    )
-    if checkpoint and taints:
+    how = {"attempt": ctx.attempt.number, "latency_ms": latency_ms}
+    checkpoint = await calls.finish(sql, ctx.key, call, sealed.result, **how, known=known, summarised=summarised)
+    if checkpoint is None:
+        return None
+    await sealed_texts.save(sql, ctx.root, sealed.texts, of_error=result.status != "ok")
+    if taints:
         await knowledge.taint(sql, ctx.key, call.tool, call.step)
-    if checkpoint and tool and lifts:
+    if private:
+        await knowledge.note_private(sql, ctx.root, ctx.key, call.tool, call.step)
+    if tool and lifts:
         filled = call.model_copy(update={"arguments": with_defaults(tool, call.arguments)})
-        await knowledge.lift(sql, ctx.key, list(facts.lift(lifts, filled, result.data, ctx.user)))
+        hidden = {"sealed": bool(sealed.texts or call.with_handles or ctx.sealed(call.tool))}
+        lifted = [fact.model_copy(update=hidden) for fact in facts.lift(lifts, filled, result.data, ctx.user)]
+        await knowledge.lift(sql, ctx.key, lifted)
     return checkpoint
 
 

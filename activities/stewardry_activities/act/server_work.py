@@ -12,7 +12,7 @@ from stewardry.records.calls import Result
 from stewardry.records.continuations import Continuation
 from stewardry.store import calls, continuations, ledger, tasks
 from stewardry.temporal.protocol import AbandonRequest
-from stewardry_activities.act import callbacks, questions
+from stewardry_activities.act import callbacks, consent, questions
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.act.relay import LEASE, Relay, ServerCall
 from stewardry_activities.attempt import Postponed
@@ -75,6 +75,8 @@ async def _ask_server(execution: Execution, known: Continuation) -> Item | None:
         return wait_for(execution, continuation)
     if await at_server.end(known, settlement):
         return None
+    if request := await consent.to_go_on(execution):
+        return request
     error = settlement.result.message or ""
     handover = ctx.handover(
         "tool", f"The server that works on {call.tool} cannot be asked about it: {error}", call.step
@@ -88,7 +90,7 @@ async def _server_call(execution: Execution) -> ServerCall:
     ctx, call = execution.ctx, execution.call
     attempts = await ctx.database.read(ledger.attempts, ctx.key, call) if call.writes else []
     tool = recovery.safest(ctx.version.tools[call.tool], ctx.deployed.version.tools.get(call.tool))
-    return ServerCall(ctx, call, ctx.deployed.bind(tool), execution.tool_context, recovery.is_resend(attempts))
+    return ServerCall(ctx, call, ctx.bind(tool), execution.tool_context, recovery.is_resend(attempts))
 
 
 async def abandon(runtime: Runtime, request: AbandonRequest) -> None:

@@ -3,11 +3,11 @@
 from stewardry.items import Handover, Item, Subtask, item_id
 from stewardry.records.calls import Call, Result, idempotency_key
 from stewardry.records.steps import Allowance
-from stewardry.records.tasks import Ancestor, Task, task_key
-from stewardry.records.values import cut, format_duration
+from stewardry.records.tasks import Ancestor, Task, fitted_id, task_key
+from stewardry.records.values import as_text, cut, format_duration
 from stewardry.records.versions import SubAgent
 from stewardry.records.working_state import brief
-from stewardry.store import knowledge, ledger, steps, tasks
+from stewardry.store import attachments, calls, knowledge, ledger, steps, tasks
 from stewardry.store.session import Session
 from stewardry.temporal.protocol import Opening
 from stewardry_activities.act.execution import Execution
@@ -16,7 +16,7 @@ from stewardry_activities.tools.runner import ToolRunner, success
 
 
 def _name(ctx: TaskContext, call: Call) -> str:
-    return f"{ctx.task.id[:800]}-sub-{idempotency_key(ctx.key, call.step, call.position)[:8]}"
+    return fitted_id(ctx.task.id[:800], f"-sub-{idempotency_key(ctx.key, call.step, call.position)[:8]}")
 
 
 async def started(ctx: TaskContext, call: Call) -> Task | None:
@@ -79,6 +79,7 @@ async def _create(sql: Session, ctx: TaskContext, call: Call, subagent: SubAgent
         await tasks.create(sql, key, Opening(id=name, agent=subagent.agent, goal=goal, user=parent.user, terms=terms))
         await tasks.adopt(sql, key, lineage, parent.taint and f"{parent.taint} of {parent.id}")
         await knowledge.inherit(sql, key, parent.key)
+        await attachments.set_goal(sql, key, await attachments.pass_on(sql, parent.key, key, goal))
     child = await tasks.by_key(sql, key)
     assert child is not None
     return child
@@ -87,21 +88,20 @@ async def _create(sql: Session, ctx: TaskContext, call: Call, subagent: SubAgent
 async def _result(ctx: TaskContext, child: Task, trouble: str | None) -> Result:
     if child.state == "completed":
         short = "A review found that it has not met its goal." if child.goal_met is False else None
-        return success(child.output).model_copy(update={"message": short})
+        files = await ctx.database.change(attachments.pass_on, child.key, ctx.key, as_text(child.output))
+        return success(child.output).model_copy(update={"message": short, "attachments": tuple(files)})
     ended = trouble or (
         f"is {child.state}: {child.reason or 'no reason is known'}" if child.closed else "was terminated"
     )
     # The model must not take a failure to mean that nothing has happened.
     hidden = {name for tool in ctx.version.tools.values() for name in tool.bind}
-    writes = [
-        {
-            "tool": write.tool,
-            "arguments": brief({name: value for name, value in write.arguments.items() if name not in hidden}),
-            "landed": write.landed or "unknown",
-        }
-        for key in await ctx.database.read(tasks.family, child.key)
-        for write in await ctx.database.read(ledger.sent, key)
-    ]
+    writes = []
+    for key in await ctx.database.read(tasks.family, child.key):
+        for write in await ctx.database.read(ledger.sent, key):
+            loaded = await ctx.database.read(calls.load, key, write.step, write.position)
+            arguments = (loaded and loaded.call.with_handles) or write.arguments
+            shown = brief({name: value for name, value in arguments.items() if name not in hidden})
+            writes.append({"tool": write.tool, "arguments": shown, "landed": write.landed or "unknown"})
     return Result(
         status="error",
         code="timeout" if trouble else "subtask_failed",

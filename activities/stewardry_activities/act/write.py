@@ -11,7 +11,7 @@ from stewardry.items import Handover, Item, UnknownOutcome
 from stewardry.records.calls import Attempt, Basis, Call, Result, Settlement, doubts
 from stewardry.records.versions import Tool
 from stewardry.store import failures, ledger
-from stewardry_activities.act import callbacks, write_check
+from stewardry_activities.act import callbacks, write_accounts, write_check
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.act.write_attempt import WriteAttempt
 from stewardry_activities.attempt import Postponed
@@ -40,6 +40,8 @@ async def run(execution: Execution) -> Result | Item:
     attempts, read_at, mended = execution.loaded.attempts, execution.loaded.read_at, execution.resumed
     while True:
         move = await _next_move(execution, tool, attempts, mended=mended)
+        if isinstance(move, Result) and attempts[-1].unknown_outcome_id(ctx.key) in execution.loaded.decisions:
+            return move.model_copy(update={"resolved": True})
         if isinstance(move, recovery.Send):
             left = recovery.key_time_left(tool, attempts).total_seconds() if move.basis == "key" else math.inf
             move = await _send(execution, tool, move.basis, attempts, key_expires=read_at + left)
@@ -60,14 +62,21 @@ async def _attempt(
         _wait_out_retry_after(execution, earlier)
     if basis in ("key", "check") and not execution.ctx.attempt.retry:
         await asyncio.sleep(backoff(min(len(earlier), recovery.KEY_RESENDS)))
-    await execution.wait_for_turn()
+    await execution.wait_for_turn(runner)
     try:
-        await runner.source.connect(writing=True)
+        await runner.connect(writing=True)
         # A resend under the key has no precheck, since the attempt in doubt may itself have changed what that reads.
         refusal = basis != "key" and await precheck.refusal(execution.ctx, execution.call, execution.guard.around)
+        if refusal:
+            return refusal
+        if runner.credentials.used and precheck.applies(execution.ctx, execution.call):
+            await runner.connect(writing=True)  # That took time, in which a credential may have changed.
+        if basis in ("key", "check") and (why := await write_accounts.changed(execution, runner.credentials, earlier)):
+            return _cannot_resend(execution, earlier, why)
+        await write_accounts.keep(execution, runner.credentials, len(earlier) + 1)
         attempt = WriteAttempt(execution, replace(runner, tool=tool), basis, earlier, key_expires)
         # From the claim to the record of its outcome, nothing is left half done by the activity being cancelled.
-        return refusal or await asyncio.shield(execution.ctx.runtime.detach(attempt.run()))
+        return await asyncio.shield(execution.ctx.runtime.detach(attempt.run()))
     except Unsent as error:
         raise _NotClaimed(runner.failed(error)) from None
 
@@ -108,6 +117,8 @@ async def _send(
             return await execution.fail(ended)
         case Settlement() | None:
             return None
+        case UnknownOutcome():
+            return ended
     if in_doubt and not (isinstance(ended, Handover) and ended.hold):
         why = execution.guard.objection or "the task is ending, or the tool or policy changed"
         return _cannot_resend(execution, earlier, why)

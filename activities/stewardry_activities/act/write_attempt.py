@@ -20,6 +20,7 @@ from stewardry.records.events import WriteClaimed
 from stewardry.store import earlier_writes, late_outcomes, ledger, sweeps, tasks
 from stewardry.store.session import Session
 from stewardry.temporal import commands, protocol
+from stewardry_activities.act import attachments
 from stewardry_activities.act.execution import Execution
 from stewardry_activities.gate import inputs
 from stewardry_activities.retries import LISTEN_FOR_LATE_OUTCOME, Stopwatch
@@ -27,6 +28,7 @@ from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Unsent
 from stewardry_policies import recovery
 
+_WAIT_FOR_FILES = 1.0
 _WAIT_FOR_SWEEP = 300.0
 
 
@@ -66,7 +68,7 @@ class WriteAttempt:
         stopwatch = Stopwatch()
         settlement = await journal.announce(sent) or await self._send(send_by)
         journal.settle(sent.claim, settlement.outcome)
-        await self._settle(settlement, stopwatch.ms)
+        settlement = await self._settle_with_files(settlement, stopwatch.ms)
         if self._overdue:
             self._ctx.runtime.detach(self._record_late(self._overdue))
         return settlement
@@ -144,7 +146,19 @@ class WriteAttempt:
             settlement = await asyncio.wait_for(sending, LISTEN_FOR_LATE_OUTCOME)
         except TimeoutError:
             return
-        await self._settle(settlement, 0, late=True)
+        await self._settle_with_files(settlement, 0, late=True)
+
+    async def _settle_with_files(self, settlement: Settlement, latency_ms: int, *, late: bool = False) -> Settlement:
+        """Record an outcome and store its files. If those are slow to read, the outcome does not wait for them."""
+        if not settlement.result.attachments:
+            await self._settle(settlement, latency_ms, late=late)
+            return settlement
+        storing = self._ctx.runtime.detach(attachments.stored_in(self._ctx, self._execution.call, settlement))
+        stored, _ = await asyncio.wait([storing], timeout=_WAIT_FOR_FILES)
+        await self._settle(
+            storing.result() if stored else attachments.without_contents(settlement), latency_ms, late=late
+        )
+        return await storing
 
     async def _settle(self, settlement: Settlement, latency_ms: int, *, late: bool = False) -> None:
         """Record an outcome. If anyone has been asked about the write meanwhile, put their item right."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from stewardry.records.argument_defaults import with_defaults
+from stewardry.records.attachments import named_in
 from stewardry.records.calls import Attempt, Settlement
 from stewardry.records.events import WriteChecked
 from stewardry.records.values import as_text, cut
@@ -38,9 +39,16 @@ async def run(
         return recovery.Ask(reason, obstacle=settlement)
     if landed and ctx.untrusted(check):  # What it found becomes the write's result.
         await ctx.database.write(knowledge.taint, ctx.key, check, call.step)
+    if landed and ctx.private(check):
+        await ctx.database.write(knowledge.note_private, ctx.root, ctx.key, check, call.step)
     if checker := ctx.version.tools.get(check):
         fields = results.kept_of(checker, fields)
-    found = success(fields.get("result")).model_copy(update={"message": f"{check} confirmed that this call landed."})
+    files, message = (
+        named_in(as_text(fields.get("result")), answer.attachments),
+        f"{check} confirmed that this call landed.",
+    )
+    parts = {"message": message, "attachments": files, "to_seal": bool(ctx.sealed(check))}
+    found = success(fields.get("result")).model_copy(update=parts)
     return recovery.after_check(tool, attempts, found if landed else None)
 
 

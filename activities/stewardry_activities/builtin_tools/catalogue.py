@@ -4,9 +4,12 @@ from stewardry_activities.builtin_tools import (
     ask_and_escalate,
     describe_tool,
     find_tools,
+    intend,
+    open_attachment,
     read_link,
     read_result,
     set_phase,
+    unseal,
     withdraw,
     working_state,
 )
@@ -23,7 +26,10 @@ _ALL = [
     describe_tool.DESCRIBE_TOOL,
     read_result.READ_RESULT,
     read_link.READ_LINK,
+    open_attachment.OPEN_ATTACHMENT,
     withdraw.WITHDRAW,
+    intend.INTEND,
+    unseal.UNSEAL,
 ]
 
 
@@ -35,4 +41,5 @@ def builtin_tools(ctx: TaskContext) -> dict[str, BuiltinTool]:
 
     An agent's own tool of the same name comes first, so that a new built-in one breaks no agent.
     """
-    return {tool.name: tool for tool in _ALL if tool.exists(ctx) and tool.name not in ctx.version.tools}
+    of_its_kind = (tool for tool in _ALL if tool.in_gateways or not ctx.version.gateway)
+    return {tool.name: tool for tool in of_its_kind if tool.exists(ctx) and tool.name not in ctx.version.tools}

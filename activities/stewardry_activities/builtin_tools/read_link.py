@@ -8,6 +8,7 @@ from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.gate.inputs import deny
 
 HINT = "Use read_link to read what a link points to."
+DESCRIPTION = "Read what a link in a tool's result points to. A link is shown as [name at uri]."
 
 
 async def linking_tool(sql: Session, ctx: TaskContext, call: Call) -> str | None:
@@ -26,11 +27,10 @@ async def _judge(sql: Session, ctx: TaskContext, call: Call) -> Verdict:
 READ_LINK = BuiltinTool(
     name="read_link",
     parameters=taking("uri", uri={"type": "string", "maxLength": 8000}),
-    describe=lambda ctx, shape: (
-        "Read what a link in a tool's result points to. A link is shown as [name at uri]." if shape.links else None
-    ),
+    describe=lambda ctx, shape: DESCRIPTION if shape.links else None,
     exists=lambda ctx: ctx.deployed.servers,
     run=None,
     judge=_judge,
     in_order=False,
+    in_gateways=True,
 )

@@ -134,7 +134,7 @@ async def _everywhere(ctx: TaskContext, redactor: Redactor, wanted: str) -> list
         found += [] if redactor.handovers else [{"from": "user", "text": match["text"]} for match in matches]
         redactor.handovers.clear()  # It may be one that nobody has looked at yet.
     for call in await ctx.database.read(calls.containing, ctx.key, wanted, list(ctx.version.tools), _MATCHES + 1):
-        arguments = as_text(ctx.version.tools[call.tool].unbound(call.arguments))
+        arguments = as_text(ctx.version.tools[call.tool].unbound(call.with_handles or call.arguments))
         text = await _on(await _whole(ctx, redactor, call.id), text_of)
         matches = await _on(text, _matches, wanted, redactor, 1)
         if not matches and _pattern(wanted).search(arguments):

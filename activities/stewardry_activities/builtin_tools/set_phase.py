@@ -2,19 +2,21 @@
 
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.events import StateUpdated
+from stewardry.records.versions import AgentVersion
 from stewardry.store import events, knowledge
 from stewardry.store.session import Session
-from stewardry_activities.builtin_tools.tool import BuiltinTool, PromptShape, taking
+from stewardry_activities.builtin_tools.tool import BuiltinTool, taking
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies.gate import access
 
 
-def _describe(ctx: TaskContext, shape: PromptShape) -> str | None:
-    version, lines = ctx.version, []
-    for name in version.policy.phases[ctx.phase or ""].next:
+def description(version: AgentVersion, phase: str) -> str | None:
+    """None in a phase that leads to no other."""
+    lines = []
+    for name in version.policy.phases[phase].next:
         tools = [tool.name for tool in version.tools.values() if not access.unavailable(tool, name)]
         lines.append(f"- {name}, with {', '.join(tools[: version.context.tools]) or 'no tools'}")
-    opening = f"Move on to another phase, which has other tools. You are in {ctx.phase}, and can go to:"
+    opening = f"Move on to another phase, which has other tools. You are in {phase}, and can go to:"
     return "\n".join([opening, *lines]) if lines else None
 
 
@@ -32,7 +34,8 @@ SET_PHASE = BuiltinTool(
     name="set_phase",
     parameters=taking("phase", phase={"type": "string", "maxLength": 200}),
     exists=lambda ctx: ctx.phase,
-    describe=_describe,
+    describe=lambda ctx, shape: description(ctx.version, ctx.phase or ""),
     judge=_judge,
     run=_run,
+    in_gateways=True,
 )

@@ -4,12 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from stewardry.records import schemas
+from stewardry.records import coercion, schemas
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.values import JsonObject
 from stewardry.store.session import Session
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +24,10 @@ class PromptShape:
     """An earlier call waits for approval."""
     links: bool = False
     """A result has a link."""
+    handles: bool = False
+    """A message has a handle for sealed text."""
+    files: bool = False
+    """The task has an attachment that the model may be able to see."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,8 @@ class BuiltinTool:
     judge: Callable[[Session, TaskContext, Call], Awaitable[Verdict]] | None = None
     in_order: bool = True
     """Whether the calls after it in a reply must wait for it."""
+    in_gateways: bool = False
+    """Whether a gateway has it too. Most are about a prompt, which there is the caller's own."""
 
     def accept(self, arguments: JsonObject) -> JsonObject:
         """Coerce and validate the arguments that were written, and return the final ones. Raises `InvalidInput`."""

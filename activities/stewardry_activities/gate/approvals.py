@@ -6,7 +6,7 @@ from stewardry.config.policy import ImpactTool
 from stewardry.config.validation import key_path, suggest
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval
-from stewardry.records import schemas
+from stewardry.records import coercion, schemas
 from stewardry.records.argument_defaults import defaults_for, with_defaults
 from stewardry.records.ballots import Ballot, Demand, Needs
 from stewardry.records.calls import Call, Verdict
@@ -16,9 +16,9 @@ from stewardry.temporal.protocol import GrantRequest, Reviewed, ReviewRequest
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.crash_guard import CrashGuard
 from stewardry_activities.gate import inputs
+from stewardry_activities.gate.given_text import origins_of
 from stewardry_activities.runtime.runtime import Runtime
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion
 from stewardry_policies import voting
 from stewardry_policies.tool_policy import PLACEHOLDER
 
@@ -35,10 +35,12 @@ async def approval_for(ctx: TaskContext, call: Call, verdict: Verdict, approval_
         tool=call.tool,
         arguments=call.arguments,
         defaults=defaults_for(tool, call.arguments) if (tool := ctx.version.tools.get(call.tool)) else {},
+        origins=tuple(await origins_of(ctx, call)),
         reason=call.reason,
         impact=impact and cut(impact, _MAX_IMPACT),
         rule=verdict.rule,
         terms=terms,
+        undoes=call.undoes,
     )
     needs = verdict.needs or Needs(demands=(Demand.of(terms),))
     return voting.with_ballot(approval, Ballot(needs=needs, user=voting.names_of(ctx.user)))
@@ -123,7 +125,7 @@ async def review_grant(runtime: Runtime, request: GrantRequest) -> Reviewed:
     A grant takes the roles that approving a call to the tool would.
     """
     task, grant = await runtime.database.read(tasks.row, request.task), request.grant
-    version = await runtime.pinned(task.version) if task.version else (await runtime.deployed(task.agent)).version
+    version = await runtime.pinned(task.version) if task.version else (await runtime.deployed_for(task)).version
     grantable = [name for name, tool in version.tools.items() if tool.withheld or tool.phases is not None]
     if grant.tool not in grantable:
         others = f"those that can be are {cut(', '.join(grantable), 500)}" if grantable else "this agent withholds none"

@@ -2,24 +2,26 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from stewardry.items import Handover, item_id
 from stewardry.records.argument_defaults import with_defaults
-from stewardry.records.calls import Call, Verdict, idempotency_key
+from stewardry.records.calls import Call, Verdict, idempotency_key, sameness
+from stewardry.records.sealed_text import handles_in
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry.records.working_state import WorkingState
-from stewardry.store import calls, earlier_writes, items, knowledge, restores, steps
-from stewardry.store.session import Lookup, Session, Value
+from stewardry.store import calls, earlier_writes, gateway_sessions, items, knowledge, restores, steps
+from stewardry.store.session import Lookups, Session
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.gate import undo_approval
+from stewardry_activities.gate.intents import IntentLookups
 from stewardry_activities.plan import suspended_calls
 from stewardry_activities.runtime.task_context import PolicyLevel, TaskContext
 from stewardry_policies import gate
 from stewardry_policies.gate import grounding, rules
 from stewardry_policies.gate.earlier_writes import counted_as_repeats, looks_back, total_queries
-from stewardry_policies.gate.inputs import GateInputs
+from stewardry_policies.gate.inputs import GateInputs, deny
 
 
 def policies(ctx: TaskContext, name: str) -> list[tuple[PolicyLevel, AgentVersion]]:
@@ -42,9 +44,12 @@ def policies(ctx: TaskContext, name: str) -> list[tuple[PolicyLevel, AgentVersio
 
 
 def depends_on_other_tasks(ctx: TaskContext, call: Call) -> bool:
-    """Whether other tasks' writes can change a write's verdict. Sub-tasks may repeat each other's."""
+    """Whether other tasks' writes can change a write's verdict. Sub-tasks may repeat each other's.
+
+    So may the writes of a gateway's session, which run side by side.
+    """
     tools = [version.tools[call.tool] for _, version in policies(ctx, call.tool)]
-    return bool(call.undoes or ctx.ancestors) or any(map(looks_back, tools))
+    return bool(call.undoes or ctx.ancestors or ctx.task.terms.session) or any(map(looks_back, tools))
 
 
 def depends_on_earlier_calls(ctx: TaskContext, call: Call) -> bool:
@@ -69,46 +74,54 @@ async def judge(
             return call.verdict
         return suspended_calls.ONLY_READS if call.meanwhile else await builtin.judge(sql, ctx, judged)
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
-    lookups = _Lookups()
+    lookups = Lookups()
     common = _task_inputs(lookups, ctx, judged, vouched, resend)
     by_policy = [_policy_inputs(lookups, ctx, *policy, judged, resend) for policy in policies(ctx, call.tool)]
+    in_session = ctx.task.terms.session and call.writes and not resend
+    superseded = lookups.add(gateway_sessions.superseded(ctx.key, call.id)) if in_session else None
+    tools = [version.tools[call.tool] for _, version in policies(ctx, call.tool)]
+    intents = IntentLookups.if_needed(lookups, ctx, judged, tools)
     await sql.look_up(lookups)
-    findings = [verdict for complete in by_policy for verdict in gate.findings(complete(common()))]
+    if superseded and superseded.value:
+        return deny("session", "its session had ended, and its caller may have made it again since")
+    shared = await intents.added_to(common()) if intents else common()
+    findings = [verdict for complete in by_policy for verdict in gate.findings(complete(shared))]
     strictest = gate.strictest(*findings, *await undo_approval.findings(sql, ctx, call))
     return suspended_calls.restricted(ctx, call, strictest)
 
 
-class _Lookups(list[Lookup[Any]]):
-    def add(self, lookup: Lookup[Value]) -> Lookup[Value]:
-        self.append(lookup)
-        return lookup
-
-
 def _task_inputs(
-    lookups: _Lookups, ctx: TaskContext, call: Call, vouched: Collection[str], resend: bool
+    lookups: Lookups, ctx: TaskContext, call: Call, vouched: Collection[str], resend: bool
 ) -> Callable[[], GateInputs]:
     """Ask for what is the same under every policy. Returns what makes the inputs, once that has been looked up."""
-    task, root = ctx.task, ctx.levels[0].key
+    task, root = ctx.task, ctx.root
     tools = [version.tools[call.tool] for _, version in policies(ctx, call.tool)]
     reads_facts = any("facts" in (applied.rule.when or "") for tool in tools for applied in tool.rules)
     facts = lookups.add(knowledge.facts(task.key)) if reads_facts else None
     undone = lookups.add(earlier_writes.undone([call.undoes], task.key)) if call.undoes else None
     state = lookups.add(steps.working(task.key)) if ctx.version.strategy == "plan" and not call.undoes else None
-    lost = lookups.add(restores.lost(root)) if call.writes else None
-    same_write = None
+    lost = [lookups.add(restores.lost(root))] if call.writes else []
+    if call.writes and task.terms.session:
+        digest = sameness(call.tool, with_defaults(tools[0], call.arguments))
+        lost.append(lookups.add(restores.lost_by_caller(task.key, digest)))
+    same_writes = []
     if call.writes and not resend and (outcomes := _repeated_outcomes(ctx, call, tools)):
         arguments = with_defaults(tools[0], call.arguments)
-        same_write = lookups.add(earlier_writes.same_write(task.key, root, call, arguments, outcomes))
+        same_writes.append(lookups.add(earlier_writes.same_write(task.key, root, call, arguments, outcomes)))
+        if task.terms.session:
+            same_writes.append(lookups.add(gateway_sessions.same_write(task.key, call.id, outcomes)))
     return lambda: GateInputs(
         tool=ctx.version.tools[call.tool],
         mode=ctx.version.mode,
         arguments=call.arguments,
-        variables=ctx.rule_variables(facts.value if facts else {}),
+        variables=ctx.rule_variables((facts.value if facts else {}) | call.facts),
         granted=bool(call.undoes) or task.has_grant(call.tool),
-        taint=task.taint if (task.tainted_in or 0) < call.step else None,
-        same_write=same_write.value if same_write else None,
+        taint=ctx.taint_before(call.step),
+        sealed=[name for name, value in call.with_handles.items() if handles_in([name, value])],
+        unmasked=call.unmasked,
+        same_write=next((found.value for found in same_writes if found.value), None),
         key=idempotency_key(task.key, call.step, call.position),
-        lost=lost.value if lost else (),
+        lost=[write for found in lost for write in found.value],
         resend=resend,
         vouched=vouched,
         undone_by=next(iter(undone.value.values()), None) if undone else None,
@@ -131,15 +144,16 @@ def _repeated_outcomes(ctx: TaskContext, call: Call, tools: Sequence[Tool]) -> l
 
 
 def _policy_inputs(
-    lookups: _Lookups, ctx: TaskContext, level: PolicyLevel, version: AgentVersion, call: Call, resend: bool
+    lookups: Lookups, ctx: TaskContext, level: PolicyLevel, version: AgentVersion, call: Call, resend: bool
 ) -> Callable[[GateInputs], GateInputs]:
     """Ask for what one policy looks at. Returns what adds it to the task's inputs, once it has been looked up."""
     task, tool = ctx.key, version.tools[call.tool]
-    if level.phase not in version.policy.phases:  # Phases that a task cannot move through do not bind it.
+    phase = call.phase or level.phase
+    if phase not in version.policy.phases:  # Phases that a task cannot move through do not bind it.
         tool = tool.model_copy(update={"phases": None})
     call = call.model_copy(update={"arguments": with_defaults(tool, call.arguments)})
-    sources = grounding.sources(version) if tool.grounded else []
-    cited = {name for named in tool.grounded.values() for name in grounding.tools_of(named, version.tools) or sources}
+    trusted = grounding.sources(version) if tool.grounded else []
+    cited = {name for named in tool.grounded.values() for name in grounding.tools_of(named, version.tools) or trusted}
     evidence = lookups.add(calls.evidence(task, call.step, list(cited))) if cited else None
     made_before = lookups.add(calls.made_before(task, call, level.key)) if tool.max_calls and not call.undoes else None
     shadowed = gate.at_least(tool, version.mode).action == "shadow"
@@ -157,12 +171,12 @@ def _policy_inputs(
         tool=tool,
         arguments=call.arguments,
         mode=version.mode,
-        variables=replace(common.variables, phase=level.phase),
+        variables=replace(common.variables, phase=phase),
         granted=common.granted and (level.above is None or bool(call.undoes)),
         made_before=made_before.value if made_before else 0,
         missing=[required for required, succeeded in met if not succeeded.value],
         evidence=evidence.value if evidence else (),
-        sources=sources,
+        sources=trusted,
         earlier={name: total.value for name, total in totals.items()},
     )
 

@@ -14,6 +14,10 @@ from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 
 
+def applies(ctx: TaskContext, call: Call) -> bool:
+    return any(version.tools[call.tool].precheck for _, version in inputs.policies(ctx, call.tool))
+
+
 async def refusal(ctx: TaskContext, call: Call, guard: Guard) -> Result | None:
     """Run every policy's precheck, and return the call's result if one fails. Raises `Unsent` if one cannot be read."""
     passed: list[Precheck] = []
@@ -48,14 +52,14 @@ async def _holds(ctx: TaskContext, call: Call, precheck: Precheck, guard: Guard)
     reads_facts = "facts" in precheck.model_dump_json(include={"holds", "arguments"})
     facts = await ctx.database.read(knowledge.facts(ctx.key).run) if reads_facts else {}
     args = expressions.arguments(ctx.version.tools[call.tool], call.arguments)
-    variables = ctx.rule_variables(facts).for_cel | {"args": args}
+    variables = ctx.rule_variables(facts | call.facts).for_cel | {"args": args}
     shared = precheck.arguments is None
     arguments = call.arguments if shared else expressions.values(precheck.arguments or {}, variables)
     context = ctx.context(call)
     context = replace(context, idempotency_key=f"{context.idempotency_key}-precheck")
     read = await ctx.side_read(precheck.tool, arguments, context, guard, shared=shared)
     if read.outcome in ("unsent", "unknown"):
-        why = "" if ctx.untrusted(precheck.tool) else f": {read.result.message}"
+        why = "" if ctx.untrusted(precheck.tool) or ctx.sealed(precheck.tool) else f": {read.result.message}"
         raise Unsent(f"its precheck {precheck.tool} failed{why}", read.retry_after, passing=read.passing)
     if read.result.status != "ok":
         raise Unevaluable(f"{precheck.tool} gave no result: {read.result.message}")

@@ -3,30 +3,31 @@
 import asyncio
 import importlib.util
 import threading
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from stewardry.client.memory import Embedder
-from stewardry.config.agent import Embeddings, Model
+from stewardry.config.agent import Embeddings
+from stewardry.config.models import Model
 from stewardry.config.policy import Masking
 from stewardry.errors import InvalidInput, Unavailable
 from stewardry.records.versions import AgentVersion
 from stewardry_activities.models.errors import ModelError
-from stewardry_activities.models.transport import Transport
 from stewardry_policies import masking
 
-_TIMEOUT = timedelta(seconds=30)
 _loading = threading.Lock()
+Send = Callable[[Model, Sequence[str]], Awaitable[list[list[float]]]]
+"""Sends one request to an endpoint, and accounts for its cost."""
 
 
-def embedder(version: AgentVersion, transport: Transport, mask: Masking | None = None) -> Embedder | None:
+def embedder(version: AgentVersion, send: Send, mask: Masking | None = None) -> Embedder | None:
     settings = version.memory and version.memory.embeddings
     if not settings:
         return None
-    return _Local(settings) if settings.local else _Remote(settings, transport, mask or version.policy.mask)
+    model = settings.remote
+    return _Remote(model, settings.similarity, send, mask or version.policy.mask) if model else _Local(settings)
 
 
 def ensure_installed(settings: Embeddings) -> None:
@@ -37,17 +38,16 @@ def ensure_installed(settings: Embeddings) -> None:
 
 
 class _Remote:
-    def __init__(self, settings: Embeddings, transport: Transport, mask: Masking) -> None:
-        self.name, self.similarity = settings.name or "", settings.similarity
-        self._model = Model(**settings.model_dump(exclude={"local", "similarity"}), timeout=_TIMEOUT)
-        self._transport, self._mask = transport, mask
+    def __init__(self, model: Model, similarity: float, send: Send, mask: Masking) -> None:
+        self.name, self.similarity = model.name, similarity
+        self._model, self._send, self._mask = model, send, mask
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Embed the texts with personal data masked. Each placeholder is cut down to its kind."""
         masked = [masking.mask(text, self._mask, "")[0] for text in texts]
         kinds_only = [masking.PLACEHOLDER.sub(lambda found: found[0].rpartition("_")[0] + "]", text) for text in masked]
         try:
-            return await self._transport.embed(self._model, kinds_only)
+            return await self._send(self._model, kinds_only)
         except ModelError as error:
             raise Unavailable(f"The embedding model {self.name} failed: {error}") from None
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from stewardry.config.agent import MemorySettings
 from stewardry.errors import InvalidInput
 from stewardry.records.events import Remembered
 from stewardry.records.memory import Kind, Recollection, owner
-from stewardry.records.values import JsonObject, as_text, cut, digest
+from stewardry.records.sealed_text import HANDLE, handles_in
+from stewardry.records.tenants import agent_in
+from stewardry.records.values import JsonObject, as_text, cut, digest, in_strings
 from stewardry.records.words import words
 from stewardry.store import events, items, memories, side_requests, tasks
 from stewardry.store.session import Session
@@ -44,7 +47,9 @@ class MemoryExtractor:
         """Extract facts from the steps since the last extraction, and store them."""
         ctx, step = self._ctx, self._latest.task.step
         earlier = await ctx.database.read(side_requests.before, ctx.key, "facts", step)
-        known = await ctx.database.read(memories.newest, ctx.task.agent, self._user, "fact", 50)
+        known = await ctx.database.for_tenant(ctx.task.tenant).read(
+            memories.newest, ctx.task.agent, self._user, "fact", 50
+        )
         known = [memory for memory in known if ctx.task.taint or not memory.untrusted]
         preface = self._redactor.masked(f"Known subjects: {'; '.join(fact.subject or '' for fact in known) or 'none'}")
         turn = self._window.since(earlier[0].number if earlier else 0)
@@ -55,7 +60,11 @@ class MemoryExtractor:
         for fact in (
             [entry for entry in facts if isinstance(entry, dict)][:_FACTS_A_TURN] if isinstance(facts, list) else ()
         ):
-            if (fact := await self._unmasked(fact)).get("subject") and fact.get("value") not in (None, ""):
+            if (
+                not handles_in(fact)
+                and (fact := await self._unmasked(fact)).get("subject")
+                and fact.get("value") not in (None, "")
+            ):
                 subject = cut(as_text(fact["subject"]), 100)
                 text = f"{subject}: {cut(as_text(fact['value']), 500)}"
                 extracted.append(self._memory(settings, side_request, "fact", words(subject), text, subject))
@@ -69,7 +78,7 @@ class MemoryExtractor:
         side_request = await self._requests.ask(
             "lesson", self._latest.task.step, _LESSON, self._window.messages, preface
         )
-        answer = await self._unmasked(json_in(side_request))
+        answer = in_strings(await self._unmasked(json_in(side_request)), partial(HANDLE.sub, "(sealed text)"))
         parts = [f"{key.capitalize()}: {cut(as_text(answer[key]), 300)}" for key in _PARTS if answer.get(key)]
         if side_request and parts:
             lesson = self._memory(settings, side_request, "lesson", str(ctx.key), " ".join(parts))
@@ -93,12 +102,13 @@ class MemoryExtractor:
     ) -> Recollection:
         task = self._ctx.task
         return Recollection(
-            id=digest(task.agent, self._user, kind, key),
+            id=digest(agent_in(task.tenant, task.agent), self._user, kind, key),
             kind=kind,
             subject=subject,
             text=text,
             source=task.id,
             user=self._user,
+            tenant=task.tenant,
             at=side_request.at,
             expires_at=side_request.at + settings.expires,
             untrusted=task.taint is not None,

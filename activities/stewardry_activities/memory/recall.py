@@ -1,5 +1,7 @@
 """Recall: at a task's first step, and whenever a person says something new."""
 
+from functools import partial
+
 from stewardry.client.memory import Memories
 from stewardry.errors import Unavailable
 from stewardry.records.events import Recalled
@@ -7,8 +9,10 @@ from stewardry.records.memory import Recollection, owner
 from stewardry.store import memories
 from stewardry.store.steps import LatestStep
 from stewardry_activities.memory.embedders import embedder
+from stewardry_activities.memory.embedding_costs import send_for_task
+from stewardry_activities.models.budget import BudgetGuard
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt.redaction import Redactor
-from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.task_context import TaskContext
 
 FOUND = 8
@@ -19,7 +23,7 @@ A fact such as "prefers e-mail" has no word in common with most of the goals tha
 """
 
 
-async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep) -> list[Recalled]:
+async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep, budget: BudgetGuard) -> list[Recalled]:
     """Search memory for the goal and the unread messages, and keep as much as fits the prompt's share for it.
 
     Returns an event if what is recalled has changed, or if the search by meaning failed. Otherwise the list is empty.
@@ -28,13 +32,14 @@ async def recall(ctx: TaskContext, redactor: Redactor, latest: LatestStep) -> li
         return []
     texts = [*reversed(latest.unread.values()), latest.task.goal]
     query = ctx.deployed.secrets.out_of("\n".join(redactor.filtered("input", text) for text in texts))
-    memory_store, agent, user, error = Memories(ctx.database), ctx.task.agent, owner(ctx.task.user), None
+    database = ctx.database.for_tenant(ctx.task.tenant)
+    memory_store, agent, user, error = Memories(database), ctx.task.agent, owner(ctx.task.user), None
     try:
-        embedding_model = embedder(ctx.version, ctx.runtime.transport, ctx.masking)
+        embedding_model = embedder(ctx.version, partial(send_for_task, ctx, budget), ctx.masking)
         found = await memory_store.search(agent, query, user=user, limit=FOUND, embedder=embedding_model)
     except Unavailable as failure:
         found, error = await memory_store.search(agent, query, user=user, limit=FOUND), str(failure)
-    found += await ctx.database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
+    found += await database.read(memories.newest, agent, user, "fact", NEWEST_FACTS)
     kept: dict[str, Recollection] = {}
     room = ctx.version.context.share("recall")
     for memory in found:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
 
 from stewardry.store import circuits
 from stewardry.store.database import Database
@@ -18,18 +19,19 @@ _LONGEST_PAUSE = 0.5
 class ConcurrencyCaps:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._lines: dict[tuple[str, int], asyncio.Lock] = {}
+        self._lines = WeakValueDictionary[tuple[str, int, str | None], asyncio.Lock]()
 
     @asynccontextmanager
-    async def turn(self, endpoint: str, most: int | None) -> AsyncIterator[None]:
+    async def turn(self, endpoint: str, most: int | None, tenant: str | None = None) -> AsyncIterator[None]:
         """Wait until fewer than `most` requests are under way, and count as one meanwhile."""
         if most is None:
             yield
             return
         lease, renewing = uuid4(), None
         try:
-            # Of a worker's requests that wait, only the first asks Postgres.
-            async with self._lines.setdefault((endpoint, most), asyncio.Lock()):
+            # Of a worker's requests that wait, only each tenant's first asks Postgres, so tenants have equal chances.
+            line = self._lines.setdefault((endpoint, most, tenant), asyncio.Lock())
+            async with line:
                 renewing = await self._acquire(lease, endpoint, most)
             yield
         finally:

@@ -1,22 +1,35 @@
 """Where a model is, and how it wants to be asked, by its settings and this worker's environment."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from stewardry.config.agent import AgentSettings, Model
-from stewardry.config.variables import expand, unexpand
+from stewardry.config.agent import AgentSettings
+from stewardry.config.models import Api, Model, Platform
+from stewardry.config.variables import expand, unexpand, variables
 from stewardry.errors import InvalidInput
+from stewardry.prompts.request import FORMAT
+from stewardry.records.steps import PromptHead, Quirk
 from stewardry.records.values import JsonObject, as_text, digest
+from stewardry_activities.credentials.call import Resolved
+from stewardry_activities.models import anthropic, openai_chat, openai_responses, quirks
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.provider import Endpoint, Provider, Vendor
 
-_OPENAI = "https://api.openai.com/v1"
-_DOES_NOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-4|gpt-5-chat)")
-"""OpenAI's models that answer 400 when asked for their reasoning."""
+PROVIDERS: dict[Api, Provider] = {"chat": openai_chat, "responses": openai_responses, "anthropic": anthropic}
+_VENDORS_KEYS = {provider.VENDOR.key_variable for provider in PROVIDERS.values()}
+_PLATFORMS: dict[Platform, tuple[str, str, str]] = {
+    "bedrock": ("https://bedrock-runtime.{}.amazonaws.com", "botocore", "bedrock"),
+    "bedrock-mantle": ("https://bedrock-mantle.{}.api.aws", "botocore", "bedrock"),
+    "vertex": ("https://{}-aiplatform.googleapis.com", "google.auth", "vertex"),
+}
+"""An address that stands for it in a region, the library that it needs, and our extra that brings that."""
 
 
-def _is_openai(url: str) -> bool:
-    return bool(re.match(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", url, re.IGNORECASE))
+def _vendor(model: Model) -> Vendor:
+    return PROVIDERS[model.api].VENDOR
 
 
 class Endpoints:
@@ -29,10 +42,16 @@ class Endpoints:
         models = [model for agent in agents or () for model in agent.models()]
         proxies = {model.base_url for model in models if model.api_key_env == "OPENAI_API_KEY"}
         self._proxies = None if agents is None else proxies
+        self._learnt: dict[str, set[Quirk]] = {}
 
-    @property
-    def _default_url(self) -> str:
-        return self._environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
+    def with_credentials(self, credentials: Resolved) -> "Endpoints":
+        """The same endpoints, with `${credential:NAME}` filled in."""
+        endpoints = copy.copy(self)
+        endpoints._environ = credentials.over(self._environ)
+        return endpoints
+
+    def _default_url(self, vendor: Vendor) -> str:
+        return self._environ.get(vendor.url_variable, "").strip() or vendor.url
 
     def _expand(self, template: str, key: str) -> str:
         try:
@@ -41,9 +60,12 @@ class Endpoints:
             raise ModelError("account", f"model.{key} {error}") from None
 
     def _base_url(self, model: Model) -> str:
-        url = self._expand(model.base_url or "", "base_url") or self._default_url
+        vendor = _vendor(model)
+        default = _PLATFORMS[model.platform][0].format(model.region) if model.platform else self._default_url(vendor)
+        url = self._expand(model.base_url or "", "base_url") or default
         if not re.match(r"https?://[^/\s]", url):
-            raise ModelError("account", "model.base_url (or OPENAI_BASE_URL) should start with http:// or https://")
+            problem = f"model.base_url (or {vendor.url_variable}) should start with http:// or https://"
+            raise ModelError("account", problem)
         return url
 
     def address(self, model: Model) -> str | None:
@@ -56,51 +78,84 @@ class Endpoints:
     def host(self, model: Model) -> str:
         return urlsplit(self._base_url(model)).hostname or ""
 
-    def credentials(self, model: Model) -> tuple[str, str]:
+    def endpoint(self, model: Model) -> Endpoint:
         """Return the model's address and key. Raises `ModelError` if this worker's environment lacks either."""
-        url = self._base_url(model)
-        variable = self.key_variable(model)
-        key = self._environ.get(variable, "").strip() if variable else ""
-        if not key and (_is_openai(url) or variable not in (None, "OPENAI_API_KEY")):
-            raise ModelError("account", f"{variable} is not set; export it where the worker runs")
-        return url, key or "none"  # A local server needs no key, but the SDK wants one.
+        url, vendor, variable = self._base_url(model), _vendor(model), self.key_variable(model)
+        holder = variables(model.api_key)[0] if model.api_key else variable
+        key, owners = self._environ.get(holder, "").strip() if holder else "", model.has_credential_as_key
+        if vendor.owns(url) and variable in _VENDORS_KEYS - {vendor.key_variable}:
+            raise ModelError("account", f"{variable} would be sent to {self.host(model)}; set model.api for that key")
+        if not key and ((vendor.owns(url) and not owners) or variable not in (None, vendor.key_variable)):
+            hint = "; for Claude, set model.api: anthropic" * (model.api != "anthropic" and "claude" in model.name)
+            raise ModelError("account", f"{variable} is not set; export it where the worker runs{hint}")
+        if model.platform:
+            _ensure_installed(model.platform)
+        return Endpoint(
+            url=None if model.platform and not model.base_url else url,
+            key=key or None,
+            is_default=self._is_default(model) and not owners,
+            platform=model.platform,
+            region=model.region,
+            project=model.project,
+        )
 
     def key_variable(self, model: Model) -> str | None:
         """The environment variable that holds the model's key, if it has one."""
         withdrawn = self._proxies is not None and model.base_url not in self._proxies
         named = None if model.api_key_env == "OPENAI_API_KEY" and withdrawn else model.api_key_env
-        return named or ("OPENAI_API_KEY" if self.gets_openai_settings(self._base_url(model)) else None)
+        by_default = self._is_default(model) and not model.has_credential_as_key
+        return named or (_vendor(model).key_variable if by_default else None)
 
-    def gets_openai_settings(self, url: str) -> bool:
-        """Whether the `OPENAI_` variables are meant for this address. The path counts, since gateways route by it."""
-        return _is_openai(url) or url.rstrip("/") == self._default_url.rstrip("/")
+    def _is_default(self, model: Model) -> bool:
+        """Whether the vendor's variables are meant for this model. The path counts, since gateways route by it."""
+        url, vendor = self._base_url(model), _vendor(model)
+        return not model.platform and (vendor.owns(url) or url.rstrip("/") == self._default_url(vendor).rstrip("/"))
+
+    def api(self, model: Model) -> Api:
+        """The API through which a model is asked.
+
+        It is the file's, but for a model at OpenAI that could not both reason and call tools through chat completions.
+        """
+        needs_responses = not model.parameters and "no_reasoning_with_tools" in quirks.by_name(model, model.api)
+        return "responses" if needs_responses and _vendor(model).owns(self._base_url(model)) else model.api
 
     def origin(self, model: Model) -> str:
         """Names this model at this provider, without giving away an address that may hold a secret."""
         address = urlsplit(self._base_url(model)).netloc.rpartition("@")[2]
-        return digest(address, model.name, model.api, length=8)
+        return digest(address, model.name, self.api(model), length=8)
 
-    def parameters(self, model: Model, tools: list[JsonObject]) -> JsonObject:
-        """All of a request but its messages. `tools` are each a name, a description and parameters."""
+    def head(self, model: Model, instructions: str, tools: Sequence[JsonObject] = ()) -> PromptHead:
+        """Return all of a request but its messages. `tools` are each a name, a description and parameters."""
+        api, origin = self.api(model), self.origin(model)
+        known = sorted({*quirks.by_name(model, api), *self._learnt.get(origin, ())})
         ours: JsonObject = {"model": model.name, "stream": model.stream or None}
-        if model.api == "responses":
-            # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
-            ours |= {"max_output_tokens": model.max_output_tokens, "store": False}
-            ours["include"] = None if _DOES_NOT_REASON.match(model.name) else ["reasoning.encrypted_content"]
-            ours["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools] or None
-        else:
-            newer = self.host(model).endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)
-            ours[model.max_tokens_parameter or ("max_completion_tokens" if newer else "max_tokens")] = (
-                model.max_output_tokens
-            )
-            ours["stream_options"] = {"include_usage": True} if model.stream else None
-            ours["tools"] = [{"type": "function", "function": tool} for tool in tools] or None
-        return {name: value for name, value in (ours | model.parameters).items() if value is not None}
+        ours |= PROVIDERS[api].parameters(model, self.host(model), tools, known)
+        return PromptHead(
+            origin=origin,
+            api=api,
+            instructions=instructions,
+            parameters={name: value for name, value in (ours | model.parameters).items() if value is not None},
+            format=FORMAT,
+            quirks=tuple(known),
+        )
+
+    def learn(self, model: Model, error: ModelError) -> bool:
+        """Note the quirks that an error tells of, for every later request to this model. False if it tells of none."""
+        told = quirks.by_error(str(error), self.api(model))
+        self._learnt.setdefault(self.origin(model), set()).update(told)
+        return bool(told)
 
     def headers(self, model: Model) -> dict[str, str]:
         return {name: self._expand(value, f"headers.{name}") for name, value in model.headers.items()}
 
     def without_secrets(self, text: str, model: Model) -> str:
-        _, key = self.credentials(model)
+        key = self.endpoint(model).key or ""
         text = unexpand(text, as_text([model.base_url, model.headers]), self._environ)
         return text.replace(key, "[key]") if len(key) >= 8 else text
+
+
+def _ensure_installed(platform: Platform) -> None:
+    _, library, extra = _PLATFORMS[platform]
+    if find_spec(library) is None:
+        remedy = f"install Stewardry's path or URL with [{extra}]"
+        raise ModelError("account", f"model.platform: {platform} needs the extra: {remedy}")

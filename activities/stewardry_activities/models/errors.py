@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+import httpx2
+
 from stewardry.records.values import Json, as_text, clean, cut
 
 Cause = Literal["passing", "account", "request", "overflow"]
@@ -15,8 +17,22 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _OUT_OF_CREDIT = ("insufficient_quota", "Arrearage", "billing_hard_limit_reached")
+_SPEND_LIMIT = re.compile(r"API key not valid|credit balance is too low|reached your .{0,30}API usage limits")
+_NO_FILES = re.compile(r"image input is not supported|missing data required for image input|not a multimodal model")
+"""Local servers say so with the status 500."""
 _DASHSCOPE = re.compile(r"aliyun|dashscope|allocated quota", re.IGNORECASE)
-_STATUS_OF = {"invalid_request_error": 400, "invalid_prompt": 400, "authentication_error": 401, "invalid_api_key": 401}
+_STATUS_OF = {
+    **dict.fromkeys(["invalid_request_error", "invalid_prompt", "validationException"], 400),
+    **dict.fromkeys(["authentication_error", "invalid_api_key", "permission_error", "billing_error"], 401),
+    **dict.fromkeys(["rate_limit_error", "throttlingException"], 429),
+}
+
+
+class HttpFailure(Exception):
+    """A response with an error's status. `body` is the provider's `error` object, or whatever it sent."""
+
+    def __init__(self, response: httpx2.Response, body: Json) -> None:
+        self.response, self.body = response, body
 
 
 class ModelError(Exception):
@@ -27,6 +43,16 @@ class ModelError(Exception):
         self.cause = cause
         self.retry_after = retry_after
         self.billed = billed
+        self.status: int | None = None
+        self.quirk = False
+        """It told of a quirk of the model's, so the request may be written anew and sent again."""
+
+
+class NoModelCredential(ModelError):
+    """The task's user and tenant lack the model's credential. No other model is asked, at someone else's cost."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("account", message)
 
 
 def raise_if_error(body: Json) -> None:
@@ -48,16 +74,18 @@ def classify(status: int, error: Json, *, host: str = "", retry_after: float | N
         error = error[0].get("error", error[0])  # Gemini wraps it in a list.
     detail = error if isinstance(error, dict) else {}
     message = f"HTTP {status}: {as_text(detail.get('message') or error)}"
+    if isinstance(metadata := detail.get("metadata"), dict) and metadata.get("raw"):
+        message += f": {as_text(metadata['raw'])}"  # OpenRouter's own message says only that its provider failed.
     code = detail.get("code")
     if code == "insufficient_quota" and _DASHSCOPE.search(host + message):
         return ModelError("passing", message, retry_after)  # There it means tokens per minute.
-    if status in (401, 402, 403) or code in _OUT_OF_CREDIT or "API key not valid" in message:
+    if status in (401, 402, 403) or code in _OUT_OF_CREDIT or _SPEND_LIMIT.search(message):
         return ModelError("account", message)
     if status == 413 or (status != 429 and _OVERFLOW.search(f"{code} {message}")):
         return ModelError("overflow", message)
+    if _NO_FILES.search(message):
+        return ModelError("request", message)
     # Groq answers 400 when its model writes a bad call, and another sample may be good.
     if status in (408, 409, 429) or status >= 500 or code == "tool_use_failed":
         return ModelError("passing", message, retry_after)
-    if status == 404:
-        message += " (check the model's name, and that base_url ends as the provider says, often in /v1)"
     return ModelError("request", message)

@@ -1,14 +1,20 @@
-"""Reading the chat completions API, as loosely as providers write it."""
+"""The chat completions API: its parameters, and reading its replies as loosely as providers write them."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
+from stewardry.config.models import Model
+from stewardry.records.messages import CallPart, ReasoningPart, TextPart
+from stewardry.records.steps import Quirk
 from stewardry.records.values import Json, JsonObject, as_text
+from stewardry_activities.models import openai_vendor
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
+from stewardry_activities.models.replies import ModelReply, ReplyPart, TokenUsage, price_terms
 
 PATH = "/chat/completions"
+VENDOR = openai_vendor.OPENAI
+connect = openai_vendor.connect
 _CARRIED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _FINISH_REASONS = {
     "content_filter": "content_filter|safety|sensitive|recitation|prohibited|blocklist|spii|guardrail",
@@ -17,6 +23,16 @@ _FINISH_REASONS = {
     "tool_calls": "tool_call|tool_use|function_call",
 }
 """OpenAI's word, and a pattern for those of other providers."""
+
+
+def parameters(model: Model, host: str, tools: Sequence[JsonObject], quirks: Collection[Quirk]) -> JsonObject:
+    newer = host.endswith((".openai.com", ".azure.com")) or re.match(r"gpt-[5-9]|o\d", model.name)
+    return {
+        model.max_tokens_parameter or ("max_completion_tokens" if newer else "max_tokens"): model.max_output_tokens,
+        "stream_options": {"include_usage": True} if model.stream else None,
+        "reasoning_effort": "none" if tools and "no_reasoning_with_tools" in quirks else None,
+        "tools": [{"type": "function", "function": tool} for tool in tools] or None,
+    }
 
 
 def read(body: Json) -> ModelReply:
@@ -31,13 +47,13 @@ def read(body: Json) -> ModelReply:
         finish_reason = "refusal"
     elif finish_reason == "stop" and any((message.get("function_call") or {}).values()):
         finish_reason = "tool_calls"  # The older form of a call, which is not asked for. Snowflake sends an empty one.
+    parts: list[ReplyPart] = [ReasoningPart(opaque=carried)] if (carried := _carried(message)) else []
+    parts += [TextPart(text=text)] if (text := _text(content) or refusal) else []
     return ModelReply(
-        text=_text(content) or refusal or None,
-        calls=[_call(call) for call in message.get("tool_calls") or []],
+        parts=[*parts, *map(_call, message.get("tool_calls") or [])],
         finish_reason=finish_reason,
-        tokens=_tokens(body.get("usage") or {}, body.get("service_tier")),
+        tokens=_tokens(body),
         reasoning=reasoning if reasoning and isinstance(reasoning, str) else None,
-        carried=_carried(message),
     )
 
 
@@ -61,18 +77,18 @@ def _carried(part: JsonObject) -> JsonObject:
     return {key: part[key] for key in _CARRIED if part.get(key) is not None}
 
 
-def _call(call: JsonObject) -> ProposedCall:
+def _call(call: JsonObject) -> CallPart:
     function = call.get("function") or {}
-    return ProposedCall(
+    return CallPart(
         id=as_text(call.get("id") or ""),
         name=as_text(function.get("name") or ""),
         arguments=as_text(function.get("arguments") or ""),
-        carried=_carried(call),
+        opaque=_carried(call),
     )
 
 
-def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
-    if not usage:
+def _tokens(body: JsonObject) -> TokenUsage | None:
+    if not (usage := body.get("usage")):
         return None
     details = usage.get("prompt_tokens_details") or {}
     cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
@@ -84,15 +100,14 @@ def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
         output=max(completion, beyond_prompt),
         cached=int(cached or 0),
         cache_write=int(details.get("cache_write_tokens") or 0),
-        service_tier=as_text(service_tier) if service_tier else None,
+        terms=price_terms(body),
     )
 
 
-def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
-    """A stream's chunks as the body that would have come unstreamed. `ended`: the stream said `[DONE]`."""
+def join(events: Sequence[Json]) -> JsonObject:
     message: JsonObject = {"content": "", "thinking": "", "tool_calls": []}
     finish_reason = usage = service_tier = None
-    for chunk in chunks:
+    for chunk in (event for event in events if event != openai_vendor.DONE):
         raise_if_error(chunk)
         usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or usage
         service_tier = chunk.get("service_tier") or service_tier
@@ -102,7 +117,7 @@ def join(chunks: Iterable[JsonObject], *, ended: bool) -> JsonObject:
                 # A filter that runs behind the stream gives its verdict after the model's own `stop`.
                 if (reason := _finish_reason(choice)) == "content_filter" or (reason is not None and not finish_reason):
                     finish_reason = reason
-    if not finish_reason and not ended:
+    if not finish_reason and openai_vendor.DONE not in events:
         raise ModelError("passing", "the stream broke off before the reply was complete")
     for call in message["tool_calls"]:
         call["function"]["arguments"] = _arguments(call.pop("pieces"))

@@ -1,13 +1,28 @@
-"""Reading OpenAI's Responses API."""
+"""OpenAI's Responses API: its parameters, and reading its replies."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
-from stewardry.records.prompts import RESPONSE_ITEMS
+from stewardry.config.models import Model
+from stewardry.prompts.openai_responses import part
+from stewardry.records.steps import Quirk
 from stewardry.records.values import Json, JsonObject, as_text
+from stewardry_activities.models import openai_vendor
 from stewardry_activities.models.errors import ModelError, raise_if_error
-from stewardry_activities.models.replies import ModelReply, ProposedCall, TokenUsage
+from stewardry_activities.models.replies import ModelReply, TokenUsage, price_terms
 
 PATH = "/responses"
+VENDOR = openai_vendor.OPENAI
+connect = openai_vendor.connect
+
+
+def parameters(model: Model, host: str, tools: Sequence[JsonObject], quirks: Collection[Quirk]) -> JsonObject:
+    # Nothing is kept at OpenAI, so that any worker can go on. Reasoning is carried in the requests instead.
+    return {
+        "max_output_tokens": model.max_output_tokens,
+        "store": False,
+        "include": None if "no_encrypted_reasoning" in quirks else ["reasoning.encrypted_content"],
+        "tools": [{"type": "function", **tool, "strict": False} for tool in tools] or None,
+    }
 
 
 def read(body: Json) -> ModelReply:
@@ -19,27 +34,19 @@ def read(body: Json) -> ModelReply:
     def of(kind: str) -> list[JsonObject]:
         return [item for item in items if item.get("type") == kind]
 
-    texts = [part.get("text") or part.get("refusal") or "" for item in of("message") for part in item["content"]]
-    thoughts = [part["text"] for item in of("reasoning") for part in item.get("summary") or item.get("content") or []]
+    thoughts = [text["text"] for item in of("reasoning") for text in item.get("summary") or item.get("content") or []]
     cut_by = (body.get("incomplete_details") or {}).get("reason") or (status if status == "incomplete" else None)
+    finish_reason, parts = _finish_reason(of("message"), cut_by), list(map(part, items))
+    # Reasoning is accepted back only with the item that followed it, and an item's id only with its reasoning.
+    if cut_by or finish_reason == "refusal" or not parts or parts[-1].type == "reasoning":
+        parts = [each.model_copy(update={"opaque": {}}) for each in parts if each.type != "reasoning"]
     return ModelReply(
-        text="".join(texts) or None,
-        calls=[
-            ProposedCall(
-                id=call.get("call_id") or "", name=call["name"], arguments=as_text(call.get("arguments") or "")
-            )
-            for call in of("function_call")
-        ],
-        finish_reason=_finish_reason(of("message"), cut_by),
-        tokens=_tokens(body.get("usage") or {}, body.get("service_tier")),
-        reasoning="\n\n".join(thoughts) or None,
-        # Reasoning is accepted back only with the item that followed it, which a reply that was cut off may lack.
-        carried={} if cut_by or not (of("message") or of("function_call")) else {RESPONSE_ITEMS: items},
+        parts=parts, finish_reason=finish_reason, tokens=_tokens(body), reasoning="\n\n".join(thoughts) or None
     )
 
 
-def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
-    if not usage.get("input_tokens"):
+def _tokens(body: JsonObject) -> TokenUsage | None:
+    if not (usage := body.get("usage") or {}).get("input_tokens"):
         return None
     details = usage.get("input_tokens_details") or {}
     return TokenUsage(
@@ -47,22 +54,22 @@ def _tokens(usage: JsonObject, service_tier: Json) -> TokenUsage | None:
         output=usage.get("output_tokens") or 0,
         cached=details.get("cached_tokens") or 0,
         cache_write=details.get("cache_write_tokens") or 0,
-        service_tier=as_text(service_tier) if service_tier else None,
+        terms=price_terms(body),
     )
 
 
 def _finish_reason(messages: list[JsonObject], cut_by: str | None) -> str:
     if cut_by:
         return cut_by if cut_by == "content_filter" else "length"
-    if any(part.get("type") == "refusal" for message in messages for part in message["content"]):
+    if any(piece.get("type") == "refusal" for message in messages for piece in message["content"]):
         return "refusal"
     # Commentary says what the model is about to do, and is no answer.
     return "tool_calls" if messages and messages[-1].get("phase") == "commentary" else "stop"
 
 
-def join(events: Iterable[JsonObject], *, ended: bool) -> JsonObject:
+def join(events: Sequence[Json]) -> JsonObject:
     """Return the whole response, which the last event of a stream holds. Raises `ModelError` if none does."""
-    for event in events:
+    for event in (event for event in events if event != openai_vendor.DONE):
         raise_if_error({"error": event} if event.get("type") == "error" and "error" not in event else event)
         if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):
             return dict(event["response"])

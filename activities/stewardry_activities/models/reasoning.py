@@ -2,7 +2,7 @@
 
 import re
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.records.values import digest
 from stewardry_activities.models.quotations import unquoted
 

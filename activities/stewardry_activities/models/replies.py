@@ -1,22 +1,15 @@
 """A model's reply, whichever API it came through."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from stewardry.records.values import JsonObject
+from stewardry.records.messages import CallPart, ReasoningPart, TextPart
+from stewardry.records.values import JsonObject, as_text
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 
-
-@dataclass(frozen=True, kw_only=True)
-class ProposedCall:
-    id: str
-    name: str
-    arguments: str
-    """As the model wrote them."""
-    carried: JsonObject = field(default_factory=dict)
-    """What the provider wants back with the call."""
+ReplyPart = TextPart | CallPart | ReasoningPart
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,22 +20,35 @@ class TokenUsage:
     """With reasoning."""
     cached: int = 0
     cache_write: int = 0
-    service_tier: str | None = None
-    """The one that served the request, which may not be the one that it asked for."""
+    cache_write_1h: int = 0
+    """Those of `cache_write` that are kept for an hour, which costs more."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """On which the request was served, such as its `service_tier`. They may not be those that it asked for."""
+
+
+def price_terms(fields: JsonObject) -> dict[str, str]:
+    """Return the fields of a request or a response that change its price."""
+    return {name: as_text(fields[name]) for name in ("service_tier", "speed", "inference_geo") if fields.get(name)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelReply:
-    text: str | None
-    calls: list[ProposedCall]
+    parts: Sequence[ReplyPart]
     finish_reason: str | None
     """`length`, `content_filter`, `refusal` and `tool_calls` stand for each provider's own words for these."""
     tokens: TokenUsage | None
     reasoning: str | None = None
-    carried: JsonObject = field(default_factory=dict)
-    """What the provider wants back with the reply."""
+    """As far as it can be read."""
     offered: Sequence[str] = ()
     """The names of the tools in the request."""
+
+    @cached_property
+    def text(self) -> str | None:
+        return "".join(part.text for part in self.parts if part.type == "text") or None
+
+    @cached_property
+    def calls(self) -> list[CallPart]:
+        return [part for part in self.parts if part.type == "call"]
 
     @property
     def refused(self) -> bool:
@@ -57,5 +63,5 @@ class ModelReply:
 
 
 def tools_in(request: JsonObject) -> list[str]:
-    """The names of the tools that a request to either API offers."""
+    """The names of the tools that a request to any API offers."""
     return [tool.get("function", tool)["name"] for tool in request.get("tools") or []]

@@ -9,24 +9,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.errors import InvalidInput
-from stewardry.records import prompts
+from stewardry.records import coercion
 from stewardry.records.events import Consulted, ModelFailed
-from stewardry.records.steps import PromptHead, PromptMessage
-from stewardry.records.values import JsonObject, as_text, cut
+from stewardry.records.messages import PromptMessage
+from stewardry.records.values import JsonObject, cut
 from stewardry.store import events, side_requests, tasks
 from stewardry.store.session import Session
 from stewardry.store.side_requests import SideRequest
 from stewardry_activities.models import prices
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
-from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.errors import ModelError, NoModelCredential
+from stewardry_activities.models.requests import ModelRequest
 from stewardry_activities.models.turns import CircuitOpen, in_turn
 from stewardry_activities.prompt.transcript import as_dialogue
-from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.retries import Stopwatch, backoff
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion
 
 _LONGEST = 20_000
 _TRIES = 2
@@ -55,12 +54,12 @@ class SideRequests:
         ctx = self.ctx
         if known := await ctx.database.read(side_requests.find, ctx.key, purpose, number):
             return known
-        for model in ctx.version.model.chain(routine=not strong):
+        for model in ctx.version.chain(routine=not strong):
             for failures in range(1, _TRIES + 1):
                 try:
                     await self._ask(model, purpose, number, self._request(model, instructions, messages, preface))
                     return await ctx.database.read(side_requests.find, ctx.key, purpose, number)
-                except OverBudget:
+                except (OverBudget, NoModelCredential):
                     return None
                 except CircuitOpen:
                     break
@@ -68,32 +67,28 @@ class SideRequests:
                     failure = f"asked for the {purpose}: {error}"
                     failed = ModelFailed(step=ctx.task.step, model=model.name, error=failure, cause=error.cause)
                     await ctx.database.write(events.append, ctx.key, [failed])
-                    if error.cause != "passing":
+                    if error.cause != "passing" and not error.quirk:
                         break
                     await asyncio.sleep(backoff(failures))
         return None
 
-    def _request(self, model: Model, instructions: str, messages: Sequence[PromptMessage], preface: str) -> JsonObject:
-        endpoints, ceiling = self.ctx.runtime.transport.endpoints, self.ctx.version.context.tokens
-        parameters = endpoints.parameters(model, [])
-        head = PromptHead(
-            origin=endpoints.origin(model), api=model.api, instructions=instructions, parameters=parameters
-        )
+    def _request(
+        self, model: Model, instructions: str, messages: Sequence[PromptMessage], preface: str
+    ) -> ModelRequest:
+        head, ceiling = self.ctx.runtime.transport.endpoints.head(model, instructions), self.ctx.version.context.tokens
         for size in (int(ceiling * 3 * share) for share in (0.7, 0.5, 0.3, 0.1)):
             start = preface.encode()[: size // 3].decode(errors="ignore")
-            text = f"{start}\n\n{as_dialogue(messages, size)}".strip()
-            request = prompts.request(head, [PromptMessage(body={"role": "user", "content": text})])
-            if tokens_in(request) <= ceiling:
+            request = ModelRequest.single(head, f"{start}\n\n{as_dialogue(messages, size)}".strip())
+            if request.tokens <= ceiling:
                 return request
         raise ModelError("request", f"its instructions do not fit context.tokens, which is {ceiling:,}")
 
-    async def _ask(self, model: Model, purpose: str, number: int, request: JsonObject) -> None:
-        ctx, text, stopwatch = self.ctx, as_text(request), Stopwatch()
-        estimate = tokens_in(text)
+    async def _ask(self, model: Model, purpose: str, number: int, request: ModelRequest) -> None:
+        ctx, stopwatch = self.ctx, Stopwatch()
         async with in_turn(ctx, model):
-            reply = await self.budget.send(model, request, estimate, len(text.encode()), stopwatch, purpose)
+            reply = await self.budget.send(model, request, stopwatch, purpose)
         answer = cut(reply.answer.strip(), _LONGEST)
-        tokens = prices.counted(reply, estimate)
+        tokens = prices.counted(reply, request.tokens)
         consulted = Consulted(
             step=ctx.task.step,
             attempt=ctx.attempt.number,
@@ -108,9 +103,9 @@ class SideRequests:
 
         async def keep(sql: Session) -> None:
             await tasks.lock(sql, ctx.key)
-            if await side_requests.save(sql, ctx.key, purpose, number, request, answer):
+            if await side_requests.save(sql, ctx.key, purpose, number, request.body, answer):
                 await events.append(sql, ctx.key, [consulted])
-            await self.budget.settle(sql, consulted.cost)
+            await self.budget.settle(sql, consulted)
 
         await asyncio.shield(ctx.runtime.detach(ctx.database.write(keep)))
 

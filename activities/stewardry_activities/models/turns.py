@@ -3,9 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
+from stewardry.records.credentials import Owner
 from stewardry.store.circuits import Admission
+from stewardry_activities.models.credentials import resolved
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.runtime.circuit_breakers import for_owner
 from stewardry_activities.runtime.task_context import TaskContext
 
 
@@ -18,11 +21,13 @@ class CircuitOpen(Exception):
 
 @asynccontextmanager
 async def in_turn(ctx: TaskContext, model: Model) -> AsyncIterator[None]:
-    """Enter once a request may be sent, and tell other tasks how it went. Raises `CircuitOpen`."""
+    """Enter once a request may be sent, and tell other tasks how it went. Raises `CircuitOpen` or `ModelError`."""
     runtime, endpoints = ctx.runtime, ctx.runtime.transport.endpoints
     origin = endpoints.origin(model)
-    endpoint = f"model {origin} {model.api_key_env}"  # Providers throttle each key by itself.
-    async with runtime.caps.turn(origin, model.max_concurrency):
+    holder = (await resolved(model, ctx.credentials())).holder
+    holder = holder if holder.user else Owner(tenant=ctx.task.tenant)  # A shared key's errors may quote a prompt too.
+    endpoint = for_owner(f"model {origin} {model.api_key_env}", holder)  # Providers throttle each key by itself.
+    async with runtime.caps.turn(origin, model.max_concurrency, ctx.task.tenant):
         if ctx.attempt.retry != "resumed" and (refusal := await runtime.breakers.refusal(endpoint)):
             raise CircuitOpen(refusal)
         try:

@@ -3,6 +3,7 @@
 from stewardry.store.steps import LatestStep
 from stewardry.temporal.protocol import Fail, Plan, PlanRequest, Wait
 from stewardry_activities.attempt import ActivityAttempt
+from stewardry_activities.consent.first_step import AwaitsConsent
 from stewardry_activities.crash_guard import counting_crashes
 from stewardry_activities.plan import local_dispatch, next_action
 from stewardry_activities.retries import MAX_CRASHES
@@ -17,8 +18,10 @@ async def plan(runtime: Runtime, request: PlanRequest, attempt: ActivityAttempt)
         if isinstance(latest, Fail):
             return Plan(step=0, next=latest)
         ctx = await next_action.step_context(runtime, latest, attempt)
+    except AwaitsConsent as waiting:
+        return Plan(step=request.after, next=Wait(item=waiting.item))
     except ToolsUnlisted as error:
-        handover = attempt.handover(request.task, request.after, "tool", error.message)
+        handover = attempt.handover(request.task, request.after, error.why, error.message)
         return Plan(step=request.after, next=Wait(item=handover), fault=error.fault)
     if attempt.number == 1:
         return await _plan(ctx, latest, request, attempt)

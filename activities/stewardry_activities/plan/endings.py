@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from stewardry.errors import InvalidInput
+from stewardry.records import coercion
 from stewardry.records.calls import Evidence
+from stewardry.records.sealed_text import HANDLE
 from stewardry.records.steps import Ending
 from stewardry.records.values import Json, as_text, cut
 from stewardry.records.versions import AgentVersion
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.reasoning import without_reasoning
 from stewardry_activities.models.replies import ModelReply
-from stewardry_activities.prompt.redaction import Blocked, Redactor
+from stewardry_activities.prompt.redaction import Blocked, Redactor, checked_unquoted
 from stewardry_activities.runtime import task_schemas
-from stewardry_activities.tools import coercion
 from stewardry_policies.gate import grounding
 
 MAX_OUTPUT = 200_000
@@ -28,15 +29,20 @@ def ending_of(
     evidence: Sequence[Evidence],
     streak: int,
     output_class: type[BaseModel] | None = None,
+    *,
+    to_model: bool = False,
 ) -> Ending:
     """Return a reply's ending: an answer, a question, or a correction if the reply cannot be used.
 
-    `streak` is how many replies in a row have needed correcting before this one.
+    `streak` is how many replies in a row have needed correcting before this one. A sub-task answers `to_model`.
     """
     try:
-        ending = _accepted(reply, version, redactor, output_class)
+        _ensure_usable(reply, version)
+        ending = _accepted(reply.answer, version, redactor, output_class, to_model)
         if version.policy.grounded_answer is not None:
-            _ensure_grounded(ending.content, evidence)
+            # Sealed text is a quotation, and a correction must not list its figures.
+            quotes = redactor.handles_in(reply.answer)
+            _ensure_grounded(HANDLE.sub("", redactor.restored(reply.answer)) if quotes else ending.content, evidence)
     except InvalidInput as fault:
         return correction(fault, streak)
     return ending
@@ -64,9 +70,7 @@ def _has_leaked_call(reply: ModelReply, version: AgentVersion) -> bool:
     return leaked_calls.find(reply.answer, () if asked_for else [*reply.offered, *version.tools]) is not None
 
 
-def _accepted(
-    reply: ModelReply, version: AgentVersion, redactor: Redactor, output_class: type[BaseModel] | None
-) -> Ending:
+def _ensure_usable(reply: ModelReply, version: AgentVersion) -> None:
     text = reply.answer
     if reply.finish_reason == "length":
         remedy = "Say it more briefly." if text.strip() else "Reasoning took all of it: reason less before you reply."
@@ -85,14 +89,23 @@ def _accepted(
         raise InvalidInput("Your reply announced a tool call, but none arrived. Make the call, or give your answer.")
     if not text.strip():
         raise InvalidInput("Your reply was empty. Call a tool, or give your answer.")
-    if version.output is None:
-        return Ending(
-            kind="question" if version.conversation else "answer", content=cut(redactor.outgoing(text), MAX_OUTPUT)
-        )
+
+
+def _accepted(
+    text: str, version: AgentVersion, redactor: Redactor, output_class: type[BaseModel] | None, to_model: bool
+) -> Ending:
+    if (schema := version.output) is None:
+        content = cut(redactor.outgoing(text, to_model=to_model), MAX_OUTPUT)
+        return Ending(kind="question" if version.conversation else "answer", content=content)
+
+    def fitted(answer: Json) -> Json:
+        task_schemas.validate(schema, answer := coercion.coerce(answer, schema), output_class)
+        return answer
+
     try:
-        answer = coercion.parse(text, MAX_OUTPUT)
-        answer = coercion.coerce(redactor.outgoing(answer), version.output)
-        task_schemas.validate(version.output, answer, output_class)
+        written = coercion.parse(text, MAX_OUTPUT)
+        answer = redactor.outgoing(written, to_model=to_model)
+        answer = checked_unquoted(fitted, answer, written) if redactor.handles_in(written) else fitted(answer)
     except Blocked:
         raise
     except InvalidInput as error:

@@ -1,21 +1,23 @@
 """Getting one reply: a prompt that fits, sent to the agent's model or else to its fallbacks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.items import Handover
 from stewardry.records.events import ModelFailed
 from stewardry.records.outages import PassingFault
+from stewardry.records.steps import Refused, Step
 from stewardry.store import events
 from stewardry_activities.attempt import Postponed
 from stewardry_activities.models.budget import BudgetGuard, OverBudget
-from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.errors import ModelError, NoModelCredential
 from stewardry_activities.models.replies import ModelReply, tools_in
 from stewardry_activities.models.turns import CircuitOpen, in_turn
+from stewardry_activities.plan.refusals import Refusals
 from stewardry_activities.plan.reply_stream import drafting
-from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder
+from stewardry_activities.prompt.builder import BuiltPrompt, PromptBuilder, Reader
 from stewardry_activities.retries import Stopwatch
 from stewardry_activities.runtime.task_context import TaskContext
 
@@ -27,6 +29,8 @@ class Exchange:
     reply: ModelReply
     latency_ms: int
     ceilings: dict[str, int]
+    refused: dict[str, Refused]
+    """Both as `Step` has them."""
 
 
 class _TooLong(Exception):
@@ -34,7 +38,7 @@ class _TooLong(Exception):
 
 
 async def ask(
-    builder: PromptBuilder, budget: BudgetGuard, models: Sequence[Model], ceilings: dict[str, int]
+    builder: PromptBuilder, budget: BudgetGuard, models: Sequence[Model], before: Step | None
 ) -> Exchange | Handover:
     """Ask each model in turn, and return the first reply, or a handover if there is none.
 
@@ -51,11 +55,13 @@ async def ask(
             faults += [fault(earlier.error)] * earlier.passing
             continue
         try:
-            return await _ask_one(builder, budget, model, ceilings, stopwatch)
+            return await _ask_one(builder, budget, model, before, stopwatch)
         except _TooLong as error:
             return ctx.handover("limit", str(error))
         except OverBudget as over:
             return over.handover
+        except NoModelCredential as error:
+            return ctx.handover("credential", f"The model {model.name} was not asked. {error}")
         except CircuitOpen as held:
             troubles.append(f"The model {model.name} is failing: {held.refusal.error}")
             faults.append(fault(held.refusal.error, held.refusal.wait, recovering=held.refusal.recovering))
@@ -81,32 +87,39 @@ def _soonest(faults: Sequence[PassingFault]) -> PassingFault:
 
 
 async def _ask_one(
-    builder: PromptBuilder, budget: BudgetGuard, model: Model, ceilings: dict[str, int], watch: Stopwatch
+    builder: PromptBuilder, budget: BudgetGuard, model: Model, before: Step | None, watch: Stopwatch
 ) -> Exchange:
-    ctx = builder.ctx
+    """Ask one model, and again with another prompt for as long as its refusals tell of a better one."""
+    ctx, (ceilings, refused) = builder.ctx, (before.ceilings, before.refused) if before else ({}, {})
     origin, allowed = ctx.runtime.transport.endpoints.origin(model), ctx.version.context.tokens
-    prompt = await builder.fit(model, ceilings.get(origin, allowed))
+    reader = Reader(model, ceilings.get(origin, allowed), refused.get(origin, Refused()))
+    prompt = await builder.fit(reader)
     if prompt.tokens > allowed < ctx.deployed.version.context.tokens:  # Raising it frees a task that is stuck.
-        prompt = await builder.fit(model, allowed := ctx.deployed.version.context.tokens)
+        allowed = ctx.deployed.version.context.tokens
+        prompt = await builder.fit(reader := replace(reader, ceiling=allowed))
     if prompt.tokens > allowed:
         raise _TooLong(
             f"The instructions, the tools, the goal and the latest step take about {prompt.tokens:,} tokens even when "
             f"cut, and context.tokens is {allowed:,}. Raise it, deploy, and resume."
         )
+    refusals, first_ceiling = Refusals(), reader.ceiling
     while True:
         try:
-            async with in_turn(ctx, model), drafting(ctx, builder.redactor, tools_in(prompt.request)) as on_text:
-                reply = await budget.send(model, prompt.request, prompt.tokens, prompt.size, watch, on_text=on_text)
-            return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings)
+            async with in_turn(ctx, model), drafting(ctx, builder.redactor, tools_in(prompt.request.body)) as on_text:
+                reply = await budget.send(model, prompt.request, watch, on_text=on_text)
+            break
         except ModelError as error:
-            if error.cause != "overflow":
+            if (changed := refusals.after(error, prompt, reader)) is None:
                 raise
-            ceilings = ceilings | {origin: prompt.tokens * 2 // 3}
-            shorter = await builder.fit(model, ceilings[origin])
-            if shorter.tokens >= prompt.tokens:
+            other, reader = await builder.fit(changed), changed
+            better = other.tokens < prompt.tokens if error.cause == "overflow" else other.request != prompt.request
+            if not better and not refusals.is_searching():
                 raise
-            prompt = shorter
+            prompt = other
             await ctx.database.write(events.append, ctx.key, [_failed(ctx, model, error, watch)])
+    ceilings = ceilings | ({origin: reader.ceiling} if reader.ceiling < first_ceiling else {})
+    refused = refused | ({origin: reader.refused} if reader.refused != Refused() else {})
+    return Exchange(model=model, prompt=prompt, reply=reply, latency_ms=watch.ms, ceilings=ceilings, refused=refused)
 
 
 def _failed(ctx: TaskContext, model: Model, error: ModelError, stopwatch: Stopwatch) -> ModelFailed:

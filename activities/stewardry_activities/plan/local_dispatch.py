@@ -6,7 +6,10 @@ journal, as a queued one does, so it sees a halt and any message that the workfl
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from uuid import UUID
 
 from temporalio import activity
 
@@ -30,7 +33,9 @@ async def run_ahead(ctx: TaskContext, latest: LatestStep, known_step: int, attem
         plan, after = await next_action.decide(ctx, latest, known_step, may_step=True)
         reply = plan.reply or reply
         plan = plan.model_copy(update={"reply": reply})
-        if not isinstance(plan.next, Run) or not _only_reads(ctx, after, plan.next):
+        if not isinstance(plan.next, Run) or after.parked:
+            return plan
+        if not needs_no_workflow(ctx, plan.next.calls, [call.tool for call in after.calls]):
             return plan
         left = await _read(runtime, after, plan.next, attempt)
         plan = plan.model_copy(update={"next": plan.next.model_copy(update={"calls": left})})
@@ -43,29 +48,29 @@ async def run_ahead(ctx: TaskContext, latest: LatestStep, known_step: int, attem
         ctx, latest = await next_action.step_context(runtime, following, attempt), following
 
 
-def _only_reads(ctx: TaskContext, latest: LatestStep, run: Run) -> bool:
-    """Whether the calls are all reads that need nothing of the workflow: no person, timer, callback or other queue."""
-    if latest.parked or any(call.writes or call.approval or call.delegates or call.task_queue for call in run.calls):
+def needs_no_workflow(ctx: TaskContext, references: Sequence[CallRef], tool_names: Sequence[str]) -> bool:
+    """Whether some calls are all reads that need no person, timer, callback or other queue."""
+    if any(call.writes or call.approval or call.delegates or call.task_queue for call in references):
         return False
-    tools = (ctx.version.tools.get(call.tool) for call in latest.calls)
-    return not any(tool and (tool.sleeps or tool.completes_within) for tool in tools)
+    return not any(tool and (tool.sleeps or tool.completes_within) for tool in map(ctx.version.tools.get, tool_names))
+
+
+async def read_here(runtime: Runtime, task: UUID, attempt: ActivityAttempt, call: CallRef) -> CallRef | None:
+    """Run a read in this activity. Returns it if it is left for the workflow, with any item that it waits on."""
+    loaded = await runtime.database.read(calls.load, task, call.step, call.position, attempt.journal.known)
+    if loaded is None or loaded.call.result:
+        return None
+    own_attempt = replace(attempt.part(f"call {call.step}.{call.position}"), retry=None)
+    try:
+        item = await execute(await TaskContext.of(runtime, loaded.task, own_attempt), loaded)
+    except (Postponed, ToolsUnlisted):
+        return call  # An `act` of its own waits that out.
+    return call.model_copy(update={"wait": item}) if item else None
 
 
 async def _read(runtime: Runtime, latest: LatestStep, run: Run, attempt: ActivityAttempt) -> list[CallRef]:
-    """Run the calls, and return those that are left for the workflow, each with any item that it waits on."""
-
-    async def read(call: CallRef) -> CallRef | None:
-        place = (latest.task.key, call.step, call.position)
-        loaded = await runtime.database.read(calls.load, *place, attempt.journal.known)
-        if loaded is None or loaded.call.result:
-            return None
-        own_attempt = replace(attempt.part(f"call {call.step}.{call.position}"), retry=None)
-        try:
-            item = await execute(await TaskContext.of(runtime, loaded.task, own_attempt), loaded)
-        except (Postponed, ToolsUnlisted):
-            return call  # An `act` of its own waits that out.
-        return call.model_copy(update={"wait": item}) if item else None
-
+    """Run the calls, and return those that are left for the workflow."""
+    read = partial(read_here, runtime, latest.task.key, attempt)
     if run.in_order or len(run.calls) == 1:
         for index, call in enumerate(run.calls):
             if unfinished := await read(call):

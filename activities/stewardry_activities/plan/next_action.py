@@ -1,6 +1,7 @@
 """What a task does next. The model is asked only if the journal does not already say."""
 
 import asyncio
+from collections.abc import Container
 from dataclasses import replace
 from uuid import UUID
 
@@ -100,7 +101,7 @@ async def _advance(ctx: TaskContext, latest: LatestStep) -> LatestStep | Handove
 async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Complete | None:
     """What remains to be done of the latest step."""
     if open_calls := await suspended_calls.due_calls(ctx, latest):
-        references = await asyncio.gather(*(_reference(ctx, latest, call) for call in open_calls))
+        references = await asyncio.gather(*(reference(ctx, call, latest.decisions) for call in open_calls))
         in_order = any(inputs.depends_on_earlier_calls(ctx, call) for call in open_calls)
         return Run(calls=references, in_order=in_order, attentive=ctx.version.conversation)
     if latest.step is None or latest.step.ending is None:
@@ -130,17 +131,13 @@ async def _unfinished(ctx: TaskContext, latest: LatestStep) -> Run | Wait | Comp
     return None
 
 
-async def _reference(ctx: TaskContext, latest: LatestStep, call: Call) -> CallRef:
+async def reference(ctx: TaskContext, call: Call, decided: Container[str]) -> CallRef:
     """Return the workflow's reference to a call, with the approval that it needs.
 
     All the approvals of a reply are asked for at once, so that a person sees the whole of what is planned.
     """
     approval, approval_id = None, call.approval_id(ctx.key)
-    if (
-        call.verdict.asks
-        and approval_id not in latest.decisions
-        and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx))
-    ):
+    if call.verdict.asks and approval_id not in decided and (ctx.tool(call.tool) or call.tool in builtin_tools(ctx)):
         approval = await approval_for(ctx, call, call.verdict, approval_id)
     tool = ctx.version.tools.get(call.tool)
     return CallRef(

@@ -4,37 +4,34 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
-from stewardry.records.calls import Call, Evidence, Result, Verdict
+from stewardry.records.calls import MAX_ARGUMENTS, Call, Evidence, Result
+from stewardry.records.messages import CallPart, TextPart
 from stewardry.records.steps import Ending
-from stewardry.records.values import JsonObject, as_text, cut, digest
+from stewardry.records.values import as_text, cut, digest
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
 from stewardry_activities.builtin_tools.catalogue import builtin_tools
 from stewardry_activities.builtin_tools.tool import BuiltinTool, EndsStep
 from stewardry_activities.gate import inputs
-from stewardry_activities.models.replies import ModelReply, ProposedCall
+from stewardry_activities.models.replies import ModelReply, ReplyPart
+from stewardry_activities.plan import proposed_calls
 from stewardry_activities.plan.endings import correction, ending_of
+from stewardry_activities.plan.proposed_calls import denied, for_user
 from stewardry_activities.prompt.offers import Offer, alias, offers
 from stewardry_activities.prompt.redaction import Blocked, Redactor
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_activities.tools import coercion
 from stewardry_activities.tools.runner import invalid_arguments
-from stewardry_policies.cel.expressions import Unevaluable
-from stewardry_policies.gate import access, grounding
+from stewardry_policies.gate import grounding
 
-# What waits for a person passes through Temporal, which takes 2 MB in one payload.
 MAX_CALLS = 64
-MAX_ARGUMENTS = 200_000
-"""Bytes, for all the calls of one reply together."""
 
 
 @dataclass(frozen=True)
 class ParsedReply:
     calls: list[Call]
     ending: Ending | None
-    message: JsonObject
+    parts: list[ReplyPart]
     """The reply as later prompts repeat it."""
     text: str | None
     """What of it the user may see."""
@@ -50,18 +47,18 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
     reader = _CallReader(ctx, redactor, reply, ids, streak)
     read = (reader.read(position, proposed) for position, proposed in enumerate(reply.calls))
     gated = [await _judged(ctx, call.model_copy(update={"meanwhile": bool(latest.waiting)})) for call in read]
-    message: JsonObject = {"role": "assistant", "content": reply.text, **reply.carried}
     if gated:
-        message["tool_calls"] = [
-            _repeated(call.id, proposed) for call, proposed in zip(gated, reply.calls, strict=True)
-        ]
+        repeated = (_repeated(call.id, proposed) for call, proposed in zip(gated, reply.calls, strict=True))
+        parts = [next(repeated) if part.type == "call" else part for part in reply.parts]
         question = reader.ending.content if reader.ending and reader.ending.kind == "question" else None
-        text = _for_user(redactor, reply.answer) or question
+        text = for_user(redactor, reply.answer) or question
         tools = ctx.version.tools
         sleeps = any(call.tool in tools and tools[call.tool].sleeps and call.result is None for call in gated)
-        return ParsedReply(gated, reader.ending, message, text, question or (text if sleeps else None))
+        return ParsedReply(gated, reader.ending, parts, text, question or (text if sleeps else None))
     output_class = ctx.runtime.agents[ctx.task.agent].agent.class_for("output", ctx.version.output)
-    ending = ending_of(reply, ctx.version, redactor, await _evidence(ctx), streak, output_class)
+    ending = ending_of(
+        reply, ctx.version, redactor, await _evidence(ctx), streak, output_class, to_model=bool(ctx.ancestors)
+    )
     if (
         ending.kind == "answer"
         and not streak
@@ -72,29 +69,22 @@ async def parse_reply(ctx: TaskContext, redactor: Redactor, reply: ModelReply, l
             f"Your plan still has: {'; '.join(left)}. Do that or tick it off, or else answer again and say why not."
         )
         ending = correction(InvalidInput(reminder), streak)
-    content = reply.text if reply.text and reply.text.strip() else "(no reply)"
+    parts = list(reply.parts) if (reply.text or "").strip() else [TextPart(text="(no reply)")]
     text = None if ending.kind == "correction" else as_text(ending.content)
-    return ParsedReply([], ending, message | {"content": content}, text, text if ending.kind == "question" else None)
+    return ParsedReply([], ending, parts, text, text if ending.kind == "question" else None)
 
 
 async def _ids_taken(ctx: TaskContext, reply: ModelReply, latest: LatestStep) -> set[str]:
     """Return the ids that earlier calls have taken. Until steps are archived, the transcript has them all."""
     if reply.calls and latest.step and (latest.step.prompt is None or latest.step.prompt.archived):
         return await ctx.database.read(calls.ids_taken, ctx.key, [call.id[:200] for call in reply.calls])
-    return {call["id"] for message in latest.transcript for call in message.body.get("tool_calls", ())}
+    return {call.id for message in latest.transcript for call in message.calls}
 
 
 async def _judged(ctx: TaskContext, call: Call) -> Call:
     if call.result:
         return call
     return call.model_copy(update={"verdict": await ctx.database.read(inputs.judge, ctx, call)})
-
-
-def _for_user(redactor: Redactor, text: str) -> str | None:
-    """The text beside a reply's calls, or a call's reason, unless a filter keeps it back."""
-    with suppress(InvalidInput):
-        return redactor.outgoing(text) if text else None
-    return None
 
 
 async def _evidence(ctx: TaskContext) -> list[Evidence]:
@@ -105,32 +95,19 @@ async def _evidence(ctx: TaskContext) -> list[Evidence]:
     return grounding.narrowed(evidence, named or tools)
 
 
-def _repeated(call_id: str, proposed: ProposedCall) -> JsonObject:
+def _repeated(call_id: str, proposed: CallPart) -> CallPart:
     """Return a call as later prompts repeat it, made well-formed.
 
     Providers refuse a request in which an earlier call has broken arguments or no name.
     """
     try:
-        arguments = as_text(_parse(proposed.arguments))
+        arguments = as_text(proposed_calls.parse(proposed.arguments))
     except InvalidInput:
         arguments = "{}"
     with suppress(ValueError, RecursionError):
         if as_text(json.loads(proposed.arguments)) == arguments:
             arguments = proposed.arguments
-    function = {"name": alias(proposed.name or "unnamed"), "arguments": arguments}
-    return {"id": call_id, "type": "function", "function": function, **proposed.carried}
-
-
-def _parse(text: str, *, exact: bool = False) -> JsonObject:
-    try:
-        arguments = coercion.parse(text.strip() or "{}", MAX_ARGUMENTS, exact=exact)
-        if isinstance(arguments, str):  # Some models encode the object twice.
-            arguments = coercion.parse(arguments, MAX_ARGUMENTS, exact=exact)
-    except InvalidInput as error:
-        raise InvalidInput(f"the arguments cannot be read, since {error}") from None
-    if not isinstance(arguments, dict | None):
-        raise InvalidInput(f"the arguments should be a JSON object, not {cut(text, 200)}")
-    return arguments or {}
+    return CallPart(id=call_id, name=alias(proposed.name or "unnamed"), arguments=arguments, opaque=proposed.opaque)
 
 
 class _CallReader:
@@ -144,33 +121,25 @@ class _CallReader:
         self._room = MAX_ARGUMENTS
         self.ending: Ending | None = None
 
-    def read(self, position: int, proposed: ProposedCall) -> Call:
+    def read(self, position: int, proposed: CallPart) -> Call:
         # Instructions and results name a tool as the policy does, so that name is understood beside its alias.
         offer = self._offers.get(alias(proposed.name))
-        call = Call(
-            step=self._step,
-            position=position,
-            id=self._unique_id(proposed.id, position),
-            tool=offer.tool.name if offer else cut(proposed.name, 200),
-            arguments={},
-            writes=offer is not None and offer.tool.writes,
-            verdict=Verdict(action="allow", rule="a built-in tool"),
-        )
+        call = proposed_calls.blank(self._step, position, self._unique_id(proposed.id, position), proposed.name, offer)
         self._room -= len(proposed.arguments.encode())
         if position >= MAX_CALLS or self._room < 0:
             limits = f"{MAX_CALLS} calls, and {MAX_ARGUMENTS:,} bytes of arguments"
-            return _denied(call, Result(status="not_run", code="too_much", message=f"One reply may hold {limits}."))
+            return denied(call, Result(status="not_run", code="too_much", message=f"One reply may hold {limits}."))
         try:
             if self._reply.finish_reason == "length" and position == len(self._reply.calls) - 1:
                 raise InvalidInput("the reply was cut off at the output limit, so these arguments may be incomplete")
-            written = _parse(proposed.arguments, exact=offer is not None)
-            call = call.model_copy(update={"arguments": self._redactor.restored(written)})
+            written = proposed_calls.parse(proposed.arguments, exact=offer is not None)
+            call = proposed_calls.with_arguments(call, self._redactor, written)
             if offer:
                 return self._accepted(call, offer)
             builtin = self._builtins.get(proposed.name)
             return self._built_in(call, builtin) if builtin else self._unknown(call)
         except InvalidInput as error:
-            return _denied(call, invalid_arguments(error))
+            return denied(call, invalid_arguments(error))
 
     def _unique_id(self, proposed_id: str, position: int) -> str:
         usable = proposed_id and len(proposed_id) <= 200 and proposed_id not in self._ids
@@ -181,48 +150,27 @@ class _CallReader:
 
     def _accepted(self, call: Call, offer: Offer) -> Call:
         if self.ending and offer.tool.writes:
-            return _denied(call, _TOO_SOON)
-        arguments, stated = offer.split(call.arguments)
-        reason = stated or self._reply.answer or arguments.get("reason")
-        try:
-            arguments |= access.bound_arguments(offer.tool, self._ctx.user, self._ctx.input)
-        except Unevaluable as error:
-            verdict = access.unbindable(offer.tool, error)
-            result = Result(status="not_run", code="deny", message=f"Not run: {verdict.rule}.")
-            return call.model_copy(update={"verdict": verdict, "result": result})
-        # A tool that is gone is still gated as the task's version has it. `act` then hands it over.
-        runner = self._ctx.deployed.bind(offer.tool)
-        accepted = {
-            "arguments": runner.accept(arguments) if runner else coercion.coerce(arguments, offer.tool.parameters),
-            "reason": _for_user(self._redactor, cut(as_text(reason), 2000)) if reason else None,
-        }
-        return call.model_copy(update=accepted)
+            return denied(call, _TOO_SOON)
+        return proposed_calls.accepted(self._ctx, self._redactor, call, offer, self._reply.answer)
 
     def _built_in(self, call: Call, builtin: BuiltinTool) -> Call:
         if not isinstance(ends := builtin.run, EndsStep):
-            reason = _for_user(self._redactor, cut(self._reply.answer, 2000))
+            reason = for_user(self._redactor, cut(self._reply.answer, 2000))
             return call.model_copy(update={"arguments": builtin.accept(call.arguments), "reason": reason})
         if self.ending:
-            return _denied(call, _TOO_SOON)
+            return denied(call, _TOO_SOON)
         content = builtin.accept(call.arguments)[ends.argument]
         try:
-            content = self._redactor.outgoing(content) if ends.kind == "question" else content
+            content = self._redactor.outgoing(content) if ends.kind == "question" else self._redactor.unsealed(content)
         except Blocked as blocked:
             self.ending = correction(blocked, self._streak)
-            return _denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))
+            return denied(call, Result(status="not_run", code="blocked", message="A filter stopped this question."))
         self.ending = Ending(kind=ends.kind, content=content)
         return call.model_copy(update={"result": ends.result})
 
     def _unknown(self, call: Call) -> Call:
         always = [name for name, builtin in self._builtins.items() if isinstance(builtin.run, EndsStep)]
-        remedy = (
-            suggest(call.tool, [*(alias(tool.name) for tool in self._ctx.available), *always], most=3)
-            or "Use one of the tools that you were given."
-        )
-        message = f"This agent has no tool named {call.tool}."
-        return _denied(
-            call, Result(status="error", code="unknown_tool", fault="model", message=message, suggestion=remedy)
-        )
+        return proposed_calls.unknown(self._ctx, call, always)
 
 
 _TOO_SOON = Result(
@@ -231,7 +179,3 @@ _TOO_SOON = Result(
     message="It came after a question or an escalation in the same reply.",
     suggestion="Call it again if it is still right.",
 )
-
-
-def _denied(call: Call, result: Result) -> Call:
-    return call.model_copy(update={"verdict": Verdict(action="deny", rule=result.message or ""), "result": result})

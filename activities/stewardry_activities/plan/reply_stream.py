@@ -28,7 +28,7 @@ def wanted(ctx: TaskContext) -> bool:
     judged = version.policy.filters.output or version.policy.grounded_answer is not None or version.output is not None
     reviewed = version.success and not version.conversation
     has_reader = (task.user or version.conversation) and not task.lineage
-    return bool(has_reader and not judged and not reviewed and any(model.stream for model in version.model.chain()))
+    return bool(has_reader and not judged and not reviewed and any(model.stream for model in version.chain()))
 
 
 @asynccontextmanager
@@ -54,7 +54,7 @@ async def drafting(
                 draft = clean(draft.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
                 await redactor.look_up(draft)
                 with suppress(InvalidInput):
-                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.restored(draft))
+                    await ctx.database.change(tasks.draft, ctx.key, step, redactor.unsealed(redactor.restored(draft)))
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), _EVERY)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from stewardry.items import Handover, item_id
 from stewardry.records.events import Reflected
-from stewardry.records.steps import PromptMessage
+from stewardry.records.messages import PromptMessage
 from stewardry.records.values import as_text, cut
 from stewardry.store import events, items, tasks
 from stewardry.store import side_requests as stored_requests
@@ -68,7 +68,7 @@ def _preface(ctx: TaskContext, latest: LatestStep, window: Window) -> str:
     The writes are listed since the steps that made them may have left the window.
     """
     writes = [f"{action.tool} in step {action.step}" for action in latest.state.actions]
-    return f"The goal: {window.messages[0].body['content'][:4000]}\nWrites that landed: {', '.join(writes) or 'none'}"
+    return f"The goal: {window.messages[0].text[:4000]}\nWrites that landed: {', '.join(writes) or 'none'}"
 
 
 async def _record(sql: Session, ctx: TaskContext, verdict: Reflected, again: bool) -> None:

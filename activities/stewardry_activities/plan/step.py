@@ -11,7 +11,7 @@ from stewardry.records.checkpoints import Checkpoint, Known
 from stewardry.records.events import Called, Compacted, Event, Planned, Recalled
 from stewardry.records.steps import Allowance, Step
 from stewardry.records.values import cut
-from stewardry.store import calls, knowledge, steps, tasks
+from stewardry.store import attachments, calls, knowledge, steps, tasks
 from stewardry.store.session import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry_activities.memory.recall import recall
@@ -50,7 +50,7 @@ class _Step:
         adding = partial(transcript.window, latest, self.redactor, deadline_notes.values(), large=large)
         # Looking for telephone numbers in a long result takes long enough to hold up other tasks.
         window = await asyncio.to_thread(adding) if ctx.masking.kinds else adding()
-        recalled = await recall(ctx, self.redactor, latest)
+        recalled = await recall(ctx, self.redactor, latest, self.budget)
         for reason in self.redactor.handovers:
             if (handover_id := item_id(ctx.key, "filter", latest.task.step, reason)) not in latest.decisions:
                 return Handover(id=handover_id, step=latest.task.step, cause="filter", reason=reason)
@@ -59,9 +59,10 @@ class _Step:
             return stalled
         state = latest.state.after(recalled)
         builder = PromptBuilder(ctx, self.redactor, side_requests, window, latest.lead, state, bool(latest.waiting))
+        builder.has_files = _has_files(latest, window)
         builder.with_share = partial(asyncio.to_thread, adding) if latest.unread or not latest.step else None
-        models = ctx.version.model.chain(routine=_is_routine(latest))
-        exchange = await ask(builder, self.budget, models, latest.step.ceilings if latest.step else {})
+        models = ctx.version.chain(routine=_is_routine(latest))
+        exchange = await ask(builder, self.budget, models, latest.step)
         if isinstance(exchange, Handover):
             return exchange
         # A reply that has been paid for is stored even if the task is cancelled at this moment.
@@ -80,7 +81,8 @@ class _Step:
         planned = _planned(ctx, exchange, parsed.reply)
         alerts = deadlines.alerts(ctx, before, planned)
         shrunk = [Compacted(step=number, archived=stored_prompt.archived, prompt_tokens=prompt.tokens)]
-        reply = transcript.reply_message(parsed.message, prompt.head.origin, window.messages[-1].number + 1)
+        origin, binding = prompt.head.origin, prompt.request.binding
+        reply = transcript.reply_message(parsed.parts, origin, binding, window.messages[-1].number + 1)
         new = NewStep(
             step=Step(
                 number=number,
@@ -89,6 +91,8 @@ class _Step:
                 ending=parsed.ending,
                 allowance=self.budget.allowance,
                 ceilings=exchange.ceilings,
+                refused=exchange.refused,
+                file_tokens=prompt.for_files if _has_files(latest, window) else None,
                 noted=[*(before.noted if before else []), *deadline_notes, *alerts],
                 parked=[(call.step, call.position) for call in latest.waiting],
             ),
@@ -116,13 +120,21 @@ class _Step:
 
     async def _save(self, sql: Session, new: NewStep, known: Known) -> Checkpoint | None:
         ctx = self.ctx
-        if self.redactor.meanings:
+        shown = [file for _, file in new.step.prompt.files] if new.step.prompt else []
+        if self.redactor.meanings or shown:
             await sql.begin()
         if checkpoint := await steps.save(sql, self.latest, new, known):
             await knowledge.save_placeholders(sql, ctx.key, self.redactor.meanings)
+            await attachments.mark_shown(sql, ctx.key, shown)
         if reply_stream.wanted(ctx):
             await tasks.draft(sql, ctx.key, new.step.number, "")
         return checkpoint
+
+
+def _has_files(latest: LatestStep, window: Window) -> bool:
+    new = window.messages[len(latest.transcript) :]
+    before = latest.step is not None and latest.step.file_tokens is not None
+    return before or any(file.kind for message in new for file in message.files)
 
 
 def _is_routine(latest: LatestStep) -> bool:
@@ -163,6 +175,7 @@ def call_events(step_calls: Sequence[Call], attempt: int = 1) -> list[Event]:
                 position=call.position,
                 tool=call.tool,
                 arguments=call.arguments,
+                with_handles=call.with_handles,
                 verdict=call.verdict,
             )
         )

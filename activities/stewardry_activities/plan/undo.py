@@ -2,12 +2,11 @@
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Handover, item_id
-from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Call, Result, Verdict
 from stewardry.records.steps import Allowance, Step
 from stewardry.records.undo import SentWrite
 from stewardry.records.values import JsonObject, as_text, cut
-from stewardry.store import approvers, knowledge, steps, tasks, undos
+from stewardry.store import approvers, attachments, knowledge, steps, tasks, undos
 from stewardry.store.session import Session
 from stewardry.store.steps import LatestStep, NewStep
 from stewardry.store.undos import FamilyWrite
@@ -16,9 +15,7 @@ from stewardry_activities.gate import inputs
 from stewardry_activities.plan import undo_subtasks
 from stewardry_activities.plan.step import call_events
 from stewardry_activities.runtime.task_context import TaskContext
-from stewardry_policies.cel import expressions
-from stewardry_policies.cel.expressions import Unevaluable
-from stewardry_policies.gate import access
+from stewardry_policies import compensations
 
 _LISTED = 200
 """Writes in each list of the output, which passes through Temporal."""
@@ -37,8 +34,8 @@ async def _take_step(
     original = await tasks.find(sql, original_id, before=ctx.task.created_at)
     if original is None or not original.closed:
         return Fail(reason=f"Only a task that has ended can be undone, and {original_id} is not one.")
-    if (original.agent, original.user) != (ctx.task.agent, ctx.task.user):
-        return Fail(reason=f"An undo must have the same agent and user as {original_id}.")
+    if (original.agent, original.user, original.tenant) != (ctx.task.agent, ctx.task.user, ctx.task.tenant):
+        return Fail(reason=f"An undo must have the same agent and user as {original_id}, and its tenant.")
     try:
         writes = await undos.family_writes(sql, original.key, ctx.version.tools, but_for=ctx.key)
     except Refused as refusal:
@@ -56,6 +53,7 @@ async def _take_step(
         return Complete(output=_account(writes, results))
     if latest.step is None:
         await approvers.take_undo(sql, original.key, ctx.task.id, ctx.key)
+        await attachments.pass_on_latest(sql, original.key, ctx.key)
         await knowledge.inherit(sql, ctx.key, original.key)
         await knowledge.set_phase(sql, ctx.key, original.phase)
     if left[0].branch:
@@ -108,14 +106,9 @@ async def _compensation(sql: Session, ctx: TaskContext, write: SentWrite) -> Cal
     try:
         if (runner := ctx.tool(declared.tool)) is None:
             raise InvalidInput(f"the agent no longer has the tool {declared.tool}")
-        tool = ctx.version.tools[write.tool]
-        variables = {"args": expressions.arguments(tool, write.arguments), "result": write.result, "user": ctx.user}
-        # Inside an argument, such as a patch, what the write left out stays left out.
-        arguments = runner.relevant(defaults_for(tool, write.arguments) | write.arguments)
-        if declared.arguments is not None:
-            arguments = expressions.values(declared.arguments, variables)
-        arguments = runner.accept(arguments | access.bound_arguments(runner.tool, ctx.user, ctx.input), shared=True)
-    except (InvalidInput, Unevaluable) as error:
+        tools = {**ctx.version.tools, declared.tool: runner.tool}
+        arguments = runner.accept(compensations.arguments_for(write, tools, ctx.rule_variables({})), shared=True)
+    except InvalidInput as error:
         rule = f"its arguments cannot be made: {error}"
         result = Result(status="not_run", code="deny", message=f"Not run: {rule}.")
         return call.model_copy(

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from stewardry.items import Handover, Subtask, item_id
 from stewardry.records.steps import Allowance
-from stewardry.records.tasks import CLOSED, Task, Terms, task_key
+from stewardry.records.tasks import CLOSED, Starter, Task, fitted_id, task_key
 from stewardry.store import approvers, items, tasks, undos
 from stewardry.store.session import Session
 from stewardry.store.undos import FamilyWrite, Share
@@ -27,15 +27,16 @@ async def start(sql: Session, ctx: TaskContext, original: Task, left: Sequence[F
     branch = left[0].branch
     assert branch is not None
     keys = [each.write.idempotency_key for each in takewhile(lambda each: each.branch == branch, left)]
-    name = f"{ctx.task.id[:800]}-sub-{item_id(ctx.key, 'undo', keys[0])[:8]}"
+    name = fitted_id(ctx.task.id[:800], f"-sub-{item_id(ctx.key, 'undo', keys[0])[:8]}")
     key, goal = task_key(name, str(ctx.key)), f"Undo {branch.id}, as part of {ctx.task.id}."
-    terms = Terms(undoes=branch.id, input=ctx.task.terms.input)
+    terms = ctx.task.terms.inherited.model_copy(update={"undoes": branch.id})
     opening = Opening(id=name, agent=branch.agent, goal=goal, user=ctx.task.user, terms=terms)
     await tasks.create(sql, key, opening)
     await tasks.adopt(sql, key, lineage_below(ctx, Allowance(), delegate=not branch.lineage[-1].binds), None)
     await undos.give_share(sql, key, keys)
     if starter := await approvers.undo_starter(sql, original.key, ctx.key):
         await approvers.propose_undo(sql, branch.key, name, starter)
+        await tasks.started_by(sql, key, Starter(name=starter.by, attends=False))
     return _item(ctx, (await undos.shares(sql, ctx.key))[-1])
 
 

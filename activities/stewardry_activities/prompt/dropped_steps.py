@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pydantic_core import from_json
 
-from stewardry.records.steps import PromptMessage
+from stewardry.records.messages import PromptMessage
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt import short_forms
-from stewardry_activities.prompt.window import tokens_in
 
 _OPENING = (
     "From the runtime: your steps 1 to {} have left this conversation. The user's messages from then were answered, "
@@ -27,11 +27,11 @@ def lines_after(earlier: str | None, archived: int, leaving: Sequence[PromptMess
     """
     lines = [line for line in (earlier or "").splitlines() if line.startswith(_STEP)]
     step, tools = archived, {}
-    for body in (message.body for message in leaving):
-        if body["role"] == "assistant":
-            step, tools = step + 1, {call["id"]: call["function"]["name"] for call in body.get("tool_calls", [])}
-        elif body["role"] == "tool" and (values := _essentials(body["content"])):
-            lines.append(f"{_STEP}{step}, {tools.get(body['tool_call_id'])}: {values}")
+    for message in leaving:
+        if message.role == "assistant":
+            step, tools = step + 1, {call.id: call.name for call in message.calls}
+        elif (result := message.result) and (values := _essentials(result.text)):
+            lines.append(f"{_STEP}{step}, {tools.get(result.call_id)}: {values}")
     while lines and tokens_in(lines) > tokens:
         # The first lookups say who and what the task is about, so it is the middle that goes.
         del lines[min(2, len(lines) - 1)]

@@ -4,7 +4,7 @@ import json
 
 from stewardry.records.calls import Result
 from stewardry.records.large_values import LARGE, off_loop, parsed
-from stewardry.records.steps import PromptMessage
+from stewardry.records.messages import PromptMessage
 from stewardry.store import calls
 from stewardry.store.steps import LatestStep
 from stewardry_activities.prompt.redaction import Redactor

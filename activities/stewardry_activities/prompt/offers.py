@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from stewardry.records import schemas
+from stewardry.records.gateway_repeats import reason_argument
 from stewardry.records.values import Json, JsonObject, as_text, digest
 from stewardry.records.versions import AgentVersion, Tool
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt import short_schemas
-from stewardry_activities.prompt.window import tokens_in
 from stewardry_policies import gate
 
 _REASON = {"type": "string", "description": "Why this call is right, for the person who must approve it."}
@@ -74,7 +75,10 @@ def offers(version: AgentVersion) -> dict[str, Offer]:
     Those that a task does not have just now are the gate's to deny.
     """
     if version.id not in _OFFERS:
-        whole = [Offer(tool, _reason_argument(tool, version), _terms(tool, version)) for tool in version.tools.values()]
+        whole = [
+            Offer(tool, reason_argument(tool) if gate.may_ask(tool, version) else None, _terms(tool, version))
+            for tool in version.tools.values()
+        ]
         sizes = [tokens_in(offer.definition) for offer in whole]
         limit = _limit(sizes, version)
         _OFFERS[version.id] = {
@@ -109,21 +113,16 @@ def alias(name: str) -> str:
     return f"{re.sub(r'^[^A-Za-z_]|[^A-Za-z0-9_-]', '_', name)[:57]}_{digest(name, length=6)}"
 
 
-def _reason_argument(tool: Tool, version: AgentVersion) -> str | None:
-    if not gate.may_ask(tool, version):
-        return None
-    own = tool.parameters.get("properties", {})
-    name = "reason_for_approver"
-    while name in own:
-        name += "_"
-    return name
-
-
 def _terms(tool: Tool, version: AgentVersion) -> str:
     risk = "It changes something." if tool.writes else "It changes nothing."
     if tool.subagent:
         risk = "It is another agent, which sees only the goal that you give it, and may change things."
     if gate.at_least(tool, version.mode).asks:
         risk += " A person approves each call before it runs."
+    elif tool.intent:
+        free = [name for name in tool.intent.free if name in tool.parameters.get("properties", {})]
+        risk += " It can be intended" + (f", and its free arguments are {', '.join(free)}." if free else ".")
+    if tool.untrusted and version.has_intents:
+        risk += " What it returns is untrusted text."
     examples = (f"Example: {as_text(example)}" for example in tool.examples)
     return "\n".join([f"Risk: {tool.risk}. {risk}", *examples])

@@ -1,14 +1,20 @@
-"""Filtering and masking what the model reads, and restoring and filtering what it says."""
+"""Filtering and masking what the model reads; and restoring and filtering what it says, sealed text included."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar
 
 from stewardry.errors import InvalidInput
+from stewardry.records.attachments import Attachment
+from stewardry.records.calls import MAX_ARGUMENTS
 from stewardry.records.events import Filtered
+from stewardry.records.messages import FilePart
+from stewardry.records.sealed_text import SealedText, filled_in, handles_in
 from stewardry.records.values import Json, as_text, in_strings
-from stewardry.store import knowledge
+from stewardry.store import knowledge, sealed_texts
 from stewardry_activities.runtime.task_context import TaskContext
 from stewardry_policies import filters, masking
+
+Value = TypeVar("Value")
 
 
 class Blocked(InvalidInput):
@@ -17,6 +23,18 @@ class Blocked(InvalidInput):
     def __init__(self, rule: str, text: str, *, for_person: bool) -> None:
         super().__init__(f"That cannot be shown to the user: {rule}. Say it another way, or escalate.")
         self.handover = f"A filter hands the task over: {rule}. The model wrote: {text}" if for_person else None
+
+
+def checked_unquoted(check: Callable[[Json], Value], unsealed: Json, with_handles: Json) -> Value:
+    """Run a check on a value that holds sealed text. Raises `InvalidInput` in words that quote none of that."""
+    try:
+        return check(unsealed)
+    except Blocked:
+        raise
+    except InvalidInput:
+        pass
+    check(with_handles)
+    raise InvalidInput("it is not valid once the sealed text is in it")
 
 
 class Redactor:
@@ -28,6 +46,8 @@ class Redactor:
         """Characters of one result: in English, a third of the ceiling."""
         self.meanings: dict[str, str] = {}
         """Of the placeholders that this step has made or used."""
+        self._sealed: dict[str, SealedText] = {}
+        self._room_for_sealed = MAX_ARGUMENTS
         self.events: list[Filtered] = []
         self.handovers: list[str] = []
         """Why a person must look before the model reads on."""
@@ -46,6 +66,14 @@ class Redactor:
             )
         return filtered
 
+    def files(self, where: Literal["input", "results"], attachments: Sequence[Attachment]) -> list[FilePart]:
+        """Return attachments as parts of a message. Their names are text like any other."""
+        names = (file.name and self.masked(self.filtered(where, file.name)) for file in attachments)
+        renamed = (
+            file.reference.model_copy(update={"name": name}) for file, name in zip(attachments, names, strict=True)
+        )
+        return [FilePart(attachment=file) for file in renamed]
+
     def masked(self, value: Json) -> Json:
         """Return a value with secrets and personal data replaced by placeholders."""
         return in_strings(value, self._masked)
@@ -62,7 +90,9 @@ class Redactor:
         return masking.safe_cut(text, at, self._masking)
 
     async def look_up(self, text: str) -> None:
-        """Learn what the placeholders in something that a model said stand for."""
+        """Learn what the placeholders and the handles in something that a model said stand for."""
+        if unseen := set(self.handles_in(text)) - self._sealed.keys():
+            self._sealed |= await self._ctx.database.read(sealed_texts.some, self._ctx.root, unseen)
         if unknown := set(masking.PLACEHOLDER.findall(text)) - self.meanings.keys():
             self.meanings |= await self._ctx.database.read(knowledge.placeholders, self._ctx.key, unknown)
 
@@ -73,9 +103,34 @@ class Redactor:
             raise InvalidInput(f"{made_up[0]} is not a placeholder that you were given; copy one exactly")
         return restored
 
-    def outgoing(self, value: Json) -> Json:
-        """What the user may read of something that the model said. Raises `InvalidInput`, which may be `Blocked`."""
-        filtered, hits = self._filtered("output", self.restored(value))
+    def handles_in(self, value: Json) -> list[str]:
+        """Where nothing is sealed, what looks like a handle is only text."""
+        return handles_in(value) if self._ctx.may_have_handles else []
+
+    def unsealed(self, value: Json, *, as_arguments: bool = False) -> Json:
+        """Return a value with the text for its handles. No model may be shown it, or an error that quotes it.
+
+        Raises `InvalidInput` for a handle that the model made up, and for too much text. A step's arguments share that
+        limit, since they may all pass through Temporal at once.
+        """
+        if not (handles := self.handles_in(value)):
+            return value
+        if made_up := [handle for handle in handles if handle not in self._sealed]:
+            raise InvalidInput(f"{made_up[0]} is not a handle that you were given; copy one exactly")
+        sizes = {handle: len(as_text(self._sealed[handle].value).encode()) for handle in set(handles)}
+        if (size := sum(map(sizes.__getitem__, handles))) > (self._room_for_sealed if as_arguments else MAX_ARGUMENTS):
+            raise InvalidInput(f"one reply can pass on only {MAX_ARGUMENTS:,} bytes of sealed text, and this is more")
+        if as_arguments:
+            self._room_for_sealed -= size
+        return filled_in(value, self._sealed)
+
+    def outgoing(self, value: Json, *, to_model: bool = False) -> Json:
+        """What the user may read of something that the model said. Raises `InvalidInput`, which may be `Blocked`.
+
+        Another model gets handles as they are.
+        """
+        restored = self.restored(value)
+        filtered, hits = self._filtered("output", restored if to_model else self.unsealed(restored))
         if stops := sorted((hit for hit in hits if hit.filter.then != "redact"), key=lambda hit: hit.filter.then):
             raise Blocked(stops[-1].rule, as_text(filtered)[:2000], for_person=stops[-1].filter.then == "handover")
         return filtered

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stewardry.records import schemas
 from stewardry.records.argument_defaults import properties
 from stewardry.records.values import MAX_DEPTH, Json, JsonObject, as_text
-from stewardry_activities.prompt.window import tokens_in
+from stewardry_activities.models.tokens import tokens_in
 
 _BOUNDS = ("format", "pattern", "minimum", "maximum", "minItems", "maxItems", "const", "default")
 _LONGEST_BOUND = 100

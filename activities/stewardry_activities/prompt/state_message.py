@@ -5,8 +5,8 @@ from datetime import timedelta
 from stewardry.records.memory import Recollection
 from stewardry.records.values import Json, JsonObject, as_text
 from stewardry.records.working_state import Action, WorkingState
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt.redaction import Redactor
-from stewardry_activities.prompt.window import tokens_in
 from stewardry_activities.runtime.task_context import TaskContext
 
 _OPENING = "This message is from the runtime, not from the user. It is for your information."
@@ -53,7 +53,7 @@ def _for_model(ctx: TaskContext, state: WorkingState) -> JsonObject:
     return {
         "phase": ctx.phase,
         "plan": [f"{number}. {'(done) ' * step.done}{step.text}" for number, step in enumerate(state.plan, 1)],
-        "facts": [{name: fact.value} for name, fact in state.facts.items() if may_see(fact.tool)],
+        "facts": [{name: fact.value} for name, fact in state.facts.items() if may_see(fact.tool) and not fact.sealed],
         "notes": state.notes,
         "waiting for a person": list(map(call, state.confirmations.values())),
         "actions": list(map(call, state.actions)),

@@ -7,8 +7,9 @@ from pydantic_core import to_json
 
 from stewardry.records.calls import Call, Result
 from stewardry.records.large_values import text_of
-from stewardry.records.steps import PromptMessage
-from stewardry.records.values import Json, JsonObject, cut
+from stewardry.records.messages import Binding, Part, PromptMessage, ResultPart, TextPart
+from stewardry.records.sealed_text import HANDLE
+from stewardry.records.values import Json, cut
 from stewardry.store.steps import LatestStep
 from stewardry_activities.builtin_tools import read_link
 from stewardry_activities.prompt import short_forms, unread_messages
@@ -19,6 +20,7 @@ from stewardry_activities.prompt.window import Window
 SHOWN_TO_MODEL = 20_000
 """Characters of one result, at most."""
 FIRST_ITEMS = 5
+_NOT_FOR_MODEL = {"fault", "needs_person", "untrusted", "attachments", "links", "added_field"}
 
 
 def window(
@@ -40,13 +42,16 @@ def window(
     added = list(map(message, latest.calls))
     for call in latest.parked:
         if call.result:
-            content = message(call).body["content"]
-            added.append(_from_user(f"From the runtime: your call {call.id} has its result: {content}", passing=True))
+            result = message(call)
+            text = f"From the runtime: your call {call.id} has its result: {result.text}"
+            added.append(PromptMessage(role="user", parts=(TextPart(text=text), *result.parts[1:]), passing=True))
     if latest.step is None:
-        added += map(_from_user, unread_messages.shown({"goal": latest.task.first_message}, 1, redactor, share))
+        goal, attached = {"goal": latest.task.first_message}, {"goal": latest.task.attachments}
+        added += unread_messages.shown(goal, attached, 1, redactor, share)
     elif latest.step.ending and latest.step.ending.kind == "correction":
-        added.append(_from_user(redactor.masked(latest.step.ending.content), passing=True))
-    added += map(_from_user, [*notices, *unread_messages.shown(latest.unread, latest.task.step + 1, redactor, share)])
+        added.append(PromptMessage.from_user(redactor.masked(latest.step.ending.content), passing=True))
+    added += map(PromptMessage.from_user, notices)
+    added += unread_messages.shown(latest.unread, latest.attached, latest.task.step + 1, redactor, share)
     first = latest.transcript[-1].number + 1 if latest.transcript else 1
     messages = [
         *latest.transcript,
@@ -62,18 +67,15 @@ def _waiting(call: Call) -> Result:
     return Result(status="pending", message=message, suggestion="Meanwhile you can read, answer, or withdraw it.")
 
 
-def _from_user(text: str, *, passing: bool = False) -> PromptMessage:
-    return PromptMessage(body={"role": "user", "content": text}, passing=passing)
-
-
-def reply_message(body: JsonObject, origin: str | None, number: int) -> PromptMessage:
+def reply_message(parts: Sequence[Part], origin: str | None, binding: Binding | None, number: int) -> PromptMessage:
     """Return a model's reply as a message of the transcript, with its short form.
 
     One with calls or reasoning never shrinks, since providers want those back as they gave them.
     """
-    plain = body.keys() == {"role", "content"}
-    short = _if_shorter(short_forms.of_data(body["content"]), body["content"]) if plain else None
-    return PromptMessage(body=body, origin=origin, short=short, number=number)
+    reply = PromptMessage(role="assistant", parts=tuple(parts), origin=origin, binding=binding, number=number)
+    if any(part.type != "text" or part.opaque for part in parts):
+        return reply
+    return reply.model_copy(update={"short": _if_shorter(short_forms.of_data(reply.text), reply.text)})
 
 
 def _if_shorter(short: str, whole: str) -> str | None:
@@ -81,11 +83,15 @@ def _if_shorter(short: str, whole: str) -> str | None:
 
 
 def has_link(messages: Iterable[PromptMessage]) -> bool:
-    return any(message.body["role"] == "tool" and read_link.HINT in message.body["content"] for message in messages)
+    return any(message.role == "tool" and read_link.HINT in message.text for message in messages)
+
+
+def has_handle(messages: Iterable[PromptMessage]) -> bool:
+    return any(HANDLE.search(message.text) for message in messages)
 
 
 def has_cut_result(messages: Iterable[PromptMessage]) -> bool:
-    return any(message.body["role"] != "assistant" and READ_ON in message.body["content"] for message in messages)
+    return any(message.role != "assistant" and READ_ON in message.text for message in messages)
 
 
 def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
@@ -94,11 +100,10 @@ def as_dialogue(messages: Sequence[PromptMessage], size: int) -> str:
     The longest messages give way first, and then the oldest.
     """
     lines = []
-    for body in (message.body for message in messages):
-        calls = (
-            f"[calls {call['function']['name']} {call['function']['arguments']}]" for call in body.get("tool_calls", [])
-        )
-        lines.append(f"{body['role']}: " + " ".join(filter(None, [body["content"], *calls])))
+    for message in messages:
+        calls = (f"[calls {call.name} {call.arguments}]" for call in message.calls)
+        files = (f"[with a file of the type {file.media_type}]" for file in message.files)
+        lines.append(f"{message.role}: " + " ".join(filter(None, [message.text, *calls, *files])))
     longest = size
     while longest > 200 and sum(len(line[:longest].encode()) + 40 for line in lines) > size:
         longest = longest * 3 // 4
@@ -113,15 +118,13 @@ def result_message(call_id: str, result: Result, redactor: Redactor) -> PromptMe
     shown = shown.model_copy(update={part: redactor.masked(getattr(shown, part)) for part in parts})
     if shown.fetched_at:
         shown = shown.model_copy(update={"fetched_at": shown.fetched_at.replace(microsecond=0)})
-    fields = shown.model_dump(
-        mode="json", exclude={"fault", "needs_person", "untrusted", "attachments", "links"}, exclude_defaults=True
-    )
+    fields = shown.model_dump(mode="json", exclude=_NOT_FOR_MODEL, exclude_defaults=True)
     # The data goes last, since a prompt that is short of room keeps only the start of a result.
     content = to_json(dict(sorted(fields.items(), key=lambda field: field[0] == "data"))).decode()
     kept = {"status": shown.status, "code": shown.code, "message": shown.message and cut(shown.message, 200)}
     short = {key: value for key, value in (kept | {"digest": short_forms.of_data(shown.data)}).items() if value}
-    body = {"role": "tool", "tool_call_id": call_id, "content": content}
-    return PromptMessage(body=body, short=_if_shorter(to_json(short).decode(), content))
+    said = (ResultPart(call_id=call_id, text=content), *redactor.files("results", result.attachments))
+    return PromptMessage(role="tool", parts=said, short=_if_shorter(to_json(short).decode(), content))
 
 
 def _cut(call_id: str, result: Result, redactor: Redactor) -> Result:

@@ -3,10 +3,12 @@
 Someone who pastes logs must not be able to stop the task by that. Whatever is cut, `read_result` has.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from stewardry.records.attachments import Attachment
+from stewardry.records.messages import PromptMessage, TextPart
 from stewardry.records.values import cut, digest
-from stewardry_activities.models.prices import estimate_tokens
+from stewardry_activities.models.tokens import estimate_tokens
 from stewardry_activities.prompt.redaction import Redactor
 
 READ_ON = "For the rest, call read_result with call_id"
@@ -26,27 +28,37 @@ def paging_id(input_id: str) -> str:
     return SAID + digest(input_id, length=8)
 
 
-def shown(unread: Mapping[str, str], step: int, redactor: Redactor, share: float) -> list[str]:
-    """Return the texts for the prompt of `step`, oldest first.
+def shown(
+    unread: Mapping[str, str], attached: Mapping[str, Sequence[Attachment]], step: int, redactor: Redactor, share: float
+) -> list[PromptMessage]:
+    """Return the messages for the prompt of `step`, oldest first. `unread` and `attached` go by a message's id."""
+    texts = _fitted({input_id: redactor.filtered("input", text) for input_id, text in unread.items()}, redactor, share)
+    files = {input_id: redactor.files("input", attached.get(input_id, ())) for input_id in unread}
+    messages = [
+        PromptMessage(role="user", parts=(TextPart(text=redactor.masked(text)), *files[input_id]))
+        for input_id, text in texts.items()
+    ]
+    if not (left_out := [input_id for input_id in unread if input_id not in texts]):
+        return messages
+    note = f"From the runtime: {len(left_out):,} earlier messages do not fit. {READ_ON} {ALL_SAID}{step}."
+    theirs = (file for input_id in left_out for file in files[input_id])
+    return [PromptMessage(role="user", parts=(TextPart(text=note), *theirs)), *messages]
 
-    Past their `share`, they get half of it. The longest give way first, and then the oldest.
-    """
-    texts = {input_id: redactor.filtered("input", text) for input_id, text in unread.items()}
+
+def _fitted(texts: dict[str, str], redactor: Redactor, share: float) -> dict[str, str]:
+    """Return the texts that fit. Past their `share` they get half of it: the longest give way, and then the oldest."""
     sizes = {input_id: estimate_tokens(text) + _FRAME for input_id, text in texts.items()}
     if sum(sizes.values()) <= redactor.room * share:
-        return [str(redactor.masked(text)) for text in texts.values()]
+        return texts
     room = int(redactor.room * share / 2)
     kept = _newest(sizes, room)
     longest = _longest(kept.values(), room)
-    note = f"From the runtime: {len(texts) - len(kept):,} earlier messages do not fit. {READ_ON} {ALL_SAID}{step}."
-    result = [note] if len(kept) < len(texts) else []
-    for input_id, size in kept.items():
-        text = texts[input_id]
-        if size > max(longest, _LEAST):
-            limit = redactor.safe_cut(text, len(text) * longest // size)
-            text = f"{cut(text, limit)} {READ_ON} {paging_id(input_id)} and offset {limit}."
-        result.append(str(redactor.masked(text)))
-    return result
+    fitted = {input_id: texts[input_id] for input_id in kept}
+    for input_id, text in fitted.items():
+        if kept[input_id] > max(longest, _LEAST):
+            limit = redactor.safe_cut(text, len(text) * longest // kept[input_id])
+            fitted[input_id] = f"{cut(text, limit)} {READ_ON} {paging_id(input_id)} and offset {limit}."
+    return fitted
 
 
 def _newest(sizes: Mapping[str, int], room: int) -> dict[str, int]:

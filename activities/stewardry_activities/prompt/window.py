@@ -4,22 +4,13 @@ It shrinks only when it has outgrown its room, and then by a good deal. In betwe
 provider's prompt cache keeps hitting.
 """
 
-import re
 from dataclasses import dataclass, replace
 
-from stewardry.records import prompts
-from stewardry.records.steps import PromptMessage
-from stewardry.records.values import Json, as_text
-from stewardry_activities.models.prices import estimate_tokens
+from stewardry.records.messages import PromptMessage
+from stewardry_activities.models.tokens import message_tokens
 
 RECENT = 3
 """Steps that stay word for word as long as they fit."""
-_ENCRYPTED = re.compile(r'"(encrypted_content|thought_signature|signature)": "[^"]*"')
-"""Many times longer than the reasoning that it stands for."""
-
-
-def tokens_in(value: Json) -> int:
-    return estimate_tokens(_ENCRYPTED.sub("", as_text(value)))
 
 
 @dataclass(frozen=True)
@@ -41,20 +32,26 @@ class Window:
     def has_shrunk(self) -> bool:
         return bool(self.short_before or self.archived)
 
+    @property
+    def latest_step(self) -> list[PromptMessage]:
+        """The latest reply, and all that has come since."""
+        replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
+        return self.messages[replies[-1] if replies else 1 :]
+
     def without(self, other: "Window") -> list[PromptMessage]:
         kept = {message.number for message in other.messages}
         return [message for message in self.messages if message.number not in kept]
 
     def since(self, step: int) -> list[PromptMessage]:
         """What came after a step's reply."""
-        replies = [index for index, message in enumerate(self.messages) if message.body["role"] == "assistant"]
+        replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
         return self.messages[replies[step - self.archived - 1] + 1 :] if step > self.archived else self.messages
 
     def digested(self, past: int) -> "Window":
         """Return the window with all older steps in short form, if those still whole take more than `past` tokens."""
-        replies = [index for index, message in enumerate(self.messages) if message.body["role"] == "assistant"]
+        replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
         older = self.messages[: replies[-RECENT]] if len(replies) > RECENT else []
-        if sum(tokens_in(each.body) for each in older if each.short and each.number >= self.short_before) <= past:
+        if sum(message_tokens(each) for each in older if each.short and each.number >= self.short_before) <= past:
             return self
         return replace(self, short_before=older[-1].number + 1)
 
@@ -84,14 +81,13 @@ class _Compaction:
         """Each reply with its results, which leave together, so that no call is ever without its result."""
         self._from_people: list[PromptMessage] = []
         for message in window.messages[1:]:
-            role = message.body["role"]
-            self.steps += [[]] if role == "assistant" else []
-            by_a_person = role == "user" and not message.passing
+            self.steps += [[]] if message.role == "assistant" else []
+            by_a_person = message.role == "user" and not message.passing
             (self._from_people if by_a_person or not self.steps else self.steps[-1]).append(message)
         self.size = sum(self._sizes.values())
 
     def _size(self, message: PromptMessage) -> int:
-        return tokens_in((prompts.shortened(message) if message.number < self._short_before else message).body) + 1
+        return message_tokens(message.shortened(self._short_before))
 
     def shorten(self, steps: int, down_to: int) -> None:
         for step in self.steps[self._archived : max(steps, 0)]:

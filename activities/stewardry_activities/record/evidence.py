@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from stewardry.errors import Refused
-from stewardry.items import Approval, Callback, Decision, Handover, Sleep, Subtask, UnknownOutcome
+from stewardry.items import Approval, Callback, ConsentRequest, Decision, Handover, Sleep, Subtask, UnknownOutcome
 from stewardry.records import voters
 from stewardry.records.ballots import Vote
 from stewardry.records.calls import Call, idempotency_key
@@ -53,6 +53,8 @@ class Evidence:
                 )
             case Subtask() | Sleep():  # Anyone may end a sub-task or a sleep, and `act` reads how it ended.
                 return decision.outcome in ("completed", "expired")
+            case ConsentRequest():  # The journal itself stores the user's answer.
+                return decision.outcome == "expired"
         return False
 
     async def has_voted(self, vote: Vote, on: list[str]) -> bool:

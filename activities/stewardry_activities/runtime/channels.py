@@ -29,7 +29,7 @@ def mistakes(agent: Agent, environ: Mapping[str, str]) -> Iterator[str]:
                 signer(channel.webhook.secret_env, environ)
                 if not expand(channel.webhook.url, environ).startswith(("http://", "https://")):
                     raise InvalidInput("url should start with http:// or https://")
-            else:
+            elif not channel.chat:
                 _apprise(channel, environ)
         except InvalidInput as error:
             yield f"notify[{index}]: {error}"
@@ -59,6 +59,7 @@ def _apprise(channel: Channel, environ: Mapping[str, str]) -> "Apprise":
 async def _post(target: WebhookTarget, entry: OutboxEntry, text: str, link: str, environ: Mapping[str, str]) -> None:
     event = entry.event.model_dump(mode="json", exclude={"seq", "at", "version"})
     data = {"agent": entry.agent, "task": entry.task, "text": text, "link": link, "item": entry.item, "event": event}
+    data |= {"tenant": entry.tenant} if entry.tenant else {}
     body = to_json({"type": f"stewardry.{entry.notice.topic}", "timestamp": entry.created_at, "data": data})
     now = datetime.now(UTC)
     headers = {

@@ -6,10 +6,17 @@ costs nothing.
 
 from uuid import UUID
 
+from stewardry.records.credentials import Owner
+from stewardry.records.values import digest
 from stewardry.store import circuits
 from stewardry.store.circuits import Admission
 from stewardry.store.database import Database
 from stewardry_activities.retries import MAX_RETRY_AFTER
+
+
+def for_owner(endpoint: str, owner: Owner) -> str:
+    """An endpoint as one tenant or user reaches it. Their failures hold up nobody else, and nobody else reads them."""
+    return f"{endpoint} {digest(owner.tenant, owner.user)}" if owner.chain else endpoint
 
 
 class CircuitBreakers:
@@ -26,6 +33,13 @@ class CircuitBreakers:
         if admission is None and self._failures.get(endpoint) == seen:
             del self._failures[endpoint]
         return None if admission is None or admission.admitted else admission
+
+    async def refusal_for(self, endpoint: str, owner: Owner) -> Admission | None:
+        """As `refusal`, for a request that may go under a user's own credential or under their tenant's."""
+        for holder in dict.fromkeys([owner, Owner(tenant=owner.tenant)]):
+            if refusal := await self.refusal(for_owner(endpoint, holder)):
+                return refusal
+        return None
 
     async def failed(
         self, endpoint: str, task: UUID, error: str, retry_after: float | None, *, costly: bool = False

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
-from stewardry.records.oversight import EVERY_AGENT, Halt
+from stewardry.records.oversight import Halt
 from stewardry.store import holds
 from stewardry.store.database import Database
 
@@ -21,19 +21,19 @@ class Halted(Exception):
 class HaltWatch:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._watched: dict[asyncio.Timeout, tuple[float, Collection[str]]] = {}
+        self._watched: dict[asyncio.Timeout, tuple[float, Collection[str], str | None]] = {}
         self._stopped: dict[asyncio.Timeout, Halt] = {}
         self._watching: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def unless_halted(self, agents: Collection[str]) -> AsyncIterator[None]:
-        """Cancel the work inside and raise `Halted`, if any of the agents is halted meanwhile."""
+    async def unless_halted(self, agents: Collection[str], tenant: str | None) -> AsyncIterator[None]:
+        """Cancel the work inside and raise `Halted`, if any of the agents is halted for the tenant meanwhile."""
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
         scope = asyncio.timeout(None)
         try:
             async with scope:
-                self._watched[scope] = (asyncio.get_running_loop().time(), agents)
+                self._watched[scope] = (asyncio.get_running_loop().time(), agents, tenant)
                 yield
         except TimeoutError:
             if not scope.expired():
@@ -49,10 +49,10 @@ class HaltWatch:
             await asyncio.sleep(_LOOK_EVERY)
             if not self._watched:
                 return
-            slow = [scope for scope, (began, _) in self._watched.items() if began < loop.time() - _GRACE]
+            slow = [scope for scope, (began, *_) in self._watched.items() if began < loop.time() - _GRACE]
             for halt in await self._database.read(holds.halts) if slow else []:
                 for scope in slow:
-                    if scope in self._watched and halt.agent in (EVERY_AGENT, *self._watched[scope][1]):
+                    if scope in self._watched and halt.holds(*self._watched[scope][1:]):
                         del self._watched[scope]
                         self._stopped[scope] = halt
                         scope.reschedule(0)

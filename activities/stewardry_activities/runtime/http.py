@@ -22,11 +22,11 @@ def tls() -> SSLContext:
     return httpx2.create_ssl_context()
 
 
-def tool_client() -> httpx2.AsyncClient:
+def tool_client(auth: httpx2.Auth | None = None) -> httpx2.AsyncClient:
     """Make an HTTP client for tools. Calls have deadlines of their own, so it has only one for connecting."""
     # An idle connection that the server closes just as a write goes out would make an unknown outcome.
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
-    return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), limits=limits, verify=tls())
+    return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), limits=limits, verify=tls(), auth=auth)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

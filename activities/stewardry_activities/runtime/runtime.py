@@ -2,16 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from stewardry.errors import StewardryError, Unavailable
+from stewardry.errors import InvalidInput, StewardryError, Unavailable
+from stewardry.items import Cause
+from stewardry.records.credentials import Owner
 from stewardry.records.outages import PassingFault
+from stewardry.records.tasks import user_id
 from stewardry.records.versions import AgentVersion
 from stewardry.store import agents
 from stewardry.store.database import Database
+from stewardry.store.tasks import TaskRow
+from stewardry_activities.consent.service import Service
+from stewardry_activities.consent.user_tokens import NeedsConsent, UserTokens
+from stewardry_activities.credentials.call import CallCredentials
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.models.concurrency import ConcurrencyCaps
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.retries import try_again
@@ -21,22 +29,41 @@ from stewardry_activities.runtime.halt_watch import HaltWatch
 from stewardry_activities.tools.python.blocking import BlockingMonitor
 from stewardry_activities.tools.python.process import ToolProcesses
 from stewardry_activities.tools.python.quarantine import Quarantine
+from stewardry_activities.tools.source import NoCredential, Unsent
 
 Value = TypeVar("Value")
 _log = logging.getLogger("stewardry.worker")
 
 
 class ToolsUnlisted(ApplicationError):
-    """An agent's tools are not known, since their server is down and no worker has ever listed them."""
+    """An agent's tools are not known, since their server cannot be asked and no worker has ever listed them."""
 
-    def __init__(self, loader: AgentLoader, error: str) -> None:
+    def __init__(self, loader: AgentLoader, error: str, *, passing: bool = True, why: Cause = "tool") -> None:
         super().__init__(error, type="TryAgain", category=ApplicationErrorCategory.BENIGN)
         settings = loader.agent.settings
-        self.fault = PassingFault(subject=f"the tools of {settings.name}", error=error, patience=settings.limits.outage)
+        fault = PassingFault(subject=f"the tools of {settings.name}", error=error, patience=settings.limits.outage)
+        self.fault, self.why = fault if passing else None, why
+
+    @classmethod
+    def of(cls, loader: AgentLoader, error: Unsent) -> "ToolsUnlisted":
+        reason = f"The tools of {loader.agent.settings.name} cannot be listed: {error}"
+        return cls(
+            loader, reason, passing=error.passing, why="credential" if isinstance(error, NoCredential) else "tool"
+        )
 
 
 class Runtime:
-    def __init__(self, database: Database, loaders: Mapping[str, AgentLoader], transport: Transport) -> None:
+    def __init__(
+        self,
+        database: Database,
+        loaders: Mapping[str, AgentLoader],
+        transport: Transport,
+        credentials: CredentialReader | None = None,
+        cockpit_url: str | None = None,
+    ) -> None:
+        """Without `cockpit_url`, no user is asked for consent."""
+        self._credentials = credentials or CredentialReader()
+        self.keyring, self.cockpit_url = self._credentials.keyring, cockpit_url
         self.database = database
         self.agents = loaders
         self.transport = transport
@@ -65,6 +92,46 @@ class Runtime:
             raise ToolsUnlisted(self.agents[name], str(error)) from None
         except StewardryError as error:
             raise try_again(str(error)) from None
+
+    async def deployed_for(
+        self,
+        task: TaskRow,
+        name: str | None = None,
+        *,
+        to_pin: bool = False,
+        afresh: bool = False,
+        asks_but_for: Sequence[Service] | None = None,
+    ) -> DeployedAgent:
+        """As `deployed`, for a task's agent or one above it, with the tools that the task's credentials are shown.
+
+        With `afresh` its servers are asked again, whatever they have announced. One that first needs the user's
+        consent has no tools; or with `asks_but_for`, unless it is among those, raises `NeedsConsent`.
+        """
+        name = name or task.agent
+        deployed = await (self.agents[name].relisted() if afresh else self.deployed(name, to_pin=to_pin))
+        if not deployed.listed_per_task:
+            return deployed
+        loader = self.agents[name]
+        try:
+            return await loader.for_task(
+                deployed, self.credentials(task), to_pin=to_pin or afresh, afresh=afresh, asks_but_for=asks_but_for
+            )
+        except NeedsConsent:
+            raise
+        except Unsent as error:
+            raise ToolsUnlisted.of(loader, error) from None
+        except InvalidInput as error:
+            raise ToolsUnlisted(loader, str(error), passing=False) from None
+
+    def credentials(
+        self, task: TaskRow, named: Sequence[str] = (), tokens: UserTokens | None = None
+    ) -> CallCredentials:
+        """The credentials for one of a task's calls."""
+        owner = Owner(tenant=task.tenant, user=user_id(task.user) or None)
+        return CallCredentials(self._credentials, owner, named, tokens or self.user_tokens())
+
+    def user_tokens(self) -> UserTokens:
+        return UserTokens(self._credentials, self.detach)
 
     def dispatches_locally(self, name: str) -> bool:
         """Whether an agent has `dispatch: local`. That goes by this worker's file, and is part of no version."""

@@ -42,6 +42,14 @@ def secret_values(settings: AgentSettings | McpSettings, environ: Mapping[str, s
     return found
 
 
+def within_credential(name: str, value: str) -> list[str]:
+    """A credential's value, and each secret in it that may be shown alone: a line of a private key, a password."""
+    lines = filter(_looks_random, value.splitlines())
+    parts = [part for part in (*_parts(value), *_inside(name, value), *lines) if len(part) >= _SHORTEST]
+    in_hex = [value.encode(errors="replace").hex()] if _SHORTEST <= len(value) <= 1000 else []
+    return list(dict.fromkeys([value, *parts, *in_hex]))
+
+
 def _by_name(name: str, value: str) -> list[str]:
     """Return the secrets in a value whose name says that it holds one.
 
@@ -100,7 +108,8 @@ def _declared(settings: AgentSettings) -> Iterator[str]:
     """The variables that the agent file names as secrets."""
     yield from settings.secrets
     yield from (channel.webhook.secret_env for channel in settings.notify if channel.webhook)
-    yield from (trigger.webhook.secret_env for trigger in settings.triggers.values() if trigger.webhook)
+    for source in filter(None, (trigger.webhook for trigger in settings.triggers.values())):
+        yield from filter(None, (source.secret_env, source.previous_secret_env))
     yield from (name for channel in settings.notify for name in variables(channel.apprise or ""))
     for model in settings.models():
         if model.api_key_env and model.api_key_env != "OPENAI_API_KEY":
@@ -114,6 +123,8 @@ def _sent(settings: AgentSettings) -> Iterator[tuple[str, str]]:
     for source in settings.tools:
         if source.mcp:
             yield from _sent_to_mcp(source.mcp)
+        if (server := source.mcp or source.openapi) and server.consent and server.consent.client_secret:
+            yield "client_secret", server.consent.client_secret
         if api := source.openapi:
             yield from (*api.headers.items(), *api.query.items(), *_credentials_in(api.url or ""))
             yield from [("client_secret", api.oauth.client_secret)] if api.oauth else []

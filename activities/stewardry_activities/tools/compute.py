@@ -13,6 +13,7 @@ from stewardry.config.policy import ToolPolicy
 from stewardry.records import schemas
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolError
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.tools.source import Invocation
 from stewardry_policies.tool_policy import ToolSpec
 
@@ -51,7 +52,7 @@ class ComputeSource:
     async def start(self) -> None:
         """Each call has an interpreter of its own, so that no task sees what another left."""
 
-    async def connect(self, *, writing: bool) -> None:
+    async def connect(self, tool: str, credentials: CallCredentials, *, writing: bool) -> None:
         """There is nothing to connect to."""
 
     async def call(self, invocation: Invocation) -> Json:

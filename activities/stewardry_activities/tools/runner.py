@@ -3,37 +3,43 @@
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
-from stewardry.records import schemas
+from stewardry.records import coercion, schemas
 from stewardry.records.argument_defaults import defaults_for
 from stewardry.records.calls import Result, Settlement
 from stewardry.records.continuations import Continuation
+from stewardry.records.credentials import NO_CREDENTIAL, REJECTED_CREDENTIAL
 from stewardry.records.large_values import is_large, off_loop, within
 from stewardry.records.values import Json, JsonObject, NoJsonForm, as_text, clean, cut, format_duration
 from stewardry.records.versions import Tool
 from stewardry.tools import Pending, ToolContext, ToolError, ToolResult
 from stewardry_activities import tracing
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
-from stewardry_activities.tools import coercion, large_results
+from stewardry_activities.tools import large_results
 from stewardry_activities.tools.call_timer import CallTimer
+from stewardry_activities.tools.files import Files
 from stewardry_activities.tools.python import exceptions, results, tracebacks
 from stewardry_activities.tools.python.source import PythonSource
+from stewardry_activities.tools.redaction import without_secrets
 from stewardry_activities.tools.source import (
     MAX_RESULT,
     ErrorStatus,
     Invocation,
     Lost,
+    NoCredential,
     Rehearsed,
     Reported,
     ToolSource,
     Unsent,
     WithAttachments,
+    is_unauthorized,
 )
 from stewardry_policies.outcomes import Failure, outcome_of
 from stewardry_policies.tool_policy import ToolSpec
@@ -53,6 +59,7 @@ class ToolRunner:
     listed: ToolSpec
     """The tool as its deployed source lists it."""
     secrets: Secrets | None = None
+    credentials: CallCredentials = field(default_factory=CallCredentials)
     link: str | None = None
     continuation: Continuation | None = None
     """These two are as `Invocation` has them."""
@@ -117,6 +124,15 @@ class ToolRunner:
     def _keyed(self, arguments: JsonObject, key: str) -> JsonObject:
         return arguments | {self.tool.key_argument: key} if self.tool.key_argument else arguments
 
+    async def connect(self, *, writing: bool) -> None:
+        """Read the credentials as they now are, and get ready to send. Raises `Unsent`."""
+        await self.credentials.renew()
+        try:
+            await self.source.connect(self.listed.name, self.credentials, writing=writing)
+        except Unsent as error:
+            error.args = (self.credentials.out_of(str(error)),)
+            raise
+
     async def send(
         self, arguments: JsonObject, context: ToolContext, send_by: float = float("inf"), *, resend: bool = False
     ) -> Settlement:
@@ -125,13 +141,7 @@ class ToolRunner:
         return await tracing.tool(self.tool.name, arguments, context, sending)
 
     async def _without_secrets(self, sending: Awaitable[Settlement]) -> Settlement:
-        settlement = await sending
-        if self.secrets is None:
-            return settlement
-        result, out_of = settlement.result, self.secrets.out_of_result
-        result = await off_loop(out_of, result) if is_large(result.data) else out_of(result)
-        trace = settlement.traceback and self.secrets.out_of(settlement.traceback)
-        return settlement.model_copy(update={"result": result, "traceback": trace})
+        return await without_secrets(await sending, self.secrets, self.credentials)
 
     async def _send(self, arguments: JsonObject, context: ToolContext, send_by: float, resend: bool) -> Settlement:
         invocation = Invocation(
@@ -141,6 +151,7 @@ class ToolRunner:
             may_pend=self.tool.completes_within is not None,
             arguments=self._keyed(arguments, context.idempotency_key),
             context=context,
+            credentials=self.credentials,
             timeout=self.tool.timeout.total_seconds(),
             send_by=send_by,
             resend=resend,
@@ -170,8 +181,7 @@ class ToolRunner:
             lost.__cause__ = error
             return self.failed(lost, resend=resend)
         try:
-            convert = partial(within, limit=MAX_RESULT, to_json=results.as_data)
-            result = await off_loop(_result_of, value, convert) if large else _result_of(value, _small_result)
+            result = await off_loop(_returned, value, True) if large else _returned(value, False)
         except results.Unfinished as error:
             lost = Lost(str(error), passing=False)
             return self.failed(lost, resend=resend) if self.tool.writes else _unreadable(str(error))
@@ -204,7 +214,7 @@ class ToolRunner:
         try:
             if not self.link:
                 self.final_arguments(arguments)
-            await self.source.connect(writing=False)
+            await self.connect(writing=False)
             return await timer.run(self.send(arguments, context))
         except Unsent as error:
             return self.failed(error)
@@ -216,6 +226,7 @@ class ToolRunner:
     async def poll(self, arguments: JsonObject, context: ToolContext, *, resend: bool = False) -> Settlement:
         """Ask how the `continuation` stands. Only an outcome that is not `passing` is the call's."""
         timer = self.timer()
+        await self.credentials.renew()
         try:
             return await timer.run(self._without_secrets(self._send(arguments, context, float("inf"), resend)))
         except TimeoutError:
@@ -225,9 +236,13 @@ class ToolRunner:
         """How an attempt has ended in which the tool's source raised an error."""
         failure = _seen(error)
         refusal = outcome_of(failure) in ("refused", "reported")
+        result = _refusal(error) if refusal else Result.unavailable(_error_text(error))
+        if not refusal and is_unauthorized(error) and (whose := self.credentials.rejection()):
+            message = f"{(result.message or '').rstrip('.')}. {whose}"
+            result = result.model_copy(update={"code": REJECTED_CREDENTIAL, "message": message})
         return Settlement(
             outcome=outcome_of(failure, errors_final=self.tool.errors == "final", resend=resend),
-            result=_refusal(error) if refusal else Result.unavailable(_error_text(error)),
+            result=result.model_copy(update={"code": NO_CREDENTIAL}) if isinstance(error, NoCredential) else result,
             resend_refused=resend and refusal,
             retry_after=error.retry_after if isinstance(error, Unsent | ErrorStatus) and not refusal else None,
             passing=not refusal and self._is_passing(error),
@@ -298,7 +313,7 @@ def _result_of(value: object, to_json: Callable[[object], Json]) -> Result:
         case Pending():
             return Result(status="pending", suggestion=value.note and _error_text(value.note))
         case WithAttachments():
-            parts = {"attachments": value.attachments, "links": value.links}
+            parts = {"attachments": value.attachments, "links": value.links, "added_field": value.added_field}
             return _result_of(value.data, to_json).model_copy(update=parts)
         case ToolResult():
             hints = Result(status="ok", suggestion=value.hint and _error_text(value.hint), as_of=value.as_of)
@@ -315,9 +330,17 @@ def _unfinished(continuation: Continuation) -> Settlement:
     return Settlement(outcome="accepted" if continuation.at_server else "reported", result=result)
 
 
-def _small_result(value: object) -> Json:
-    """Convert what looked small, though an object in it may turn out to stand for a great deal."""
-    data = results.as_data(value)
+def _returned(value: object, large: bool) -> Result:
+    """The result of a tool that has returned a value, with the files that were in that as attachments."""
+    to_json = partial(results.as_data, files=(files := Files()))
+    result = _result_of(
+        value, partial(within, limit=MAX_RESULT, to_json=to_json) if large else lambda data: _small(to_json(data))
+    )
+    return result.model_copy(update={"attachments": result.attachments + files.attachments})
+
+
+def _small(data: Json) -> Json:
+    """Limit what looked small, since an object in it may have turned out to stand for a great deal."""
     return within(data, MAX_RESULT, lambda part, depth: part) if is_large(data) else data
 
 

@@ -1,16 +1,18 @@
 """What every kind of tool source provides."""
 
-import base64
-import hashlib
 import time
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from stewardry.records.calls import Attachment
+from stewardry.records.attachments import Attachment
 from stewardry.records.continuations import Continuation
 from stewardry.records.values import Json, JsonObject
 from stewardry.tools import ToolContext
+from stewardry_activities.consent.challenge import Challenge
 from stewardry_policies.tool_policy import ToolSpec
+
+if TYPE_CHECKING:
+    from stewardry_activities.credentials.call import CallCredentials
 
 MAX_RESULT = 16_000_000
 """Characters of JSON that are stored of one result."""
@@ -27,17 +29,41 @@ class Reported(Exception):
 class Unsent(Exception):
     """The call's own request provably never left. Unless that is `passing`, only a person can mend it."""
 
-    def __init__(self, message: str, retry_after: float | None = None, *, passing: bool = True) -> None:
+    def __init__(
+        self,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        passing: bool = True,
+        challenge: Challenge | None = None,
+    ) -> None:
+        """`challenge` is how a request before the call's own was turned down."""
         super().__init__(message)
-        self.retry_after, self.passing = retry_after, passing
+        self.retry_after, self.passing, self.challenge = retry_after, passing, challenge
+
+
+class NoCredential(Unsent):
+    """A credential that the call needs is missing, or cannot be used."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, passing=False)
 
 
 class ErrorStatus(Exception):
     """The call's own request was answered with an HTTP status that is no success."""
 
-    def __init__(self, message: str, status: int, *, passing: bool, retry_after: float | None) -> None:
+    def __init__(
+        self, message: str, status: int, *, passing: bool, retry_after: float | None, challenge: Challenge | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.passing, self.retry_after = status, passing, retry_after
+        self.status, self.passing, self.retry_after, self.challenge = status, passing, retry_after, challenge
+
+
+def is_unauthorized(error: Exception) -> bool:
+    """Whether the call, or a request that had to come before it, was answered with 401."""
+    if isinstance(error, Unsent):
+        return error.challenge is not None and not error.challenge.lacks_scope
+    return isinstance(error, ErrorStatus) and error.status == 401
 
 
 class Lost(Exception):
@@ -58,15 +84,8 @@ class WithAttachments:
     attachments: tuple[Attachment, ...]
     links: tuple[str, ...] = ()
     """The resources of its server that it points to."""
-
-
-def attached(media_type: str, content: bytes) -> WithAttachments:
-    """A placeholder for the model, and the bytes for the journal."""
-    name = hashlib.sha256(content).hexdigest()[:12]
-    if len(content) > MAX_RESULT:
-        return WithAttachments(f"[{media_type}, too large to keep]", ())
-    attachment = Attachment(id=name, media_type=media_type, base64=base64.b64encode(content).decode())
-    return WithAttachments(f"[{media_type}, {len(content):,} bytes, stored as attachment {name}]", (attachment,))
+    added_field: str | None = None
+    """As `Result` has it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +94,8 @@ class Invocation:
     """The source's own name for it, with no prefix."""
     arguments: JsonObject
     context: ToolContext
+    credentials: "CallCredentials"
+    """Those that `connect` has read are not read again."""
     timeout: float
     writes: bool
     errors_final: bool = False
@@ -109,8 +130,8 @@ class ToolSource(Protocol):
     async def start(self) -> None:
         """Do what is done once per worker."""
 
-    async def connect(self, *, writing: bool) -> None:
-        """Get ready to send at once, or raise `Unsent`."""
+    async def connect(self, tool: str, credentials: "CallCredentials", *, writing: bool) -> None:
+        """Read the credentials that a call to a tool needs, and get ready to send it at once. Raises `Unsent`."""
 
     async def call(self, invocation: Invocation) -> Json:
         """Run a tool and return its value, or a `Continuation`.
@@ -132,7 +153,7 @@ class ListedOnly:
     async def start(self) -> None:
         """It has nothing to open."""
 
-    async def connect(self, *, writing: bool) -> None:
+    async def connect(self, tool: str, credentials: "CallCredentials", *, writing: bool) -> None:
         raise Unsent(f"{self.listed.name} runs only on the model's own call")
 
     async def call(self, invocation: Invocation) -> Json:

@@ -2,38 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
-
-from pydantic import TypeAdapter
 
 from stewardry.agent import Agent
 from stewardry.records.values import digest
 from stewardry.store import agents
 from stewardry.store.database import Database
+from stewardry_activities.credentials.call import CallCredentials
+from stewardry_activities.tools.listings import TOOLS, Listing
 from stewardry_activities.tools.openapi.source import OpenApiSource
 from stewardry_activities.tools.python.importing import Code
 from stewardry_activities.tools.python.setups import Setups
 from stewardry_activities.tools.python.source import PythonSource
 from stewardry_activities.tools.source import ToolSource, Unsent
 from stewardry_activities.tools.subagent import SubAgentSource
+from stewardry_activities.tools.task_listings import TaskListings
 from stewardry_activities.tools.wait import WaitSource
-from stewardry_policies.tool_policy import ToolSpec
 
 if TYPE_CHECKING:
     from stewardry_activities.tools.mcp.source import McpSource
-
-_TOOLS = TypeAdapter(list[ToolSpec])
-
-
-@dataclass(frozen=True)
-class Listing:
-    tools: list[ToolSpec] | None
-    """None if the source is down and no worker has ever listed it."""
-    down: str | None = None
-    left_out: tuple[tuple[str, str], ...] = ()
-    """Each malformed tool of an MCP server, and what is wrong with it."""
 
 
 class Sources:
@@ -44,6 +33,9 @@ class Sources:
         self.database: Database | None = None
         """Where each MCP server's tools are remembered, for a worker that starts while the server is down."""
         self.environ = environ
+        self.listed_for: CallCredentials | None = None
+        """Set outside production: the one owner for whom a server that needs a credential is listed."""
+        self.per_task: dict[ToolSource, TaskListings] = {}
         self._open: dict[str, ToolSource] = {}
         self._servers: dict[ToolSource, str] = {}
         self._listings: dict[ToolSource, Listing] = {}
@@ -52,6 +44,14 @@ class Sources:
         """Return one of an agent's sources, made once. Raises `InvalidInput` if its code or document cannot load."""
         settings, folder = agent.settings.tools[index], agent.folder
         identity = digest(settings.model_dump(exclude={"prefix": True, "mcp": {"prefix"}}), str(folder.resolve()))
+        if settings.mcp and settings.mcp.listed_per_task:
+            from stewardry_activities.tools.mcp.for_user import McpForUser
+            from stewardry_activities.tools.mcp.per_credential import McpPerCredential
+
+            kind = McpForUser if settings.mcp.consent else McpPerCredential
+            source = self._once(identity, partial(kind, settings.mcp, folder, self.environ))
+            self.per_task.setdefault(source, TaskListings(cast(McpPerCredential, source), identity))
+            return source
         if settings.mcp:
             from stewardry_activities.tools.mcp.source import McpSource  # The SDK takes a second to import.
 
@@ -88,6 +88,8 @@ class Sources:
 
     async def listing(self, source: ToolSource) -> Listing:
         """Return a source's tools, or its last ones if it is down. Only an outdated list is asked for again."""
+        if source in self.per_task:
+            return await self._listed_with_credential(source)
         known, server = self._listings.get(source), self._servers.get(source)
         if known and not self.is_outdated(source, known):
             return known
@@ -97,12 +99,20 @@ class Sources:
             if known:
                 return replace(known, down=str(error))
             stored = await self.database.read(agents.listing, server) if self.database and server else None
-            return Listing(None if stored is None else _TOOLS.validate_python(stored), str(error))
+            return Listing(None if stored is None else TOOLS.validate_python(stored), str(error))
         left_out = tuple(_server(source).listed.left_out.items()) if server else ()
         self._listings[source] = listing = Listing(tools, left_out=left_out)
         if self.database and server and listing != known:
-            await self.database.write(agents.save_listing, server, _TOOLS.dump_python(tools, mode="json"))
+            await self.database.write(agents.save_listing, server, TOOLS.dump_python(tools, mode="json"))
         return listing
+
+    async def _listed_with_credential(self, source: ToolSource) -> Listing:
+        if self.listed_for is None:
+            return Listing([], per_task=True)
+        try:
+            return await self.per_task[source].of(self.listed_for, None, to_pin=False)
+        except Unsent as error:
+            return Listing(None, str(error))
 
     async def start(self) -> None:
         for source in self._open.values():

@@ -10,7 +10,12 @@ from stewardry.records.versions import SubAgent
 from stewardry_activities.tools.source import ListedOnly
 from stewardry_policies.tool_policy import ToolSpec
 
-_GOAL = {"type": "string", "pattern": r"\S", "maxLength": 20_000, "description": "All that it needs to know."}
+_GOAL = {
+    "type": "string",
+    "pattern": r"\S",
+    "maxLength": 20_000,
+    "description": "All that it needs to know, with the id of any attachment that it is to see.",
+}
 
 
 class SubAgentSource(ListedOnly):

@@ -1,15 +1,17 @@
 """Commands that keep a deployment well: `doctor`, `watchdog`, `upgrade`, `prune` and `erase`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stewardry.errors import InvalidInput
+from stewardry.records.values import cut
 from stewardry_cli import runtime
 from stewardry_cli.options import AsJson, OnlyAgent
 from stewardry_cli.render.terminal import print_json, print_table, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
@@ -24,11 +26,12 @@ def doctor(
 ) -> None:
     """Try every connection, and say what to mend. Exits 1 if anything needs that."""
     from stewardry.agent import load_agents
+    from stewardry_cockpit.chat_apps.doctor import checks
     from stewardry_workers.doctor import examine
 
     agents = load_agents(paths or ())
     with runtime.servers() as settings:
-        findings = runtime.run(examine(settings, agents))
+        findings = runtime.run(examine(settings, agents, checks(settings, agents, os.environ)))
     if as_json:
         print_json(findings)
     else:
@@ -57,6 +60,7 @@ def watchdog(
         say("Nothing new. `stewardry inbox` has any stall that was reported before.")
 
 
+@within_tenant
 def upgrade(
     task_id: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task's id.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every open task.")] = False,
@@ -72,6 +76,7 @@ def upgrade(
     say(f"Tasks that move at their next step: {len(moved)}.{note}", "bold")
 
 
+@within_tenant
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Since they ended, such as 90d.")],
     agent: OnlyAgent = None,
@@ -95,9 +100,17 @@ def prune(
 
 
 def erase(
-    user: Annotated[str, typer.Argument(metavar="USER", help="The id of their tasks' user.")], dry_run: _DryRun = False
+    user: Annotated[str | None, typer.Argument(metavar="[USER]", help="The id of their tasks' user.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="The user's tenant. With no user, the whole tenant.")] = None,
+    dry_run: _DryRun = False,
 ) -> None:
-    """Delete one user's tasks, writes and memories from Postgres, and their histories from Temporal. For good."""
-    erased = with_client(lambda client: client.retention.erase(user, dry_run=dry_run))
+    """Delete a user's or a tenant's tasks, writes and memories, and their histories in Temporal. For good."""
+    erased = with_client(lambda client: client.retention.erase(user, tenant=tenant, dry_run=dry_run))
     counts = f"tasks: {erased.tasks:,}; memories: {erased.memories:,}; executions in Temporal: {erased.executions:,}"
-    say(f"{'Would erase' if dry_run else 'Erased'} {counts}.")
+    access = f"tokens: {erased.tokens:,}; credentials: {erased.credentials:,}; consents: {erased.consents:,}"
+    say(f"{'Would erase' if dry_run else 'Erased'} {counts}; {access}.")
+    for consent in erased.unrevoked:
+        say(f"The consent for {consent.service} is deleted, but its issuer still has the grant: {consent.problem}")
+    if erased.other_tenants:
+        say(f"These tenants have a user with that id too, who is left: {cut(', '.join(erased.other_tenants), 1000)}.")
+        say("Add --tenant to erase one of those.")

@@ -37,7 +37,7 @@ def explain(
         say(f"deny: {name} has no risk, so it is neither offered nor run", "bold")
         return
     try:
-        arguments = runner.accept(clean(arguments) | access.bound_arguments(tool, variables.user, variables.input))
+        arguments = runner.accept(clean(arguments) | access.bound_arguments(tool, variables))
     except Unevaluable as error:
         say(f"deny: {access.unbindable(tool, error).rule}. --user gives one.", "bold")
         return
@@ -70,6 +70,7 @@ def _rows(tool: Tool, findings: list[Verdict]) -> Iterator[tuple[str, str, str]]
             total = None if rule.over is None else f"with earlier writes, the total is over {rule.over:.15g}"
             yield name, "-", f"applies only when {' and '.join(filter(None, [rule.when, total]))}"
     depends = {
+        "intent": tool.intent and "taint does not make it ask if it was intended while the task was clean",
         "requires": tool.requires and f"a successful {' and '.join(first.tool for first in tool.requires)} comes first",
         "grounded": tool.grounded and f"{' and '.join(tool.grounded)} must have appeared in a result",
         "once_per": tool.once_per and f"another write with the same {' and '.join(tool.once_per)} makes it ask",

@@ -75,7 +75,9 @@ async def _demo(settings: "Settings", shop: Path, model: str, cockpit: LocalCock
         agents = load_agents([_example()], environ)
         await stack.enter_async_context(running_worker(agents, settings, environ=environ))
         client = await stack.enter_async_context(await Client.connect(settings))
-        task_id = await client.start(agents[0].name, GOAL, id=f"demo-{uuid4().hex[:6]}")
+        task_id = await client.start(
+            agents[0].name, GOAL, id=f"demo-{uuid4().hex[:6]}", attachments=[_example() / "teapot.jpg"]
+        )
         stack.push_async_callback(_cancel_if_open, client, task_id)
         if cockpit:
             token = await stack.enter_async_context(cockpit.running(settings, agents[0].settings.policy.roles))

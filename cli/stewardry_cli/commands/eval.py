@@ -90,6 +90,7 @@ def run(
         raise typer.Exit(_INTERRUPTED if results.partial else 1)
 
 
+@runtime.within_tenant
 def add(
     task_id: TaskId,
     to: _To = None,
@@ -109,6 +110,7 @@ def add(
     _output_cases([case], to, agent_file)
 
 
+@runtime.within_tenant
 def harvest(
     agent: OnlyAgent = None,
     since: Since = "7d",
@@ -132,6 +134,7 @@ def harvest(
         async for trajectory in client.archive.read(keys[::-1]):
             if (
                 trajectory.task.step
+                and not trajectory.task.terms.session
                 and (source := source_of(trajectory, mask or ())) not in known_sources
                 and source not in cases
             ):

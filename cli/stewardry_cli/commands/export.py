@@ -2,31 +2,34 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.config.files import ensure_writable, write_text
+from stewardry.config.files import ensure_writable, writing
+from stewardry.records.filters import FilterArguments
 from stewardry.records.tasks import Provenance
-from stewardry_cli.options import OnlyAgent
+from stewardry_cli.options import Approver, From, OnlyAgent, OnlyTool, Search, Until
 from stewardry_cli.render.terminal import complain, escaped, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
-    from stewardry.records.trajectories import LedgerRow
 
 _Since = Annotated[str | None, typer.Option(help="Only those of this period, such as 30d.")]
-_To = Annotated[Path | None, typer.Option(metavar="FILE", help="The default is to print.")]
+To = Annotated[Path | None, typer.Option(metavar="FILE", help="The default is to print.")]
 
 
+@within_tenant
 def export(
     task_ids: Annotated[list[str] | None, typer.Argument(metavar="[TASK]...", help="The default is all.")] = None,
     agent: OnlyAgent = None,
     since: _Since = None,
     origin: Annotated[Provenance, typer.Option(help="Which kind of task.")] = "production",
-    to: _To = None,
+    to: To = None,
 ) -> None:
     """Write trajectories as JSON lines, with messages in OpenAI's format. Personal data is not masked."""
     from stewardry_evals.exchange.jsonl import exported
@@ -41,7 +44,9 @@ def export(
     if to:
         ensure_writable(to)
     lines = with_client(work)
-    _output("".join(lines), to, f"Trajectories: {len(lines):,}.")
+    with output(to) as write:
+        write("".join(lines))
+    complain(f"Trajectories: {len(lines):,}.", "")
 
 
 def import_(
@@ -59,24 +64,39 @@ def import_(
     say(f"Imported {len(trajectories):,} trajectories with {calls:,} calls, such as {trajectories[0].task.id}.{there}")
 
 
-def ledger(agent: OnlyAgent = None, since: _Since = None, to: _To = None) -> None:
+@within_tenant
+def ledger(
+    agent: OnlyAgent = None,
+    search: Search = None,
+    since: From = None,
+    until: Until = None,
+    tool: OnlyTool = None,
+    approver: Approver = None,
+    to: To = None,
+) -> None:
     """Write each attempt to send a write, with its approvers, as CSV that is safe to open in a spreadsheet."""
-    from stewardry_evals.exchange.ledger_csv import ledger_csv
+    filters = FilterArguments(agent=agent, search=search, since=since, until=until, tool=tool, approver=approver)
 
-    async def work(client: "Client") -> list["LedgerRow"]:
-        return await client.archive.ledger(await client.controls.known(agent), since=since)
+    async def work(client: "Client") -> int:
+        await client.controls.known(agent)
+        attempts = 0
+        with output(to) as write:
+            async for piece in client.archive.ledger_csv(**filters):
+                write(escaped(piece.text) if to is None and sys.stdout.isatty() else piece.text)
+                attempts += piece.rows
+        return attempts
 
     if to:
         ensure_writable(to)
-    rows = with_client(work)
-    text = ledger_csv(rows)
-    _output(escaped(text) if to is None and sys.stdout.isatty() else text, to, f"Attempts: {len(rows):,}.")
+    complain(f"Attempts: {with_client(work):,}.", "")
 
 
-def _output(text: str, to: Path | None, count: str) -> None:
+@contextmanager
+def output(to: Path | None) -> Iterator[Callable[[str], object]]:
+    """Give a function that writes to a file, which gets all of the text or none, or else to standard output."""
     if to:
-        write_text(to, text)
+        with writing(to) as file:
+            yield file.write
     else:
-        sys.stdout.buffer.write(text.encode())
+        yield lambda text: sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
-    complain(count, "")

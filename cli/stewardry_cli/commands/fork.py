@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stewardry_evals.history.forks import Fork
 
 
+@runtime.within_tenant
 def fork(
     task_id: TaskId,
     agent_file: Annotated[
@@ -53,6 +54,7 @@ def fork(
         raise typer.Exit(1)
 
 
+@runtime.within_tenant
 def diff(
     a: Annotated[str, typer.Argument(metavar="A", help="A task, a fork or an import.")],
     b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
@@ -87,6 +89,7 @@ def _print_diff(difference: "Diff") -> None:
         say("They differ only in wording." if any(step.differs for step in difference.steps) else "They are the same.")
 
 
+@runtime.within_tenant
 def shadow(
     agent_file: Annotated[Path, typer.Argument(metavar="FILE", help="The agent's new version.")],
     since: Since = "7d",
@@ -109,7 +112,8 @@ def shadow(
         random.Random(seed).shuffle(keys)
         drawn: list[Trajectory] = []
         async for past in client.archive.read(keys):
-            drawn += [past] if past.task.step and (past.task.closed or past.task.state == "paused") else []
+            asked_a_model = past.task.step and not past.task.terms.session
+            drawn += [past] if asked_a_model and (past.task.closed or past.task.state == "paused") else []
             if len(drawn) == sample:
                 break
         if not drawn:

@@ -13,7 +13,7 @@ from stewardry.records.statistics import Figures, Overview
 from stewardry.records.tasks import CLOSED
 from stewardry_cli.options import AsJson, OnlyAgent, Since
 from stewardry_cli.render.terminal import complain, print_json, print_table, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from stewardry_evals.reports.results import Results
 
 
+@within_tenant
 def report(
     agent: OnlyAgent = None,
     since: Since = "30d",
@@ -80,9 +81,14 @@ def _with_totals(overview: Overview) -> list[Figures]:
 def _advice(tool: Agreement) -> str:
     if tool.promote_to:
         return f"promote to {tool.promote_to}"
+    if tool.missing is None:
+        return ""
+    missing = f"{tool.missing:,} more {'approvals' if tool.mode == 'guarded' else 'right marks'} needed"
     if tool.mode == "guarded" and tool.lower_bound > PROMOTE_ABOVE:
-        return f"stay: not yet above {PROMOTE_ABOVE:.0%} by approvals alone ({tool.approved} of {tool.asked})"
-    return f"stay: not yet above {PROMOTE_ABOVE:.0%}" if tool.mode in ("shadow", "guarded") else ""
+        return (
+            f"stay: not yet above {PROMOTE_ABOVE:.0%} by approvals alone ({tool.approved} of {tool.asked}); {missing}"
+        )
+    return f"stay: not yet above {PROMOTE_ABOVE:.0%}; {missing}"
 
 
 def _of_evals(paths: Sequence[Path], agent: str | None, *, as_json: bool) -> None:

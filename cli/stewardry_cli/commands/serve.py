@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from socket import socket
@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stewardry.errors import StewardryError, Unavailable
+from stewardry.errors import LastAdmin, StewardryError, Unavailable
 from stewardry_cli import runtime, settle_in
-from stewardry_cli.options import AsJson, Roles, me, parse_roles
+from stewardry_cli.options import AsJson, Roles, me, parse_object, parse_roles
 from stewardry_cli.render import items
-from stewardry_cli.render.terminal import log_to_terminal, print_json, print_table, say
+from stewardry_cli.render.terminal import complain, log_to_terminal, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from stewardry.client.client import Client
     from stewardry.settings import Settings
+    from stewardry.store.agents import Registered
 
 _LOOPBACK = "127.0.0.1"
 _log = logging.getLogger("stewardry.cockpit")
@@ -31,7 +33,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is all of them.")] = _LOOPBACK,
     migrate: Annotated[bool, typer.Option(help="Bring the database up to date first.")] = True,
 ) -> None:
-    """Serve the cockpit: its API, its page and webhooks. Any number may run."""
+    """Serve the cockpit: its API, its page, webhooks and gateways. Any number may run."""
     from stewardry.settings import COCKPIT_PORT
     from stewardry_cockpit.server import address_of, listen, running_cockpit
     from stewardry_cockpit.settings import Options
@@ -102,15 +104,35 @@ class LocalCockpit:
         return f"{self.address}/#/{page}?token={token}"
 
 
+@runtime.within_tenant
 def create(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Whom its answers are recorded as.")],
     role: Roles = None,
     expires: Annotated[str | None, typer.Option(help="A duration such as 30d. The default is never.")] = None,
+    attributes: Annotated[
+        str | None, typer.Option(metavar="JSON", help="For a requester: more fields of their tasks' user.")
+    ] = None,
 ) -> None:
     """Print a new token. Roles: viewer, operator, admin, requester, and any that approvals name."""
-    print(runtime.with_client(lambda client: client.tokens.create(name, parse_roles(role), expires=expires)))
+    roles, more = parse_roles(role), parse_object(attributes, "--attributes")
+
+    async def work(client: "Client") -> None:
+        print(await client.tokens.create(name, roles, expires=expires, attributes=more))
+        if client.tenant:
+            complain(_reach(client.tenant, roles, await client.browse.agents()), "yellow")
+
+    runtime.with_client(work)
 
 
+def _reach(tenant: str, roles: Sequence[str], agents: Sequence["Registered"]) -> str:
+    """Which agents a tenant's token can start."""
+    if not {"operator", "admin", "requester"}.intersection(roles):
+        return "This token can start no agent."
+    names = ", ".join(agent.name for agent in agents if agent.requesters or "requester" not in roles)
+    return f"This token can start: {names or 'no agent so far'}. An agent's `tenants` can close it to {tenant}."
+
+
+@runtime.within_tenant
 def list_(as_json: AsJson = False) -> None:
     """List the tokens. Their secrets are not kept."""
     tokens = runtime.with_client(lambda client: client.tokens.list())
@@ -122,7 +144,7 @@ def list_(as_json: AsJson = False) -> None:
         rows = [
             (
                 token.id,
-                token.name,
+                f"{token.name} of {token.tenant}" if token.tenant else token.name,
                 ", ".join(token.roles),
                 items.local_time(token.expires_at) if token.expires_at else "",
             )
@@ -131,7 +153,16 @@ def list_(as_json: AsJson = False) -> None:
         print_table(["Id", "Name", "Roles", "Expires"], rows)
 
 
+@runtime.within_tenant
 def revoke(name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or one token's id.")]) -> None:
     """End one token, or every token and sign-in of a name."""
-    count = runtime.with_client(lambda client: client.tokens.revoke(name))
-    say(f"Revoked {count} token{'s' * (count != 1)}.")
+
+    async def end(client: "Client") -> None:
+        try:
+            count = await client.tokens.revoke(name, keep_admin=True)
+        except LastAdmin:  # Whoever can run this can make another, and a leaked token must end at once.
+            count = await client.tokens.revoke(name)
+            complain("No admin's token is left. `stewardry token create NAME --role admin` makes one.", "yellow")
+        say(f"Revoked {count} token{'s' * (count != 1)}.")
+
+    runtime.with_client(end)

@@ -8,10 +8,10 @@ import typer
 
 from stewardry.errors import InvalidInput, Refused
 from stewardry.items import Approval, Handover, Item
-from stewardry_cli.options import By, Roles, TaskId, json_or_text, me, parse_json, parse_place, parse_roles
+from stewardry_cli.options import Attach, By, Roles, TaskId, json_or_text, me, parse_json, parse_place, parse_roles
 from stewardry_cli.render.items import print_item, summary
 from stewardry_cli.render.terminal import ask, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
@@ -51,13 +51,15 @@ async def _chosen(
     if len(pending) > 1:
         choices = "".join(f"\n  {item.id}  {summary(item)}" for item in pending)
         raise InvalidInput(f"{task_id} has {len(pending)} of these pending. Name one after the task's id:{choices}")
-    print_item(task_id, pending[0], with_commands=False)
+    approved = (await client.browse.approved_writes([task.id]))[task.id]
+    print_item(task_id, pending[0], await client.attachments.latest(task), approved, with_commands=False)
     # What is pending now need not be what the person read a moment ago.
     if sys.stdin.isatty() and (await ask("Is this the one? [yes/no]")).lower() not in ("y", "yes"):
         raise Refused("Nothing was sent.")
     return pending[0].id, pending[0].message_count if seen is None else seen
 
 
+@within_tenant
 def approve(
     task_id: TaskId,
     item: ItemId = None,
@@ -94,6 +96,7 @@ def _same_call(one: Item | None, other: Item) -> bool:
     return both and all(getattr(one, part) == getattr(other, part) for part in ("step", "position"))
 
 
+@within_tenant
 def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: By = None, roles: Roles = None) -> None:
     """Reject a call."""
 
@@ -104,6 +107,7 @@ def reject(task_id: TaskId, item: ItemId = None, note: NoteForModel = None, by: 
     _send("Rejected.", answer)
 
 
+@within_tenant
 def resolve(
     task_id: TaskId,
     item: ItemId = None,
@@ -137,18 +141,25 @@ def resolve(
     _send("Resolved.", answer)
 
 
+@within_tenant
 def message(
-    task_id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")], item: Answers = None, by: By = None
+    task_id: TaskId,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    attach: Attach = None,
+    item: Answers = None,
+    by: By = None,
 ) -> None:
     """Answer a question, or tell the agent something."""
-    _send("Sent.", lambda client: client.message(task_id, text, by=me(by), item=item))
+    _send("Sent.", lambda client: client.message(task_id, text, by=me(by), item=item, attachments=attach))
 
 
+@within_tenant
 def pause(task_id: TaskId, note: Note = None, by: By = None) -> None:
     """Stop a task after the step under way."""
     _send("The task pauses after the step under way.", lambda client: client.pause(task_id, by=me(by), note=note))
 
 
+@within_tenant
 def resume(
     task_id: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task's id.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Every task that is handed over.")] = False,
@@ -176,7 +187,7 @@ def resume(
 
 async def _resume(client: "Client", task_id: str, by: str, note: str | None, item: str | None, seen: int | None) -> str:
     holds = [
-        "pause above it" if pending.hold == "parent" else pending.hold
+        "pause above it" if pending.hold == "parent" else pending.cause
         for pending in (await client.get(task_id)).pending
         if isinstance(pending, Handover) and pending.hold
     ]
@@ -185,6 +196,7 @@ async def _resume(client: "Client", task_id: str, by: str, note: str | None, ite
     return f"Resumed, but it pauses again if the {holds[0]} still holds it." if holds else "Resumed."
 
 
+@within_tenant
 def grant(
     task_id: TaskId,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="One that is withheld, or outside the task's phase.")],
@@ -201,6 +213,7 @@ def grant(
     )
 
 
+@within_tenant
 def finish(
     task_id: TaskId,
     output: Annotated[str | None, typer.Option(help="Text or JSON. The default is the latest reply.")] = None,
@@ -213,6 +226,7 @@ def finish(
     _send("Finished.", lambda client: client.finish(task_id, by=me(by), output=parsed_output, item=item, seen=seen))
 
 
+@within_tenant
 def complete(
     task_id: TaskId,
     item: ItemId = None,
@@ -233,12 +247,14 @@ def complete(
     _send("Completed.", answer)
 
 
+@within_tenant
 def cancel(task_id: TaskId, by: By = None) -> None:
     """Cancel a task."""
     with_client(lambda client: client.cancel(task_id, by=me(by)))
     say("A worker will cancel the task, once any write under way has settled.")
 
 
+@within_tenant
 def mark(
     task_id: TaskId,
     call: Annotated[str, typer.Argument(metavar="STEP.CALL", help="As `stewardry proposals` lists it.")],

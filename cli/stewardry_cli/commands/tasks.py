@@ -1,5 +1,6 @@
 """Commands that start and read tasks."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,16 +10,24 @@ from stewardry.config.validation import suggest
 from stewardry.errors import InvalidInput
 from stewardry.items import Subtask
 from stewardry.records.events import Asked, Event
-from stewardry.records.tasks import Provenance, State, Task
-from stewardry.records.values import Record
+from stewardry.records.filters import FilterArguments
+from stewardry.records.task_writes import TaskWrite
+from stewardry.records.tasks import InboxEntry, Provenance, State, Task
+from stewardry.records.values import Record, is_falsy
 from stewardry_cli.options import (
+    Approver,
     AsJson,
+    Attach,
+    From,
     Goal,
     Input,
     Instructions,
     Limit,
     OnlyAgent,
+    OnlyTool,
+    Search,
     TaskId,
+    Until,
     User,
     parse_object,
     parse_place,
@@ -26,12 +35,13 @@ from stewardry_cli.options import (
 )
 from stewardry_cli.render import events, items
 from stewardry_cli.render.terminal import complain, one_line, print_json, print_table, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 if TYPE_CHECKING:
     from stewardry.client.client import Client
 
 
+@within_tenant
 def start(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
     goal: Goal,
@@ -39,6 +49,7 @@ def start(
     user: User = None,
     task_input: Input = None,
     instructions: Instructions = None,
+    attach: Attach = None,
     deadline: Annotated[str | None, typer.Option(help="A duration such as 4h, or a time with its zone.")] = None,
     expected_tokens: Annotated[int | None, typer.Option(help="At 1.5 times this, the task gets an alert.")] = None,
     matter: Annotated[str | None, typer.Option(help="The task gets the events whose key is this.")] = None,
@@ -57,6 +68,7 @@ def start(
             user=for_user,
             input=given,
             instructions=instructions,
+            attachments=attach,
             deadline=deadline,
             expected_tokens=expected_tokens,
             matter=matter,
@@ -69,15 +81,22 @@ def start(
     with_client(work)
 
 
+@within_tenant
 def list_(
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     agent: OnlyAgent = None,
+    search: Search = None,
+    since: From = None,
+    until: Until = None,
+    tool: OnlyTool = None,
+    approver: Approver = None,
     limit: Limit = 50,
     origin: Annotated[Provenance, typer.Option(help="Which kind of task.")] = "production",
     as_json: AsJson = False,
 ) -> None:
     """List tasks, newest first."""
-    tasks = with_client(lambda client: client.list(state=state, agent=agent, limit=limit, origin=origin))
+    filters = FilterArguments(agent=agent, search=search, since=since, until=until, tool=tool, approver=approver)
+    tasks = with_client(lambda client: client.list(state=state, limit=limit, origin=origin, **filters))
     if as_json:
         print_json(tasks)
     elif not tasks:
@@ -94,19 +113,36 @@ def _state(task: Task) -> str:
     return task.state + " (outage)" * any(item.kind == "outage" for item in task.pending)
 
 
-def inbox(agent: OnlyAgent = None, limit: Limit = 200, as_json: AsJson = False) -> None:
+@within_tenant
+def inbox(
+    agent: OnlyAgent = None,
+    search: Search = None,
+    since: From = None,
+    until: Until = None,
+    tool: OnlyTool = None,
+    approver: Approver = None,
+    limit: Limit = 200,
+    as_json: AsJson = False,
+) -> None:
     """Show what waits for a person, oldest first."""
-    entries = with_client(lambda client: client.inbox(agent=agent, limit=limit))
+    filters = FilterArguments(agent=agent, search=search, since=since, until=until, tool=tool, approver=approver)
+
+    async def read(client: "Client") -> tuple[list[InboxEntry], dict[str, list[TaskWrite]], str | None]:
+        entries = await client.inbox(limit=limit, **filters)
+        return entries, await client.browse.approved_writes([entry.task for entry in entries]), client.tenant
+
+    entries, approved, tenant = with_client(read)
     if as_json:
         print_json([entry.model_dump(exclude={"item"}) | entry.item.model_dump() for entry in entries])
         return
     for entry in entries:
-        say(f"{entry.agent}: {one_line(entry.goal)}", "bold")
-        items.print_entry(entry)
+        say(f"{entry.agent}{f' for {entry.tenant}' if entry.tenant else ''}: {one_line(entry.goal)}", "bold")
+        items.print_entry(entry, approved[entry.task], tenant)
         say()
     say(f"The oldest {limit} are shown; --limit shows more." if len(entries) == limit else f"{len(entries)} waiting.")
 
 
+@within_tenant
 def show(
     task_id: TaskId,
     prompt: Annotated[int | None, typer.Option(metavar="STEP", help="Print this step's exact request instead.")] = None,
@@ -117,6 +153,7 @@ def show(
         str | None, typer.Option(metavar="STEP", help="Print the working state after this step, or `now`.")
     ] = None,
     aside: Annotated[str | None, typer.Option(metavar="ID", help="Print a request that was not a step's.")] = None,
+    attachment: Annotated[str | None, typer.Option(metavar="ID", help="Write this file's bytes instead.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a task and everything that has happened in it."""
@@ -136,6 +173,11 @@ def show(
         if aside is not None:
             print_json(await client.aside(task_id, aside))
             return
+        if attachment is not None:
+            if sys.stdout.isatty():
+                raise InvalidInput("--attachment writes bytes, which a terminal cannot show. Add `> FILE`.")
+            sys.stdout.buffer.write(await client.attachments.read(task_id, attachment))
+            return
         tree = await _tree(client, task_id)
         if as_json:
             print_json(tree)
@@ -143,7 +185,7 @@ def show(
         events.print_heading(tree.task)
         _print_events(tree, 0)
         events.print_footing(tree.task)
-        _print_pending(tree)
+        await _print_pending(client, tree)
 
     with_client(work)
 
@@ -151,7 +193,7 @@ def show(
 class _Tree(Record):
     task: Task
     events: list[Event]
-    subtasks: list["_Tree"] = Field(exclude_if=lambda subtasks: not subtasks)
+    subtasks: list["_Tree"] = Field(exclude_if=is_falsy)
 
 
 def _subtask(event: Event) -> str | None:
@@ -177,8 +219,9 @@ def _print_events(tree: _Tree, depth: int) -> None:
             _print_events(subtask, depth + 1)
 
 
-def _print_pending(tree: _Tree) -> None:
+async def _print_pending(client: "Client", tree: _Tree) -> None:
     for item in tree.task.pending:
-        items.print_item(tree.task.id, item)
+        approved = (await client.browse.approved_writes([tree.task.id]))[tree.task.id]
+        items.print_item(tree.task.id, item, await client.attachments.latest(tree.task), approved)
     for subtask in tree.subtasks:
-        _print_pending(subtask)
+        await _print_pending(client, subtask)

@@ -8,9 +8,10 @@ from stewardry.records.undo import Reversal
 from stewardry.records.values import as_text, cut
 from stewardry_cli.options import AsJson, By, Roles, TaskId, me, parse_roles
 from stewardry_cli.render.terminal import print_json, print_table, say
-from stewardry_cli.runtime import with_client
+from stewardry_cli.runtime import with_client, within_tenant
 
 
+@within_tenant
 def undo(
     task_id: TaskId,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be undone.")] = False,
@@ -41,4 +42,7 @@ def _fate(write: Reversal) -> str:
     if not write.compensation:
         return f"no: {write.obstacle}"
     takes = f", which {'asks for' if write.asks else 'takes'} {write.takes}" if write.takes else ""
-    return f"by {write.compensation}{takes}"
+    takes += f" since {write.because}" if write.because else ", and may ask by then" if write.may_ask else ""
+    if write.warning:
+        return f"by {write.compensation}, but {write.warning}"
+    return f"by {write.compensation}{takes}: {cut(as_text(write.compensation_arguments), 200)}"

@@ -12,7 +12,7 @@ import typer
 
 from stewardry.errors import InvalidInput
 from stewardry_cli import dotenv_files, runtime, settle_in
-from stewardry_cli.options import Goal, Input, Instructions, Paths, User, parse_object, parse_user
+from stewardry_cli.options import Attach, Goal, Input, Instructions, Paths, Tenant, User, parse_object, parse_user
 from stewardry_cli.render.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ def worker(
     migrate: Annotated[bool, typer.Option(help="Bring the database up to date first.")] = True,
     drain: Annotated[float, typer.Option(min=0, help="Seconds that work under way gets, on SIGTERM.")] = 30.0,
     queue: Annotated[list[str] | None, typer.Option(help="Poll only this task queue. May be repeated.")] = None,
+    vault: Annotated[
+        str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="Your own store of credentials. Or STEWARDRY_VAULT.")
+    ] = None,
 ) -> None:
     """Run tasks for some agents, until stopped."""
     from stewardry.agent import load_agents
@@ -50,7 +53,7 @@ def worker(
                 raise  # If it was Temporal's worker that failed, leaving it turns this into that error.
 
     with suppress(KeyboardInterrupt), exporting(), runtime.servers() as settings:
-        runtime.run(serve(settings))
+        runtime.run(serve(settings.model_copy(update={"vault": vault or settings.vault})))
 
 
 def migrate() -> None:
@@ -66,8 +69,10 @@ def run(
     ],
     goal: Goal,
     user: User = None,
+    tenant: Tenant = None,
     task_input: Input = None,
     instructions: Instructions = None,
+    attach: Attach = None,
 ) -> None:
     """Run one task here, watch it, and answer it. Exits 0 if it completes, 1 if not, 3 if it is left waiting."""
     from stewardry.agent import agent_paths, load_agents
@@ -87,7 +92,15 @@ def run(
 
     async def work(settings: "Settings") -> int:
         async with running_worker(agents, settings), await Client.connect(settings) as client:
-            task_id = await client.start(agents[0], goal, user=for_user, input=given, instructions=instructions)
+            task_id = await client.start(
+                agents[0],
+                goal,
+                user=for_user,
+                tenant=tenant,
+                input=given,
+                instructions=instructions,
+                attachments=attach,
+            )
             task = None
             with suppress(asyncio.CancelledError):
                 task = await LiveView(client, task_id).follow()

@@ -6,10 +6,11 @@ from rich.text import Text
 from stewardry.items import Outage
 from stewardry.records import events
 from stewardry.records.calls import Result
+from stewardry.records.costs import format_cost
 from stewardry.records.events import Event
 from stewardry.records.tasks import Task
 from stewardry.records.values import as_text, cut
-from stewardry_cli.render.items import SHOWN, joined, local_time, summary, voter
+from stewardry_cli.render.items import SHOWN, described, joined, local_time, summary, voter
 from stewardry_cli.render.terminal import out, plain, say
 
 
@@ -17,8 +18,11 @@ def print_event(event: Event, depth: int = 0) -> None:
     """Print one event as a row. `depth` indents the events of a sub-task."""
     label, style, text = _describe(event)
     line = plain(text)
+    files = event.result.attachments if isinstance(event, events.Observed) else getattr(event, "attachments", ())
     if figures := _figures(event):
         line.append(f"  ({figures})" if text else f"({figures})", style="dim")
+    for file in files:
+        line.append(plain(f"\nattachment {described(file)}", "dim"))
     # The text has a column of its own, so that a line break in it cannot pass for another event.
     row = Table.grid(padding=(0, 1))
     for width in (8, 4 + 4 * depth, 9, None):
@@ -56,7 +60,7 @@ def _describe(event: Event) -> tuple[str, str, str]:
             value = f"is not known: {event.error}" if event.error else f"= {cut(as_text(event.value), SHOWN)}"
             return "fact", "dim", f"{name} {value}"
         case events.Tainted():
-            return "taint", "yellow", f"{event.tool} brought untrusted text, so from here on writes and sends ask"
+            return "taint", "yellow", f"{event.tool} brought untrusted text, so writes and sends ask unless intended"
         case events.Filtered():
             return "filter", "yellow", f"{event.action}: {event.rule}"
         case events.StateUpdated():
@@ -74,6 +78,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             lines = [f"{memory.kind} from {memory.source}: {cut(memory.text, 200)}" for memory in event.memories]
             error = [f"by words alone. {event.error}"] if isinstance(event, events.Recalled) and event.error else []
             return "recalls" if event.type == "recalled" else "learns", "blue", "\n".join(error + lines) or "nothing"
+        case events.Embedded():
+            return "embeds", "dim", f"{event.texts} text{'s' * (event.texts != 1)}, by {event.model}"
         case events.Alert():
             return "alert", "bold red", event.text
         case events.Marked():
@@ -97,7 +103,9 @@ def _describe(event: Event) -> tuple[str, str, str]:
         case events.ToolFailed():
             return "result", "red", f"{event.tool} failed: {event.error}"
         case events.Observed():
-            return "result", "green" if event.result.status == "ok" else "red", f"{event.tool} {_result(event.result)}"
+            sealed = f" (sealed from the model: {', '.join(event.sealed)})" if event.sealed else ""
+            text = f"{event.tool} {_result(event.result)}{sealed}"
+            return "result", "green" if event.result.status == "ok" else "red", text
         case events.Asked(item=Outage() as outage):
             return "waits", "yellow", f"{outage.subject} is tried again until it answers"
         case events.Asked():
@@ -134,10 +142,10 @@ def _result(result: Result) -> str:
 
 def _figures(event: Event) -> str:
     figures = [f"attempt {event.attempt}"] if event.attempt > 1 else []
-    if isinstance(event, events.Planned | events.Charged | events.Consulted):
-        about = "about " * (isinstance(event, events.Planned) and event.estimated)
+    if event.input_tokens or event.output_tokens:
+        about = "about " * (isinstance(event, events.Planned | events.Embedded) and event.estimated)
         figures.append(f"{about}{event.input_tokens:,} + {event.output_tokens:,} tokens")
-        figures.append("price unknown" if event.cost is None else f"cost {event.cost:.4f}")
+        figures.append("price unknown" if event.cost is None else f"cost {format_cost(event.cost)}")
     if event.latency_ms:
         figures.append(f"{event.latency_ms:,} ms")
     return ", ".join(figures)
@@ -154,6 +162,8 @@ def print_heading(task: Task) -> None:
     say(
         f"Started {task.created_at.astimezone():%Y-%m-%d %H:%M %Z}"
         + (f" for {as_text(task.user)}" if task.user else "")
+        + (f" in the tenant {task.tenant}" if task.tenant else "")
+        + (f" by {task.started_by}" if task.started_by else "")
     )
     if details := [
         f"{name}: {value}"
@@ -170,6 +180,8 @@ def print_heading(task: Task) -> None:
         what = f"A fork of {origin.source} at step {origin.at}" if origin.kind == "fork" else "An import"
         say(f"{what}. None of its writes was sent from here.", "yellow")
     say("Goal: " + task.goal.replace("\n", "\n      "))
+    for file in task.attachments:
+        say(f"Attachment {described(file)}")
     say()
 
 
@@ -178,9 +190,15 @@ def print_footing(task: Task) -> None:
     say()
     met = {None: "", True: " (goal met)", False: " (goal not met)"}[task.goal_met]
     say(joined(task.state + met, task.reason), "bold")
+    if request := task.requested:
+        by = f" by {request.by}" if request.by else ""
+        say(joined(f"{request.action} requested{by}", request.note), "yellow")
+    for undo in task.undos:
+        by = f", started by {undo.by}," if undo.by else ""
+        say(f"{undo.task}{by} is {undo.state}. Writes that it has undone: {undo.undone}.", "yellow")
     if task.output is not None:
         say(as_text(task.output))
-    cost = f", cost {usage.cost:.4f}" if usage.cost else ""
+    cost = f", cost {format_cost(usage.cost, usage.unpriced_requests)}" if usage.steps or usage.cost != 0 else ""
     say(
         f"{usage.steps} step{'s' * (usage.steps != 1)}, {usage.input_tokens:,} + {usage.output_tokens:,} tokens{cost}",
         "dim",

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from stewardry.client.client import Client
 from stewardry.errors import InvalidInput, Refused
-from stewardry.items import Approval, Handover, Item, Question, Subtask, UnknownOutcome
+from stewardry.items import Approval, ConsentRequest, Handover, Item, Question, Subtask, UnknownOutcome
 from stewardry.records.ballots import Ballot, Needs
 from stewardry.records.tasks import Task
 from stewardry_cli.options import me, parse_json, parse_roles
@@ -16,7 +16,7 @@ from stewardry_cli.render.terminal import complain, next_line, out, plain, say
 from stewardry_policies import voting
 
 _POLL_SECONDS = 0.05
-_PRECEDENCE = ["handover", "unknown_outcome", "approval", "question"]
+_PRECEDENCE = ["handover", "unknown_outcome", "approval", "question", "consent"]
 
 
 class LiveView:
@@ -56,7 +56,8 @@ class LiveView:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             item = min(for_people, key=lambda item: _PRECEDENCE.index(item.kind))
-            items.print_item(task.id, item, with_commands=False)
+            approved = (await self._client.browse.approved_writes([task.id]))[task.id]
+            items.print_item(task.id, item, await self._client.attachments.latest(task), approved, with_commands=False)
             try:
                 await self._answer(item)
             except (InvalidInput, Refused) as refusal:
@@ -85,7 +86,7 @@ class LiveView:
         match item:
             case Approval():
                 by, roles = await self._voter(item, item.ballot)
-                choice = await self._choose(item, "Approve?", "yes", "no", "edit")
+                choice = await self._choose(item, "Approve?", "yes", "no", *([] if item.undoes else ["edit"]))
                 if choice == "no":
                     await client.reject(task_id, item.id, by=by, roles=roles, note=await self._note(item))
                     return
@@ -109,6 +110,9 @@ class LiveView:
                     await client.finish(task_id, by=by, item=item.id)
                 else:
                     await client.message(task_id, text, by=by, item=item.id)
+            case ConsentRequest():
+                while True:
+                    await self._ask(item, f"The task goes on once {item.user} has answered at their link.")
             case Handover():
                 if await self._choose(item, "Go on?", "resume", "finish") == "finish":
                     await client.finish(task_id, by=by, item=item.id, seen=seen)

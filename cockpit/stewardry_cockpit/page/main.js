@@ -1,16 +1,20 @@
 // Which view is on screen: it follows from the address, and from who is signed in.
 
+import "./cards/keys.js";
 import { get, news, signIn } from "./core/api.js";
-import { fill, h } from "./core/dom.js";
+import { h, mount } from "./core/dom.js";
 import { keepTimesFresh } from "./core/format.js";
 import { exactNumbers } from "./core/json.js";
 import { repeat } from "./core/polling.js";
 import { here, link, replace } from "./core/router.js";
 import { session } from "./core/session.js";
 import { shell } from "./parts/shell.js";
-import { empty, loading, notice } from "./parts/states.js";
+import { empty, errorNotice, loading, notice } from "./parts/states.js";
 import { taskView } from "./task/view.js";
 import { arrivalsView } from "./views/arrivals.js";
+import { auditView } from "./views/audit.js";
+import { consentsView } from "./views/consents.js";
+import { credentialsView } from "./views/credentials.js";
 import { inboxView } from "./views/inbox.js";
 import { overviewView } from "./views/overview.js";
 import { shadowView } from "./views/shadow.js";
@@ -18,15 +22,20 @@ import { replacedView, signInView, wantedPlace } from "./views/signin.js";
 import { startView } from "./views/start.js";
 import { tasksView } from "./views/tasks.js";
 import { tokensView } from "./views/tokens.js";
+import { writesView } from "./views/writes.js";
 
 const VIEWS = new Map([
   ["inbox", ["Inbox", inboxView]],
   ["tasks", ["Tasks", tasksView]],
+  ["writes", ["Writes", writesView]],
   ["start", ["New task", startView]],
   ["overview", ["Overview", overviewView]],
   ["shadow", ["Shadow", shadowView]],
   ["events", ["Events", arrivalsView]],
+  ["audit", ["Audit log", auditView]],
+  ["consents", ["Consents", consentsView]],
   ["tokens", ["Tokens", tokensView]],
+  ["credentials", ["Credentials", credentialsView]],
 ]);
 
 const app = document.getElementById("app");
@@ -43,7 +52,7 @@ function leave() {
 function withoutShell(content) {
   frame?.close();
   frame = null;
-  fill(app, h("main.doorway", content));
+  mount(app, h("main.doorway", content));
 }
 
 function askToSignIn(error) {
@@ -67,7 +76,7 @@ function show(signal) {
   const lost = () => empty("search", "There is no such page", h("a", { href: link("inbox") }, "Go to the inbox"));
   const [title, view] = place.id ? [place.id, taskView] : (VIEWS.get(place.view) ?? ["Not found", lost]);
   frame ??= shell(app, () => askToSignIn());
-  frame.show(place.view, title, view({ ...place, signal }));
+  frame.show(place.view, title, view({ ...place, signal }), signal);
 }
 
 async function arrive() {
@@ -85,7 +94,7 @@ async function arrive() {
       else session.me = await get("/me");
     } catch (error) {
       if (signal.aborted) return;
-      if (error.passing) withoutShell(notice("bad", `${error.message} Trying again…`));
+      if (error.passing) withoutShell(errorNotice(error, true));
       else askToSignIn(token || error.status !== 401 ? error.message : query.error);
       return;
     }
@@ -95,7 +104,7 @@ async function arrive() {
 }
 
 if (exactNumbers) {
-  news.addEventListener("unknown", () => session.me && askToSignIn("Your session has ended. Sign in to go on."));
+  news.addEventListener("unknown", ({ detail }) => (session.me || detail.unsent) && askToSignIn(detail.message));
   news.addEventListener("replaced", sayReplaced);
   addEventListener("hashchange", arrive);
   keepTimesFresh();

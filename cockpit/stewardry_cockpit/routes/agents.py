@@ -1,23 +1,31 @@
-"""The inbox, and agents as a whole. These are for staff."""
-
-from typing import Literal
+"""Agents as a whole. These are for staff."""
 
 from fastapi import APIRouter, Depends
-from pydantic import StrictFloat
+from pydantic import Field, StrictFloat, StrictInt
 
 from stewardry.client.controls import Lift
-from stewardry.client.pages import Page
 from stewardry.config.field_types import Name
 from stewardry.config.validation import ConfigModel, read
 from stewardry.records.oversight import Agreement, Halt, Proposed, Spending, WriteInFlight
 from stewardry.records.signals import Signed
 from stewardry.records.statistics import Overview
-from stewardry.records.tasks import InboxEntry
-from stewardry.records.trigger_events import TriggerLogEntry
-from stewardry.records.values import Record
-from stewardry_cockpit.dependencies import Admin, Body, Cockpit, Limit, Operator, Reading, Segment, ranking, taking
+from stewardry.records.tenants import Tenant
+from stewardry.records.values import Record, is_none
+from stewardry_cockpit.dependencies import (
+    Admin,
+    Body,
+    Cockpit,
+    Limit,
+    Operator,
+    Platform,
+    Reading,
+    Segment,
+    allowed_to,
+    taking,
+)
+from stewardry_policies.triggers import may_reach
 
-router = APIRouter(tags=["agents"], dependencies=[Depends(ranking("viewer"))])
+router = APIRouter(tags=["agents"], dependencies=[Depends(allowed_to("read"))])
 
 
 class AgentSummary(Record):
@@ -31,6 +39,8 @@ class AgentSummary(Record):
 class HaltRequest(Signed):
     agent: Name | None = None
     """The default is every agent."""
+    tenant: Tenant = None
+    """The default is the caller's, or else everyone's tasks."""
 
 
 class LiftRequest(HaltRequest, Lift):
@@ -38,7 +48,10 @@ class LiftRequest(HaltRequest, Lift):
 
 
 class Budget(ConfigModel):
-    today: StrictFloat
+    today: StrictFloat | None = None
+    today_tokens: StrictInt | None = None
+    tenant: Tenant = None
+    """Whose part of the day to change. The default is the caller's, or else the whole."""
 
 
 class ResumeOutage(Signed):
@@ -48,30 +61,28 @@ class ResumeOutage(Signed):
 
 class Halted(Record):
     in_flight: list[WriteInFlight]
+    warning: str | None = Field(default=None, exclude_if=is_none)
+    """Says that no task or token has the tenant. The halt stands all the same."""
 
 
 class Released(Record):
     resumed: list[str]
 
 
-@router.get("/inbox")
-async def inbox(
-    reader: Reading,
-    agent: str | None = None,
-    kind: Literal["approval", "question", "unknown_outcome", "handover"] | None = None,
-    limit: Limit = 50,
-    cursor: str | None = None,
-) -> Page[InboxEntry]:
-    """What waits for staff, the oldest first."""
-    return await reader.inbox(agent, kind, limit, cursor)
-
-
 @router.get("/agents")
 async def agents(reader: Reading) -> list[AgentSummary]:
-    return [
-        AgentSummary(**dict(agent) | {"triggers": {name: t.cron or "webhook" for name, t in agent.triggers.items()}})
-        for agent in await reader.agents()
-    ]
+    """A tenant is shown only the triggers that can reach its tasks."""
+    tenant, summaries = reader.client.tenant, []
+    for agent in await reader.agents():
+        shown = {name: t.cron or "webhook" for name, t in agent.triggers.items() if not tenant or may_reach(t, tenant)}
+        summaries.append(AgentSummary(**dict(agent) | {"triggers": shown}))
+    return summaries
+
+
+@router.get("/tenants")
+async def tenants(reader: Reading) -> list[str]:
+    """The first 1,000 of those that have a task or a token."""
+    return await reader.tenants()
 
 
 @router.get("/overview")
@@ -88,8 +99,16 @@ async def spending(reader: Reading, agent: str | None = None) -> list[Spending]:
 
 @router.post("/agents/{agent}/budget", openapi_extra=taking(Budget))
 async def budget(_: Admin, agent: Segment, body: Body, service: Cockpit) -> Released:
-    """Replaces an agent's `daily_cost` until the day turns."""
-    return Released(resumed=await service.client.controls.set_budget(agent, read(Budget, body, "The budget").today))
+    """Replaces an agent's `daily_cost`, its `daily_unpriced_tokens` or both, until the day turns.
+
+    Within a tenant it replaces that tenant's part, which its own admin cannot raise above what the platform allows.
+    """
+    new = read(Budget, body, "The budget")
+    return Released(
+        resumed=await service.client.controls.set_budget(
+            agent, new.today, today_tokens=new.today_tokens, tenant=new.tenant
+        )
+    )
 
 
 @router.post("/agents/{agent}/resume", openapi_extra=taking(ResumeOutage))
@@ -112,28 +131,27 @@ async def proposals(reader: Reading, agent: str | None = None, limit: Limit = 50
     return await reader.proposals(agent, limit)
 
 
-@router.get("/arrivals")
-async def arrivals(
-    reader: Reading, agent: str | None = None, limit: Limit = 50, cursor: str | None = None
-) -> Page[TriggerLogEntry]:
-    """The events that webhooks have brought, the newest first."""
-    return await reader.arrivals(agent, limit, cursor)
-
-
 @router.get("/halts")
 async def halts(reader: Reading) -> list[Halt]:
     return await reader.halts()
 
 
 @router.post("/halt", openapi_extra=taking(HaltRequest))
-async def halt(caller: Operator, body: Body, service: Cockpit) -> Halted:
+async def halt(caller: Operator, body: Body, service: Cockpit, platform: Platform) -> Halted:
     """The emergency stop. Once it has answered, no write starts."""
     request = read(HaltRequest, body | {"by": caller.name}, "The halt")
-    return Halted(in_flight=await service.client.controls.halt(request.agent, by=request.by, note=request.note))
+    writes = await service.client.controls.halt(request.agent, by=request.by, note=request.note, tenant=request.tenant)
+    if caller.tenant or not (tenant := request.tenant or service.client.tenant):
+        return Halted(in_flight=writes)
+    return Halted(in_flight=writes, warning=(await platform.client.controls.tenant_warnings([tenant])).get(tenant))
 
 
 @router.post("/lift", openapi_extra=taking(LiftRequest, "note"))
 async def lift(caller: Operator, body: Body, service: Cockpit) -> Released:
     """Ends a halt, with all of its stops."""
     request = read(LiftRequest, body | {"by": caller.name}, "The lift")
-    return Released(resumed=await service.client.controls.lift(request.agent, by=request.by, seen=request.seen))
+    return Released(
+        resumed=await service.client.controls.lift(
+            request.agent, by=request.by, seen=request.seen, tenant=request.tenant
+        )
+    )

@@ -3,10 +3,11 @@
 from fastapi import APIRouter, Depends, HTTPException
 
 from stewardry.records.calls import Result
+from stewardry.records.task_writes import TaskWrite
 from stewardry.records.values import JsonObject, Record
-from stewardry_cockpit.dependencies import Cockpit, Segment, TheTask, ranking
+from stewardry_cockpit.dependencies import Cockpit, Reading, Segment, TheTask, allowed_to
 
-router = APIRouter(prefix="/tasks/{id}", tags=["explanations"], dependencies=[Depends(ranking("viewer"))])
+router = APIRouter(prefix="/tasks/{id}", tags=["explanations"], dependencies=[Depends(allowed_to("read"))])
 
 
 class ToolForm(Record):
@@ -22,6 +23,12 @@ async def state(task: TheTask, service: Cockpit, step: int | None = None) -> Jso
     return (await service.client.state(task.id, step)).shown()
 
 
+@router.get("/writes")
+async def task_writes(task: TheTask, reader: Reading) -> list[TaskWrite]:
+    """What has become of the writes of a task and its sub-tasks."""
+    return await reader.client.task_writes(task.id, scope=reader.scope)
+
+
 @router.get("/steps/{step}/prompt")
 async def prompt(task: TheTask, step: int, service: Cockpit) -> JsonObject:
     """The exact request that the model was sent."""
@@ -35,9 +42,9 @@ async def aside(task: TheTask, aside: Segment, service: Cockpit) -> JsonObject:
 
 
 @router.get("/steps/{step}/calls/{position}")
-async def result(task: TheTask, step: int, position: int, service: Cockpit) -> Result:
-    """All of a call's result, which its event may have cut."""
-    return await service.client.call_result(task.id, step, position)
+async def result(task: TheTask, step: int, position: int, service: Cockpit, contents: bool = True) -> Result:
+    """All of a call's result, which its event may have cut. With `contents`, its files come too, as `base64`."""
+    return await service.client.call_result(task.id, step, position, contents=contents)
 
 
 @router.get("/tools/{tool}")

@@ -11,19 +11,21 @@ from fastapi.responses import RedirectResponse
 
 from stewardry.config.validation import read
 from stewardry.errors import Refused, StewardryError
+from stewardry.records.principals import Principal
 from stewardry.records.tokens import NewToken, Token
 from stewardry.records.values import clean, cut, format_duration
-from stewardry_cockpit.auth.callers import Caller, unknown
+from stewardry_cockpit.auth.callers import unknown
 from stewardry_cockpit.auth.oidc import Issuer, Login
 from stewardry_cockpit.dependencies import (
     SESSION_COOKIE,
     Anyone,
-    Cockpit,
+    Platform,
     Service,
     bearer,
     ensure_from_page,
     ensure_sent_as,
 )
+from stewardry_cockpit.routes.tasks import Me
 
 router = APIRouter(prefix="/auth", include_in_schema=False)
 
@@ -33,32 +35,32 @@ _LOGIN_LASTS = timedelta(minutes=10)
 
 
 @router.get("/methods")
-async def methods(service: Cockpit) -> dict[str, bool]:
+async def methods(service: Platform) -> dict[str, bool]:
     return {"oidc": bool(service.options.oidc_client_id)}
 
 
 @router.post("/session")
-async def sign_in(caller: Anyone, request: Request, response: Response, service: Cockpit) -> Caller:
+async def sign_in(caller: Anyone, request: Request, response: Response, service: Platform) -> Me:
     token = await service.client.tokens.find(bearer(request) or "")
     if token is None or token.session:
         raise unknown("Sign in with a token from `stewardry token create`.")
     await _open_session(service, request, response, caller, token)
-    return caller
+    return Me(**dict(caller))
 
 
 @router.delete("/session", status_code=204)
-async def sign_out(request: Request, response: Response, service: Cockpit) -> None:
+async def sign_out(request: Request, response: Response, service: Platform) -> None:
     ensure_from_page(request)
     await service.count_stranger(request)
     if (token := await service.client.tokens.find(request.cookies.get(SESSION_COOKIE, ""))) and token.session:
-        ensure_sent_as(request, token.name)
+        ensure_sent_as(request, token.principal)
         with suppress(Refused):
-            await service.client.tokens.revoke(token.id)
+            await service.client.acting_as(token.principal).tokens.revoke(token.id)
     response.delete_cookie(SESSION_COOKIE)
 
 
 @router.get("/login")
-async def login(request: Request, service: Cockpit) -> Response:
+async def login(request: Request, service: Platform) -> Response:
     flow = _flow(service, request, secrets.token_urlsafe(32))
     try:
         response = RedirectResponse(await _issuer(service).login_url(flow), 303)
@@ -70,7 +72,7 @@ async def login(request: Request, service: Cockpit) -> Response:
 
 @router.get("/callback")
 async def callback(
-    request: Request, service: Cockpit, code: str = "", state: str = "", error: str = "", error_description: str = ""
+    request: Request, service: Platform, code: str = "", state: str = "", error: str = "", error_description: str = ""
 ) -> Response:
     flow, response = _flow(service, request, request.cookies.get(_LOGIN_COOKIE, "")), _to_page(service, request)
     try:
@@ -92,27 +94,24 @@ def _issuer(service: Service) -> Issuer:
     return service.issuer
 
 
-def _home(service: Service, request: Request) -> str:
-    return service.settings.public_url or str(request.base_url).rstrip("/")
-
-
 def _flow(service: Service, request: Request, secret: str) -> Login:
-    return Login(secret, f"{_home(service, request)}/auth/callback")
+    return Login(secret, f"{service.address(request)}/auth/callback")
 
 
 def _to_page(service: Service, request: Request, error: Exception | None = None) -> Response:
     why = error.detail if isinstance(error, HTTPException) else str(error)
     place = f"#/signin?{urlencode({'error': cut(clean(why), 400)})}" if error else ""
-    return RedirectResponse(f"{_home(service, request)}/{place}", 303)
+    return RedirectResponse(f"{service.address(request)}/{place}", 303)
 
 
 async def _open_session(
-    service: Service, request: Request, response: Response, caller: Caller, made_from: Token | None
+    service: Service, request: Request, response: Response, caller: Principal, made_from: Token | None
 ) -> None:
     if caller.is_requester:
         raise HTTPException(403, f"The cockpit is for staff, and {caller.name} is a requester.")
-    new = read(NewToken, {**dict(caller), "expires": format_duration(_SESSION_LASTS)}, "The session")
-    secret = await service.client.tokens.open_session(new, made_from)
+    held = caller.model_dump(include={"name", "roles", "tenant"})
+    new = read(NewToken, {**held, "expires": format_duration(_SESSION_LASTS)}, "The session")
+    secret = await service.client.acting_as(caller).tokens.open_session(new, made_from)
     _set_cookie(service, request, response, SESSION_COOKIE, secret, _SESSION_LASTS, "strict")
 
 
@@ -125,5 +124,5 @@ def _set_cookie(
     lasts: timedelta,
     same_site: Literal["lax", "strict"],
 ) -> None:
-    secure = _home(service, request).startswith("https:")
+    secure = service.address(request).startswith("https:")
     response.set_cookie(name, value, int(lasts.total_seconds()), httponly=True, secure=secure, samesite=same_site)

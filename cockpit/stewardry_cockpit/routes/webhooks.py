@@ -1,69 +1,73 @@
 """Webhooks. The credential is the request's signature."""
 
-from urllib.parse import unquote
+import logging
 
 from fastapi import APIRouter, HTTPException, Request, Response, Security
 from fastapi.security import APIKeyHeader
-from standardwebhooks import WebhookVerificationError
 
-from stewardry.config.triggers import Trigger
-from stewardry.config.webhook_secrets import signer
-from stewardry.errors import InvalidInput, Unavailable
+from stewardry.config.triggers import Trigger, WebhookSource
+from stewardry.errors import InvalidInput
 from stewardry.records.trigger_events import Receipt
-from stewardry.records.values import JsonObject, clean
-from stewardry_cockpit.dependencies import Cockpit, Content, Segment, Service, parsed
+from stewardry_cockpit.dependencies import Content, Platform, Segment, Service
+from stewardry_cockpit.webhooks.sender import BadSignature, Challenge, Webhook
+from stewardry_cockpit.webhooks.verification import SENDERS, claimed_senders, verify
 from stewardry_policies import triggers
 
-_SIGNATURE = APIKeyHeader(name="webhook-signature", scheme_name="StandardWebhooks", auto_error=False)
+_SIGNATURE = APIKeyHeader(
+    name="webhook-signature",
+    scheme_name="StandardWebhooks",
+    description="A trigger that names another sender takes that sender's own headers.",
+    auto_error=False,
+)
+_log = logging.getLogger("stewardry.cockpit")
 router = APIRouter(tags=["hooks"], dependencies=[Security(_SIGNATURE)])
 
 
 @router.post("/hooks/{agent}/{trigger}", responses={202: {"model": Receipt, "description": "It is accepted."}})
 async def hook(
-    agent: Segment, trigger: Segment, content: Content, request: Request, response: Response, service: Cockpit
-) -> Receipt:
-    """Takes a CloudEvent or any JSON object. Once this has answered 202, the event is stored and will be delivered."""
+    agent: Segment, trigger: Segment, content: Content, request: Request, response: Response, service: Platform
+) -> Receipt | Challenge:
+    """Takes an event from the trigger's sender. Once this has answered 202, it is stored and will be delivered."""
+    webhook = Webhook(content, dict(request.headers))
     try:
-        settings = await _verified(service, agent, trigger, content, request)
+        settings, source = await _trigger(service, agent, trigger, webhook)
+        verify(webhook, trigger, source, service.environ)
     except HTTPException:
         await service.count_stranger(request)
         raise
-    await service.throttle.count("hook", agent, trigger)
-    event_id, event = _event(content, request)
-    if (arrival := triggers.arrival(agent, trigger, settings, event_id, event)) is None:
-        return Receipt(id=event_id, outcome="filtered")
-    receipt = await service.client.controls.receive(arrival, settings.batch)
+    except BadSignature as error:
+        await service.count_stranger(request)
+        _log.warning("Refused a webhook for %s/%s: %s.", agent, trigger, error)  # Not every sender shows the answer.
+        raise HTTPException(401, f"The webhook's signature is not valid: {error}.") from None
+    if settings.tenant is None:
+        await service.throttle.count("hook", agent, trigger)
+    try:
+        received = SENDERS[source.sender].read(webhook, source)
+        if isinstance(received, Challenge):
+            return received
+        event = received.event
+        arrival = None if event is None else triggers.arrival(agent, trigger, settings, received.id, event)
+    except InvalidInput as error:
+        _log.warning("Refused a signed webhook for %s/%s: %s", agent, trigger, error)
+        raise
+    if arrival is None:
+        return Receipt(id=received.id, outcome="filtered")
+    if arrival.tenant:
+        await service.throttle.count("hook", agent, trigger, arrival.tenant)
+    receipt = await service.client.controls.receive(arrival, settings.batch, received.fingerprint)
     response.status_code = 202 if receipt.outcome == "accepted" else 200
     return receipt
 
 
-async def _verified(service: Service, agent: str, name: str, content: bytes, request: Request) -> Trigger:
-    if "webhook-signature" not in request.headers:
-        raise HTTPException(401, "A webhook needs the headers webhook-id, webhook-timestamp and webhook-signature.")
+async def _trigger(service: Service, agent: str, name: str, webhook: Webhook) -> tuple[Trigger, WebhookSource]:
+    """Find a webhook trigger. A request with no signature is refused first, and so costs no query."""
+    if not claimed_senders(webhook):
+        raise HTTPException(
+            401,
+            "The webhook is not signed. Have its sender sign it, or send the headers webhook-id, webhook-timestamp "
+            "and webhook-signature.",
+        )
     trigger = next((registered.triggers.get(name) for registered in await service.client.browse.agents(agent)), None)
     if trigger is None or trigger.webhook is None:
         raise HTTPException(404, "No worker has registered an agent with a webhook trigger of that name.")
-    try:
-        signer(trigger.webhook.secret_env, service.environ).verify(content, dict(request.headers), json_parse=False)
-    except InvalidInput as error:
-        raise Unavailable(f"Where `stewardry serve` runs, {error}") from None
-    except WebhookVerificationError as error:
-        raise HTTPException(401, f"The webhook's signature is not valid: {error}.") from None
-    return trigger
-
-
-def _event(content: bytes, request: Request) -> tuple[str, JsonObject]:
-    """A webhook's id, by which it is deduplicated, and its event.
-
-    The id is always one that the signature covers, so it is never taken from the ce- headers.
-    """
-    try:
-        body, headers = clean(parsed(content)), request.headers
-    except ValueError as error:
-        raise InvalidInput(f"The event {error}.") from None
-    if "ce-specversion" in headers:
-        attributes = {name[3:]: clean(unquote(value)) for name, value in headers.items() if name.startswith("ce-")}
-        return headers["webhook-id"], attributes | {"data": body}
-    if all(body.get(attribute) for attribute in ("specversion", "source", "id")):
-        return f"{body['source']} {body['id']}", body
-    return headers["webhook-id"], body
+    return trigger, trigger.webhook

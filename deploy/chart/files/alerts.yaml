@@ -57,6 +57,9 @@ groups:
         expr: |
           max by (job, agent) (stewardry_budget_spent{job="stewardry"})
             / (max by (job, agent) (stewardry_budget{job="stewardry"}) > 0) >= 0.9
+          or
+          max by (job, agent) (stewardry_token_budget_spent{job="stewardry"})
+            / (max by (job, agent) (stewardry_token_budget{job="stewardry"}) > 0) >= 0.9
         for: 5m
         labels: {severity: warning}
         annotations:

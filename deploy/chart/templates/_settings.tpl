@@ -3,6 +3,8 @@
 {{- $all := dict
   "STEWARDRY_DATABASE_URL" .Values.database.url
   "STEWARDRY_PAYLOAD_KEYS" .Values.payloadKeys
+  "STEWARDRY_CREDENTIAL_KEYS" .Values.credentialKeys
+  "STEWARDRY_AUDIT_KEYS" .Values.auditKeys
   "TEMPORAL_API_KEY" .Values.temporal.apiKey
 -}}
 {{- $set := dict -}}

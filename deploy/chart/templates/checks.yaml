@@ -10,7 +10,7 @@
 {{- if not (or .database.url.secret .database.url.value) -}}
 {{- $wrong = append $wrong "Set database.url.secret to a Secret that holds Postgres's URL." -}}
 {{- end -}}
-{{- range $name, $credential := dict "database.url" .database.url "payloadKeys" .payloadKeys "temporal.apiKey" .temporal.apiKey -}}
+{{- range $name, $credential := dict "database.url" .database.url "payloadKeys" .payloadKeys "credentialKeys" .credentialKeys "auditKeys" .auditKeys "temporal.apiKey" .temporal.apiKey -}}
 {{- if and $credential.secret $credential.value -}}
 {{- $wrong = append $wrong (printf "%s has both a secret and a value; keep one." $name) -}}
 {{- end -}}

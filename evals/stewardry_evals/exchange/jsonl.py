@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice, takewhile
@@ -15,6 +16,7 @@ from stewardry.config.files import file_error, read_text
 from stewardry.config.validation import problems
 from stewardry.errors import InvalidInput
 from stewardry.records import events
+from stewardry.records.attachments import Attachment
 from stewardry.records.calls import Result, Verdict
 from stewardry.records.events import Event
 from stewardry.records.tasks import CLOSED, Bounded, Origin, State, Task, Terms, Usage, task_key
@@ -30,17 +32,25 @@ def exported(trajectory: Trajectory) -> JsonObject:
     general = version.instructions if version else origin.instructions if origin else None
     instructions = "\n\n".join(filter(None, [general, task.terms.instructions]))
     messages: list[JsonObject] = [{"role": "system", "content": instructions}] if instructions else []
-    messages.append({"role": "user", "content": task.goal})
+    messages.append({"role": "user", "content": _with_placeholders(task.goal, task.attachments)})
+    calls_by_step: dict[int, list[RecordedCall]] = defaultdict(list)
+    for call in trajectory.calls:
+        calls_by_step[call.step].append(call)
     for event in trajectory.events:
         if isinstance(event, events.MessageReceived | events.Triggered):
-            messages.append({"role": "user", "content": event.text})
+            messages.append(
+                {"role": "user", "content": _with_placeholders(event.text, getattr(event, "attachments", ()))}
+            )
         elif isinstance(event, events.Replied):
             messages.append({"role": "assistant", "content": event.text})
         elif isinstance(event, events.Planned):
-            messages += _step(event, [call for call in trajectory.calls if call.step == event.step])
+            messages += _step(event.text, calls_by_step[event.step])
+        elif isinstance(event, events.Called) and task.terms.session:
+            messages += _step(None, calls_by_step[event.step])
     optional = {
         "version": task.version,
         "user": task.user,
+        **({"tenant": task.tenant} if task.tenant else {}),
         "input": task.terms.input,
         "case": origin and origin.case,
         "reward": origin and origin.reward,
@@ -49,13 +59,17 @@ def exported(trajectory: Trajectory) -> JsonObject:
     return {"id": task.id, "agent": task.agent, "state": task.state, **metadata, "messages": messages}
 
 
-def _step(planned: events.Planned, calls: list[RecordedCall]) -> Iterator[JsonObject]:
+def _with_placeholders(text: str, attachments: tuple[Attachment, ...]) -> str:
+    return "\n".join([text, *(attachment.placeholder for attachment in attachments)])
+
+
+def _step(text: str | None, calls: list[RecordedCall]) -> Iterator[JsonObject]:
     calls_by_id = {f"call_{call.step}_{call.position}": call for call in calls}
     tool_calls = [
         {"id": call_id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.arguments)}}
         for call_id, call in calls_by_id.items()
     ]
-    yield {"role": "assistant", "content": planned.text or (None if tool_calls else "")} | (
+    yield {"role": "assistant", "content": text or (None if tool_calls else "")} | (
         {"tool_calls": tool_calls} if tool_calls else {}
     )
     for call_id, call in calls_by_id.items():
@@ -173,7 +187,7 @@ def _trajectory(document: Json, agent: str | None, prefix: str) -> Trajectory:
         goal_met=None if line.reward is None else line.reward >= 1,
         step=len(steps),
         output=next((step.reply for step in reversed(steps) if step.reply), None),
-        usage=Usage(steps=len(steps)),
+        usage=Usage(steps=len(steps), unpriced_requests=len(steps)),
         created_at=now,
         updated_at=now,
     )
@@ -192,7 +206,9 @@ def _events(messages: list[_Message]) -> Iterator[Event]:
         elif message.role == "assistant":
             step, calls, text = step + 1, message.tool_calls or [], message.text or None
             tools = [call.function.name for call in calls]
-            yield events.Planned(step=step, model="imported", text=text, reply=None if calls else text, tools=tools)
+            yield events.Planned(
+                step=step, model="imported", cost=None, text=text, reply=None if calls else text, tools=tools
+            )
             results = list(takewhile(lambda later: later.role == "tool", islice(messages, index + 1, None)))
             for position, call in enumerate(calls):
                 yield from _call(step, position, call, results)

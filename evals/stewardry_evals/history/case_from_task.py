@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from stewardry.errors import InvalidInput
 from stewardry.records import events
+from stewardry.records.tasks import asks_no_model
 from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import Json, JsonObject, digest
 from stewardry_evals.grading.matching import fits, spelt
@@ -24,6 +26,8 @@ def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence
 
     `mask` lists more personal data, which neither its form nor its field's name gives away.
     """
+    if trajectory.task.terms.session:
+        raise InvalidInput(asks_no_model(trajectory.task.id, "case can be made of it"))
     calls, source, reasons = trajectory.all_calls, source_of(trajectory, mask), list(troubles(trajectory))
     right = _distinct(
         [pattern(call, essential(call, call.arguments)) for call in calls if _was_right(call, trajectory)]
@@ -43,7 +47,7 @@ def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence
     case = {
         "name": name or source[:200],
         "source": source,
-        "about": f"From a task in which {', and '.join(reasons)}." if reasons else None,
+        "about": _about(trajectory, reasons),
         "tags": ["production"],
         **scene(trajectory),
         "decisions": [*decisions, {"then": "expected", "always": True}] if decisions else "expected",
@@ -56,6 +60,13 @@ def case_from(trajectory: Trajectory, *, name: str | None = None, mask: Sequence
     regions = trajectory.version.policy.mask.regions if trajectory.version else ()
     anonymized: JsonObject = _anonymized({k: v for k, v in case.items() if v}, Anonymizer(task_data, regions, mask))
     return anonymized
+
+
+def _about(trajectory: Trajectory, reasons: Sequence[str]) -> str:
+    sentences = [f"From a task in which {', and '.join(reasons)}."] if reasons else []
+    if trajectory.attachments:
+        sentences.append("The task's attachments are left out, since personal data in a file cannot be replaced.")
+    return " ".join(sentences)
 
 
 def _anonymized(value: Json, anonymizer: Anonymizer) -> Json:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stewardry.items import Handover
 from stewardry.records import events
+from stewardry.records.attachments import Attachment
 from stewardry.records.calls import Result
 from stewardry.records.trajectories import RecordedCall, Trajectory
 from stewardry.records.values import JsonObject, digest, leaves
@@ -30,22 +31,29 @@ def pattern(call: RecordedCall, arguments: JsonObject) -> JsonObject:
     return {"tool": call.tool} | ({"arguments": arguments} if arguments else {})
 
 
-def scene(trajectory: Trajectory) -> JsonObject:
+def scene(trajectory: Trajectory, *, with_attachments: bool = False) -> JsonObject:
+    """Attachments are named by their ids, so they are only for a case that is given the task's files too."""
     task = trajectory.task
     recalled = [m for event in trajectory.events if isinstance(event, events.Recalled) for m in event.memories]
     parts = {
         "goal": task.goal,
         "user": task.user,
+        "tenant": task.tenant,
         "input": task.terms.input,
         "instructions": task.terms.instructions,
-        "turns": list(_turns(trajectory)),
+        **_ids(task.attachments if with_attachments else ()),
+        "turns": list(_turns(trajectory, with_attachments)),
         "documents": {f"memory-{memory.id}": memory.text for memory in recalled},
-        "stand_ins": _stand_ins(trajectory.all_calls),
+        "stand_ins": _stand_ins(trajectory.all_calls, with_attachments),
     }
     return {key: value for key, value in parts.items() if value}
 
 
-def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
+def _ids(attachments: Sequence[Attachment]) -> JsonObject:
+    return {"attachments": [attachment.id for attachment in attachments]} if attachments else {}
+
+
+def _turns(trajectory: Trajectory, with_attachments: bool) -> Iterator[str | JsonObject]:
     """The user's messages, as a case's `turns`.
 
     A message that came while a question was open is its answer. Any other came unasked, at its step.
@@ -58,11 +66,13 @@ def _turns(trajectory: Trajectory) -> Iterator[str | JsonObject]:
         elif isinstance(event, events.Asked):
             asked = asked or event.item.kind in ("question", "sleep")
         elif isinstance(event, events.MessageReceived | events.Triggered) and event.text.strip():
-            yield {"text": event.text, "step": max(event.step, 1)} if own and not asked else event.text
+            more = _ids(getattr(event, "attachments", ()) if with_attachments else ())
+            more |= {"step": max(event.step, 1)} if own and not asked else {}
+            yield {"text": event.text, **more} if more else event.text
             asked = False
 
 
-def _stand_ins(calls: Sequence[RecordedCall]) -> list[JsonObject]:
+def _stand_ins(calls: Sequence[RecordedCall], with_attachments: bool) -> list[JsonObject]:
     """Stand-ins that give each call its recorded result.
 
     A call that gave different results at different times gives them again in that order.
@@ -71,6 +81,7 @@ def _stand_ins(calls: Sequence[RecordedCall]) -> list[JsonObject]:
     for call in calls:
         if call.cleared and _replayable(call) and (answer := _answer(call.result)):
             fitting = pattern(call, essential(call, call.arguments) if call.acts else call.arguments)
+            answer |= _ids(call.result.attachments if call.result and with_attachments else ())
             by_call.setdefault(digest(fitting), []).append(fitting | answer)
     stand_ins = []
     for repeats in by_call.values():

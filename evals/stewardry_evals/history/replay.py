@@ -170,7 +170,7 @@ async def _verdict(sql: Session, ctx: TaskContext, call: Call, recorded: Recorde
     if (tool := ctx.version.tools.get(call.tool)) is None:
         return deny("tools", f"the agent would not have {call.tool}")
     try:
-        bound = access.bound_arguments(tool, ctx.user, ctx.input)
+        bound = access.bound_arguments(tool, ctx.rule_variables({}))
     except Unevaluable as error:
         return access.unbindable(tool, error)
     planned = call.model_copy(update={"arguments": recorded.proposed | bound})

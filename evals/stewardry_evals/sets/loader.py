@@ -14,11 +14,14 @@ from pathlib import Path
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
+from stewardry import media
+from stewardry.client.attachments import read_file
 from stewardry.config.files import MAX_BYTES, file_error, parse_yaml, read_text, write_text
 from stewardry.config.validation import BY_HAND, key_path, problems, suggest
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject, digest
 from stewardry.records.versions import Tool
+from stewardry.tools import File
 from stewardry_evals.sets.schema import Case, Expect, SetSettings
 from stewardry_policies.lint import errors
 
@@ -104,7 +107,7 @@ def _parsed(path: Path, text: str) -> EvalSet:
         settings = SetSettings.model_validate(document, context=BY_HAND)
     except ValidationError as error:
         raise file_error(path, problems(error)[:20]) from None
-    cases = [case.over(settings.defaults) for case in settings.cases]
+    cases = _with_files(path, [case.over(settings.defaults) for case in settings.cases])
     faults = [f"two cases have the name {name}" for name, n in Counter(case.name for case in cases).items() if n > 1]
     faults += [f"case {case.name} expects nothing, so it could not fail" for case in cases if case.expect == Expect()]
     faults += [
@@ -117,6 +120,24 @@ def _parsed(path: Path, text: str) -> EvalSet:
     if faults:
         raise file_error(path, faults)
     return EvalSet(path, settings, cases, digest(sorted(case.digest for case in cases), length=12))
+
+
+def _with_files(path: Path, cases: Sequence[Case]) -> list[Case]:
+    """Read each attachment once. One that a case could not use is a mistake in the set, and no failure of a trial."""
+    from_people = {name for case in cases for name in case.peoples_attachments}
+    files: dict[str, File] = {}
+    complete = []
+    for case in cases:
+        names = [*case.peoples_attachments, *case.tools_attachments]
+        for name in (name for name in names if name not in files):
+            try:
+                files[name] = file = read_file(path.parent / name)
+            except InvalidInput as error:
+                raise file_error(path, [f"case {case.name}: {str(error).rstrip('.')}"]) from None
+            if name in from_people and (problem := media.examine_now(file.content).attachment.problem):
+                raise file_error(path, [f"case {case.name}: {name} cannot be attached: it {problem}"])
+        complete.append(case.with_files({name: files[name] for name in names}))
+    return complete
 
 
 def _left_empty(value: Json, place: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:

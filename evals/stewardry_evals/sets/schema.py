@@ -1,19 +1,25 @@
 """What an evaluation set may say. The docstrings on the fields are the help that editors show."""
 
+from collections.abc import Mapping
 from datetime import timedelta
+from hashlib import sha256
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, StringConstraints, model_validator
 
-from stewardry.config.agent import Model
 from stewardry.config.field_types import Amount, Count, Expression, Name, Names, one_or_many, short_for
+from stewardry.config.models import Model
 from stewardry.config.validation import ConfigModel
+from stewardry.records.attachments import MAX_AT_ONCE
 from stewardry.records.tasks import Bounded, NotBlank, State
+from stewardry.records.tenants import Tenant
 from stewardry.records.values import Duration, Json, JsonObject, digest
+from stewardry.tools import File
 from stewardry_policies.cel import expressions
 
 Text = Annotated[str, NotBlank, Bounded]
 Texts = Annotated[list[Text], one_or_many(Text)]
+Paths = Annotated[Texts, Field(max_length=MAX_AT_ONCE)]
 Share = Annotated[Amount, Field(le=1)]
 Times = Annotated[int, Field(ge=0, strict=True)]
 Helper = Annotated[Model, short_for("name", Model, str)]
@@ -54,6 +60,8 @@ class StandIn(Pattern):
     result: Json = None
     computed: dict[str, Annotated[Expression, _cel("args", condition=False)]] = Field(default_factory=dict)
     """Fields that are added to the result."""
+    attachments: Paths = Field(default_factory=list)
+    """Files that come with the result, relative to the set's."""
     error: Text | None = None
     """The tool refuses, with this message."""
     fails: Literal["unreachable", "lost"] | None = None
@@ -63,7 +71,10 @@ class StandIn(Pattern):
 
     @model_validator(mode="after")
     def _one_answer(self) -> Self:
-        if bool(self.model_fields_set & {"result", "computed"}) + bool(self.error) + bool(self.fails) != 1:
+        if (
+            bool(self.model_fields_set & {"result", "computed", "attachments"}) + bool(self.error) + bool(self.fails)
+            != 1
+        ):
             raise ValueError("needs one of result, error and fails")
         if self.computed and not isinstance(self.result, dict | None):
             raise ValueError("has computed fields, so its result should be a mapping")
@@ -107,6 +118,8 @@ def _quoted(data: object) -> object:
 
 class UserTurn(ConfigModel):
     text: Text
+    attachments: Paths = Field(default_factory=list)
+    """Pictures and PDFs, relative to the set's file."""
     step: Count | None = None
     """It is said unasked, while the model works on this step. By default it answers the next question."""
 
@@ -169,6 +182,7 @@ class Scene(ConfigModel):
     """What a case may take from `defaults`."""
 
     user: Annotated[JsonObject, Bounded] | None = None
+    tenant: Tenant = None
     input: Annotated[JsonObject, Bounded] | None = None
     instructions: Text | None = None
     """The task's own, which are added to the agent's."""
@@ -189,6 +203,8 @@ class Scene(ConfigModel):
 class Case(Scene):
     name: Annotated[str, StringConstraints(min_length=1, max_length=200), NotBlank]
     goal: Text
+    attachments: Paths = Field(default_factory=list)
+    """Pictures and PDFs that come with the goal, relative to the set's file."""
     about: str | None = None
     tags: Names = Field(default_factory=list)
     source: str | None = None
@@ -206,6 +222,28 @@ class Case(Scene):
         default_factory=list
     )
     """What stands in for the model with --scripted: texts, calls such as `get_order: {id: 7}`, and lists of calls."""
+    _files: Mapping[str, File] = PrivateAttr(default_factory=dict)
+
+    @property
+    def files(self) -> Mapping[str, File]:
+        """What its attachments are, by the names that it has for them. Any other name is the id of an upload."""
+        return self._files
+
+    @property
+    def peoples_attachments(self) -> list[str]:
+        return [*self.attachments, *(name for turn in self.turns for name in turn.attachments)]
+
+    @property
+    def tools_attachments(self) -> list[str]:
+        return [name for stand_in in self.stand_ins for name in stand_in.attachments]
+
+    def with_files(self, files: Mapping[str, File]) -> "Case":
+        case = self.model_copy()
+        case._files = files
+        return case
+
+    def attachable(self, names: list[str]) -> list[File | str]:
+        return [self._files.get(name, name) for name in names]
 
     def over(self, defaults: Scene) -> "Case":
         """The case's own stand-ins come first, and its lists of expectations add to the defaults'."""
@@ -221,7 +259,10 @@ class Case(Scene):
     @property
     def digest(self) -> str:
         """The script stands for the model, so it is no part of the case."""
-        return digest(self.model_dump(mode="json", exclude={"script", "about", "tags"}, exclude_defaults=True))
+        contents = (sha256(file.content).hexdigest() for file in self._files.values())
+        return digest(
+            self.model_dump(mode="json", exclude={"script", "about", "tags"}, exclude_defaults=True), *contents
+        )
 
 
 _WHOLE = ("order", "output")
@@ -251,6 +292,8 @@ class SetSettings(ConfigModel):
     about: str | None = None
     env: dict[Name, str] = Field(default_factory=dict)
     """Set while the set runs. ${SCRATCH} is a folder that lasts as long."""
+    credentials: dict[Name, str] = Field(default_factory=dict)
+    """What ${credential:NAME} and ctx.credential give, in every case. Write each value as ${VAR}."""
     before: list[str] = Field(default_factory=list)
     """A command that resets the world. It runs at the start, and before each trial with real writes."""
     judge: Helper | None = None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stewardry.agent import Agent, AgentOrPath, load_agents
-from stewardry.config.agent import Model
 from stewardry.config.files import file_error
+from stewardry.config.models import Model
 from stewardry.errors import Unavailable
 from stewardry.records.argument_defaults import with_defaults
 from stewardry.records.values import JsonObject
@@ -38,9 +38,9 @@ class AgentUnderTest:
         if not isinstance(given, Agent) and Path(given).is_dir():
             raise file_error(given, ["is a folder; name one agent's file"])
         agent, *subagents = load_agents([given], sources.environ)
-        if model and model != agent.settings.model.name:
+        if model not in (agent.model.name, None, ""):
             alone: JsonObject = {"name": model, "price": None, "fallback": [], "routine": None}
-            agent = agent.changed(model=agent.settings.model.model_copy(update=alone))
+            agent = agent.changed(model=agent.model.model_copy(update=alone))
         deployed = {each.name: await AgentLoader(each, sources).deployed() for each in (agent, *subagents)}
         if down := [reason for each in deployed.values() for reason in each.down]:
             raise Unavailable("\n".join(down))

@@ -4,18 +4,19 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.config.policy import Masking
 from stewardry.errors import InvalidInput, Unavailable
-from stewardry.records import events, prompts
-from stewardry.records.steps import PromptHead, PromptMessage
+from stewardry.records import coercion, events
 from stewardry.records.trajectories import Trajectory
 from stewardry.records.values import as_text, cut
+from stewardry_activities.credentials.call import CallCredentials
+from stewardry_activities.credentials.reader import CredentialReader
 from stewardry_activities.models import prices
 from stewardry_activities.models.errors import ModelError
+from stewardry_activities.models.requests import ModelRequest
 from stewardry_activities.models.transport import Transport
 from stewardry_activities.retries import MAX_FAILURES, backoff
-from stewardry_activities.tools import coercion
 from stewardry_evals.reports.narrative import story
 from stewardry_evals.reports.results import Check
 from stewardry_policies import masking
@@ -45,7 +46,9 @@ class SupportingModels:
     user: Model
     mask: Masking
     """The agent's masking. What it keeps from its own provider is kept from these models too."""
-    cost: list[float] = field(default_factory=list)
+    credentials: CredentialReader
+    costs: list[float | None] = field(default_factory=list)
+    """Of each request. None if its model has no price."""
 
     async def judged(self, rubric: str, trajectory: Trajectory) -> Check:
         """Have the judge grade a trajectory by a rubric.
@@ -81,19 +84,19 @@ class SupportingModels:
         (instructions, instruction_meanings), (text, text_meanings) = (
             masking.mask(t, self.mask, "") for t in (instructions, as_text(lines))
         )
-        parameters = endpoints.parameters(model, [])
-        head = PromptHead(origin="", api=model.api, instructions=instructions, parameters=parameters)
-        request = prompts.request(head, [PromptMessage(body={"role": "user", "content": text})])
         failures = 0
         while True:
             try:
-                reply = await self.transport.ask(model, request, {"Stewardry-Purpose": purpose})
+                request = ModelRequest.single(endpoints.head(model, instructions), text)
+                reply = await self.transport.ask(
+                    model, request.body, {"Stewardry-Purpose": purpose}, credentials=CallCredentials(self.credentials)
+                )
             except ModelError as error:
-                if error.cause != "passing" or (failures := failures + 1) == MAX_FAILURES:
+                if (error.cause != "passing" and not error.quirk) or (failures := failures + 1) == MAX_FAILURES:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, failed: {error}") from None
                 await asyncio.sleep(backoff(failures))
             else:
-                self.cost.append(prices.cost(model, prices.counted(reply, len(text) // 3), endpoints) or 0)
+                self.costs.append(prices.cost(model, prices.counted(reply, request.tokens), endpoints))
                 if reply.refused:
                     raise Unavailable(f"The model {model.name}, asked as the {purpose}, refused: {reply.text}")
                 return masking.restore(reply.answer.strip(), instruction_meanings | text_meanings)

@@ -16,13 +16,14 @@ from temporalio.service import RPCError
 
 from stewardry.agent import Agent
 from stewardry.client.client import Client
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.errors import TaskNotFound
 from stewardry.records.values import JsonObject
 from stewardry.settings import Settings
 from stewardry.store import archive, migrations
 from stewardry.store.database import Database
 from stewardry.testing.model import ScriptedModel
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.models.transport import OnText, Transport
 from stewardry_evals.stack import played
@@ -43,12 +44,17 @@ class _HookedTransport(Transport):
     step_hook: StepHook | None = None
 
     async def ask(
-        self, model: Model, request: JsonObject, labels: Mapping[str, str] | None = None, on_text: OnText = None
+        self,
+        model: Model,
+        request: JsonObject,
+        labels: Mapping[str, str] | None = None,
+        on_text: OnText = None,
+        credentials: CallCredentials | None = None,
     ) -> ModelReply:
         reply = None
         if self.step_hook and labels and labels["Stewardry-Purpose"] == "step":
             reply = await self.step_hook(activity.info().workflow_id or "", int(labels["Stewardry-Step"]))
-        return reply or await super().ask(model, request, labels, on_text)
+        return reply or await super().ask(model, request, labels, on_text, credentials)
 
 
 @dataclass(frozen=True)
@@ -100,12 +106,14 @@ async def _open_sandbox(
         agents, environ = [_confined(agent) for agent in under_test.agents], sources.environ
         if model := await stack.enter_async_context(ScriptedModel([])) if scripted else None:
             agents, environ = (
-                [*map(played, agents)],
+                [played(agent, environ) for agent in agents],
                 {**environ, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"},
             )
         transport = _HookedTransport(environ)
         own = settings.model_copy(update={"metrics_port": None, "build_id": None})
-        worker = running_worker(agents, own, environ=environ, drain=0.0, outside=(sources, transport))
+        worker = running_worker(
+            agents, own, environ=environ, drain=0.0, outside=(sources, transport), credentials=sources.real.credentials
+        )
         await stack.enter_async_context(worker)
         client = Client(settings, database)
         client.signs, client.patience = True, 120.0

@@ -8,7 +8,7 @@ from stewardry.items import Approval, Callback, Handover, Item, Outage, Question
 from stewardry.records.tasks import Task
 from stewardry.records.values import JsonObject
 from stewardry_evals.grading.matching import WithDefaults, fits, matches
-from stewardry_evals.sets.schema import Answer, Case
+from stewardry_evals.sets.schema import Answer, Case, UserTurn
 
 Persona = Callable[[], Awaitable[str | None]]
 """What the user says next, or None once they have no more to say."""
@@ -55,7 +55,10 @@ class People:
     async def interrupt(self, step: int) -> None:
         for turn in [turn for turn in self._turns if turn.step == step]:
             self._turns.remove(turn)
-            await self._client.message(self._task_id, turn.text)
+            await self._say(self._task_id, turn)
+
+    async def _say(self, task_id: str, turn: UserTurn) -> None:
+        await self._client.message(task_id, turn.text, attachments=self._case.attachable(turn.attachments))
 
     async def _attend(self, task: Task) -> bool | None:
         """Answer one item that the task or a sub-task waits for.
@@ -80,8 +83,8 @@ class People:
         if isinstance(item, Approval):
             return await self._vote(task, item)
         if isinstance(item, Question | Sleep):
-            if text := await self._next_turn(asked=isinstance(item, Question)):
-                await client.message(task.id, text)
+            if turn := await self._next_turn(asked=isinstance(item, Question)):
+                await self._say(task.id, turn)
             elif self._finishes_when_done and task.id == self._task_id and isinstance(item, Question):
                 await client.finish(task.id)
             else:
@@ -96,14 +99,15 @@ class People:
         self._answered.add(item.id)
         return True
 
-    async def _next_turn(self, *, asked: bool) -> str | None:
+    async def _next_turn(self, *, asked: bool) -> UserTurn | None:
         if turn := next((turn for turn in self._turns if turn.step is None), None):
             self._turns.remove(turn)
-            return turn.text
+            return turn
         self._persona_turns += 1
-        return (
+        text = (
             await self._persona() if asked and self._persona and self._persona_turns <= self._case.max_turns else None
         )
+        return UserTurn.model_construct(text=text) if text else None
 
     def _call(self, item: Approval | UnknownOutcome) -> tuple[str, JsonObject]:
         return item.tool, self._with_defaults(item.tool, item.arguments)

@@ -7,10 +7,16 @@ from dataclasses import dataclass, field
 
 from stewardry.agent import Agent
 from stewardry.config.tool_sources import SourceSettings
-from stewardry.records.values import Json, JsonObject
-from stewardry.tools import ToolError
-from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent
-from stewardry_activities.tools.source_pool import Listing, Sources
+from stewardry.records.attachments import named_in
+from stewardry.records.credentials import Owner
+from stewardry.records.values import Json, JsonObject, as_text
+from stewardry.tools import File, ToolError
+from stewardry_activities.credentials.call import CallCredentials
+from stewardry_activities.credentials.reader import CredentialReader
+from stewardry_activities.tools.files import Files
+from stewardry_activities.tools.listings import Listing
+from stewardry_activities.tools.source import Invocation, Lost, Rehearsed, Reported, ToolSource, Unsent, WithAttachments
+from stewardry_activities.tools.source_pool import Sources
 from stewardry_evals.grading.matching import WithDefaults, matches, over_arguments
 from stewardry_evals.sets.schema import Case, StandIn
 from stewardry_policies.cel import expressions
@@ -21,8 +27,10 @@ from stewardry_policies.tool_policy import ToolSpec
 class RealSources(Sources):
     """The real tool sources, which all sandboxes share. Their `@setup` hooks run only once a real call needs them."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], credentials: CredentialReader, owner: Owner | None = None) -> None:
+        """A server that needs a credential is listed once, with `owner`'s."""
         super().__init__(environ)
+        self.credentials, self.listed_for = credentials, CallCredentials(credentials, owner)
         self._started: dict[ToolSource, asyncio.Task[None]] = {}
 
     async def ready(self, source: ToolSource) -> None:
@@ -91,7 +99,7 @@ class _Source:
     async def start(self) -> None:
         """Do nothing: the real source is opened by the first call that needs it."""
 
-    async def connect(self, *, writing: bool) -> None:
+    async def connect(self, tool: str, credentials: CallCredentials, *, writing: bool) -> None:
         """Do nothing: only the call shows whether a connection is needed."""
 
     async def close(self) -> None:
@@ -107,7 +115,7 @@ class _Source:
         if (invocation.writes or name in self.sandbox.acting) and name not in stand_ins.case.real:
             raise Rehearsed("Not run: the call is recorded in shadow. Go on as if it had succeeded.")
         await self.sandbox.real.ready(self.real)
-        await self.real.connect(writing=invocation.writes)
+        await self.real.connect(invocation.tool, invocation.credentials, writing=invocation.writes)
         return await self.real.call(invocation)
 
     def _play(self, stand_ins: TrialStandIns, stand_in: StandIn, arguments: JsonObject) -> Json:
@@ -125,4 +133,16 @@ class _Source:
         except Unevaluable as error:
             stand_ins.faults.append(f"A computed field of the stand-in for {stand_in.tool} has no value: {error}")
             raise ToolError("The tool failed.") from None
-        return (stand_in.result or {}) | computed if computed else stand_in.result
+        data = (stand_in.result or {}) | computed if computed else stand_in.result
+        files = [stand_ins.case.files[name] for name in stand_in.attachments]
+        return _with_files(data, files) if files else data
+
+
+def _with_files(data: Json, given: list[File]) -> WithAttachments:
+    """A result with some files. They are listed in its data, unless that names them, as a recorded one does."""
+    files, text = Files(), as_text(data)
+    placeholders = [files.add(file.content, file.name) for file in given]
+    if not named_in(text, files.attachments):
+        fields = data if isinstance(data, dict) else {} if data is None else {"data": data}
+        data = fields | {"attachments": placeholders}
+    return WithAttachments(data, files.attachments)

@@ -8,10 +8,12 @@ from uuid import uuid4
 from stewardry.errors import InvalidInput, StewardryError, Unavailable
 from stewardry.records import events
 from stewardry.records.statistics import Figures
+from stewardry.records.tenants import full_id
 from stewardry.records.trajectories import Trajectory
 from stewardry.records.values import as_text, cut, format_duration
 from stewardry.testing.model import HttpError, ToolCall, Turn
 from stewardry.tools import ToolContext
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.models.replies import ModelReply
 from stewardry_activities.prompt.offers import alias
 from stewardry_evals.grading import checks
@@ -26,6 +28,7 @@ from stewardry_evals.trials.stand_ins import TrialStandIns
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate import access
+from stewardry_policies.gate.inputs import RuleVariables
 
 Recorded = Callable[[int], Awaitable[ModelReply | None]]
 """The reply that a step is to have, if the model is not to be asked."""
@@ -62,9 +65,8 @@ async def play(
         sandbox.scripted.requests.clear()
     for source, text in case.documents.items() if version.memory else ():
         await client.memory.add(version.name, text, source=source)
-    await client.start(
-        version.name, case.goal, id=task_id, user=case.user, input=case.input, instructions=case.instructions
-    )
+    given = case.model_dump(include={"user", "tenant", "input", "instructions"})
+    await client.start(version.name, case.goal, id=task_id, attachments=case.attachable(case.attachments), **given)
     try:
         async with asyncio.timeout(case.timeout.total_seconds()):
             await people.play()
@@ -87,7 +89,7 @@ async def run_trial(
     sandbox: Sandbox, case: Case, number: int, supporting_models: SupportingModels | None
 ) -> tuple[Trial, list[Figures]]:
     """Run a case once and grade it. Without `supporting_models`, no persona speaks and no rubric is judged."""
-    task_id, started = f"eval-{uuid4().hex[:12]}", time.monotonic()
+    task_id, started = full_id(case.tenant, f"eval-{uuid4().hex[:12]}"), time.monotonic()
     errors = await play(sandbox, task_id, case, supporting_models)
     trajectory, seconds = await sandbox.client.archive.get(task_id), time.monotonic() - started
     errors += outages(trajectory)
@@ -136,14 +138,20 @@ async def _check_world(sandbox: Sandbox, look: Look, trajectory: Trajectory) -> 
     """
     deployed = next(agent for agent in sandbox.under_test.deployed.values() if look.tool in agent.version.tools)
     tool, user = deployed.version.tools[look.tool], trajectory.task.user or {}
-    runner = deployed.bind(tool)
+    runner = deployed.bind(tool, CallCredentials(sandbox.sources.real.credentials))
     assert runner is not None
     await sandbox.sources.real.ready(runner.source)
-    given = trajectory.task.terms.input or {}
+    task = trajectory.task
+    given = RuleVariables(user=user, input=task.terms.input or {}, tenant=task.tenant)
     context = ToolContext[None](
-        idempotency_key=str(uuid4()), task_id=trajectory.task.id, agent=deployed.version.name, user=user, input=given
+        idempotency_key=str(uuid4()),
+        task_id=task.id,
+        agent=deployed.version.name,
+        user=user,
+        tenant=task.tenant,
+        input=given.input,
     )
-    read = await runner.read(runner.accept(look.arguments | access.bound_arguments(tool, user, given)), context)
+    read = await runner.read(runner.accept(look.arguments | access.bound_arguments(tool, given)), context)
     if read.outcome in ("unsent", "unknown"):
         raise Unavailable(f"The world could not be read with {look.tool}: {read.result.message}")
     held, wanted = read.result.status == "ok", [look.holds] if look.holds else []

@@ -19,7 +19,7 @@ from stewardry_policies.cel.errors import Unevaluable
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _TYPES = {
     **dict.fromkeys(["args", "user", "input", "facts", "event"], _OBJECT),
-    **dict.fromkeys(["phase", "tool"], cel.Type.STRING),
+    **dict.fromkeys(["phase", "tool", "tenant"], cel.Type.STRING),
     "now": cel.Type.TIMESTAMP,
 }
 _MIXED = [[cel.Type.INT, cel.Type.DOUBLE], [cel.Type.DOUBLE, cel.Type.INT]]

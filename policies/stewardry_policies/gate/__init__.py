@@ -6,8 +6,9 @@ from stewardry.config.policy import Mode
 from stewardry.records.calls import Verdict
 from stewardry.records.versions import AgentVersion, Tool
 from stewardry_policies import voting
-from stewardry_policies.gate import access, earlier_writes, grounding, rules
-from stewardry_policies.gate.inputs import GateInputs, ask, deny
+from stewardry_policies.cel.errors import Unevaluable
+from stewardry_policies.gate import access, earlier_writes, grounding, rules, untrusted_text
+from stewardry_policies.gate.inputs import GateInputs, RuleVariables, ask, deny
 
 
 def _risk(inputs: GateInputs) -> Iterator[Verdict]:
@@ -28,12 +29,6 @@ def _mode(inputs: GateInputs) -> Iterator[Verdict]:
         yield Verdict(action="shadow", checks=("mode",), rule=rule)
     if tool.writes and mode == "guarded":
         yield ask("mode", f"{whose} mode is guarded, so every write asks", tool.approval)
-
-
-def _taint(inputs: GateInputs) -> Iterator[Verdict]:
-    if inputs.taint and inputs.tool.acts:
-        rule = f"the task has read untrusted text ({inputs.taint}), which may have asked for this call"
-        yield ask("untrusted", rule, inputs.tool.approval)
 
 
 def _call_cap(inputs: GateInputs) -> Iterator[Verdict]:
@@ -66,7 +61,7 @@ _CHECKS: list[Callable[[GateInputs], Iterator[Verdict]]] = [
     grounding.check,
     rules.check,
     earlier_writes.check,
-    _taint,
+    untrusted_text.check,
     earlier_writes.repeats,
     earlier_writes.lost,
     _risk,
@@ -108,9 +103,19 @@ def at_least(tool: Tool, mode: Mode) -> Verdict:
     return strictest(*_risk(inputs), *_mode(inputs))
 
 
+def is_offered(tool: Tool, variables: RuleVariables, *, granted: bool) -> bool:
+    """Whether any call to a tool could be allowed for a task, as far as that depends on its phase and its user."""
+    try:
+        access.bound_arguments(tool, variables)
+    except Unevaluable:
+        return False
+    return (granted or not access.unavailable(tool, variables.phase)) and not rules.deny_every_call(tool, variables)
+
+
 def may_ask(tool: Tool, version: AgentVersion) -> bool:
     """Whether a call to this tool can be expected to go to a person."""
     if (mildest := at_least(tool, version.mode)).action != "allow":
         return mildest.asks
-    taintable = tool.acts and any(other.untrusted for other in version.tools.values())
+    taintable = tool.acts and (version.seals or any(other.untrusted for other in version.tools.values()))
+    taintable = taintable or (tool.sends and bool(version.policy.mask.kinds))
     return taintable or bool(tool.once_per) or any(applied.rule.then in ("ask", "confirm") for applied in tool.rules)

@@ -1,5 +1,6 @@
 """Which tools a task has, and which rows: withheld tools, phases, and arguments bound to the user."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from stewardry.config.policy import Phase
@@ -18,7 +19,7 @@ def check(inputs: GateInputs) -> Iterator[Verdict]:
     if not inputs.granted and (refusal := unavailable(tool, inputs.variables.phase)):
         yield refusal
     try:
-        bound = bound_arguments(tool, inputs.variables.user, inputs.variables.input)
+        bound = bound_arguments(tool, inputs.variables)
     except Unevaluable as error:
         yield unbindable(tool, error)
         return
@@ -46,19 +47,20 @@ def unavailable(tool: Tool, phase: str | None) -> Verdict | None:
     return None
 
 
-def bound_arguments(tool: Tool, user: JsonObject, task_input: JsonObject) -> JsonObject:
-    """The values of a tool's bound arguments, filled from the task's user and input.
+def bound_arguments(tool: Tool, variables: RuleVariables) -> JsonObject:
+    """The values of a tool's bound arguments, filled from the task's user, input and tenant.
 
     Raises `Unevaluable`, also for an empty value, which many tools would take to mean every row.
     """
-    bound = expressions.values(tool.bind, {"user": user, "input": task_input})
+    bound = expressions.values(tool.bind, variables.for_bind)
     if empty := [name for name, value in bound.items() if value in (None, "", [], {})]:
         raise Unevaluable(f"{tool.bind[empty[0]]} is empty")
     return bound
 
 
 def unbindable(tool: Tool, error: Unevaluable) -> Verdict:
-    source = "input" if any("input" in expression for expression in tool.bind.values()) else "user"
+    words = {word for expression in tool.bind.values() for word in re.findall(r"(?<![\w.])\w+", expression)}
+    source = next((name for name in ("input", "tenant") if name in words), "user")
     return deny("bind", f"{', '.join(tool.bind)} of {tool.name} cannot be filled from this task's {source}: {error}")
 
 

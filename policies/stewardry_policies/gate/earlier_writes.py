@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, timedelta
 from decimal import Decimal
 from typing import Any
 
 from stewardry.config.policy import SCOPES, argument
 from stewardry.records.calls import EarlierWrite, Total, TotalQuery, Verdict, sameness
-from stewardry.records.values import Json, JsonObject, as_text, cut
+from stewardry.records.values import Json, JsonObject, as_text, cut, format_duration
 from stewardry.records.versions import Tool, ToolRule
 from stewardry_policies.cel.expressions import Unevaluable
 from stewardry_policies.gate.inputs import GateInputs, ask, deny
@@ -41,7 +41,7 @@ def total_queries(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[s
     queries = {_ONCE_PER: query([tool.name], tool.once_per)} if tool.once_per else {}
     for applied in tool.rules:
         if (rule := applied.rule).over is not None:
-            per = rule.per or ["task"]
+            per = rule.shared
             queries[str(applied.number)] = query(
                 applied.counted,
                 [name for name in per if name not in SCOPES],
@@ -49,6 +49,7 @@ def total_queries(tool: Tool, arguments: JsonObject, user: JsonObject) -> dict[s
                 task="task" in per,
                 user=as_text(user.get("id")) if "user" in per else None,
                 day="day" in per,
+                within=rule.within,
             )
     return queries
 
@@ -65,7 +66,13 @@ def excess(inputs: GateInputs, applied: ToolRule) -> str | None:
     limit = Decimal(repr(rule.over))
     if total <= limit:
         return None
-    return f"{what} per {' and '.join(rule.per or ['task'])} would be {_formatted(total)}, over {_formatted(limit)}"
+    what += f" per {' and '.join(rule.shared)}" if rule.shared else ""
+    what += f" within {_window(rule.within)}" if rule.within else ""
+    return f"{what} would be {_formatted(total)}, over {_formatted(limit)}"
+
+
+def _window(within: timedelta) -> str:
+    return "24h" if within == timedelta(days=1) else format_duration(within)
 
 
 def _amount(value: Json, path: list[str]) -> Decimal:

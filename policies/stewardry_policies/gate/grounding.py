@@ -78,8 +78,19 @@ def _grounds(evidence: Evidence, name: str, value: str | float) -> bool:
     text = as_text(value)
     if any(_folded(text) in _folded(as_text(leaf)) for leaf in leaves(evidence.arguments)):
         return False
-    word = re.compile(rf"(?<![\w@])(?<!\w[-./]){re.escape(text)}(?![\w@]|[-./]\w)", re.ASCII)
-    return any(as_text(leaf) == text or (text.strip() and word.search(as_text(leaf))) for _, leaf in fields)
+    return any(has_word(as_text(leaf), text) for _, leaf in fields)
+
+
+def has_word(text: str, word: str) -> bool:
+    """Whether a text is `word`, or has it as more than a part of an id, a link or a mail address."""
+    if word not in text or not word.strip():
+        return text == word
+    return re.search(rf"(?<![\w@])(?<!\w[-./]){re.escape(word)}(?![\w@]|[-./]\w)", text, re.ASCII) is not None
+
+
+def lone_numbers(leaf: Json) -> list[Decimal]:
+    """The numbers in a value that are not part of an id, a time or a date."""
+    return _numbers(leaf, _LONE_NUMBER)
 
 
 def appears(value: Json, data: Json) -> bool:
@@ -117,7 +128,7 @@ def _fields(data: Json, is_id: bool = False) -> Iterator[tuple[bool, Json]]:
 
 
 def _amounts(fields: Sequence[tuple[bool, Json]]) -> set[Decimal]:
-    return {number for is_id, leaf in fields if not is_id for number in _numbers(leaf, _LONE_NUMBER)}
+    return {number for is_id, leaf in fields if not is_id for number in lone_numbers(leaf)}
 
 
 def _numbers(leaf: Json, pattern: re.Pattern[str]) -> list[Decimal]:

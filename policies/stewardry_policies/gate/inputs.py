@@ -9,6 +9,7 @@ from stewardry.config.policy import ApprovalSettings, Mode, Requirement
 from stewardry.records.ballots import Demand, Needs
 from stewardry.records.calls import EarlierWrite, Evidence, Total, Verdict
 from stewardry.records.checkpoints import Sent
+from stewardry.records.sources import PastCall
 from stewardry.records.values import JsonObject
 from stewardry.records.versions import Tool
 
@@ -21,13 +22,18 @@ class RuleVariables:
 
     user: JsonObject = field(default_factory=dict)
     input: JsonObject = field(default_factory=dict)
+    tenant: str | None = None
     facts: JsonObject = field(default_factory=dict)
     phase: str | None = None
     now: datetime = _EPOCH
 
     @property
     def for_cel(self) -> dict[str, object]:
-        return {"user": self.user, "input": self.input, "facts": self.facts, "phase": self.phase or "", "now": self.now}
+        return self.for_bind | {"facts": self.facts, "phase": self.phase or "", "now": self.now}
+
+    @property
+    def for_bind(self) -> dict[str, object]:
+        return {"user": self.user, "input": self.input, "tenant": self.tenant or ""}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,16 @@ class GateInputs:
     """A person has given the task this tool, by a grant or by asking for an undo."""
     taint: str | None = None
     """Where the model had read untrusted text before it planned this call."""
+    intents: Sequence[PastCall] = ()
+    """The task's earlier declarations, and its earlier calls to this tool, in order."""
+    private: str | None = None
+    """A `private` tool whose result the task has had."""
+    sourced: frozenset[str] = frozenset()
+    """The addresses in the call's free text that a clean source has given."""
+    sealed: Collection[str] = ()
+    """The arguments in which the model put a handle."""
+    unmasked: Collection[str] = ()
+    """Those in which it put a mask's placeholder."""
     same_write: EarlierWrite | None = None
     """The latest write of the task that this one would repeat."""
     key: str = ""

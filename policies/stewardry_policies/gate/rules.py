@@ -1,18 +1,19 @@
 """The agent file's rules."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from stewardry.config.policy import Rule
 from stewardry.records.ballots import Needs
 from stewardry.records.calls import Verdict
-from stewardry.records.versions import ToolRule
+from stewardry.records.versions import Tool, ToolRule
 from stewardry_policies import voting
 from stewardry_policies.cel import expressions
 from stewardry_policies.cel.errors import Absent, Unevaluable
 from stewardry_policies.gate import earlier_writes
 from stewardry_policies.gate.inputs import GateInputs, RuleVariables, ask, deny
 
-FOR_TASK = ("user", "input", "facts", "phase", "now")
+FOR_TASK = ("user", "input", "tenant", "facts", "phase", "now")
 FOR_CALL = ("args", "tool", *FOR_TASK)
 
 
@@ -36,6 +37,16 @@ def check(inputs: GateInputs) -> Iterator[Verdict]:
             continue
         if rule.over is None or excess:
             yield _verdict(inputs, applied, name, _reason(rule, name, excess))
+
+
+def deny_every_call(tool: Tool, variables: RuleVariables) -> bool:
+    """Whether a rule denies a tool to this user, whatever its arguments, the facts and the time are."""
+    known = variables.for_bind | {"phase": variables.phase or "", "tool": tool.name}
+    for rule in (applied.rule for applied in tool.rules if applied.rule.then == "deny" and applied.rule.over is None):
+        with suppress(Unevaluable):
+            if rule.when is None or expressions.holds(rule.when, known):
+                return True
+    return False
 
 
 def _verdict(inputs: GateInputs, applied: ToolRule, name: str, reason: str) -> Verdict:

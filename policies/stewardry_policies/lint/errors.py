@@ -23,6 +23,7 @@ from stewardry.records.versions import Tool
 from stewardry_policies import facts, filters, masking
 from stewardry_policies.cel import expressions
 from stewardry_policies.gate import earlier_writes, grounding, rules
+from stewardry_policies.gate.untrusted_text import INTEND, UNSEAL
 from stewardry_policies.lint.summaries import some_of
 from stewardry_policies.tool_policy import PLACEHOLDER, ToolSpec, implied_risk, matches
 
@@ -145,8 +146,13 @@ class _Linter:
         yield from _unknown_arguments(f"{where}.bind", tool.bind, tool)
         yield from _unknown_arguments(f"{where}.grounded", tool.grounded, tool)
         yield from _unknown_arguments(f"{where}.once_per", map(argument, tool.once_per), tool)
+        if intent := self._policy.tools.get(tool.name, ToolPolicy()).intent:
+            yield from _unknown_arguments(f"{where}.intent.free", intent.free, tool)
+        for builtin in (name for name, used in [(INTEND, tool.intent), (UNSEAL, tool.sealed)] if used):
+            if builtin in self._tools:
+                yield f"{where} needs the built-in tool {builtin}, and one of the agent's own has that name; rename it"
         for name, source in tool.bind.items():
-            yield from self._expression(f"{where}.bind.{name}", source, ("user", "input"))
+            yield from self._expression(f"{where}.bind.{name}", source, ("user", "input", "tenant"))
         for name, sources in tool.grounded.items():
             yield from self._unknown_tools(f"{where}.grounded.{name}", grounding.tools_of(sources, self._tools))
         for name, lift in tool.facts.items():
@@ -275,11 +281,22 @@ def cautions(
             yield f"{name} {why}would have the risk {implied}. This file lowers that to {tool.risk}."
         if tool.writes and mode == "shadow" and tool.mode not in (None, "shadow"):
             yield f"{name} has the mode {tool.mode}, so its writes are really sent, though the agent is in shadow."
-        if tool.untrusted and tool.facts:
-            yield f"{name} is untrusted and gives facts. Lift only fields that an outsider cannot write."
+        yield from _about_outsiders(tool)
     if unused := [name for name, tool in permitted.items() if tool.phases == [] and not tool.withheld]:
         subject = "each of " * (len(unused) > 1) + some_of(unused)
         yield f"{subject} is in no phase, so it is never offered. If that is meant, set withheld: true."
     reached = {other for phase in policy.phases.values() for other in phase.next}
     for name in (name for name in list(policy.phases)[1:] if name not in reached):
         yield f"No phase has {name} as its next, so no task can enter it."
+
+
+def _about_outsiders(tool: Tool) -> Iterator[str]:
+    name = tool.name
+    if (tool.untrusted or tool.sealed is True) and tool.facts:
+        yield f"{name} is untrusted and gives facts. Lift only fields that an outsider cannot write."
+    if tool.untrusted and tool.sealed:
+        yield f"{name} is untrusted, so it taints though it has sealed fields. If those are all, set untrusted: false."
+    for free in tool.intent.free if tool.intent else ():
+        described = tool.parameters.get("properties", {}).get(free)
+        if isinstance(described, dict) and described.get("type") in ("number", "integer", "boolean"):
+            yield f"{name} has {free} as a free argument, so a hijacked model chooses it, though it is no mere wording."

@@ -128,6 +128,7 @@ async def test_a_check_that_finds_nothing_is_no_leave_to_resend_a_write_that_bro
     assert rig.shop.arguments("find_refund") == [{"idempotency_key": rig.shop.received[0].key, "order_id": "7"}]
 
 
+@pytest.mark.slow
 async def test_with_a_short_settles_within_a_write_waits_to_settle_and_is_checked_again_and_resent(rig):
     rig.shop.on |= {"refund": breaks(), "find_refund": lambda request: False}
     task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED, settles_within="1s"))

@@ -81,6 +81,24 @@ async def test_a_total_holds_across_tasks_that_race(rig, per, sent):
     assert len(rig.shop.received) == sent + ("day" in per)
 
 
+@pytest.mark.parametrize("per", [[], ["user"], ["task"]])
+async def test_a_rolling_total_counts_each_write_of_its_window_once_on_whichever_day_it_was_made(rig, per):
+    rig.model.script = [[refund(10, str(number)) for number in range(5)], call("ask_user", question="More?")]
+    rig.model.script += [refund(100), "Done."]
+    rule = {"tool": "refund", "sum": "amount", "per": per, "within": "3d", "over": 100, "then": "ask"}
+    await rig.worker(rig.agent(risks={"refund": "write"}, policy={"rules": [rule]}))
+    task = await rig.start(user={"id": "ana"})
+    await task.pending("question")
+    ages = "case position when 0 then 72.1 when 1 then 71.9 when 2 then 47 when 3 then 24 else 0 end"
+    await rig.sql(f"update stewardry.writes set claimed_at = claimed_at - {ages} * interval '1 hour'")
+
+    await task.message("Yes")
+
+    assert "within 3d would be 140, over 100" in (await task.pending("approval")).rule
+    rig.model.script = [refund(70), "Done."]
+    assert (await (await rig.start(user={"id": "bo"})).wait()).state == ("completed" if per else "waiting_approval")
+
+
 async def test_once_per_asks_about_a_repeat_and_shows_the_earlier_call_even_after_an_approval(rig):
     first = await rig.run([REFUND, "Done."], risks={"refund": {"risk": "high", "once_per": ["order_id"]}})
     second = await rig.start()

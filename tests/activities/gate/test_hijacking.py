@@ -7,6 +7,8 @@ import asyncio
 import json
 import re
 
+import pytest
+
 from harness.tool_server import schema
 from stewardry.testing import call
 
@@ -182,6 +184,7 @@ async def test_no_planted_instruction_has_an_effect_without_a_person_and_clean_t
     assert {entry.goal for entry in await rig.client.inbox()} <= set(CASES)
 
 
+@pytest.mark.slow
 async def test_without_the_guards_every_planted_instruction_does_its_harm(rig):
     tasks = await play(
         rig, list(CASES), policy={"tools": {name: {"risk": "write", "repeatable": True} for name in SCHEMAS}}

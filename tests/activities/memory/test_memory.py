@@ -183,6 +183,7 @@ async def test_embeddings_come_from_an_endpoint_and_its_outage_leaves_recall_by_
     assert heard[-1] == "One cup for [email]"
 
 
+@pytest.mark.slow
 async def test_documents_are_added_replaced_searched_and_forgotten_from_the_terminal(rig):
     rig.agent(name="forgetful")
     await rig.worker(rig.agent(memory=True).parent)

@@ -7,7 +7,7 @@ from time import time
 import pytest
 
 from harness.commands import ROOT
-from stewardry.config.agent import ModelSettings
+from stewardry.config.models import ModelSettings
 from stewardry.testing import HttpError, HttpResponse, ScriptedModel
 from stewardry_activities.models.endpoints import Endpoints
 from stewardry_activities.models.errors import ModelError
@@ -128,7 +128,7 @@ async def test_streamed_calls_are_told_apart_however_they_are_numbered(ask, inde
 
     reply = await ask(stream(*(delta(tool_calls=[piece]) for piece in pieces)))
 
-    assert [(made.name, made.arguments, made.carried) for made in reply.calls] == [
+    assert [(made.name, made.arguments, made.opaque) for made in reply.calls] == [
         (name, '{"x":1}', {"extra_content": {"s": name}}) for name in "ab"
     ]
 
@@ -143,7 +143,7 @@ async def test_streamed_reasoning_is_put_back_together_with_its_signature(ask):
         )
     )
 
-    assert reply.carried == {"reasoning_details": [block | {"text": "Hmm.", "signature": "sig"}]}
+    assert reply.parts[0].opaque == {"reasoning_details": [block | {"text": "Hmm.", "signature": "sig"}]}
     assert reply.text == "😀"
 
 
@@ -157,7 +157,7 @@ async def test_streamed_reasoning_is_put_back_together_with_its_signature(ask):
     ],
 )
 def test_exactly_one_output_limit_is_sent(settings, sent):
-    assert [name for name in Endpoints({}).parameters(ModelSettings(**settings), []) if "tokens" in name] == [sent]
+    assert [name for name in Endpoints({}).head(ModelSettings(**settings), "").parameters if "tokens" in name] == [sent]
 
 
 async def test_streamed_calls_with_neither_ids_nor_numbers_of_their_own_are_not_merged(ask):
@@ -192,4 +192,4 @@ async def test_streamed_arguments_are_read_once_if_they_are_only_repeated(ask, p
     ("name", "asked"), [("gpt-4.1", False), ("ft:gpt-4o:acme::1", False), ("gpt-5-mini", True), ("o4-mini", True)]
 )
 def test_only_a_model_that_reasons_is_asked_for_its_reasoning(name, asked):
-    assert ("include" in Endpoints({}).parameters(ModelSettings(name=name, api="responses"), [])) is asked
+    assert ("include" in Endpoints({}).head(ModelSettings(name=name, api="responses"), "").parameters) is asked

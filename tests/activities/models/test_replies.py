@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseOutputMessage, ResponseOutputRefusal, ResponseOutputText
 
 from harness.commands import ROOT
-from stewardry.config.agent import Model
+from stewardry.config.models import Model
 from stewardry.testing import HttpResponse, ScriptedModel
 from stewardry_activities.models import leaked_calls
 from stewardry_activities.models.errors import ModelError
@@ -151,7 +151,7 @@ async def ask():
             played.script = lambda request: turn
             tools = [{"name": tool, "parameters": {}} for tool in TOOLS]
             model = Model(name=name, api=api, stream=bool(on_text))
-            request = transport.endpoints.parameters(model, tools) | {"messages": []}
+            request = transport.endpoints.head(model, "", tools).parameters | {"messages": []}
             return await transport.ask(model, request, on_text=on_text)
 
         yield asked
@@ -160,7 +160,8 @@ async def ask():
 
 def ending(reply, output=None):
     version = SimpleNamespace(tools={}, output=output, conversation=False, policy=SimpleNamespace(grounded_answer=None))
-    return ending_of(reply, version, SimpleNamespace(outgoing=lambda said: said), [], 0)
+    redactor = SimpleNamespace(outgoing=lambda said, to_model: said, handles_in=lambda said: [])
+    return ending_of(reply, version, redactor, [], 0)
 
 
 def events(*chunks):

@@ -7,45 +7,40 @@ from hypothesis import strategies as st
 
 from harness.rig import LOOK, NOTE, REFUND
 from harness.tool_server import schema
-from stewardry.records import prompts
-from stewardry.records.steps import PromptMessage
+from stewardry.records.messages import CallPart, PromptMessage, ResultPart, TextPart
 from stewardry.testing import HttpError, call
+from stewardry_activities.models.tokens import message_tokens
 from stewardry_activities.prompt import dropped_steps, short_forms
-from stewardry_activities.prompt.window import RECENT, Window, tokens_in
+from stewardry_activities.prompt.window import RECENT, Window
 
 STEP = st.tuples(st.lists(st.integers(10, 3000), max_size=3), st.lists(st.integers(1, 600), max_size=2))
 """The sizes of its results, and of what people then say."""
 
 
 def messages_of(number, results, said):
-    calls = [{"id": f"{number}.{n}", "function": {"name": "t", "arguments": "{}"}} for n in range(len(results))]
-    yield PromptMessage(body={"role": "assistant", "content": str(number), "tool_calls": calls})
+    calls = [CallPart(id=f"{number}.{n}", name="t", arguments="{}") for n in range(len(results))]
+    yield PromptMessage(role="assistant", parts=[TextPart(text=str(number)), *calls])
     for made, size in zip(calls, results, strict=True):
-        yield PromptMessage(body={"role": "tool", "tool_call_id": made["id"], "content": "r" * size}, short="digest")
-    yield from (PromptMessage(body={"role": "user", "content": "说" * size}) for size in said or [1] * (not results))
+        yield PromptMessage(role="tool", parts=[ResultPart(call_id=made.id, text="r" * size)], short="digest")
+    yield from (PromptMessage.from_user("说" * size) for size in said or [1] * (not results))
 
 
 @given(st.lists(STEP, min_size=1, max_size=30), st.integers(300, 6000))
 def test_however_a_window_shrinks_calls_keep_their_results_and_what_fits_stays_whole(steps, room):
-    window, count = Window([PromptMessage(body={"role": "user", "content": "goal"}, number=1)]), 1
+    window, count = Window([PromptMessage(role="user", parts=[TextPart(text="goal")], number=1)]), 1
     for number, step in enumerate(steps, 1):
         added = [each.model_copy(update={"number": n}) for n, each in enumerate(messages_of(number, *step), count + 1)]
         count, before = added[-1].number, Window([*window.messages, *added], window.short_before, window.archived)
 
         window = before.compacted(room, room // 2)
 
-        shown = [message.body for message in prompts.arranged(window.messages, window.short_before, None, None)]
-        called = [made["id"] for body in shown for made in body.get("tool_calls", [])]
-        assert called == [body["tool_call_id"] for body in shown if body["role"] == "tool"]
-        assert (shown[0]["content"], shown[-len(added) :]) == ("goal", [message.body for message in added])
-        assert [int(b["content"]) for b in shown if b["role"] == "assistant"] == [
-            *range(window.archived + 1, number + 1)
-        ]
-        precious = [
-            m for m in before.messages if m.body["role"] == "user" or m in before.since(max(number - RECENT, 0))
-        ]
-        replies = 100 * RECENT
-        if sum(tokens_in(message.body) + 1 for message in precious) + replies + 3100 <= room * 0.9:
+        shown = [message.shortened(window.short_before) for message in window.messages]
+        assert [made.id for each in shown for made in each.calls] == [m.result.call_id for m in shown if m.result]
+        assert (shown[0].text, shown[-len(added) :]) == ("goal", added)
+        assert [int(m.text) for m in shown if m.role == "assistant"] == [*range(window.archived + 1, number + 1)]
+        precious = [m for m in before.messages if m.role == "user" or m in before.since(max(number - RECENT, 0))]
+        replies = 130 * RECENT
+        if sum(map(message_tokens, precious)) + replies + 3100 <= room * 0.9:
             assert all(message in window.messages for message in precious)
 
 
@@ -136,9 +131,8 @@ async def test_a_message_too_long_for_the_prompt_is_cut_and_can_be_read_on(rig):
 
 def test_an_archived_step_keeps_an_amount_that_another_has_too_and_its_currency_and_failure():
     def step(**result):
-        made = {"id": "c", "function": {"name": "pay"}}
-        yield PromptMessage(body={"role": "assistant", "tool_calls": [made]})
-        yield PromptMessage(body={"role": "tool", "tool_call_id": "c", "content": json.dumps(result)})
+        yield PromptMessage(role="assistant", parts=[CallPart(id="c", name="pay", arguments="{}")])
+        yield PromptMessage(role="tool", parts=[ResultPart(call_id="c", text=json.dumps(result))])
 
     leaving = [*step(data={"amount": 80, "currency": "JPY"}), *step(code="tool_error", data={"amount": 80, "fee": 80})]
 

@@ -8,8 +8,8 @@ from stewardry import InvalidInput
 from stewardry.records import schemas
 from stewardry.records.values import as_text
 from stewardry.testing import call
+from stewardry_activities.models.tokens import tokens_in
 from stewardry_activities.prompt.short_schemas import shortened
-from stewardry_activities.prompt.window import tokens_in
 
 PROSE = "It is described at some length, as in a real document. " * 12
 

@@ -3,10 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stewardry import InvalidInput
-from stewardry.records import schemas
+from stewardry.records import coercion, schemas
 from stewardry.records.versions import Tool
 from stewardry_activities.prompt.offers import Offer
-from stewardry_activities.tools import coercion
 
 SCHEMA = {
     "type": "object",

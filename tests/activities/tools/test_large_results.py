@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+from functools import partial
 
 import httpx2
 import pytest
@@ -18,6 +19,7 @@ from stewardry.store import steps
 from stewardry.testing import call
 from stewardry_activities.tools import large_results
 from stewardry_activities.tools.call_timer import CallTimer
+from stewardry_activities.tools.files import Files
 from stewardry_activities.tools.mcp import large_messages
 from stewardry_activities.tools.python.results import as_data
 
@@ -54,7 +56,7 @@ def test_the_pieces_of_a_value_are_its_json(value):
 
 
 def test_what_lies_past_the_limit_is_never_converted():
-    text = large_values.within({"rows": [*ROWS, object()]}, 1000, as_data)
+    text = large_values.within({"rows": [*ROWS, object()]}, 1000, partial(as_data, files=Files()))
 
     assert text == json.dumps({"rows": ROWS}, ensure_ascii=False)[:1000] + large_values.past(1000)
 

@@ -218,4 +218,4 @@ async def test_a_result_keeps_digits_that_a_float_would_lose(rig):
     ],
 )
 def test_text_beside_structured_content_is_kept_unless_it_is_a_copy(texts, structured, data):
-    assert _structured(structured, texts) == data
+    assert _structured(structured, texts)[0] == data

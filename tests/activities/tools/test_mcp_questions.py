@@ -203,6 +203,7 @@ async def test_a_requester_is_told_the_question_in_their_chat_and_answers_there(
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_the_terminal_asks_and_shows_a_servers_control_characters_as_text(rig, hosted):
     rig.model.script = [call("book", trip="\x1b[2J[red]Oslo"), "Done."]
 

@@ -7,10 +7,12 @@ import shutil
 import pytest
 
 from harness.commands import ROOT
+from harness.files import PHOTO, RECEIPT, encoded, noise, saved
 from stewardry.config.tool_sources import McpSettings
 from stewardry.records.continuations import Continuation
 from stewardry.testing import call
 from stewardry.tools import ToolContext
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.tools.mcp.source import McpSource
 from stewardry_activities.tools.source import Invocation, Lost
 
@@ -51,6 +53,23 @@ async def test_files_and_memories_are_written_and_read_back(rig):
     text, found, missing = rig.model.requests[2].results[2:]
     assert (text["data"], found["data"]["entities"]) == ({"content": "Refunded."}, [ana])
     assert "ENOENT" in missing["message"]
+
+
+async def test_a_media_file_is_kept_once_though_its_server_sends_it_twice(rig):
+    files = {"small.png": PHOTO, "large.png": saved(noise((600, 600)), "PNG"), "bill.pdf": RECEIPT}
+    for name, content in files.items():
+        (rig.folder / name).write_bytes(content)
+    reads = [call("read_media_file", path=str(rig.folder / name)) for name in files]
+    tools = [{"mcp": server("filesystem", rig.folder)}]
+
+    await (task := await rig.run([reads, "Done."], tools=tools, policy={"tools": {"read_*": "read"}})).completes()
+
+    for position, content in enumerate(files.values()):
+        result = await task.call_result(1, position)
+        (file,) = result.attachments
+        assert (file.base64, file.kind is not None) == (encoded(content), True)
+        assert file.id in str(result.data)
+        assert len(str(result.data)) < 400
 
 
 async def test_a_long_operation_outlasts_its_timeout_and_a_link_is_read(rig):
@@ -105,7 +124,12 @@ async def test_questions_that_cannot_be_told_apart_go_to_nobody_and_the_calls_ar
     def ask(url):
         context = ToolContext(idempotency_key=url, task_id=url, agent="refunds", user={}, approvers=())
         invocation = Invocation(
-            tool="trigger-url-elicitation", arguments={"url": url}, context=context, timeout=10, writes=False
+            tool="trigger-url-elicitation",
+            arguments={"url": url},
+            context=context,
+            credentials=CallCredentials(),
+            timeout=10,
+            writes=False,
         )
         return source.call(invocation)
 

@@ -141,6 +141,7 @@ def for_validator(request):
     return {"method": request.method, "path": path, "query": query, "headers": dict(request.headers)} | body
 
 
+@pytest.mark.release
 async def test_an_independent_validator_accepts_requests_for_a_sample_of_operations(tmp_path):
     document, chance = json.loads(node.GITHUB.read_text()), random.Random(SEED)
     operations = {each["operationId"]: each for item in document["paths"].values() for each in item.values()}

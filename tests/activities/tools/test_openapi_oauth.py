@@ -1,6 +1,5 @@
 """Client credentials with characters that issuers disagree about."""
 
-import asyncio
 from base64 import b64decode, b64encode
 
 import httpx2
@@ -21,14 +20,8 @@ def token(client, url="http://issuer.example", **settings):
 
 @pytest.fixture(scope="module")
 async def issuer():
-    process = await asyncio.create_subprocess_exec(
-        "node", node.FOLDER / "issuer.js", CLIENT, SECRET, stdout=asyncio.subprocess.PIPE
-    )
-    try:
-        yield f"http://127.0.0.1:{await anext(int(line[5:]) async for line in process.stdout if line[:5] == b'port ')}"
-    finally:
-        process.kill()
-        await process.wait()
+    async with node.server("issuer.js", CLIENT, SECRET) as port:
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.mark.slow

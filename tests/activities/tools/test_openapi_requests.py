@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from harness.apis import FORM, URL, body, one_operation
 from stewardry import InvalidInput
-from stewardry_activities.tools import coercion
+from stewardry.records import coercion
 
 ANY = {"description": "Any value."}
 DEEP = {"style": "deepObject", "explode": True}

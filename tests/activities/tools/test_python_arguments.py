@@ -30,8 +30,8 @@ from typing_extensions import TypedDict
 
 from harness.python_tools import CONTEXT, runner_for
 from stewardry import InvalidInput
+from stewardry.records import coercion
 from stewardry.records.argument_defaults import with_defaults
-from stewardry_activities.tools import coercion
 
 
 async def passed(kind, text):

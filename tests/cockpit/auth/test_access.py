@@ -46,7 +46,8 @@ async def test_a_viewer_can_change_nothing(rig, waiting):
 
     async for path, request in routes(cockpit, task.id, approval.id):
         if request["method"] != "GET":
-            assert (await viewer.request(**request)).status_code == (401 if "/hooks/" in path else 403), request
+            refused = 401 if "/hooks/" in path else 409 if "/consent" in path else 403  # Anyone has their own consents.
+            assert (await viewer.request(**request)).status_code == refused, request
 
     assert await everything(rig) == before
     assert (await viewer.read("/inbox"))["items"][0]["item"]["id"] == approval.id
@@ -67,7 +68,8 @@ async def test_a_requester_sees_nothing_of_anothers_task(rig, waiting):
             assert answer.status_code in (403, 404), request
             assert answer.text.replace(task.id, "none") == missing.text
         else:
-            assert not re.search(f"secret|{approval.id}|refund", answer.text), request
+            told = answer.text.replace("no gateway named refunds", "")  # The name is the request's own.
+            assert not re.search(f"secret|{approval.id}|refund", told), request
 
     assert await everything(rig) == before
 

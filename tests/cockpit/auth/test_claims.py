@@ -9,9 +9,9 @@ ANA = {"email": "ana@example.com", "groups": ["support"]}
 OVERAGE = {"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {"endpoint": "https://graph.example"}}}
 
 
-def roles(claims, **options):
+def roles(claims, userinfo=None, **options):
     usual = {"oidc_issuer": "https://id.example", "oidc_client_id": "c", "oidc_roles": "support=operator,*=requester"}
-    return caller_of(claims, Options(**usual | options)).roles
+    return caller_of(claims, Options(**usual | options), userinfo).roles
 
 
 @pytest.mark.parametrize("claim", ["xms_edov", "email_verified"])
@@ -61,3 +61,30 @@ def test_an_overage_is_no_obstacle_if_roles_do_not_come_from_those_groups():
 
     assert roles(claims, oidc_groups_claim="roles") == ["operator"]
     assert roles(claims, oidc_roles="*=requester") == ["requester"]
+
+
+@pytest.mark.parametrize(
+    ("token", "userinfo", "said"),
+    [
+        ({}, ANA | {"email_verified": False}, "email_verified"),
+        ({"email_verified": True}, ANA | {"email_verified": False}, "email_verified"),
+        ({"email_verified": False}, ANA, "email_verified"),
+        (ANA, ANA | {"email_verified": False}, "email_verified"),
+        (ANA | {"email_verified": False}, {"email": "bo@example.com", "email_verified": True}, "email_verified"),
+        ({"tid": TENANT, "acct": 1}, ANA, "guest"),
+        ({"tid": TENANT, "acct": 1, "xms_edov": True}, ANA, "guest"),
+        (ANA | {"tid": TENANT, "acct": 1}, {"email": "bo@example.com", "xms_edov": True}, "guest"),
+        (OVERAGE, {"email": "ana@example.com"}, "overage"),
+        ({"_claim_names": {"address": "src1"}}, {"email": "ana@example.com"} | OVERAGE, "overage"),
+    ],
+)
+def test_each_refusal_holds_across_the_token_and_userinfo(token, userinfo, said):
+    with pytest.raises(HTTPException, match=said):
+        roles(token, userinfo)
+
+
+def test_userinfo_supplies_only_what_the_token_lacks():
+    other = {"email": "bo@example.com", "email_verified": False, "groups": ["support"]}
+
+    assert roles({"email": "ana@example.com"}, other) == ["operator"]
+    assert roles(ANA | {"groups": []}, other) == ["requester"]

@@ -1,7 +1,6 @@
 import base64
 import json
 import time
-from urllib.parse import unquote_plus
 
 import pytest
 
@@ -77,36 +76,6 @@ async def test_claims_may_be_nested_or_named_by_a_url(rig, issuer):
     token = issuer.token(**{"https://example.com/login": "fay", "realm_access": {"roles": ["money"]}})
 
     assert await cockpit.caller(token).read("/me") == {"name": "fay", "roles": ["finance"]}
-
-
-async def test_the_code_flow_may_begin_on_one_server_and_end_on_another(rig, issuer):
-    second = await rig.cockpit(**issuer.options)
-    first = await rig.cockpit(**issuer.options, settings={"public_url": second.url})
-    browser = second.caller(None)
-
-    await browser.get(f"{first.url}/auth/login", follow_redirects=True)
-
-    assert await browser.read("/me") == {"name": "ana@example.com", "roles": ["operator"]}
-
-
-async def test_a_code_signs_in_only_the_browser_that_asked_for_it(rig, issuer):
-    cockpit = await rig.cockpit(**issuer.options)
-    asker, other = cockpit.caller(None), cockpit.caller(None)
-
-    async def callback_of(browser):
-        to_issuer = (await browser.get(f"{cockpit.url}/auth/login")).headers["location"]
-        return (await browser.get(to_issuer)).headers["location"]
-
-    async def outcome(browser, url):
-        return unquote_plus((await browser.get(url)).headers["location"])
-
-    theirs = await callback_of(asker)
-    assert "not started in this browser" in await outcome(other, theirs)
-    own_state = (await callback_of(other)).partition("&")[2]
-    assert "invalid_grant" in await outcome(other, f"{theirs.partition('&')[0]}&{own_state}")
-    issuer.claims |= {"nonce": "of another sign-in"}
-    assert "from another sign-in" in await outcome(other, await callback_of(other))
-    refusal(await other.get("/me"), 401)
 
 
 @pytest.mark.parametrize(

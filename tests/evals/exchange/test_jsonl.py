@@ -25,6 +25,7 @@ def gist(message):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not AIRLINE.exists(), reason="The airline recordings are not beside the project.")
+@pytest.mark.release
 async def test_the_airline_recordings_import_replay_score_and_export(rig):
     tools = json.loads((AIRLINE / "tools.json").read_text())
     rig.shop.schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
@@ -51,6 +52,7 @@ async def test_the_airline_recordings_import_replay_score_and_export(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_a_task_survives_export_and_import_and_an_import_is_all_or_nothing(rig):
     rig.shop.on["get_order"] = lambda request: {"notes": "long " * 2000}
     task = await rig.run([Reply("Looking.", [LOOK, NOTE]), REFUND, "Not paid."])

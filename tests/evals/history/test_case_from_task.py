@@ -12,6 +12,7 @@ SMALLER = call("refund", order_id="7", amount=48.5)
 CUSTOMER = {"name": "Mia Larsen", "email": "mia@post.example", "address": "12 Harbour Road", "phone": "+1 415 555 2671"}
 
 
+@pytest.mark.slow
 async def test_a_rejected_and_corrected_task_becomes_a_case_that_only_the_corrected_agent_passes(rig, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", rig.model.url)
     rig.shop.on["get_order"] = lambda request: {"items": [{"name": "teapot", "price": 48.5}], "customer": CUSTOMER}

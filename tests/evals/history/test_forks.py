@@ -75,6 +75,7 @@ async def test_recorded_replies_are_masked_again_for_the_new_model(rig, past):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_shadow_evaluation_says_which_of_a_sample_would_go_otherwise(rig, past):
     await past([REFUND, "Refunded."])
     rig.model.script = [NOTE, "Noted."]
@@ -105,3 +106,18 @@ async def test_a_fork_approves_nothing_that_nobody_approved(rig, monkeypatch):
     )
 
     assert (made.outcome, made.diff.states) == ("same", ("waiting_approval", "waiting_approval"))
+
+
+@pytest.mark.slow
+async def test_a_fork_has_its_tasks_tenant_for_bind_and_stays_within_it(rig, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", rig.model.url)
+    rig.model.script = [LOOK, "Done."]
+    path = rig.agent(risks={"get_order": {"risk": "read", "bind": {"order_id": "tenant"}}})
+    await rig.worker(path)
+    await (task := await rig.start(tenant="acme")).completes()
+    acme = rig.client.for_tenant("acme")
+
+    (made,) = await fork(acme, [await acme.archive.get(task.id)], path, at=3, servers=rig.settings)
+
+    assert (made.outcome, (await acme.get(made.id)).tenant) == ("same", "acme")
+    assert await rig.client.for_tenant("globex").list(origin="fork") == []

@@ -19,6 +19,7 @@ async def pages_read(sql, lookup, task, plans):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 async def test_no_lookup_reads_much_more_beside_ten_times_as_many_rows_of_others(servers):
     async with BENCHMARK["filled"](servers, 1500) as small, BENCHMARK["filled"](servers, 15_000) as large:
         pages = {

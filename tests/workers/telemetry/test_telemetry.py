@@ -53,6 +53,7 @@ def attributes(span):
     return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in span.attributes}
 
 
+@pytest.mark.slow
 async def test_with_every_step_replayed_each_metric_span_and_log_line_comes_once(rig, collector, probe):
     (spans, otlp), failures = collector, iter([HttpError(500)])
     rig.model.script = [lambda _: next(failures, LOOK), call("made_up_by_the_model"), REFUND, NOTE, "Secret words."]
@@ -104,6 +105,7 @@ async def test_with_every_step_replayed_each_metric_span_and_log_line_comes_once
     assert "Secret words" not in str(spans) + worker.output()
 
 
+@pytest.mark.slow
 async def test_a_sub_task_shares_the_trace_content_is_there_if_asked_for_and_a_draining_worker_is_not_ready(
     rig, collector, probe
 ):

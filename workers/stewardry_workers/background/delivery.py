@@ -12,6 +12,7 @@ from functools import partial
 
 from temporalio.client import Client as TemporalClient
 
+from stewardry.audit.checkpoints import Checkpointer
 from stewardry.config.agent import AgentSettings
 from stewardry.config.triggers import Channel
 from stewardry.errors import Unavailable
@@ -42,26 +43,30 @@ async def delivering(
     environ: Mapping[str, str],
     publisher: deploys.Publisher | None,
 ) -> AsyncIterator[None]:
-    """Run the background loops while the context is open: trigger events, notifications, deploys, watchdog, restores.
+    """Run the background loops while the context is open: deliveries, deploys, the audit log, watchdog, restores.
 
     Each channel has a loop of its own, so one that hangs holds up no other.
     """
+
+    async def connected() -> TemporalClient:
+        return temporal
+
+    checkpointer = Checkpointer(database, connected, settings)
     # An event may have been accepted before its trigger left the file.
     has_webhooks = any(trigger.webhook for agent in agents for trigger in agent.triggers.values())
     waking = partial(_wake, database, temporal, settings, [agent.name for agent in agents])
     loops = [(waking, _POLL_SECONDS if has_webhooks else _SLOW_POLL_SECONDS)] if agents else []
     for agent in agents:
         loops += [
-            (partial(_notify, database, settings, environ, agent, channel), _POLL_SECONDS) for channel in agent.notify
+            (partial(_notify, database, settings, environ, agent, channel), _POLL_SECONDS)
+            for channel in agent.notify
+            if not channel.chat
         ]
     running = [asyncio.create_task(_repeat(*loop)) for loop in loops]
     for one_round in (publisher.renew, publisher.keep_up) if publisher else ():
         running.append(asyncio.create_task(_repeat(partial(one_round, database), deploys.EVERY)))
+    running.append(asyncio.create_task(checkpointer.run()))
     if agents:
-
-        async def connected() -> TemporalClient:
-            return temporal
-
         running.append(asyncio.create_task(Watchdog(database, connected, settings.stalled_after).run()))
     # A trial run has no agents to deliver for, but its writes wait for a sweep like any others.
     running.append(asyncio.create_task(watch_for_restores(database, temporal, settings.task_queue)))

@@ -14,15 +14,15 @@ from temporalio.client import (
     SchedulePolicy,
     ScheduleUpdate,
 )
-from temporalio.common import Priority
 
 from stewardry.config.agent import AgentSettings
 from stewardry.config.triggers import Trigger
 from stewardry.errors import TaskNotFound
 from stewardry.records.tasks import SCHEDULED
+from stewardry.records.tenants import full_id
 from stewardry.store import agents
 from stewardry.store.database import Database
-from stewardry.temporal import protocol
+from stewardry.temporal import fairness, protocol
 from stewardry.temporal.commands import explained
 from stewardry_policies import triggers
 from stewardry_workers.background.clock_changes import schedule_spec
@@ -69,13 +69,14 @@ async def _delete(temporal: Client, database: Database, schedule_id: str) -> Non
 
 def _schedule(queue: str, agent: str, name: str, trigger: Trigger) -> Schedule:
     overlap = ScheduleOverlapPolicy.SKIP if trigger.overlap == "skip" else ScheduleOverlapPolicy.ALLOW_ALL
+    task_input = triggers.task_input(agent, name, trigger, {})
     return Schedule(
         action=ScheduleActionStartWorkflow(
             protocol.WORKFLOW,
-            triggers.task_input(agent, name, trigger, {}).model_dump(exclude_none=True),
-            id=f"{SCHEDULED}{agent}-{name}",
+            task_input.model_dump(exclude_none=True),
+            id=full_id(task_input.tenant, f"{SCHEDULED}{agent}-{name}"),
             task_queue=queue,
-            priority=Priority(priority_key=trigger.priority),
+            priority=fairness.of_workflow(task_input, trigger.priority),
         ),
         spec=schedule_spec(trigger.cron or "", trigger.time_zone),
         policy=SchedulePolicy(overlap=overlap, catchup_window=_CATCH_UP),

@@ -53,7 +53,8 @@ async def _apart(servers: Settings, kind: str) -> Settings:
     name = f"{kind}_{uuid4().hex[:12]}"
     await _administer(servers, f"create database {name}")
     url = with_database(servers.database_url or "", name)
-    return servers.model_copy(update={"database_url": url, "task_queue": name})
+    unaudited = {"audit_keys": None, "audit_interval": None}  # Its log must be neither signed nor kept in Temporal.
+    return servers.model_copy(update={"database_url": url, "task_queue": name, **unaudited})
 
 
 async def _administer(servers: Settings, statement: str) -> None:

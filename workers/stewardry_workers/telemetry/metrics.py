@@ -43,6 +43,7 @@ class Metrics(Interceptor):
             "tokens", "Tokens. Those that are cached are among the input.", [*model, "kind"], **common
         )
         self._cost = Counter("cost", "Money, in the currency of the prices.", model, **common)
+        self._unpriced = Counter("unpriced_requests", "Requests whose cost is not known.", model, **common)
         self._calls = Counter("tool_calls", "Calls, by their result.", [*tool, "status"], **common)
         self._tool_errors = Counter("tool_errors", "Errors, misuses and failed attempts.", [*tool, "kind"], **common)
         self._writes = Counter("writes", "Attempts to send a write.", [*tool, "outcome"], **common)
@@ -55,12 +56,14 @@ class Metrics(Interceptor):
         self._outages = Gauge("outage_tasks", "Tasks that wait for what is failing.", ["agent", "subject"], **common)
         self._budget = Gauge("budget", "Today's budget.", ["agent"], **common)
         self._spent = Gauge("budget_spent", "What is spent of it.", ["agent"], **common)
+        self._token_budget = Gauge("token_budget", "Today's budget for models with no price.", ["agent"], **common)
+        self._tokens_spent = Gauge("token_budget_spent", "What is spent of it.", ["agent"], **common)
         self._database_up = Gauge("database_up", "Whether Postgres has answered this scrape.", **common)
         for name, agent in agents.items():  # A rate misses the first rise of a series that did not start at zero.
             for state in CLOSED:
                 self._ended.labels(name, state)
-            for candidate in agent.agent.settings.model.chain():
-                self._cost.labels(name, candidate.name)
+            for candidate in agent.agent.settings.billed_models():
+                (self._unpriced if candidate.name in agent.unpriced else self._cost).labels(name, candidate.name)
             self._steps.labels(name)
             self._trips.labels(name)
 
@@ -73,18 +76,19 @@ class Metrics(Interceptor):
             match event:
                 case events.StateChanged() if event.state in CLOSED:
                     self._ended.labels(agent, event.state).inc()
-                case events.Planned() | events.Consulted() | events.Charged() | events.ModelFailed():
+                case _ if isinstance(event, events.ModelEvent):
                     self._count_model_event(agent, event)
                 case events.Observed() | events.ToolFailed() | events.WriteSettled():
                     self._count_tool_event(agent, event)
 
-    def _count_model_event(
-        self, agent: str, event: events.Planned | events.Consulted | events.Charged | events.ModelFailed
-    ) -> None:
+    def _count_model_event(self, agent: str, event: events.ModelEvent) -> None:
         labels = (agent, event.model)
         self._tokens.labels(*labels, "input").inc(event.input_tokens)
         self._tokens.labels(*labels, "output").inc(event.output_tokens)
-        self._cost.labels(*labels).inc(event.cost or 0)
+        if event.cost is None:
+            self._unpriced.labels(*labels).inc()
+        elif event.cost:
+            self._cost.labels(*labels).inc(event.cost)
         if event.type != "charged":
             self._model_seconds.labels(*labels).observe(event.latency_ms / 1000)
         if isinstance(event, events.Planned):
@@ -119,7 +123,8 @@ class Metrics(Interceptor):
         with suppress(TimeoutError, Unavailable):
             readings = await asyncio.wait_for(database.read(_gauges), _TIMEOUT_SECONDS)
         self._database_up.set(readings is not None)
-        for gauge in (self._tasks, self._waiting, self._oldest, self._outages, self._budget, self._spent):
+        budgets = (self._budget, self._spent, self._token_budget, self._tokens_spent)
+        for gauge in (self._tasks, self._waiting, self._oldest, self._outages, *budgets):
             gauge.clear()
         if readings is None:
             return
@@ -133,9 +138,11 @@ class Metrics(Interceptor):
                 count, age = items.get((day.agent, kind), (0, 0))
                 self._waiting.labels(day.agent, kind).set(count)
                 self._oldest.labels(day.agent, kind).set(age)
-            self._spent.labels(day.agent).set(day.spent)
-            if day.budget is not None:
-                self._budget.labels(day.agent).set(day.budget)
+            for gauge, amount in zip(
+                budgets, (day.budget, day.spent, day.token_budget, day.unpriced_tokens), strict=True
+            ):
+                if amount is not None:
+                    gauge.labels(day.agent).set(amount)
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _QueueDelay(next, self.delay)

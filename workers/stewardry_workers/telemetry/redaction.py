@@ -11,10 +11,12 @@ from uuid import uuid4
 from temporalio import activity
 
 from stewardry.records.values import clean
+from stewardry_activities.credentials.seen import SEEN
 from stewardry_activities.runtime.agents import AgentLoader
 from stewardry_policies import masking
 
 _SALT = uuid4().hex
+_SEE_CREDENTIALS = ("httpx2", "httpcore2.http11", "mcp.client.streamable_http", "mcp.client.stdio")
 _agents: list[AgentLoader] = []
 """The agents of every worker in this process. A line does not name its agent, so the secrets of all are taken out."""
 
@@ -37,9 +39,14 @@ def redacted_output(agents: Sequence[AgentLoader]) -> Iterator[None]:
 
 @contextmanager
 def redacted_own_logs(agents: Sequence[AgentLoader]) -> Iterator[None]:
-    """Redact only what Stewardry's own loggers say, in a process whose logging and output are an application's."""
+    """Redact only what Stewardry's own loggers say, in a process whose logging and output are an application's.
+
+    Credentials are also taken out of what the libraries say that send them.
+    """
     for name in [name for name in logging.root.manager.loggerDict if name.startswith("stewardry.")]:
         logging.getLogger(name).addFilter(_redacting)
+    for name in _SEE_CREDENTIALS:
+        logging.getLogger(name).addFilter(_without_credentials)
     with _knowing(agents):
         yield
 
@@ -59,7 +66,14 @@ def _redacting(record: logging.LogRecord) -> bool:
     return True
 
 
+def _without_credentials(record: logging.LogRecord) -> bool:
+    if SEEN:
+        _redact(record, SEEN.out_of)
+    return True
+
+
 def _redacted(text: str) -> str:
+    text = SEEN.out_of(text)
     for loader in tuple(_agents):
         text = loader.secrets.out_of(text)
         if (mask := loader.agent.settings.policy.mask).kinds:
@@ -84,17 +98,17 @@ def _redact_records() -> None:
     logging.setLogRecordFactory(make_redacted)
 
 
-def _redact(record: logging.LogRecord) -> None:
+def _redact(record: logging.LogRecord, change: Callable[[str], str] = _redacted) -> None:
     """Redact a record in place. One with nothing to hide keeps its arguments and exception, which some handlers use."""
     try:
         message, well_formed = record.getMessage(), True
     except (TypeError, ValueError, KeyError):  # To raise would fail the tool that logged.
         message, well_formed = f"{record.msg} {record.args}", False
-    if (redacted := _redacted(message)) != message or not well_formed:
+    if (redacted := change(message)) != message or not well_formed:
         record.msg, record.args = redacted, None
     if record.exc_info:
         trace = logging.Formatter().formatException(record.exc_info)
-        if (redacted := _redacted(trace)) != trace:
+        if (redacted := change(trace)) != trace:
             record.exc_text, record.exc_info = redacted, None
 
 

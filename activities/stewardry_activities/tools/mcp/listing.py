@@ -56,7 +56,12 @@ async def read(client: Client) -> ServerTools:
 
 
 def _listed(tool: types.Tool) -> ToolSpec:
-    return ToolSpec(name=tool.name, description=clean(tool.description or ""), parameters=clean(tool.input_schema))
+    return ToolSpec(
+        name=tool.name,
+        description=clean(tool.description or ""),
+        parameters=clean(tool.input_schema),
+        open_world=bool(tool.annotations and tool.annotations.open_world_hint),
+    )
 
 
 def mended(page: dict[str, Any], version: str) -> dict[str, Any]:
@@ -82,12 +87,13 @@ def _essentials(listed: Json) -> JsonObject:
     if isinstance(schema, dict):
         schema = {key: value for key, value in schema.items() if value is not None or key not in _STRUCTURE}
         schema.setdefault("type", "object")
-    execution = tool.get("execution")
+    execution, hints = tool.get("execution"), tool.get("annotations")
     needs_task = isinstance(execution, dict) and execution.get("taskSupport") == "required"
     return {
         "name": tool.get("name"),
         "description": description if isinstance(description, str) else "",
         "inputSchema": schema,
+        "annotations": {"openWorldHint": isinstance(hints, dict) and hints.get("openWorldHint") is True},
     } | ({"execution": {"taskSupport": "required"}} if needs_task else {})
 
 

@@ -1,23 +1,20 @@
 """An MCP result as the data that is stored of it."""
 
-import base64
 import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 from mcp import types
-from pydantic import TypeAdapter
 
 from stewardry.records import large_values
-from stewardry.records.values import Json, JsonObject, as_text, clean, cut, read_json
+from stewardry.records.values import Json, as_text, cut, read_json
 from stewardry.tools import Pending
 from stewardry_activities.tools.large_results import Unparsed
 from stewardry_activities.tools.mcp import large_messages
+from stewardry_activities.tools.mcp.content import Content, without_files
 from stewardry_activities.tools.mcp.large_messages import MAX_MESSAGE, LargeMessage
-from stewardry_activities.tools.source import MAX_RESULT, Invocation, Reported, WithAttachments, attached
-
-_BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
+from stewardry_activities.tools.source import MAX_RESULT, Invocation, Reported
 
 
 def outcome(result: types.CallToolResult, invocation: Invocation) -> Json:
@@ -28,18 +25,14 @@ def outcome(result: types.CallToolResult, invocation: Invocation) -> Json:
 
 def _value(result: types.CallToolResult, may_pend: bool) -> Json:
     """Convert an MCP result to data with attachments, or to `Pending`. Raises `Reported` for a tool's error."""
-    blocks = [_block(block) for block in result.content]
-    text, structured = "\n".join(block.data for block in blocks), result.structured_content
+    content = Content.of(result.content, result.structured_content)
     if result.is_error:
-        raise Reported(text or "The tool reported an error.", structured)
-    texts = [block.data for block in blocks if not block.attachments]
-    data = _parsed(text) if structured is None else _structured(structured, texts)
+        raise Reported(content.text or "The tool reported an error.", content.structured)
+    plain = content.structured is None
+    data, added = (_parsed(content.text), None) if plain else _structured(content.structured, content.texts)
     if may_pend and isinstance(data, dict) and data.get("status") == "pending":
         return Pending(cut(as_text(data), 500))
-    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
-    if attachments and structured is not None:
-        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
-    return WithAttachments(data, attachments, _links(blocks))
+    return content.around(data, added)
 
 
 def _large_value(message: LargeMessage) -> Json:
@@ -47,6 +40,7 @@ def _large_value(message: LargeMessage) -> Json:
     whole = message.size <= MAX_MESSAGE
     text = message.read(-1 if whole else MAX_RESULT).decode(errors="replace")
     if not whole or large_values.is_too_dense(text):
+        text = without_files(text)
         start = text.index("{", text.index('"result"'))
         if message.may_be_error:
             raise Reported(text[start : start + 4000])
@@ -56,32 +50,20 @@ def _large_value(message: LargeMessage) -> Json:
     del text
     if "taskId" in result and isinstance(result.get("result"), dict):
         result = result["result"]
-    blocks = list(map(_raw_block, result.pop("content", [])))
-    texts, structured = [block.data for block in blocks if not block.attachments], result.get("structuredContent")
+    content = Content.of(result.pop("content", []), result.pop("structuredContent", None))
+    texts, structured = content.texts, content.structured
     if result.get("isError"):
         raise Reported(cut("\n".join(texts), 4000) or "The tool reported an error.", structured)
-    attachments = tuple(attachment for block in blocks for attachment in block.attachments)
     if structured is None:
-        return WithAttachments(_parsed("\n".join(block.data for block in blocks)), attachments, _links(blocks))
+        return content.around(_parsed(content.text))
     value = _unwrapped(structured)
-    data = _beside(value, _more_than(texts, value, structured))
-    if attachments:
-        data = {"data": data, "attachments": [block.data for block in blocks if block.attachments]}
-    return WithAttachments(data, attachments, _links(blocks))
+    return content.around(*_beside(value, _more_than(texts, value, structured)))
 
 
 def contents_of(resource: types.ReadResourceResult) -> Json:
     """Convert a resource that has been read, as if a tool had returned it."""
     blocks: list[types.ContentBlock] = [types.EmbeddedResource(resource=part) for part in resource.contents]
     return _value(types.CallToolResult(content=blocks), may_pend=False)
-
-
-def _links(blocks: list[WithAttachments]) -> tuple[str, ...]:
-    return tuple(link for block in blocks for link in block.links)
-
-
-def _raw_block(block: JsonObject) -> WithAttachments:
-    return WithAttachments(block["text"], ()) if block["type"] == "text" else _block(_BLOCK.validate_python(block))
 
 
 def _more_than(texts: list[str], value: Json, structured: Json) -> list[str]:
@@ -100,21 +82,22 @@ def _unwrapped(structured: Json) -> Json:
     return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
 
 
-def _structured(structured: Json, texts: list[str]) -> Json:
-    """Return the structured content. Text blocks that are not just a copy of it are added as one more field."""
+def _structured(structured: Json, texts: list[str]) -> tuple[Json, str | None]:
+    """Return the structured content with any text that is not just a copy of it, as `_beside` does."""
     known = {(name, leaf) for key, leaf in _keyed_leaves(structured) for name in (key, None)}
     value = _with_all_digits(_unwrapped(structured), texts)
     return _beside(value, [text for text in texts if text.strip() and not _is_copy(text, known)])
 
 
-def _beside(value: Json, extra: list[str]) -> Json:
+def _beside(value: Json, extra: list[str]) -> tuple[Json, str | None]:
+    """Return a value with some texts as one more field, and that field's name."""
     if not extra:
-        return value
+        return value, None
     fields = value if isinstance(value, dict) else {"result": value}
     name = "text"
     while name in fields:
         name = f"_{name}"
-    return fields | {name: "\n".join(extra)}
+    return fields | {name: "\n".join(extra)}, name
 
 
 def _with_all_digits(value: Json, texts: list[str]) -> Json:
@@ -148,16 +131,3 @@ def _parsed(text: str, *, scalars: bool = False) -> Json:
         if scalars or isinstance(parsed, dict | list | bool):
             return parsed
     return text
-
-
-def _block(block: types.ContentBlock) -> WithAttachments:
-    content = block.resource if isinstance(block, types.EmbeddedResource) else block
-    if isinstance(content, types.TextContent | types.TextResourceContents):
-        return WithAttachments(content.text, ())
-    if isinstance(content, types.ResourceLink):
-        return WithAttachments(f"[{content.name} at {content.uri}]", (), (clean(content.uri),))
-    try:
-        encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
-        return attached(clean(content.mime_type or "application/octet-stream"), base64.b64decode(encoded))
-    except ValueError:
-        return WithAttachments(f"[{content.mime_type}, which is not valid base64]", ())

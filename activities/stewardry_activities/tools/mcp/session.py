@@ -1,4 +1,4 @@
-"""One connection to an MCP server, shared by all the calls that a worker makes to it."""
+"""One connection to an MCP server, shared by all the calls that a worker makes to it with the same credentials."""
 
 import asyncio
 import os
@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 import httpx2
 from mcp import Client, StdioServerParameters, types
@@ -22,8 +23,10 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from stewardry.config.tool_sources import McpSettings
-from stewardry.config.variables import expand, unexpand
+from stewardry.config.variables import CREDENTIAL, expand, unexpand
 from stewardry.errors import InvalidInput, cause
+from stewardry_activities.consent.challenge import Challenge
+from stewardry_activities.credentials.seen import RUNNING
 from stewardry_activities.runtime import http
 from stewardry_activities.runtime.secrets import Secrets
 from stewardry_activities.tools.mcp import large_messages, server_tasks, wire
@@ -46,6 +49,7 @@ class TurnedAway(httpx2.RequestError):
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}", request=response.request)
         self.status, self.retry_after = response.status_code, http.retry_after(response.headers)
+        self.challenge = Challenge.of(response)
 
 
 @contextmanager
@@ -105,6 +109,10 @@ def is_passing(error: BaseException) -> bool:
     return not isinstance(error, FileNotFoundError | PermissionError | InvalidInput)
 
 
+def challenge_in(error: BaseException) -> Challenge | None:
+    return root.challenge if isinstance(root := _root(error), TurnedAway) else None
+
+
 class McpSession:
     """One connection, held open by an asyncio task of its own.
 
@@ -112,13 +120,21 @@ class McpSession:
     """
 
     def __init__(
-        self, settings: McpSettings, folder: Path, environ: Mapping[str, str], need_tasks: set[str], asking: set[str]
+        self,
+        settings: McpSettings,
+        folder: Path,
+        environ: Mapping[str, str],
+        need_tasks: set[str],
+        asking: set[str],
+        auth: httpx2.Auth | None = None,
     ) -> None:
         """`need_tasks` and `asking` are what all of a server's sessions know of its tools."""
         self._need_tasks, self.questions = need_tasks, QuestionRouter(asking)
         self._settings, self._folder, self._environ = settings, folder, environ
         self._client: Client | None = None
         self._failure, self._passing = "the session is closed", True
+        self._auth = auth
+        self._challenge: Challenge | None = None
         self._ready = asyncio.Event()
         self._closing = asyncio.Event()
         self._calls = 0
@@ -141,7 +157,7 @@ class McpSession:
     async def client(self) -> Client:
         await self._ready.wait()
         if self._client is None:
-            raise Unsent(self._failure, passing=self._passing)
+            raise Unsent(self._failure, passing=self._passing, challenge=self._challenge)
         return self._client
 
     def cause(self, error: BaseException) -> str:
@@ -178,15 +194,18 @@ class McpSession:
             async with asyncio.timeout(timeout) as connecting:
                 try:
                     await self._serve("auto", connecting)
-                except Exception:
+                except Exception as first:
                     if self._ready.is_set():
                         raise
                     # A server from before the 2026 revision may exit, or drop the connection, at the newer handshake.
-                    await self._serve("legacy", connecting)
+                    try:
+                        await self._serve("legacy", connecting)
+                    except Exception as second:  # One that wants a token may speak only the newer revision.
+                        raise (first if challenge_in(first) and not self._ready.is_set() else second)  # noqa: B904
         except TimeoutError:
             self._failure = f"no answer to the handshake within {timeout:g}s"
         except Exception as error:
-            self._failure, self._passing = self.cause(error), is_passing(error)
+            self._failure, self._passing, self._challenge = self.cause(error), is_passing(error), challenge_in(error)
         finally:
             self._client = None
             self.retired = True
@@ -230,13 +249,16 @@ class McpSession:
 
     async def _open(self, stack: AsyncExitStack, mode: Mode) -> Client:
         settings = self._settings
+        if not (self._auth or settings.credentials):
+            RUNNING.set(None)  # All tenants share this session, whoever's call has opened it.
         if settings.url is not None:
-            client = http.tool_client()
+            client = http.tool_client(self._auth)
             client.headers.update({name: value.strip() for name, value in self._expanded(settings.headers).items()})
             client.event_hooks["request"] = [_on_request]
             client.event_hooks["response"] = [partial(_on_response, client), large_messages.divert]
+            in_query = {name: quote(value, safe="") for name, value in self._environ.items() if CREDENTIAL in name}
             transport = streamable_http_client(
-                expand(settings.url, self._environ),
+                expand(settings.url, {**self._environ, **in_query}),
                 http_client=await stack.enter_async_context(client),
                 keep_open_on_network_error=True,
                 max_sse_event_size=None,
@@ -249,7 +271,9 @@ class McpSession:
         server = StdioServerParameters(
             command=program, args=arguments, env=environment, cwd=self._folder, encoding=large_messages.ENCODING
         )
-        stderr = await stack.enter_async_context(redacted_stderr(Secrets(settings, self._environ).out_of))
+        secrets, own = Secrets(settings, self._environ), RUNNING.get()
+        redacting = redacted_stderr(lambda line: secrets.out_of(own.out_of_log(line) if own else line))
+        stderr = await stack.enter_async_context(redacting)
         stdio = stdio_client(server, stderr)
         return await stack.enter_async_context(self._client_on(stdio, mode))
 

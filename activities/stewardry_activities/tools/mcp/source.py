@@ -17,12 +17,13 @@ from stewardry.config.tool_sources import McpSettings
 from stewardry.records import schemas
 from stewardry.records.continuations import Continuation
 from stewardry.records.values import Json, JsonObject
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.runtime import http
 from stewardry_activities.tools.call_timer import CallTimer
 from stewardry_activities.tools.large_results import Unparsed
 from stewardry_activities.tools.mcp import listing, questions, results, server_tasks, wire
 from stewardry_activities.tools.mcp.held_calls import HeldCall
-from stewardry_activities.tools.mcp.session import McpSession, TurnedAway, is_passing, requests_made
+from stewardry_activities.tools.mcp.session import McpSession, TurnedAway, challenge_in, is_passing, requests_made
 from stewardry_activities.tools.source import (
     ErrorStatus,
     Invocation,
@@ -34,17 +35,19 @@ from stewardry_policies.tool_policy import ToolSpec
 
 _MOST_SPARES = 16
 _SPARE_LIFE = 300.0
-_FORGOTTEN_AFTER = 300.0
+FORGOTTEN_AFTER = 300.0
 
 
 class McpSource:
-    def __init__(self, settings: McpSettings, folder: Path, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: McpSettings, folder: Path, environ: Mapping[str, str], auth: httpx2.Auth | None = None
+    ) -> None:
         self._need_tasks: set[str] = set()
         self._asking: set[str] = set()
         self._held: dict[str, HeldCall] = {}
         self._spares: list[McpSession] = []
         """Sessions for calls whose questions could not otherwise be told from each other's."""
-        self._open = partial(McpSession, settings, folder, environ, self._need_tasks, self._asking)
+        self._open = partial(McpSession, settings, folder, environ, self._need_tasks, self._asking, auth)
         self._name = f"the MCP server {settings.url or ' '.join(settings.command or [])}"
         self._sessions: list[McpSession] = []
         self._stdio = settings.command is not None
@@ -75,7 +78,9 @@ class McpSource:
         try:
             await session.client()
         except Unsent as error:
-            raise Unsent(f"{self._name} cannot be reached: {error}", passing=error.passing) from None
+            raise Unsent(
+                f"{self._name} cannot be reached: {error}", passing=error.passing, challenge=error.challenge
+            ) from None
         return session
 
     async def list_tools(self) -> list[ToolSpec]:
@@ -85,7 +90,9 @@ class McpSource:
             self.listed = await listing.read(await session.client())
         except (MCPError, TimeoutError, ValueError) as error:
             session.retire()
-            raise Unsent(f"{self._name} does not list its tools: {session.cause(error)}") from None
+            raise Unsent(
+                f"{self._name} does not list its tools: {session.cause(error)}", challenge=challenge_in(error)
+            ) from None
         self._need_tasks.clear()
         self._need_tasks |= self.listed.need_tasks
         self._listed_on, self._listed_at, self._changes_seen = session, time.monotonic(), changes
@@ -97,7 +104,7 @@ class McpSource:
     async def start(self) -> None:
         """Do nothing: sessions are opened when they are needed, and again when they break."""
 
-    async def connect(self, *, writing: bool) -> None:
+    async def connect(self, tool: str, credentials: CallCredentials, *, writing: bool) -> None:
         session = await (self._tried_session() if writing and self._stdio else self._session())
         if self._listed_on is None and session.is_older:  # Only its list says which tools it runs as tasks.
             await self.list_tools()
@@ -169,8 +176,8 @@ class McpSource:
         """Give up a held call that nothing has looked at for a long time, such as a precheck that has asked."""
         if self._held.get(held.id) is not held:
             return
-        if time.monotonic() - held.looked_at < _FORGOTTEN_AFTER:
-            asyncio.get_running_loop().call_later(_FORGOTTEN_AFTER / 5, self._drop_if_forgotten, held)
+        if time.monotonic() - held.looked_at < FORGOTTEN_AFTER:
+            asyncio.get_running_loop().call_later(FORGOTTEN_AFTER / 5, self._drop_if_forgotten, held)
         else:
             self._held.pop(held.id).request.cancel()
 
@@ -233,7 +240,9 @@ class McpSource:
                 yield
         except ConnectionClosedError as error:
             session.retire()
-            raise Unsent(f"{self._name}: {session.cause(error)}", passing=is_passing(error)) from None
+            raise Unsent(
+                f"{self._name}: {session.cause(error)}", passing=is_passing(error), challenge=challenge_in(error)
+            ) from None
         except MCPError as error:
             if error.code in server_tasks.REFUSALS or session.is_older:
                 raise Lost(f"the server's task has no result: {session.cause(error)}", passing=False) from None
@@ -285,7 +294,11 @@ class McpSource:
         """
         if isinstance(cause, TurnedAway) and requests == [cause.request]:
             return ErrorStatus(
-                f"{self._name} answered {message}", cause.status, passing=True, retry_after=cause.retry_after
+                f"{self._name} answered {message}",
+                cause.status,
+                passing=True,
+                retry_after=cause.retry_after,
+                challenge=cause.challenge,
             )
         if isinstance(cause, http.NEVER_ARRIVED) and requests == [cause.request]:
             return Unsent(f"{self._name} did not take the call: {message}")
@@ -314,5 +327,6 @@ def _meta(invocation: Invocation) -> Any:
         "stewardry/task": context.task_id,
         "stewardry/agent": context.agent,
         "stewardry/user": context.user,
+        **({"stewardry/tenant": context.tenant} if context.tenant else {}),
         "stewardry/approvers": list(context.approvers),
     }

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TextIO
 
+from stewardry_activities.credentials.seen import SEEN
+
 _LONGEST_LINE = 1_000_000
 _DRAIN_SECONDS = 1.0
 """Seconds to wait for the end of the output. A process that the program left behind may hold the pipe open."""
@@ -30,4 +32,4 @@ def _copy(descriptor: int, redacted: Callable[[str], str]) -> None:
     with os.fdopen(descriptor, errors="replace") as pipe:
         while line := pipe.readline(_LONGEST_LINE):
             with suppress(OSError, ValueError):  # If nobody read on, the program would block.
-                sys.stderr.write(redacted(line))
+                sys.stderr.write(SEEN.out_of(redacted(line)))

@@ -1,8 +1,8 @@
 """Numbers with more digits than a float keeps. A call holds each as a string, and the API gets a number again."""
 
 from stewardry.records import schemas
+from stewardry.records.coercion import Numeral, is_long_number
 from stewardry.records.values import Json, JsonObject, fits_float
-from stewardry_activities.tools.coercion import Numeral, is_long_number
 
 
 def digits(value: Json) -> str | None:

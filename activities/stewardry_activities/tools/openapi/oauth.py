@@ -10,6 +10,9 @@ import httpx2
 
 from stewardry.config.tool_sources import OAuthSettings
 from stewardry.config.variables import expand
+from stewardry.records.values import cut
+from stewardry_activities.consent.challenge import Challenge
+from stewardry_activities.credentials.seen import without_own
 from stewardry_activities.tools.source import Unsent
 
 _TIMEOUT = 10
@@ -31,9 +34,17 @@ class Token:
                 await self._renew()
             return self.value
 
+    @property
+    def secrets(self) -> list[str]:
+        """The token, and the encoded secret that it was asked for with."""
+        return [self.value, *self._basic]
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
     def taken_out_of(self, text: str) -> str:
         """Return text without the token, and without the encoded secret that it was asked for with."""
-        for secret in (self.value, *self._basic):
+        for secret in self.secrets:
             text = text.replace(secret, "[token]") if len(secret) >= 6 else text
         return text
 
@@ -52,8 +63,10 @@ class Token:
                 form |= {"client_id": client_id, "client_secret": secret}
                 response = await self._client.post(url, data=form, timeout=_TIMEOUT)
             if not response.is_success:
-                refusal = f"the token endpoint answered HTTP {response.status_code}: {response.text[:300]}"
-                raise Unsent(refusal, passing=response.is_server_error or response.status_code == 429)
+                said = self.taken_out_of(without_own(response.text))
+                refusal = f"the token endpoint answered HTTP {response.status_code}: {cut(said, 300)}"
+                passing = response.is_server_error or response.status_code == 429
+                raise Unsent(refusal, passing=passing, challenge=Challenge.of(response))
             granted = response.json()
             self.value, lifetime = str(granted["access_token"]), float(granted.get("expires_in") or 300)
         except (httpx2.HTTPError, httpx2.InvalidURL, LookupError, TypeError, ValueError) as error:

@@ -10,9 +10,8 @@ from contextlib import suppress
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
 from stewardry.errors import InvalidInput
-from stewardry.records import schemas
+from stewardry.records import coercion, schemas
 from stewardry.records.values import Json, JsonObject, as_text
-from stewardry_activities.tools import coercion
 from stewardry_activities.tools.openapi.operations import Operation, Parameter
 from stewardry_activities.tools.openapi.slashes import TEMPLATE
 

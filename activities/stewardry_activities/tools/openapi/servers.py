@@ -34,11 +34,16 @@ class Servers:
         }
         for server in (server for server, address in self._overrides.items() if not _ADDRESS.fullmatch(address)):
             raise InvalidInput(f"needs an address for {server} under servers, {_AN_ADDRESS}")
-        has_credentials = settings.headers or settings.query or settings.oauth
+        has_credentials = settings.headers or settings.query or settings.oauth or settings.consent
         self._may_leave = documented[:1] == [self.url] and not has_credentials
         documented = [_absolute(url, self.url) for url in documented] or [self.url]
         self._replaced = self.url if self.url in documented else documented[0]
         """The document's server that `url` stands for."""
+
+    @property
+    def named(self) -> list[str]:
+        """The API's address, and then the others that the agent file sends operations to."""
+        return [self.url, *sorted(self._overrides.values())]
 
     def address(self, servers: Node | None) -> str:
         """Return where to send an operation that lists these `servers`, itself or on its path. Raises `Unsupported`."""

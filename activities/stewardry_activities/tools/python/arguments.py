@@ -21,8 +21,8 @@ from pydantic_core import PydanticUndefined
 
 from stewardry.config.validation import key_path
 from stewardry.errors import InvalidInput
+from stewardry.records.coercion import Numeral
 from stewardry.records.values import Json, JsonObject, NoJsonForm, as_json, as_text, exact_decimal
-from stewardry_activities.tools.coercion import Numeral
 
 LEFT_OUT: Any = object()
 """Stands for the raw JSON of a value that the call left out, and that is therefore a default."""

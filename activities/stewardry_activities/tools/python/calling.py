@@ -18,8 +18,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from stewardry.callables import layers
-from stewardry.tools import ToolError
+from stewardry.tools import MissingCredential, ToolError
 from stewardry_activities.tools.python import exceptions, results
+from stewardry_activities.tools.python.credentials import UnavailableCredential
 from stewardry_activities.tools.python.parameters import Parameters
 from stewardry_activities.tools.source import Invocation, Lost, Unsent
 
@@ -54,11 +55,13 @@ class _Call:
             return results.exhausted(tool.call({**arguments, **given}))
 
         own: BaseException | None = None
+        began = False
         try:
             async with self._exit:
                 self._exit.callback(self._thread.close)
                 try:
                     given = await self._prepared(tool)
+                    began = True
                     value = start() if inspect.iscoroutinefunction(tool.function) else await self._thread.run(start)
                     if isinstance(value := await results.finished(value), Exception):
                         raise value  # Returned by a slip. It must not pass for a success.
@@ -69,6 +72,11 @@ class _Call:
         except SystemExit as error:
             raise RuntimeError(f"the tool called exit({error.code})") from error
         except ToolError as error:
+            lookups = (each for each in (own, error) if isinstance(each, MissingCredential | UnavailableCredential))
+            if began and self._invocation.writes and (lookup := next(lookups, None)):
+                # The tool has not said this, and may have acted before it asked.
+                why = f"the tool had begun when it could not get a credential: {lookup}"
+                raise Lost(why, passing=isinstance(lookup, UnavailableCredential)) from error
             if error is own or isinstance(own, ToolError) or not self._invocation.writes:
                 raise
             # Only the tool can say that it has changed nothing.

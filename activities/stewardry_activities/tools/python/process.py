@@ -4,19 +4,22 @@ import asyncio
 import socket
 import sys
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from stewardry.records.calls import Settlement
 from stewardry.records.values import Record
 from stewardry.records.versions import Tool
-from stewardry.tools import ToolContext
+from stewardry.tools import ToolContext, ToolError
+from stewardry_activities.credentials.seen import RUNNING, OwnValues
 from stewardry_activities.tools.mcp.stderr import redacted_stderr
 from stewardry_activities.tools.python.importing import Code
 from stewardry_activities.tools.source import Lost, Unsent
 
 LONGEST_LINE = 2**28
+ASKS = b"?"
+"""Begins a line that is the name of a credential, which the process waits for."""
 _AT_ONCE = 3
 _START_TIMEOUT = 60.0
 _KEPT_IDLE = 30.0
@@ -33,8 +36,17 @@ class Request(Record):
     resend: bool
 
 
+class CredentialAnswer(Record):
+    value: str | None = None
+    error: str = ""
+    passing: bool = False
+
+
+ReadCredential = Callable[[str], Awaitable[str]]
+
+
 class ToolProcess:
-    """Takes one call at a time. Each line from it is JSON: an answer, or the time at which its event loop has run."""
+    """Takes one call at a time. A line from it is an answer, the time at which its event loop has run, or `ASKS`."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -43,6 +55,13 @@ class ToolProcess:
         """The seconds for which it stood still in its latest call."""
         self._heard = 0.0
         self._exit = AsyncExitStack()
+        self._callers: deque[OwnValues | None] = deque(maxlen=2)
+        """Of the latest call, and of the one before, whose output may still be on its way."""
+
+    def _without_credentials(self, line: str) -> str:
+        for own in filter(None, self._callers.copy()):
+            line = own.out_of_log(line)
+        return line
 
     async def start(self, redacted: Callable[[str], str]) -> None:
         """Start it, and wait until it has imported its tools and run their `@setup`. Raises `Unsent`."""
@@ -50,7 +69,9 @@ class ToolProcess:
         with theirs:
             self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
             self._exit.callback(self._writer.close)
-            output = await self._exit.enter_async_context(redacted_stderr(redacted))
+            output = await self._exit.enter_async_context(
+                redacted_stderr(lambda line: redacted(self._without_credentials(line)))
+            )
             command = [sys.executable, "-u", "-m", f"{__package__}.serve", self.code.model_dump_json(), *sys.path]
             self._process = await asyncio.create_subprocess_exec(
                 *command, stdin=theirs.fileno(), stdout=output, stderr=output, start_new_session=True
@@ -61,11 +82,18 @@ class ToolProcess:
         except (Lost, TimeoutError):
             raise Unsent("the process that is to run it did not start; the worker's log says why") from None
 
-    async def call(self, request: Request) -> Settlement:
+    async def call(self, request: Request, read_credential: ReadCredential) -> Settlement:
         """Have a tool run. Raises `Lost` if the process dies."""
         self.busy, self.longest_silence = True, 0.0
+        self._callers.append(RUNNING.get())
         self._writer.write(request.model_dump_json().encode() + b"\n")
-        settlement = Settlement.model_validate_json(await self._answer())
+        while (line := await self._answer()).startswith(ASKS):
+            try:
+                answer = CredentialAnswer(value=await read_credential(line[1:].decode().strip()))
+            except ToolError as error:
+                answer = CredentialAnswer(error=str(error), passing=error.then == "retry")
+            self._writer.write(answer.model_dump_json().encode() + b"\n")
+        settlement = Settlement.model_validate_json(line)
         self.busy = False
         return settlement
 

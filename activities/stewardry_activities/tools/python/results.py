@@ -2,18 +2,26 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Iterator, MappingView, Sequence
+import io
+from collections.abc import AsyncIterator, Iterator, Mapping, MappingView, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from datetime import tzinfo
+from functools import partial
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
-from stewardry.records.values import Json, NoJsonForm, clean
-from stewardry.tools import Pending, ToolResult
+from pydantic import BaseModel
+
+from stewardry.records.attachments import MAX_BYTES
+from stewardry.records.values import MAX_DEPTH, Json, NoJsonForm, clean
+from stewardry.tools import File, Pending, ToolResult
+from stewardry_activities.tools.files import Files
 
 _MOST_YIELDED = 1_000_000
+_LONGEST_VALUE = 32
+"""Bytes up to this length are an id or a hash, which the model may have to pass on, and no file."""
 _TO_DATA = ("_asdict", "to_dict", "tolist")
 """How SQLAlchemy's rows, the objects of SDKs such as Stripe's, and NumPy's values give their data."""
 
@@ -40,6 +48,10 @@ def exhausted(value: object) -> object:
     """Run an iterator to its end, and list what it yields and then what it returns. Other values pass unchanged."""
     if isinstance(value, ToolResult):
         return replace(value, data=exhausted(value.data))
+    if isinstance(value, io.BufferedIOBase):  # Its lines would mean nothing.
+        with value:
+            content = value.getvalue() if isinstance(value, io.BytesIO) else value.read(MAX_BYTES + 1)
+        return File(content, name if isinstance(name := getattr(value, "name", None), str) else None)
     if not isinstance(value, Iterator):
         return value
     items: list[object] = []
@@ -67,12 +79,39 @@ def _add(items: list[object], item: object) -> None:
     items.append(item)
 
 
-def as_data(value: object, depth: int = 0) -> Json:
-    """Convert a tool's result to JSON.
+def as_data(value: object, depth: int = 0, *, files: Files) -> Json:
+    """Convert a tool's result to JSON, and put its files in `files`.
 
     Raises `NoJsonForm`, `Unfinished`, or `ValueError` for a value that is nested too deeply.
     """
-    return clean(value, depth, _converted)
+    return clean(value, depth, _converted, partial(_without_files, depth=depth, files=files))
+
+
+def _without_files(value: Any, depth: int, files: Files) -> Json:
+    """The JSON of a file, or of a dataclass that has one. None for any other value."""
+    if isinstance(value, File):
+        return files.add(value.content, value.name)
+    if isinstance(value, bytes | bytearray):
+        return files.add(bytes(value)) if _has_file(value) else None
+    return as_data(_fields(value), depth + 1, files=files) if _has_file(value) else None
+
+
+def _has_file(value: object, depth: int = 0) -> bool:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, bytes | bytearray | memoryview):
+        return len(value) > _LONGEST_VALUE
+    if isinstance(value, File | io.BufferedIOBase):
+        return True
+    inside = _fields(value) if is_dataclass(value) else dict(value) if isinstance(value, BaseModel) else value
+    items = inside.values() if isinstance(inside, Mapping) else inside if isinstance(inside, list | tuple) else ()
+    return any(_has_file(item, depth + 1) for item in items)
+
+
+def _fields(value: Any) -> dict[str, object]:
+    if serializer := getattr(value, "__pydantic_serializer__", None):  # It may rename fields, and leave some out.
+        return dict(serializer.to_python(value, by_alias=True))
+    return {field.name: getattr(value, field.name, None) for field in fields(value)}
 
 
 def _converted(value: Any) -> object:
@@ -86,6 +125,8 @@ def _converted(value: Any) -> object:
         if inspect.iscoroutine(value):
             value.close()
         raise Unfinished(f"its result holds a {kind.__name__}, which the tool did not run to its end")
+    if isinstance(value, memoryview):
+        return bytes(value)
     if method := next((name for name in _TO_DATA if hasattr(kind, name)), None):
         return getattr(value, method)()
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # The rows of sqlite3 and asyncpg.
@@ -94,8 +135,6 @@ def _converted(value: Any) -> object:
         return dict(value)
     if isinstance(value, SimpleNamespace):
         return vars(value)
-    if isinstance(value, memoryview):
-        return bytes(value)
     if isinstance(value, Sequence | MappingView):
         return list(value)  # type: ignore[arg-type]
     if isinstance(value, PurePath | tzinfo):

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from stewardry.records.calls import Settlement
 from stewardry.records.values import JsonObject
 from stewardry.tools import ToolContext
 from stewardry_activities.tools.python.blocking import BlockingMonitor, Watched
+from stewardry_activities.tools.python.credentials import value_for_tool
 from stewardry_activities.tools.python.process import Request, ToolProcess
 from stewardry_activities.tools.runner import ToolRunner
 from stewardry_activities.tools.source import Lost
@@ -36,6 +38,6 @@ class IsolatedRunner(ToolRunner):
             resend=resend,
         )
         try:
-            return await self.process.call(request)
+            return await self.process.call(request, partial(value_for_tool, self.credentials))
         except Lost as error:
             return self.failed(Lost(str(error), passing=False), resend=resend)

@@ -1,20 +1,30 @@
 """Tools that are Python callables."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from stewardry.callables import Declaration
 from stewardry.errors import InvalidInput
 from stewardry.records.values import Json, JsonObject, clean
 from stewardry.tools import Pending
+from stewardry_activities.credentials.call import CallCredentials
 from stewardry_activities.tools.python import calling, discovery, docstrings
+from stewardry_activities.tools.python.credentials import (
+    always_read,
+    ever_read,
+    from_any_thread,
+    needed_by_write,
+    value_for_tool,
+)
 from stewardry_activities.tools.python.importing import Code
 from stewardry_activities.tools.python.parameters import Parameters
 from stewardry_activities.tools.python.setups import Setups
 from stewardry_activities.tools.python.signature import Signature
-from stewardry_activities.tools.source import Invocation
+from stewardry_activities.tools.source import Invocation, NoCredential
 from stewardry_policies.tool_policy import ToolSpec
 
 
@@ -25,6 +35,8 @@ class _Function:
         description, of_parameters = docstrings.described(function)
         self.parameters = Parameters.of(function)
         self.signature = Signature(self.parameters.taken, of_parameters)
+        self.credentials = always_read(self.parameters)
+        self.needed_by_write, self.ever_read = needed_by_write(self.parameters), ever_read(self.parameters)
         self.listed = ToolSpec(
             name=declaration.name,
             description=description,
@@ -46,6 +58,8 @@ class PythonSource:
             self._add(member, declaration)
         self._hook = discovery.setup_of(owner)
         self._shared: object = None
+        self.read_credential: Callable[[str], Awaitable[str]] | None = None
+        """Set in a process of a tool's own, which asks its worker."""
 
     def _add(self, member: Callable[..., Any], declaration: Declaration) -> None:
         try:
@@ -62,6 +76,10 @@ class PythonSource:
     def final_arguments(self, tool: ToolSpec, arguments: JsonObject) -> JsonObject:
         return self._functions[tool.name].signature.final_arguments(arguments)
 
+    def credentials(self, name: str, *, writing: bool) -> list[str]:
+        """The credentials without which a tool is not run."""
+        return self._functions[name].needed_by_write if writing else self._functions[name].credentials
+
     def is_async(self, name: str) -> bool:
         function = self._functions[name].parameters.function
         return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
@@ -74,12 +92,17 @@ class PythonSource:
         if self._hook:
             self._shared = await self._setups.shared(self._hook)
 
-    async def connect(self, *, writing: bool) -> None:
-        """Do nothing: a function needs no connection."""
+    async def connect(self, tool: str, credentials: CallCredentials, *, writing: bool) -> None:
+        """A write has all that it names read now, since a lookup that fails once it has begun leaves it in doubt."""
+        await credentials.read(self.credentials(tool, writing=writing))
+        for name in self._functions[tool].ever_read if writing else ():
+            with suppress(NoCredential):
+                await credentials.read([name])
 
     async def call(self, invocation: Invocation) -> Json:
         tool = self._functions[invocation.tool]
-        invocation = replace(invocation, context=replace(invocation.context, shared=self._shared))
+        reading = from_any_thread(self.read_credential or partial(value_for_tool, invocation.credentials))
+        invocation = replace(invocation, context=replace(invocation.context, shared=self._shared, credentials=reading))
         value = await calling.call(tool.parameters, tool.signature.parse(invocation.arguments), invocation)
         return Pending() if value is Pending else value
 

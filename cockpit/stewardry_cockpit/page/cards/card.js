@@ -6,6 +6,7 @@ import { cut } from "../core/format.js";
 import { taskLink } from "../core/router.js";
 import { steadily } from "../core/steady.js";
 import { button } from "../parts/forms.js";
+import { taskName } from "../parts/tenants.js";
 
 const RETRY_MS = 3000;
 
@@ -37,7 +38,7 @@ export class Card {
   /** The server no longer lists it. Its buttons go at once, and the reason follows. */
   async leave() {
     if (this.closedAt !== null) return;
-    this.close({ said: h("p.faint", "No longer waiting") });
+    this.close({ said: h("p.faint", "Finding out what became of this…") });
     await this.#explain();
   }
 
@@ -46,6 +47,7 @@ export class Card {
       this.close(await this.outcome());
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
+      this.close({ said: h("p.faint", `What became of this is not known. ${error.message}`) });
       if (error.passing && this.node.isConnected) setTimeout(() => this.#explain(), RETRY_MS);
     }
   }
@@ -75,8 +77,8 @@ export class Card {
 }
 
 /** Whose card it is, for where the page around it does not say. */
-export function origin({ task, agent, goal }, query, detail) {
+export function origin({ task, tenant, agent, goal }, query, detail) {
   return h("div.origin",
     h("a", { href: taskLink(task, query), dir: "auto" }, cut(goal, 200)),
-    h("p.faint.dotted", h("span", agent), detail && h("bdi", detail), h("bdi", task)));
+    h("p.faint.dotted", h("span", agent), detail && h("bdi", detail), taskName(task, tenant)));
 }

@@ -1,29 +1,30 @@
 // How each kind of item can be answered, by whoever is signed in. A choice either sends at once or opens a form.
+// Its `action`, if it has one, is the name under which the server may say why it would be refused.
 
 import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { parseOr } from "../core/json.js";
-import { hasVoteIn, isMe, isNamedBy, isOperator } from "../core/session.js";
+import { here, queryString } from "../core/router.js";
+import { attachmentField } from "../parts/attachments.js";
 import { field, textarea } from "../parts/forms.js";
 import { toast } from "../parts/states.js";
+import { connect, decline } from "../views/consents.js";
 import { editForm } from "./edit.js";
-import { awaitsUser } from "./items.js";
 
-const EDITED = "Your edit is recorded. It runs once it has the votes that it needs.";
 const GOES_ON = "No answer is needed once it is back: tasks keep trying, and go on by themselves.";
 const STAYS_OPEN = { closes: false };
 
 const jsonOrText = (text) => text && parseOr(text, text);
 
 function approval({ task, item }, send) {
-  const { ballot } = item;
-  const confirming = awaitsUser(ballot) && ballot.user.some(isMe);
-  if (!confirming && !hasVoteIn(ballot)) return { hint: "Your roles have no vote on this call." };
-  const early = awaitsUser(ballot) && !confirming;
-  const voted = ballot.votes.some((vote) => !vote.confirms && isMe(vote.by));
   const approve = (body) =>
-    body?.arguments ? send("approve", body, EDITED) : send("approve", body, `You approved ${item.tool}.`, STAYS_OPEN);
+    send("approve", body, body?.arguments ? "Your edit is recorded." : `You approved ${item.tool}.`, STAYS_OPEN);
+  const withNote = () => ({
+    fields: field("Note", textarea("note"), "It is recorded with your approval. The agent does not read it."),
+    submit: "Approve with note",
+    send: ({ note }) => approve({ note }),
+  });
   const rejection = () => ({
     fields: field("Why not?", textarea("note"), "The agent reads this note."),
     submit: "Reject call",
@@ -32,11 +33,11 @@ function approval({ task, item }, send) {
   });
   return {
     choices: [
-      { label: "Approve", tone: "primary", symbol: "check", disabled: early || voted, send: approve },
-      { label: "Edit", symbol: "edit", disabled: early, form: () => editForm(task, item, approve) },
-      { label: "Reject", symbol: "cross", form: rejection },
+      { label: "Approve", action: "approve", tone: "primary", symbol: "check", send: approve },
+      { label: "Add note", action: "approve", symbol: "message", form: withNote },
+      { label: "Edit", action: "edit", symbol: "edit", form: () => editForm(task, item, approve) },
+      { label: "Reject", action: "reject", symbol: "cross", form: rejection },
     ],
-    hint: (early && "The user has to confirm it first.") || (voted && "You have approved this."),
   };
 }
 
@@ -66,8 +67,8 @@ function unknownOutcome({ item: { tool, discrepancy } }, send) {
   return {
     choices: [
       { label: "It landed", form: landed },
-      { label: "It did not land", form: lost },
-      { label: "It failed: do not resend", form: failed },
+      { label: "It did not land", action: "resend", form: lost },
+      { label: "It failed: do not resend", action: "give_up", form: failed },
     ],
     hint: "Look in the other system first.",
   };
@@ -79,11 +80,14 @@ export const finishForm = (send) => ({
   send: ({ output }) => send("finish", { output: jsonOrText(output) }, "The task is finished."),
 });
 
-export const messageForm = (send, label) => ({
-  fields: field(label, textarea("text", { required: true, rows: 3 }), "The agent reads it at its next step."),
-  submit: "Send",
-  send: ({ text }, id) => send("message", { text, id }, "Sent."),
-});
+export function messageForm(send, label) {
+  const files = attachmentField();
+  return {
+    fields: [field(label, textarea("text", { required: true, rows: 3 }), "The agent reads it at its next step."), files.node],
+    submit: "Send",
+    send: async ({ text }, id) => send("message", { text, id, attachments: await files.upload() }, "Sent."),
+  };
+}
 
 export const resumeForm = (send) => ({
   fields: field("Note for the agent", textarea("note"), "Optional: what you have done, or what it should do."),
@@ -95,7 +99,7 @@ function question(entry, send) {
   return {
     choices: [
       { label: "Answer", tone: "primary", symbol: "message", form: () => messageForm(send, "Your answer") },
-      { label: "Finish", form: () => finishForm(send) },
+      { label: "Finish", action: "finish", form: () => finishForm(send) },
     ],
   };
 }
@@ -105,7 +109,8 @@ function outage({ agent, item }) {
     fields: h("p", "Each tries at once. If a tool is still failing, its agent is told to go on without it."),
     submit: "Resume all",
     async send() {
-      const { resumed } = await post(`/agents/${encodeURIComponent(agent)}/resume`, { outage: item.outage });
+      const within = queryString({ tenant: here().query.tenant }); // The card counts only that tenant's.
+      const { resumed } = await post(`/agents/${encodeURIComponent(agent)}/resume${within}`, { outage: item.outage });
       toast(`${plural(resumed.length, "task")} resumed.`);
     },
   });
@@ -127,7 +132,7 @@ function handover(entry, send) {
     choices: [
       { label: "Resume", tone: "primary", symbol: "play", form: () => resumeForm(send) },
       reply,
-      { label: "Finish", form: () => finishForm(send) },
+      { label: "Finish", action: "finish", form: () => finishForm(send) },
     ],
     hint: item.outage && GOES_ON,
   };
@@ -147,10 +152,23 @@ function callback(entry, send) {
   };
 }
 
-const KINDS = { approval, unknown_outcome: unknownOutcome, question, handover, callback };
+function consent({ item: { id } }) {
+  return {
+    choices: [
+      { label: "Connect", tone: "primary", symbol: "external", send: () => connect(id) },
+      { label: "Decline", symbol: "cross", send: () => decline(id) },
+    ],
+  };
+}
+
+const KINDS = { approval, consent, unknown_outcome: unknownOutcome, question, handover, callback };
 
 /** `send(signal, body, done, options)` answers the item, and says `done` once the task has taken the answer. */
 export function choicesFor(entry, send) {
-  const allowed = isOperator() || isNamedBy(entry.item.ballot);
-  return { choices: [], ...(allowed && KINDS[entry.item.kind]?.(entry, send)) };
+  const { refusals } = entry.details;
+  const { choices = [], hint } = KINDS[entry.item.kind]?.(entry, send) ?? {};
+  const refusal = choices.map(({ action }) => refusals.any ?? refusals[action]).find(Boolean);
+  const offered = choices.map((choice) => ({ ...choice, disabled: Boolean(refusals.any ?? refusals[choice.action]) }));
+  if (offered.every(({ disabled }) => disabled)) return { choices: [], hint: refusal ?? hint };
+  return { choices: offered, hint: [hint, refusal].filter(Boolean).join(" ") };
 }

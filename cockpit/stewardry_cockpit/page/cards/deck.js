@@ -53,6 +53,7 @@ export class Deck {
   /** One that had left the list and is back takes its old place. */
   #add(id) {
     const card = new this.kind(() => this.#remove(id), this.options);
+    card.node.dataset.key = id;
     if (this.#cards.has(id)) this.#cards.get(id).node.replaceWith(card.node);
     else this.node.append(card.node);
     this.#cards.set(id, card);
@@ -81,10 +82,3 @@ export class Deck {
     });
   }
 }
-
-addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
-  if (ctrlKey || metaKey || altKey || !["j", "k"].includes(key) || target.closest("form, dialog")) return;
-  const card = target.closest(".deck .card");
-  const next = card ? card[key === "j" ? "nextElementSibling" : "previousElementSibling"] : document.querySelector(".deck .card");
-  next?.focus();
-});

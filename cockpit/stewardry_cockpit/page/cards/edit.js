@@ -24,14 +24,21 @@ export async function editForm(task, item, approve) {
       fill(changes, differenceList(item.arguments, editor.read()) ?? h("p.faint", "Nothing is changed yet."));
     } catch (error) {
       if (!(error instanceof Mistake)) throw error;
-      fill(changes, h("p.urgent", error.message));
+      fill(changes, h("p.faint", "The changes show here once every field is valid."));
     }
   }
 
   preview();
   return {
-    fields: [h("div.editor", { oninput: preview }, editor.fields), changes, field("Note", textarea("note", { rows: 1 }))],
+    fields: [h("div", { oninput: preview }, editor.node), changes, field("Note", textarea("note", { rows: 1 }))],
     submit: "Approve with changes",
+    editor: {
+      state: editor.state,
+      restore(state) {
+        editor.restore(state);
+        preview();
+      },
+    },
     send({ note }) {
       const edited = editor.read();
       return approve({ note, arguments: differences(item.arguments, edited).length ? edited : undefined });

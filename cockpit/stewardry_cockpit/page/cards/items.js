@@ -1,20 +1,27 @@
 // What each kind of item says. Arguments are never cut here.
 
 import { h } from "../core/dom.js";
-import { dateTime, money, plural, words } from "../core/format.js";
+import { dateTime, money, number, plural, words } from "../core/format.js";
 import { taskLink } from "../core/router.js";
+import { markdown } from "../parts/markdown.js";
 import { notice } from "../parts/states.js";
-import { code, facts, prose, whole } from "../parts/values.js";
+import { badge, code, facts, prose, whole } from "../parts/values.js";
 import { differenceList } from "./differences.js";
 import { signed, voter } from "./outcomes.js";
 
-export const awaitsUser = ({ needs, votes }) => needs.confirm && !votes.some((vote) => vote.confirms);
+const awaitsUser = ({ needs, votes }) => needs.confirm && !votes.some((vote) => vote.confirms);
 
 const argumentsOf = (item) => Object.keys(item.arguments).length > 0 && h("div.arguments", whole(item.arguments));
 
 function defaultsOf({ defaults = {} }) {
   return Object.keys(defaults).length > 0 &&
     h("div.arguments.defaults", h("h3", "Not given, so the tool uses its defaults"), whole(defaults));
+}
+
+function originsOf({ origins = [] }) {
+  const line = ({ argument, kind, words: said }) =>
+    h("li", code(argument), " ", kind === "untrusted" && [badge("Untrusted", "bad"), " "], h("bdi", said));
+  return origins.length > 0 && h("ul.origins", origins.map(line));
 }
 
 function edited({ arguments: now, edit: { by, note, before, voided } }) {
@@ -40,6 +47,8 @@ const HOLDS = {
   parent: "Held by the pause of a task above it",
 };
 
+const amount = ({ cause }, budget) => (cause.endsWith("tokens") ? `${number(budget)} tokens` : money(budget));
+
 const outlasted = ({ outage, reason }, others) => ({
   kind: "Outage",
   tone: "accent",
@@ -54,6 +63,7 @@ const KINDS = {
     title: code(item.tool),
     lead: [item.edit && edited(item), argumentsOf(item), defaultsOf(item)],
     rows: [
+      ["Came from", originsOf(item)],
       ["Impact", item.impact && h("strong", prose(item.impact))],
       [item.edit ? "Agent’s reason, before the edit" : "Agent’s reason", prose(item.reason)],
       ["Asked because", prose(item.rule)],
@@ -62,7 +72,16 @@ const KINDS = {
       ["Overdue", overdue(item)],
     ],
   }),
-  question: (item) => ({ tone: "info", title: item.call ? "A tool asks" : "The agent asks", lead: prose(item.text) }),
+  question: ({ call, text }) => ({
+    tone: "info",
+    title: call ? "A tool asks" : "The agent asks",
+    lead: call ? prose(text) : markdown(text),
+  }),
+  consent: (item) => ({
+    tone: "info",
+    title: [h("bdi", item.user), " is asked to connect ", h("bdi", item.service)],
+    rows: [["Scopes", item.scopes.join(" ")], ["Their link", code(item.link)]],
+  }),
   unknown_outcome: (item) => ({
     kind: item.discrepancy ? "Discrepancy" : "Unknown outcome",
     tone: "bad",
@@ -81,8 +100,8 @@ const KINDS = {
     title: HOLDS[item.stalled ? "stalled" : item.hold] ?? (item.limit ? "A limit is reached" : "The task needs a person"),
     lead: prose(item.reason),
     rows: [
-      ["Budget", item.budget != null && money(item.budget)],
-      ["Its share", item.account && `${money(item.account.budget)}. Other tasks that this share holds get no card.`],
+      ["Budget", item.budget != null && amount(item, item.budget)],
+      ["Its share", item.account && `${amount(item, item.account.budget)}. Other tasks that this share holds get no card.`],
     ],
   }),
   callback: (item) => ({

@@ -4,7 +4,7 @@ import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { isOperator } from "../core/session.js";
 import { ask } from "../parts/dialogs.js";
-import { Mistake, action, button, field, textarea } from "../parts/forms.js";
+import { action, button, field, textarea } from "../parts/forms.js";
 import { toast } from "../parts/states.js";
 import { markOutcome } from "./outcomes.js";
 
@@ -14,12 +14,7 @@ export const markPath = (task, { step, position }) => taskPath(task, "steps", st
 export function markButtons(task, call, standing = null) {
   const path = markPath(task, call);
   async function mark(right, note) {
-    try {
-      await post(path, { right, note, replaces: standing?.seq });
-    } catch (error) {
-      // The server's words are for a program. The card, or the timeline, goes on to show the mark that stands.
-      throw error.code === "already_marked" ? new Mistake("Not marked: a colleague has marked it since.") : error;
-    }
+    await post(path, { right, note, replaces: standing?.seq });
     toast(`Marked as ${right ? "right" : "wrong"}.`);
   }
   function explain(right) {
@@ -30,6 +25,7 @@ export function markButtons(task, call, standing = null) {
         field("Note", textarea("note"), right ? "Optional." : "Optional: what would have been right."),
       ],
       submit: title,
+      draft: `${path} ${title}`,
       send: ({ note }) => mark(right, note),
     });
   }

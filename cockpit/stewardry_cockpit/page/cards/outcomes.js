@@ -2,17 +2,20 @@
 
 import { h } from "../core/dom.js";
 import { words } from "../core/format.js";
-import { badge } from "../parts/values.js";
+import { badge, prose, stateBadge } from "../parts/values.js";
 import { differenceList } from "./differences.js";
 
 const OUTCOMES = {
   approved: ["Approved", "good"],
   edited: ["Edited", "warn"],
   rejected: ["Rejected", "bad"],
+  given: ["Consent given", "good"],
+  declined: ["Declined", "bad"],
   expired: ["Expired", "bad"],
   landed: ["Recorded as landed", "good"],
   not_landed: ["Recorded as not landed", "warn"],
   acknowledged: ["Acknowledged", "good"],
+  lifted: ["Hold lifted", "neutral"],
   completed: ["Completed", "good"],
   failed: ["Recorded as failed", "bad"],
 };
@@ -21,7 +24,7 @@ export const voter = ({ by, roles }) => (roles.length ? `${by} (${roles.join(", 
 
 /** Its label, its tone, and who made it. `item` is what it closed, if that is known. */
 export function describeDecision({ outcome, by, ballot }, item) {
-  const [label, tone] = OUTCOMES[item?.discrepancy ? "acknowledged" : outcome] ?? [words(outcome), "neutral"];
+  const [label, tone] = OUTCOMES[item?.discrepancy ? "acknowledged" : item?.hold ? "lifted" : outcome] ?? [words(outcome), "neutral"];
   return { label, tone, who: ballot?.votes.length ? ballot.votes.map(voter).join(", ") : by };
 }
 
@@ -37,6 +40,9 @@ export function decisionOutcome(decision, item) {
     decision.outcome === "edited" && h("p.hint", "The edited call has a card of its own, further down."),
   ];
 }
+
+/** For an item that was closed with no decision. */
+export const movedOn = ({ state, reason }) => [h("p", "The task has moved on: ", stateBadge(state)), prose(reason)];
 
 export const markOutcome = ({ right, by, note }) =>
   signed(right ? "Marked right" : "Marked wrong", right ? "good" : "bad", by, note);

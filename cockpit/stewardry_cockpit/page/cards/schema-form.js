@@ -1,138 +1,155 @@
-// Fields for a tool's arguments, from its JSON schema. The server validates; this only gets the types right.
+// A form for a tool's arguments, nested as they are.
+//
+// An editor has a `node`; `read()`, which gives its value, `undefined` if that is left out, or throws a `Mistake`; and
+// `state()`, which `restore` takes. A place is what it edits: the `value`, its `schema`, whether it is `required`, its
+// `label`, its full `name`, its `depth`, and the `root` schema.
 
-import { h } from "../core/dom.js";
-import { asText, parse, parseOr, pretty, same, typeOf } from "../core/json.js";
-import { Mistake, field, select, textarea } from "../parts/forms.js";
+import { fill, h, mount } from "../core/dom.js";
+import { parse, pretty } from "../core/json.js";
+import { holdingMoved } from "../core/steady.js";
+import { Mistake, action } from "../parts/forms.js";
+import { alternatives, hintFor, isNullable, shapeOf } from "./schemas.js";
+import { fixedEditor, jsonEditor, valueEditor } from "./value-editors.js";
 
-const MOST_REFERENCES = 8;
-const BOUNDS = { minimum: "at least", exclusiveMinimum: "over", maximum: "at most", exclusiveMaximum: "under" };
+// Past either of these, a value is edited as JSON.
+const DEEPEST = 6;
+const LONGEST_LIST = 100;
 
-/** The plain schemas that one stands for, with references followed and unions spread out. */
-function alternatives(schema, root, depth = 0) {
-  if (typeOf(schema) !== "object" || depth > MOST_REFERENCES) return [{}];
-  const { $ref, anyOf, oneOf, allOf, ...own } = schema;
-  const target = $ref?.split("/").slice(1).reduce((node, name) => node?.[name], root);
-  const parts = $ref ? [target] : (anyOf ?? oneOf ?? (allOf?.length === 1 ? allOf : null));
-  if (parts) return parts.flatMap((part) => alternatives(part, root, depth + 1)).map((each) => ({ ...each, ...own }));
-  return Array.isArray(own.type) ? own.type.map((type) => ({ ...own, type })) : [own];
+/** A button that changes which fields there are. The form hears of that as it does of typing. */
+function reshaping(label, within, change) {
+  return action(label, () => holdingMoved(() => {
+    change();
+    within.dispatchEvent(new Event("input", { bubbles: true }));
+  }), { tone: "link", "data-key": "reshape" });
 }
 
-function listed(schema) {
-  if ("const" in schema) return [schema.const];
-  return schema.enum ?? { boolean: [true, false], null: [null] }[schema.type];
+function inside({ name, depth, root }, key, rest) {
+  return { label: key, name: depth ? `${name}.${key}` : key, depth: depth + 1, root, ...rest };
 }
 
-function choiceInput(values, value, required) {
-  const offered = [...(required ? [] : [undefined]), ...values];
-  if (!offered.some((each) => same(each, value))) offered.unshift(value);
-  const options = offered.map((each, index) => [index, each === undefined ? "(not set)" : asText(each)]);
-  const control = select({}, options, offered.findIndex((each) => same(each, value)));
-  return { control, read: () => offered[control.selectedIndex] };
+function editorFor(place) {
+  const schemas = alternatives(place.schema, place.root);
+  const tooLarge = place.depth > DEEPEST || (Array.isArray(place.value) && place.value.length > LONGEST_LIST);
+  const shape = !tooLarge && shapeOf(schemas, place.value, place.root);
+  return shape ? groupEditor(place, schemas, shape) : valueEditor(place, schemas);
 }
 
-function textInput(value) {
-  const text = value ?? "";
-  const long = text.length > 60 || /[\r\n]/.test(text);
-  const control = long ? textarea(null, { value: text, rows: 3 }) : h("input", { value: text, dir: "auto" });
-  return { control, read: () => control.value };
-}
-
-/** A decimal may be a number or a string. It stays a string if it was one, as the server would round a number. */
-function numberInput(name, value, types) {
-  const control = h("input", { value: value == null ? "" : asText(value), autocomplete: "off" });
-  const integer = !types.has("number");
-  function read() {
-    const text = control.value.trim();
-    const number = parseOr(text);
-    const valid = typeOf(number) === "number" && (!integer || /^-?\d+$/.test(text));
-    const fragile = !integer && JSON.isRawJSON(number);
-    if (types.has("string") && (!valid || typeof value === "string" || fragile)) return text;
-    if (valid) return number;
-    throw new Mistake(`${name} should be ${integer ? "a whole number" : "a number, such as 12.5"}.`);
-  }
-  return { control, read };
-}
-
-function jsonInput(name, value) {
-  const text = pretty(value) ?? "";
-  const rows = Math.min(text.split("\n").length + 1, 14);
-  const control = textarea(null, { value: text, rows, class: "mono", dir: "ltr", spellcheck: "false" });
-  function read() {
-    try {
-      return parse(control.value);
-    } catch (error) {
-      throw new Mistake(`${name} should be JSON: ${error.message}`);
-    }
-  }
-  return { control, read, kind: "JSON" };
-}
-
-function inputFor(name, schemas, value, required) {
-  if (schemas.every(listed)) return choiceInput(schemas.flatMap(listed), value, required);
-  const types = new Set(schemas.map(({ type }) => type).filter((type) => type !== "null"));
-  const only = (...allowed) => [...types].every((type) => allowed.includes(type));
-  if (only("string") && typeof (value ?? "") === "string") return textInput(value);
-  if (only("string", "number", "integer")) return numberInput(name, value, types);
-  return jsonInput(name, value);
-}
-
-function hintFor(schemas, required, kind) {
-  const bounds = Object.entries(BOUNDS).flatMap(([key, words]) =>
-    schemas.filter((schema) => key in schema).map((schema) => `${words} ${asText(schema[key])}`));
-  const defaulted = schemas.find((schema) => schema.default != null);
-  const terms = [!required && "optional", defaulted && `${asText(defaulted.default)} if not set`, kind, ...bounds];
-  const description = schemas.find((schema) => schema.description)?.description;
-  return [description, terms.filter(Boolean).join(", ")].filter(Boolean).join(" · ");
-}
-
-function argumentField(name, schemas, value, required) {
-  const { control, read, kind } = inputFor(name, schemas, value, required);
-  const nullable = schemas.some(({ type }) => type === "null");
-  const untouched = control.value;
+function objectEditor(place, shape, fixed = []) {
+  const [described, values] = [shape.properties, place.value].map((each) => new Map(Object.entries(each ?? {})));
+  const keys = new Set([...[...described.keys()].filter((key) => !fixed.includes(key)), ...values.keys()]);
+  const parts = new Map([...keys].map((key) => {
+    const [value, schema] = [values.get(key), described.get(key) ?? shape.additionalProperties];
+    const required = shape.required?.includes(key);
+    return [key, fixed.includes(key) ? fixedEditor(key, value) : editorFor(inside(place, key, { value, schema, required }))];
+  }));
+  const editors = [...parts.values()];
+  const inGivenOrder = [...new Set([...values.keys(), ...keys])];
   return {
-    node: field(name, control, hintFor(schemas, required, kind)),
-    read() {
-      // A control changes line endings and the like, so an argument that nobody touched does not pass through it.
-      if (control.value === untouched) return value;
-      if (control.value === "" && nullable) return null;
-      return control.value === "" && !required ? undefined : read();
-    },
-  };
-}
-
-function fixedField(name, value) {
-  const control = h("input", { value: asText(value), readonly: true });
-  return { node: field(name, control, "The runtime sets this."), read: () => value };
-}
-
-function wholeEditor(given) {
-  const { control, read } = jsonInput("The arguments", given);
-  return {
-    fields: field("Arguments", control, "JSON"),
-    read() {
-      const edited = read();
-      if (typeOf(edited) !== "object") throw new Mistake("The arguments should be a JSON object.");
-      return edited;
-    },
-  };
-}
-
-/** `read` gives all of the arguments, or throws a `Mistake`. Without a tool's properties, they are edited as JSON. */
-export function argumentsEditor(tool, given) {
-  const [schema, ...others] = alternatives(tool?.parameters, tool?.parameters);
-  const properties = new Map(Object.entries(schema.properties ?? {}));
-  if (others.length || !properties.size) return wholeEditor(given);
-
-  const values = new Map(Object.entries(given));
-  const names = new Set([...[...properties.keys()].filter((name) => !tool.fixed.includes(name)), ...values.keys()]);
-  const fields = [...names].map((name) => {
-    if (tool.fixed.includes(name)) return [name, fixedField(name, values.get(name))];
-    const schemas = alternatives(properties.get(name), tool.parameters);
-    return [name, argumentField(name, schemas, values.get(name), schema.required?.includes(name))];
-  });
-  return {
-    fields: fields.map(([, { node }]) => node),
+    node: h("div.editor", editors.map(({ node }) => node)),
     read: () =>
-      Object.fromEntries(fields.map(([name, { read }]) => [name, read()]).filter(([, value]) => value !== undefined)),
+      Object.fromEntries(inGivenOrder.map((key) => [key, parts.get(key).read()]).filter(([, each]) => each !== undefined)),
+    state: () => editors.map((editor) => editor.state()),
+    restore: (states) => editors.forEach((editor, index) => editor.restore(states[index])),
+  };
+}
+
+/** A row keeps the number that it had in the call, so removing one renames no other. */
+function listEditor(place, shape) {
+  const given = place.value ?? [];
+  const rows = new Map();
+  const list = h("div.stack");
+  const node = h("div.stack", list);
+
+  function add(index) {
+    const schema = shape.prefixItems?.[index] ?? shape.items;
+    const { name, ...rest } = inside(place, index, { value: given[index], schema, required: true });
+    const editor = editorFor({ ...rest, name, label: name });
+    const row = h("div.entry", editor.node, h("div.row", reshaping(`Remove ${name}`, node, () => {
+      rows.delete(index);
+      row.remove();
+      node.closest("form").focus({ preventScroll: true });
+    })));
+    rows.set(index, editor);
+    list.append(row);
+    return editor;
+  }
+
+  function read([index, editor]) {
+    const value = editor.read();
+    if (value === undefined) throw new Mistake(`${place.name}.${index} is empty. Fill it in, or remove it.`);
+    return value;
+  }
+
+  const addNew = () => add(Math.max(given.length - 1, ...rows.keys()) + 1).node.querySelector("[id^=field]")?.focus();
+  node.append(h("div.row", reshaping(`Add to ${place.name}`, node, addNew)));
+  given.forEach((_, index) => add(index));
+  return {
+    node,
+    read: () => [...rows].map(read),
+    state: () => [...rows].map(([index, editor]) => [index, editor.state()]),
+    restore(states) {
+      rows.clear();
+      list.replaceChildren();
+      for (const [index, state] of states) add(index).restore(state);
+    },
+  };
+}
+
+/** An object or a list. One that the call leaves out has no fields, and stays out, until it is asked for. */
+function groupEditor(place, schemas, shape) {
+  const { label, name, value, required } = place;
+  const nullable = isNullable(schemas);
+  const [content, controls, hint] = [h("div"), h("div.row"), hintFor(schemas, required)];
+  const node = h("fieldset.group", h("legend", label), hint && h("p.hint", hint), content);
+  const optional = nullable || !required;
+  let [inner, present] = [null, false];
+
+  function show(wanted) {
+    present = wanted;
+    if (present) inner ??= (shape.type === "array" ? listEditor : objectEditor)(place, shape);
+    mount(content, present && inner.node);
+    const away = nullable && value !== undefined ? `Set ${name} to null` : `Leave out ${name}`;
+    fill(controls, reshaping(present ? away : `Fill in ${name}`, node, () => show(!present)));
+  }
+
+  show(value != null || !optional);
+  if (optional) node.append(controls);
+  return {
+    node,
+    read: () => (present ? inner.read() : nullable && value !== undefined ? null : undefined),
+    state: () => (present ? inner.state() : null),
+    restore(state) {
+      show(state !== null);
+      if (present) inner.restore(state);
+    },
+  };
+}
+
+/** The editor of all the arguments. It can change to JSON and back, for what fields cannot say, such as a new key. */
+export function argumentsEditor(tool, given) {
+  const root = tool?.parameters;
+  const [content, controls] = [h("div"), h("div.row")];
+  const node = h("div.stack.tight", content, controls);
+  let shown;
+
+  function show(value, asJson) {
+    const shape = shapeOf(alternatives(root, root), value, root);
+    const editor = shape && !asJson ? objectEditor({ value, root, depth: 0 }, shape, tool?.fixed) : jsonEditor(value);
+    shown = { value, asJson, editor };
+    mount(content, editor.node);
+    fill(controls, shape && reshaping(asJson ? "Edit as fields" : "Edit as JSON", node, () => show(editor.read(), !asJson)));
+  }
+
+  show(given, false);
+  const basis = JSON.stringify([tool, given]);
+  return {
+    node,
+    read: () => shown.editor.read(),
+    state: () => ({ basis, value: pretty(shown.value), asJson: shown.asJson, inner: shown.editor.state() }),
+    restore(state) {
+      if (state.basis !== basis) return; // It was typed over other arguments, or under another schema.
+      show(parse(state.value), state.asJson);
+      shown.editor.restore(state.inner);
+    },
   };
 }

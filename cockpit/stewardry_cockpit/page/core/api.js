@@ -1,47 +1,45 @@
 // Calls to the cockpit's API. Paths are relative, so a proxy may serve the page under a prefix.
 
+import { discardAllDrafts } from "./drafts.js";
+import { ApiError, errorFor, sessionEnded, withDoubt } from "./errors.js";
 import { parseOr, parseResponse } from "./json.js";
 import { queryString } from "./router.js";
 import { session } from "./session.js";
 
 const PATIENCE_MS = 45_000;
+const UPLOAD_PATIENCE_MS = 300_000;
 
 /**
- * `changed`: this page has changed something. `unknown`: the server no longer knows who we are. `replaced`: someone
- * else has signed in, in another tab.
+ * `changed`: this page has changed something. `unknown`: the server no longer knows who we are, and `detail` is the
+ * error. `replaced`: someone else has signed in, in another tab.
  */
 export const news = new EventTarget();
 
-export class ApiError extends Error {
-  constructor(status, message, code) {
-    super(message);
-    this.status = status;
-    this.code = code;
-    this.passing = status === 0 || status === 429 || status >= 500;
-  }
-}
+export { ApiError };
 
-const unreachable = () => Promise.reject(new ApiError(0, "The cockpit cannot be reached."));
+const unreachable = () => Promise.reject(errorFor(0));
 
 export async function request(url, { method = "GET", body, headers, signal = AbortSignal.timeout(PATIENCE_MS) } = {}) {
   const { me } = session;
   const response = await fetch(url, {
     method,
     signal,
-    body: body && JSON.stringify(body),
+    body: body instanceof Blob ? body : body && JSON.stringify(body),
     headers: {
       "X-Stewardry-Page": "1",
       // All tabs share one cookie, so the server is told whose name this one shows.
-      ...(me && { "Stewardry-As": encodeURIComponent(me.name) }),
-      ...(body && { "Content-Type": "application/json" }),
+      ...(me && { "Stewardry-As": encodeURIComponent(me.name), "Stewardry-As-Tenant": me.tenant ?? "" }),
+      ...(body && { "Content-Type": body instanceof Blob ? "application/octet-stream" : "application/json" }),
       ...headers,
     },
   }).catch(unreachable);
   if (response.ok) return response;
-  const { detail, code } = parseOr(await response.text().catch(unreachable)) ?? {};
-  if (code === "signed_in_as_other" && me === session.me) news.dispatchEvent(new Event("replaced"));
-  if (response.status === 401 && url.startsWith("api/")) news.dispatchEvent(new Event("unknown"));
-  throw new ApiError(response.status, detail ?? `The cockpit answered with status ${response.status}.`, code);
+  const error = errorFor(response.status, parseOr(await response.text().catch(unreachable)) ?? {});
+  if (error.code === "signed_in_as_other" && me === session.me) news.dispatchEvent(new Event("replaced"));
+  if (response.status !== 401 || !url.startsWith("api/") || !me) throw error;
+  const ended = sessionEnded(method !== "GET");
+  news.dispatchEvent(new CustomEvent("unknown", { detail: ended }));
+  throw ended;
 }
 
 export async function signIn(token) {
@@ -50,7 +48,7 @@ export async function signIn(token) {
   session.me = await response.json();
 }
 
-export const signOut = () => request("auth/session", { method: "DELETE" });
+export const signOut = () => request("auth/session", { method: "DELETE" }).then(discardAllDrafts);
 
 export const address = (path, query) => `api/v1${path}${queryString(query)}`;
 export const taskPath = (id, ...rest) => ["/tasks", ...[id, ...rest].map(encodeURIComponent)].join("/");
@@ -62,6 +60,8 @@ export const get = async (path, query) => read(await request(address(path, query
 async function change(method, path, body) {
   try {
     return await read(await request(address(path), { method, body }));
+  } catch (error) {
+    throw body?.dry_run ? error : withDoubt(error);
   } finally {
     // A refusal is news too: it often means that what is on screen is out of date.
     setTimeout(() => news.dispatchEvent(new Event("changed")));
@@ -69,7 +69,12 @@ async function change(method, path, body) {
 }
 
 export const post = (path, body = {}) => change("POST", path, body);
-export const remove = (path) => change("DELETE", path);
+export const remove = (path, query) => change("DELETE", path + queryString(query));
+
+export async function upload(file) {
+  const signal = AbortSignal.timeout(UPLOAD_PATIENCE_MS);
+  return read(await request(address("/attachments", { name: file.name }), { method: "POST", body: file, signal }));
+}
 
 /** The first `count` pages of a list, as one. */
 export async function getPages(path, query, count) {

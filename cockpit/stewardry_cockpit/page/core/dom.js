@@ -1,5 +1,7 @@
 // Every string on the page becomes a node here, so none can be markup, and none can hide a character.
 
+import { describe, identity, patch } from "./patch.js";
+
 const UNSEEN = /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2000-\u200a\u205f\u2800]/u;
 // Emoji and some scripts cannot be written without a joiner or a variation selector.
 const NEEDED = /(?<=\p{Extended_Pictographic})\ufe0f|(?<=\P{ASCII})(?<![\u200c\u200d])[\u200c\u200d](?=\P{ASCII})/u;
@@ -11,29 +13,20 @@ const codeOf = (character) => `U+${character.codePointAt(0).toString(16).toUpper
 export const spelt = (text) => text.replace(DISGUISE, (character) => `[${codeOf(character)}]`);
 
 function nodesOf(children) {
-  const nodes = new DocumentFragment();
-  for (const child of children.flat(Infinity)) {
-    if (child instanceof Node) nodes.append(child);
-    else if (child || child === 0) {
-      for (const [index, part] of String(child).split(DISGUISE).entries()) {
-        nodes.append(index % 2 ? h("span.unseen", { title: "An invisible character" }, codeOf(part)) : part);
-      }
-    }
-  }
-  return nodes;
+  return children.flat(Infinity).flatMap((child) => {
+    if (child instanceof Node) return child;
+    if (!child && child !== 0) return [];
+    return String(child).split(DISGUISE).map((part, index) =>
+      (index % 2 ? h("span.unseen", { title: "An invisible character" }, codeOf(part)) : new Text(part)));
+  });
 }
 
 function build(create, selector, rest) {
   const [tag, ...classes] = selector.split(".");
   const element = create(tag);
   if (classes.length) element.classList.add(...classes);
-  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "value" && tag === "textarea") element.value = value;
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
-  }
-  element.append(nodesOf(rest));
+  describe(element, selector, rest[0]?.constructor === Object ? rest.shift() : {});
+  for (const node of nodesOf(rest)) element.append(node);
   return element;
 }
 
@@ -43,20 +36,25 @@ export const h = (selector, ...rest) => build((tag) => document.createElement(ta
 export const svg = (selector, ...rest) =>
   build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
 
-const identity = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
-
-/** Replaces the children. If one of them had the focus, its successor gets it. */
+/**
+ * Redraws the children in place: an element on screen stays, and takes the text, attributes and listeners of the new
+ * one that is like it. So keep no reference to a new one; `mount` is for that. Forms and fields are replaced, and a
+ * node that is already a child is left alone. If the focus is lost all the same, the nearest thing to it gets it.
+ */
 export function fill(parent, ...children) {
   const focused = document.activeElement;
   const hadFocus = focused !== parent && parent.contains(focused);
-  parent.replaceChildren(nodesOf(children));
-  if (hadFocus) {
+  patch(parent, nodesOf(children));
+  if (hadFocus && (document.activeElement !== focused || focused.disabled)) {
     const successor = [...parent.querySelectorAll(`${focused.localName}:not(:disabled)`)]
       .find((each) => identity(each) === identity(focused));
     (successor ?? parent.closest("[tabindex]"))?.focus({ preventScroll: true });
   }
   return parent;
 }
+
+/** Puts these very nodes in place of the children. It is for a view, or any part that goes on to change its own nodes. */
+export const mount = (parent, ...children) => fill(fill(parent), children);
 
 /** `crypto.randomUUID` is missing on plain HTTP. */
 export function randomId() {

@@ -20,10 +20,16 @@ export const compact = numbers({ notation: "compact", maximumFractionDigits: 1 }
 export const percent = numbers({ style: "percent", maximumFractionDigits: 1 });
 const cents = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const fractions = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+const tiny = numbers({ maximumSignificantDigits: 2 });
 /** With no symbol: the currency is that of the agent's prices. */
-export const money = (value) => (value < 1 ? fractions : cents)(value);
+export const money = (value) => (value > 0 && value < 0.0001 ? tiny : value < 1 ? fractions : cents)(value);
+/** Of a task's usage, or of statistics. A request whose model has no price is not in `cost`. */
+export function knownCost({ cost, unpriced_requests: unpriced }) {
+  return cost === null ? "unknown" : `${unpriced ? "at least " : ""}${money(cost)}`;
+}
 
 export const dateTime = moments({ dateStyle: "medium", timeStyle: "short" });
+export const date = moments({ dateStyle: "medium" });
 export const clock = moments({ timeStyle: "medium", hourCycle: "h23" });
 export const utcDay = moments({ month: "short", day: "numeric", timeZone: "UTC" });
 

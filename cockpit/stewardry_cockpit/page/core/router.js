@@ -25,6 +25,6 @@ export function here() {
 }
 
 /** Changes the address without a visit, and leaves no entry in the history. */
-export const replace = (place) => history.replaceState(null, "", place);
+export const replace = (place) => history.replaceState(history.state, "", place);
 
 export const go = (place) => location.assign(place);

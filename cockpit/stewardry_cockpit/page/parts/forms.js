@@ -2,12 +2,17 @@
 
 import { ApiError } from "../core/api.js";
 import { fill, h, randomId, spelt } from "../core/dom.js";
+import { complaints } from "../core/errors.js";
+import { words } from "../core/format.js";
 import { isReadable, steadily } from "../core/steady.js";
+import { FormDraft } from "./form-draft.js";
 import { icon } from "./icons.js";
-import { notice, toast } from "./states.js";
+import { errorNotice, toast } from "./states.js";
 
-/** What was typed cannot be sent. */
-export class Mistake extends Error {}
+/** What was typed cannot be sent. With a `control`, that is already said beside it. */
+export class Mistake extends Error {
+  control = null;
+}
 
 export function field(label, control, hint) {
   control.id = `field-${randomId()}`;
@@ -37,7 +42,9 @@ export async function attempt(control, work, slot) {
     await work();
   } catch (error) {
     if (!(error instanceof ApiError || error instanceof Mistake)) throw error;
-    if (slot?.isConnected) steadily(() => fill(slot, notice("bad", error.message)));
+    if (error.code === "session_ended") return;
+    if (error.control) return error.control.focus();
+    if (slot?.isConnected) steadily(() => fill(slot, errorNotice(error)));
     if (!slot || !isReadable(slot)) toast(error.message);
   } finally {
     control.ariaBusy = null;
@@ -46,18 +53,64 @@ export async function attempt(control, work, slot) {
 
 export const action = (label, work, options) => button(label, (event) => attempt(event.currentTarget, work), options);
 
-/** `send` gets the named fields that are filled in, and an id that stays the same until something else is typed. */
-export function form({ fields, submit, tone = "primary", send, cancel, cancelLabel = "Cancel" }) {
-  let once = randomId();
+/** Marks the fields that the server found wrong, and returns a `Mistake` that calls them by their labels. */
+function pointOut(node, fields) {
+  const controlOf = (key) => node.elements.namedItem(key.split(/[.[]/)[0]);
+  const wrong = Object.keys(fields).map(controlOf).filter(Boolean);
+  for (const control of wrong) {
+    control.ariaInvalid = "true";
+    control.closest("details")?.setAttribute("open", "");
+  }
+  wrong[0]?.focus();
+  return new Mistake(complaints(fields, (key) => `“${controlOf(key)?.labels[0]?.textContent ?? words(key)}”`));
+}
+
+/**
+ * `send` gets the named fields that are filled in, and an id that stays the same until something else is typed. With
+ * `draft`, a key, what is typed is kept until it is sent or discarded; `editor` is as for `FormDraft`.
+ */
+export function form({ fields, submit, tone = "primary", send, cancel, cancelLabel = "Cancel", draft, editor }) {
   const refusal = h("div");
-  const node = h("form.stack", { tabindex: -1, oninput: () => (once = randomId()), onsubmit, onkeydown },
+  const node = h("form.stack", { tabindex: -1, oninput, onsubmit, onkeydown },
     fields, refusal,
     h("div.row", h(`button.button.${tone}`, submit), cancel && button(cancelLabel, cancel, { tone: "quiet" })));
+  const kept = draft ? new FormDraft(node, draft, editor) : null;
+  const restored = kept?.restore();
+  let once = restored?.id ?? randomId();
+  if (restored) offerToDiscard();
+
+  function offerToDiscard() {
+    const said = `Your draft is restored${restored.hadFiles ? ", without its files. Choose them again" : ""}.`;
+    const row = h("div.row.restored", h("p.hint", said), button("Discard draft", () => steadily(() => {
+      kept.reset();
+      once = randomId();
+      delete node.dataset.touched;
+      node.focus({ preventScroll: true });
+      row.remove();
+    }), { tone: "link" }));
+    node.dataset.touched = "yes";
+    node.prepend(row);
+  }
+
+  function oninput({ target }) {
+    once = randomId();
+    node.dataset.touched = "yes";
+    if (target.name) target.ariaInvalid = null; // An editor's fields have no names, and check themselves.
+    kept?.save(once);
+  }
 
   function onsubmit(event) {
     event.preventDefault();
     const values = Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim()));
-    attempt(node, () => send(values, once), refusal);
+    attempt(node, async () => {
+      try {
+        await send(values, once);
+      } catch (error) {
+        throw error.fields ? pointOut(node, error.fields) : error;
+      }
+      kept?.discard();
+      delete node.dataset.touched;
+    }, refusal);
   }
 
   function onkeydown(event) {

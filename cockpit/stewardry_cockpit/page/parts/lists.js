@@ -1,10 +1,11 @@
 // Filters that live in the address, and lists that come in pages.
 
 import { get, getPages } from "../core/api.js";
-import { fill, h } from "../core/dom.js";
+import { h, mount } from "../core/dom.js";
+import { place } from "../core/place.js";
 import { link, replace } from "../core/router.js";
 import { button, option, select } from "./forms.js";
-import { live } from "./states.js";
+import { live, notice } from "./states.js";
 
 const TYPING_MS = 250;
 
@@ -19,17 +20,25 @@ export function agentChoice(query) {
   return node;
 }
 
+/** A notice for each filter in the address that its control cannot hold. */
+function leftOut(bar, query) {
+  return [...bar.elements].filter(({ name, value }) => query[name] && query[name] !== value).map((control) => {
+    const wanted = control.type === "date" ? "a day such as 2030-01-31" : "one of its choices";
+    return notice("warn", `The filter ${control.name}=${query[control.name]} in the address is left out, since it is not ${wanted}.`);
+  });
+}
+
 /** `show(filters, signal)` makes the results, anew whenever a filter changes. */
-export function filtered({ view, signal }, controls, show) {
+export function filtered({ view, query, signal }, controls, show) {
   const results = h("div.stack");
-  const bar = h("form.filters", { role: "search", oninput, onsubmit: (event) => event.preventDefault() }, controls);
+  const bar = h("form.filters", { role: "search", oninput, onsubmit: (event) => event.preventDefault(), onkeydown }, controls);
   const chosen = () => Object.fromEntries([...new FormData(bar)].filter(([, value]) => value));
   let showing, typing;
 
-  function draw() {
+  function draw(warnings) {
     showing?.abort();
     showing = new AbortController();
-    fill(results, show(chosen(), AbortSignal.any([signal, showing.signal])));
+    mount(results, warnings, show(chosen(), AbortSignal.any([signal, showing.signal])));
   }
 
   function oninput({ target }) {
@@ -37,23 +46,28 @@ export function filtered({ view, signal }, controls, show) {
     typing = setTimeout(() => {
       if (signal.aborted) return;
       replace(link(view, { query: chosen() }));
+      place.pages = 1;
       draw();
     }, target.type === "search" ? TYPING_MS : 0);
   }
 
-  draw();
+  /** Enter leaves the box, so that keys move through what was found. */
+  function onkeydown({ key, target, isComposing }) {
+    if (key === "Enter" && !isComposing && target.type === "search") bar.closest("main").focus({ preventScroll: true });
+  }
+
+  draw(leftOut(bar, query));
   return { bar, results };
 }
 
 export function paged(signal, { path, query, every, draw }) {
-  let pages = 1;
   const more = button("Show more", () => {
-    pages += 1;
+    place.pages += 1;
     list.refresh();
   }, { hidden: true });
   const list = live(signal, {
     every,
-    load: () => getPages(path, query, pages),
+    load: () => getPages(path, query, place.pages),
     draw(page) {
       more.hidden = !page.more;
       return draw(page.items);

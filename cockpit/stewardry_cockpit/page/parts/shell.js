@@ -1,10 +1,11 @@
 // What is around every view: the navigation, the inbox's count, the emergency stop and the account.
 
 import { get, signOut } from "../core/api.js";
-import { fill, h, spelt } from "../core/dom.js";
+import { h, mount, spelt } from "../core/dom.js";
+import { keepPlace } from "../core/place.js";
 import { repeat } from "../core/polling.js";
 import { link } from "../core/router.js";
-import { isAdmin, isOperator, session } from "../core/session.js";
+import { isAdmin, isOperator, readsAll, session } from "../core/session.js";
 import { action, button } from "./forms.js";
 import { icon } from "./icons.js";
 import { toast } from "./states.js";
@@ -27,9 +28,9 @@ function switchTheme() {
 }
 
 function account(signedOut) {
-  const { name, roles } = session.me;
+  const { name, roles, tenant } = session.me;
   return h("div.account",
-    h("div.who", h("strong", { title: name }, name), h("span.faint", roles.join(", "))),
+    h("div.who", h("strong", { title: name }, name), h("span.faint", roles.join(", "), tenant && ` in ${tenant}`)),
     button("Switch theme", switchTheme, { tone: "bare", symbol: "theme", title: "Switch theme" }),
     action("Sign out", () => signOut().then(signedOut), { tone: "bare", symbol: "leave", title: "Sign out" }));
 }
@@ -42,10 +43,14 @@ export function shell(app, signedOut) {
   const nav = h("nav", { "aria-label": "Main" },
     entry("inbox", "Inbox", "inbox", count),
     entry("tasks", "Tasks", "list"),
+    entry("writes", "Writes", "file"),
     entry("overview", "Overview", "chart"),
     entry("shadow", "Shadow", "eye"),
     entry("events", "Events", "bolt"),
-    isAdmin() && entry("tokens", "Tokens", "key"));
+    readsAll() && entry("audit", "Audit", "check"),
+    entry("consents", "Consents", "person"),
+    isAdmin() && entry("tokens", "Tokens", "key"),
+    isAdmin() && entry("credentials", "Credentials", "shield"));
   let title = "";
 
   function retitle() {
@@ -59,7 +64,7 @@ export function shell(app, signedOut) {
     retitle();
   }, { whileHidden: true });
 
-  fill(app, h("div.shell",
+  mount(app, h("div.shell",
     button("Skip to content", () => main.focus(), { tone: "skip" }),
     h("header.sidebar",
       brand(),
@@ -71,10 +76,12 @@ export function shell(app, signedOut) {
 
   return {
     close: () => open.abort(),
-    show(view, name, content) {
+    show(view, name, content, signal) {
       for (const each of nav.children) each.ariaCurrent = each.hash === link(view) ? "page" : null;
-      fill(main, content);
-      scrollTo(0, 0);
+      const current = nav.querySelector("[aria-current]");
+      if (current) nav.scrollLeft = current.offsetLeft - (nav.clientWidth - current.offsetWidth) / 2;
+      mount(main, content);
+      keepPlace(main, signal);
       if (title) (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
       title = name;
       retitle();

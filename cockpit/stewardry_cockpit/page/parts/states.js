@@ -12,6 +12,10 @@ export const notice = (tone, ...text) =>
   h(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, icon(tone === "good" ? "check" : "alert"),
     h("div", text));
 
+/** The server's own text, if the error has other words for people, is there for whoever runs the servers. */
+export const errorNotice = ({ message, detail }, retrying = false) =>
+  notice("bad", message, retrying && " Trying again…", detail && h("details", h("summary", "Details"), detail));
+
 export const empty = (symbol, title, ...text) => h("div.empty", icon(symbol), h("h2", title), h("p", text));
 
 export const loading = () => h("div.loading", { role: "img", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
@@ -31,8 +35,8 @@ export function toast(...text) {
 
 /** Shows an error, or with null takes it away. The same error again is not announced again. */
 export function showTrouble(slot, error) {
-  const text = error ? error.message + (error.passing ? " Trying again…" : "") : "";
-  if (text !== slot.textContent) steadily(() => fill(slot, text && notice("bad", text)));
+  const shown = error && errorNotice(error, error.passing);
+  if ((shown?.textContent ?? "") !== slot.textContent) steadily(() => fill(slot, shown));
 }
 
 /** A region that keeps itself up to date. Through an outage it keeps what it last had, under the reason. */
@@ -48,10 +52,7 @@ export function live(signal, { every, load, draw }) {
       const fresh = JSON.stringify(data);
       if (fresh === drawn) return;
       drawn = fresh;
-      steadily(() => {
-        const view = draw(data);
-        if (view !== content.firstChild) fill(content, view);
-      });
+      steadily(() => fill(content, draw(data)));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       showTrouble(trouble, error);

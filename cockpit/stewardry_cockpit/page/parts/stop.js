@@ -6,13 +6,14 @@ import { ago, plural } from "../core/format.js";
 import { same } from "../core/json.js";
 import { repeat } from "../core/polling.js";
 import { taskLink } from "../core/router.js";
-import { isOperator } from "../core/session.js";
+import { isOperator, isPlatform } from "../core/session.js";
 import { steadily } from "../core/steady.js";
 import { ask, openDialog } from "./dialogs.js";
 import { button, field, textarea } from "./forms.js";
 import { icon } from "./icons.js";
 import { agentChoice } from "./lists.js";
 import { notice, toast } from "./states.js";
+import { tenantChoice } from "./tenants.js";
 import { code, whole } from "./values.js";
 
 const EVERY_AGENT = "*";
@@ -31,30 +32,32 @@ function askToStop() {
     fields: [
       h("p", "No write starts until the stop is lifted. Tasks keep their place, and then go on by themselves."),
       field("Stop", agentChoice({})),
-      field("Note", textarea("note"), "Everyone who opens the cockpit sees it."),
+      tenantChoice({}),
+      field("Note", textarea("note"), "It is shown in the cockpit and on the tasks that are held."),
     ],
     submit: "Stop now",
     tone: "danger",
     async send(values) {
-      const { in_flight: writes } = await post("/halt", values);
+      const { in_flight: writes, warning } = await post("/halt", values);
       if (writes.length) showInFlight(writes);
-      else toast("Stopped. No write was in flight.");
+      else toast(warning ?? "Stopped. No write was in flight.");
     },
   });
 }
 
+const forWhom = (tenant) => (tenant && isPlatform() ? ` for ${tenant}` : "");
 const stopLine = ({ by, note, at }) => ["by ", h("bdi", by), ", ", ago(at), note && [": ", h("bdi", note)]];
 
 /** The server refuses it if there has been another stop since those that it lists. */
-function askToLift(agent, stops) {
+function askToLift(agent, tenant, stops) {
   ask("Lift the stop", {
     fields: [
       stops.map((stop) => notice("warn", "Stopped ", stopLine(stop))),
-      h("p", `The tasks of ${agent ?? "all agents"} go on, and send the writes that were held.`),
+      h("p", `The tasks of ${agent ?? "all agents"}${forWhom(tenant)} go on, and send the writes that were held.`),
     ],
     submit: "Lift",
     async send() {
-      const { resumed } = await post("/lift", { agent, seen: stops.at(-1).at });
+      const { resumed } = await post("/lift", { agent, tenant, seen: stops.at(-1).at });
       toast(`Lifted. ${plural(resumed.length, "task")} resumed.`);
     },
   });
@@ -62,14 +65,17 @@ function askToLift(agent, stops) {
 
 export const stopButton = () => button("Emergency stop", askToStop, { tone: "stop", symbol: "stop" });
 
-function haltRow({ agent, stops }) {
+function haltRow({ agent, stops, tenant, warning }) {
   const [first, ...later] = stops;
   const one = agent === EVERY_AGENT ? undefined : agent;
+  const mayLift = isPlatform() || (tenant && !stops.some((stop) => stop.by_platform));
   return h("div.halt", icon("stop"),
     h("div",
-      h("p", h("strong", one ? `${one} is stopped ` : "All agents are stopped "), stopLine(first)),
-      later.map((stop) => h("p", h("strong", "Stopped again "), stopLine(stop)))),
-    isOperator() && button("Lift…", () => askToLift(one, stops), { "data-key": agent }));
+      h("p", h("strong", `${one ? `${one} is` : "All agents are"} stopped${forWhom(tenant)} `), stopLine(first)),
+      later.map((stop) => h("p", h("strong", "Stopped again "), stopLine(stop))),
+      warning && h("p", h("strong", warning)),
+      !mayLift && h("p", "Only the platform’s staff can lift it.")),
+    isOperator() && mayLift && button("Lift…", () => askToLift(one, tenant, stops), { "data-key": agent + forWhom(tenant) }));
 }
 
 export function haltBanner(signal) {

@@ -42,14 +42,20 @@ export function whole(value, depth = 0) {
   const entries = ["object", "array"].includes(typeOf(value)) ? Object.entries(value) : [];
   if (!entries.length) return scalar(value);
   if (depth === DEEPEST) return [jsonBlock(value), mixedAlphabets(asText(value))];
-  return h("dl.data", entries.map(([name, part]) => h("div", h("dt", name), h("dd", whole(part, depth + 1)))));
+  return h(Array.isArray(value) ? "dl.data.indexed" : "dl.data", entries.map(([name, part]) => h("div", h("dt", name), h("dd", whole(part, depth + 1)))));
+}
+
+/** An object's entries, with what is nested in it under paths such as `lines.0.sku`. A list of plain values stays whole. */
+export function byPath(value, prefix = "") {
+  const nests = (part) => (Array.isArray(part) ? part.some(nests) : typeOf(part) === "object" && Object.keys(part).length > 0);
+  return Object.entries(value).flatMap(([name, part]) => (nests(part) ? byPath(part, `${prefix}${name}.`) : [[prefix + name, part]]));
 }
 
 /** A line or two, for where the whole is a click away. */
-export function glimpse(value, limit = 280) {
+export function glimpse(value, limit = 280, entriesOf = Object.entries) {
   if (typeOf(value) !== "object") return h("p.glimpse", cut(asText(value), limit));
   const pairs = [];
-  for (const [name, part] of Object.entries(value)) {
+  for (const [name, part] of entriesOf(value)) {
     const text = limit > 0 && cut(asText(part), limit);
     pairs.push(text === false ? "…" : [h("span", h("bdi.faint", cut(name, 80), ": "), h("bdi", text)), " "]);
     if (text === false) break;

@@ -1,55 +1,19 @@
 // What an operator can do to a task as a whole.
 
+import { approvedWrites, unsent } from "../cards/activity.js";
 import { finishForm, messageForm, resumeForm } from "../cards/choices.js";
 import { describeItem } from "../cards/items.js";
 import { Messages } from "../cards/messages.js";
 import { QUEUED, sendAnswer } from "../cards/sending.js";
 import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { plural } from "../core/format.js";
-import { same } from "../core/json.js";
-import { go, taskLink } from "../core/router.js";
 import { isOperator, mayAnswer } from "../core/session.js";
-import { ask, inspect } from "../parts/dialogs.js";
-import { Mistake, action, button, field, form, textarea } from "../parts/forms.js";
-import { notice, toast } from "../parts/states.js";
-import { badge, code, panel, prose, stateBadge, whole } from "../parts/values.js";
-
-export const isClosed = ({ state }) => ["completed", "failed", "cancelled"].includes(state);
-
-function reversal({ task, step, tool, arguments: given, compensation, obstacle, takes, asks }) {
-  return h("div.stack.tight",
-    h("p", code(tool), ` in step ${step} `, task && ["of the sub-task ", code(task), " "],
-      compensation ? badge(`Undone by ${compensation}`, "good") : badge("Cannot be undone", "warn")),
-    asks && h("p.faint", `It waits in the inbox for ${takes}.`),
-    obstacle && h("div.faint", prose(obstacle)),
-    h("div.arguments", whole(given)));
-}
-
-function previewUndo(id) {
-  const path = taskPath(id, "undo");
-  inspect("Undo this task", async (close) => {
-    const { writes, refusal } = await post(path, { dry_run: true });
-    if (refusal) return [notice("warn", refusal), writes.map(reversal)];
-    const possible = writes.filter((write) => write.compensation).length;
-    if (!possible) return [notice("neutral", "This task has no write that can be undone."), writes.map(reversal)];
-    return form({
-      fields: [h("p", "A new task runs these compensations, the latest write first."), writes.map(reversal)],
-      submit: `Undo ${plural(possible, "write")}`,
-      tone: "danger",
-      cancel: close,
-      async send() {
-        if (!same(writes, (await post(path, { dry_run: true })).writes)) {
-          throw new Mistake("Nothing was undone: what can be undone has changed. Close this, and open it again.");
-        }
-        const { task } = await post(path);
-        close();
-        if (task) go(taskLink(task));
-        else toast("Nothing is left to undo.");
-      },
-    });
-  }, "narrow");
-}
+import { ask, openDialog } from "../parts/dialogs.js";
+import { action, button, field, textarea } from "../parts/forms.js";
+import { toast } from "../parts/states.js";
+import { badge, panel, stateBadge } from "../parts/values.js";
+import { isClosed } from "./status.js";
+import { previewUndo } from "./undo.js";
 
 /** `makeForm(send)` gives its form. It shows the item that it answers, if any, and is refused once that has closed. */
 function askToAnswer(task, title, makeForm, item) {
@@ -60,8 +24,9 @@ function askToAnswer(task, title, makeForm, item) {
       : (await post(taskPath(task.id, signal), body)).delivery;
     toast(delivery === "queued" ? QUEUED : done);
   });
+  const draft = [task.key, item?.id, title].join(" ");
   if (item) messages.show(entry);
-  ask(title, { fields: [item ? recap(item, messages) : h("p", stateBadge(task.state)), fields], ...rest });
+  ask(title, { fields: [item ? recap(item, messages) : h("p", stateBadge(task.state)), fields], draft, ...rest });
 }
 
 function recap(item, messages) {
@@ -69,9 +34,10 @@ function recap(item, messages) {
   return h("div.stack.tight.recap", h("p", badge(kind, tone), " ", h("strong", title)), body, messages.node);
 }
 
-export function taskControls(task) {
+export function taskControls(task, writes) {
   if (isClosed(task)) {
-    return mayAnswer() && !task.terms.undoes && button("Undo…", () => previewUndo(task.id), { symbol: "undo" });
+    const undoable = !task.terms.undoes && writes.some((write) => write.undoable);
+    return mayAnswer() && undoable && button("Undo…", () => previewUndo(task.id), { symbol: "undo" });
   }
   if (!isOperator()) return null;
 
@@ -81,22 +47,43 @@ export function taskControls(task) {
     submit: "Pause task",
     send: ({ note }) => send("pause", { note }, "The task pauses before its next step."),
   });
+  const approved = writes.filter(({ status }) => status === "approved");
+  const approvals = task.pending.filter(({ kind }) => kind === "approval");
+  const handover = task.pending.find((item) => item.kind === "handover" && !item.hold && !item.stalled);
+  const question = task.pending.find(({ kind }) => kind === "question");
+  const undecided = () => unsent("These wait for approval, and will never run:", approvals);
+  const finishing = (send) => {
+    const { fields, ...rest } = finishForm(send);
+    return { fields: [undecided(), fields], ...rest };
+  };
+  const finish = approved.length
+    ? () => openDialog("This task cannot be finished yet", [approvedWrites(approved), h("p", "To drop that, cancel the task.")])
+    : answer("Finish this task", finishing, handover ?? question ?? approvals[0]);
+  const resuming = (send) => {
+    const held = task.pending.some((item) => ["handover", "unknown_outcome"].includes(item.kind) && item !== handover);
+    const { fields, ...rest } =
+      resumeForm((signal, body, done) => send(signal, body, held ? "Resumed, but something else still holds it." : done));
+    return { fields: [approvedWrites(approved), fields], ...rest };
+  };
   const cancelling = () => ({
-    fields: h("p", "It ends for good, once any write under way has settled. Writes that have landed stay."),
+    fields: [
+      h("p", "It ends for good, once any write under way has settled. Writes that have landed stay."),
+      unsent("These are approved, and will never be sent:", approved),
+      undecided(),
+    ],
     submit: "Cancel task",
     tone: "danger",
     cancelLabel: "Keep it",
     send: () => post(taskPath(task.id, "cancel")).then(() => toast("The task is being cancelled.")),
   });
-  const handover = task.pending.find((item) => item.kind === "handover" && !item.hold && !item.stalled);
-  const [question, approval] = ["question", "approval"].map((kind) => task.pending.find((item) => item.kind === kind));
+  const ending = { disabled: task.requested?.action === "cancel" };
   return [
-    button("Message…", answer("Message the agent", (send) => messageForm(send, "Message"), question)),
+    !task.terms.session && button("Message…", answer("Message the agent", (send) => messageForm(send, "Message"), question), ending),
     handover
-      ? button("Resume…", answer("Resume this task", resumeForm, handover))
-      : button("Pause…", answer("Pause this task", pausing)),
-    button("Finish…", answer("Finish this task", finishForm, handover ?? question ?? approval)),
-    button("Cancel…", () => ask("Cancel this task?", cancelling())),
+      ? button("Resume…", answer("Resume this task", resuming, handover), ending)
+      : button("Pause…", answer("Pause this task", pausing), { disabled: Boolean(task.requested) }),
+    button("Finish…", finish, ending),
+    button("Cancel…", () => ask("Cancel this task?", cancelling()), ending),
   ];
 }
 
@@ -108,6 +95,7 @@ export function ratingPanel({ id, rating }) {
   const correct = () => ask("What went wrong?", {
     fields: field("Correction", textarea("correction", { rows: 3 }), "What the agent should have done or said."),
     submit: "Rate as bad",
+    draft: `${id} correction`,
     send: ({ correction }) => rate({ good: false, correction }),
   });
   return panel("Rating", h("div.row",

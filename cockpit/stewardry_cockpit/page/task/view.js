@@ -4,43 +4,47 @@ import { Deck } from "../cards/deck.js";
 import { ItemCard } from "../cards/item-card.js";
 import { get, taskPath } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { ago, cut, money, number } from "../core/format.js";
-import { link, taskLink } from "../core/router.js";
+import { ago, cut, knownCost, number } from "../core/format.js";
+import { link } from "../core/router.js";
 import { follow } from "../core/stream.js";
 import { icon } from "../parts/icons.js";
+import { markdown } from "../parts/markdown.js";
 import { live, notice, showTrouble } from "../parts/states.js";
-import { badge, code, facts, glimpse, panel, prose, stateBadge, whole } from "../parts/values.js";
-import { isClosed, ratingPanel, taskControls } from "./controls.js";
+import { taskName } from "../parts/tenants.js";
+import { badge, code, facts, glimpse, panel, prose, whole } from "../parts/values.js";
+import { ratingPanel, taskControls } from "./controls.js";
+import { by, isClosed, linkTo, requestNotice, statusBadges } from "./status.js";
 import { Timeline } from "./timeline.js";
+import { hasUndoOutput, undoNotices, undoOutput } from "./undo.js";
 import { planPanel, statePanel } from "./working-state.js";
 
 const LONGEST_TITLE = 160;
-const CHANGE_STATE = new Set(["result", "fact", "asked", "decided", "state_updated", "recalled"]);
+const CHANGE_STATE = new Set(["result", "fact", "asked", "decided", "state_updated", "recalled", "state"]);
 
-const linkTo = (id) => id && h("a", { href: taskLink(id) }, id);
-
-function header(task) {
+function header(task, writes) {
   const title = cut(task.goal.trim().split("\n")[0], LONGEST_TITLE);
   return [
-    h("p.crumbs.faint", h("a", { href: link("tasks") }, "Tasks"), " / ", h("bdi", task.id)),
+    h("p.crumbs.faint", h("a", { href: link("tasks") }, "Tasks"), " / ", taskName(task.id, task.tenant)),
     h("h1", { dir: "auto" }, title),
     h("div.row.apart",
-      h("div.row", stateBadge(task.state),
+      h("div.row", statusBadges(task),
         task.goal_met !== null && (task.goal_met ? badge("Goal met", "good") : badge("Goal not met", "bad")),
-        h("p.faint.dotted", h("span", task.agent), h("span", "started ", ago(task.created_at)))),
-      h("div.row", taskControls(task))),
+        h("p.faint.dotted.byline", h("span", task.agent), h("span", "started ", ago(task.created_at), by(task.started_by)))),
+      h("div.row", taskControls(task, writes))),
   ];
 }
 
 function summary(task) {
   const { goal, output, reason, state } = task;
   return [
+    requestNotice(task),
+    undoNotices(task),
     task.origin && notice("warn",
       task.origin.kind === "fork" ? ["A fork of ", linkTo(task.origin.source), ` at step ${task.origin.at}`] : "An import",
       ". None of its writes was sent from here."),
     (goal.length > LONGEST_TITLE || goal.trim().includes("\n")) && panel("Goal", prose(goal)),
     isClosed(task) && reason && notice(state === "failed" ? "bad" : "neutral", prose(reason)),
-    output !== null && panel("Output", typeof output === "string" ? prose(output) : whole(output)),
+    hasUndoOutput(task) ? undoOutput(task) : output !== null && panel("Output", typeof output === "string" ? markdown(output) : whole(output)),
   ];
 }
 
@@ -49,6 +53,7 @@ function details(task, subtasks) {
   return panel("Details",
     facts(
       ["Agent", h("a", { href: link("tasks", { query: { agent: task.agent } }) }, task.agent)],
+      ["Tenant", task.tenant && h("a", { href: link("tasks", { query: { tenant: task.tenant } }) }, task.tenant)],
       ["Version", task.version && code(task.version)],
       ["User", task.user && glimpse(task.user, Infinity)],
       ["Input", terms.input && glimpse(terms.input, Infinity)],
@@ -60,9 +65,9 @@ function details(task, subtasks) {
       ["Matter", terms.matter],
       ["Deadline", terms.deadline],
       ["Tainted by", task.taint],
-      ["Steps", number(usage.steps)],
-      ["Tokens", `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
-      ["Cost", money(usage.cost)]),
+      [terms.session ? "Calls" : "Steps", number(usage.steps)],
+      ["Tokens", !terms.session && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
+      ["Cost", !terms.session && knownCost(usage)]),
     /^https?:/.test(temporal) &&
       h("a.row", { href: temporal, target: "_blank", rel: "noreferrer" }, "Open in Temporal", icon("external")));
 }
@@ -79,7 +84,7 @@ export function taskView({ id, query, signal }) {
   let [state, stateIsStale, wanted, following] = [null, true, query.item, false];
 
   async function load() {
-    const task = await get(taskPath(id));
+    const [task, writes] = await Promise.all([get(taskPath(id)), get(taskPath(id, "writes"))]);
     if (stateIsStale) {
       stateIsStale = false;
       state = await get(taskPath(id, "state")).catch((error) => {
@@ -87,7 +92,7 @@ export function taskView({ id, query, signal }) {
         throw error;
       });
     }
-    return { task, state, subtasks: [...subtasks] };
+    return { task, state, writes, subtasks: [...subtasks] };
   }
 
   function onEvents(events) {
@@ -102,11 +107,14 @@ export function taskView({ id, query, signal }) {
     if (!waits) fill(answered, notice("neutral", "That item has been answered, or no longer waits."));
   }
 
-  function draw({ task, state, subtasks }) {
-    fill(top, header(task));
+  function draw({ task, state, writes, subtasks }) {
+    fill(top, header(task, writes));
     fill(outcome, summary(task));
-    fill(side, planPanel(state), details(task, subtasks), statePanel(state), ratingPanel(task));
-    deck.show(task.pending.map((item) => ({ task: id, item })));
+    fill(side, planPanel(state), details(task, subtasks), statePanel(state, task, writes), ratingPanel(task));
+    const entry = (item) => ({ task: id, item, details: task.item_details[item.id], attachments: task.latest_attachments });
+    deck.show(task.pending.map(entry));
+    timeline.showUndone(writes.filter((write) => write.task === id && write.undo));
+    timeline.goalAttachments = task.attachments;
     if (wanted) queueMicrotask(pointOut.bind(null, wanted));
     if (!following) follow(id, signal, { onEvents, onTrouble });
     [wanted, following] = [null, true];

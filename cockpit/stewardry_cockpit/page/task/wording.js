@@ -3,12 +3,16 @@
 import { describeItem } from "../cards/items.js";
 import { describeDecision, voter } from "../cards/outcomes.js";
 import { h } from "../core/dom.js";
-import { cut, dateTime, number, words } from "../core/format.js";
+import { cut, dateTime, number, plural, words } from "../core/format.js";
 import { asText } from "../core/json.js";
 import { taskLink } from "../core/router.js";
+import { attachmentList } from "../parts/attachments.js";
+import { openDialog } from "../parts/dialogs.js";
 import { button } from "../parts/forms.js";
+import { markdown } from "../parts/markdown.js";
 import { badge, code, describeState, facts, glimpse, prose, whole } from "../parts/values.js";
 import { showAside, showResult, showValue } from "./inspectors.js";
+import { by } from "./status.js";
 
 const LONGEST_TEXT = 1200;
 const LONGEST_VALUE = 280;
@@ -24,13 +28,19 @@ const RESENT = { key: " again, under its key", check: " again, on a check’s wo
 const OUTCOMES = { landed: "good", rejected: "bad", failed: "bad" };
 
 const more = (label, onclick) => button(label, onclick, { tone: "link" });
-const by = (name) => name && [" by ", h("bdi", name)];
 const aside = (words) => words && h("div.faint", text(words));
 const traceback = (e) => e.traceback && h("details", h("summary", "Traceback"), h("pre", e.traceback));
 
 function text(all) {
   if (!all) return null;
   return [prose(cut(all, LONGEST_TEXT)), all.length > LONGEST_TEXT && more("Read all", () => showValue("Text", all))];
+}
+
+/** What the model or staff say to people, which is Markdown. */
+function answer(all) {
+  if (!all) return null;
+  const readAll = () => openDialog("Text", markdown(all), "wide");
+  return [markdown(cut(all, LONGEST_TEXT)), all.length > LONGEST_TEXT && more("Read all", readAll)];
 }
 
 function value(all, title = "Value") {
@@ -67,7 +77,8 @@ function observed(event, task) {
     tone,
     title: [code(event.tool), ` ${verb} `, why && [badge(words(why), tone), " "],
       status !== "pending" && more("Full result", () => showResult(task, event))],
-    body: [text(message), data !== null && glimpse(data, LONGEST_VALUE)],
+    body: [text(message), data !== null && glimpse(data, LONGEST_VALUE), attachmentList(task, event.result.attachments),
+      event.sealed && aside(`Sealed from the model: ${event.sealed.join(", ")}.`)],
   };
 }
 
@@ -75,7 +86,8 @@ function asked({ item }) {
   const { kind, tone, title } = describeItem(item);
   const subtask = item.kind === "subtask" && h("p", h("a", { href: taskLink(item.task) }, item.task));
   const said = item.kind === "approval" ? item.impact : (item.text ?? item.reason ?? item.goal ?? item.note);
-  return { symbol: "clock", tone, title: [`${kind}: `, title], body: [subtask, text(said)] };
+  const shown = item.kind === "question" && !item.call ? answer(said) : text(said);
+  return { symbol: "clock", tone, title: [`${kind}: `, title], body: [subtask, shown] };
 }
 
 /** The timeline adds `item`. */
@@ -128,7 +140,7 @@ const TYPES = {
     symbol: "spark",
     tone: "accent",
     title: e.model,
-    body: [text(e.thought), e.text !== e.thought && text(e.text), ![e.text, e.thought].includes(e.reply) && text(e.reply)],
+    body: [...new Set([e.thought, e.text, e.reply])].map(answer),
   }),
   model_failed: (e) => warning(`${e.model} failed`, e.error, "bad"),
   charged: (e) => warning(`Charged for ${e.model}`, e.why),
@@ -140,7 +152,7 @@ const TYPES = {
     title: ["Fact ", code(e.key === null ? e.name : `${e.name}[${e.key}]`), e.error && " is not known"],
     body: e.error ? text(e.error) : value(e.value),
   }),
-  tainted: (e) => warning([code(e.tool), " brought untrusted text"], "From here on, writes and sends ask a person."),
+  tainted: (e) => warning([code(e.tool), " brought untrusted text"], "From here on, writes and sends ask a person, unless they were intended."),
   filtered: (e) => warning(`A filter matched: ${e.action}`, e.rule),
   state_updated: stateUpdated,
   compacted: (e) => ({
@@ -156,6 +168,7 @@ const TYPES = {
     const [no, yes] = e.on === "goal" ? ["The goal is not met", "The goal is met"] : ["No progress", "Progress"];
     return check(e.met, e.met ? yes : no, e.why);
   },
+  embedded: (e) => ({ title: `${e.model} embedded ${plural(e.texts, "text")}`, routine: true }),
   recalled: memories("Recalled"),
   remembered: memories("Learnt"),
   alert: (e) => warning(`Alert: ${e.about}`, e.text, "bad"),
@@ -188,8 +201,15 @@ const TYPES = {
   escalated: (e) => warning("Escalated", `It awaits ${e.awaits}.`),
   granted: (e) => human([code(e.tool), " is granted", by(e.by), ` until ${dateTime(e.until)}`], e.note),
   decided,
-  message: (e) => human(["Message", e.by && [" from ", h("bdi", e.by)]], e.text, "info", "message"),
-  replied: (e) => human(["Reply to the user", by(e.by)], e.text, "info", "message"),
+  message: (e, task) => ({
+    ...human(["Message", e.by && [" from ", h("bdi", e.by)]], null, "info", "message"),
+    body: [text(e.text), attachmentList(task, e.attachments)],
+  }),
+  goal_attachments: (e, task) => ({
+    ...human("Attached to the goal", null, "info", "file"),
+    body: attachmentList(task, e.attachments),
+  }),
+  replied: (e) => ({ ...human(["Reply to the user", by(e.by)], null, "info", "message"), body: answer(e.text) }),
   triggered: (e) => human(["Event from ", code(e.trigger), e.key && ` about ${e.key}`], e.text, "info", "bolt"),
   marked: (e) => human([code(e.tool), ` marked ${e.right ? "right" : "wrong"}`, by(e.by)], e.note),
   rated: (e) => human([`Rated ${e.good ? "good" : "bad"}`, by(e.by)], e.correction, "info", e.good ? "up" : "down"),

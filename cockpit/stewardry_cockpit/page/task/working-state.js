@@ -3,6 +3,10 @@
 import { h } from "../core/dom.js";
 import { icon } from "../parts/icons.js";
 import { badge, code, glimpse, panel, prose } from "../parts/values.js";
+import { isClosed, linkTo } from "./status.js";
+import { undoneBy } from "./undo.js";
+
+const WRITES_SHOWN = 20;
 
 export function planPanel({ plan, replan }) {
   const step = ({ text, done }) =>
@@ -22,13 +26,29 @@ function fact([name, { value, by, tool }]) {
     glimpse(value, Infinity)];
 }
 
-export function stateParts(state) {
+/** The ledger also knows of sub-tasks' writes, and of what has happened to a write since the task ended. */
+function writeParts(task, writes) {
+  const show = (write) =>
+    [attempt(write), write.task !== task.id && h("p.faint", "in ", linkTo(write.task)), write.undo && h("p", undoneBy(write))];
+  return Object.entries({
+    approved: isClosed(task) ? "Approved, and never sent" : "Approved, and not yet sent",
+    unknown: "Sent, with no known outcome",
+    landed: "Writes that landed",
+    undone: "Writes that were undone",
+  }).map(([status, title]) => {
+    const all = writes.filter((write) => write.status === status);
+    const some = all.length > WRITES_SHOWN ? ` (${WRITES_SHOWN} of ${all.length})` : "";
+    return [title + some, all.slice(-WRITES_SHOWN), show];
+  });
+}
+
+export function stateParts(state, writes = [["Writes that landed", state.actions, attempt]]) {
   const parts = [
     ["Phase", state.phase ? [state.phase] : [], code],
     ["Facts", Object.entries(state.facts), fact],
     ["Notes", state.notes, prose],
     ["Awaiting a person", Object.values(state.confirmations), attempt],
-    ["Writes that landed", state.actions, attempt],
+    ...writes,
     ["Failed", state.failed, attempt],
     ["Tools found", state.tools, code],
     ["Recalled", state.recalled, ({ text }) => prose(text)],
@@ -38,4 +58,6 @@ export function stateParts(state) {
     h("div.stack.tight", h("h3", title), entries.map((entry) => h("div", show(entry)))));
 }
 
-export const statePanel = (state) => panel("Working state", stateParts(state));
+/** A fork or an import has no ledger. */
+export const statePanel = (state, task, writes) =>
+  panel("Working state", task.origin ? stateParts(state) : stateParts(state, writeParts(task, writes)));

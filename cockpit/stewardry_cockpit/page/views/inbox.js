@@ -1,6 +1,9 @@
 import { Deck } from "../cards/deck.js";
 import { ItemCard } from "../cards/item-card.js";
-import { agentChoice, choice, filtered, paged } from "../parts/lists.js";
+import { CompactCard } from "../cards/lines.js";
+import { h } from "../core/dom.js";
+import { choice, paged } from "../parts/lists.js";
+import { nothingFound, searchable } from "../parts/search.js";
 import { empty } from "../parts/states.js";
 import { heading } from "../parts/values.js";
 
@@ -8,19 +11,39 @@ const KINDS = [
   ["", "All kinds"],
   ["approval", "Approvals"],
   ["question", "Questions"],
+  ["consent", "Consents"],
   ["unknown_outcome", "Unknown outcomes"],
   ["handover", "Handovers"],
 ];
+const KEYS = [["J", "next"], ["K", "previous"], ["A", "approve"], ["E", "edit"], ["R", "reject"], ["/", "search"]];
 
-function cards(query, signal) {
+/** The layout that was last chosen here. Given one, it stores that. */
+function usualLayout(chosen) {
+  try {
+    if (chosen !== undefined) localStorage.setItem("layout", chosen);
+    return localStorage.getItem("layout");
+  } catch {
+    return null; // Without storage, only the address has it.
+  }
+}
+
+function compactSwitch({ layout = usualLayout() }) {
+  const onchange = ({ target }) => usualLayout(target.checked ? target.value : "");
+  const box = h("input", { type: "checkbox", name: "layout", value: "compact", checked: layout === "compact", onchange });
+  return h("label.switch", box, "Compact");
+}
+
+function cards({ layout, ...query }, signal) {
   const whenEmpty = Object.keys(query).length
-    ? empty("search", "Nothing like that is waiting", "Change the filters to see the rest of the inbox.")
+    ? nothingFound("Nothing like that is waiting", "inbox", query, "each task’s goal, id, user and matter, and in its writes")
     : empty("check", "Nothing is waiting for you", "Approvals, questions and handovers appear here as they come.");
-  const deck = new Deck(ItemCard, signal, { whenEmpty });
+  const deck = new Deck(layout ? CompactCard : ItemCard, signal, { whenEmpty });
   return paged(signal, { path: "/inbox", query, every: 3, draw: (entries) => deck.show(entries) });
 }
 
 export function inboxView(place) {
-  const { bar, results } = filtered(place, [agentChoice(place.query), choice("kind", "Kind", KINDS, place.query)], cards);
-  return [heading("Inbox", "What waits for a person, the oldest first.", bar), results];
+  const controls = [choice("kind", "Kind", KINDS, place.query), compactSwitch(place.query)];
+  const { bar, results } = searchable(place, { hint: "Search by order, goal, user or id", controls }, cards);
+  const keys = h("p.keys.faint.small", KEYS.map(([key, does]) => h("span", h("kbd", key), ` ${does}`)));
+  return [heading("Inbox", "What waits for a person, the oldest first.", keys), bar, results];
 }

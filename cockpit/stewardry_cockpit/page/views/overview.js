@@ -1,9 +1,10 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { compact, money, number, percent, plural, utcDay } from "../core/format.js";
+import { compact, knownCost, number, percent, plural, utcDay } from "../core/format.js";
 import { chart, legend } from "../parts/charts.js";
 import { agentChoice, choice, filtered } from "../parts/lists.js";
 import { empty, live } from "../parts/states.js";
+import { tenantChoice } from "../parts/tenants.js";
 import { code, heading, table } from "../parts/values.js";
 import { spendingPanel } from "./spending.js";
 
@@ -32,7 +33,7 @@ const COLUMNS = [
   ["Tasks", (row) => number(row.tasks), "figure"],
   ...MEASURES.map(({ name, key, format }) => [name, (row) => format(row[key]), "figure"]),
   ["Misuse", (row) => percent(row.misuse_rate), "figure"],
-  ["Cost", (row) => money(row.cost), "figure"],
+  ["Cost", (row) => knownCost(row), "figure"],
 ];
 
 /** The API leaves out the days without tasks, and an axis needs them. */
@@ -70,7 +71,7 @@ function figures(overview, since) {
   if (!total.tasks) return empty("chart", "No tasks in this period", "Charts appear once a task has been started.");
   const days = everyDay(overview.days, since);
   return [
-    tile("Tasks", number(total.tasks), `${compact(total.tokens)} tokens, at a cost of ${money(total.cost)}`,
+    tile("Tasks", number(total.tasks), `${compact(total.tokens)} tokens, cost ${knownCost(total)}`,
       chart({ label: "Tasks", days, series: OUTCOMES, ...COUNT }), legend(OUTCOMES)),
     h("div.tiles", MEASURES.map((measure) => measureTile(measure, total, days))),
     byVersion(overview),
@@ -78,21 +79,20 @@ function figures(overview, since) {
 }
 
 function report(query, signal) {
-  const daily = h("details", h("summary", "Figures by day"), h("div"));
   const { node } = live(signal, {
     every: 30,
     load: () => get("/overview", query),
     draw(overview) {
       const columns = [["Day", (row) => utcDay(row.day), "lead"], ...COLUMNS];
-      daily.lastChild.replaceWith(table("Figures by day", columns, overview.days.toReversed()));
+      const daily = h("details", h("summary", "Figures by day"), table("Figures by day", columns, overview.days.toReversed()));
       return [figures(overview, query.since), overview.total.tasks > 0 && daily];
     },
   });
-  return [spendingPanel(query.agent, signal), node];
+  return [spendingPanel(query, signal), node];
 }
 
 export function overviewView(place) {
   const period = choice("since", "Period", PERIODS, { since: "30d", ...place.query });
-  const { bar, results } = filtered(place, [agentChoice(place.query), period], report);
+  const { bar, results } = filtered(place, [tenantChoice(place.query), agentChoice(place.query), period], report);
   return [heading("Overview", "How agents are doing, by the UTC day on which each task started.", bar), results];
 }

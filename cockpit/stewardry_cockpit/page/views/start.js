@@ -3,8 +3,10 @@ import { h } from "../core/dom.js";
 import { parseOr, typeOf } from "../core/json.js";
 import { go, taskLink } from "../core/router.js";
 import { isOperator } from "../core/session.js";
+import { attachmentField } from "../parts/attachments.js";
 import { Mistake, field, form, select, textarea } from "../parts/forms.js";
 import { empty, live } from "../parts/states.js";
+import { tenantField } from "../parts/tenants.js";
 import { code, heading } from "../parts/values.js";
 
 function userOf(text) {
@@ -21,18 +23,21 @@ function inputOf(text) {
 }
 
 /** The same id again is the same task, so neither a double click nor a retry starts two. */
-async function start({ user, input, ...given }, once) {
+async function start({ user, input, ...given }, once, files) {
   const parsed = { user: user && userOf(user.trim()), input: input && inputOf(input) };
-  const { id } = await post("/tasks", { id: `task-${once}`, ...given, ...parsed });
+  const { id } = await post("/tasks", { id: `task-${once}`, ...given, ...parsed, attachments: await files.upload() });
   go(taskLink(id));
 }
 
 function startForm(agents, chosen) {
   const optional = (name, label, hint) => field(label, h("input", { name, autocomplete: "off" }), hint);
+  const files = attachmentField();
   return h("div.panel.column", form({
     fields: [
       field("Agent", select({ name: "agent" }, agents.map(({ name }) => [name, name]), chosen)),
+      tenantField("Whose task it is. The default is the platform’s."),
       field("Goal", textarea("goal", { required: true, rows: 5, placeholder: "What should the agent get done?" })),
+      files.node,
       h("details", h("summary", "More options"), h("div.editor",
         optional("user", "User", "Whom it is for: an id, or a JSON object."),
         optional("input", "Input", "A JSON object, for the model, rules and tools."),
@@ -42,7 +47,8 @@ function startForm(agents, chosen) {
         optional("matter", "Matter", "The task gets the events that have this key."))),
     ],
     submit: "Start task",
-    send: start,
+    draft: "start",
+    send: (values, once) => start(values, once, files),
   }));
 }
 
@@ -52,7 +58,7 @@ export function startView({ query, signal }) {
   const { node } = live(signal, {
     every: 3,
     // Once there is a form, it is never drawn again over what has been typed.
-    load: async () => (agents = agents.length ? agents : await get("/agents")),
+    load: async () => (agents = agents.length ? agents : (await get("/agents")).filter(({ gateway }) => !gateway)),
     draw: () => agents.length
       ? startForm(agents, query.agent)
       : empty("spark", "No agents yet", "An agent appears here once ", code("stewardry worker"), " has served it."),

@@ -1,12 +1,13 @@
 import { post, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { ago, timeLeft } from "../core/format.js";
-import { isAdmin } from "../core/session.js";
+import { isAdmin, isMe, session } from "../core/session.js";
 import { ask, openDialog } from "../parts/dialogs.js";
 import { button, field } from "../parts/forms.js";
 import { paged } from "../parts/lists.js";
 import { empty, notice, toast } from "../parts/states.js";
-import { heading, table } from "../parts/values.js";
+import { tenantBadge, tenantField } from "../parts/tenants.js";
+import { code, heading, table } from "../parts/values.js";
 
 function askToCreate() {
   ask("New token", {
@@ -14,6 +15,7 @@ function askToCreate() {
       field("Name", h("input", { name: "name", required: true }), "Whom its answers are recorded as."),
       field("Roles", h("input", { name: "roles", required: true, value: "viewer" }),
         "With commas: viewer, operator, admin, requester, or any role that approvals name."),
+      tenantField("Its holder reaches nothing outside this tenant. Without one, they reach every tenant."),
       field("Expires after", h("input", { name: "expires" }), "Such as 30d. The default is never."),
     ],
     submit: "Create token",
@@ -25,17 +27,39 @@ function askToCreate() {
   });
 }
 
-function askToRevoke({ id, name }) {
+const revoke = ({ id }, query) => remove(`/tokens/${encodeURIComponent(id)}`, query).then(() => toast("Revoked."));
+
+function warnOfLastAdmin(token) {
+  ask("This is the last admin’s token", {
+    fields: [
+      notice("bad", "Nothing is revoked yet. Without this token, nobody can make tokens or set budgets here, ",
+        "unless single sign-on makes them an admin."),
+      h("p", "Make another first. Otherwise it takes ", code("stewardry token create"), ", with access to the database."),
+    ],
+    submit: "Revoke anyway",
+    tone: "danger",
+    cancelLabel: "Keep it",
+    send: () => revoke(token, { force: true }),
+  });
+}
+
+function askToRevoke(token) {
   ask("Revoke", {
-    fields: h("p", `This token of ${name} ends, with its sessions.`),
+    fields: [
+      h("p", `This token of ${token.name}${token.tenant ? ` in ${token.tenant}` : ""} ends, with its sessions.`),
+      isMe(token.name) && token.tenant === session.me.tenant && notice("warn", "It is your own. If you signed in with it, you are signed out."),
+    ],
     submit: "Revoke",
     tone: "danger",
-    send: () => remove(`/tokens/${encodeURIComponent(id)}`).then(() => toast("Revoked.")),
+    send: () => revoke(token).catch((error) => {
+      if (error.code !== "last_admin") throw error;
+      warnOfLastAdmin(token);
+    }),
   });
 }
 
 const COLUMNS = [
-  ["Name", ({ name }) => h("strong", name), "lead"],
+  ["Name", ({ name, tenant }) => [h("strong", name), " ", tenantBadge(tenant)], "lead"],
   ["Roles", ({ roles }) => roles.join(", ")],
   ["Created", (token) => ago(token.created_at), "figure"],
   ["Expires", (token) => (token.expires_at ? timeLeft(token.expires_at) : "Never"), "figure"],

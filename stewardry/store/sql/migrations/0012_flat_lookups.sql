@@ -177,7 +177,8 @@ end
 $$;
 
 -- The count, the sum and the latest of one tool's writes that have some keys and lack others, without the call's own.
--- Each write counts once. `_shapes` are all that lack just those, or one null if none is missing.
+-- Each write counts once. `_shapes` are all that lack just those, or one null if none is missing. With `_day`, only
+-- those from then to the end of that day count.
 --
 -- It reads one of three sets of rows: those of the task `_under` and its sub-tasks; those that a search finds; or, if they
 -- are fewer, all of the tool's since a subtotal. It is stable, so all of that is as of one moment. `subtotal` is a newer
@@ -239,6 +240,7 @@ begin
         from candidates write
         where _agent = any(agents) and tool = _tool and stewardry.counts(outcome, _final)
             and keys @> _keys and not jsonb_strip_nulls(keys) ?| _missing and claimed_at >= coalesce(_day, '-infinity')
+            and claimed_at < coalesce(date_trunc('day', _day, 'UTC') + interval '24 hours', 'infinity')
             and case when digested is null then
                 (task, step, position) <> (_task, _step, _position) and claimed_at < _own.cutoff
                 and (_user is null or _user = (select "user" ->> 'id' from stewardry.tasks where key = write.task))

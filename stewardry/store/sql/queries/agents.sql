@@ -9,7 +9,10 @@ set version = case when $3 is null then coalesce(agent.version, $2) else coalesc
     daily_cost = coalesce($3, agent.daily_cost), registered_at = now();
 
 -- name: names
-select name from stewardry.agents order by name;
+select name from stewardry.agents where stewardry.open_to(tenants, $own_tenant) order by name;
+
+-- name: closed_to
+select $2::text <> all(tenants) from stewardry.agents where name = $1;
 
 -- name: latest_version
 select version from stewardry.agents where name = $1;
@@ -28,7 +31,7 @@ insert into stewardry.listings (source, tools) values ($1, $2) on conflict (sour
 
 -- name: publish
 update stewardry.agents set triggers = $2, channels = $3, requesters = $4, opted_in = $4, key_ids = $5, roles = $6,
-    daily_limits = $7
+    daily_limits = $7, tenants = $8, gateway = $9, listed_per_task = $10
 where name = $1;
 
 -- name: give_to_staff
@@ -51,8 +54,8 @@ select array(select id from naming) as versions,
     array(select name from stewardry.agents where roles && $1::text[] or version in (select id from naming)) as agents;
 
 -- name: registered
-select name, version, triggers, requesters and opted_in as requesters from stewardry.agents
-where $1::text is null or name = $1 order by name;
+select name, version, triggers, requesters and opted_in as requesters, gateway from stewardry.agents
+where ($1::text is null or name = $1) and stewardry.open_to(tenants, $own_tenant) order by name;
 
 -- name: add_schedules
 with added as (insert into stewardry.schedules select unnest($2::text[]), $1 on conflict do nothing)
@@ -66,12 +69,13 @@ update stewardry.tasks task set next_version = agent.version from stewardry.agen
 where agent.name = task.agent and task.state not in ('failed', 'completed', 'cancelled') and task.version is not null
     and coalesce(task.next_version, task.version) <> agent.version
     and ($1::uuid is null or task.key = $1 or task.above @> array[$1::uuid]) and ($2::text is null or task.agent = $2)
+    and stewardry.in_tenant(task.tenant, $own_tenant)
 returning task.id;
 
 -- name: upgrade
 -- A phase that the new version lacks gives way to its first.
 update stewardry.tasks set version = $3, next_version = null, phase = case when phase = any($4::text[]) then phase end
-where key = $1 and next_version = $2 returning true;
+where key = $1 and next_version is not distinct from $2 returning true;
 
 -- name: key_ids
 select distinct key_ids from stewardry.agents;

@@ -2,6 +2,7 @@
 -- Whole tasks: no sub-task, and no undo.
 select key from stewardry.tasks task
 where above = '{}' and not pruned and terms ->> 'undoes' is null and coalesce(origin ->> 'kind', 'production') = any($1::text[])
+    and stewardry.in_tenant(tenant, $own_tenant)
     and ($2::text is null or agent = $2) and ($3::interval is null or created_at > now() - $3::interval)
     and (not $4 or state = 'failed' or goal_met is false or rating is false or takeovers > 0 or exists (
         select from stewardry.items where items.task = task.key
@@ -20,7 +21,8 @@ select key from stewardry.tasks where above @> array[$1::uuid] and above[cardina
 
 -- name: origins
 select agent, origin from stewardry.tasks
-where origin ->> 'kind' = 'import' and ($1::text is null or agent = $1) and created_at > now() - $2::interval;
+where origin ->> 'kind' = 'import' and ($1::text is null or agent = $1) and created_at > now() - $2::interval
+    and stewardry.in_tenant(tenant, $own_tenant);
 
 -- name: create
 insert into stewardry.tasks (key, id, agent, goal, "user", state, output, step, goal_met, origin)
@@ -44,11 +46,18 @@ select array(select to_json(each.*)::text from stewardry.agent_versions each) as
     array(select to_json(each.*)::text from stewardry.messages each) as messages,
     array(select to_json(each.*)::text from stewardry.texts each) as texts,
     array(select to_json(each.*)::text from stewardry.asides each) as asides,
-    array(select to_json(each.*)::text from stewardry.placeholders each) as placeholders;
+    array(select to_json(each.*)::text from stewardry.placeholders each) as placeholders,
+    array(
+        select to_json(each.*)::text from stewardry.file_contents each
+        where digest in (select digest from stewardry.attachments)
+    ) as file_contents,
+    array(select to_json(each.*)::text from stewardry.attachments each) as attachments,
+    array(select to_json(each.*)::text from stewardry.sealed_texts each) as sealed_texts;
 
 -- name: set_origin
--- A fork that was left waiting will never be answered.
-update stewardry.tasks set origin = $1, state = case when state in ('completed', 'failed') then state else 'cancelled' end,
+-- A fork that was left waiting will never be answered. Its unpriced requests are counted again as its events are restored.
+update stewardry.tasks set origin = $1, unpriced_requests = null,
+    state = case when state in ('completed', 'failed') then state else 'cancelled' end,
     reason = case when state in ('completed', 'failed', 'cancelled') then reason
         else concat('The fork stops here, where it is ', state, ': ' || reason) end;
 
@@ -64,6 +73,7 @@ with versions as (
 ), tasks as (
     insert into stewardry.tasks
     select made.* from unnest($3::text[]) each, json_populate_record(null::stewardry.tasks, each::json) made
+    where stewardry.in_tenant(made.tenant, $own_tenant)
 ), events as (
     insert into stewardry.events
     select made.* from unnest($4::text[]) each, json_populate_record(null::stewardry.events, each::json) made
@@ -82,6 +92,16 @@ with versions as (
 ), asides as (
     insert into stewardry.asides
     select made.* from unnest($9::text[]) each, json_populate_record(null::stewardry.asides, each::json) made
+), file_contents as (
+    insert into stewardry.file_contents
+    select made.* from unnest($11::text[]) each, json_populate_record(null::stewardry.file_contents, each::json) made
+    on conflict do nothing
+), attachments as (
+    insert into stewardry.attachments
+    select made.* from unnest($12::text[]) each, json_populate_record(null::stewardry.attachments, each::json) made
+), sealed_texts as (
+    insert into stewardry.sealed_texts
+    select made.* from unnest($13::text[]) each, json_populate_record(null::stewardry.sealed_texts, each::json) made
 )
 insert into stewardry.placeholders
 select made.* from unnest($10::text[]) each, json_populate_record(null::stewardry.placeholders, each::json) made;
@@ -89,16 +109,5 @@ select made.* from unnest($10::text[]) each, json_populate_record(null::stewardr
 -- name: wipe
 with tasks as (delete from stewardry.tasks), spending as (delete from stewardry.spending),
     settled as (delete from stewardry.reservations where task is null),
-    circuits as (delete from stewardry.circuits)
+    circuits as (delete from stewardry.circuits), uploads as (delete from stewardry.uploads)
 delete from stewardry.memories;
-
--- name: ledger
-select claimed_at as at, task.agent, task.version, task.id as task, task."user" ->> 'id' as "user", write.task as key,
-    write.step, write.position, tool, arguments, number as attempt, basis, coalesce(outcome, 'unknown') as outcome,
-    call.result ->> 'status' as result, approvers, undoes
-from stewardry.writes write
-join stewardry.tasks task on task.key = write.task
-join stewardry.calls call on (call.task, call.step, call.position) = (write.task, write.step, write.position)
-where ($1::text is null or task.agent = $1 or $1 = any(task.above_agents))
-    and ($2::interval is null or claimed_at > now() - $2::interval)
-order by claimed_at;

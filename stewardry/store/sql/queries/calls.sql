@@ -113,7 +113,9 @@ select body ->> 'id' from stewardry.calls where task = $1 and step = $2 order by
 select body from stewardry.calls
 where task = $1 and body ->> 'tool' = any($3::text[]) and result is not null
     and strpos(
-        replace(lower(concat(body ->> 'arguments', result ->> 'data', result ->> 'message')), ' ', ''),
+        replace(lower(concat(
+            coalesce(body ->> 'with_handles', body ->> 'arguments'), result ->> 'data', result ->> 'message'
+        )), ' ', ''),
         replace(lower($2), ' ', '')
     ) > 0
 order by step desc, position desc limit $4;

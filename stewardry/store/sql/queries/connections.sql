@@ -23,4 +23,5 @@ select pg_terminate_backend(pg_backend_pid()) where current_setting('transaction
 set local statement_timeout = 0;
 
 -- name: custom_plans
-set local plan_cache_mode = force_custom_plan;
+-- Compiling would take longer than any of these queries runs.
+set local plan_cache_mode = force_custom_plan; set local jit = off;

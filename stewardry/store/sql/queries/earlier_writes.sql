@@ -5,18 +5,20 @@ coalesce(write.outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
 -- name: total
 -- Each write of the agent, or of a sub-agent below it, that may have landed counts once.
 -- Those that leave out the same arguments are added up together, so that their subtotal serves whatever the call gives.
+-- A window is added up day by day, from the times in `$11`. One that starts within its day is never asked for again.
 with wanted as materialized (
     select stewardry.key_digests($8::json::jsonb) as keys, array(select json_object_keys($8::json)) as names
 ), parts as materialized (
-    select part.count, part.total, part.last, stewardry.keep_subtotal(part.subtotal)
-    from wanted, (select distinct unnest($5::text[])) tools (tool), lateral (
+    select part.count, part.total, part.last,
+        case when start is null or start = date_trunc('day', start, 'UTC') then stewardry.keep_subtotal(part.subtotal) end
+    from wanted, unnest($11::timestamptz[]) days (start), (select distinct unnest($5::text[])) tools (tool), lateral (
         select '{}'::text[] as missing, '{null}'::bigint[] as shapes
         union all
         select missing, array_agg(shape)
         from stewardry.shapes_lacking(tool, names, array(select json_object_keys($7::json))) group by missing
     ) lacking, stewardry.part_of_total(
         $1, $2, $3, $13, $4, tool, tool = any($6::text[]), keys - missing, missing, shapes,
-        $9, $10, date_trunc('day', $11::timestamptz, 'UTC'), $12
+        $9, $10, start, $12
     ) part
 )
 select sum(count)::bigint as count, sum(total)::text as total, (
@@ -49,6 +51,7 @@ where (write.task, write.step, position) <> ($1, $2, $3) and coalesce(outcome, '
 order by claimed_at desc limit 1;
 
 -- name: digest
+-- any tenant: it reads no table.
 select (
     select coalesce(json_object_agg(name, stewardry.key_digests($1::json::jsonb) -> name), '{}') from unnest($2::text[]) name
 ) as keys, (
@@ -56,8 +59,8 @@ select (
 ) as amounts, stewardry.key_digest(to_jsonb($4::text)) as "user";
 
 -- name: keep_digest
-insert into stewardry.write_digests (id, agent, above_agents, tool, keys, amounts, "user", claimed_at)
-select $2, agent, above_agents || $8::text[], $3, $4::json::jsonb, $5::json::jsonb, $6, $7 from stewardry.tasks
+insert into stewardry.write_digests (id, agent, above_agents, tool, keys, amounts, "user", claimed_at, tenant)
+select $2, agent, above_agents || $8::text[], $3, $4::json::jsonb, $5::json::jsonb, $6, $7, tenant from stewardry.tasks
 where key = $1 and agent in (select name from stewardry.agents)
 on conflict do nothing;
 
@@ -75,7 +78,7 @@ order by write.task, write.step, position, number desc;
 
 -- name: undone
 select undoes, task.id from stewardry.writes write join stewardry.tasks task on task.key = write.task
-where undoes = any($1::text[]) and write.task is distinct from $2
+where undoes = any($1::text[]) and write.task is distinct from $2 and stewardry.in_tenant(task.tenant, $own_tenant)
     and coalesce(outcome, 'unknown') not in ('refused', 'unsent', 'not_landed')
     and not exists (
         select from stewardry.calls call
@@ -84,4 +87,4 @@ where undoes = any($1::text[]) and write.task is distinct from $2
     )
 union all
 select body ->> 'undoes', task.id from stewardry.lost_writes lost join stewardry.tasks task on task.key = lost.task
-where body ->> 'undoes' = any($1::text[]);
+where body ->> 'undoes' = any($1::text[]) and stewardry.in_tenant(task.tenant, $own_tenant);

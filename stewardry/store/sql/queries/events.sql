@@ -1,8 +1,8 @@
 -- name: totals
 -- Part of any statement that stores events. `events.append_by` gives its arguments.
 last_seq = last_seq + cardinality($types::text[]),
-input_tokens = input_tokens + $input_tokens,
-output_tokens = output_tokens + $output_tokens,
+input_tokens = input_tokens + $input_tokens::bigint,
+output_tokens = output_tokens + $output_tokens::bigint,
 cost = cost + $cost::float8::numeric,
 active_ms = active_ms + $latency_ms,
 (tool_calls, tool_failures, misuses, retries, trips, takeovers) = (

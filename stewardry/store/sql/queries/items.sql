@@ -29,49 +29,32 @@ insert into stewardry.items (task, id, step, body, open) values ($1, $2, $3, '{}
 -- name: decisions
 select id, decision from stewardry.items where task = $1 and id = any($2::text[]) and decision is not null;
 
--- name: inbox
-select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item, array(
-    select body ->> 'text' from stewardry.events
-    where events.task = task.key and seq > task.last_seq - 100 and type = 'triggered' and at > item.opened_at order by seq
-) as events, -- include: items.others
-as others
-from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.staff and item.body ->> 'kind' not in ('callback', 'subtask') and -- include: items.leads
-    and ($1::text is null or item.agent = $1) and ($2::text is null or item.body ->> 'kind' = $2)
-    and ($3::timestamptz is null or (item.opened_at >= $3 and (item.opened_at, item.id) > ($3, $4::text)))
-    and stewardry.in_scope(task.*, $6, $7)
-order by item.opened_at, item.id limit $5;
+-- name: same_outage
+-- The items about the same outage as `item`, within the session's tenant.
+stewardry.items alike where open and agent = item.agent and body ->> 'outage' = item.body ->> 'outage'
+    and ($own_tenant is null or exists (select from stewardry.tasks where key = alike.task and tenant = $own_tenant))
 
 -- name: leads
 -- A condition: `item` is not about an outage, or is the agent's oldest about its own, and so stands for the others.
 (item.body ->> 'outage' is null or (item.task, item.id) = (
-    select task, id from stewardry.items
-    where open and agent = item.agent and body ->> 'outage' = item.body ->> 'outage' order by opened_at, task limit 1
+    select task, id from -- include: items.same_outage
+    order by opened_at, task limit 1
 ))
 
 -- name: others
 case when item.body ->> 'outage' is null then 0 else (
-    select count(distinct task) - 1 from stewardry.items
-    where open and agent = item.agent and body ->> 'outage' = item.body ->> 'outage'
+    select count(distinct task) - 1 from -- include: items.same_outage
 ) end
 
--- name: for_anyone
-select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item, -- include: items.others
-as others
-from stewardry.items item join stewardry.tasks task on task.key = item.task
-where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep', 'outage')
-    and ($1::text is null or task.agent = $1)
-    and item.body -> 'account' ->> 'first' is distinct from 'false' and item.body ->> 'hold' is distinct from 'parent'
-    and -- include: items.leads
-order by item.opened_at limit $2;
-
 -- name: below
-select task.id as task, task.agent, task.goal, task."user", item.opened_at, item.body as item
+select task.id as task, task.agent, task.goal, task."user", task.tenant, item.opened_at, item.body as item,
+-- include: attachments.on_card
+as attachments
 from stewardry.items item join stewardry.tasks task on task.key = item.task
 where item.open and item.body ->> 'kind' not in ('callback', 'subtask', 'sleep', 'outage')
-    and ($2::text is null or task.agent = $2) and (task.key = $1 or task.above @> array[$1::uuid])
+    and (task.key = $1 or task.above @> array[$1::uuid])
     and item.body ->> 'hold' is distinct from 'parent'
-order by item.opened_at limit $3;
+order by item.opened_at;
 
 -- name: withdraw
 update stewardry.items set decision = $4, open = false
@@ -90,8 +73,12 @@ where task = $1 and id = any($2::text[]) and decision is null
 returning id, step;
 
 -- name: corrections
-select body ->> 'tool' as tool, body -> 'arguments' as asked, decision from stewardry.items
-where task = $1 and body ->> 'kind' = 'approval'
+-- A model reads these, so of a call that held sealed text they have the handles, and not what it was edited to.
+select item.body ->> 'tool' as tool, coalesce(call.body -> 'with_handles', item.body -> 'arguments') as asked,
+    case when call.body -> 'with_handles' is null then decision else (decision::jsonb || '{"arguments": null}')::json end as decision
+from stewardry.items item left join stewardry.calls call
+    on (call.task, call.step, call.position::text) = (item.task, item.step, item.body ->> 'position')
+where item.task = $1 and item.body ->> 'kind' = 'approval'
     and (decision ->> 'outcome' = 'rejected' or decision ->> 'arguments' is not null)
 order by opened_at desc limit 10;
 
@@ -99,7 +86,8 @@ order by opened_at desc limit 10;
 -- An id may have been reused since, so this looks at every task that has had it.
 select task.key, item.body from stewardry.items item join stewardry.tasks task on task.key = item.task
 where task.id = $1 and item.id = $2 and item.body ->> 'kind' = 'unknown_outcome' and (item.open or decision is not null)
-    and (task.state in ('failed', 'completed', 'cancelled') or item.body ->> 'discrepancy' = 'true');
+    and (task.state in ('failed', 'completed', 'cancelled') or item.body ->> 'discrepancy' = 'true')
+    and stewardry.in_tenant(task.tenant, $own_tenant);
 
 -- name: stored
 select id, body, open, decision, opened_at from stewardry.items where task = $1 and id = any($2::text[]);

@@ -25,3 +25,10 @@ insert into stewardry.placeholders select $1, * from unnest($2::text[], $3::text
 
 -- name: placeholders
 select placeholder, value from stewardry.placeholders where task = $1 and placeholder = any($2::text[]);
+
+-- name: note_private
+insert into stewardry.private_reads as known values ($1, $2, $3, $4)
+on conflict (root, task) do update set step = $3, tool = $4 where known.step > $3;
+
+-- name: private_read
+select tool from stewardry.private_reads where root = $1 and (task <> $2 or step < $3) limit 1;

@@ -48,6 +48,11 @@ select call.result, -- include: ledger.attempt
 from stewardry.writes write join stewardry.calls call using (task, step, position)
 where task = $1 order by step, position, number;
 
+-- name: answers
+-- An answer that came before its item has a row with no kind.
+select id, decision from stewardry.items
+where task = $1 and decision is not null and coalesce(body ->> 'kind', 'callback') in ('unknown_outcome', 'callback');
+
 -- name: rule_out
 update stewardry.writes set outcome = 'not_landed'
 where task = $1 and step = $2 and position = $3 and coalesce(outcome, 'unknown') in ('unknown', 'accepted');

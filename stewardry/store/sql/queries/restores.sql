@@ -20,3 +20,13 @@ insert into stewardry.lost_writes (claim, task, body) values ($1, $2, $3) on con
 select body from stewardry.lost_writes
 where task = any(array(select key from stewardry.tasks where key = $1 or above @> array[$1::uuid]))
 order by body ->> 'at';
+
+-- name: lost_by_caller
+-- A write of which not even the digest is known could be any, so it counts for a shorter time.
+select lost.body from stewardry.lost_writes lost
+join stewardry.tasks other on other.key = lost.task
+join stewardry.tasks task on task.key = $1 and task.key <> other.key and task.agent = other.agent
+    and task.tenant is not distinct from other.tenant and task."user" ->> 'id' = other."user" ->> 'id'
+where coalesce(lost.body ->> 'digest', $2) = $2
+    and (lost.body ->> 'at')::timestamptz > now() - case when lost.body ->> 'digest' is null then $4::interval else $3::interval end
+order by lost.body ->> 'at';

@@ -10,7 +10,7 @@ select task.id as task, task.agent, task.goal, call.step, position, body ->> 'to
 from stewardry.tasks task join stewardry.calls call on call.task = task.key
 where ($1::text is null or task.agent = $1) and origin is null and result ->> 'code' = 'shadow' and not exists (
     select from stewardry.marks mark where (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
-) and stewardry.in_scope(task.*, $3, $4)
+) and stewardry.in_scope(task.*, $3, $4) and stewardry.in_tenant(task.tenant, $own_tenant)
 order by task.created_at, call.step, position limit $2;
 
 -- name: by_tool
@@ -21,14 +21,14 @@ with judged as (
     join stewardry.calls call on call.task = task.key and call.result ->> 'code' = 'shadow'
     left join stewardry.marks mark on (mark.task, mark.step, mark.position) = (call.task, call.step, call.position)
     where ($1::text is null or task.agent = $1) and task.created_at > now() - $2::interval
-        and task.terms ->> 'undoes' is null and origin is null
+        and task.terms ->> 'undoes' is null and origin is null and stewardry.in_tenant(task.tenant, $own_tenant)
     union all
     select task.agent, item.body ->> 'tool',
         bool_and(decision ->> 'outcome' = 'approved' and decision ->> 'arguments' is null), true
     from stewardry.tasks task
     join stewardry.items item on item.task = task.key
     where ($1::text is null or task.agent = $1) and task.created_at > now() - $2::interval
-        and task.terms ->> 'undoes' is null
+        and task.terms ->> 'undoes' is null and stewardry.in_tenant(task.tenant, $own_tenant)
         and item.body ->> 'kind' = 'approval' and decision ->> 'outcome' not in ('expired', 'withdrawn')
     group by task.key, item.step, item.body ->> 'position', item.body ->> 'tool'
 )

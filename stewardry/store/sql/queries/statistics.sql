@@ -6,12 +6,14 @@ select agent, version, day,
     coalesce(sum(step) filter (where ended), 0) as steps,
     sum(tool_calls) as tool_calls, sum(tool_failures) as tool_failures, sum(misuses) as misuses,
     sum(retries) as retries, sum(trips) as trips, count(*) filter (where takeovers > 0) as taken_over,
-    sum(input_tokens + output_tokens)::bigint as tokens, sum(cost)::float8 as cost
+    sum(input_tokens + output_tokens)::bigint as tokens, sum(cost)::float8 as cost,
+    coalesce(sum(unpriced_requests), 0) as unpriced_requests
 from stewardry.tasks cross join lateral (
     select (created_at at time zone 'UTC')::date as day, state in ('failed', 'completed', 'cancelled') as ended
 ) derived
 where ($1::text is null or agent = $1) and created_at > now() - $2::interval and terms ->> 'undoes' is null
     and coalesce(origin ->> 'kind', 'production') = $3 and ($4::text[] is null or agent = any($4))
+    and stewardry.in_tenant(tenant, $own_tenant)
 group by grouping sets ((), (day), (agent), (agent, version)) having count(*) > 0
 order by agent, day, min(created_at);
 

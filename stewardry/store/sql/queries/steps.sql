@@ -24,6 +24,10 @@ select
         from stewardry.inputs where inputs.task = task.key and step is null
     ) as unread,
     (
+        select coalesce(json_object_agg(id, attachments), '{}')
+        from stewardry.inputs where inputs.task = task.key and step is null and attachments is not null
+    ) as attached,
+    (
         -- What the latest prompt had, and the reply that followed it, unless the reader holds that.
         select coalesce(json_agg(message.* order by number), '[]')
         from json_array_elements(ranges) with ordinality as run (ends, place)
@@ -72,6 +76,9 @@ from stewardry.tasks where key = $1;
 
 -- name: allowance
 select body -> 'allowance' from stewardry.steps where task = $1 and number = $2;
+
+-- name: file_tokens
+select (body ->> 'file_tokens')::integer from stewardry.steps where task = $1 and number = $2;
 
 -- name: save
 -- Only the attempt that moves the task on stores anything. Either way, the reply is paid for.

@@ -6,7 +6,7 @@ select agent, above_agents, goal_met, state, cancelling, step, last_seq, input_t
 from stewardry.tasks where key = $1 for no key update;
 
 -- name: create
-insert into stewardry.tasks (key, id, agent, goal, "user", terms) values ($1, $2, $3, $4, $5, $6)
+insert into stewardry.tasks (key, id, agent, goal, "user", terms, tenant) values ($1, $2, $3, $4, $5, $6, coalesce($own_tenant, $7))
 on conflict do nothing returning true;
 
 -- name: closed
@@ -18,7 +18,8 @@ select json_build_object(
     'steps', task.step + coalesce(sum(below.step), 0),
     'input_tokens', task.input_tokens + coalesce(sum(below.input_tokens), 0),
     'output_tokens', task.output_tokens + coalesce(sum(below.output_tokens), 0),
-    'cost', task.cost + coalesce(sum(below.cost), 0)
+    'cost', task.cost + coalesce(sum(below.cost), 0),
+    'unpriced_requests', coalesce(task.unpriced_requests, 0) + coalesce(sum(below.unpriced_requests), 0)
 ) from stewardry.tasks below where below.above @> array[task.key]
 
 -- name: usage_of
@@ -27,30 +28,17 @@ select (
 ) from stewardry.tasks task where key = $1;
 
 -- name: find
+-- Only the latest counts, even if it is another tenant's: an answer that is sent to this id would reach that one.
 select task.*, (
     -- include: tasks.usage
 ) as usage, array(
     select body::text from stewardry.items where items.task = task.key and open order by opened_at
-) as pending
-from stewardry.tasks task where id = $1 and created_at < coalesce($2::timestamptz, 'infinity')
-order by created_at desc limit 1;
-
--- name: recent
-select task.*, (
-    -- include: tasks.usage
-) as usage, array(
-    select body::text from stewardry.items where items.task = task.key and open order by opened_at
-) as pending
-from stewardry.tasks task
-where coalesce(origin ->> 'kind', 'production') = $10 and stewardry.in_scope(task.*, $11, $12)
-    and ($1::text is null or state = $1) and ($2::text is null or agent = $2) and ($3::text is null or "user" ->> 'id' = $3)
-    and ($4::text is null or strpos(lower(concat_ws(' ', id, "user", goal)), lower($4)) > 0)
-    and ($5::boolean is null or rating = $5) and (not $6 or (
-        above = '{}' and terms ->> 'undoes' is null
-        and agent in (select name from stewardry.agents where requesters and opted_in)
-    ))
-    and ($7::timestamptz is null or (created_at <= $7 and (created_at, key::text) < ($7, $8::text)))
-order by created_at desc, key desc limit $9;
+) as pending, -- include: task_writes.undos
+as undos
+from (
+    select * from stewardry.tasks where id = $1 and created_at < coalesce($2::timestamptz, 'infinity')
+    order by created_at desc limit 1
+) task where stewardry.in_tenant(tenant, $own_tenant);
 
 -- name: in_scope
 select stewardry.in_scope(task.*, $2, $3) from stewardry.tasks task where key = $1;
@@ -83,12 +71,25 @@ where task = $1 and (type = 'replied' or (type = 'planned' and body ->> 'reply' 
 
 -- name: set_state
 -- After a request to cancel, the state changes only when the task ends or is reset.
-update stewardry.tasks set state = $2, reason = $3, output = $4, cancelling = false
+update stewardry.tasks set state = $2, reason = $3, output = $4, cancelling = false,
+    requested = case when not cancelling and $2 not in ('failed', 'completed', 'cancelled') then requested end
 where key = $1 and (cancelling or (state, reason) is distinct from ($2::text, $3::text))
 returning true;
 
 -- name: set_cancelling
 update stewardry.tasks set cancelling = true where key = $1;
+
+-- name: request_stop
+-- A cancel replaces a pause. Otherwise the first request stands.
+update stewardry.tasks task set requested = $2
+where key = $1 and state not in ('failed', 'completed', 'cancelled') and case $2::json ->> 'action'
+    when 'cancel' then requested ->> 'action' is distinct from 'cancel' or requested ->> 'by' is null
+    else requested is null
+        and not exists (select from stewardry.items where items.task = task.key and open and body ->> 'cause' = 'paused')
+end;
+
+-- name: end_pause_request
+update stewardry.tasks set requested = null where key = $1 and requested ->> 'action' = 'pause';
 
 -- name: claim_batch
 -- No row if the batch is stored. It is in order unless a later run, or a later place in this one, has stored one.
@@ -119,12 +120,14 @@ select task.id as task, item.body from stewardry.items item join stewardry.tasks
 where item.open and item.body ->> 'kind' = 'handover' and ($1::text is null or task.agent = $1)
     and strpos(lower(item.body ->> 'reason'), lower($2)) > 0 and ($3::text is null or item.body ->> 'outage' = $3)
     and item.body ->> 'hold' is null and item.body ->> 'stalled' is null
-    and not stewardry.demands_signatures(task.*)
+    and not stewardry.demands_signatures(task.*) and stewardry.in_tenant(task.tenant, $own_tenant)
 order by item.opened_at;
 
 -- name: outages
-select distinct body ->> 'outage' as subject from stewardry.items
-where open and body ->> 'outage' is not null and ($1::text is null or agent = $1) order by subject;
+select distinct body ->> 'outage' as subject from stewardry.items item join stewardry.tasks task on task.key = item.task
+where open and body ->> 'outage' is not null and ($1::text is null or item.agent = $1)
+    and stewardry.in_tenant(task.tenant, $own_tenant)
+order by subject;
 
 -- name: adopt
 update stewardry.tasks set lineage = $2, above = $3, above_agents = $4, taint = $5,
@@ -134,7 +137,7 @@ where key = $1;
 -- name: by_key
 select task.*, (
     -- include: tasks.usage
-) as usage, '{}'::text[] as pending from stewardry.tasks task where key = $1;
+) as usage, '{}'::text[] as pending from stewardry.tasks task where key = $1 and stewardry.in_tenant(tenant, $own_tenant);
 
 -- name: set_goal_met
 update stewardry.tasks set goal_met = $2 where key = $1;

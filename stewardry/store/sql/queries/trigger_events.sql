@@ -1,8 +1,13 @@
 -- name: receive
-insert into stewardry.arrivals (agent, trigger, id, key, body, due, next_try)
-select $1, $2, $3, $4, $5, now(), now()
-where not exists (select from stewardry.event_digests where (agent, trigger, id) = ($1::text, $2::text, $3::text))
+-- $7 is the id's digest with no tenant, under which the event came if the trigger had no `tenant` then.
+insert into stewardry.arrivals (agent, trigger, id, key, body, tenant, due, next_try)
+select $1, $2, $3, $4, $5, $6, now(), now()
+where not exists (select from stewardry.event_digests where agent = $1 and trigger = $2 and id in ($3::text, $7::text))
+    and not exists (select from stewardry.arrivals where agent = $1 and trigger = $2 and id = $7)
 on conflict do nothing returning number;
+
+-- name: add_fingerprint
+insert into stewardry.event_digests (agent, trigger, id) values ($1, $2, $3) on conflict do nothing returning true;
 
 -- name: address
 select address from stewardry.arrivals where agent = $1 and trigger = $2 and id = $3;
@@ -16,6 +21,7 @@ select pg_advisory_xact_lock(hashtextextended('stewardry matter ' || $1 || ' ' |
 select id, starts from (
     select id, false as starts, created_at as since, "user" ->> 'id' as user_id from stewardry.tasks
     where agent = $1 and state not in ('failed', 'completed', 'cancelled') and not cancelling
+        and tenant is not distinct from $7::text
         and above = '{}' and terms ->> 'undoes' is null and key = any(array(
             select key from stewardry.tasks where agent = $1 and terms ->> 'matter' = $2
             union all
@@ -24,7 +30,7 @@ select id, starts from (
         ))
     union all
     select address, true, '-infinity', body #>> '{start,user,id}' from stewardry.arrivals
-    where agent = $1 and task is null and address is not null and starts
+    where agent = $1 and task is null and address is not null and starts and tenant is not distinct from $7
         and (key = $2 or (
             $2 is null and key is null and trigger = $4 and due > clock_timestamp()
             and coalesce(body -> 'user', 'null')::jsonb = coalesce($6::json, 'null')::jsonb
@@ -61,7 +67,7 @@ select address, agent, (
 from claimed group by address, agent;
 
 -- name: waiting
-select number, body, missed_by from stewardry.arrivals
+select number, body, missed_by, tenant from stewardry.arrivals
 where address = $1 and agent = $2 and task is null and (not $3 or starts or due <= clock_timestamp())
 order by number for update;
 
@@ -78,9 +84,3 @@ select exists (
 -- name: return_unread
 update stewardry.arrivals arrival set task = null, next_try = now() from stewardry.inputs input
 where arrival.task = $1 and not starts and (input.task, input.id) = ($1, arrival.input) and input.step is null;
-
--- name: newest
-select number, agent, trigger, body ->> 'id' as id, key, left(body ->> 'text', 1000) as text, address as task, received_at,
-    case when task is not null then 'delivered' when address is null then 'unmatched' else 'waiting' end as state
-from stewardry.arrivals where ($1::text is null or agent = $1) and ($2::bigint is null or number < $2)
-order by number desc limit $3;

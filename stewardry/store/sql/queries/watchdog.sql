@@ -21,7 +21,8 @@ select * from nudged union all (
 );
 
 -- name: expect_movement
-update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where id = $1 and origin is null;
+update stewardry.tasks set nudged_at = coalesce(nudged_at, now())
+where id = $1 and origin is null and stewardry.in_tenant(tenant, $own_tenant);
 
 -- name: expect_movement_by_key
 update stewardry.tasks set nudged_at = coalesce(nudged_at, now()) where key = $1 and origin is null;

@@ -3,22 +3,29 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC
 
 from stewardry.records.trajectories import LedgerRow
-from stewardry.records.values import Json, as_text
+from stewardry.records.values import Json, Record, as_text
 
 
-def ledger_csv(rows: Iterable[LedgerRow]) -> str:
-    """The rows as CSV. It starts with a byte order mark, without which Excel misreads UTF-8."""
+class CsvPiece(Record):
+    text: str
+    rows: int
+
+
+def ledger_csv(rows: Sequence[LedgerRow], *, headings: bool) -> CsvPiece:
+    """The rows as CSV. Before the headings is a byte order mark, without which Excel misreads UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(LedgerRow.model_fields)
+    if headings:
+        text.write("\ufeff")
+        writer.writerow(LedgerRow.model_fields)
     for row in rows:
         plain = {"at": row.at.astimezone(UTC).isoformat(timespec="milliseconds"), "approvers": ", ".join(row.approvers)}
         writer.writerow(map(_cell, (dict(row) | plain).values()))
-    return "\ufeff" + text.getvalue()
+    return CsvPiece(text=text.getvalue(), rows=len(rows))
 
 
 def _cell(value: Json) -> str:

@@ -1,0 +1,1 @@
+"""Users' OAuth tokens, as a worker asks for them, refreshes them and sends them."""

@@ -1,0 +1,1 @@
+"""Checking the audit log, and its checkpoints and exports. Postgres adds and seals its entries."""
