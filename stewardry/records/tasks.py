@@ -338,6 +338,8 @@ class InboxEntry(Record):
     goal: str
     user: JsonObject | None = None
     tenant: Tenant = None
+    session: bool = Field(default=False, exclude_if=is_falsy)
+    """The task is a gateway's session."""
     opened_at: datetime
     item: Item
     others: int = Field(default=0, exclude_if=is_falsy)

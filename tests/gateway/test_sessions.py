@@ -111,6 +111,9 @@ async def test_a_call_that_waited_in_a_paused_session_does_not_run_once_that_is_
     task = rig.task((await ana("get_order", ORDER)).task)
     await task.pause(by="ben")
     note = await ana.held("add_note", NOTE, by="staff")
+    with pytest.raises(Refused, match="cannot carry a reply"):
+        await rig.client.reply(task.id, "One moment.", by="ben")
+    assert [entry.session for entry in await rig.client.inbox()] == [True]
 
     await task.cancel()
 

@@ -307,6 +307,8 @@ class SignalHandlers:
 
     def _reply(self, signal: Reply) -> Replied:
         task_state = self._task_state
+        if task_state.is_session:
+            raise Refused("A gateway's session cannot carry a reply: its caller gets only the results of its calls.")
         if signal.item:
             self._item(signal.item, Handover)
         if not task_state.handovers:

@@ -125,13 +125,13 @@ function handover(entry, send) {
     submit: "Send reply",
     send: ({ text }, id) => send("reply", { text, id }, "Your reply is sent.", STAYS_OPEN),
   });
-  const reply = { label: "Reply to user", symbol: "message", form: replyForm };
+  const reply = entry.session ? [] : [{ label: "Reply to user", symbol: "message", form: replyForm }];
   if (item.stalled) return { hint: "This closes by itself once the task moves." };
-  if (item.hold) return { choices: [reply], hint: "It goes on by itself once the hold is gone." };
+  if (item.hold) return { choices: reply, hint: "It goes on by itself once the hold is gone." };
   return {
     choices: [
       { label: "Resume", tone: "primary", symbol: "play", form: () => resumeForm(send) },
-      reply,
+      ...reply,
       { label: "Finish", action: "finish", form: () => finishForm(send) },
     ],
     hint: item.outage && GOES_ON,

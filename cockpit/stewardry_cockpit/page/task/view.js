@@ -111,7 +111,9 @@ export function taskView({ id, query, signal }) {
     fill(top, header(task, writes));
     fill(outcome, summary(task));
     fill(side, planPanel(state), details(task, subtasks), statePanel(state, task, writes), ratingPanel(task));
-    const entry = (item) => ({ task: id, item, details: task.item_details[item.id], attachments: task.latest_attachments });
+    const entry = (item) => ({
+      task: id, item, session: task.terms.session, details: task.item_details[item.id], attachments: task.latest_attachments,
+    });
     deck.show(task.pending.map(entry));
     timeline.showUndone(writes.filter((write) => write.task === id && write.undo));
     timeline.goalAttachments = task.attachments;

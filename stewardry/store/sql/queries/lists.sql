@@ -90,7 +90,8 @@ order by created_at desc, key desc limit $limit;
 
 -- name: inbox
 -- For staff, it leaves out what tasks' own users answer, and adds `events`. If $grouped, one item stands for an outage.
-select task.id as task, task.agent, task.goal, task."user", task.tenant, item.opened_at, item.body as item, place, array(
+select task.id as task, task.agent, task.goal, task."user", task.tenant, task.terms ->> 'session' is not null as session,
+    item.opened_at, item.body as item, place, array(
     select body ->> 'text' from stewardry.events
     where $for_staff and events.task = task.key and seq > task.last_seq - 100 and type = 'triggered' and at > item.opened_at
     order by seq
