@@ -5,6 +5,7 @@ import base64
 
 import pytest
 from mcp import Client, StdioServerParameters, types
+from mcp.shared.exceptions import MCPError
 
 from harness import commands
 from harness.cockpit import ok, refusal
@@ -92,6 +93,24 @@ async def test_a_confirmation_is_asked_of_the_clients_user(rig, token, mode):
     assert [status(result) for result in results] == ["not_run", "ok"]
     assert shown == ['Do you confirm this call?\n\nadd_note {\n  "text": "Sorry."\n}'] * 2
     assert len(rig.shop.requests("add_note")) == 1
+
+
+async def test_a_confirmation_that_comes_with_another_request_confirms_nothing(rig, token):
+    async def user(context, params):
+        raise AssertionError("The test answers.")
+
+    async with connected(await gateway(rig, policy=CONFIRM), token, elicitation_callback=user) as client:
+        asked = await client.session.call_tool("add_note", {"text": "Sorry."}, allow_input_required=True)
+        accepted = dict.fromkeys(asked.input_requests, types.ElicitResult(action="accept"))
+        answer = {"input_responses": accepted, "request_state": asked.request_state}
+
+        for tool, arguments in [("refund", REFUND), ("add_note", {"text": "Not sorry."})]:
+            with pytest.raises(MCPError, match="not given for this tool and these arguments"):
+                await client.call_tool(tool, arguments, **answer)
+        assert rig.shop.received == []
+
+        await client.call_tool("add_note", {"text": "Sorry."}, **answer)
+        await eventually(lambda: rig.shop.arguments("add_note") == [{"text": "Sorry."}])
 
 
 async def test_an_older_clients_user_is_asked_once_and_may_confirm_after_the_call_was_pending(rig, token, monkeypatch):

@@ -14,7 +14,7 @@ from mcp.shared.exceptions import MCPError
 
 from stewardry.errors import InvalidInput, StewardryError, TaskNotFound, Unavailable, cause
 from stewardry.records.gateway import GatewayCall
-from stewardry.records.values import Json, JsonObject
+from stewardry.records.values import Json, JsonObject, digest
 from stewardry_cockpit.gateway import elicitation, listing, messages, tasks_extension
 from stewardry_cockpit.gateway.callers import Calling
 from stewardry_cockpit.gateway.tasks_extension import Context
@@ -77,7 +77,9 @@ class Exchange:
         if self._is_to_ask(ctx, params, call) and (
             requests := await elicitation.requests_for(self.calling.gateway, call)
         ):
-            return types.InputRequiredResult(input_requests=dict(requests), request_state=call.id)
+            return types.InputRequiredResult(
+                input_requests=dict(requests), request_state=_request_state(call.id, params)
+            )
         if tasks_extension.is_declared(ctx):
             return tasks_extension.created(call)
         return await messages.result(self.calling.client, call)
@@ -113,12 +115,27 @@ class Exchange:
 
     async def _call_meant(self, params: types.CallToolRequestParams) -> str | None:
         """The id of the earlier call that a request is about, if it names one."""
-        if params.request_state or params.name != messages.WAIT.name or await self._has_tool(params.name):
-            return params.request_state
-        if not isinstance(call_id := (params.arguments or {}).get("call"), str) or not call_id:
+        if params.request_state:
+            call_id = params.request_state.partition(" ")[0]
+            if params.request_state != _request_state(call_id, params):
+                raise MCPError(
+                    types.INVALID_PARAMS, "This requestState was not given for this tool and these arguments."
+                )
+            return call_id
+        if params.name != messages.WAIT.name or await self._has_tool(params.name):
+            return None
+        if not isinstance(given := (params.arguments or {}).get("call"), str) or not given:
             raise InvalidInput(f"{params.name} needs call, the id that a pending answer gave.")
-        return call_id.strip()
+        return given.strip()
 
     @property
     def _time_left(self) -> float:
         return max(0, self.deadline - _TO_ANSWER - time.monotonic())
+
+
+def _request_state(call_id: str, params: types.CallToolRequestParams) -> str:
+    """What a client sends back with its user's answer. It names the request, so that no other gets this call's result.
+
+    It needs no signature, since a caller can reach only their own calls.
+    """
+    return f"{call_id} {digest(params.name, params.arguments or {})}"
