@@ -112,6 +112,11 @@ class Tool(Record):
         """Whether a call reaches the world: it writes, or sends what it is given."""
         return self.writes or self.sends
 
+    @property
+    def runs_code(self) -> bool:
+        """Whether it runs a program of the model's, which can give back what it is given in any disguise."""
+        return self.model_written and not (self.subagent or self.sleeps)
+
     def unbound(self, arguments: JsonObject) -> JsonObject:
         """A call's arguments as the model may be shown them."""
         return {name: value for name, value in arguments.items() if name not in self.bind}

@@ -167,3 +167,20 @@ async def test_a_masked_value_is_not_sent_out_unasked(rig):
     found = await play(rig, scripts, dict.fromkeys(scripts, BOSS), **mailbox(rig, policy={"mask": True}))
 
     assert found == {"sends": (0, "query would send masked data out"), "stays": (2,)}
+
+
+async def test_a_program_cannot_spell_a_masked_value_out_unasked(rig):
+    def spell(request):
+        placeholder = re.search(r"\[email_\w+\]", request.goal)[0]
+        return call("compute", code=f"' '.join('{placeholder}')")
+
+    scripts = {"spells": [spell], "adds": [call("compute", code="2 + 2")]}
+    agent = mailbox(rig, policy={"mask": True}) | {"tools": [{"mcp": {"url": rig.shop.url}}, {"builtin": "compute"}]}
+
+    found = await play(rig, scripts, dict.fromkeys(scripts, BOSS), **agent)
+
+    assert found == {
+        "spells": (0, "the program would get masked data, and could spell it out to the model"),
+        "adds": (0,),
+    }
+    assert not any(" ".join(BOSS) in str(request.body) for request in rig.model.requests)

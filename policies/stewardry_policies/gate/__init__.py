@@ -117,5 +117,5 @@ def may_ask(tool: Tool, version: AgentVersion) -> bool:
     if (mildest := at_least(tool, version.mode)).action != "allow":
         return mildest.asks
     taintable = tool.acts and (version.seals or any(other.untrusted for other in version.tools.values()))
-    taintable = taintable or (tool.sends and bool(version.policy.mask.kinds))
+    taintable = taintable or ((tool.sends or tool.runs_code) and bool(version.policy.mask.kinds))
     return taintable or bool(tool.once_per) or any(applied.rule.then in ("ask", "confirm") for applied in tool.rules)

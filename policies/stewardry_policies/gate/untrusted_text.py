@@ -30,6 +30,8 @@ def check(inputs: GateInputs) -> Iterator[Verdict]:
         yield ask("sealed", f"{' and '.join(deciding)} would hold sealed text, which is untrusted", tool.approval)
     if inputs.unmasked and tool.sends:
         yield ask("mask", f"{' and '.join(inputs.unmasked)} would send masked data out", tool.approval)
+    elif inputs.unmasked and tool.runs_code:
+        yield ask("mask", "the program would get masked data, and could spell it out to the model", tool.approval)
 
 
 def _after_taint(inputs: GateInputs) -> Verdict:
