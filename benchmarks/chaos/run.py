@@ -26,8 +26,11 @@ from stewardry.client.client import Client
 from stewardry.settings import Settings
 from stewardry_workers.embedded.servers import EmbeddedServers
 
-_STALLED_AFTER = 120
-"""Seconds with no outage in which no task ends, after which those that are left are judged as they stand."""
+_STALLED_AFTER = 330
+"""Seconds with no outage in which no task ends, after which those that are left are judged as they stand.
+
+By chance, enough writes can fail in a row for their tool's next probe to wait four minutes, and its task one more.
+"""
 _AMPLE = 1_000_000
 _log = logging.getLogger("chaos")
 

@@ -49,6 +49,8 @@ async def run(
     )
     parts = {"message": message, "attachments": files, "to_seal": bool(ctx.sealed(check))}
     found = success(fields.get("result")).model_copy(update=parts)
+    if landed:  # The tool works, though its answer was lost, so other tasks need not wait for it.
+        await execution.report(Settlement(outcome="landed", result=found))
     return recovery.after_check(tool, attempts, found if landed else None)
 
 

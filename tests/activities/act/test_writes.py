@@ -119,6 +119,17 @@ async def test_what_a_check_finds_reaches_the_model_only_through_the_checks_pick
     assert rig.model.requests[1].results[0]["data"] == {"id": "R1"}
 
 
+async def test_a_tool_whose_writes_a_check_finds_landed_is_not_held_back_as_failing(rig):
+    rig.shop.on |= {"refund": breaks(4), "find_refund": lambda request: True}
+    await (await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED))).completes()
+
+    for _ in range(3):
+        await (task := await rig.start()).completes()
+
+    assert ([event.landed for event in await task.events("write_checked")], await task.events("asked")) == ([True], [])
+    assert await rig.sql("select from stewardry.circuits") == []
+
+
 async def test_a_check_that_finds_nothing_is_no_leave_to_resend_a_write_that_broke(rig):
     rig.shop.on |= {"refund": breaks(), "find_refund": lambda request: False}
     task = await rig.run([PAY, "Done."], risks=refund(recovery=CHECKED))
