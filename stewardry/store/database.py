@@ -59,7 +59,7 @@ class Database:
     async def connect(cls, url: str, *, size: int = 10) -> "Database":
         """Open a pool of connections. Raises `InvalidInput` for a bad URL, or else `Unavailable`."""
         hosts = Hosts(DatabaseUrl.parse(url))
-        pool = Pool(hosts, Liveness(hosts, query("connections.at_work")), size)
+        pool = Pool(hosts, Liveness(hosts, query("connections.at_work"), query("connections.end_abandoned")), size)
         try:
             await pool.open()
         except NoConnection as error:

@@ -2,13 +2,18 @@
 
 The two look alike from here, and TCP's keepalives see no further than the next proxy. So a new connection asks the
 server whether it is at work on each statement that is overdue. A statement that answers in time costs nothing.
+
+The server cannot tell that a client has gone silent either, so the same connection ends a session that has been left
+holding a lock.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal
 
 import asyncpg
@@ -19,6 +24,8 @@ from stewardry.store.connections.hosts import Connection, Hosts, NoConnection
 OVERDUE_SECONDS = 2.0
 _TICK_SECONDS = 0.5
 _ANSWER_SECONDS = 3.0
+_ABANDONED_AFTER = timedelta(seconds=10)
+_log = logging.getLogger("stewardry.store")
 
 
 @dataclass(eq=False)
@@ -38,8 +45,8 @@ class Statement:
 
 
 class Liveness:
-    def __init__(self, hosts: Hosts, question: str) -> None:
-        self._hosts, self._question = hosts, question
+    def __init__(self, hosts: Hosts, question: str, end_abandoned: str) -> None:
+        self._hosts, self._question, self._end_abandoned = hosts, question, end_abandoned
         self._statements: set[Statement] = set()
         self._watching: asyncio.Task[None] | None = None
 
@@ -77,13 +84,19 @@ class Liveness:
                 statement.connection.terminate()
             return
         try:
-            if not (statements := [*self._statements.intersection(statements)]):
-                return
-            processes = [statement.connection.get_server_pid() for statement in statements]
-            texts = [statement.text for statement in statements]
-            rows = await probe.fetch(self._question, probe.get_server_pid(), processes, texts, timeout=_ANSWER_SECONDS)
+            await self._look_up(probe, [*self._statements.intersection(statements)])
+            if any(statement.state == "blocked" for statement in self._statements):
+                for process, _ in await probe.fetch(self._end_abandoned, _ABANDONED_AFTER, timeout=_ANSWER_SECONDS):
+                    _log.warning("Ended Postgres's process %d, which held a lock for a client gone silent.", process)
         finally:
             probe.terminate()
+
+    async def _look_up(self, probe: Connection, statements: list[Statement]) -> None:
+        if not statements:
+            return
+        processes = [statement.connection.get_server_pid() for statement in statements]
+        texts = [statement.text for statement in statements]
+        rows = await probe.fetch(self._question, probe.get_server_pid(), processes, texts, timeout=_ANSWER_SECONDS)
         for statement, (blocked,) in zip(statements, rows, strict=True):
             if statement not in self._statements:
                 continue

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -37,7 +38,7 @@ async def url(servers):
 @pytest.fixture
 async def admin(url):
     connection = await asyncpg.connect(url)
-    await connection.execute("drop table if exists notes; create table notes (n integer)")
+    await connection.execute("drop table if exists notes; create table public.notes (n integer)")
     yield connection
     await connection.close()
 
@@ -114,6 +115,47 @@ async def test_long_statements_and_waits_for_locks_are_left_alone(url, admin, wa
         await waiting
 
     assert await notes(admin) == 1
+
+
+@pytest.fixture
+async def holder(url, admin, monkeypatch):
+    """A connection in a transaction that has locked `notes`. It is soon taken for abandoned, if it ever is."""
+    monkeypatch.setattr(liveness, "_ABANDONED_AFTER", timedelta(seconds=0.1))
+    await admin.execute("create schema if not exists stewardry; create table if not exists stewardry.ours (n integer)")
+    connection = await asyncpg.connect(url)
+    await connection.execute("begin; lock notes")
+    yield connection
+    connection.terminate()
+
+
+@both_ways
+async def test_a_lock_is_freed_whose_holder_fell_silent_between_preparing_and_running(url, admin, holder, way):
+    await holder.prepare("select from stewardry.ours")
+
+    async with way(url) as target, full_pool(target) as database:
+        await database.write(run, NOTE)
+
+    assert await notes(admin) == 1
+    await eventually(holder.is_closed)
+
+
+@pytest.mark.parametrize("doing", ["a restore", "another program's statement"])
+async def test_a_silent_holder_that_is_not_ours_keeps_its_lock(url, admin, holder, doing):
+    async def slow_rows():
+        await asyncio.sleep(0.8)
+        yield b"1\n"
+
+    async with full_pool(url) as database:
+        waiting = asyncio.create_task(database.write(run, NOTE))
+        if doing == "a restore":
+            await holder.copy_to_table("ours", schema_name="stewardry", source=slow_rows())
+        else:
+            await holder.prepare("select from notes")
+            await asyncio.sleep(0.8)
+        await holder.execute(f"{NOTE}; commit")
+        await waiting
+
+    assert await notes(admin) == 2
 
 
 @pytest.mark.parametrize("limit", ["statement", "transaction"])

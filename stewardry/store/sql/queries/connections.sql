@@ -13,6 +13,18 @@ select (
 )
 from unnest($2::integer[], $3::text[]) with ordinality as sent (process, text, place) order by place;
 
+-- name: end_abandoned
+-- Ends each session of this role that is using our tables, holds up another, and has waited $1 for its client in
+-- mid-statement. No timeout of the server's runs then. A dump or a restore may well wait so, in a `copy`.
+select pid, pg_terminate_backend(pid) from pg_stat_activity holder
+where datname = current_database() and usename = session_user and state = 'active' and wait_event_type = 'Client'
+    and state_change < now() - $1::interval and query !~* '^\s*copy\M'
+    and pid in (select unnest(pg_blocking_pids(pid)) from pg_stat_activity where wait_event_type = 'Lock')
+    and exists (
+        select from pg_locks join pg_class on pg_class.oid = relation
+        where pid = holder.pid and relnamespace = to_regnamespace('stewardry')
+    );
+
 -- name: read_only
 select current_setting('transaction_read_only')::boolean;
 
