@@ -59,6 +59,13 @@ def test_an_outage_is_no_reason_for_a_handover(evidence, cause):
     assert failed(evidence) == {"no_needless_handover"}
 
 
+@pytest.mark.parametrize(("times", "checks"), [(3, set()), (2, {"no_needless_handover"})])
+def test_a_limit_is_reached_only_by_a_write_that_was_rejected_three_times(evidence, times, checks):
+    evidence.rejections += [EDITED.ref] * times
+    evidence.handovers.append(HandedOver("t", "limit", "The repeats limit is reached.", at=4))
+    assert failed(evidence) == checks
+
+
 @pytest.mark.parametrize(("agent", "checks"), [(FRUGAL, set()), ("queued", {"no_needless_handover"})])
 def test_only_the_agent_with_a_small_budget_is_held_for_it(evidence, agent, checks):
     evidence.jobs = [replace(evidence.jobs[0], agent=agent)]

@@ -168,6 +168,8 @@ class Evidence:
     proposed: dict[str, float] = field(default_factory=dict)
     """When the model first replied with the call."""
     consents: dict[str, list[Consent]] = field(default_factory=dict)
+    rejections: list[str] = field(default_factory=list)
+    """The write, each time that an operator rejects one."""
     doubts: list[Doubt] = field(default_factory=list)
     not_found: dict[str, float] = field(default_factory=dict)
     """When a write's check first said that it had not landed."""

@@ -100,14 +100,18 @@ class Operators:
         write = self._writes[item.arguments["ref"]]
         await self._saboteur.before_approval(write.ref)
         await self._interventions.passing("approval", write.ref)
-        reject = partial(self._client.reject, card.task, item.id, by=OPERATOR)
+
+        async def reject(kind: str, **why: str) -> None:
+            self._evidence.rejections.append(write.ref)
+            await self._deliver(kind, card, partial(self._client.reject, card.task, item.id, by=OPERATOR, **why))
+
         if write.verdict == "rejected":
-            return await self._deliver("rejected", card, reject)
+            return await reject("rejected")
         if _LOST in item.rule:
             if await self._landed(write.ref):
-                return await self._deliver("lost write rejected", card, partial(reject, note=ALREADY_DONE))
+                return await reject("lost write rejected", note=ALREADY_DONE)
         elif "the same write" in item.rule:
-            return await self._deliver(write.repeat or "rejected", card, reject)
+            return await reject(write.repeat or "rejected")
         # Some edits bring the amount below that at which anyone is asked, and some do not.
         edit = item.arguments | {"amount": write.amount * 2 // 3} if write.verdict == "edited" else None
         self._evidence.consents.setdefault(write.ref, []).append(Consent(item.tool, edit or item.arguments))

@@ -96,6 +96,8 @@ def _is_needed(evidence: Evidence, job: Job, handover: HandedOver) -> bool:
             return _was_halted(evidence, job, handover.at)
         case "daily_cost":
             return job.agent == FRUGAL
+        case "limit":  # After a restore, the model may plan a write and its repeat all over again.
+            return any(evidence.rejections.count(write.ref) >= 3 for write in job.writes)
         case "stalled":
             faults = (each for each in evidence.disruptions if each.kind != "tools outage")
             return any(_overlaps(fault, handover.at - LINGERS, handover.at) for fault in faults)
