@@ -139,6 +139,12 @@ def test_a_write_that_never_came_is_in_doubt_only_if_a_fault_struck_after_its_ap
     assert failed(answered) == (set() if needed else {"no_needless_unknown_outcome"})
 
 
+def test_an_approval_that_came_only_after_the_question_does_not_hide_a_fault(answered):
+    answered.doubts = [replace(answered.doubts[0], at=2.9)]
+    answered.disruptions.append(Disruption("worker killed", "worker-2", 2.8, 2.8))
+    assert failed(answered) == set()
+
+
 @pytest.mark.parametrize(("restore", "needed"), [(Restore(7, 8, at=10), True), (Restore(9.5, 9.6, at=10), False)])
 def test_a_restore_puts_in_doubt_no_write_of_a_task_that_had_ended_before_its_backup(answered, restore, needed):
     answered.restores.append(restore)

@@ -42,7 +42,8 @@ def _disrupted(evidence: Evidence, doubt: Doubt) -> bool:
             for fault in faults
             for sent in requests
         )
-    approved = min((given.at for given in evidence.consents.get(doubt.ref, [])), default=-math.inf)
+    consents = evidence.consents.get(doubt.ref, [])
+    approved = min((given.at for given in consents if given.at < doubt.at), default=-math.inf)
     allowed = max(evidence.proposed.get(doubt.ref, math.inf), approved)
     return any(_overlaps(fault, allowed, doubt.at) for fault in faults)
 
