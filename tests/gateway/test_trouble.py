@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from harness import commands
-from harness.backups import Backup
+from harness.backups import Backup, told
 from harness.gateway import ORDER, REFUND, Caller, answer_soon, connected, serve, status
 from harness.polling import eventually
 
@@ -91,6 +91,7 @@ async def test_a_write_that_a_restore_has_lost_is_not_made_again_unasked(rig, st
     if since == "goes on":
         await ana.held("add_note", NOTE, by="staff")
         assert rig.shop.requests("add_note")[0].key in (await task.pending("handover")).reason
+        await told(task)
         await task.resume()
     again = await ana.held("add_note", NOTE)
 

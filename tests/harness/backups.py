@@ -26,3 +26,13 @@ class Backup:
         drop = "set client_min_messages = error; drop schema stewardry cascade"
         options = ("--single-transaction", "--set=ON_ERROR_STOP=1", f"--command={drop}", f"--file={self._file}")
         await eventually(lambda: self._run("psql", *options))
+
+
+async def told(task):
+    """Wait until the workflow knows of the restore. The watchdog tells it last, and an answer till then is refused."""
+
+    async def holds_the_handover():
+        causes = [item.get("cause") for item in (await task.handle.query("status"))["pending"]]
+        return "restore" in causes and not (await task.handle.describe()).raw_description.pending_activities
+
+    await eventually(holds_the_handover)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from harness.backups import Backup
+from harness.backups import Backup, told
 from harness.cockpit import ok
 from harness.files import PHOTO, RECEIPT
 from harness.polling import eventually
@@ -54,6 +54,7 @@ async def test_a_write_that_was_approved_before_the_backup_and_sent_after_it_is_
     (paid,) = rig.shop.received
     assert f"refund in step 1, under the key {paid.key}, which landed" in (await handed_over(task)).reason
     assert await lost_keys(rig) == [paid.key]
+    await told(task)
     await rig.client.controls.lift(by="ana")
     await task.resume()
     await task.approve((await task.pending("approval")).id)
@@ -75,6 +76,7 @@ async def test_a_task_that_was_approved_since_is_handed_over_and_its_model_canno
     reason = (await handed_over(task)).reason
     assert all(request.key in reason for request in rig.shop.received)
     assert 'approve by ana; message by bo ("Do not pay.")' in reason
+    await told(task)
     await task.resume()
     assert "Postgres has lost the record of the same write" in (await task.pending("approval")).rule
     assert all(words in str(rig.model.requests[-1].messages) for words in ("Do not repeat", "Do not pay."))
@@ -92,7 +94,7 @@ async def test_an_approval_that_was_signed_since_does_not_come_back_for_a_write_
     await backup.restore()
 
     await handed_over(task)
-    await eventually(lambda: _idle(task))
+    await told(task)
     await ana.do(f"/tasks/{task.id}/resume")
     asked = await task.until(lambda task: task.step == 2 and task.state == "waiting_approval")
     assert [item.tool for item in waits(asked)] == ["close_account"]
@@ -105,7 +107,7 @@ async def test_a_message_that_was_lost_is_on_the_card_that_opens_again(rig, back
     await task.message("Do not pay.", by="bo")
     await backup.restore()
     await handed_over(task)
-    await eventually(lambda: _idle(task))
+    await told(task)
 
     await task.resume()
 
@@ -240,15 +242,10 @@ async def test_a_write_that_is_in_flight_during_the_restore_is_named_and_not_sen
 
     assert rig.shop.received[0].key in (await handed_over(task)).reason
     await eventually(lambda: task.history("activity_task_completed"))
-    await eventually(lambda: _idle(task))
+    await told(task)
     await task.resume()
     assert "Postgres has lost the record of the same write" in (await task.pending("approval")).rule
     assert len(rig.shop.received) == 1
-
-
-async def _idle(task):
-    status = await task.handle.query("status")
-    return status["state"] == "paused" and not (await task.handle.describe()).raw_description.pending_activities
 
 
 async def test_a_sub_task_of_which_nothing_is_left_ends_and_its_parent_names_its_writes(rig, backup):
@@ -282,7 +279,7 @@ async def test_a_write_is_not_sent_under_the_key_of_another_that_was_lost(rig):
     await rig.sql("delete from stewardry.tasks")
     await rig.client.watchdog.look(everywhere=True)
     await handed_over(task)
-    await eventually(lambda: _idle(task))
+    await told(task)
     rig.model.script = [call("add_note", text="Something else."), "Done."]
 
     await task.resume()
