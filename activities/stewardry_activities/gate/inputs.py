@@ -74,12 +74,12 @@ async def judge(
             return call.verdict
         return suspended_calls.ONLY_READS if call.meanwhile else await builtin.judge(sql, ctx, judged)
     vouched = [name for name, value in judged.arguments.items() if call.undoes or value != call.arguments.get(name)]
-    lookups = Lookups()
-    common = _task_inputs(lookups, ctx, judged, vouched, resend)
-    by_policy = [_policy_inputs(lookups, ctx, *policy, judged, resend) for policy in policies(ctx, call.tool)]
+    lookups, binding = Lookups(), policies(ctx, call.tool)
+    tools = [version.tools[call.tool] for _, version in binding]
+    common = _task_inputs(lookups, ctx, judged, tools, vouched, resend)
+    by_policy = [_policy_inputs(lookups, ctx, *policy, judged, resend) for policy in binding]
     in_session = ctx.task.terms.session and call.writes and not resend
     superseded = lookups.add(gateway_sessions.superseded(ctx.key, call.id)) if in_session else None
-    tools = [version.tools[call.tool] for _, version in policies(ctx, call.tool)]
     intents = IntentLookups.if_needed(lookups, ctx, judged, tools)
     await sql.look_up(lookups)
     if superseded and superseded.value:
@@ -91,11 +91,10 @@ async def judge(
 
 
 def _task_inputs(
-    lookups: Lookups, ctx: TaskContext, call: Call, vouched: Collection[str], resend: bool
+    lookups: Lookups, ctx: TaskContext, call: Call, tools: Sequence[Tool], vouched: Collection[str], resend: bool
 ) -> Callable[[], GateInputs]:
     """Ask for what is the same under every policy. Returns what makes the inputs, once that has been looked up."""
     task, root = ctx.task, ctx.root
-    tools = [version.tools[call.tool] for _, version in policies(ctx, call.tool)]
     reads_facts = any("facts" in (applied.rule.when or "") for tool in tools for applied in tool.rules)
     facts = lookups.add(knowledge.facts(task.key)) if reads_facts else None
     undone = lookups.add(earlier_writes.undone([call.undoes], task.key)) if call.undoes else None
